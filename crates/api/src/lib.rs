@@ -1,0 +1,1 @@
+//! Refit's custom resources: types, wire names, defaults, validation and conversion.

@@ -1,0 +1,1 @@
+//! Shared informers that keep slim views of cluster objects.

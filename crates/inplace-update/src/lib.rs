@@ -1,0 +1,1 @@
+//! Updates a running pod without replacing it.

@@ -1,0 +1,1 @@
+//! What all workloads share: revisions, ownership, update order, hooks and conditions.

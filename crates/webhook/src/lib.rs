@@ -1,0 +1,1 @@
+//! The admission and conversion server, its certificates and its registration.

@@ -1,0 +1,1 @@
+//! The test cluster, end-to-end tests and benchmarks.
