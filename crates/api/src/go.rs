@@ -1,0 +1,53 @@
+//! Encodings that must agree with Go programs byte for byte.
+
+use serde::Serialize;
+
+/// Compact JSON with Go's escapes. Fields keep their order; a value that JSON cannot hold gives `null`.
+pub fn json(value: &impl Serialize) -> String {
+    let plain = serde_json::to_string(value).unwrap_or_else(|_| "null".into());
+    let mut escaped = String::with_capacity(plain.len());
+    for character in plain.chars() {
+        match character {
+            '<' => escaped.push_str("\\u003c"),
+            '>' => escaped.push_str("\\u003e"),
+            '&' => escaped.push_str("\\u0026"),
+            '\u{2028}' => escaped.push_str("\\u2028"),
+            '\u{2029}' => escaped.push_str("\\u2029"),
+            other => escaped.push(other),
+        }
+    }
+    escaped
+}
+
+/// The hash that the kubelet and OpenKruise take of JSON text: FNV-1a over Go's dump of its bytes.
+pub fn hash(text: &str) -> u32 {
+    let bytes: Vec<_> = text.bytes().map(|byte| byte.to_string()).collect();
+    let dump = format!("([]uint8)[{}]", bytes.join(" "));
+    dump.bytes().fold(FNV_OFFSET, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(FNV_PRIME))
+}
+
+/// FNV-1, which names revisions.
+pub(crate) fn fnv1(text: &str) -> u32 {
+    text.bytes().fold(FNV_OFFSET, |hash, byte| hash.wrapping_mul(FNV_PRIME) ^ u32::from(byte))
+}
+
+const FNV_OFFSET: u32 = 0x811c_9dc5;
+const FNV_PRIME: u32 = 0x0100_0193;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hashes_agree_with_the_kubelet_and_openkruise() {
+        assert_eq!(hash("null"), 86_995_377);
+        assert_eq!(hash(r#"{"image":"web:2","name":"app"}"#), 863_474_606);
+        assert_eq!(hash(r#"[{"name":"MODE","value":"blue"}]"#), 3_468_612_582);
+    }
+
+    #[test]
+    fn json_escapes_what_go_escapes() {
+        let escapes = ["003c", "003e", "0026", "2028", "2029"].map(|code| format!("\\u{code}")).concat();
+        assert_eq!(json(&"<>&\u{2028}\u{2029}é"), format!("\"{escapes}é\""));
+    }
+}

@@ -1,0 +1,73 @@
+//! Pod templates. They stay raw JSON from the workload to the pod, so fields that Refit has never heard
+//! of survive.
+
+mod defaults;
+mod difference;
+mod normal;
+mod revision;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use serde_json::Value;
+
+pub use defaults::apply_defaults;
+pub use difference::{InPlaceDifference, first_difference, in_place_difference};
+pub use normal::normalize;
+pub use revision::{claim_templates_hash, revision_data, revision_hash};
+
+/// A pod template as compact JSON text, cheap to keep and to clone. `==` compares the text.
+#[derive(Clone)]
+pub struct Template(Arc<Shared>);
+
+struct Shared {
+    text: Box<str>,
+    meaning: OnceLock<u64>,
+}
+
+impl Template {
+    pub fn new(template: &Value) -> Self {
+        Self(Arc::new(Shared { text: template.to_string().into(), meaning: OnceLock::new() }))
+    }
+
+    pub fn to_value(&self) -> Value {
+        serde_json::from_str(self.as_json()).unwrap_or_default()
+    }
+
+    pub fn as_json(&self) -> &str {
+        &self.0.text
+    }
+
+    /// Equal for templates that give the same pods, however they are spelled: 64-bit FNV-1a over the
+    /// [`normalize`]d JSON.
+    pub fn meaning(&self) -> u64 {
+        *self.0.meaning.get_or_init(|| {
+            let text = normalize(&self.to_value()).to_string();
+            text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+                (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+            })
+        })
+    }
+}
+
+impl Default for Template {
+    fn default() -> Self {
+        Self::new(&Value::Object(Default::default()))
+    }
+}
+
+impl PartialEq for Template {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_json() == other.as_json()
+    }
+}
+
+impl Eq for Template {}
+
+impl fmt::Debug for Template {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_json())
+    }
+}

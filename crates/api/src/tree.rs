@@ -1,0 +1,55 @@
+//! Editing JSON of unknown shape. Nothing here panics or overwrites a value of an unexpected type.
+
+use serde_json::{Map, Value};
+
+/// The items of a list, or none.
+pub(crate) fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Calls `visit` on each object at a dotted path. Lists on the way stand for all their items.
+pub(crate) fn each(value: &mut Value, path: &str, visit: &mut dyn FnMut(&mut Value)) {
+    match value {
+        Value::Array(list) => list.iter_mut().for_each(|item| each(item, path, visit)),
+        Value::Object(_) if path.is_empty() => visit(value),
+        Value::Object(fields) => {
+            let (key, rest) = path.split_once('.').unwrap_or((path, ""));
+            if let Some(child) = fields.get_mut(key) {
+                each(child, rest, visit);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Absent, null, or the empty string, which Go cannot tell from absent.
+pub(crate) fn is_unset(value: &Value) -> bool {
+    value.is_null() || value == ""
+}
+
+/// Sets the field at a dotted path unless it is set, making the objects on the way.
+pub(crate) fn fill(object: &mut Value, path: &str, default: impl Into<Value>) {
+    let Value::Object(fields) = object else { return };
+    let (key, rest) = path.split_once('.').map_or((path, None), |(key, rest)| (key, Some(rest)));
+    let field = fields.entry(key).or_insert(Value::Null);
+    match rest {
+        None if is_unset(field) => *field = default.into(),
+        None => {}
+        Some(rest) => {
+            if field.is_null() {
+                *field = Map::new().into();
+            }
+            fill(field, rest, default);
+        }
+    }
+}
+
+pub(crate) fn set(object: &mut Value, key: &str, value: impl Into<Value>) {
+    if let Value::Object(fields) = object {
+        fields.insert(key.into(), value.into());
+    }
+}
+
+pub(crate) fn take(object: &mut Value, key: &str) -> Option<Value> {
+    object.as_object_mut()?.remove(key)
+}
