@@ -1,0 +1,215 @@
+//! A thin JSON client for the API server, addressed by path.
+
+use std::{fmt, path::Path, time::Duration};
+
+use anyhow::Context;
+use futures::{AsyncBufRead, AsyncBufReadExt};
+use http::{Method, Request, header};
+use kube::{
+    client::Body,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, value::RawValue};
+
+pub const JSON: &str = "application/json";
+pub const MERGE_PATCH: &str = "application/merge-patch+json";
+pub const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
+pub const JSON_PATCH: &str = "application/json-patch+json";
+pub const APPLY_PATCH: &str = "application/apply-patch+yaml";
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(90);
+
+/// What the server answered to a request that it accepted.
+#[derive(Debug, Clone)]
+pub struct Reply<T = Value> {
+    pub object: T,
+    pub warnings: Vec<String>,
+}
+
+/// A refused request. `code` is 0 when there was no usable answer.
+#[derive(Debug, Clone)]
+pub struct ApiError {
+    pub code: u16,
+    pub message: String,
+    pub warnings: Vec<String>,
+}
+
+impl ApiError {
+    pub(crate) fn local(cause: impl fmt::Display) -> Self {
+        Self { code: 0, message: cause.to_string(), warnings: Vec::new() }
+    }
+}
+
+impl fmt::Display for ApiError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} (code {})", self.message, self.code)
+    }
+}
+
+impl std::error::Error for ApiError {}
+
+/// A change to a watched collection.
+pub enum Change<T> {
+    /// The whole collection: first, and again whenever the watch has lost its place.
+    Listed(Vec<T>),
+    Applied(T),
+    Deleted(T),
+}
+
+#[derive(Clone)]
+pub struct Api {
+    client: kube::Client,
+}
+
+impl Api {
+    /// The client belongs to the Tokio runtime that it is made on.
+    pub async fn connect(kubeconfig: &Path) -> anyhow::Result<Self> {
+        let file =
+            Kubeconfig::read_from(kubeconfig).with_context(|| format!("reading {}", kubeconfig.display()))?;
+        let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
+        // A test must see a 429 from a budget, not wait it out.
+        config.default_retry = false;
+        config.proxy_url = None;
+        Ok(Self { client: config.try_into()? })
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Value, ApiError> {
+        Ok(self.send(Method::GET, path, JSON, JSON, None).await?.object)
+    }
+
+    /// For answers that are not JSON, such as logs and metrics.
+    pub async fn get_text(&self, path: &str) -> anyhow::Result<String> {
+        Ok(self.client.request_text(Request::get(path).body(Vec::new())?).await?)
+    }
+
+    pub async fn post(&self, path: &str, body: &Value) -> Result<Reply, ApiError> {
+        self.send(Method::POST, path, JSON, JSON, Some(body)).await
+    }
+
+    pub async fn put(&self, path: &str, body: &Value) -> Result<Reply, ApiError> {
+        self.send(Method::PUT, path, JSON, JSON, Some(body)).await
+    }
+
+    pub async fn patch(&self, path: &str, content_type: &str, body: &Value) -> Result<Reply, ApiError> {
+        self.send(Method::PATCH, path, content_type, JSON, Some(body)).await
+    }
+
+    pub async fn delete(&self, path: &str, options: &Value) -> Result<Reply, ApiError> {
+        self.send(Method::DELETE, path, JSON, JSON, Some(options)).await
+    }
+
+    pub async fn send<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        accept: &str,
+        body: Option<&Value>,
+    ) -> Result<Reply<T>, ApiError> {
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(header::CONTENT_TYPE, content_type)
+            .header(header::ACCEPT, accept)
+            .body(Body::from(body.map(|body| body.to_string().into_bytes()).unwrap_or_default()))
+            .map_err(ApiError::local)?;
+        let exchange = async {
+            let (head, body) = self.client.send(request).await?.into_parts();
+            Ok::<_, kube::Error>((head, body.collect_bytes().await?))
+        };
+        let (head, body) = tokio::time::timeout(REQUEST_TIMEOUT, exchange)
+            .await
+            .map_err(ApiError::local)?
+            .map_err(ApiError::local)?;
+        let warnings = head.headers.get_all(header::WARNING).iter().map(warning_text).collect();
+        if head.status.is_success() {
+            return Ok(Reply { object: serde_json::from_slice(&body).map_err(ApiError::local)?, warnings });
+        }
+        let status: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let message = status["message"].as_str().map_or_else(|| String::from_utf8_lossy(&body), Into::into);
+        Err(ApiError { code: head.status.as_u16(), message: message.into_owned(), warnings })
+    }
+
+    /// Lists the collection at `path`, then reports each change to it, for ever.
+    pub async fn watch<T: DeserializeOwned>(&self, path: &str, mut report: impl FnMut(Change<T>)) {
+        loop {
+            if let Err(error) = self.list_and_follow(path, &mut report).await {
+                tracing::warn!("watch of {path} starts again: {error:#}");
+            }
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+    }
+
+    async fn list_and_follow<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        report: &mut impl FnMut(Change<T>),
+    ) -> anyhow::Result<()> {
+        let list: List<T> = self.send(Method::GET, path, JSON, JSON, None).await?.object;
+        let mut version = list.metadata.resource_version;
+        report(Change::Listed(list.items));
+        let mut last = String::new();
+        loop {
+            let query = format!("{path}?watch=1&allowWatchBookmarks=true&resourceVersion={version}");
+            let stream = self.client.request_stream(Request::get(query).body(Vec::new())?).await?;
+            follow(Box::pin(stream), &mut last, report).await?;
+            // Only the last event's version matters, which spares decoding each event twice.
+            if !last.is_empty() {
+                let event: WatchEvent = serde_json::from_str(&last)?;
+                version = serde_json::from_str::<Versioned>(event.object.get())?.metadata.resource_version;
+            }
+        }
+    }
+}
+
+async fn follow<T: DeserializeOwned>(
+    mut stream: impl AsyncBufRead + Unpin,
+    last: &mut String,
+    report: &mut impl FnMut(Change<T>),
+) -> anyhow::Result<()> {
+    let mut line = String::new();
+    while stream.read_line(&mut line).await? > 0 {
+        let event: WatchEvent = serde_json::from_str(&line)?;
+        match event.r#type {
+            "ADDED" | "MODIFIED" => report(Change::Applied(serde_json::from_str(event.object.get())?)),
+            "DELETED" => report(Change::Deleted(serde_json::from_str(event.object.get())?)),
+            "BOOKMARK" => {}
+            _ => anyhow::bail!("{}", event.object),
+        }
+        std::mem::swap(last, &mut line);
+        line.clear();
+    }
+    Ok(())
+}
+
+/// The header reads `299 - "text"`.
+fn warning_text(header: &http::HeaderValue) -> String {
+    let header = String::from_utf8_lossy(header.as_bytes());
+    let quoted = header.find('"').and_then(|start| serde_json::from_str(&header[start..]).ok());
+    quoted.unwrap_or_else(|| header.into_owned())
+}
+
+#[derive(Deserialize)]
+struct WatchEvent<'a> {
+    r#type: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+struct List<T> {
+    metadata: Version,
+    items: Vec<T>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Versioned {
+    pub(crate) metadata: Version,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Version {
+    pub(crate) resource_version: String,
+}

@@ -1,0 +1,117 @@
+//! etcd, the API server, the controller manager and the scheduler.
+
+use std::{fs, process::Command};
+
+use serde_json::json;
+
+use super::{Cluster, programs::Programs};
+use crate::{Api, net};
+
+pub(super) const KUBERNETES_SERVICE_IP: &str = "10.96.0.1";
+const SERVICE_RANGE: &str = "10.96.0.0/16";
+/// High enough that the API server, not a client's limit, bounds every benchmark.
+const QPS: u32 = 5000;
+
+/// Returns once the API server is ready; the two controllers may still be starting.
+pub(super) async fn start(cluster: &Cluster, programs: &Programs) -> anyhow::Result<Api> {
+    let etcd = start_etcd(cluster, programs).await?;
+    let server = cluster.process("kube-apiserver");
+    server.start(&mut api_server(cluster, programs, &etcd))?;
+    let api = cluster.api().await?;
+    server
+        .wait_ready(async || {
+            api.get_text("/readyz").await?;
+            api.get("/api/v1/namespaces/default").await?;
+            Ok(())
+        })
+        .await?;
+    cluster.process("kube-controller-manager").start(&mut controller_manager(programs))?;
+    start_scheduler(cluster, programs)?;
+    Ok(api)
+}
+
+pub(super) async fn wait_for_controllers(cluster: &Cluster, api: &Api) -> anyhow::Result<()> {
+    let account = "/api/v1/namespaces/default/serviceaccounts/default";
+    let controllers = cluster.process("kube-controller-manager");
+    controllers.wait_ready(async || Ok(api.get(account).await.map(drop)?)).await?;
+    cluster.process("kube-scheduler").wait_ready(async || Ok(())).await
+}
+
+async fn start_etcd(cluster: &Cluster, programs: &Programs) -> anyhow::Result<String> {
+    let clients = format!("http://127.0.0.1:{}", net::free_port()?);
+    let peers = format!("http://127.0.0.1:{}", net::free_port()?);
+    let etcd = cluster.process("etcd");
+    etcd.start(
+        Command::new(programs.path("etcd"))
+            .args(["--data-dir=data/etcd", "--unsafe-no-fsync", "--quota-backend-bytes=8000000000"])
+            // etcd keeps this many recent writes in memory; the default holds gigabytes of pods.
+            .arg("--snapshot-count=10000")
+            .args(["--listen-client-urls", &clients, "--advertise-client-urls", &clients])
+            .args(["--listen-peer-urls", &peers, "--initial-advertise-peer-urls", &peers])
+            .arg(format!("--initial-cluster=default={peers}")),
+    )?;
+    etcd.wait_ready(async || net::http_get(&format!("{clients}/health")).await.map(drop)).await?;
+    Ok(clients)
+}
+
+fn api_server(cluster: &Cluster, programs: &Programs, etcd: &str) -> Command {
+    let mut command = Command::new(programs.path("kube-apiserver"));
+    command
+        .env("GOGC", "200")
+        .arg(format!("--etcd-servers={etcd}"))
+        .arg(format!("--secure-port={}", cluster.state.api_port))
+        .arg(format!("--service-cluster-ip-range={SERVICE_RANGE}"))
+        .args([
+            "--bind-address=127.0.0.1",
+            "--tls-cert-file=data/server.crt",
+            "--tls-private-key-file=data/server.key",
+            "--kubelet-client-certificate=data/server.crt",
+            "--kubelet-client-key=data/server.key",
+            "--kubelet-preferred-address-types=InternalIP",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--service-account-key-file=data/accounts.pub",
+            "--service-account-signing-key-file=data/accounts.key",
+            "--token-auth-file=data/tokens.csv",
+            "--authorization-mode=RBAC",
+            "--allow-privileged",
+            "--enable-aggregator-routing",
+        ]);
+    match cluster.real_node() {
+        Some(node) => command.arg(format!("--advertise-address={}", node.host_address())),
+        None => command.args(["--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"]),
+    };
+    command
+}
+
+fn controller_manager(programs: &Programs) -> Command {
+    let mut command = Command::new(programs.path("kube-controller-manager"));
+    command.arg(format!("--kube-api-qps={QPS}")).arg(format!("--kube-api-burst={QPS}")).args([
+        "--kubeconfig=data/control-plane.kubeconfig",
+        "--leader-elect=false",
+        "--secure-port=0",
+        "--service-account-private-key-file=data/accounts.key",
+        "--root-ca-file=data/ca.crt",
+        "--flex-volume-plugin-dir=data/volume-plugins",
+        "--pvclaimbinder-sync-period=5s",
+        // It would annotate every node again whenever the cluster's size passes a threshold.
+        "--controllers=*,-ttl",
+        // Simulated nodes send no heartbeats, yet conditions and cordons must still become taints.
+        "--node-monitor-grace-period=8760h",
+        "--node-startup-grace-period=8760h",
+    ]);
+    command
+}
+
+fn start_scheduler(cluster: &Cluster, programs: &Programs) -> anyhow::Result<()> {
+    let config = json!({
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "leaderElection": {"leaderElect": false},
+        "clientConnection": {"kubeconfig": cluster.data("control-plane.kubeconfig"), "qps": QPS, "burst": QPS},
+        // Makes the real node's PreferNoSchedule taint outweigh all other scores together.
+        "profiles": [{"plugins": {"multiPoint": {"enabled": [{"name": "TaintToleration", "weight": 100}]}}}],
+    });
+    fs::write(cluster.data("scheduler.json"), config.to_string())?;
+    let mut command = Command::new(programs.path("kube-scheduler"));
+    cluster.process("kube-scheduler").start(command.args(["--config=data/scheduler.json", "--secure-port=0"]))
+}

@@ -1,0 +1,129 @@
+//! Installing Refit and running its manager outside the cluster.
+
+use std::{fs, path::PathBuf, process::Command};
+
+use anyhow::ensure;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Cluster, Process, repository, run};
+use crate::{Api, Object, net};
+
+/// The user that the manager's requests come from.
+pub const MANAGER_USER: &str = "system:serviceaccount:kruise-system:kruise-manager";
+const FEATURE_GATES: &str = "ImagePullJobGate=true";
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Ports {
+    metrics: u16,
+    health: u16,
+    webhook: u16,
+}
+
+impl Ports {
+    pub(super) fn choose() -> anyhow::Result<Self> {
+        Ok(Self { metrics: net::free_port()?, health: net::free_port()?, webhook: net::free_port()? })
+    }
+}
+
+/// One replica of `refit-manager`, running or not.
+#[derive(Clone)]
+pub struct Manager<'a> {
+    cluster: &'a Cluster,
+    ports: Ports,
+    pub process: Process,
+}
+
+impl Manager<'_> {
+    pub fn metrics_url(&self) -> String {
+        format!("http://127.0.0.1:{}/metrics", self.ports.metrics)
+    }
+
+    /// `path` is `/readyz` or `/healthz`.
+    pub fn health_url(&self, path: &str) -> String {
+        format!("http://127.0.0.1:{}{path}", self.ports.health)
+    }
+
+    /// Starts the replica unless it runs, with `flags` after the cluster's own, and waits until it is ready.
+    pub async fn start(&self, flags: &[impl AsRef<str>]) -> anyhow::Result<()> {
+        if self.process.pid().is_none() {
+            self.process.start(self.command().args(flags.iter().map(AsRef::as_ref)))?;
+        }
+        self.process.wait_ready(async || net::http_get(&self.health_url("/readyz")).await.map(drop)).await
+    }
+
+    fn command(&self) -> Command {
+        let options = self.cluster.options();
+        let mut command = Command::new(options.binaries.join("refit-manager"));
+        command
+            .arg("--kubeconfig")
+            .arg(self.cluster.manager_kubeconfig())
+            .args(["--metrics-addr", &format!("127.0.0.1:{}", self.ports.metrics)])
+            .args(["--health-probe-addr", &format!("127.0.0.1:{}", self.ports.health)])
+            .arg(format!("--feature-gates={FEATURE_GATES}"))
+            .args(&options.manager_flags)
+            .env("POD_NAMESPACE", "kruise-system")
+            .env("WEBHOOK_HOST", "127.0.0.1")
+            .env("WEBHOOK_PORT", self.ports.webhook.to_string())
+            .env("WEBHOOK_CERT_WRITER", "secret");
+        command
+    }
+}
+
+impl Cluster {
+    pub fn managers(&self) -> Vec<Manager<'_>> {
+        let replica = |(index, ports): (usize, &Ports)| {
+            let name = if index == 0 { "manager".to_owned() } else { format!("manager-{index}") };
+            Manager { cluster: self, ports: *ports, process: self.process(&name) }
+        };
+        self.state.managers.iter().enumerate().map(replica).collect()
+    }
+
+    /// Starts the replicas that do not run.
+    pub async fn start_managers(&self, flags: &[impl AsRef<str>]) -> anyhow::Result<()> {
+        ensure!(!self.state.managers.is_empty(), "this cluster was started with --no-refit");
+        for manager in self.managers() {
+            manager.start(flags).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn stop_managers(&self) -> anyhow::Result<()> {
+        futures::future::try_join_all(self.managers().iter().map(|manager| manager.process.stop())).await?;
+        Ok(())
+    }
+
+    pub fn manager_kubeconfig(&self) -> PathBuf {
+        self.data("manager.kubeconfig")
+    }
+
+    pub(super) async fn install_refit(&self, api: &Api) -> anyhow::Result<()> {
+        let managers = self.managers();
+        let Some(first) = managers.first() else { return Ok(()) };
+        fs::write(self.dir.join("metrics-url"), first.metrics_url() + "\n")?;
+        for name in ["kruise-system", "kruise-daemon-config"] {
+            api.post("/api/v1/namespaces", &json!({"metadata": {"name": name}})).await?;
+        }
+        let binding = json!({
+            "metadata": {"name": "refit-test-manager"},
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
+            "subjects": [{"kind": "User", "name": MANAGER_USER}],
+        });
+        api.post("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", &binding).await?;
+        let mut apply = self.tool("kubectl");
+        apply.args(["apply", "--server-side", "--recursive", "--filename"]).arg(repository().join("deploy"));
+        tokio::task::spawn_blocking(move || run(&mut apply)).await??;
+        self.process("kube-apiserver").wait_ready(async || definitions_are_established(api).await).await?;
+        self.start_managers(&[] as &[&str]).await
+    }
+}
+
+async fn definitions_are_established(api: &Api) -> anyhow::Result<()> {
+    for definition in
+        api.get("/apis/apiextensions.k8s.io/v1/customresourcedefinitions").await?.items("/items")
+    {
+        let is_established = definition.condition("Established")["status"] == "True";
+        ensure!(is_established, "{} is not established", definition.name());
+    }
+    Ok(())
+}

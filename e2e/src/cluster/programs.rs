@@ -1,0 +1,82 @@
+//! Finding, or installing, the Kubernetes programs.
+
+use std::{
+    env,
+    fs::{self, File},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, ensure};
+
+const DEFAULT_VERSION: &str = "1.34.3";
+const CONTROL_PLANE: &[&str] = &["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
+const NODE: &[&str] = &["kubelet", "kube-proxy"];
+
+/// The root of the source tree.
+pub fn repository() -> &'static Path {
+    let package = Path::new(env!("CARGO_MANIFEST_DIR"));
+    package.parent().unwrap_or(package)
+}
+
+pub(super) fn on_path(name: &str) -> Option<PathBuf> {
+    search_path().into_iter().map(|dir| dir.join(name)).find(|file| file.is_file())
+}
+
+fn search_path() -> Vec<PathBuf> {
+    env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect()
+}
+
+/// One folder with all the programs, so that a stray kubectl cannot mix versions.
+pub(super) struct Programs {
+    dir: PathBuf,
+}
+
+impl Programs {
+    pub(super) fn find(real_node: bool) -> anyhow::Result<Self> {
+        let version = env::var("REFIT_KUBERNETES_VERSION").ok().filter(|version| !version.is_empty());
+        let needed = CONTROL_PLANE.iter().chain(if real_node { NODE } else { &[] });
+        let is_complete = |dir: &PathBuf| {
+            needed.clone().all(|name| dir.join(name).is_file())
+                && (dir.join("etcd").is_file() || on_path("etcd").is_some())
+        };
+        let assets = env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from);
+        let dir = match (version, assets.into_iter().chain(search_path()).find(is_complete)) {
+            (None, Some(dir)) => dir,
+            (version, _) => install(version.as_deref().unwrap_or(DEFAULT_VERSION).trim_start_matches('v'))?,
+        };
+        Ok(Self { dir: dir.canonicalize()? })
+    }
+
+    pub(super) fn locate(&self, name: &str) -> Option<PathBuf> {
+        Some(self.dir.join(name)).filter(|file| file.is_file()).or_else(|| on_path(name))
+    }
+
+    pub(super) fn path(&self, name: &str) -> PathBuf {
+        self.locate(name).unwrap_or_else(|| name.into())
+    }
+}
+
+fn install(version: &str) -> anyhow::Result<PathBuf> {
+    ensure!(
+        !version.is_empty() && version.chars().all(|c| c.is_ascii_digit() || c == '.'),
+        "REFIT_KUBERNETES_VERSION must look like {DEFAULT_VERSION}, not {version:?}"
+    );
+    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+    let cache =
+        cache.or_else(|| Some(env::home_dir()?.join(".cache"))).context("HOME is not set")?.join("refit");
+    fs::create_dir_all(&cache)?;
+    let lock = File::create(cache.join("lock"))?;
+    lock.lock()?;
+    let prefix = cache.join(format!("kubernetes-{version}"));
+    let finished = prefix.join("installed");
+    if !finished.exists() {
+        eprintln!("Installing Kubernetes {version} in {}", prefix.display());
+        let _ = fs::remove_dir_all(&prefix);
+        let mut installer = Command::new(repository().join("hack/install-kubernetes"));
+        installer.arg(version).arg(&prefix).stdin(Stdio::null()).stdout(std::io::stderr());
+        ensure!(installer.status()?.success(), "could not install Kubernetes {version}");
+        fs::write(finished, "")?;
+    }
+    Ok(prefix.join("bin"))
+}

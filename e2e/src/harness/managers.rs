@@ -1,0 +1,92 @@
+//! Observing and disturbing the managers.
+
+use std::sync::atomic::Ordering;
+
+use anyhow::bail;
+
+use super::Test;
+use crate::{cluster::Manager, net};
+
+/// A page of Prometheus metrics.
+#[derive(Debug, Clone)]
+pub struct Metrics(pub String);
+
+impl Metrics {
+    pub async fn scrape(url: &str) -> anyhow::Result<Self> {
+        net::http_get(url).await.map(Self)
+    }
+
+    /// The sum of the series of this name that have all of `labels`, if there are any.
+    pub fn value(&self, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
+        let sample = |line: &str| {
+            let (series, value) = line.strip_prefix(name)?.rsplit_once(' ')?;
+            let has = |(key, value): &(&str, &str)| {
+                ['{', ','].iter().any(|before| series.contains(&format!("{before}{key}={value:?}")))
+            };
+            let is_wanted = (series.is_empty() || series.starts_with('{')) && labels.iter().all(has);
+            value.parse::<f64>().ok().filter(|_| is_wanted)
+        };
+        self.0.lines().filter_map(sample).reduce(|sum, value| sum + value)
+    }
+}
+
+impl Test {
+    /// Waits until a replica leads.
+    pub async fn leader(&self) -> Manager<'static> {
+        self.wait_for("a manager to lead", async || {
+            for manager in self.cluster.managers() {
+                let metrics = Metrics::scrape(&manager.metrics_url()).await;
+                if metrics.is_ok_and(|metrics| metrics.value("kruise_manager_is_leader", &[]) == Some(1.0)) {
+                    return Ok(manager);
+                }
+            }
+            bail!("no replica reports kruise_manager_is_leader 1")
+        })
+        .await
+    }
+
+    /// The leader's metrics.
+    pub async fn metrics(&self) -> Metrics {
+        Metrics::scrape(&self.leader().await.metrics_url()).await.expect("scraping the leader")
+    }
+
+    /// Sends KILL to the leader, which stays down until [`Test::start_managers`] or the end of the test.
+    pub async fn kill_leader(&self) -> Manager<'static> {
+        self.require_exclusive();
+        let leader = self.leader().await;
+        leader.process.kill().await.expect("killing the leader");
+        leader
+    }
+
+    pub async fn stop_managers(&self) {
+        self.require_exclusive();
+        self.cluster.stop_managers().await.expect("stopping the managers");
+    }
+
+    /// Starts the replicas that are down, with further flags.
+    pub async fn start_managers(&self, flags: &[&str]) {
+        self.require_exclusive();
+        self.has_changed_flags.fetch_or(!flags.is_empty(), Ordering::Relaxed);
+        self.cluster.start_managers(flags).await.unwrap_or_else(|error| panic!("{error:#}"));
+    }
+
+    /// Runs the managers with further flags until the end of the test.
+    pub async fn restart_managers(&self, flags: &[&str]) {
+        self.stop_managers().await;
+        self.start_managers(flags).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Metrics;
+
+    #[test]
+    fn a_value_sums_the_series_with_that_exact_name_and_those_labels() {
+        let metrics = Metrics("# TYPE a counter\na{k=\"x\",l=\"y\"} 1\na{k=\"z\"} 2\na_total 8\n".into());
+        assert_eq!(metrics.value("a", &[]), Some(3.0));
+        assert_eq!(metrics.value("a", &[("l", "y")]), Some(1.0));
+        assert_eq!(metrics.value("a", &[("l", "x")]), None);
+        assert_eq!(metrics.value("a_total", &[]), Some(8.0));
+    }
+}

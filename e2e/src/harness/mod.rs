@@ -1,0 +1,237 @@
+//! The harness of the end-to-end tests.
+
+mod cleanup;
+mod kinds;
+mod managers;
+mod objects;
+mod recorder;
+mod shared;
+
+use std::{io::Write, sync::atomic::AtomicBool, time::Duration};
+
+use anyhow::{bail, ensure};
+pub use managers::Metrics;
+pub use objects::Manifest;
+use parking_lot::Mutex;
+pub use recorder::{History, Record, Recorder};
+use serde_json::{Value, json};
+use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use crate::{
+    Api, Cluster, Object,
+    cluster::{self, REAL_NODE, RealNode},
+    sim, wait,
+};
+
+static USERS: RwLock<()> = RwLock::const_new(());
+
+enum Access {
+    Shared { _guard: RwLockReadGuard<'static, ()> },
+    Exclusive { _guard: RwLockWriteGuard<'static, ()> },
+}
+
+/// One test's use of the shared cluster, with a namespace of its own. A test holds only one at a time.
+pub struct Test {
+    pub cluster: &'static Cluster,
+    pub api: Api,
+    pub namespace: String,
+    /// The paths of the cluster-wide objects that the test has made.
+    cluster_wide: Mutex<Vec<String>>,
+    original_nodes: Vec<Value>,
+    has_changed_flags: AtomicBool,
+    access: Access,
+}
+
+impl Test {
+    /// Runs beside other tests.
+    pub async fn new() -> Self {
+        Self::begin(Access::Shared { _guard: USERS.read().await }).await
+    }
+
+    /// Runs alone, so it may disturb managers and nodes. Both are restored afterwards.
+    pub async fn exclusive() -> Self {
+        let mut test = Self::begin(Access::Exclusive { _guard: USERS.write().await }).await;
+        test.original_nodes = test.list("nodes", "").await;
+        test
+    }
+
+    /// Like [`Test::new`], or `None` if the test has to be skipped for lack of a real node.
+    pub async fn with_real_node() -> Option<Self> {
+        if Self::has_real_node() { Some(Self::new().await) } else { None }
+    }
+
+    /// Without a real node, reports the calling test as skipped. In CI that is a failure.
+    pub fn has_real_node() -> bool {
+        if shared::cluster().real_node().is_some() {
+            return true;
+        }
+        let why =
+            RealNode::check_machine().err().map_or("the cluster has no real node".into(), |e| e.to_string());
+        assert!(std::env::var("CI").as_deref() != Ok("true"), "CI must run the real-node tests, but {why}");
+        // Unlike eprintln, this is not swallowed when the test passes.
+        let _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", test_name());
+        false
+    }
+
+    async fn begin(access: Access) -> Self {
+        let cluster = shared::cluster();
+        let test = Self {
+            cluster,
+            api: cluster.api().await.expect("connecting to the test cluster"),
+            namespace: namespace_for(&test_name()),
+            cluster_wide: Mutex::default(),
+            original_nodes: Vec::new(),
+            has_changed_flags: AtomicBool::new(false),
+            access,
+        };
+        let namespace = json!({"metadata": {"name": test.namespace}});
+        test.api.post("/api/v1/namespaces", &namespace).await.expect("creating the test's namespace");
+        test.wait_for_object("serviceaccounts", "default", "to exist", |_| true).await;
+        test
+    }
+
+    fn is_exclusive(&self) -> bool {
+        matches!(self.access, Access::Exclusive { .. })
+    }
+
+    #[track_caller]
+    fn require_exclusive(&self) {
+        assert!(self.is_exclusive(), "this would disturb other tests; begin with Test::exclusive()");
+    }
+
+    /// Polls until `check` succeeds. Past the deadline, panics with its last error.
+    pub async fn wait_for<T>(&self, description: &str, check: impl AsyncFnMut() -> anyhow::Result<T>) -> T {
+        let seconds = std::env::var("REFIT_TEST_DEADLINE").ok().and_then(|seconds| seconds.parse().ok());
+        let deadline = seconds.map_or(wait::DEADLINE, Duration::from_secs);
+        wait::until(description, deadline, check).await.unwrap_or_else(|error| panic!("{error:#}"))
+    }
+
+    pub async fn wait_until(&self, description: &str, mut check: impl AsyncFnMut() -> bool) {
+        self.wait_for(description, async || if check().await { Ok(()) } else { bail!("it never happened") })
+            .await
+    }
+
+    /// Returns the object once `check` holds for it. A failure shows the object.
+    pub async fn wait_for_object(
+        &self,
+        resource: &str,
+        name: &str,
+        description: &str,
+        check: impl Fn(&Value) -> bool,
+    ) -> Value {
+        self.wait_for(&format!("{resource}/{name} {description}"), async || {
+            let mut object = self.try_get(resource, name).await?;
+            if !check(&object) {
+                object["metadata"]["managedFields"].take();
+                bail!("it is\n{}", serde_yaml::to_string(&object)?);
+            }
+            Ok(object)
+        })
+        .await
+    }
+
+    pub async fn wait_until_gone(&self, resource: &str, name: &str) {
+        let is_gone = async || self.try_get(resource, name).await.is_err_and(|error| error.code == 404);
+        self.wait_until(&format!("{resource}/{name} to be gone"), is_gone).await;
+    }
+
+    /// Returns the namespace's pods once there are exactly `count`, all Ready and none terminating.
+    pub async fn ready_pods(&self, count: usize) -> Vec<Value> {
+        self.wait_for(&format!("{count} ready pods"), async || {
+            let pods = self.pods().await;
+            let ready = pods.iter().filter(|pod| pod.is_ready() && !pod.is_terminating()).count();
+            ensure!(ready == count && pods.len() == count, "{ready} of {} are ready", pods.len());
+            Ok(pods)
+        })
+        .await
+    }
+
+    /// Creates a node from [`sim::node`] and waits until pods can be scheduled there.
+    pub async fn add_node(&self, node: Value) -> Value {
+        self.require_exclusive();
+        assert_eq!(
+            node["metadata"]["labels"][sim::SIMULATED_LABEL],
+            "true",
+            "the node is not a simulated one"
+        );
+        let node = self.create(node).await;
+        self.wait_for_object("nodes", node.name(), "to be ready", |node| cluster::usable(node).is_ok()).await
+    }
+
+    /// Runs kubectl in the test's namespace and returns what it printed.
+    pub async fn try_kubectl(&self, arguments: &[&str]) -> anyhow::Result<String> {
+        let (mut kubectl, namespace) =
+            (self.cluster.tool("kubectl"), format!("--namespace={}", self.namespace));
+        // After the subcommand, where a plugin takes it too.
+        let (own, passed_on) = arguments.split_at(arguments.iter().take_while(|word| **word != "--").count());
+        kubectl.args(own).arg(namespace).args(passed_on).current_dir(cluster::repository());
+        tokio::task::spawn_blocking(move || cluster::run(&mut kubectl)).await?
+    }
+
+    pub async fn kubectl(&self, arguments: &[&str]) -> String {
+        self.try_kubectl(arguments).await.unwrap_or_else(|error| panic!("{error:#}"))
+    }
+
+    /// Runs a shell command in a container on the real node.
+    pub async fn try_exec(&self, pod: &str, container: &str, script: &str) -> anyhow::Result<String> {
+        self.try_kubectl(&["exec", pod, "--container", container, "--", "sh", "-c", script]).await
+    }
+
+    pub async fn exec(&self, pod: &str, container: &str, script: &str) -> String {
+        self.try_exec(pod, container, script).await.unwrap_or_else(|error| panic!("{error:#}"))
+    }
+}
+
+/// Where a scenario's pods run, so that one scenario serves both kinds of node.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Nodes {
+    Simulated,
+    Real,
+}
+
+impl Nodes {
+    /// A pod spec's `nodeSelector`.
+    pub fn selector(self) -> Value {
+        match self {
+            Self::Simulated => json!({sim::SIMULATED_LABEL: "true"}),
+            Self::Real => json!({"kubernetes.io/hostname": REAL_NODE}),
+        }
+    }
+}
+
+/// The test application. Tags `1`, `2`, `2-alias` and `missing` mean the same on both kinds of node.
+pub fn image(tag: &str) -> String {
+    format!("localhost:5000/app:{tag}")
+}
+
+fn test_name() -> String {
+    std::thread::current().name().unwrap_or("test").to_owned()
+}
+
+fn namespace_for(test: &str) -> String {
+    let letters = test.chars().take(50);
+    let words: String =
+        letters.map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' }).collect();
+    format!("{}-{:06x}", words.trim_matches('-'), fastrand::u32(..1 << 24))
+}
+
+/// Turns each `async fn scenario(test: &Test, nodes: Nodes)` into the tests `scenario::simulated` and
+/// `scenario::real`.
+#[macro_export]
+macro_rules! on_both_nodes {
+    ($($scenario:ident),+ $(,)?) => {$(
+        mod $scenario {
+            #[tokio::test]
+            async fn simulated() {
+                super::$scenario(&$crate::Test::new().await, $crate::harness::Nodes::Simulated).await;
+            }
+
+            #[tokio::test]
+            async fn real() {
+                if let Some(test) = $crate::Test::with_real_node().await {
+                    super::$scenario(&test, $crate::harness::Nodes::Real).await;
+                }
+            }
+        }
+    )+};
+}

@@ -1,0 +1,67 @@
+//! The one cluster that all tests of a process share.
+
+use std::{
+    env, fs,
+    os::unix::process::CommandExt,
+    path::Path,
+    process::{Command, Stdio},
+    sync::OnceLock,
+};
+
+use anyhow::Context;
+
+use crate::cluster::{CLUSTER_BINARY, Cluster, Options, RealNode};
+
+pub(super) fn cluster() -> &'static Cluster {
+    static CLUSTER: OnceLock<Result<Cluster, String>> = OnceLock::new();
+    let started = CLUSTER.get_or_init(|| {
+        let cluster = match env::var_os("REFIT_TEST_CLUSTER") {
+            Some(dir) => Cluster::open(&crate::cluster::repository().join(dir)),
+            None => block_on(start),
+        };
+        cluster.map_err(|error| format!("{error:#}"))
+    });
+    started.as_ref().unwrap_or_else(|error| panic!("the test cluster did not start: {error}"))
+}
+
+/// Runs async work to its end from code that may itself be inside a runtime.
+pub(super) fn block_on<T: Send>(work: impl AsyncFnOnce() -> anyhow::Result<T> + Send) -> anyhow::Result<T> {
+    let run = || tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work());
+    std::thread::scope(|scope| scope.spawn(run).join()).unwrap_or_else(|_| anyhow::bail!("panicked"))
+}
+
+async fn start() -> anyhow::Result<Cluster> {
+    let test_binary = env::current_exe()?;
+    let binaries = test_binary.ancestors().nth(2).context("the test binary is not in a target folder")?;
+    let runs = binaries.with_file_name("e2e");
+    forget_old_runs(&runs);
+    let dir = runs.join(std::process::id().to_string());
+    stop_when_this_process_ends(binaries, &dir)?;
+    let options = Options {
+        binaries: binaries.to_owned(),
+        simulated_nodes: 3,
+        real_node: RealNode::check_machine().is_ok(),
+        managers: 2,
+        manager_flags: Vec::new(),
+    };
+    Cluster::up(&dir, options).await
+}
+
+/// The guard reads a pipe that only this process holds, and the kernel closes it even on KILL.
+fn stop_when_this_process_ends(binaries: &Path, dir: &Path) -> anyhow::Result<()> {
+    let mut guard = Command::new(binaries.join(CLUSTER_BINARY));
+    guard.arg("guard").arg("--dir").arg(dir).process_group(0);
+    std::mem::forget(guard.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
+    Ok(())
+}
+
+/// A finished run leaves only its logs, which are kept for an hour.
+fn forget_old_runs(runs: &Path) {
+    for run in fs::read_dir(runs).into_iter().flatten().flatten() {
+        let age =
+            run.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
+        if age.is_some_and(|age| age.as_secs() > 3600) && !run.path().join("data").exists() {
+            let _ = fs::remove_dir_all(run.path());
+        }
+    }
+}
