@@ -40,8 +40,9 @@ impl Findings {
     }
 
     /// Reads a number that must not be negative.
-    pub fn count(&mut self, path: impl Display, given: Option<i32>) -> Option<u32> {
-        u32::try_from(given?).map_err(|_| self.error(path, "must not be negative")).ok()
+    pub fn count(&mut self, path: impl Display, given: Option<impl Into<i64>>) -> Option<u32> {
+        let count = IntOrString::Int(given?.into());
+        self.amount(path, Some(&count)).map(|count| count.round_down(0))
     }
 
     /// Reads a count or percentage.

@@ -1,10 +1,15 @@
 //! Refit's custom resources: types, wire names, defaults, validation and conversion. No I/O.
 
 mod amount;
+pub mod cloneset;
 mod condition;
+mod conversion;
+mod crd;
 mod findings;
 mod gates;
 pub mod go;
+pub mod inplace;
+pub mod keys;
 mod kind;
 mod lifecycle;
 pub mod names;
@@ -14,6 +19,8 @@ mod strategy;
 pub mod template;
 mod time;
 mod tree;
+mod wire;
+mod workload;
 
 pub use amount::{Amount, AmountError, IntOrString, Percent};
 pub use condition::Condition;
@@ -27,3 +34,9 @@ pub use selector::{Requirement, Selector};
 pub use strategy::{OrderTerm, PodUpdatePolicy, PreDownload, Priority, ScatterTerm, WeightTerm};
 pub use template::{InPlaceDifference, Template};
 pub use time::Time;
+pub use workload::MAX_REPLICAS;
+
+/// The definitions of all of Refit's custom resources.
+pub fn definitions() -> Vec<CustomResourceDefinition> {
+    vec![cloneset::CloneSet::definition()]
+}

@@ -53,3 +53,21 @@ pub(crate) fn set(object: &mut Value, key: &str, value: impl Into<Value>) {
 pub(crate) fn take(object: &mut Value, key: &str) -> Option<Value> {
     object.as_object_mut()?.remove(key)
 }
+
+/// Sets a label or an annotation; `map` says which.
+pub(crate) fn set_metadata(object: &mut Value, map: &str, key: &str, value: impl Into<Value>) {
+    fill(object, &format!("metadata.{map}"), Map::new());
+    if let Some(entries) = object.pointer_mut(&format!("/metadata/{map}")) {
+        set(entries, key, value);
+    }
+}
+
+/// Removes a label or an annotation, and the map with its last entry, as the API server would.
+pub(crate) fn take_metadata(object: &mut Value, map: &str, key: &str) -> Option<Value> {
+    let metadata = object.get_mut("metadata")?;
+    let value = take(metadata.get_mut(map)?, key)?;
+    if metadata[map].as_object().is_some_and(Map::is_empty) {
+        take(metadata, map);
+    }
+    Some(value)
+}

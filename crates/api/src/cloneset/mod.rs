@@ -1,0 +1,259 @@
+//! CloneSet: interchangeable pods that can be updated in place.
+
+mod convert;
+mod read;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::conversion::{self, ALPHA, BETA, version_of};
+use crate::crd::{Builder, Column};
+use crate::tree::{each, fill, items};
+use crate::wire::is_zero;
+use crate::workload::{self, DEFAULT_HISTORY_LIMIT};
+use crate::{
+    Amount, Condition, CustomResourceDefinition, FieldError, Findings, Gates, Kind, Lifecycle,
+    PodUpdatePolicy, PreDownload, Priority, ScatterTerm, Selector, Template,
+};
+
+/// How v1alpha1 says `scaleStrategy.excludePreparingDelete`.
+const EXCLUDE_PREPARING_DELETE: &str = "apps.kruise.io/cloneset-scaling-exclude-preparing-delete";
+
+const DEFAULT_MAX_UNAVAILABLE: Amount = Amount::percent(20);
+
+/// A CloneSet's spec, with every default resolved.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CloneSet {
+    /// At most [`crate::MAX_REPLICAS`].
+    pub replicas: u32,
+    pub selector: Selector,
+    pub template: Template,
+    pub claim_templates: Vec<Value>,
+    pub min_ready_seconds: u32,
+    pub revision_history_limit: u32,
+    pub progress_deadline_seconds: Option<u32>,
+    pub lifecycle: Lifecycle,
+    pub scale: ScaleStrategy,
+    pub update: UpdateStrategy,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ScaleStrategy {
+    pub pods_to_delete: Vec<String>,
+    /// `None` is no limit.
+    pub max_unavailable: Option<Amount>,
+    pub reuse_claims: bool,
+    pub exclude_preparing_delete: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct UpdateStrategy {
+    pub on_delete: bool,
+    /// Always `ReCreate` with `on_delete`.
+    pub policy: PodUpdatePolicy,
+    pub partition: Amount,
+    pub max_unavailable: Amount,
+    pub max_surge: Amount,
+    pub paused: bool,
+    pub priority: Priority,
+    pub scatter: Vec<ScatterTerm>,
+    pub grace_seconds: u32,
+    pub pre_download: PreDownload,
+}
+
+impl Default for CloneSet {
+    fn default() -> Self {
+        Self {
+            replicas: 1,
+            selector: Selector::default(),
+            template: Template::default(),
+            claim_templates: Vec::new(),
+            min_ready_seconds: 0,
+            revision_history_limit: DEFAULT_HISTORY_LIMIT,
+            progress_deadline_seconds: None,
+            lifecycle: Lifecycle::default(),
+            scale: ScaleStrategy::default(),
+            update: UpdateStrategy::default(),
+        }
+    }
+}
+
+impl Default for ScaleStrategy {
+    fn default() -> Self {
+        Self {
+            pods_to_delete: Vec::new(),
+            max_unavailable: None,
+            reuse_claims: true,
+            exclude_preparing_delete: false,
+        }
+    }
+}
+
+impl Default for UpdateStrategy {
+    fn default() -> Self {
+        Self {
+            on_delete: false,
+            policy: PodUpdatePolicy::ReCreate,
+            partition: Amount::Count(0),
+            max_unavailable: DEFAULT_MAX_UNAVAILABLE,
+            max_surge: Amount::Count(0),
+            paused: false,
+            priority: Priority::default(),
+            scatter: Vec::new(),
+            grace_seconds: 0,
+            pre_download: PreDownload::default(),
+        }
+    }
+}
+
+/// What the controller last observed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    /// The generation of the spec that this status describes.
+    pub observed_generation: i64,
+    /// Pods that are neither terminating nor finished.
+    pub replicas: u32,
+    /// Pods that are ready.
+    pub ready_replicas: u32,
+    /// Pods that have been ready for minReadySeconds and wait at no lifecycle hook.
+    pub available_replicas: u32,
+    /// Pods at the update revision.
+    pub updated_replicas: u32,
+    /// Ready pods at the update revision.
+    pub updated_ready_replicas: u32,
+    /// Available pods at the update revision.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub updated_available_replicas: u32,
+    /// How many pods the partition lets reach the update revision.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub expected_updated_replicas: u32,
+    /// The revision that all pods had when a rollout last finished.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub current_revision: String,
+    /// The revision of the present template.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub update_revision: String,
+    /// The selector as a string, for autoscalers.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub label_selector: String,
+    /// How often a revision's name was already taken.
+    pub collision_count: i32,
+    /// Whether the set is ready, and what a rollout waits for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+}
+
+const COLUMNS: &[Column] = &[
+    Column::count("DESIRED", ".spec.replicas"),
+    Column::count("UPDATED", ".status.updatedReplicas"),
+    Column::count("UPDATED_READY", ".status.updatedReadyReplicas"),
+    Column::count("UPDATED_AVAILABLE", ".status.updatedAvailableReplicas"),
+    Column::count("READY", ".status.readyReplicas"),
+    Column::count("TOTAL", ".status.replicas"),
+    Column::AGE,
+    Column::CONTAINERS,
+    Column::IMAGES,
+    Column::wide("SELECTOR", ".status.labelSelector"),
+];
+
+impl Kind for CloneSet {
+    const GROUP: &'static str = "apps.kruise.io";
+    const KIND: &'static str = "CloneSet";
+    const PLURAL: &'static str = "clonesets";
+    const STORED_VERSION: &'static str = ALPHA;
+    const VERSIONS: &'static [&'static str] = &[ALPHA, BETA];
+    const NAMESPACED: bool = true;
+
+    type Status = Status;
+
+    fn resolve(stored: &Value) -> Result<Self, Vec<FieldError>> {
+        workload::resolve(stored, read::read)
+    }
+
+    fn definition() -> CustomResourceDefinition {
+        Builder::<Self>::new("Runs interchangeable pods, and can update them in place.", &["clone"], COLUMNS)
+            .with_scale()
+            .version::<wire::AlphaSpec, Status>(ALPHA)
+            .version::<wire::BetaSpec, Status>(BETA)
+            .edit(|schema| {
+                let scale = &mut schema["properties"]["spec"]["properties"]["scaleStrategy"];
+                scale["properties"]["enablePVCReuse"]["default"] = false.into();
+            })
+            .build()
+    }
+
+    fn convert(object: Value, to_version: &str) -> Result<Value, FieldError> {
+        conversion::convert::<Self>(object, to_version, convert::to_beta, convert::to_alpha)
+    }
+
+    fn apply_defaults(object: &mut Value, old: Option<&Value>, gates: &Gates) {
+        if workload::template_takes_defaults(object, old, gates) {
+            workload::apply_template_defaults(object, gates);
+        }
+        let is_beta = version_of::<Self>(object) == BETA;
+        each(object, "spec", &mut |spec| {
+            fill(spec, "replicas", 1);
+            fill(spec, "revisionHistoryLimit", DEFAULT_HISTORY_LIMIT);
+            if is_beta { fill_beta_strategies(spec) } else { fill_alpha_strategies(spec) }
+        });
+    }
+
+    fn validate(object: &Value, old: Option<&Value>, gates: &Gates) -> Findings {
+        let (model, mut findings) = workload::admit(object, old, read::read);
+        if let Some(old) = old {
+            workload::check_selector_is_kept(object, old, &mut findings);
+            if model.is_some_and(|set| set.update.policy == PodUpdatePolicy::InPlaceOnly) {
+                workload::check_change_is_in_place(object, old, gates, &mut findings);
+            }
+        }
+        findings
+    }
+}
+
+fn fill_alpha_strategies(spec: &mut Value) {
+    fill(spec, "scaleStrategy", json!({}));
+    fill(spec, "updateStrategy.type", "ReCreate");
+    if spec["updateStrategy"]["type"] != "OnDelete" {
+        each(spec, "updateStrategy", &mut |rolling| fill_rolling(rolling, "type"));
+    }
+}
+
+fn fill_beta_strategies(spec: &mut Value) {
+    fill(spec, "scaleStrategy.enablePVCReuse", false);
+    fill(spec, "updateStrategy.type", "RollingUpdate");
+    if spec["updateStrategy"]["type"] == "RollingUpdate" {
+        fill(spec, "updateStrategy.rollingUpdate.podUpdatePolicy", "ReCreate");
+        each(spec, "updateStrategy.rollingUpdate", &mut |rolling| fill_rolling(rolling, "podUpdatePolicy"));
+    }
+}
+
+fn fill_rolling(rolling: &mut Value, policy_field: &str) {
+    fill(rolling, "partition", 0);
+    fill(rolling, "maxUnavailable", DEFAULT_MAX_UNAVAILABLE.to_string());
+    fill(rolling, "maxSurge", 0);
+    if matches!(rolling[policy_field].as_str(), Some("InPlaceIfPossible" | "InPlaceOnly")) {
+        fill(rolling, "inPlaceUpdateStrategy", json!({}));
+    }
+}
+
+/// The entries that a write adds to `podsToDelete`, each as its field path and the pod's name. Whether they
+/// name live pods of the set takes a cluster to tell.
+pub fn added_pods_to_delete(object: &Value, old: Option<&Value>) -> Vec<(String, String)> {
+    fn names(object: &Value) -> impl Iterator<Item = &str> {
+        items(&object["spec"]["scaleStrategy"]["podsToDelete"])
+            .iter()
+            .map(|name| name.as_str().unwrap_or_default())
+    }
+    let known: BTreeSet<_> = old.into_iter().flat_map(names).collect();
+    let added = names(object).enumerate().filter(|(_, name)| !known.contains(name));
+    added
+        .map(|(index, name)| (format!("spec.scaleStrategy.podsToDelete[{index}]"), name.to_owned()))
+        .collect()
+}

@@ -1,0 +1,51 @@
+//! Names of the labels, annotations and pod conditions that Refit reads and writes.
+
+/// Pod label: the revision that the pod is at, by name or by hash.
+pub const REVISION: &str = "controller-revision-hash";
+/// CloneSet pod label: the bare hash of the pod's revision.
+pub const TEMPLATE_HASH: &str = "pod-template-hash";
+/// ControllerRevision label: its hash.
+pub const REVISION_HASH: &str = "controller.kubernetes.io/hash";
+/// ControllerRevision annotation: a hash of the CloneSet's claim templates.
+pub const CLAIM_TEMPLATES_HASH: &str = "kruise.io/cloneset-volumeclaimtemplate-hash";
+/// ControllerRevision annotation: the meaning of the template that the revision stands for.
+pub const TEMPLATE_MEANING: &str = "refit.dev/template-hash";
+
+/// Label that ties a CloneSet pod to its claims.
+pub const INSTANCE_ID: &str = "apps.kruise.io/cloneset-instance-id";
+/// StatefulSet pod label: the pod's own name.
+pub const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
+/// StatefulSet pod label: the pod's ordinal.
+pub const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
+/// Pod label, with any value: asks the workload to delete the pod.
+pub const SPECIFIED_DELETE: &str = "apps.kruise.io/specified-delete";
+/// Pod annotation: a rollout set [`SPECIFIED_DELETE`], and so may take it back.
+pub const MARKED_BY_ROLLOUT: &str = "refit.dev/marked-by-rollout";
+/// Pod annotation: pods with a lower cost go first when scaling down.
+pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+
+/// Pod label: the lifecycle state.
+pub const LIFECYCLE_STATE: &str = "lifecycle.apps.kruise.io/state";
+/// Pod annotation: when the lifecycle state last changed.
+pub const LIFECYCLE_TIMESTAMP: &str = "lifecycle.apps.kruise.io/timestamp";
+
+/// Pod annotation holding an [`UpdateState`](crate::inplace::UpdateState).
+pub const UPDATE_STATE: &str = "apps.kruise.io/inplace-update-state";
+/// What early OpenKruise releases called [`UPDATE_STATE`].
+pub const UPDATE_STATE_OLD: &str = "inplace-update-state";
+/// Pod annotation holding a [`Grace`](crate::inplace::Grace).
+pub const UPDATE_GRACE: &str = "apps.kruise.io/inplace-update-grace";
+/// What early OpenKruise releases called [`UPDATE_GRACE`].
+pub const UPDATE_GRACE_OLD: &str = "inplace-update-grace";
+/// Pod annotation holding a [`Baseline`](crate::inplace::Baseline).
+pub const UPDATE_BASELINE: &str = "refit.dev/inplace-update-baseline";
+/// Pod annotation holding the node daemon's [`RuntimeMeta`](crate::inplace::RuntimeMeta).
+pub const RUNTIME_META: &str = "apps.kruise.io/runtime-containers-meta";
+
+/// Readiness gate that is false while containers restart in place.
+pub const IN_PLACE_UPDATE_READY: &str = "InPlaceUpdateReady";
+/// Readiness gate that is false while anyone has a [`Hold`](crate::inplace::Hold) on the pod.
+pub const KRUISE_POD_READY: &str = "KruisePodReady";
+
+/// Environment variable whose ConfigMap key, `p_<n>`, gives a container's launch priority.
+pub const BARRIER_ENV: &str = "KRUISE_CONTAINER_BARRIER";
