@@ -21,12 +21,13 @@ pub(crate) fn free_port() -> anyhow::Result<u16> {
     Ok(port)
 }
 
-/// The body of an `http://host:port/path` URL; any status but 200 is an error.
+/// The body of an `http://host[:port]/path` URL; any status but 200 is an error.
 pub async fn http_get(url: &str) -> anyhow::Result<String> {
     let rest = url.strip_prefix("http://").with_context(|| format!("{url} is not an http:// URL"))?;
     let (address, path) = rest.split_once('/').unwrap_or((rest, ""));
+    let target = if address.contains(':') { address.to_owned() } else { format!("{address}:80") };
     let exchange = async {
-        let mut stream = TcpStream::connect(address).await?;
+        let mut stream = TcpStream::connect(&target).await?;
         stream.write_all(format!("GET /{path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes()).await?;
         let mut answer = String::new();
         stream.read_to_string(&mut answer).await?;

@@ -46,9 +46,18 @@ impl Manager<'_> {
 
     /// Starts the replica unless it runs, with `flags` after the cluster's own, and waits until it is ready.
     pub async fn start(&self, flags: &[impl AsRef<str>]) -> anyhow::Result<()> {
-        if self.process.pid().is_none() {
-            self.process.start(self.command().args(flags.iter().map(AsRef::as_ref)))?;
+        if self.process.pid().is_some() {
+            match self.ready().await {
+                // It had just been killed, and was still on its way out.
+                Err(_) if self.process.pid().is_none() => {}
+                result => return result,
+            }
         }
+        self.process.start(self.command().args(flags.iter().map(AsRef::as_ref)))?;
+        self.ready().await
+    }
+
+    async fn ready(&self) -> anyhow::Result<()> {
         self.process.wait_ready(async || net::http_get(&self.health_url("/readyz")).await.map(drop)).await
     }
 
