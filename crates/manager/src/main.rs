@@ -1,1 +1,44 @@
-fn main() {}
+//! Runs Refit's controllers and webhooks.
+
+mod controllers;
+mod election;
+mod flags;
+mod gates;
+mod generate;
+mod run;
+
+use std::process::ExitCode;
+
+use flags::{Action, Flags};
+
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
+/// Keeps resident memory close to what is in use, also after the burst of a list or a rollout.
+#[allow(unsafe_code, reason = "jemalloc reads its options from this symbol, as a C string")]
+#[unsafe(export_name = "_rjem_malloc_conf")]
+static ALLOCATOR_OPTIONS: &u8 =
+    &b"narenas:2,dirty_decay_ms:1000,muzzy_decay_ms:0,tcache_max:4096,max_background_threads:1,thp:never\0"
+        [0];
+
+fn main() -> ExitCode {
+    let flags = Flags::read(std::env::args_os()).unwrap_or_else(|error| error.exit());
+    flags.log.install();
+    let outcome = match &flags.action {
+        Some(Action::Generate { folder }) => generate::write(folder),
+        None => run_to_end(&flags),
+    };
+    outcome.map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {
+        tracing::error!("{error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run_to_end(flags: &Flags) -> anyhow::Result<()> {
+    // At least two, so that one long pass cannot hold up the Lease; more than eight only cost memory.
+    let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 8));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    let outcome = runtime.block_on(run::run(flags));
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,1 +1,26 @@
 //! The admission and conversion server, its certificates and its registration.
+//!
+//! The rules live with their kinds, which add them to [`Webhooks`]; [`Server::start`] then serves them.
+
+mod certificates;
+mod conversion;
+mod entry;
+mod http_api;
+mod keeper;
+mod kind;
+mod metrics;
+mod options;
+mod probe;
+mod registration;
+mod registry;
+mod review;
+mod server;
+mod workload;
+
+pub use entry::{Entry, Phase};
+pub use kind::Checks;
+pub use options::Options;
+pub use registration::empty_configurations;
+pub use registry::Webhooks;
+pub use review::{Operation, Request, Verdict};
+pub use server::Server;

@@ -1,0 +1,74 @@
+//! The checks on a CloneSet that need the cluster.
+
+use std::collections::HashSet;
+
+use anyhow::Context as _;
+use futures::{StreamExt, stream};
+use kube::api::{Api, ApiResource, DynamicObject};
+use kube::core::GroupVersionKind;
+use refit_api::cloneset::CloneSet;
+use refit_api::{FieldError, Findings, names};
+use refit_runtime::Context;
+use refit_webhook::{Checks, Request, Webhooks};
+use serde_json::Value;
+
+const READS_AT_ONCE: usize = 16;
+
+pub(crate) fn register(context: &Context, webhooks: &mut Webhooks) {
+    webhooks.add_workload::<CloneSet>(context, PodsToDelete { client: context.client.clone() });
+}
+
+/// A newly listed pod must be a live one of this CloneSet. It is read from the API server, since a cache may
+/// not yet hold a pod that the user has just seen.
+struct PodsToDelete {
+    client: kube::Client,
+}
+
+impl Checks for PodsToDelete {
+    async fn validate(&self, request: &Request) -> anyhow::Result<Findings> {
+        let known: HashSet<_> =
+            request.old_object.iter().flat_map(pods_to_delete).map(|(_, name)| name).collect();
+        let added = pods_to_delete(&request.object).filter(|(_, name)| !known.contains(name));
+        let reads: Vec<_> = added.map(|(index, name)| self.judge(request, index, name)).collect();
+        let mut reads = stream::iter(reads).buffered(READS_AT_ONCE);
+        let mut findings = Findings::default();
+        while let Some(error) = reads.next().await {
+            findings.errors.extend(error?);
+        }
+        Ok(findings)
+    }
+}
+
+impl PodsToDelete {
+    async fn judge(&self, request: &Request, index: usize, name: &str) -> anyhow::Result<Option<FieldError>> {
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", "Pod"));
+        let pods = Api::<DynamicObject>::namespaced_with(self.client.clone(), &request.namespace, &resource);
+        // The name becomes part of a URL.
+        let pod = match names::is_dns_subdomain(name) {
+            true => pods.get_opt(name).await.with_context(|| format!("cannot read pod {name}"))?,
+            false => None,
+        };
+        let path = format!("spec.scaleStrategy.podsToDelete[{index}]");
+        let fault = fault_of(pod.as_ref(), &request.object["metadata"]["uid"]);
+        Ok(fault.map(|fault| FieldError::new(path, format_args!("pod {name:?} {fault}"))))
+    }
+}
+
+fn pods_to_delete(cloneset: &Value) -> impl Iterator<Item = (usize, &str)> {
+    let names = cloneset["spec"]["scaleStrategy"]["podsToDelete"].as_array().into_iter().flatten();
+    names.enumerate().filter_map(|(index, name)| Some((index, name.as_str()?)))
+}
+
+fn fault_of(pod: Option<&DynamicObject>, cloneset_uid: &Value) -> Option<&'static str> {
+    let Some(DynamicObject { metadata, data, .. }) = pod else { return Some("does not exist") };
+    let mut owners = metadata.owner_references.iter().flatten();
+    if !owners.any(|owner| owner.controller == Some(true) && *cloneset_uid == owner.uid) {
+        Some("does not belong to this CloneSet")
+    } else if metadata.deletion_timestamp.is_some() {
+        Some("is already being deleted")
+    } else if matches!(data["status"]["phase"].as_str(), Some("Succeeded" | "Failed")) {
+        Some("has already finished")
+    } else {
+        None
+    }
+}

@@ -1,0 +1,74 @@
+//! The controllers that the manager runs.
+
+use anyhow::Context as _;
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
+use refit_api::cloneset::CloneSet;
+use refit_api::{Gate, Kind};
+use refit_runtime::Context;
+use refit_webhook::Webhooks;
+
+use crate::flags::Flags;
+
+pub(crate) const CONTROLLERS: &[Controller] =
+    &[Controller::of::<CloneSet>(Gate::CloneSetController, "cloneset-workers", refit_cloneset::install)];
+
+type Install = fn(&Context, &mut Webhooks, usize);
+
+pub(crate) struct Controller {
+    pub(crate) gate: Gate,
+    pub(crate) workers_flag: &'static str,
+    kind: &'static str,
+    group: &'static str,
+    plural: &'static str,
+    version: &'static str,
+    add_conversion: fn(&mut Webhooks),
+    install: Install,
+}
+
+impl Controller {
+    const fn of<K: Kind>(gate: Gate, workers_flag: &'static str, install: Install) -> Self {
+        let add_conversion = Webhooks::add_conversion::<K>;
+        Self {
+            gate,
+            workers_flag,
+            kind: K::KIND,
+            group: K::GROUP,
+            plural: K::PLURAL,
+            version: K::STORED_VERSION,
+            add_conversion,
+            install,
+        }
+    }
+
+    /// Reads the CRD itself, since discovery lags behind one that has only just been installed.
+    async fn has_crd(&self, client: &kube::Client) -> anyhow::Result<bool> {
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(
+            "apiextensions.k8s.io",
+            "v1",
+            "CustomResourceDefinition",
+        ));
+        let crds = Api::<DynamicObject>::all_with(client.clone(), &resource);
+        let name = format!("{}.{}", self.plural, self.group);
+        let crd = crds.get_opt(&name).await.with_context(|| format!("cannot read the CRD {name}"))?;
+        let mut versions = crd.iter().filter_map(|crd| crd.data["spec"]["versions"].as_array()).flatten();
+        Ok(versions.any(|version| version["name"] == self.version && version["served"] == true))
+    }
+}
+
+/// Starts every controller that can run, and returns the webhooks that they need.
+pub(crate) async fn install(context: &Context, flags: &Flags) -> anyhow::Result<Webhooks> {
+    let mut webhooks = Webhooks::new(context.gates);
+    for controller in CONTROLLERS {
+        let Controller { kind, gate, .. } = controller;
+        // Stored objects must stay readable in every version, even with their controller off.
+        (controller.add_conversion)(&mut webhooks);
+        if !context.gates.is_on(*gate) {
+            tracing::info!("skipping the {kind} controller: {gate} is off");
+        } else if !controller.has_crd(&context.client).await? {
+            tracing::warn!("skipping the {kind} controller: no CRD serves it as {}", controller.version);
+        } else {
+            (controller.install)(context, &mut webhooks, flags.workers(controller));
+        }
+    }
+    Ok(webhooks)
+}

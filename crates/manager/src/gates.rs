@@ -1,0 +1,80 @@
+//! Tells the operator which gates are in effect.
+
+use prometheus::register_int_gauge_vec;
+use refit_api::{Gate, Gates};
+
+use crate::controllers::CONTROLLERS;
+
+/// The gates that something acts on, besides each controller's own.
+const HONOURED: &[Gate] = &[
+    Gate::CloneSetPartitionRollback,
+    Gate::CloneSetShortHash,
+    Gate::DefaultHostNetworkHostPortsInPodTemplates,
+    Gate::EnableExternalCerts,
+    Gate::InPlaceWorkloadVerticalScaling,
+    Gate::PreparingUpdateAsUpdate,
+    Gate::RecreatePodWhenChangeVCTInCloneSetGate,
+    Gate::ResourcesDeletionProtection,
+    Gate::TemplateNoDefaults,
+];
+
+/// Refit always behaves as if these were on.
+const BUILT_IN: &[Gate] = &[Gate::CloneSetEventHandlerOptimization, Gate::ForceDeleteTimeoutExpectationGate];
+
+/// `kinds` is the value of `CUSTOM_RESOURCE_ENABLE`, which only changes a default.
+pub(crate) fn parse(flags: &[String], kinds: Option<&str>) -> anyhow::Result<Gates> {
+    let lacks_sidecars = kinds.is_some_and(|kinds| kinds.split(',').all(|kind| kind.trim() != "SidecarSet"));
+    let default = lacks_sidecars.then(|| "PodWebhook=false".to_owned());
+    Ok(Gates::parse(&default.into_iter().chain(flags.iter().cloned()).collect::<Vec<_>>())?)
+}
+
+pub(crate) fn report(gates: Gates) -> prometheus::Result<()> {
+    let metric =
+        register_int_gauge_vec!("refit_feature_enabled", "1 if a feature gate is on", &["name", "stage"])?;
+    for (gate, on) in gates.iter() {
+        metric.with_label_values(&[gate.name(), &gate.stage().to_string()]).set(on.into());
+    }
+    for forced in gates.overrides() {
+        tracing::info!("{forced}");
+    }
+    let names_on = |wanted: fn(Gate) -> bool| {
+        let on = Gate::all().filter(|gate| gates.is_on(*gate) && wanted(*gate));
+        on.map(Gate::name).collect::<Vec<_>>().join(", ")
+    };
+    tracing::info!("feature gates that are on: {}", names_on(|_| true));
+    let lacking = names_on(|gate| !is_served(gate));
+    if !lacking.is_empty() {
+        tracing::info!("these gates are on, but Refit does not have their features: {lacking}");
+    }
+    if gates.is_on(Gate::ResourcesDeletionProtection) {
+        tracing::warn!(
+            "ResourcesDeletionProtection guards only Refit's workloads, not Kubernetes' own kinds"
+        );
+    }
+    Ok(())
+}
+
+fn is_served(gate: Gate) -> bool {
+    HONOURED.contains(&gate) || BUILT_IN.contains(&gate) || CONTROLLERS.iter().any(|it| it.gate == gate)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_of_kinds_without_sidecarset_turns_pod_admission_off_by_default() {
+        let is_on = |flag: &str, kinds| parse(&[flag.to_owned()], kinds).unwrap().is_on(Gate::PodWebhook);
+        assert!(is_on("", None) && is_on("", Some("CloneSet,SidecarSet")));
+        assert!(!is_on("", Some("CloneSet")));
+        assert!(is_on("PodWebhook=true", Some("CloneSet")));
+    }
+
+    #[test]
+    fn every_gate_is_documented() {
+        let page = include_str!("../../../docs/operations.md");
+        for gate in Gate::all() {
+            assert!(page.contains(&format!("`{gate}`")), "{gate}");
+        }
+    }
+}

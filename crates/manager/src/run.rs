@@ -1,0 +1,125 @@
+//! The manager's life: start, serve and lead, hand over.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use anyhow::{Context as _, anyhow, ensure};
+use refit_api::Gate;
+use refit_cache::Cache;
+use refit_runtime::process::{self, Readiness};
+use refit_runtime::{Context, Fence, client};
+use refit_webhook::{Options, Server};
+use tokio::time::{sleep, timeout};
+
+use crate::election::Election;
+use crate::flags::Flags;
+use crate::{controllers, gates};
+
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+/// API servers go on sending requests until they learn that this replica is leaving.
+const LINGER: Duration = Duration::from_secs(2);
+
+struct Manager {
+    context: Context,
+    server: Server,
+    election: Election,
+    readiness: Readiness,
+}
+
+pub(crate) async fn run(flags: &Flags) -> anyhow::Result<()> {
+    let mut termination = pin!(process::termination()?);
+    let mut manager = tokio::select! {
+        started = Manager::start(flags) => started?,
+        () = &mut termination => return Ok(()),
+    };
+    let outcome = tokio::select! {
+        error = manager.election.lead() => {
+            manager.context.fence.release();
+            return Err(error);
+        }
+        error = overdue_caches(&manager.context.cache, flags.controller_cache_sync_timeout) => Err(error),
+        () = termination => Ok(()),
+    };
+    manager.hand_over().await;
+    outcome
+}
+
+/// An empty variable counts as unset.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+impl Manager {
+    /// Returns once admission works, so that no controller writes before its own webhook can answer.
+    async fn start(flags: &Flags) -> anyhow::Result<Self> {
+        let gates = gates::parse(&flags.feature_gates, variable("CUSTOM_RESOURCE_ENABLE").as_deref())?;
+        let namespace = variable("POD_NAMESPACE").unwrap_or_else(|| "kruise-system".to_owned());
+        let watched = flags.namespace.clone().filter(|namespace| !namespace.is_empty());
+        check_namespace("POD_NAMESPACE", &namespace)?;
+        watched.iter().try_for_each(|watched| check_namespace("--namespace", watched))?;
+        let options = Options::from_env(&namespace, gates.is_on(Gate::EnableExternalCerts), variable)?;
+        flags.election.check()?;
+
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting refit-manager");
+        flags.log_inert();
+        if variable("KRUISE_DAEMON_CONFIG_NS").is_some() {
+            tracing::info!("KRUISE_DAEMON_CONFIG_NS has no effect: no controller uses that namespace");
+        }
+        gates::report(gates)?;
+        let readiness = serve_probes(flags).await?;
+
+        let client = client::connect(flags.kubeconfig.as_deref(), "kruise-manager").await?;
+        let (cache, fence) = (Cache::new(client.clone(), watched), Fence::new());
+        let election = Election::new(client.clone(), &flags.election, fence.clone())?;
+        let context = Context::new(client.clone(), cache, gates, fence.clone(), flags.settings(namespace));
+        let patience = flags.webhook_initialize_timeout;
+        let webhooks = timeout(patience, controllers::install(&context, flags))
+            .await
+            .context("the API server does not answer")??;
+        let server = Server::start(client, webhooks, options, fence).await?;
+        server.ready_within(patience).await?;
+        readiness.set(true);
+        tracing::info!("the webhooks are ready");
+        Ok(Self { context, server, election, readiness })
+    }
+
+    async fn hand_over(mut self) {
+        tracing::info!("shutting down");
+        self.readiness.set(false);
+        self.server.stop_registering();
+        self.context.fence.release();
+        // A write still under way must not land after the next leader has begun.
+        match timeout(DRAIN_TIMEOUT, self.context.drain()).await {
+            Ok(()) => self.election.resign().await,
+            Err(_) => tracing::warn!("writes are still under way, so the Lease is left to expire"),
+        }
+        sleep(LINGER).await;
+        self.server.shut_down().await;
+    }
+}
+
+pub(crate) fn check_namespace(source: &str, name: &str) -> anyhow::Result<()> {
+    ensure!(refit_api::names::is_dns_label(name), "{source} must name a namespace, not {name:?}");
+    Ok(())
+}
+
+async fn serve_probes(flags: &Flags) -> anyhow::Result<Readiness> {
+    let readiness = Readiness::default();
+    if let Some(address) = &flags.metrics_addr {
+        process::serve(address, process::metrics_routes()).await.context("--metrics-addr")?;
+    }
+    if let Some(address) = &flags.health_probe_addr {
+        let routes = process::health_routes(readiness.clone());
+        process::serve(address, routes).await.context("--health-probe-addr")?;
+    }
+    Ok(readiness)
+}
+
+/// Resolves only if the caches do not fill in time.
+async fn overdue_caches(cache: &Cache, limit: Duration) -> anyhow::Error {
+    if timeout(limit, cache.synced()).await.is_err() {
+        return anyhow!("the caches did not fill within {limit:?} (--controller-cache-sync-timeout)");
+    }
+    tracing::info!("the caches are filled");
+    std::future::pending().await
+}

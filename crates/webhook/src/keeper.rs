@@ -1,0 +1,187 @@
+//! Keeps the serving certificate and the registration in step, on every replica.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::{join, join_all, try_join_all};
+use kube::Client;
+use refit_runtime::Fence;
+use refit_runtime::client::signal_changes;
+use rustls::sign::CertifiedKey;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use crate::certificates::{self, Certificates, Store};
+use crate::registration::{Endpoint, Registrar, Target};
+use crate::{Options, Webhooks, probe};
+
+const RESYNC: Duration = Duration::from_secs(60);
+const PASS_TIMEOUT: Duration = Duration::from_secs(20);
+const PEER_CHECK: Duration = Duration::from_millis(500);
+/// How long a replaced authority stays trusted, for replicas that have not switched yet.
+const AUTHORITY_OVERLAP: Duration = Duration::from_secs(10 * 60);
+/// How long API servers get to learn of a new authority before it is used.
+const TRUST_DELAY: Duration = Duration::from_secs(3);
+
+/// `Ok` for good once the webhooks have been ready; until then, what is in the way.
+pub(crate) type Progress = Result<(), String>;
+
+pub(crate) struct Keeper {
+    client: Client,
+    webhooks: Arc<Webhooks>,
+    options: Options,
+    leader: Fence,
+    store: Store,
+    registrar: Registrar,
+    serving: watch::Sender<Option<Arc<CertifiedKey>>>,
+    serving_authority: Option<String>,
+    retiring: Vec<(String, Instant)>,
+    has_registered: bool,
+}
+
+/// How a pass left the registration.
+enum Standing {
+    Leading,
+    Following,
+    /// It names another replica's URL, which is worth watching over.
+    BehindPeer(Endpoint),
+}
+
+impl Keeper {
+    pub(crate) fn new(
+        client: Client,
+        webhooks: Arc<Webhooks>,
+        options: Options,
+        leader: Fence,
+        serving: watch::Sender<Option<Arc<CertifiedKey>>>,
+    ) -> Self {
+        Self {
+            store: Store::new(&client, &options),
+            registrar: Registrar::new(client.clone(), options.clone()),
+            client,
+            webhooks,
+            options,
+            leader,
+            serving,
+            serving_authority: None,
+            retiring: Vec::new(),
+            has_registered: false,
+        }
+    }
+
+    pub(crate) async fn run(mut self, progress: watch::Sender<Progress>) {
+        let (client, store, changed) =
+            (self.client.clone(), self.store.clone(), self.webhooks.change_signal());
+        let targets = Target::all(&self.webhooks);
+        let watches = targets.iter().map(|it| signal_changes(&client, &it.collection, &it.name, &changed));
+        let watches = join(join_all(watches), store.signal_changes(&client, &changed));
+        let passes = async {
+            let mut failures = 0;
+            loop {
+                let is_ready = progress.borrow().is_ok();
+                let pass = timeout(PASS_TIMEOUT, self.pass(&targets, is_ready)).await;
+                match pass.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+                    Ok(standing) => {
+                        failures = 0;
+                        let _ = progress.send(Ok(()));
+                        tokio::select! {
+                            // The pause bounds a tug of war with anything else that edits the registration.
+                            _ = join(changed.notified(), sleep(Duration::from_millis(100))) => {}
+                            () = self.outdates(&standing) => {}
+                            () = sleep(RESYNC) => {}
+                        }
+                    }
+                    Err(error) => {
+                        // The first few are usually two replicas racing, or the API server catching up.
+                        if failures >= 3 {
+                            tracing::warn!("cannot maintain the webhooks: {error:#}");
+                        }
+                        if !is_ready {
+                            let _ = progress.send(Err(format!("{error:#}")));
+                        }
+                        sleep(Duration::from_millis(50 << failures)).await;
+                        failures = (failures + 1).min(6);
+                    }
+                }
+            }
+        };
+        tokio::select! {
+            _ = watches => {}
+            () = passes => {}
+        }
+    }
+
+    async fn pass(&mut self, targets: &[Target], is_ready: bool) -> anyhow::Result<Standing> {
+        let certificates = certificates::load(&self.store, &self.options).await?;
+        let is_new_authority =
+            self.serving_authority.as_ref().is_some_and(|old| *old != certificates.authority);
+        let authorities = self.authorities_to_trust(&certificates);
+        if !is_new_authority {
+            self.serve(&certificates);
+        }
+        let standing = self.register(targets, &certificates.authority, &authorities).await?;
+        if is_new_authority {
+            sleep(TRUST_DELAY).await;
+            self.serve(&certificates);
+            tracing::info!("now serving a certificate from the new authority");
+        }
+        // A Service has no endpoints until a replica is ready, so there the registration has to do.
+        if !is_ready && self.options.host.is_some() {
+            probe::round_trip(&self.client, &self.options.namespace).await?;
+        }
+        Ok(standing)
+    }
+
+    fn serve(&mut self, certificates: &Certificates) {
+        self.serving.send_replace(Some(certificates.key.clone()));
+        self.serving_authority = Some(certificates.authority.clone());
+    }
+
+    /// The current authority, followed by those that a replica may still be using.
+    fn authorities_to_trust(&mut self, certificates: &Certificates) -> String {
+        let current = &certificates.authority;
+        self.retiring.retain(|(old, since)| old != current && since.elapsed() < AUTHORITY_OVERLAP);
+        for old in self.serving_authority.iter().chain(&certificates.replaced_authority) {
+            if old != current && self.retiring.iter().all(|(known, _)| known != old) {
+                self.retiring.push((old.clone(), Instant::now()));
+            }
+        }
+        self.retiring.iter().fold(current.clone(), |bundle, (old, _)| bundle + "\n" + old)
+    }
+
+    /// Only the leader insists on its own view. Another replica writes once as it starts, and after that
+    /// only to mend what cannot work, so replicas with different ports, gates or versions never fight.
+    async fn register(
+        &mut self,
+        targets: &[Target],
+        authority: &str,
+        bundle: &str,
+    ) -> anyhow::Result<Standing> {
+        let registered = try_join_all(targets.iter().map(|target| target.read(&self.client))).await?;
+        let registered: Vec<_> = registered.into_iter().flatten().collect();
+        let is_leader = self.leader.is_held();
+        if let Some(endpoint) = Endpoint::common_to(&registered).filter(|_| !is_leader) {
+            let is_own = endpoint.origin == self.options.origin();
+            if is_own && self.has_registered && endpoint.authorities.contains(authority) {
+                return Ok(Standing::Following);
+            }
+            if !is_own && probe::answers(&endpoint).await {
+                return Ok(Standing::BehindPeer(endpoint));
+            }
+        }
+        self.registrar.register(registered, &self.webhooks, bundle).await?;
+        self.has_registered = true;
+        Ok(if is_leader { Standing::Leading } else { Standing::Following })
+    }
+
+    /// Resolves when this replica has become the leader, or the registered peer has died.
+    async fn outdates(&self, standing: &Standing) {
+        match standing {
+            Standing::Leading => std::future::pending().await,
+            Standing::Following => self.leader.held().await,
+            Standing::BehindPeer(peer) => {
+                while timeout(PEER_CHECK, self.leader.held()).await.is_err() && probe::answers(peer).await {}
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Admission for one of Refit's own kinds.
+
+use std::sync::Arc;
+
+use refit_api::{Findings, Gates, Kind};
+use serde_json::Value;
+
+use crate::{Entry, Operation, Phase, Request, Verdict, Webhooks};
+
+/// The rules of a kind that need more than the object, such as a look at the cluster.
+///
+/// Objects arrive in the version that the user sent. An error means that the check could not be made, and
+/// refuses the request with 500.
+pub trait Checks: Send + Sync + 'static {
+    /// Runs after the kind's defaults.
+    fn mutate(
+        &self,
+        _request: &Request,
+        _object: &mut Value,
+    ) -> impl Future<Output = anyhow::Result<()>> + Send {
+        async { Ok(()) }
+    }
+
+    /// Runs after the kind's validation, even if that found errors, so that the user sees all at once.
+    fn validate(&self, _request: &Request) -> impl Future<Output = anyhow::Result<Findings>> + Send {
+        async { Ok(Findings::default()) }
+    }
+
+    /// Only asked about deletions that some entry sends here.
+    fn judge_deletion(&self, _request: &Request) -> Verdict {
+        Verdict::Allow
+    }
+}
+
+/// For a kind with no further rules.
+impl Checks for () {}
+
+impl Webhooks {
+    /// Defaults, validates and converts `K`.
+    pub fn add_kind<K: Kind>(&mut self, checks: impl Checks) {
+        let (gates, mutating) = (self.gates, Arc::new(checks));
+        let validating = mutating.clone();
+        self.mount(paths::<K>("mutate"), move |request| mutate::<K>(request, gates, mutating.clone()));
+        self.mount(paths::<K>("validate"), move |request| validate::<K>(request, gates, validating.clone()));
+        for phase in [Phase::Mutating, Phase::Validating] {
+            self.add_entry(entry::<K>(phase, "", &["CREATE", "UPDATE"]));
+        }
+        self.add_conversion::<K>();
+    }
+}
+
+pub(crate) fn entry<K: Kind>(phase: Phase, name_suffix: &str, operations: &[&str]) -> Entry {
+    let (initial, verb) = if phase == Phase::Mutating { ('m', "mutate") } else { ('v', "validate") };
+    let name = format!("{initial}{}{name_suffix}.kb.io", K::KIND.to_lowercase());
+    let [path, _] = paths::<K>(verb);
+    Entry::new(phase, name, path).on(operations, K::GROUP, K::VERSIONS, K::PLURAL)
+}
+
+/// Today's path, and the one that configurations left by older OpenKruise releases still call.
+fn paths<K: Kind>(verb: &str) -> [String; 2] {
+    let (group, kind) = (K::GROUP.replace('.', "-"), K::KIND.to_lowercase());
+    [format!("/{verb}-{group}-{kind}"), format!("/{verb}-{group}-v1alpha1-{kind}")]
+}
+
+async fn mutate<K: Kind>(
+    request: Arc<Request>,
+    gates: Gates,
+    checks: Arc<impl Checks>,
+) -> anyhow::Result<Verdict> {
+    if !request.object.is_object() || only_winds_down(&request) {
+        return Ok(Verdict::Allow);
+    }
+    let mut object = request.object.clone();
+    K::apply_defaults(&mut object, request.old_object.as_ref(), &gates);
+    checks.mutate(&request, &mut object).await?;
+    Ok(Verdict::Mutate(object))
+}
+
+async fn validate<K: Kind>(
+    request: Arc<Request>,
+    gates: Gates,
+    checks: Arc<impl Checks>,
+) -> anyhow::Result<Verdict> {
+    if request.operation == Operation::Delete {
+        return Ok(checks.judge_deletion(&request));
+    }
+    if only_winds_down(&request) {
+        return Ok(Verdict::Allow);
+    }
+    let mut findings = K::validate(&request.object, request.old_object.as_ref(), &gates);
+    match checks.validate(&request).await {
+        Ok(mut more) => {
+            more.errors.retain(|error| findings.errors.iter().all(|known| known.path != error.path));
+            findings.errors.append(&mut more.errors);
+            findings.warnings.append(&mut more.warnings);
+        }
+        Err(error) if findings.errors.is_empty() => return Err(error),
+        Err(_) => {}
+    }
+    Ok(Verdict::Judged(findings))
+}
+
+/// Finalizers must be removable even from an object that today's rules would refuse.
+fn only_winds_down(request: &Request) -> bool {
+    request.is_terminating() && !request.changes("/spec")
+}

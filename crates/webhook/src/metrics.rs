@@ -1,0 +1,53 @@
+use std::sync::LazyLock;
+
+use prometheus::{
+    HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, register_histogram_vec, register_int_counter,
+    register_int_counter_vec, register_int_gauge_vec,
+};
+
+pub(crate) struct Metrics {
+    pub(crate) requests: IntCounterVec,
+    pub(crate) latency: HistogramVec,
+    pub(crate) in_flight: IntGaugeVec,
+    pub(crate) panics: IntCounter,
+    pub(crate) certificate_reads: IntCounter,
+    pub(crate) certificate_errors: IntCounter,
+    pub(crate) protected_deletions: IntCounterVec,
+}
+
+pub(crate) static METRICS: LazyLock<Metrics> =
+    LazyLock::new(|| register().expect("the metrics are registered once"));
+
+fn register() -> prometheus::Result<Metrics> {
+    Ok(Metrics {
+        requests: register_int_counter_vec!(
+            "controller_runtime_webhook_requests_total",
+            "Webhook requests by path and HTTP status; a refusal counts as 200",
+            &["webhook", "code"]
+        )?,
+        latency: register_histogram_vec!(
+            "controller_runtime_webhook_latency_seconds",
+            "Time taken to answer a webhook request",
+            &["webhook"]
+        )?,
+        in_flight: register_int_gauge_vec!(
+            "controller_runtime_webhook_requests_in_flight",
+            "Webhook requests being answered",
+            &["webhook"]
+        )?,
+        panics: register_int_counter!("controller_runtime_webhook_panics_total", "Requests that panicked")?,
+        certificate_reads: register_int_counter!(
+            "certwatcher_read_certificate_total",
+            "Attempts to load the serving certificate"
+        )?,
+        certificate_errors: register_int_counter!(
+            "certwatcher_read_certificate_errors_total",
+            "Failed attempts to load the serving certificate"
+        )?,
+        protected_deletions: register_int_counter_vec!(
+            "workload_deletion_protection",
+            "Deletions refused because the workload is protected",
+            &["kind_namespace_name", "username"]
+        )?,
+    })
+}

@@ -1,0 +1,204 @@
+//! What the API server is told: the two webhook configurations, and where CRDs are converted.
+
+use std::collections::HashMap;
+
+use anyhow::Context;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::header::CONTENT_TYPE;
+use kube::Client;
+use serde_json::{Value, json};
+
+use crate::{Options, Phase, Webhooks, conversion};
+
+const CONFIGURATIONS: [(Phase, &str, &str); 2] = [
+    (Phase::Mutating, "MutatingWebhookConfiguration", "refit-mutating-webhook-configuration"),
+    (Phase::Validating, "ValidatingWebhookConfiguration", "refit-validating-webhook-configuration"),
+];
+
+/// The configurations as they are installed. With no `webhooks` key, applying them again undoes nothing.
+pub fn empty_configurations() -> [Value; 2] {
+    CONFIGURATIONS.map(|(_, kind, name)| {
+        json!({ "apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": { "name": name } })
+    })
+}
+
+/// An object with a part that Refit fills in. Refit never creates one, so they go with the installation.
+#[derive(Clone)]
+pub(crate) struct Target {
+    pub(crate) collection: String,
+    pub(crate) name: String,
+    /// `None` for a CRD.
+    phase: Option<Phase>,
+}
+
+/// A target's part, as read.
+pub(crate) struct Registered {
+    target: Target,
+    resource_version: Value,
+    part: Value,
+}
+
+impl Target {
+    pub(crate) fn all(webhooks: &Webhooks) -> Vec<Self> {
+        let configurations = CONFIGURATIONS.map(|(phase, kind, name)| Self {
+            collection: format!("/apis/admissionregistration.k8s.io/v1/{}s", kind.to_lowercase()),
+            name: name.to_owned(),
+            phase: Some(phase),
+        });
+        let crds = webhooks.converters.iter().map(|converter| Self {
+            collection: "/apis/apiextensions.k8s.io/v1/customresourcedefinitions".to_owned(),
+            name: converter.crd.clone(),
+            phase: None,
+        });
+        configurations.into_iter().chain(crds).collect()
+    }
+
+    fn url(&self) -> String {
+        format!("{}/{}", self.collection, self.name)
+    }
+
+    /// `None` for a CRD that is absent or not converted by a webhook.
+    pub(crate) async fn read(&self, client: &Client) -> anyhow::Result<Option<Registered>> {
+        match client.request(http::Request::get(self.url()).body(Vec::new())?).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => match self.phase {
+                Some(_) => anyhow::bail!("{} is not installed: apply deploy/webhooks.yaml", self.name),
+                None => Ok(None),
+            },
+            object => Ok(self.part_of(&object.with_context(|| format!("cannot read {}", self.name))?)),
+        }
+    }
+
+    fn part_of(&self, object: &Value) -> Option<Registered> {
+        let part = match self.phase {
+            Some(_) => object.get("webhooks").cloned().unwrap_or(json!([])),
+            None => object.pointer("/spec/conversion/webhook/clientConfig")?.clone(),
+        };
+        let resource_version = object["metadata"]["resourceVersion"].clone();
+        Some(Registered { target: self.clone(), resource_version, part })
+    }
+
+    fn patch(&self, mut part: Value) -> Value {
+        if self.phase.is_some() {
+            return json!({ "webhooks": part });
+        }
+        // A merge patch removes only what it sets to null.
+        let unused = if part.get("url").is_some() { "service" } else { "url" };
+        part[unused] = Value::Null;
+        json!({ "spec": { "conversion": { "webhook": { "clientConfig": part } } } })
+    }
+}
+
+/// Where the API server sends requests, and whom it trusts there.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Endpoint {
+    /// `None` for a Service.
+    pub(crate) origin: Option<String>,
+    /// PEM.
+    pub(crate) authorities: String,
+}
+
+impl Endpoint {
+    /// The one endpoint of all that is registered; `None` if there is none, or several.
+    pub(crate) fn common_to(registered: &[Registered]) -> Option<Self> {
+        let mut endpoints = registered
+            .iter()
+            .flat_map(|registered| match &registered.part {
+                Value::Array(webhooks) => webhooks.iter().map(|webhook| &webhook["clientConfig"]).collect(),
+                client_config => vec![client_config],
+            })
+            .map(Self::parse);
+        let first = endpoints.next()??;
+        endpoints.all(|other| other.as_ref() == Some(&first)).then_some(first)
+    }
+
+    fn parse(client_config: &Value) -> Option<Self> {
+        let authorities = BASE64_STANDARD.decode(client_config["caBundle"].as_str()?).ok()?;
+        let origin = client_config["url"].as_str().and_then(|url| Some(url.rsplit_once('/')?.0.to_owned()));
+        Some(Self { origin, authorities: String::from_utf8(authorities).ok()? })
+    }
+}
+
+pub(crate) struct Registrar {
+    client: Client,
+    options: Options,
+    /// By target: what was last written, and what the server made of it. Old servers drop fields, and some
+    /// providers add selectors; neither is an edit to repair.
+    written: HashMap<String, (Value, Value)>,
+}
+
+impl Registrar {
+    pub(crate) fn new(client: Client, options: Options) -> Self {
+        Self { client, options, written: HashMap::new() }
+    }
+
+    /// Points everything at this replica, writing only what differs.
+    pub(crate) async fn register(
+        &mut self,
+        registered: Vec<Registered>,
+        webhooks: &Webhooks,
+        authorities: &str,
+    ) -> anyhow::Result<()> {
+        let entries = webhooks.entries();
+        for Registered { target, resource_version, part } in registered {
+            let client_config = |path: &str| client_config(&self.options, path, authorities);
+            let wanted = match target.phase {
+                Some(phase) => (entries.iter().filter(|entry| entry.phase == phase))
+                    .map(|entry| entry.to_webhook(client_config(&entry.path)))
+                    .collect(),
+                None => client_config(conversion::PATH),
+            };
+            let written = self.written.get(&target.name);
+            if part == wanted || written.is_some_and(|(sent, stored)| *sent == wanted && *stored == part) {
+                continue;
+            }
+            let mut patch = target.patch(wanted.clone());
+            patch["metadata"] = json!({ "resourceVersion": resource_version });
+            let request = http::Request::patch(target.url())
+                .header(CONTENT_TYPE, "application/merge-patch+json")
+                .body(patch.to_string().into_bytes())?;
+            let object = self
+                .client
+                .request(request)
+                .await
+                .with_context(|| format!("cannot update {}", target.name))?;
+            tracing::info!(name = target.name, "registered the webhooks");
+            self.written.extend(target.part_of(&object).map(|stored| (target.name, (wanted, stored.part))));
+        }
+        Ok(())
+    }
+}
+
+fn client_config(options: &Options, path: &str, authorities: &str) -> Value {
+    let ca_bundle = BASE64_STANDARD.encode(authorities);
+    match options.origin() {
+        Some(origin) => json!({ "caBundle": ca_bundle, "url": format!("{origin}{path}") }),
+        None => json!({
+            "caBundle": ca_bundle,
+            "service": { "namespace": options.namespace, "name": options.service, "path": path, "port": 443 },
+        }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::options::tests::options;
+
+    fn crd_converted_at(env: &[(&str, &str)]) -> Registered {
+        let target = Target { collection: String::new(), name: String::new(), phase: None };
+        target.part_of(&target.patch(client_config(&options(env).unwrap(), "/convert", "pem"))).unwrap()
+    }
+
+    #[test]
+    fn an_endpoint_is_registered_only_if_every_part_agrees() {
+        let url = [("WEBHOOK_HOST", "::1")];
+        let endpoint =
+            |origin: Option<&str>| Endpoint { origin: origin.map(Into::into), authorities: "pem".into() };
+        assert_eq!(
+            Endpoint::common_to(&[crd_converted_at(&url)]),
+            Some(endpoint(Some("https://[::1]:9876")))
+        );
+        assert_eq!(Endpoint::common_to(&[crd_converted_at(&[])]), Some(endpoint(None)));
+        assert_eq!(Endpoint::common_to(&[crd_converted_at(&url), crd_converted_at(&[])]), None);
+    }
+}

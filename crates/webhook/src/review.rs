@@ -1,0 +1,181 @@
+//! Admission requests and answers, and their wire form.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use refit_api::{FieldError, Findings};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+/// A refusal lists no more errors than this, however many the object has.
+const MAX_CAUSES: usize = 50;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Review {
+    pub(crate) api_version: String,
+    pub(crate) request: Request,
+}
+
+#[derive(Deserialize, Clone, Copy, Debug, PartialEq)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Operation {
+    Create,
+    Update,
+    Delete,
+    Connect,
+}
+
+/// What the API server asks about.
+#[derive(Deserialize, Debug)]
+#[serde(rename_all = "camelCase")]
+pub struct Request {
+    uid: String,
+    kind: GroupKind,
+    pub operation: Operation,
+    #[serde(default)]
+    pub namespace: String,
+    /// Empty while a name is still to be generated.
+    #[serde(default)]
+    pub name: String,
+    #[serde(default)]
+    pub sub_resource: String,
+    #[serde(default)]
+    user_info: UserInfo,
+    #[serde(default)]
+    pub dry_run: bool,
+    /// Null for a deletion.
+    #[serde(default)]
+    pub object: Value,
+    pub old_object: Option<Value>,
+}
+
+#[derive(Deserialize, Debug)]
+struct GroupKind {
+    group: String,
+    kind: String,
+}
+
+#[derive(Deserialize, Debug, Default)]
+struct UserInfo {
+    #[serde(default)]
+    username: String,
+}
+
+impl Request {
+    pub fn kind(&self) -> &str {
+        &self.kind.kind
+    }
+
+    pub fn username(&self) -> &str {
+        &self.user_info.username
+    }
+
+    /// Whether the value at a JSON pointer is new or differs from the stored one.
+    pub fn changes(&self, pointer: &str) -> bool {
+        self.object.pointer(pointer) != self.old_object.as_ref().and_then(|old| old.pointer(pointer))
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.old_object.as_ref().is_some_and(|old| !old["metadata"]["deletionTimestamp"].is_null())
+    }
+}
+
+/// The answer to a [`Request`].
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Allow,
+    /// Allow, with the object changed to this.
+    Mutate(Value),
+    /// Refuse with 422 if there are errors. Warnings reach the user either way.
+    Judged(Findings),
+    Refuse {
+        code: u16,
+        reason: &'static str,
+        message: String,
+    },
+}
+
+impl Verdict {
+    pub(crate) fn into_review(self, api_version: &str, request: &Request) -> Value {
+        let mut response = json!({ "uid": request.uid, "allowed": true });
+        match self {
+            Self::Allow => {}
+            Self::Mutate(object) => {
+                let patch = json_patch::diff(&request.object, &object);
+                if !patch.is_empty() {
+                    response["patchType"] = "JSONPatch".into();
+                    response["patch"] = BASE64_STANDARD.encode(json!(patch).to_string()).into();
+                }
+            }
+            Self::Judged(Findings { errors, warnings }) => {
+                if !warnings.is_empty() {
+                    response["warnings"] = warnings.iter().map(ToString::to_string).collect();
+                }
+                if !errors.is_empty() {
+                    response["status"] = invalid(request, &errors);
+                }
+            }
+            Self::Refuse { code, reason, message } => response["status"] = failure(code, reason, &message),
+        }
+        response["allowed"] = response.get("status").is_none().into();
+        json!({ "apiVersion": api_version, "kind": "AdmissionReview", "response": response })
+    }
+}
+
+fn failure(code: u16, reason: &str, message: &str) -> Value {
+    json!({ "status": "Failure", "code": code, "reason": reason, "message": message })
+}
+
+fn invalid(request: &Request, errors: &[FieldError]) -> Value {
+    let (listed, unlisted) = errors.split_at(errors.len().min(MAX_CAUSES));
+    let mut lines: Vec<_> = listed.iter().map(|error| format!("{}: {}", error.path, error.message)).collect();
+    if !unlisted.is_empty() {
+        lines.push(format!("and {} more", unlisted.len()));
+    }
+    let message = format!("{} {:?} is invalid: {}", request.kind(), request.name, lines.join("; "));
+    let cause = |error: &FieldError| json!({ "reason": "FieldValueInvalid", "field": error.path, "message": error.message });
+    let mut status = failure(422, "Invalid", &message);
+    status["details"] = json!({
+        "group": request.kind.group,
+        "kind": request.kind(),
+        "name": request.name,
+        "causes": listed.iter().map(cause).collect::<Value>(),
+    });
+    status
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    pub(crate) fn request(operation: &str, object: Value, old: Value) -> Request {
+        serde_json::from_value(json!({
+            "uid": "u", "kind": { "group": "apps.kruise.io", "kind": "CloneSet" }, "operation": operation,
+            "namespace": "shop", "name": "web", "object": object, "oldObject": old,
+        }))
+        .unwrap()
+    }
+
+    fn answer(verdict: Verdict) -> Value {
+        verdict.into_review("admission.k8s.io/v1", &request("CREATE", json!({ "a": 1 }), Value::Null))["response"]
+            .take()
+    }
+
+    #[test]
+    fn a_refusal_names_the_field_in_its_message_and_its_causes() {
+        let errors = vec![FieldError { path: "spec.replicas".into(), message: "too few".into() }];
+        let response = answer(Verdict::Judged(Findings { errors, warnings: vec![] }));
+        assert_eq!(response["allowed"], false);
+        assert_eq!(response["status"]["code"], 422);
+        assert_eq!(response["status"]["message"], "CloneSet \"web\" is invalid: spec.replicas: too few");
+        assert_eq!(response["status"]["details"]["causes"][0]["field"], "spec.replicas");
+    }
+
+    #[test]
+    fn only_a_changed_object_gives_a_patch() {
+        assert_eq!(answer(Verdict::Mutate(json!({ "a": 1 }))), json!({ "uid": "u", "allowed": true }));
+        let response = answer(Verdict::Mutate(json!({ "a": 1, "b": 2 })));
+        let patch = BASE64_STANDARD.decode(response["patch"].as_str().unwrap()).unwrap();
+        let patch: Value = serde_json::from_slice(&patch).unwrap();
+        assert_eq!(patch, json!([{ "op": "add", "path": "/b", "value": 2 }]));
+    }
+}

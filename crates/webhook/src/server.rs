@@ -1,0 +1,139 @@
+//! The TLS listener and its connections.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
+use refit_runtime::Fence;
+use refit_runtime::process::accept;
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+
+use crate::http_api::HttpApi;
+use crate::keeper::{Keeper, Progress};
+use crate::{Options, Webhooks, certificates, probe};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Longer than the API server keeps an idle connection, so that it never sends on one that we are closing.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+const LAST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A running webhook server.
+pub struct Server {
+    keeper: AbortOnDropHandle<()>,
+    progress: watch::Receiver<Progress>,
+    connections: Connections,
+}
+
+impl Server {
+    /// Listens, and from then on keeps its certificates and its registration in order. The replica that
+    /// holds `leader` has the last word on the registration.
+    pub async fn start(
+        client: kube::Client,
+        mut webhooks: Webhooks,
+        options: Options,
+        leader: Fence,
+    ) -> anyhow::Result<Self> {
+        let listener = options.listen_address().bind().await?;
+        if options.host.is_some() {
+            probe::add_to(&mut webhooks);
+        }
+        let webhooks = Arc::new(webhooks);
+        let (key_sender, key) = watch::channel(None);
+        let (progress_sender, progress) = watch::channel(Err("no answer from the API server".to_owned()));
+
+        let mut tls = rustls::ServerConfig::builder_with_provider(certificates::crypto())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_cert_resolver(Arc::new(CurrentCertificate(key)));
+        tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        let connections = Connections {
+            tls: TlsAcceptor::from(Arc::new(tls)),
+            api: Arc::new(HttpApi::new(webhooks.clone())),
+            closing: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        };
+        tokio::spawn(connections.clone().accept_all(listener));
+        let keeper = Keeper::new(client, webhooks, options, leader, key_sender).run(progress_sender);
+        Ok(Self { keeper: AbortOnDropHandle::new(tokio::spawn(keeper)), progress, connections })
+    }
+
+    /// Waits until the API server can use the webhooks, or says what is still in the way.
+    pub async fn ready_within(&self, limit: Duration) -> anyhow::Result<()> {
+        let _ = timeout(limit, self.progress.clone().wait_for(Result::is_ok)).await;
+        let progress = self.progress.borrow().clone();
+        progress.map_err(|why| anyhow::anyhow!("the webhooks were not ready within {limit:?}: {why}"))
+    }
+
+    /// Leaves the registration to the other replicas, but goes on answering.
+    pub fn stop_registering(&self) {
+        self.keeper.abort();
+    }
+
+    /// Takes no new connections, and finishes the requests under way.
+    pub async fn shut_down(self) {
+        self.stop_registering();
+        self.connections.closing.cancel();
+        self.connections.tasks.close();
+        self.connections.tasks.wait().await;
+    }
+}
+
+#[derive(Debug)]
+struct CurrentCertificate(watch::Receiver<Option<Arc<CertifiedKey>>>);
+
+impl ResolvesServerCert for CurrentCertificate {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        self.0.borrow().clone()
+    }
+}
+
+#[derive(Clone)]
+struct Connections {
+    tls: TlsAcceptor,
+    api: Arc<HttpApi>,
+    closing: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Connections {
+    async fn accept_all(self, listener: TcpListener) {
+        while let Some(stream) = self.closing.run_until_cancelled(accept(&listener)).await {
+            self.tasks.spawn(self.clone().serve(stream));
+        }
+    }
+
+    async fn serve(self, stream: TcpStream) {
+        let _ = stream.set_nodelay(true);
+        let Ok(Ok(stream)) = timeout(HANDSHAKE_TIMEOUT, self.tls.accept(stream)).await else { return };
+        let active = Arc::new(Notify::new());
+        let service = service_fn(|request| {
+            active.notify_one();
+            let api = self.api.clone();
+            async move { Ok::<_, Infallible>(api.respond(request).await) }
+        });
+        let mut http = auto::Builder::new(TokioExecutor::new());
+        http.http1().max_buf_size(64 * 1024);
+        let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
+        loop {
+            tokio::select! {
+                _ = connection.as_mut() => return,
+                () = active.notified() => {}
+                () = sleep(IDLE_TIMEOUT) => break,
+                () = self.closing.cancelled() => break,
+            }
+        }
+        connection.as_mut().graceful_shutdown();
+        let _ = timeout(LAST_REQUEST_TIMEOUT, connection).await;
+    }
+}

@@ -1,0 +1,212 @@
+//! Has the cluster judge a workload's templates, by a dry run that creates a `PodTemplate`.
+//!
+//! So the rules are those of the cluster's own version, and neither pod admission nor a quota comes into it.
+
+use std::time::Duration;
+
+use http::header::{CONTENT_TYPE, WARNING};
+use kube::Client;
+use kube::client::Body;
+use kube::core::Status;
+use refit_api::{FieldError, Findings};
+use serde_json::{Value, json};
+
+use crate::Request;
+
+const ATTEMPTS: u32 = 4;
+
+pub(crate) struct Outcome {
+    pub(crate) refusal: Option<Status>,
+    warnings: Vec<String>,
+}
+
+pub(crate) async fn dry_run(
+    client: &Client,
+    namespace: &str,
+    labels: Value,
+    template: Value,
+) -> anyhow::Result<Outcome> {
+    let metadata = json!({ "name": "refit-dry-run", "labels": labels });
+    let object =
+        json!({ "apiVersion": "v1", "kind": "PodTemplate", "metadata": metadata, "template": template });
+    let request = http::Request::post(format!("/api/v1/namespaces/{namespace}/podtemplates?dryRun=All"))
+        .header(CONTENT_TYPE, "application/json")
+        .body(Body::from(object.to_string().into_bytes()))?;
+    let (head, body) = client.send(request).await?.into_parts();
+    let body = body.collect_bytes().await?;
+    let warnings = head.headers.get_all(WARNING).iter();
+    Ok(Outcome {
+        warnings: warnings.map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned()).collect(),
+        refusal: (!head.status.is_success()).then(|| {
+            let bare = || Status::failure(head.status.as_str(), "").with_code(head.status.as_u16());
+            serde_json::from_slice(&body).unwrap_or_else(|_| bare())
+        }),
+    })
+}
+
+pub(super) async fn validate(
+    client: &Client,
+    namespace: &str,
+    request: &Request,
+) -> anyhow::Result<Findings> {
+    let is_changed = request.changes("/spec/template") || request.changes("/spec/volumeClaimTemplates");
+    if !is_changed || request.is_terminating() {
+        return Ok(Findings::default());
+    }
+    let Some(trial) = Trial::of(&request.object["spec"]) else { return Ok(Findings::default()) };
+    let mut attempt = 1;
+    loop {
+        let outcome = dry_run(client, namespace, json!({}), trial.template.clone()).await;
+        match outcome.and_then(|outcome| trial.findings(outcome)) {
+            Err(_) if attempt < ATTEMPTS => tokio::time::sleep(Duration::from_millis(200) * attempt).await,
+            findings => return findings,
+        }
+        attempt += 1;
+    }
+}
+
+/// The pod template, with a stand-in volume for each claim template after its own volumes.
+struct Trial {
+    template: Value,
+    own_volumes: usize,
+}
+
+impl Trial {
+    /// `None` if there is no template to speak of, which the kind's own validation reports.
+    fn of(spec: &Value) -> Option<Self> {
+        let mut template = spec.get("template")?.clone();
+        let volumes = template.get_mut("spec")?.as_object_mut()?.entry("volumes").or_insert(Value::Null);
+        if volumes.is_null() {
+            *volumes = json!([]);
+        }
+        let mut own_volumes = usize::MAX;
+        if let Some(volumes) = volumes.as_array_mut() {
+            own_volumes = volumes.len();
+            volumes.extend(spec["volumeClaimTemplates"].as_array().into_iter().flatten().map(stand_in));
+        }
+        Some(Self { template, own_volumes })
+    }
+
+    fn findings(&self, outcome: Outcome) -> anyhow::Result<Findings> {
+        let mut findings = Findings::default();
+        // Other warnings are about the manager's namespace, such as its pod security level.
+        for path in outcome.warnings.iter().filter_map(|warning| unknown_field(warning)) {
+            findings.warnings.push(format!("unknown field {:?}", self.reroot(path)));
+        }
+        let Some(status) = outcome.refusal else { return Ok(findings) };
+        let causes = status.details.iter().flat_map(|details| &details.causes);
+        findings.errors = (causes.filter(|cause| cause.field.starts_with("template")))
+            .map(|cause| FieldError { path: self.reroot(&cause.field), message: cause.message.clone() })
+            .collect();
+        if let Some((_, why)) = status.message.split_once("cannot be handled as a PodTemplate: ") {
+            findings.errors.push(self.decoding_error(why));
+        }
+        match status.code {
+            _ if !findings.errors.is_empty() => {}
+            // A policy on the manager's namespace says nothing about the user's template.
+            400 | 403 | 422 => {
+                findings.warnings.push(format!("spec.template was not checked: {}", status.message))
+            }
+            _ => anyhow::bail!("the dry run of spec.template failed: {}", status.message),
+        }
+        Ok(findings)
+    }
+
+    /// The server names the field of a value with the wrong type only in its prose, and without indexes.
+    fn decoding_error(&self, why: &str) -> FieldError {
+        let located = why.split_once(" into Go struct field ").and_then(|(found, rest)| {
+            let (field, expected) = rest.split_once(" of type ")?;
+            let path = &field[field.find(".template.")? + 1..];
+            Some((path, found.rsplit_once("unmarshal ")?.1, expected))
+        });
+        match located {
+            Some((path, found, expected)) => FieldError {
+                path: self.reroot(path),
+                message: format!("must be of type {expected}, not {found}"),
+            },
+            None => FieldError { path: "spec.template".to_owned(), message: why.to_owned() },
+        }
+    }
+
+    /// From a path in the `PodTemplate` to the one that the user wrote.
+    fn reroot(&self, path: &str) -> String {
+        if let Some((claim, rest)) = self.claim_of(path) {
+            let rest = rest.strip_prefix(".ephemeral.volumeClaimTemplate").unwrap_or(".metadata.name");
+            return format!("spec.volumeClaimTemplates[{claim}]{rest}");
+        }
+        match path.strip_prefix("template.") {
+            Some(rest) if rest.starts_with("labels") || rest.starts_with("annotations") => {
+                format!("spec.template.metadata.{rest}")
+            }
+            _ => format!("spec.{path}"),
+        }
+    }
+
+    fn claim_of<'a>(&self, path: &'a str) -> Option<(usize, &'a str)> {
+        let (index, rest) = path.strip_prefix("template.spec.volumes[")?.split_once(']')?;
+        Some((index.parse::<usize>().ok()?.checked_sub(self.own_volumes)?, rest))
+    }
+}
+
+/// An ephemeral volume embeds a claim, so the one dry run validates that too.
+fn stand_in(claim: &Value) -> Value {
+    let metadata = &claim["metadata"];
+    let embedded = json!({
+        "metadata": { "labels": metadata["labels"], "annotations": metadata["annotations"] },
+        "spec": claim["spec"],
+    });
+    json!({ "name": metadata["name"], "ephemeral": { "volumeClaimTemplate": embedded } })
+}
+
+/// The path in a header such as `299 - "unknown field \"template.spec.x\""`.
+fn unknown_field(warning: &str) -> Option<&str> {
+    warning.split_once(r#""unknown field \""#)?.1.strip_suffix(r#"\"""#)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn trial() -> Trial {
+        let template = json!({ "spec": { "volumes": [{ "name": "own" }] } });
+        let claims = json!([{ "metadata": { "name": "data" }, "spec": {} }]);
+        Trial::of(&json!({ "template": template, "volumeClaimTemplates": claims })).unwrap()
+    }
+
+    fn refused(code: u16, message: &str) -> anyhow::Result<Findings> {
+        trial().findings(Outcome {
+            refusal: Some(Status::failure(message, "").with_code(code)),
+            warnings: vec![],
+        })
+    }
+
+    #[test]
+    fn paths_lead_to_what_the_user_wrote() {
+        for (from, to) in [
+            ("template.labels", "spec.template.metadata.labels"),
+            ("template.spec.volumes[0].name", "spec.template.spec.volumes[0].name"),
+            ("template.spec.volumes[1].name", "spec.volumeClaimTemplates[0].metadata.name"),
+            (
+                "template.spec.volumes[1].ephemeral.volumeClaimTemplate.spec.accessModes",
+                "spec.volumeClaimTemplates[0].spec.accessModes",
+            ),
+        ] {
+            assert_eq!(trial().reroot(from), to);
+        }
+    }
+
+    #[test]
+    fn only_warnings_about_unknown_fields_are_passed_on() {
+        let warnings =
+            [r#"299 - "unknown field \"template.spec.x\"""#, r#"299 - "would violate PodSecurity""#];
+        let findings = trial().findings(Outcome { refusal: None, warnings: warnings.map(Into::into).into() });
+        assert_eq!(findings.unwrap().warnings, [r#"unknown field "spec.template.spec.x""#]);
+    }
+
+    #[test]
+    fn a_policy_in_the_way_warns_but_an_outage_fails() {
+        let findings = refused(403, "denied by policy").unwrap();
+        assert_eq!((findings.errors.len(), findings.warnings.len()), (0, 1));
+        assert!(refused(503, "unavailable").is_err());
+    }
+}
