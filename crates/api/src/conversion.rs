@@ -6,7 +6,7 @@
 use serde_json::{Map, Value};
 
 use crate::tree::{set, set_metadata, take_metadata};
-use crate::{FieldError, Kind};
+use crate::{FieldError, Findings, Kind};
 
 pub(crate) const ALPHA: &str = "v1alpha1";
 pub(crate) const BETA: &str = "v1beta1";
@@ -111,5 +111,23 @@ fn carry(object: &mut Value, remainder: String) {
     let used: usize = annotations.map(|(key, value)| key.len() + value.as_str().map_or(0, str::len)).sum();
     if used + REMAINDER.len() + remainder.len() <= ANNOTATIONS_LIMIT {
         set_metadata(object, "annotations", REMAINDER, remainder);
+    }
+}
+
+/// Anyone who may write an object may write its remainder, which no schema checks. For a kind that can
+/// resolve either version, this refuses one that would make the object unreadable in the other.
+pub(crate) fn check_remainder<K: Kind>(object: &Value, old: Option<&Value>, findings: &mut Findings) {
+    let remainder = &object["metadata"]["annotations"][REMAINDER];
+    if remainder.is_null() || old.is_some_and(|old| old["metadata"]["annotations"][REMAINDER] == *remainder) {
+        return;
+    }
+    let other = if version_of::<K>(object) == BETA { ALPHA } else { BETA };
+    if K::resolve(object).is_ok()
+        && K::convert(object.clone(), other).is_ok_and(|it| K::resolve(&it).is_err())
+    {
+        findings.error(
+            format_args!("metadata.annotations[{REMAINDER}]"),
+            "is Refit's own and is damaged; remove it",
+        );
     }
 }

@@ -5,6 +5,7 @@ pub mod cloneset;
 mod condition;
 mod conversion;
 mod crd;
+pub mod daemonset;
 mod findings;
 mod gates;
 pub mod go;
@@ -15,6 +16,7 @@ mod lifecycle;
 pub mod names;
 mod quantity;
 mod selector;
+pub mod statefulset;
 mod strategy;
 pub mod template;
 mod time;
@@ -38,5 +40,9 @@ pub use workload::MAX_REPLICAS;
 
 /// The definitions of all of Refit's custom resources.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
-    vec![cloneset::CloneSet::definition()]
+    vec![
+        cloneset::CloneSet::definition(),
+        statefulset::StatefulSet::definition(),
+        daemonset::DaemonSet::definition(),
+    ]
 }

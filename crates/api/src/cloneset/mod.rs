@@ -207,6 +207,7 @@ impl Kind for CloneSet {
 
     fn validate(object: &Value, old: Option<&Value>, gates: &Gates) -> Findings {
         let (model, mut findings) = workload::admit(object, old, read::read);
+        conversion::check_remainder::<Self>(object, old, &mut findings);
         if let Some(old) = old {
             workload::check_selector_is_kept(object, old, &mut findings);
             if model.is_some_and(|set| set.update.policy == PodUpdatePolicy::InPlaceOnly) {
