@@ -19,6 +19,10 @@ mod selector;
 pub mod statefulset;
 mod strategy;
 pub mod template;
+#[cfg(test)]
+mod testing;
+#[cfg(test)]
+mod tests;
 mod time;
 mod tree;
 mod wire;

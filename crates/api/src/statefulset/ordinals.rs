@@ -91,6 +91,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
         #[test]
         fn intervals_agree_with_counting_one_by_one(
             start in 0..10u32,

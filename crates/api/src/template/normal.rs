@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::defaults::{CONTAINER_LISTS, fill_host_ports, fill_kubernetes_defaults, pull_policy_for};
 use crate::Quantity;
-use crate::tree::{each, fill, set, take};
+use crate::tree::{each, fill, is_unset, set, take};
 
 /// Maps whose keys the user chooses.
 const MAPS: &[&str] = &[
@@ -131,11 +131,14 @@ fn drop_meaningless(value: &mut Value) {
         list.iter_mut().for_each(drop_meaningless);
     }
     retain(value, |key, field| {
-        drop_meaningless(field);
+        if !MAPS.contains(&key) {
+            drop_meaningless(field);
+        }
         if key == "resourceFieldRef" && field["divisor"].is_null() {
             set(field, "divisor", "0");
         }
-        !(MEANINGLESS_WHEN_EMPTY.contains(&key) && field.as_object().is_some_and(Map::is_empty))
+        !(MEANINGLESS_WHEN_EMPTY.contains(&key)
+            && (is_unset(field) || field.as_object().is_some_and(Map::is_empty)))
     });
 }
 
