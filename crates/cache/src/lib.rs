@@ -1,1 +1,28 @@
-//! Shared informers that keep slim views of cluster objects.
+//! Shared informers: one watch for each kind, kept as slim, interned views that readers share by `Arc`.
+//!
+//! The replies to Refit's own writes are fed into the same stores ([`Cache::absorb`]), so no reader sees
+//! a state from before those writes.
+
+mod cache;
+mod claim;
+mod custom;
+mod informer;
+mod labels;
+mod meta;
+pub mod pod;
+mod resource;
+mod revision;
+mod store;
+mod text;
+pub mod transport;
+
+pub use cache::Cache;
+pub use claim::Claim;
+pub use custom::Custom;
+pub use labels::Labels;
+pub use meta::{Key, Meta, Owner, Uid, WireMeta};
+pub use pod::Pod;
+pub use resource::Resource;
+pub use revision::Revision;
+pub use store::{Index, Store, View};
+pub use text::{Name, Shared, Str, Text};

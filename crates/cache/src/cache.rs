@@ -1,0 +1,190 @@
+//! The set of informers of one process.
+
+use std::any::Any;
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+use kube::Client;
+use parking_lot::RwLock;
+use refit_api::Selector;
+use tokio::sync::watch;
+
+use crate::informer::{self, Informer};
+use crate::resource::escape;
+use crate::{Key, Meta, Resource, Store, Uid, View, WireMeta, transport};
+
+/// Starts one informer for each view that is asked for, and shares its store.
+#[derive(Clone)]
+pub struct Cache(Arc<Inner>);
+
+struct Inner {
+    client: Client,
+    /// Empty for all namespaces.
+    namespace: String,
+    running: RwLock<Vec<Running>>,
+}
+
+#[derive(Clone)]
+struct Running {
+    resource: Resource,
+    store: Arc<dyn AnyStore>,
+    listed_at: watch::Receiver<Option<Instant>>,
+}
+
+/// A store, for callers that know the kind but not the view.
+trait AnyStore: Any + Send + Sync {
+    fn absorb_json(&self, json: &str);
+    fn repair_json(&self, json: &str, complete_to: u64);
+    fn forget(&self, key: &Key, uid: &Uid);
+    fn uid_of(&self, key: &Key) -> Option<Uid>;
+    fn complete_to(&self) -> u64;
+}
+
+impl<V: View> AnyStore for Store<V> {
+    fn absorb_json(&self, json: &str) {
+        if let Some(object) = informer::decode(json) {
+            self.absorb(object);
+        }
+    }
+
+    fn repair_json(&self, json: &str, complete_to: u64) {
+        if let Some(object) = informer::decode(json) {
+            self.repair(object, complete_to);
+        }
+    }
+
+    fn forget(&self, key: &Key, uid: &Uid) {
+        Store::forget(self, key, uid);
+    }
+
+    fn uid_of(&self, key: &Key) -> Option<Uid> {
+        Some(self.get(&key.namespace, &key.name)?.meta().uid.clone())
+    }
+
+    fn complete_to(&self) -> u64 {
+        Store::complete_to(self)
+    }
+}
+
+impl Cache {
+    /// With a namespace, namespaced kinds are watched only there.
+    pub fn new(client: Client, namespace: Option<String>) -> Self {
+        Cache(Arc::new(Inner {
+            client,
+            namespace: namespace.unwrap_or_default(),
+            running: RwLock::default(),
+        }))
+    }
+
+    /// The store of this view. The first call starts its informer.
+    pub fn store<V: View>(&self) -> Store<V> {
+        self.store_where("")
+    }
+
+    /// Like [`Cache::store`], but only for objects that match a field selector. The first call decides.
+    pub fn store_where<V: View>(&self, field_selector: &str) -> Store<V> {
+        let mut running = self.0.running.write();
+        let existing =
+            running.iter().find_map(|informer| (&*informer.store as &dyn Any).downcast_ref::<Store<V>>());
+        if let Some(store) = existing {
+            return store.clone();
+        }
+        let store = Store::default();
+        let (sender, listed_at) = watch::channel(None);
+        running.push(Running { resource: V::RESOURCE, store: Arc::new(store.clone()), listed_at });
+        let url = format!(
+            "{}?fieldSelector={}&",
+            V::RESOURCE.collection_path(&self.0.namespace),
+            escape(field_selector)
+        );
+        tokio::spawn(
+            Informer { client: self.0.client.clone(), store: store.clone(), url, listed_at: sender }.run(),
+        );
+        store
+    }
+
+    /// Waits until every store that has been asked for is filled.
+    pub async fn synced(&self) {
+        let running = self.0.running.read().clone();
+        for mut informer in running {
+            if informer.listed_at.wait_for(Option::is_some).await.is_err() {
+                // The informer is gone, so its store never fills.
+                std::future::pending::<()>().await;
+            }
+        }
+    }
+
+    /// Whether every store that has been asked for is filled.
+    pub fn is_synced(&self) -> bool {
+        self.0.running.read().iter().all(|informer| informer.listed_at.borrow().is_some())
+    }
+
+    /// Whether this kind was listed in full after `moment`, and so holds every write from before it.
+    pub fn listed_since(&self, resource: &Resource, moment: Instant) -> bool {
+        let running = self.0.running.read();
+        let mut informers = running.iter().filter(|informer| informer.resource == *resource);
+        informers.all(|informer| informer.listed_at.borrow().is_some_and(|at| at >= moment))
+    }
+
+    /// Takes in the object that a write returned.
+    pub fn absorb(&self, resource: &Resource, json: &str) {
+        self.stores_of(resource).iter().for_each(|store| store.absorb_json(json));
+    }
+
+    /// Hides an object that the API server has said is deleted.
+    pub fn forget(&self, resource: &Resource, key: &Key, uid: &Uid) {
+        self.stores_of(resource).iter().for_each(|store| store.forget(key, uid));
+    }
+
+    /// Reads one object from the API server into the cache, and returns its metadata if it exists.
+    pub async fn refresh(&self, resource: &Resource, key: &Key) -> Result<Option<Meta>> {
+        let stores = self.stores_of(resource);
+        let before: Vec<_> =
+            stores.iter().map(|store| (store, store.uid_of(key), store.complete_to())).collect();
+        let reply = transport::get(&self.0.client, &resource.object_path(&key.namespace, &key.name)).await?;
+        if reply.code == 404 && reply.refusal().reason == "NotFound" {
+            for (store, uid, _) in before {
+                uid.inspect(|uid| store.forget(key, uid));
+            }
+            return Ok(None);
+        }
+        let json = reply.success()?;
+        before.iter().for_each(|(store, _, complete_to)| store.repair_json(&json, *complete_to));
+        Ok(Some(WireMeta::of(&json)?.view()))
+    }
+
+    /// Reads into the cache what `owner` selects, and checks that what it controls still exists.
+    pub async fn refresh_selected<V: View>(&self, owner: &Meta, selector: &Selector) -> Result<()> {
+        let store = self.store::<V>();
+        let complete_to = store.complete_to();
+        let mut seen = HashSet::new();
+        let path = V::RESOURCE.collection_path(&owner.namespace);
+        let url = format!("{path}?labelSelector={}&", escape(&selector.to_string()));
+        informer::list(&self.0.client, &url, |object: V| {
+            seen.insert(object.meta().uid.clone());
+            store.repair(object, complete_to);
+        })
+        .await?;
+        for unseen in store.controlled_by(owner).iter().filter(|object| !seen.contains(&object.meta().uid)) {
+            self.refresh(&V::RESOURCE, &unseen.meta().key()).await?;
+        }
+        Ok(())
+    }
+
+    /// The resourceVersion that the API server has reached for this kind.
+    pub async fn latest_version(&self, resource: &Resource) -> Result<u64> {
+        let url = format!("{}?limit=1", resource.collection_path(&self.0.namespace));
+        Ok(WireMeta::of(&transport::get(&self.0.client, &url).await?.success()?)?.version())
+    }
+
+    fn stores_of(&self, resource: &Resource) -> Vec<Arc<dyn AnyStore>> {
+        let running = self.0.running.read();
+        running
+            .iter()
+            .filter(|informer| informer.resource == *resource)
+            .map(|informer| informer.store.clone())
+            .collect()
+    }
+}

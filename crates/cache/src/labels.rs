@@ -1,0 +1,48 @@
+use refit_api::{Selector, keys};
+
+use crate::{Name, Shared, Text};
+
+/// Labels that differ between the pods of one workload. Kept apart, so that the rest can be shared.
+const UNIQUE: [&str; 4] =
+    [keys::INSTANCE_ID, keys::POD_NAME, keys::POD_INDEX, "batch.kubernetes.io/job-completion-index"];
+
+/// An object's labels, or some of its annotations.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Labels {
+    shared: Shared<Vec<(Text, Text)>>,
+    unique: Box<[(Text, Name)]>,
+}
+
+impl Labels {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.iter().find(|(name, _)| *name == key).map(|(_, value)| value)
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.get(key).is_some()
+    }
+
+    pub fn matches(&self, selector: &Selector) -> bool {
+        selector.matches(|key| self.get(key))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        let shared = self.shared.iter().map(|(key, value)| (&**key, &**value));
+        shared.chain(self.unique.iter().map(|(key, value)| (&**key, &**value)))
+    }
+}
+
+/// Collects pairs that are sorted by key; other orders work, but are shared less.
+impl<'a> FromIterator<(&'a str, &'a str)> for Labels {
+    fn from_iter<I: IntoIterator<Item = (&'a str, &'a str)>>(pairs: I) -> Self {
+        let (mut shared, mut unique) = (Vec::new(), Vec::new());
+        for (key, value) in pairs {
+            if UNIQUE.contains(&key) {
+                unique.push((key.into(), value.into()));
+            } else {
+                shared.push((key.into(), value.into()));
+            }
+        }
+        Labels { shared: Shared::new(shared), unique: unique.into() }
+    }
+}

@@ -1,0 +1,229 @@
+//! The part of an object's metadata that every view keeps.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use refit_api::{Time, keys};
+use serde::{Deserialize, Deserializer};
+
+use crate::{Labels, Name, Resource, Shared, Str, Text};
+
+/// Annotations that differ from pod to pod. The pod view keeps what it needs of them in its own fields.
+const PER_POD: [&str; 5] = [
+    keys::LIFECYCLE_TIMESTAMP,
+    keys::UPDATE_STATE,
+    keys::UPDATE_GRACE,
+    keys::UPDATE_BASELINE,
+    keys::RUNTIME_META,
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Meta {
+    /// Empty for a cluster-scoped object.
+    pub namespace: Text,
+    pub name: Name,
+    pub uid: Uid,
+    /// The resourceVersion. Within one kind, a larger one is newer.
+    pub version: u64,
+    pub generation: i64,
+    pub created: Time,
+    pub terminating: bool,
+    pub labels: Labels,
+    /// Only those under `kruise.io` and `refit.dev`.
+    pub annotations: Labels,
+    pub owners: Shared<Vec<Owner>>,
+    pub finalizers: Shared<Vec<Text>>,
+}
+
+impl Meta {
+    pub fn key(&self) -> Key {
+        Key { namespace: self.namespace.clone(), name: self.name.clone() }
+    }
+
+    pub fn controller(&self) -> Option<&Owner> {
+        self.owners.iter().find(|owner| owner.controller)
+    }
+
+    pub fn is_controlled_by(&self, owner: &Meta) -> bool {
+        self.controller().is_some_and(|controller| controller.uid == owner.uid)
+    }
+
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        self.finalizers.iter().any(|finalizer| &**finalizer == name)
+    }
+}
+
+/// Where an object is found among those of its kind.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key {
+    pub namespace: Text,
+    pub name: Name,
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let separator = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{}{separator}{}", self.namespace, self.name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Owner {
+    pub api_version: Text,
+    pub kind: Text,
+    pub name: Name,
+    pub uid: Uid,
+    #[serde(default)]
+    pub controller: bool,
+    #[serde(default)]
+    pub block_owner_deletion: bool,
+}
+
+impl Owner {
+    /// Whether the owner is of this kind, at any version.
+    pub fn is(&self, resource: &Resource) -> bool {
+        let group = self.api_version.split_once('/').map_or("", |(group, _)| group);
+        &*self.kind == resource.kind && group == resource.group
+    }
+}
+
+/// An object's UID. The API server makes UUIDs, but an owner reference may hold any text.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Uid(UidForm);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum UidForm {
+    Uuid([u8; 16]),
+    Other(Text),
+}
+
+const UUID_DASHES: [usize; 4] = [8, 13, 18, 23];
+
+fn parse_uuid(text: &str) -> Option<u128> {
+    if text.len() != 36 {
+        return None;
+    }
+    text.bytes().enumerate().try_fold(0u128, |bits, (at, byte)| match (UUID_DASHES.contains(&at), byte) {
+        (true, b'-') => Some(bits),
+        (false, b'0'..=b'9') => Some(bits << 4 | u128::from(byte - b'0')),
+        (false, b'a'..=b'f') => Some(bits << 4 | u128::from(byte - b'a' + 10)),
+        _ => None,
+    })
+}
+
+impl From<&str> for Uid {
+    fn from(text: &str) -> Self {
+        Uid(parse_uuid(text)
+            .map_or_else(|| UidForm::Other(text.into()), |bits| UidForm::Uuid(bits.to_be_bytes())))
+    }
+}
+
+impl fmt::Display for Uid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            UidForm::Other(text) => f.write_str(text),
+            UidForm::Uuid(bytes) => {
+                let hex = format!("{:032x}", u128::from_be_bytes(*bytes));
+                write!(f, "{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Uid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl<'de> Deserialize<'de> for Uid {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Ok(Uid::from(&*Str::deserialize(from)?))
+    }
+}
+
+/// Metadata as it arrives. A view reads what else it needs from here, and keeps [`WireMeta::view`].
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct WireMeta<'a> {
+    #[serde(borrow)]
+    name: Str<'a>,
+    namespace: Str<'a>,
+    uid: Str<'a>,
+    #[serde(deserialize_with = "decimal")]
+    resource_version: u64,
+    generation: i64,
+    creation_timestamp: Option<Time>,
+    deletion_timestamp: Option<Time>,
+    labels: BTreeMap<Str<'a>, Str<'a>>,
+    annotations: BTreeMap<Str<'a>, Str<'a>>,
+    owner_references: Vec<Owner>,
+    finalizers: Vec<Text>,
+}
+
+fn decimal<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {
+    let text = Str::deserialize(from)?;
+    if text.is_empty() { Ok(0) } else { text.parse().map_err(serde::de::Error::custom) }
+}
+
+impl<'a> WireMeta<'a> {
+    /// Reads the metadata of a whole object.
+    pub fn of(object: &'a str) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Object<'a> {
+            #[serde(borrow)]
+            metadata: WireMeta<'a>,
+        }
+        Ok(serde_json::from_str::<Object<'a>>(object)?.metadata)
+    }
+
+    pub fn version(&self) -> u64 {
+        self.resource_version
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(|value| &**value)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(|value| &**value)
+    }
+
+    pub fn annotations(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.annotations.iter().map(|(key, value)| (&**key, &**value))
+    }
+
+    pub fn view(&self) -> Meta {
+        let is_ours = |key: &str| key.contains("kruise.io/") || key.contains("refit.dev/");
+        Meta {
+            namespace: Text::from(&*self.namespace),
+            name: Name::from(&*self.name),
+            uid: Uid::from(&*self.uid),
+            version: self.resource_version,
+            generation: self.generation,
+            created: self.creation_timestamp.unwrap_or_default(),
+            terminating: self.deletion_timestamp.is_some(),
+            labels: self.labels.iter().map(|(key, value)| (&**key, &**value)).collect(),
+            annotations: self
+                .annotations()
+                .filter(|(key, _)| is_ours(key) && !PER_POD.contains(key))
+                .collect(),
+            owners: Shared::new(self.owner_references.clone()),
+            finalizers: Shared::new(self.finalizers.clone()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_uid_reads_back_as_it_was_written() {
+        for text in ["0043ab92-6da1-4ccc-a862-b1514a406902", "2043AB92-6DA1-4CCC-A862-B1514A406902", "é", ""]
+        {
+            assert_eq!(Uid::from(text).to_string(), text);
+        }
+    }
+}

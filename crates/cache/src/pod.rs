@@ -1,0 +1,239 @@
+//! A pod, reduced to what planners decide on.
+
+mod decode;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use std::num::NonZeroU64;
+
+use refit_api::inplace::{Baseline, Grace, Hold, UpdateState};
+use refit_api::{Quantity, Time};
+
+use crate::{Index, Meta, Name, Resource, Shared, Text, View};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pod {
+    pub meta: Meta,
+    /// The part of the spec that the pods of one revision have in common.
+    pub spec: Shared<Spec>,
+    pub node: Option<Text>,
+    /// For a pod that is not bound yet: the one node that its affinity names.
+    pub pinned_to: Option<Text>,
+    /// The claims that it mounts.
+    pub claims: Box<[Name]>,
+    pub deletion_cost: i32,
+    pub state: Option<LifecycleState>,
+    pub phase: Phase,
+    /// The generation that the kubelet has seen; 0 before Kubernetes 1.34.
+    pub observed_generation: i64,
+    /// Since when the `Ready` condition has been true.
+    pub ready_since: Option<Time>,
+    pub containers_ready: bool,
+    /// The `InPlaceUpdateReady` condition.
+    pub in_place_ready: Option<bool>,
+    /// The `KruisePodReady` condition.
+    pub kruise_ready: Option<bool>,
+    /// The message of that condition while it is false; see [`Pod::holds`].
+    pub holds_message: Option<Text>,
+    /// Why the scheduler finds no node.
+    pub unschedulable: Option<Text>,
+    pub resize: Option<Resize>,
+    /// Regular containers first, then init containers.
+    pub statuses: Box<[ContainerStatus]>,
+    /// Whether a node daemon has reported on this pod.
+    pub has_daemon_report: bool,
+    /// An in-place update that has not been closed yet.
+    pub update: Option<Box<Update>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Spec {
+    /// Regular containers only.
+    pub containers: Vec<Container>,
+    pub has_in_place_gate: bool,
+    pub has_kruise_gate: bool,
+    pub termination_grace_seconds: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Container {
+    pub name: Text,
+    pub image: Text,
+    pub resources: Shared<Resources>,
+    /// The resources whose change restarts the container.
+    pub restarts_on_resize_of: Vec<Text>,
+    pub launch_priority: Option<i32>,
+    pub env_from_metadata: Vec<MetadataVariable>,
+}
+
+/// An environment variable that takes its value from one of the pod's labels or annotations.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct MetadataVariable {
+    pub name: Text,
+    pub from_label: bool,
+    pub key: Text,
+}
+
+/// The resources that can change in place.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Resources {
+    pub requests: CpuAndMemory,
+    pub limits: CpuAndMemory,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct CpuAndMemory {
+    pub cpu: Option<Quantity>,
+    pub memory: Option<Quantity>,
+}
+
+impl Resources {
+    /// A value by its wire names, such as `limits` and `cpu`.
+    pub fn get(&self, section: &str, resource: &str) -> Option<Quantity> {
+        let values = if section == "limits" { &self.limits } else { &self.requests };
+        if resource == "cpu" { values.cpu } else { values.memory }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ContainerStatus {
+    pub name: Text,
+    /// A hash of the container's ID, which changes with every restart.
+    pub instance: Option<NonZeroU64>,
+    /// A generation of the pod that the kubelet is known to have seen before this instance started.
+    pub started_after_generation: i64,
+    pub image: Text,
+    pub image_id: Text,
+    pub resources: Option<Shared<Resources>>,
+    pub running_since: Option<Time>,
+    /// The kubelet's reason, such as `ErrImagePull`.
+    pub waiting: Option<Text>,
+    pub restarts: u32,
+    pub ready: bool,
+    /// The node daemon confirms that this instance was made from the image in the spec.
+    pub daemon_confirms_image: bool,
+    /// The node daemon confirms that this instance has the pod's present metadata in its environment.
+    pub daemon_confirms_env: bool,
+}
+
+/// In the order in which pods are given up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    Pending,
+    Unknown,
+    Running,
+    Succeeded,
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resize {
+    InProgress,
+    Deferred,
+    Infeasible,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LifecycleState {
+    PreparingNormal,
+    Normal,
+    PreparingUpdate,
+    Updating,
+    Updated,
+    PreparingDelete,
+}
+
+impl LifecycleState {
+    const ALL: [Self; 6] = [
+        Self::PreparingNormal,
+        Self::Normal,
+        Self::PreparingUpdate,
+        Self::Updating,
+        Self::Updated,
+        Self::PreparingDelete,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::PreparingNormal => "PreparingNormal",
+            Self::Normal => "Normal",
+            Self::PreparingUpdate => "PreparingUpdate",
+            Self::Updating => "Updating",
+            Self::Updated => "Updated",
+            Self::PreparingDelete => "PreparingDelete",
+        }
+    }
+}
+
+/// The annotations of an unfinished in-place update.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Update {
+    pub state: UpdateState,
+    pub grace: Option<Grace>,
+    /// `None` for an update that OpenKruise began.
+    pub baseline: Option<Baseline>,
+    /// An annotation that could not be read.
+    pub unreadable: Option<&'static str>,
+}
+
+impl Pod {
+    /// Neither terminating nor finished.
+    pub fn is_active(&self) -> bool {
+        !self.meta.terminating && !self.is_finished()
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    /// Running and ready, also by a readiness gate that the kubelet has not looked at yet.
+    pub fn is_ready(&self) -> bool {
+        self.phase == Phase::Running && self.ready_since.is_some() && self.in_place_ready != Some(false)
+    }
+
+    pub fn container(&self, name: &str) -> Option<&Container> {
+        self.spec.containers.iter().find(|container| &*container.name == name)
+    }
+
+    pub fn status_of(&self, container: &str) -> Option<&ContainerStatus> {
+        self.statuses.iter().find(|status| &*status.name == container)
+    }
+
+    /// Who keeps the pod unready through `KruisePodReady`.
+    pub fn holds(&self) -> Vec<Hold> {
+        self.holds_message.as_ref().and_then(|message| serde_json::from_str(message).ok()).unwrap_or_default()
+    }
+}
+
+impl View for Pod {
+    const RESOURCE: Resource = Resource::built_in("", "Pod", "pods");
+
+    fn decode(json: &str) -> serde_json::Result<Self> {
+        Ok(decode::pod(serde_json::from_str(json)?))
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut Meta {
+        &mut self.meta
+    }
+
+    fn indexes(&self) -> Vec<Index> {
+        let claims =
+            self.claims.iter().map(|claim| Index::Mounting(self.meta.namespace.clone(), claim.clone()));
+        claims.chain(self.node.clone().map(Index::OnNode)).collect()
+    }
+
+    fn inherit(&mut self, previous: &Self) {
+        for status in &mut self.statuses {
+            status.started_after_generation = match previous.status_of(&status.name) {
+                Some(before) if before.instance == status.instance => before.started_after_generation,
+                // The kubelet reported that generation while this instance did not exist yet.
+                _ => previous.observed_generation,
+            };
+        }
+    }
+}

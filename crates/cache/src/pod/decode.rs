@@ -1,0 +1,228 @@
+//! From a pod's JSON fields to its view. Nothing that users can write into a pod makes this fail.
+
+use std::num::NonZeroU64;
+
+use refit_api::inplace::{self, Baseline, RuntimeMeta, UpdateState};
+use refit_api::{Time, keys};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{
+    Container, ContainerStatus, CpuAndMemory, LifecycleState, MetadataVariable, Phase, Pod, Resize,
+    Resources, Spec, Update, wire,
+};
+use crate::{Shared, Str, Text, WireMeta};
+
+/// SidecarSet's hot upgrade changes these on purpose without a restart.
+const NEVER_RESTART_FOR: [&str; 2] = ["SIDECARSET_VERSION", "SIDECARSET_VERSION_ALT"];
+
+pub(super) fn pod(wire::Pod { metadata, spec, status }: wire::Pod<'_>) -> Pod {
+    let meta = metadata.view();
+    let condition = |kind: &str| status.conditions.iter().find(|condition| &*condition.kind == kind);
+    let truth = |kind: &str| condition(kind).map(|condition| &*condition.status == "True");
+    let message_if_false = |kind: &str| {
+        condition(kind)
+            .filter(|condition| &*condition.status != "True")
+            .map(|found| Text::from(&*found.message))
+    };
+    let shared = shared_spec(&spec);
+    let report: Option<RuntimeMeta> =
+        metadata.annotation(keys::RUNTIME_META).and_then(|text| serde_json::from_str(text).ok());
+    let label = metadata.label(keys::LIFECYCLE_STATE);
+    let state = LifecycleState::ALL.into_iter().find(|state| Some(state.as_str()) == label);
+    let in_place_ready = truth(keys::IN_PLACE_UPDATE_READY);
+    let statuses = status.container_statuses.iter().chain(&status.init_container_statuses);
+    Pod {
+        pinned_to: if spec.node_name.is_none() { pinned_node(&spec) } else { None },
+        claims: spec
+            .volumes
+            .into_iter()
+            .filter_map(|v| Some(v.persistent_volume_claim?.claim_name))
+            .collect(),
+        node: spec.node_name,
+        deletion_cost: metadata.annotation(keys::DELETION_COST).and_then(deletion_cost).unwrap_or(0),
+        state,
+        phase: phase(&status.phase),
+        observed_generation: status.observed_generation,
+        ready_since: condition("Ready")
+            .filter(|ready| &*ready.status == "True")
+            .map(|ready| ready.last_transition_time.unwrap_or(meta.created)),
+        containers_ready: truth("ContainersReady") == Some(true),
+        in_place_ready,
+        kruise_ready: truth(keys::KRUISE_POD_READY),
+        holds_message: message_if_false(keys::KRUISE_POD_READY),
+        unschedulable: message_if_false("PodScheduled"),
+        resize: resize(&status, meta.generation),
+        statuses: statuses
+            .map(|status| container_status(status, &shared, &metadata, report.as_ref()))
+            .collect(),
+        has_daemon_report: report.is_some(),
+        update: update(&metadata, in_place_ready == Some(false) || state == Some(LifecycleState::Updating)),
+        spec: Shared::new(shared),
+        meta,
+    }
+}
+
+fn shared_spec(spec: &wire::Spec<'_>) -> Spec {
+    let has_gate = |kind: &str| spec.readiness_gates.iter().any(|gate| &*gate.condition_type == kind);
+    Spec {
+        containers: spec.containers.iter().map(container).collect(),
+        has_in_place_gate: has_gate(keys::IN_PLACE_UPDATE_READY),
+        has_kruise_gate: has_gate(keys::KRUISE_POD_READY),
+        termination_grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30),
+    }
+}
+
+fn container(container: &wire::Container<'_>) -> Container {
+    let restarting =
+        container.resize_policy.iter().filter(|policy| &*policy.restart_policy == "RestartContainer");
+    let barrier = container.env.iter().rfind(|variable| &*variable.name == keys::BARRIER_ENV);
+    Container {
+        name: Text::from(&*container.name),
+        image: Text::from(&*container.image),
+        resources: resources(&container.resources),
+        restarts_on_resize_of: restarting.map(|policy| Text::from(&*policy.resource_name)).collect(),
+        launch_priority: barrier
+            .and_then(|v| v.value_from.config_map_key_ref.key.strip_prefix("p_")?.parse().ok()),
+        env_from_metadata: container.env.iter().filter_map(metadata_variable).collect(),
+    }
+}
+
+fn metadata_variable(variable: &wire::Variable<'_>) -> Option<MetadataVariable> {
+    let path = variable.value_from.field_ref.field_path.strip_prefix("metadata.")?;
+    let (map, key) = path.strip_suffix("']")?.split_once("['")?;
+    (!NEVER_RESTART_FOR.contains(&&*variable.name)).then(|| MetadataVariable {
+        name: Text::from(&*variable.name),
+        from_label: map == "labels",
+        key: key.into(),
+    })
+}
+
+fn resources(resources: &wire::Resources<'_>) -> Shared<Resources> {
+    let quantity = |text: &Option<Str<'_>>| text.as_ref()?.parse().ok();
+    let pair = |pair: &wire::CpuAndMemory<'_>| CpuAndMemory {
+        cpu: quantity(&pair.cpu),
+        memory: quantity(&pair.memory),
+    };
+    Shared::new(Resources { requests: pair(&resources.requests), limits: pair(&resources.limits) })
+}
+
+fn pinned_node(spec: &wire::Spec<'_>) -> Option<Text> {
+    let affinity: Value = serde_json::from_str(spec.affinity?.get()).ok()?;
+    let terms =
+        affinity.pointer("/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms")?;
+    let mut fields = terms.as_array()?.iter().filter_map(|term| term["matchFields"].as_array()).flatten();
+    let by_name = fields.find(|field| field["key"] == "metadata.name" && field["operator"] == "In")?;
+    match by_name["values"].as_array()?.as_slice() {
+        [node] => node.as_str().map(Text::from),
+        _ => None,
+    }
+}
+
+/// Kubernetes refuses a plus sign and leading zeros here.
+fn deletion_cost(text: &str) -> Option<i32> {
+    if text.starts_with(['+', '0']) { None } else { text.parse().ok() }
+}
+
+fn phase(text: &str) -> Phase {
+    match text {
+        "Running" => Phase::Running,
+        "Succeeded" => Phase::Succeeded,
+        "Failed" => Phase::Failed,
+        "Unknown" => Phase::Unknown,
+        _ => Phase::Pending,
+    }
+}
+
+fn resize(status: &wire::Status<'_>, generation: i64) -> Option<Resize> {
+    let active =
+        |kind: &str| status.conditions.iter().find(|found| &*found.kind == kind && &*found.status == "True");
+    // A verdict on an earlier size says nothing about the present one.
+    let pending =
+        active("PodResizePending").filter(|found| found.observed_generation.is_none_or(|g| g >= generation));
+    match pending.map_or(&*status.resize, |condition| &*condition.reason) {
+        "Infeasible" => Some(Resize::Infeasible),
+        "Deferred" => Some(Resize::Deferred),
+        "" if active("PodResizeInProgress").is_none() => None,
+        _ => Some(Resize::InProgress),
+    }
+}
+
+fn container_status(
+    status: &wire::ContainerStatus<'_>,
+    spec: &Spec,
+    metadata: &WireMeta<'_>,
+    report: Option<&RuntimeMeta>,
+) -> ContainerStatus {
+    let mut reported = report.iter().flat_map(|report| &report.containers);
+    let reported =
+        reported.find(|entry| entry.name == *status.name && entry.container_id == *status.container_id);
+    let confirmed = reported.zip(spec.containers.iter().find(|container| *container.name == *status.name));
+    ContainerStatus {
+        name: Text::from(&*status.name),
+        instance: instance(&status.container_id),
+        started_after_generation: 0,
+        image: Text::from(&*status.image),
+        image_id: Text::from(&*status.image_id),
+        resources: status.resources.as_ref().map(resources),
+        running_since: status.state.running.as_ref().map(|running| running.started_at.unwrap_or_default()),
+        waiting: status.state.waiting.as_ref().and_then(|waiting| waiting.reason.clone()),
+        restarts: status.restart_count.try_into().unwrap_or(0),
+        ready: status.ready,
+        daemon_confirms_image: confirmed.is_some_and(|(entry, container)| {
+            entry.hashes.plain_hash == inplace::plain_hash(&container.name, &container.image)
+        }),
+        daemon_confirms_env: confirmed.is_some_and(|(entry, container)| {
+            entry.hashes.extracted_env_from_metadata_hash == Some(expected_env_hash(container, metadata))
+        }),
+    }
+}
+
+fn expected_env_hash(container: &Container, metadata: &WireMeta<'_>) -> u64 {
+    inplace::env_hash(container.env_from_metadata.iter().map(|variable| {
+        let value = if variable.from_label {
+            metadata.label(&variable.key)
+        } else {
+            metadata.annotation(&variable.key)
+        };
+        (&*variable.name, value.unwrap_or_default())
+    }))
+}
+
+/// FNV-1a. Pods store this hash during an update, so it must never change.
+fn instance(container_id: &str) -> Option<NonZeroU64> {
+    let hash = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    NonZeroU64::new(container_id.bytes().fold(0xcbf2_9ce4_8422_2325, hash))
+        .filter(|_| !container_id.is_empty())
+}
+
+/// The state annotation outlives its update, so it is kept only while something shows the update is open.
+fn update(metadata: &WireMeta<'_>, marked_as_updating: bool) -> Option<Box<Update>> {
+    let either = |key, old_key| metadata.annotation(key).or_else(|| metadata.annotation(old_key));
+    let state = either(keys::UPDATE_STATE, keys::UPDATE_STATE_OLD);
+    let grace = either(keys::UPDATE_GRACE, keys::UPDATE_GRACE_OLD);
+    let baseline = metadata.annotation(keys::UPDATE_BASELINE);
+    let has_next_batch = state.is_some_and(|text| {
+        text.contains("\"nextContainer")
+            && serde_json::from_str(text).is_ok_and(|state: UpdateState| state.has_next_batch())
+    });
+    if !(marked_as_updating || has_next_batch || grace.is_some() || baseline.is_some()) {
+        return None;
+    }
+    let mut unreadable = None;
+    let state: UpdateState = read(state, keys::UPDATE_STATE, &mut unreadable).unwrap_or_default();
+    let grace = read(grace, keys::UPDATE_GRACE, &mut unreadable);
+    // OpenKruise knows nothing of the baseline, and leaves ours behind when it starts an update of its own.
+    let baseline = read(baseline, keys::UPDATE_BASELINE, &mut unreadable).filter(|baseline: &Baseline| {
+        Some(Time::from_millis(baseline.started_ms).whole_second()) == state.update_timestamp
+    });
+    Some(Box::new(Update { state, grace, baseline, unreadable }))
+}
+
+fn read<T: DeserializeOwned>(
+    text: Option<&str>,
+    key: &'static str,
+    unreadable: &mut Option<&'static str>,
+) -> Option<T> {
+    serde_json::from_str(text?).inspect_err(|_| *unreadable = Some(key)).ok()
+}

@@ -1,0 +1,77 @@
+use refit_api::keys;
+use serde_json::{Value, json};
+
+use super::*;
+
+fn decode(pod: Value) -> Pod {
+    Pod::decode(&pod.to_string()).unwrap()
+}
+
+fn annotated(key: &str, value: &str) -> Pod {
+    decode(json!({"metadata": {"annotations": {key: value}}}))
+}
+
+#[test]
+fn a_deletion_cost_that_kubernetes_would_refuse_counts_as_zero() {
+    for (text, cost) in [("-7", -7), ("12", 12), ("+1", 0), ("01", 0), ("high", 0), ("3000000000", 0)] {
+        assert_eq!(annotated(keys::DELETION_COST, text).deletion_cost, cost, "{text}");
+    }
+}
+
+#[test]
+fn the_state_of_a_finished_update_is_not_kept() {
+    let pod = annotated(keys::UPDATE_STATE, r#"{"revision":"web-1","lastContainerStatuses":null}"#);
+    assert_eq!(pod.update, None);
+    assert_eq!(pod.meta.annotations.iter().count(), 0);
+}
+
+#[test]
+fn an_unreadable_annotation_is_named_and_does_not_hide_the_pod() {
+    assert_eq!(annotated(keys::UPDATE_GRACE, "{").update.unwrap().unreadable, Some(keys::UPDATE_GRACE));
+    assert!(!annotated(keys::RUNTIME_META, "[").has_daemon_report);
+}
+
+#[test]
+fn the_old_annotation_keys_are_read() {
+    let update =
+        annotated(keys::UPDATE_GRACE_OLD, r#"{"revision":"web-1","graceSeconds":5}"#).update.unwrap();
+    assert_eq!(update.grace.unwrap().grace_seconds, 5);
+}
+
+#[test]
+fn a_barrier_variable_with_a_plain_value_gives_no_priority() {
+    let with =
+        |variable: Value| decode(json!({"spec": {"containers": [{"name": "app", "env": [variable]}]}}));
+    let plain = with(json!({"name": keys::BARRIER_ENV, "value": "1"}));
+    let real = with(json!({"name": keys::BARRIER_ENV, "valueFrom": {"configMapKeyRef": {"key": "p_-1"}}}));
+    assert_eq!(plain.spec.containers[0].launch_priority, None);
+    assert_eq!(real.spec.containers[0].launch_priority, Some(-1));
+}
+
+#[test]
+fn the_daemon_confirms_only_the_container_that_it_looked_at() {
+    let report = r#"{"containers":[{"name":"app","containerID":"c://1",
+        "hashes":{"plainHash":863474606,"extractedEnvFromMetadataHash":3468612582}}]}"#;
+    let confirmed = |container_id: &str, mode: &str| {
+        let env =
+            json!([{"name": "MODE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.labels['mode']"}}}]);
+        let pod = decode(json!({
+            "metadata": {"labels": {"mode": mode}, "annotations": {keys::RUNTIME_META: report}},
+            "spec": {"containers": [{"name": "app", "image": "web:2", "env": env}]},
+            "status": {"containerStatuses": [{"name": "app", "containerID": container_id}]},
+        }));
+        (pod.statuses[0].daemon_confirms_image, pod.statuses[0].daemon_confirms_env)
+    };
+    assert_eq!(confirmed("c://1", "blue"), (true, true));
+    assert_eq!(confirmed("c://1", "green"), (true, false));
+    assert_eq!(confirmed("c://2", "blue"), (false, false));
+}
+
+#[test]
+fn a_verdict_on_an_earlier_size_is_ignored() {
+    let resize = |generation: i64| {
+        let pending = json!({"type": "PodResizePending", "status": "True", "reason": "Infeasible", "observedGeneration": 2});
+        decode(json!({"metadata": {"generation": generation}, "status": {"conditions": [pending]}})).resize
+    };
+    assert_eq!((resize(2), resize(3)), (Some(Resize::Infeasible), None));
+}

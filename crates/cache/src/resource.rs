@@ -1,0 +1,54 @@
+use refit_api::Kind;
+
+/// A kind of object, at the version that Refit reads and writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Resource {
+    pub group: &'static str,
+    pub version: &'static str,
+    pub kind: &'static str,
+    pub plural: &'static str,
+    pub namespaced: bool,
+}
+
+impl Resource {
+    /// A namespaced kind that is built into Kubernetes.
+    pub const fn built_in(group: &'static str, kind: &'static str, plural: &'static str) -> Self {
+        Resource { group, version: "v1", kind, plural, namespaced: true }
+    }
+
+    /// One of Refit's kinds, at its storage version, which needs no conversion.
+    pub const fn of<K: Kind>() -> Self {
+        Resource {
+            group: K::GROUP,
+            version: K::STORED_VERSION,
+            kind: K::KIND,
+            plural: K::PLURAL,
+            namespaced: K::NAMESPACED,
+        }
+    }
+
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.into() } else { format!("{}/{}", self.group, self.version) }
+    }
+
+    /// The path of the objects in `namespace`, or of all if that is empty.
+    pub fn collection_path(&self, namespace: &str) -> String {
+        let root = if self.group.is_empty() { "api" } else { "apis" };
+        if self.namespaced && !namespace.is_empty() {
+            format!("/{root}/{}/namespaces/{}/{}", self.api_version(), escape(namespace), self.plural)
+        } else {
+            format!("/{root}/{}/{}", self.api_version(), self.plural)
+        }
+    }
+
+    pub fn object_path(&self, namespace: &str, name: &str) -> String {
+        format!("{}/{}", self.collection_path(namespace), escape(name))
+    }
+}
+
+/// Makes any text safe as one path segment or query value.
+pub(crate) fn escape(text: &str) -> impl std::fmt::Display {
+    const RESERVED: &percent_encoding::AsciiSet =
+        &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+    percent_encoding::utf8_percent_encode(text, RESERVED)
+}

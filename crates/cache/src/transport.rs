@@ -1,0 +1,79 @@
+//! Plain HTTP calls to the API server, without decoding and without retries.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use http::{Method, Request, header};
+use kube::Client;
+use kube::client::Body;
+use serde::Deserialize;
+
+/// Longer than the API server's own limit on a request, so that it has given up before we do.
+const DEADLINE: Duration = Duration::from_secs(65);
+
+/// The API server's whole answer, whatever its status code.
+pub struct Reply {
+    pub code: u16,
+    pub retry_after: Option<Duration>,
+    pub body: String,
+}
+
+/// The `Status` object in which the API server explains an error.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Refusal {
+    pub reason: String,
+    pub message: String,
+}
+
+impl Reply {
+    pub fn is_success(&self) -> bool {
+        (200..300).contains(&self.code)
+    }
+
+    pub fn refusal(&self) -> Refusal {
+        let mut refusal: Refusal = serde_json::from_str(&self.body).unwrap_or_default();
+        if refusal.message.is_empty() {
+            refusal.message = format!("the API server answered with status {}", self.code);
+        }
+        refusal
+    }
+
+    /// The body of a successful reply.
+    pub fn success(self) -> Result<String> {
+        if !self.is_success() {
+            bail!("{}", self.refusal().message);
+        }
+        Ok(self.body)
+    }
+}
+
+/// Sends one request. After an error, the request may or may not have been carried out.
+pub async fn send(
+    client: &Client,
+    method: Method,
+    path: &str,
+    content_type: &str,
+    body: Vec<u8>,
+) -> Result<Reply> {
+    let request = Request::builder()
+        .method(method)
+        .uri(path)
+        .header(header::CONTENT_TYPE, content_type)
+        .body(Body::from(body))?;
+    let exchange = async {
+        let (head, body) = client.send(request).await?.into_parts();
+        let retry_after =
+            head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        Ok(Reply {
+            code: head.status.as_u16(),
+            retry_after: retry_after.map(Duration::from_secs),
+            body: String::from_utf8(body.collect_bytes().await?.into())?,
+        })
+    };
+    tokio::time::timeout(DEADLINE, exchange).await.context("the API server did not answer in time")?
+}
+
+pub async fn get(client: &Client, path: &str) -> Result<Reply> {
+    send(client, Method::GET, path, "application/json", Vec::new()).await
+}
