@@ -1,0 +1,167 @@
+//! Writes as values: what a planner asks the executor to do.
+
+use refit_cache::{Key, Name, Resource, Uid, View};
+use serde_json::{Value, json};
+
+/// The object that a write is meant for, as the planner saw it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Target {
+    pub resource: Resource,
+    pub key: Key,
+    /// The write never reaches another object of the same name.
+    pub uid: Option<Uid>,
+    /// The write is dropped if anyone else has changed the object since.
+    pub version: Option<u64>,
+}
+
+impl Target {
+    /// This object, in exactly this state.
+    pub fn unchanged<V: View>(object: &V) -> Self {
+        Target { version: Some(object.meta().version), ..Target::any_state(object) }
+    }
+
+    /// This object, however it has changed.
+    pub fn any_state<V: View>(object: &V) -> Self {
+        let meta = object.meta();
+        Target { resource: V::RESOURCE, key: meta.key(), uid: Some(meta.uid.clone()), version: None }
+    }
+}
+
+/// One request. Each can be sent twice without harm, which is how a lost reply is recovered.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Write {
+    pub target: Target,
+    pub verb: Verb,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verb {
+    /// The object's JSON. Text takes far less memory than a tree, and a plan may hold hundreds.
+    Create(String),
+    /// A strategic merge patch for a built-in kind, a JSON merge patch for a custom one.
+    Patch {
+        subresource: Option<&'static str>,
+        patch: Value,
+    },
+    ReplaceStatus(Value),
+    Delete,
+}
+
+impl Write {
+    /// Creates an object under a name chosen beforehand, so that a retry makes no twin.
+    pub fn create(resource: Resource, key: Key, mut object: Value) -> Self {
+        object["apiVersion"] = json!(resource.api_version());
+        object["kind"] = json!(resource.kind);
+        object["metadata"]["name"] = json!(key.name);
+        if resource.namespaced {
+            object["metadata"]["namespace"] = json!(&*key.namespace);
+        }
+        Write {
+            target: Target { resource, key, uid: None, version: None },
+            verb: Verb::Create(object.to_string()),
+        }
+    }
+
+    pub fn patch(target: Target, patch: Value) -> Self {
+        Write { target, verb: Verb::Patch { subresource: None, patch } }
+    }
+
+    pub fn patch_subresource(target: Target, subresource: &'static str, patch: Value) -> Self {
+        Write { target, verb: Verb::Patch { subresource: Some(subresource), patch } }
+    }
+
+    pub fn delete(target: Target) -> Self {
+        Write { target, verb: Verb::Delete }
+    }
+}
+
+/// What an action is for. It decides how a failure is reported, and lets a preview or a test read a plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Intent {
+    Create,
+    Delete,
+    /// Starts or continues an in-place update.
+    UpdateInPlace,
+    /// Deletes a pod, or begins to, so that one of another revision takes its place.
+    Recreate,
+    /// Changes that disrupt nothing: ownership, labels, lifecycle states, history.
+    Maintain,
+}
+
+impl Intent {
+    /// The reason of the warning event for a failed action.
+    pub(crate) fn failure_reason(self) -> &'static str {
+        match self {
+            Intent::Create => "FailedCreate",
+            Intent::Delete => "FailedDelete",
+            Intent::UpdateInPlace => "FailedUpdatePodInPlace",
+            Intent::Recreate => "FailedUpdatePodReCreate",
+            Intent::Maintain => "FailedUpdate",
+        }
+    }
+
+    pub(crate) fn failure_text(self) -> &'static str {
+        match self {
+            Intent::Create => "Cannot create",
+            Intent::Delete => "Cannot delete",
+            Intent::UpdateInPlace | Intent::Maintain => "Cannot update",
+            Intent::Recreate => "Cannot replace",
+        }
+    }
+}
+
+/// Writes that are made in order, each only if the one before succeeded. Actions run concurrently.
+///
+/// A conditional write that follows another to the same object is conditional on that one's result.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Action {
+    pub intent: Intent,
+    /// The pod, or other object, that people would say the action is about.
+    pub subject: Name,
+    pub writes: Vec<Write>,
+    /// Recorded when all writes have succeeded.
+    pub events: Vec<Event>,
+    /// The action is so like the others of its intent that when one fails, all of them back off.
+    pub fails_together: bool,
+    /// The owner is first read live, to be sure that it is not being deleted.
+    pub needs_live_owner: bool,
+}
+
+impl Action {
+    pub fn new(intent: Intent, subject: &str, writes: Vec<Write>) -> Self {
+        Action {
+            intent,
+            subject: subject.into(),
+            writes,
+            events: Vec::new(),
+            fails_together: false,
+            needs_live_owner: false,
+        }
+    }
+
+    /// Adds a normal event that reads `text`, followed by the subject.
+    pub fn announced(mut self, reason: &'static str, text: impl Into<String>) -> Self {
+        self.events.push(Event { subject: Some(self.subject.clone()), ..Event::normal(reason, text) });
+        self
+    }
+}
+
+/// An event on the planned object. Those with the same reason and text are summed up into one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub is_warning: bool,
+    pub reason: &'static str,
+    pub text: String,
+    pub subject: Option<Name>,
+    pub cause: Option<String>,
+}
+
+impl Event {
+    pub fn normal(reason: &'static str, text: impl Into<String>) -> Self {
+        Event { is_warning: false, reason, text: text.into(), subject: None, cause: None }
+    }
+
+    pub fn warning(reason: &'static str, text: impl Into<String>) -> Self {
+        Event { is_warning: true, ..Event::normal(reason, text) }
+    }
+}

@@ -1,0 +1,41 @@
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+/// A token bucket that hands out turns instead of refusing.
+pub(crate) struct Bucket {
+    interval: Duration,
+    burst: Duration,
+    /// When the bucket would be full again.
+    full_at: Mutex<Instant>,
+}
+
+impl Bucket {
+    /// A rate that is not positive is no limit.
+    pub(crate) fn new(per_second: f64, burst: u32) -> Self {
+        let interval =
+            Duration::try_from_secs_f64(1.0 / per_second).unwrap_or_default().min(Duration::from_secs(3600));
+        Bucket { interval, burst: interval * burst.max(1), full_at: Mutex::new(Instant::now()) }
+    }
+
+    /// Takes a token, and says how long to wait before using it.
+    pub(crate) fn reserve(&self, now: Instant) -> Duration {
+        let mut full_at = self.full_at.lock();
+        *full_at = now.max(*full_at) + self.interval;
+        full_at.duration_since(now).saturating_sub(self.burst)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_burst_passes_at_once_and_the_rest_at_the_rate() {
+        let bucket = Bucket::new(10.0, 2);
+        let now = Instant::now();
+        let waits: Vec<_> = (0..4).map(|_| bucket.reserve(now).as_millis()).collect();
+        assert_eq!(waits, [0, 0, 100, 200]);
+        assert_eq!(Bucket::new(0.0, 0).reserve(now), Duration::ZERO);
+    }
+}

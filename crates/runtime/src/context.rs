@@ -1,0 +1,137 @@
+//! What the controllers of one manager share.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kube::Client;
+use refit_api::Gates;
+use refit_cache::{Cache, Pod, View, transport};
+use serde_json::Value;
+use tokio::sync::OnceCell;
+use tracing::warn;
+
+use crate::Fence;
+use crate::bucket::Bucket;
+use crate::events::Recorder;
+use crate::executor::Executor;
+
+/// The manager's flags, as far as controllers depend on them.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The manager's own namespace.
+    pub namespace: String,
+    /// The bound on controllers' requests. One workload may use half of it.
+    pub max_in_flight: usize,
+    pub qps: Option<f64>,
+    pub burst: u32,
+    pub retry_base_delay: Duration,
+    pub retry_max_delay: Duration,
+    pub retry_qps: f64,
+    pub retry_burst: u32,
+    /// How often every object gets a pass although nothing changed.
+    pub sync_period: Option<Duration>,
+    /// How long a write that got no answer is sent again.
+    pub write_timeout: Duration,
+    pub cloneset_exclude_preparing_delete: bool,
+    pub assign_pods_by_scheduler: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Settings {
+            namespace: "kruise-system".into(),
+            max_in_flight: 64,
+            qps: None,
+            burst: 50,
+            retry_base_delay: Duration::from_millis(5),
+            retry_max_delay: Duration::from_secs(30),
+            retry_qps: 10.0,
+            retry_burst: 100,
+            sync_period: None,
+            write_timeout: Duration::from_secs(300),
+            cloneset_exclude_preparing_delete: false,
+            assign_pods_by_scheduler: true,
+        }
+    }
+}
+
+/// What the API server can do, as it says itself.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Server {
+    /// Pods are resized through `pods/resize`, not through their spec.
+    pub has_resize_subresource: bool,
+}
+
+/// The state of the cluster when this manager began to lead.
+pub(crate) struct Term {
+    pub(crate) server: Server,
+    /// A pod cache that has reached this version holds all that the previous leader wrote.
+    pub(crate) pods_version: u64,
+}
+
+/// A cheap handle to everything that controllers share.
+#[derive(Clone)]
+pub struct Context(Arc<Shared>);
+
+pub struct Shared {
+    pub client: Client,
+    pub cache: Cache,
+    pub gates: Gates,
+    pub fence: Fence,
+    pub settings: Settings,
+    pub(crate) executor: Arc<Executor>,
+    pub(crate) recorder: Recorder,
+    pub(crate) retries: Bucket,
+    term: OnceCell<Term>,
+}
+
+impl Deref for Context {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl Context {
+    pub fn new(client: Client, cache: Cache, gates: Gates, fence: Fence, settings: Settings) -> Self {
+        let executor = Arc::new(Executor::new(client.clone(), cache.clone(), fence.clone(), &settings));
+        let recorder = Recorder::start(executor.clone());
+        let retries = Bucket::new(settings.retry_qps, settings.retry_burst);
+        let term = OnceCell::new();
+        Context(Arc::new(Shared { client, cache, gates, fence, settings, executor, recorder, retries, term }))
+    }
+
+    /// Waits for the requests in flight. Release the fence first, or new ones follow.
+    pub async fn drain(&self) {
+        self.executor.drain().await;
+    }
+
+    /// Waits until this manager leads and its caches are filled.
+    pub(crate) async fn term(&self) -> &Term {
+        let begin = async {
+            self.fence.held().await;
+            let since = Instant::now();
+            self.cache.synced().await;
+            loop {
+                match self.read_term(since).await {
+                    Ok(term) => return term,
+                    Err(error) => warn!("cannot start the controllers yet: {error:#}"),
+                }
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        };
+        self.term.get_or_init(|| begin).await
+    }
+
+    async fn read_term(&self, since: Instant) -> anyhow::Result<Term> {
+        let core: Value = serde_json::from_str(&transport::get(&self.client, "/api/v1").await?.success()?)?;
+        let mut resources = core["resources"].as_array().into_iter().flatten();
+        let server =
+            Server { has_resize_subresource: resources.any(|resource| resource["name"] == "pods/resize") };
+        let is_fresh = self.cache.listed_since(&Pod::RESOURCE, since);
+        let pods_version = if is_fresh { 0 } else { self.cache.latest_version(&Pod::RESOURCE).await? };
+        Ok(Term { server, pods_version })
+    }
+}

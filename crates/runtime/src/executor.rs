@@ -1,0 +1,205 @@
+//! Carries writes out, and leaves the cache knowing what became of them.
+
+use std::time::{Duration, Instant};
+
+use http::Method;
+use kube::Client;
+use refit_cache::transport::{self, Reply};
+use refit_cache::{Cache, Key, Resource, WireMeta};
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+use tokio::time::sleep;
+
+use crate::bucket::Bucket;
+use crate::{Fence, Settings, Target, Verb, Write};
+
+const FIRST_RESEND: Duration = Duration::from_millis(50);
+const LAST_RESEND: Duration = Duration::from_secs(5);
+/// A server error that repeats this often is reported instead of resent.
+const SERVER_ERROR_ATTEMPTS: u32 = 4;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Outcome {
+    Applied,
+    /// The plan rested on a state that is gone. The cache has the present one.
+    Stale,
+    /// The API server said no, and stored nothing.
+    Refused(String),
+    /// It may have been stored. Nothing more may be decided until the objects have been read again.
+    Unknown(String),
+    /// Not attempted, because the lead or the plan is no longer ours.
+    Abandoned,
+}
+
+pub(crate) struct Executor {
+    client: Client,
+    cache: Cache,
+    fence: Fence,
+    /// First come, first served, which shares it fairly between workloads.
+    in_flight: Semaphore,
+    max_in_flight: u32,
+    rate: Option<Bucket>,
+    write_timeout: Duration,
+}
+
+impl Executor {
+    pub(crate) fn new(client: Client, cache: Cache, fence: Fence, settings: &Settings) -> Self {
+        let max_in_flight = settings.max_in_flight.clamp(1, 10_000);
+        Executor {
+            client,
+            cache,
+            fence,
+            in_flight: Semaphore::new(max_in_flight),
+            max_in_flight: max_in_flight as u32,
+            rate: settings.qps.map(|qps| Bucket::new(qps, settings.burst)),
+            write_timeout: settings.write_timeout,
+        }
+    }
+
+    /// How many actions of one pass run at a time.
+    pub(crate) fn share(&self) -> usize {
+        self.max_in_flight.div_ceil(2) as usize
+    }
+
+    pub(crate) async fn drain(&self) {
+        _ = self.in_flight.acquire_many(self.max_in_flight).await;
+    }
+
+    /// Makes the writes in order, up to the first that does not succeed.
+    pub(crate) async fn run(&self, writes: &[Write]) -> Outcome {
+        let mut written: Option<(Resource, &Key, u64)> = None;
+        for write in writes {
+            let mut target = write.target.clone();
+            if let Some((resource, key, version)) = written
+                && (resource, key) == (target.resource, &target.key)
+            {
+                target.version = target.version.and(Some(version));
+            }
+            match self.write(&target, &write.verb).await {
+                Ok(version) => written = Some((target.resource, &write.target.key, version)),
+                Err(outcome) => return outcome,
+            }
+        }
+        Outcome::Applied
+    }
+
+    /// Returns the object's new resourceVersion.
+    async fn write(&self, target: &Target, verb: &Verb) -> Result<u64, Outcome> {
+        let reply = self.send_until_answered(target, verb).await?;
+        if reply.is_success() {
+            return Ok(self.remember(target, verb, &reply.body));
+        }
+        let refusal = reply.refusal();
+        if !is_stale(verb, reply.code, &refusal.message) {
+            return Err(Outcome::Refused(refusal.message));
+        }
+        match self.cache.refresh(&target.resource, &target.key).await {
+            Ok(None) if *verb == Verb::Delete => Ok(0),
+            // The object is as it was, so the refusal has another cause, such as a missing subresource.
+            Ok(Some(meta)) if Some(meta.version) == target.version => Err(Outcome::Refused(refusal.message)),
+            Ok(_) => Err(Outcome::Stale),
+            Err(error) => Err(Outcome::Unknown(format!("{error:#}"))),
+        }
+    }
+
+    /// Once a resent write has an answer, its first copy can no longer take effect unnoticed.
+    async fn send_until_answered(&self, target: &Target, verb: &Verb) -> Result<Reply, Outcome> {
+        let started = Instant::now();
+        let mut backoff = FIRST_RESEND;
+        let mut server_errors = 0;
+        loop {
+            let (delay, problem) = match self.send(target, verb).await.ok_or(Outcome::Abandoned)? {
+                Err(error) => (backoff, format!("{error:#}")),
+                Ok(reply) => {
+                    let message = if reply.is_success() { String::new() } else { reply.refusal().message };
+                    let is_from_webhook = message.contains("webhook \"");
+                    if is_from_webhook || !(reply.code == 429 || reply.code >= 500) {
+                        return Ok(reply);
+                    }
+                    server_errors += u32::from(reply.code >= 500);
+                    (reply.retry_after.unwrap_or(backoff), message)
+                }
+            };
+            if server_errors >= SERVER_ERROR_ATTEMPTS
+                || started.elapsed().saturating_add(delay) > self.write_timeout
+            {
+                return Err(Outcome::Unknown(problem));
+            }
+            sleep(delay).await;
+            backoff = (backoff * 2).min(LAST_RESEND);
+        }
+    }
+
+    /// `None` if the fence is no longer held.
+    async fn send(&self, target: &Target, verb: &Verb) -> Option<anyhow::Result<Reply>> {
+        if let Some(rate) = &self.rate {
+            sleep(rate.reserve(Instant::now())).await;
+        }
+        let _permit = self.in_flight.acquire().await.ok()?;
+        if !self.fence.is_held() {
+            return None;
+        }
+        let (method, path, content_type, body) = request(target, verb);
+        Some(transport::send(&self.client, method, &path, content_type, body.into_bytes()).await)
+    }
+
+    fn remember(&self, target: &Target, verb: &Verb, body: &str) -> u64 {
+        let meta = WireMeta::of(body).unwrap_or_default().view();
+        match (&target.uid, verb) {
+            // A deletion is answered with a `Status`, or with the object, which may linger.
+            (Some(uid), Verb::Delete) if !meta.terminating => {
+                self.cache.forget(&target.resource, &target.key, uid)
+            }
+            _ => self.cache.absorb(&target.resource, body),
+        }
+        meta.version
+    }
+}
+
+fn is_stale(verb: &Verb, code: u16, message: &str) -> bool {
+    match code {
+        409 => true,
+        404 => !matches!(verb, Verb::Create(_)),
+        // A patch that names another UID is refused as an attempt to change it.
+        422 => message.contains("metadata.uid"),
+        _ => false,
+    }
+}
+
+fn request(target: &Target, verb: &Verb) -> (Method, String, &'static str, String) {
+    const JSON: &str = "application/json";
+    let path = target.resource.object_path(&target.key.namespace, &target.key.name);
+    let uid = target.uid.iter().map(|uid| ("uid", uid.to_string()));
+    let preconditions = uid.chain(target.version.map(|version| ("resourceVersion", version.to_string())));
+    match verb {
+        Verb::Create(object) => {
+            (Method::POST, target.resource.collection_path(&target.key.namespace), JSON, object.clone())
+        }
+        Verb::Patch { subresource, patch } => {
+            let mut patch = patch.clone();
+            preconditions.for_each(|(field, value)| patch["metadata"][field] = value.into());
+            let is_custom =
+                target.resource.group.contains('.') && !target.resource.group.ends_with(".k8s.io");
+            let content_type = if is_custom {
+                "application/merge-patch+json"
+            } else {
+                "application/strategic-merge-patch+json"
+            };
+            let path =
+                subresource.map_or_else(|| path.clone(), |subresource| format!("{path}/{subresource}"));
+            (Method::PATCH, path, content_type, patch.to_string())
+        }
+        Verb::ReplaceStatus(status) => {
+            let guards = preconditions
+                .map(|(field, value)| json!({"op": "replace", "path": format!("/metadata/{field}"), "value": value}));
+            let patch: Value =
+                guards.chain([json!({"op": "add", "path": "/status", "value": status})]).collect();
+            (Method::PATCH, format!("{path}/status"), "application/json-patch+json", patch.to_string())
+        }
+        Verb::Delete => {
+            let options =
+                json!({"preconditions": preconditions.collect::<Value>(), "propagationPolicy": "Background"});
+            (Method::DELETE, path, JSON, options.to_string())
+        }
+    }
+}

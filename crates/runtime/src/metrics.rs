@@ -1,0 +1,234 @@
+//! The controllers' metrics, under controller-runtime's names where it has one.
+
+use std::sync::LazyLock;
+
+use parking_lot::Mutex;
+use prometheus::core::{Collector, Desc};
+use prometheus::proto::MetricFamily;
+use prometheus::{
+    GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
+};
+use refit_cache::Key;
+
+use crate::{Progress, Queue, WaitReason};
+
+const BY_CONTROLLER: &[&str] = &["controller"];
+const BY_QUEUE: &[&str] = &["name", "controller"];
+const SECONDS: [f64; 12] = [0.0001, 0.001, 0.005, 0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 15.0, 60.0];
+const STATES: [&str; 4] = ["desired", "current", "available", "updated"];
+
+fn registered<C: Collector + Clone + 'static>(collector: prometheus::Result<C>) -> C {
+    let collector = collector.expect("metric names and labels are constants");
+    prometheus::register(Box::new(collector.clone())).expect("each metric is registered once");
+    collector
+}
+
+fn counter(name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
+    registered(IntCounterVec::new(Opts::new(name, help), labels))
+}
+
+fn gauge(name: &str, help: &str, labels: &[&str]) -> IntGaugeVec {
+    registered(IntGaugeVec::new(Opts::new(name, help), labels))
+}
+
+fn histogram(name: &str, help: &str, labels: &[&str]) -> HistogramVec {
+    registered(HistogramVec::new(HistogramOpts::new(name, help).buckets(SECONDS.into()), labels))
+}
+
+struct Families {
+    passes: IntCounterVec,
+    errors: IntCounterVec,
+    terminal_errors: IntCounterVec,
+    panics: IntCounterVec,
+    pass_seconds: HistogramVec,
+    workers: IntGaugeVec,
+    active: IntGaugeVec,
+    depth: IntGaugeVec,
+    adds: IntCounterVec,
+    retries: IntCounterVec,
+    queue_seconds: HistogramVec,
+    work_seconds: HistogramVec,
+    running: RunningPasses,
+    pods: IntGaugeVec,
+    waiting: IntGaugeVec,
+}
+
+static FAMILIES: LazyLock<Families> = LazyLock::new(|| {
+    let runtime = |name: &str| format!("controller_runtime_{name}");
+    Families {
+        passes: counter(&runtime("reconcile_total"), "Passes, by result.", &["controller", "result"]),
+        errors: counter(&runtime("reconcile_errors_total"), "Passes in which a write failed.", BY_CONTROLLER),
+        terminal_errors: counter(
+            &runtime("terminal_reconcile_errors_total"),
+            "Passes over an object whose spec cannot be acted on.",
+            BY_CONTROLLER,
+        ),
+        panics: counter(&runtime("reconcile_panics_total"), "Passes that panicked.", BY_CONTROLLER),
+        pass_seconds: histogram(&runtime("reconcile_time_seconds"), "Time that a pass took.", BY_CONTROLLER),
+        workers: gauge(
+            &runtime("max_concurrent_reconciles"),
+            "Objects that can be planned at a time.",
+            BY_CONTROLLER,
+        ),
+        active: gauge(&runtime("active_workers"), "Passes that are running.", BY_CONTROLLER),
+        depth: gauge("workqueue_depth", "Objects that wait for a pass.", BY_QUEUE),
+        adds: counter("workqueue_adds_total", "Objects that went through the queue.", BY_QUEUE),
+        retries: counter("workqueue_retries_total", "Passes that were scheduled to retry a write.", BY_QUEUE),
+        queue_seconds: histogram(
+            "workqueue_queue_duration_seconds",
+            "Time spent waiting for a pass.",
+            BY_QUEUE,
+        ),
+        work_seconds: histogram("workqueue_work_duration_seconds", "Time that a pass took.", BY_QUEUE),
+        running: registered(RunningPasses::new()),
+        pods: gauge(
+            "refit_workload_pods",
+            "A workload's pods, by state.",
+            &["kind", "namespace", "name", "state"],
+        ),
+        waiting: gauge(
+            "refit_workload_waiting",
+            "1 while a workload waits, with the main reason.",
+            &["kind", "namespace", "name", "reason"],
+        ),
+    }
+});
+
+/// The age of running passes, worked out when it is scraped.
+#[derive(Clone)]
+struct RunningPasses {
+    queues: std::sync::Arc<Mutex<Vec<(&'static str, Queue)>>>,
+    total: GaugeVec,
+    longest: GaugeVec,
+}
+
+impl RunningPasses {
+    fn new() -> prometheus::Result<Self> {
+        let gauge = |name, help| GaugeVec::new(Opts::new(name, help), BY_QUEUE);
+        Ok(RunningPasses {
+            queues: Default::default(),
+            total: gauge("workqueue_unfinished_work_seconds", "Summed age of the running passes.")?,
+            longest: gauge("workqueue_longest_running_processor_seconds", "Age of the oldest running pass.")?,
+        })
+    }
+}
+
+impl Collector for RunningPasses {
+    fn desc(&self) -> Vec<&Desc> {
+        [self.total.desc(), self.longest.desc()].concat()
+    }
+
+    fn collect(&self) -> Vec<MetricFamily> {
+        for (name, queue) in self.queues.lock().iter() {
+            let ages: Vec<f64> =
+                queue.running_since().iter().map(|since| since.elapsed().as_secs_f64()).collect();
+            self.total.with_label_values(&[name, name]).set(ages.iter().fold(0.0, |sum, age| sum + age));
+            self.longest.with_label_values(&[name, name]).set(ages.into_iter().fold(0.0, f64::max));
+        }
+        [self.total.collect(), self.longest.collect()].concat()
+    }
+}
+
+pub(crate) struct QueueMetrics {
+    pub(crate) depth: IntGauge,
+    pub(crate) adds: IntCounter,
+    pub(crate) waited: Histogram,
+}
+
+impl QueueMetrics {
+    pub(crate) fn new(name: &str) -> Self {
+        QueueMetrics {
+            depth: FAMILIES.depth.with_label_values(&[name, name]),
+            adds: FAMILIES.adds.with_label_values(&[name, name]),
+            waited: FAMILIES.queue_seconds.with_label_values(&[name, name]),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum PassResult {
+    Success,
+    Error,
+    Requeue,
+    RequeueAfter,
+}
+
+pub(crate) struct PassMetrics {
+    by_result: [IntCounter; 4],
+    errors: IntCounter,
+    retries: IntCounter,
+    seconds: [Histogram; 2],
+    pub(crate) terminal_errors: IntCounter,
+    pub(crate) panics: IntCounter,
+    pub(crate) active: IntGauge,
+}
+
+impl PassMetrics {
+    pub(crate) fn new(name: &'static str, workers: usize, queue: &Queue) -> Self {
+        let all = &*FAMILIES;
+        all.workers.with_label_values(&[name]).set(workers as i64);
+        all.running.queues.lock().push((name, queue.clone()));
+        PassMetrics {
+            by_result: ["success", "error", "requeue", "requeue_after"]
+                .map(|result| all.passes.with_label_values(&[name, result])),
+            errors: all.errors.with_label_values(&[name]),
+            retries: all.retries.with_label_values(&[name, name]),
+            seconds: [
+                all.pass_seconds.with_label_values(&[name]),
+                all.work_seconds.with_label_values(&[name, name]),
+            ],
+            terminal_errors: all.terminal_errors.with_label_values(&[name]),
+            panics: all.panics.with_label_values(&[name]),
+            active: all.active.with_label_values(&[name]),
+        }
+    }
+
+    pub(crate) fn finished(&self, result: PassResult, seconds: f64) {
+        self.by_result[result as usize].inc();
+        self.errors.inc_by((result == PassResult::Error).into());
+        self.retries.inc_by(matches!(result, PassResult::Error | PassResult::Requeue).into());
+        self.seconds.iter().for_each(|histogram| histogram.observe(seconds));
+    }
+}
+
+/// One workload's series. They go when this is dropped.
+pub(crate) struct WorkloadMetrics {
+    kind: &'static str,
+    key: Key,
+    progress: Option<Progress>,
+    waiting: Option<WaitReason>,
+}
+
+impl WorkloadMetrics {
+    pub(crate) fn new(kind: &'static str, key: Key) -> Self {
+        WorkloadMetrics { kind, key, progress: None, waiting: None }
+    }
+
+    pub(crate) fn set(&mut self, progress: Option<Progress>, waiting: Option<WaitReason>) {
+        let labels = |last| [self.kind, &self.key.namespace, &self.key.name, last];
+        if self.progress != progress {
+            let counts = progress.map(|pods| [pods.desired, pods.current, pods.available, pods.updated]);
+            for (at, state) in STATES.into_iter().enumerate() {
+                match counts {
+                    Some(counts) => FAMILIES.pods.with_label_values(&labels(state)).set(counts[at].into()),
+                    None => _ = FAMILIES.pods.remove_label_values(&labels(state)),
+                }
+            }
+        }
+        if self.waiting != waiting {
+            if let Some(reason) = self.waiting {
+                _ = FAMILIES.waiting.remove_label_values(&labels(reason.as_str()));
+            }
+            if let Some(reason) = waiting {
+                FAMILIES.waiting.with_label_values(&labels(reason.as_str())).set(1);
+            }
+        }
+        (self.progress, self.waiting) = (progress, waiting);
+    }
+}
+
+impl Drop for WorkloadMetrics {
+    fn drop(&mut self) {
+        self.set(None, None);
+    }
+}

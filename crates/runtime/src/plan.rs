@@ -1,0 +1,129 @@
+//! What a planner is given, and what it returns.
+
+use refit_api::Time;
+use refit_cache::{Name, View};
+use serde::Serialize;
+
+use crate::wait::{NAMED, printable};
+use crate::{Action, Event, Intent, Server, Target, Verb, Wait, WaitReason, Write};
+
+/// The circumstances of one pass. With the objects, they are all that a plan depends on.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pass<'a> {
+    pub now: Time,
+    pub seed: u64,
+    pub server: Server,
+    /// Actions of earlier passes that failed, and were still wanted by the last plan.
+    pub failures: &'a [Failure],
+}
+
+impl Pass<'_> {
+    /// Whether this action, or one that it fails together with, was refused when last tried.
+    pub fn is_failing(&self, action: &Action) -> bool {
+        self.failures.iter().any(|failure| failure.holds_back(action))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub intent: Intent,
+    pub subject: Name,
+    pub message: String,
+}
+
+impl Failure {
+    pub(crate) fn is_of(&self, action: &Action) -> bool {
+        self.intent == action.intent && self.subject == action.subject
+    }
+
+    pub(crate) fn holds_back(&self, action: &Action) -> bool {
+        self.intent == action.intent && (action.fails_together || self.subject == action.subject)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Plan {
+    pub actions: Vec<Action>,
+    pub status: Option<StatusWrite>,
+    /// Sorted by reason.
+    pub waits: Vec<Wait>,
+    /// Each is recorded once for as long as consecutive plans have it.
+    pub events: Vec<Event>,
+    /// When the plan would differ through time alone.
+    pub look_again: Option<Time>,
+    pub progress: Option<Progress>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StatusWrite {
+    pub write: Write,
+    /// Otherwise it may be held back for a moment, and merged with the next.
+    pub is_urgent: bool,
+}
+
+/// A workload's pod counts, for metrics.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Progress {
+    pub desired: u32,
+    pub current: u32,
+    pub available: u32,
+    pub updated: u32,
+}
+
+impl Plan {
+    /// A pass makes at most this many actions, so that it ends soon and sees new edits. Planners should not
+    /// build more creations than this, whatever `replicas` says.
+    pub const MAX_ACTIONS: usize = 256;
+
+    /// Notes a reason to wait. `subject` and `detail` may be empty.
+    pub fn wait(&mut self, reason: WaitReason, subject: &str, detail: &str) {
+        let at = self.waits.binary_search_by_key(&reason, |wait| wait.reason).unwrap_or_else(|at| {
+            self.waits.insert(at, Wait { reason, named: Vec::new(), count: 0 });
+            at
+        });
+        let wait = &mut self.waits[at];
+        wait.count += 1;
+        if wait.named.len() < NAMED {
+            wait.named.push((subject.into(), printable(detail, 400)));
+        }
+    }
+
+    pub fn look_again_at(&mut self, time: Time) {
+        self.look_again = Some(self.look_again.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    /// Plans to replace the status of `object`, unless `new` equals `old`.
+    pub fn set_status<V: View, S: PartialEq + Serialize>(
+        &mut self,
+        object: &V,
+        old: &S,
+        new: &S,
+        is_urgent: bool,
+    ) {
+        if old != new
+            && let Ok(status) = serde_json::to_value(new)
+        {
+            let write = Write { target: Target::unchanged(object), verb: Verb::ReplaceStatus(status) };
+            self.status = Some(StatusWrite { write, is_urgent });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn waits_put_causes_first_and_name_a_few_pods() {
+        let mut plan = Plan::default();
+        plan.wait(WaitReason::MaxUnavailable, "web-9", "");
+        for pod in 0..7 {
+            plan.wait(WaitReason::ImagePull, &format!("web-{pod}"), "no\u{1b}such image");
+        }
+        assert_eq!(
+            plan.waits[0].to_string(),
+            "an image cannot be pulled for web-0 (no such image), web-1, web-2, web-3, web-4 and 2 more"
+        );
+        assert_eq!(plan.waits[1].reason, WaitReason::MaxUnavailable);
+    }
+}

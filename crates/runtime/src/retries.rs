@@ -1,0 +1,133 @@
+//! Which of one object's actions have failed, and when each may be tried again.
+//!
+//! Backoff is for each action, so a pod that cannot be changed delays no other.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use crate::{Action, Failure, Settings};
+
+#[derive(Default)]
+pub(crate) struct Retries {
+    failures: Vec<Failure>,
+    /// One for each failure.
+    backoffs: Vec<Backoff>,
+}
+
+#[derive(Clone, Copy)]
+struct Backoff {
+    attempts: u32,
+    until: Instant,
+}
+
+pub(crate) fn backoff(settings: &Settings, attempts: u32) -> Duration {
+    settings.retry_base_delay.saturating_mul(1 << attempts.min(31)).min(settings.retry_max_delay)
+}
+
+impl Retries {
+    pub(crate) fn failures(&self) -> &[Failure] {
+        &self.failures
+    }
+
+    /// Forgets the failures of actions that are no longer planned, and says whether there were any.
+    pub(crate) fn keep_planned(&mut self, actions: &[Action]) -> bool {
+        self.remove(|failure| !actions.iter().any(|action| failure.is_of(action)))
+    }
+
+    /// The spec changed, which may have cured anything.
+    pub(crate) fn retry_now(&mut self, now: Instant) {
+        self.backoffs.fill(Backoff { attempts: 0, until: now });
+    }
+
+    /// Takes out the actions that must wait, and returns when the first of them may run. Of actions that
+    /// fail together, only one is let through, as a probe.
+    pub(crate) fn hold_back(&self, actions: &mut Vec<Action>, now: Instant) -> Option<Instant> {
+        let mut next = None;
+        let mut probed = HashSet::new();
+        actions.retain(|action| match self.backoff_of(action) {
+            None => true,
+            Some(Backoff { until, .. }) if until > now => {
+                next = Some(next.map_or(until, |next| until.min(next)));
+                false
+            }
+            Some(_) if !action.fails_together => true,
+            Some(_) => probed.insert(action.intent),
+        });
+        next
+    }
+
+    /// Returns whether that ends a failure.
+    pub(crate) fn succeeded(&mut self, action: &Action) -> bool {
+        self.remove(|failure| failure.holds_back(action))
+    }
+
+    /// `delay` gives the backoff after so many earlier attempts.
+    pub(crate) fn failed(&mut self, action: &Action, message: String, delay: impl FnOnce(u32) -> Instant) {
+        let own = self.failures.iter().position(|failure| failure.is_of(action));
+        let attempts = own.map_or(0, |at| self.backoffs[at].attempts + 1);
+        self.remove(|failure| failure.is_of(action));
+        self.backoffs.insert(0, Backoff { attempts, until: delay(attempts) });
+        self.failures.insert(0, Failure { intent: action.intent, subject: action.subject.clone(), message });
+    }
+
+    fn backoff_of(&self, action: &Action) -> Option<Backoff> {
+        let relevant =
+            self.failures.iter().zip(&self.backoffs).filter(|(failure, _)| failure.holds_back(action));
+        relevant.map(|(_, backoff)| *backoff).max_by_key(|backoff| backoff.until)
+    }
+
+    fn remove(&mut self, goes: impl Fn(&Failure) -> bool) -> bool {
+        let before = self.failures.len();
+        let entries = self.failures.drain(..).zip(self.backoffs.drain(..));
+        (self.failures, self.backoffs) = entries.filter(|(failure, _)| !goes(failure)).unzip();
+        self.failures.len() < before
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Intent;
+
+    fn actions(intent: Intent, fails_together: bool) -> Vec<Action> {
+        ["a", "b", "c"]
+            .map(|subject| Action { fails_together, ..Action::new(intent, subject, Vec::new()) })
+            .into()
+    }
+
+    fn let_through(retries: &Retries, mut actions: Vec<Action>, now: Instant) -> Vec<String> {
+        retries.hold_back(&mut actions, now);
+        actions.into_iter().map(|action| action.subject.into()).collect()
+    }
+
+    #[test]
+    fn a_failing_action_delays_no_other() {
+        let (mut retries, now) = (Retries::default(), Instant::now());
+        let deletes = actions(Intent::Delete, false);
+        retries.failed(&deletes[1], "denied".into(), |_| now + Duration::from_secs(1));
+        assert_eq!(let_through(&retries, deletes.clone(), now), ["a", "c"]);
+        assert_eq!(let_through(&retries, deletes, now + Duration::from_secs(1)), ["a", "b", "c"]);
+    }
+
+    #[test]
+    fn actions_that_fail_together_resume_after_one_probe() {
+        let (mut retries, now) = (Retries::default(), Instant::now());
+        let later = now + Duration::from_secs(1);
+        let creates = actions(Intent::Create, true);
+        retries.failed(&creates[1], "over quota".into(), |_| later);
+        assert!(let_through(&retries, creates.clone(), now).is_empty());
+        assert_eq!(let_through(&retries, creates.clone(), later), ["a"]);
+        assert!(retries.succeeded(&creates[0]));
+        assert_eq!(let_through(&retries, creates, later), ["a", "b", "c"]);
+    }
+
+    #[test]
+    fn a_failure_ends_when_its_action_is_no_longer_planned() {
+        let mut retries = Retries::default();
+        let deletes = actions(Intent::Delete, false);
+        retries.failed(&deletes[0], "denied".into(), |_| Instant::now());
+        assert!(!retries.keep_planned(&deletes));
+        assert!(retries.keep_planned(&deletes[1..]));
+        assert!(retries.failures().is_empty());
+    }
+}

@@ -1,0 +1,97 @@
+//! Why a workload has not reached its declared state.
+
+use std::fmt;
+
+use refit_cache::Name;
+
+/// How many subjects a message names before it only counts them.
+pub(crate) const NAMED: usize = 5;
+
+macro_rules! wait_reasons {
+    ($($reason:ident => $text:literal,)*) => {
+        /// Causes come before their consequences: the first reason that applies is the one reported.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        #[non_exhaustive]
+        pub enum WaitReason {
+            $(#[doc = $text] $reason,)*
+        }
+
+        impl WaitReason {
+            /// The reason in conditions and metrics.
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$reason => stringify!($reason),)*
+                }
+            }
+
+            fn text(self) -> &'static str {
+                match self {
+                    $(Self::$reason => $text,)*
+                }
+            }
+        }
+    };
+}
+
+wait_reasons! {
+    InvalidSpec => "the spec cannot be acted on",
+    WriteRefused => "the API server refuses a change to",
+    UnreadableUpdateState => "an in-place update cannot go on until an annotation is repaired or removed on",
+    InPlaceNotPossible => "the policy is InPlaceOnly, and the change cannot be made in place on",
+    Paused => "the rollout is paused",
+    OnDelete => "the strategy is OnDelete, so these are updated only when they are deleted:",
+    ImagePull => "an image cannot be pulled for",
+    Unschedulable => "the scheduler finds no node for",
+    ContainerFailing => "a container does not start or keeps failing in",
+    ResizePending => "the node has no room for the new size of",
+    NodeDaemon => "no node daemon has reported on the environment of",
+    PreDeleteHook => "the preDelete hook holds",
+    InPlaceUpdateHook => "the inPlaceUpdate hook holds",
+    PreNormalHook => "the preNormal hook holds",
+    GracePeriod => "the grace period is running for",
+    InPlaceUpdate => "the kubelet has not finished updating",
+    PodNotReady => "not ready:",
+    PodTerminating => "still terminating:",
+    MinReadySeconds => "ready for less than minReadySeconds:",
+    ScaleLimit => "scaleStrategy.maxUnavailable allows no more new pods for now",
+    MaxUnavailable => "maxUnavailable is used up; next in line:",
+}
+
+/// One reason to wait, and whom it concerns.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wait {
+    pub reason: WaitReason,
+    /// The first few subjects, each with a detail that may be empty.
+    pub named: Vec<(Name, String)>,
+    pub count: usize,
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.reason.text())?;
+        let mut last_detail = "";
+        for (at, (subject, detail)) in self.named.iter().enumerate() {
+            if !subject.is_empty() {
+                write!(f, "{} {subject}", if at == 0 { "" } else { "," })?;
+            }
+            if !detail.is_empty() && detail != last_detail {
+                write!(f, " ({detail})")?;
+            }
+            last_detail = detail;
+        }
+        match self.count - self.named.len() {
+            0 => Ok(()),
+            more => write!(f, " and {more} more"),
+        }
+    }
+}
+
+/// Cuts text from outside to at most `limit` bytes, and makes it one printable line.
+pub(crate) fn printable(text: &str, limit: usize) -> String {
+    let kept = &text[..text.floor_char_boundary(limit)];
+    let mut line: String = kept.chars().map(|c| if c.is_control() { ' ' } else { c }).collect();
+    if kept.len() < text.len() {
+        line.push('…');
+    }
+    line
+}
