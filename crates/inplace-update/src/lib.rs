@@ -1,1 +1,17 @@
 //! Updates a running pod without replacing it.
+//!
+//! [`Change`] says what differs between two templates, and what that means for one pod. [`begin`] records the
+//! work on the pod, and [`proceed`] gives the next step from what the pod says, until the update is done.
+//! An image update takes three writes: close the readiness gate, change the images, open the gate.
+
+mod batch;
+mod change;
+mod completion;
+mod edit;
+mod image;
+mod steps;
+
+pub use change::{Change, Work};
+pub use completion::Pending;
+pub use edit::PodEdit;
+pub use steps::{Next, Options, begin, proceed};

@@ -1,1 +1,21 @@
-//! What all workloads share: revisions, ownership, update order, hooks and conditions.
+//! What the workloads share: revisions, ownership, availability, update order, lifecycle hooks and conditions.
+//!
+//! A workload's planner decides which pods to create, update and delete. [`Pods`] then takes each pod one step
+//! on that way, and [`Report`] says in conditions where the rollout stands.
+
+mod conditions;
+mod history;
+mod hooks;
+mod new_pod;
+pub mod order;
+mod ownership;
+mod pods;
+mod waiting;
+mod workload;
+
+pub use conditions::{Deadline, Report, Stage, invalid_spec};
+pub use history::{History, Labelling, Recorded, Version};
+pub use new_pod::{NewClaim, NewPod};
+pub use ownership::{members, wake_on_orphans};
+pub use pods::{Method, Pods, Strategy};
+pub use workload::Workload;

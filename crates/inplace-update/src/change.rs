@@ -1,0 +1,177 @@
+//! From a difference between templates to the work for one pod.
+
+use std::collections::BTreeSet;
+
+use refit_api::inplace::{Grace, MetadataPatch, ResourceValues};
+use refit_api::{Gate, Gates, InPlaceDifference, Quantity, Template, template};
+use refit_cache::Pod;
+use refit_cache::pod::Container;
+use serde_json::Value;
+
+use crate::batch;
+
+/// The way from one template to another, where it needs no new pod.
+#[derive(Debug)]
+pub struct Change {
+    old: Value,
+    new: Value,
+    difference: InPlaceDifference,
+    env_restarts: bool,
+}
+
+/// All that must be written to bring one pod to the new template.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Work {
+    pub(crate) record: Grace,
+    restarting: BTreeSet<String>,
+}
+
+impl Work {
+    /// The containers that will restart.
+    pub fn restarting(&self) -> &BTreeSet<String> {
+        &self.restarting
+    }
+
+    /// Only metadata changes, so the kubelet has nothing to do.
+    pub fn is_instant(&self) -> bool {
+        batch::containers_of(&self.record).is_empty()
+    }
+}
+
+impl Change {
+    /// The error is the path of a field that cannot change in place.
+    pub fn between(old: &Template, new: &Template, gates: &Gates) -> Result<Self, String> {
+        let (old, new) = (old.to_value(), new.to_value());
+        let difference = template::in_place_difference(&old, &new, gates)?;
+        Ok(Change { old, new, difference, env_restarts: gates.is_on(Gate::InPlaceUpdateEnvFromMetadata) })
+    }
+
+    /// The work for a pod that is labelled with the old template. What an unfinished update has not written
+    /// yet is taken over, with the new template's values.
+    ///
+    /// An image that no template of the workload has had is left alone unless the change replaces it, since a
+    /// webhook may have rewritten it. `is_former_image` tells, from a container's name and image.
+    pub fn work_for(&self, pod: &Pod, is_former_image: impl Fn(&str, &str) -> bool) -> Work {
+        let unwritten = pod.update.as_deref().map(batch::unwritten).unwrap_or_default();
+        let mut work = Work { record: Grace::default(), restarting: BTreeSet::new() };
+        let mut metadata = self.metadata_for(pod, &unwritten);
+        let containers = self.containers_in(pod);
+        for &(container, wanted) in &containers {
+            let name = container.name.to_string();
+            if let Some(image) = wanted["image"].as_str().filter(|image| *image != &*container.image)
+                && (self.difference.images.contains(&name)
+                    || unwritten.container_images.contains_key(&name)
+                    || is_former_image(&name, &container.image))
+            {
+                work.record.container_images.insert(name.clone(), image.into());
+                work.restarting.insert(name.clone());
+            }
+            let resources = self.resources_for(container, wanted, unwritten.container_resources.get(&name));
+            if !resources.is_empty() {
+                let mut changed = resources.values().flat_map(|values| values.keys());
+                if changed.any(|changed| {
+                    container.restarts_on_resize_of.iter().any(|resource| **resource == *changed)
+                }) {
+                    work.restarting.insert(name.clone());
+                }
+                work.record.container_resources.insert(name.clone(), resources);
+            }
+            let read =
+                if self.env_restarts { read_by(container, &metadata) } else { MetadataPatch::default() };
+            if read != MetadataPatch::default() {
+                work.record.container_ref_metadata.insert(name.clone(), read);
+                work.restarting.insert(name);
+            }
+        }
+        for read in work.record.container_ref_metadata.values() {
+            metadata.labels.retain(|key, _| !read.labels.contains_key(key));
+            metadata.annotations.retain(|key, _| !read.annotations.contains_key(key));
+        }
+        work.record.update_env_from_metadata = !work.record.container_ref_metadata.is_empty();
+        work.record.meta_data_patch = metadata;
+        work
+    }
+
+    /// The pod's containers that the template has, which leaves out injected sidecars.
+    fn containers_in<'a>(&'a self, pod: &'a Pod) -> Vec<(&'a Container, &'a Value)> {
+        pod.spec
+            .containers
+            .iter()
+            .filter_map(|found| Some((found, container(&self.new, &found.name)?)))
+            .collect()
+    }
+
+    fn metadata_for(&self, pod: &Pod, unwritten: &Grace) -> MetadataPatch {
+        let mut earlier = unwritten.meta_data_patch.clone();
+        unwritten.container_ref_metadata.values().for_each(|read| earlier.merge(read));
+        let wanted = &self.new["metadata"];
+        let value = |map: &str, key: &String| (key.clone(), wanted[map][key].as_str().map(str::to_owned));
+        let labels =
+            self.difference.labels.iter().chain(earlier.labels.keys()).map(|key| value("labels", key));
+        let annotations = self.difference.annotations.iter().chain(earlier.annotations.keys());
+        let finalizers =
+            self.difference.finalizers.iter().chain(&earlier.finalizers).chain(&earlier.removed_finalizers);
+        let is_wanted =
+            |name: &String| wanted["finalizers"].as_array().is_some_and(|all| all.iter().any(|f| f == name));
+        let (finalizers, removed_finalizers) = finalizers
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .filter(|name| pod.meta.has_finalizer(name) != is_wanted(name))
+            .cloned()
+            .partition(is_wanted);
+        MetadataPatch {
+            labels: labels.filter(|(key, value)| pod.meta.labels.get(key) != value.as_deref()).collect(),
+            annotations: annotations.map(|key| value("annotations", key)).collect(),
+            finalizers,
+            removed_finalizers,
+        }
+    }
+
+    /// Only values that the templates change are written: the pod's others may come from a LimitRange.
+    fn resources_for(
+        &self,
+        found: &Container,
+        wanted: &Value,
+        unwritten: Option<&ResourceValues>,
+    ) -> ResourceValues {
+        let mut values = ResourceValues::new();
+        let before = container(&self.old, &found.name).unwrap_or(&Value::Null);
+        for (section, resource) in
+            [("requests", "cpu"), ("requests", "memory"), ("limits", "cpu"), ("limits", "memory")]
+        {
+            let follows_limit =
+                found.resources.get("requests", resource) == found.resources.get("limits", resource);
+            let value = |container: &Value| {
+                let of = |section: &str| Quantity::from_json(&container["resources"][section][resource]);
+                // Kubernetes copies a limit to a missing request, and the QoS class depends on their equality.
+                of(section).or_else(|| of("limits").filter(|_| follows_limit))
+            };
+            let is_unwritten = unwritten.and_then(|values| values.get(section)?.get(resource)).is_some();
+            if let Some(size) = value(wanted)
+                && (is_unwritten || value(before) != Some(size))
+                && found.resources.get(section, resource) != Some(size)
+            {
+                values.entry(section.into()).or_default().insert(resource.into(), size.to_string());
+            }
+        }
+        values
+    }
+}
+
+fn container<'a>(template: &'a Value, name: &str) -> Option<&'a Value> {
+    template["spec"]["containers"].as_array()?.iter().find(|container| container["name"] == name)
+}
+
+/// The part of `patch` that `container` has in its environment.
+fn read_by(container: &Container, patch: &MetadataPatch) -> MetadataPatch {
+    let mut read = MetadataPatch::default();
+    for variable in &container.env_from_metadata {
+        let (from, to) = if variable.from_label {
+            (&patch.labels, &mut read.labels)
+        } else {
+            (&patch.annotations, &mut read.annotations)
+        };
+        to.extend(from.get_key_value(&*variable.key).map(|(key, value)| (key.clone(), value.clone())));
+    }
+    read
+}

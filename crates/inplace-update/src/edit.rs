@@ -1,0 +1,113 @@
+use std::collections::BTreeMap;
+
+use refit_api::inplace::{Hold, MetadataPatch};
+use refit_api::{Time, go, keys};
+use refit_cache::Pod;
+use refit_runtime::{Target, Write};
+use serde_json::{Value, json};
+
+/// Changes to one pod, gathered so that they cost one write.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodEdit {
+    pub metadata: MetadataPatch,
+    pub(crate) images: BTreeMap<String, String>,
+    in_place_ready: Option<bool>,
+    holds: Option<Vec<Hold>>,
+}
+
+impl PodEdit {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// `None` removes the label.
+    pub fn label(&mut self, key: &str, value: Option<&str>) {
+        self.metadata.labels.insert(key.into(), value.map(Into::into));
+    }
+
+    /// `None` removes the annotation.
+    pub fn annotate(&mut self, key: &str, value: Option<String>) {
+        self.metadata.annotations.insert(key.into(), value);
+    }
+
+    pub(crate) fn set_in_place_ready(&mut self, ready: bool) {
+        self.in_place_ready = Some(ready);
+    }
+
+    /// Opens the gates of a new pod, which has no conditions for them yet.
+    pub fn open_unset_gates(&mut self, pod: &Pod) {
+        if pod.spec.has_in_place_gate && pod.in_place_ready.is_none() {
+            self.in_place_ready.get_or_insert(true);
+        }
+        if pod.spec.has_kruise_gate && pod.kruise_ready.is_none() {
+            self.holds.get_or_insert_default();
+        }
+    }
+
+    /// Adds or removes one hold on `KruisePodReady`, and keeps those of others. Needs the gate.
+    pub fn set_hold(&mut self, pod: &Pod, user_agent: &str, key: &str, is_held: bool) {
+        let is_it = |hold: &Hold| hold.user_agent == user_agent && hold.key == key;
+        let mut holds = self.holds.clone().unwrap_or_else(|| pod.holds());
+        if !pod.spec.has_kruise_gate || holds.iter().any(is_it) == is_held {
+            return;
+        }
+        holds.retain(|hold| !is_it(hold));
+        if is_held {
+            holds.push(Hold { user_agent: user_agent.into(), key: key.into() });
+            holds.sort();
+        }
+        self.holds = Some(holds);
+    }
+
+    /// The write, conditional on the pod being as it was seen.
+    pub fn into_write(self, pod: &Pod, now: Time) -> Write {
+        let target = Target::unchanged(pod);
+        let conditions = self.conditions(pod, now);
+        let mut patch = json!({"metadata": self.metadata});
+        if !conditions.is_empty() {
+            debug_assert!(self.images.is_empty(), "the status subresource takes metadata, but no spec");
+            patch["status"] = json!({"conditions": conditions});
+            return Write::patch_subresource(target, "status", patch);
+        }
+        if !self.images.is_empty() {
+            let containers = self.images.iter().map(|(name, image)| json!({"name": name, "image": image}));
+            patch["spec"] = json!({"containers": containers.collect::<Value>()});
+        }
+        Write::patch(target, patch)
+    }
+
+    fn conditions(&self, pod: &Pod, now: Time) -> Vec<Value> {
+        let condition = |kind: &str, is_true: bool, reason: Option<&str>, message: Option<String>| {
+            let status = if is_true { "True" } else { "False" };
+            json!({"type": kind, "status": status, "reason": reason, "message": message, "lastTransitionTime": now})
+        };
+        let mut conditions = Vec::new();
+        if let Some(ready) = self.in_place_ready {
+            let reason = (!ready).then_some("StartInPlaceUpdate");
+            conditions.push(condition(keys::IN_PLACE_UPDATE_READY, ready, reason, None));
+        }
+        if let Some(holds) = &self.holds {
+            let message = (pod.kruise_ready.is_some() || !holds.is_empty()).then(|| go::json(holds));
+            conditions.push(condition(keys::KRUISE_POD_READY, holds.is_empty(), None, message));
+        }
+        // Endpoints follow `Ready`, so it is cleared here instead of waiting for the kubelet. The text is the
+        // kubelet's, which then has nothing to rewrite.
+        let closing = [
+            (keys::IN_PLACE_UPDATE_READY, pod.spec.has_in_place_gate && self.in_place_ready == Some(false)),
+            (keys::KRUISE_POD_READY, self.holds.as_ref().is_some_and(|holds| !holds.is_empty())),
+        ];
+        let closed = closing.iter().filter(|(_, closes)| *closes);
+        let causes: Vec<_> = closed
+            .map(|(gate, _)| format!("the status of pod readiness gate {gate:?} is not \"True\", but False"))
+            .collect();
+        if pod.ready_since.is_some() && !causes.is_empty() {
+            conditions.push(condition(
+                "Ready",
+                false,
+                Some("ReadinessGatesNotReady"),
+                Some(causes.join(", ")),
+            ));
+        }
+        conditions
+    }
+}

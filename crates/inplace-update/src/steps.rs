@@ -1,0 +1,137 @@
+//! The steps of one update: record the work, wait out the grace period, write each batch, open the gate.
+
+use refit_api::inplace::{Baseline, Grace, UpdateState};
+use refit_api::{Time, go, keys};
+use refit_cache::Pod;
+use refit_cache::pod::Update;
+use refit_runtime::{Server, WaitReason, Write};
+
+use crate::completion::{self, Pending};
+use crate::{PodEdit, Work, batch};
+
+/// The grace period counts from the decision. This covers the time until endpoints have followed.
+const ENDPOINTS_MARGIN_MS: i64 = 1000;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub now: Time,
+    pub server: Server,
+    /// How long a pod is out of its Services before a container is stopped.
+    pub grace_seconds: u32,
+}
+
+/// What an open update needs next.
+#[derive(Debug, PartialEq)]
+pub enum Next {
+    Write(Vec<Write>),
+    Wait(Pending),
+    /// The update is complete. This edit closes it, and can take the caller's own changes.
+    Close(PodEdit),
+}
+
+/// The writes that begin an update to `revision`. `edit` holds the caller's changes, such as revision labels.
+///
+/// The whole work is recorded before any of it is done, so a crash between two writes loses nothing. An update
+/// that is still open is superseded: its containers are awaited as before.
+pub fn begin(pod: &Pod, work: Work, revision: &str, mut edit: PodEdit, options: &Options) -> Vec<Write> {
+    let (restarts, is_instant) = (!work.restarting().is_empty(), work.is_instant());
+    let mut update = carried_over(pod, options.now);
+    let grace_seconds = if restarts && pod.spec.has_in_place_gate { options.grace_seconds } else { 0 };
+    let grace = Grace { revision: revision.into(), grace_seconds, ..work.record };
+    update.state.revision = revision.into();
+    if is_instant {
+        update.baseline = update.baseline.filter(|_| pod.update.is_some());
+        update.grace = Some(grace);
+        return batch::write_next(pod, &update, edit, options);
+    }
+
+    if restarts && pod.in_place_ready != Some(false) {
+        edit.set_in_place_ready(false);
+    }
+    edit.annotate(keys::UPDATE_STATE, Some(go::json(&update.state)));
+    edit.annotate(keys::UPDATE_BASELINE, update.baseline.as_ref().map(go::json));
+    edit.annotate(keys::UPDATE_GRACE, Some(go::json(&grace)));
+    update.grace = Some(grace);
+    let mut writes = vec![edit.into_write(pod, options.now)];
+    if grace_end(&update).is_none_or(|end| end <= options.now) {
+        writes.extend(batch::write_next(pod, &update, PodEdit::default(), options));
+    }
+    writes
+}
+
+/// A fresh update that still awaits whatever the open one, if any, has written and not seen take effect.
+fn carried_over(pod: &Pod, now: Time) -> Update {
+    let mut state = UpdateState::default();
+    let mut baseline = Baseline { started_ms: now.millis(), ..Baseline::default() };
+    if let Some(open) = pod.update.as_deref() {
+        let is_awaited = |container: &String| completion::check_image(pod, open, container, now).is_err();
+        state.update_env_from_metadata = completion::check_env(pod, open).is_err();
+        state.update_resources = completion::check_resources(pod, open).is_err();
+        state.last_container_statuses = open.state.last_container_statuses.clone();
+        state
+            .last_container_statuses
+            .iter_mut()
+            .for_each(|statuses| statuses.retain(|name, _| is_awaited(name)));
+        baseline.containers = open.baseline.clone().unwrap_or_default().containers;
+        baseline.containers.retain(|name, _| is_awaited(name));
+        // The pod has been out of its Services since then, which counts toward the grace period.
+        if pod.in_place_ready == Some(false) {
+            baseline.started_ms = started(open).unwrap_or(now).millis();
+        }
+    }
+    state.update_timestamp = Some(Time::from_millis(baseline.started_ms).whole_second());
+    Update { state, baseline: Some(baseline), grace: None, unreadable: None }
+}
+
+/// The next step of the pod's open update.
+pub fn proceed(pod: &Pod, update: &Update, options: &Options) -> Next {
+    if let Some(annotation) = update.unreadable {
+        return Next::Wait(Pending::new(WaitReason::UnreadableUpdateState, annotation));
+    }
+    let write_batch = || Next::Write(batch::write_next(pod, update, PodEdit::default(), options));
+    if let Some(grace) = &update.grace {
+        let hash = |revision: &str| revision.rsplit('-').next().map(str::to_owned);
+        if pod.meta.labels.get(keys::REVISION).and_then(hash) != hash(&grace.revision) {
+            // Someone has moved the pod to another revision, so the recorded work is void.
+            let mut edit = PodEdit::default();
+            edit.annotate(keys::UPDATE_GRACE, None);
+            edit.annotate(keys::UPDATE_GRACE_OLD, None);
+            return Next::Write(vec![edit.into_write(pod, options.now)]);
+        }
+        return match grace_end(update).filter(|end| *end > options.now) {
+            Some(end) => {
+                Next::Wait(Pending { until: Some(end), ..Pending::new(WaitReason::GracePeriod, "") })
+            }
+            None => write_batch(),
+        };
+    }
+    if let Err(pending) = completion::check_batch(pod, update, options.now) {
+        return Next::Wait(pending);
+    }
+    if update.state.has_next_batch() {
+        let mut required =
+            update.state.pre_check_before_next.iter().flat_map(|check| &check.containers_required_ready);
+        return match required.find(|name| !pod.status_of(name).is_some_and(|status| status.ready)) {
+            Some(name) => {
+                Next::Wait(Pending::new(WaitReason::InPlaceUpdate, format!("container {name} is not ready")))
+            }
+            None => write_batch(),
+        };
+    }
+    let mut edit = PodEdit::default();
+    edit.annotate(keys::UPDATE_BASELINE, None);
+    if pod.in_place_ready == Some(false) {
+        edit.set_in_place_ready(true);
+    }
+    Next::Close(edit)
+}
+
+fn started(update: &Update) -> Option<Time> {
+    let exact = update.baseline.as_ref().map(|baseline| Time::from_millis(baseline.started_ms));
+    exact.or(update.state.update_timestamp)
+}
+
+fn grace_end(update: &Update) -> Option<Time> {
+    let seconds = update.grace.as_ref().map(|grace| grace.grace_seconds).filter(|seconds| *seconds > 0)?;
+    Some(started(update)?.plus_seconds(seconds.into()).plus_millis(ENDPOINTS_MARGIN_MS))
+}

@@ -1,0 +1,286 @@
+//! A workload's ControllerRevisions. They are matched by meaning and never by a recomputed name, so neither an
+//! upgrade nor a takeover restarts a pod.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use refit_api::{Template, keys, template};
+use refit_cache::{Meta, Name, Pod, Revision, Store, View};
+use refit_runtime::{Action, Intent, Plan, Target, Write};
+use serde_json::{Value, json};
+
+use crate::{Workload, ownership};
+
+const MAX_NAME_PREFIX: usize = 223;
+const MAX_LABEL_VALUE: usize = 63;
+
+/// What a pod's `controller-revision-hash` label holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Labelling {
+    /// The revision's name, or its hash where the name does not fit in a label.
+    Name,
+    /// The hash that ends the revision's name.
+    Hash,
+    /// The value of the same label on the revision, as a DaemonSet has it.
+    RevisionLabel,
+}
+
+/// One template in a workload's history.
+#[derive(Clone, Debug)]
+pub struct Version {
+    pub name: Name,
+    /// The value for a pod's revision label.
+    pub label: Name,
+    pub template: Template,
+    /// `None` until the revision has been created.
+    pub stored: Option<Arc<Revision>>,
+    /// Equal for versions whose pods are the same.
+    meaning: u64,
+}
+
+impl Version {
+    pub fn hash(&self) -> &str {
+        hash_of(&self.label)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.stored.as_ref()?.meta.annotations.get(key)
+    }
+
+    pub fn means_the_same_as(&self, other: &Version) -> bool {
+        self.meaning == other.meaning
+    }
+
+    fn number(&self) -> i64 {
+        self.stored.as_ref().map_or(i64::MAX, |revision| revision.number)
+    }
+}
+
+fn hash_of(name: &str) -> &str {
+    name.rsplit('-').next().unwrap_or(name)
+}
+
+pub struct History {
+    /// Oldest first.
+    versions: Vec<Version>,
+    update: usize,
+    pub collision_count: i32,
+}
+
+/// What a workload's status says about its revisions.
+#[derive(Clone, Copy, Default)]
+pub struct Recorded<'a> {
+    pub observed_generation: i64,
+    /// A revision's name or label.
+    pub update_revision: &'a str,
+    pub collision_count: i32,
+}
+
+impl History {
+    /// The revisions that [`History::resolve`] needs: the workload's own, and all whose names it might want.
+    pub fn candidates(revisions: &Store<Revision>, workload: &Meta) -> Vec<Arc<Revision>> {
+        let prefix = name_prefix(workload);
+        let mut candidates = revisions.with_prefix(&workload.namespace, &prefix);
+        candidates.extend(
+            revisions.controlled_by(workload).into_iter().filter(|own| !own.meta.name.starts_with(&prefix)),
+        );
+        candidates
+    }
+
+    /// Finds the revision of the workload's template, and plans to create or renumber it where needed.
+    /// `annotations` are written to it when it becomes the newest.
+    pub fn resolve(
+        workload: &Workload<'_>,
+        candidates: &[Arc<Revision>],
+        recorded: Recorded<'_>,
+        labelling: Labelling,
+        annotations: &[(&str, String)],
+        plan: &mut Plan,
+    ) -> History {
+        let mut versions: Vec<_> =
+            candidates.iter().filter_map(|found| version_of(workload, found, labelling)).collect();
+        versions.sort_by_key(|version| {
+            (version.number(), version.stored.as_ref().map(|stored| stored.meta.created))
+        });
+        let next_number = versions.last().map_or(1, |newest| newest.number().saturating_add(1));
+        let meaning = workload.template.meaning();
+        let mut annotations: BTreeMap<_, _> = annotations.iter().cloned().collect();
+        let mut history =
+            History { update: versions.len(), versions, collision_count: recorded.collision_count };
+        let mut actions = Vec::new();
+
+        if let Some(found) = history.find(workload, recorded) {
+            history.update = found;
+            let is_newest = found + 1 == history.versions.len();
+            let version = &mut history.versions[found];
+            let mut patch = if is_newest { json!({}) } else { json!({"revision": next_number}) };
+            if is_newest {
+                annotations.clear();
+            }
+            if version.meaning != meaning {
+                annotations.insert(keys::TEMPLATE_MEANING, format!("{meaning:x}"));
+                version.meaning = meaning;
+            }
+            if let Some(stored) = version.stored.as_deref().filter(|_| !is_newest || !annotations.is_empty())
+            {
+                patch["metadata"] = json!({"annotations": annotations});
+                actions.push(maintain(stored, Write::patch(Target::unchanged(stored), patch)));
+            }
+        } else {
+            annotations.insert(keys::TEMPLATE_MEANING, format!("{meaning:x}"));
+            actions.push(history.create(workload, candidates, labelling, next_number, &annotations));
+        }
+        // Adoption goes first, since a second write to the same revision would conflict with it.
+        let orphans = history.stored().filter(|stored| stored.meta.controller().is_none());
+        let adoptions: Vec<_> = orphans.map(|orphan| ownership::adopt(workload, orphan)).collect();
+        if !workload.meta.terminating {
+            plan.actions.extend(if adoptions.is_empty() { actions } else { adoptions });
+        }
+        history
+    }
+
+    fn find(&self, workload: &Workload<'_>, recorded: Recorded<'_>) -> Option<usize> {
+        let meaning = workload.template.meaning();
+        let is_recorded =
+            |version: &Version| [&version.name, &version.label].contains(&&recorded.update_revision.into());
+        let is_equal = |version: &Version| version.meaning == meaning;
+        // OpenKruise leaves fields that it does not know out of a revision. What it recorded for this very
+        // spec is the spec's revision all the same.
+        let is_trusted = |version: &Version| {
+            recorded.observed_generation == workload.meta.generation
+                && version.annotation(keys::TEMPLATE_MEANING).is_none()
+        };
+        let recorded = self
+            .versions
+            .iter()
+            .position(|found| is_recorded(found) && (is_equal(found) || is_trusted(found)));
+        recorded.or_else(|| self.versions.iter().rposition(is_equal))
+    }
+
+    fn create(
+        &mut self,
+        workload: &Workload<'_>,
+        taken: &[Arc<Revision>],
+        labelling: Labelling,
+        number: i64,
+        own_annotations: &BTreeMap<&str, String>,
+    ) -> Action {
+        let template = workload.template.to_value();
+        let data = template::revision_data(&template);
+        let (name, hash) = loop {
+            let hash = template::revision_hash(&data, self.collision_count);
+            let name = format!("{}{hash}", name_prefix(workload.meta));
+            if !taken.iter().any(|revision| revision.meta.name == name) {
+                break (name, hash);
+            }
+            self.collision_count = self.collision_count.wrapping_add(1);
+        };
+        let mut labels = template["metadata"]["labels"].as_object().cloned().unwrap_or_default();
+        labels.insert(keys::REVISION_HASH.into(), json!(hash));
+        if labelling == Labelling::RevisionLabel {
+            labels.insert(keys::REVISION.into(), json!(hash));
+        }
+        let mut annotations: BTreeMap<&str, &String> =
+            workload.annotations.iter().map(|(k, v)| (&**k, v)).collect();
+        annotations.extend(own_annotations.iter().map(|(key, value)| (*key, value)));
+        let owners = [workload.controller_reference()];
+        let metadata = json!({"labels": labels, "annotations": annotations, "ownerReferences": owners});
+        let revision: Value = json!({"metadata": metadata, "data": data, "revision": number});
+        self.versions.push(Version {
+            label: label_for(&name, Some(&hash), labelling).into(),
+            name: name.as_str().into(),
+            template: workload.template.clone(),
+            stored: None,
+            meaning: workload.template.meaning(),
+        });
+        Action::new(
+            Intent::Create,
+            &name,
+            vec![Write::create(Revision::RESOURCE, workload.key_of(&name), revision)],
+        )
+    }
+
+    /// The version of the workload's template. No pod may be made from it until it is stored.
+    pub fn update(&self) -> &Version {
+        &self.versions[self.update]
+    }
+
+    /// Oldest first.
+    pub fn versions(&self) -> &[Version] {
+        &self.versions
+    }
+
+    /// The version with this name or label.
+    pub fn named(&self, name: &str) -> Option<&Version> {
+        self.versions.iter().rev().find(|version| version.hash() == hash_of(name))
+    }
+
+    /// `None` if the pod's revision is gone.
+    pub fn of(&self, pod: &Pod) -> Option<&Version> {
+        self.named(pod.meta.labels.get(keys::REVISION)?)
+    }
+
+    pub fn is_at(&self, pod: &Pod, version: &Version) -> bool {
+        self.of(pod).is_some_and(|own| own.means_the_same_as(version))
+    }
+
+    /// Plans to delete the oldest revisions beyond the limit, apart from `current` and those that are in use.
+    pub fn prune(&self, workload: &Workload<'_>, current: &Version, pods: &[&Pod], plan: &mut Plan) {
+        let limit = workload.revision_history_limit as usize;
+        if self.versions.len() <= limit.saturating_add(1) || workload.meta.terminating {
+            return;
+        }
+        let on_pods = pods.iter().filter_map(|pod| pod.meta.labels.get(keys::REVISION)).map(hash_of);
+        let in_use: HashSet<&str> = on_pods.chain([current.hash(), self.update().hash()]).collect();
+        let unused = self.versions.iter().rev().filter(|version| !in_use.contains(version.hash()));
+        let owned =
+            unused.filter_map(|version| version.stored.as_deref().filter(|r| r.meta.controller().is_some()));
+        for revision in owned.skip(limit).filter(|revision| !revision.meta.terminating) {
+            plan.actions.push(maintain(revision, Write::delete(Target::unchanged(revision))));
+        }
+    }
+
+    fn stored(&self) -> impl Iterator<Item = &Revision> {
+        self.versions.iter().filter_map(|version| version.stored.as_deref())
+    }
+}
+
+fn name_prefix(workload: &Meta) -> String {
+    format!("{}-", &workload.name[..workload.name.floor_char_boundary(MAX_NAME_PREFIX)])
+}
+
+fn label_for<'a>(name: &'a str, revision_label: Option<&'a str>, labelling: Labelling) -> &'a str {
+    match labelling {
+        Labelling::RevisionLabel => revision_label.unwrap_or(name),
+        Labelling::Name if name.len() <= MAX_LABEL_VALUE => name,
+        Labelling::Name | Labelling::Hash => hash_of(name),
+    }
+}
+
+fn version_of(workload: &Workload<'_>, revision: &Arc<Revision>, labelling: Labelling) -> Option<Version> {
+    let meta = &revision.meta;
+    let is_adoptable = || {
+        let is_named_after_it =
+            meta.name.strip_prefix(&name_prefix(workload.meta)).is_some_and(|h| !h.contains('-'));
+        meta.controller().is_none()
+            && !meta.terminating
+            && is_named_after_it
+            && meta.labels.matches(workload.selector)
+    };
+    let template =
+        revision.template.clone().filter(|_| meta.is_controlled_by(workload.meta) || is_adoptable())?;
+    let wanted = workload.template.meaning();
+    let stands_for_it =
+        meta.annotations.get(keys::TEMPLATE_MEANING).is_some_and(|hex| hex == format!("{wanted:x}"));
+    Some(Version {
+        name: meta.name.clone(),
+        label: label_for(&meta.name, meta.labels.get(keys::REVISION), labelling).into(),
+        meaning: if stands_for_it { wanted } else { template.meaning() },
+        template,
+        stored: Some(revision.clone()),
+    })
+}
+
+fn maintain(revision: &Revision, write: Write) -> Action {
+    Action::new(Intent::Maintain, &revision.meta.name, vec![write])
+}

@@ -1,0 +1,313 @@
+//! Takes single pods one step toward what the workload's planner wants for them.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use refit_api::{Gates, PodUpdatePolicy, Time, keys};
+use refit_cache::pod::{LifecycleState as State, Resize};
+use refit_cache::{Name, Pod};
+use refit_inplace_update::{self as inplace, Change, Next, Options, PodEdit, Work};
+use refit_runtime::{Action, Intent, Pass, Plan, Target, WaitReason, Write};
+
+use crate::{History, Version, Workload, hooks, waiting};
+
+/// How a workload updates its pods.
+#[derive(Clone, Copy, Debug)]
+pub struct Strategy {
+    pub policy: PodUpdatePolicy,
+    pub grace_seconds: u32,
+    /// Whether pods carry a lifecycle state at all times, and not only while they wait to be deleted.
+    pub tracks_state: bool,
+}
+
+/// How a pod gets to another version.
+#[derive(Debug, PartialEq)]
+pub enum Method {
+    InPlace(Box<Work>),
+    /// Because of this, worded to follow "because".
+    Recreate(String),
+    /// The policy is `InPlaceOnly`, and this stands in the way.
+    Impossible(String),
+}
+
+/// The steps that all workloads take with their pods. Use one for a pass, and give each pod one step of it:
+/// [`Pods::delete`], [`Pods::update_in_place`] or [`Pods::restore`], or else [`Pods::advance`].
+pub struct Pods<'a> {
+    workload: Workload<'a>,
+    history: &'a History,
+    strategy: Strategy,
+    gates: &'a Gates,
+    options: Options,
+    /// By the names of the old and the new version.
+    changes: RefCell<HashMap<(Name, Name), SharedChange>>,
+    /// Every container's name with each image that it has had.
+    former_images: OnceCell<HashSet<(String, String)>>,
+}
+
+type SharedChange = Rc<Result<Change, String>>;
+
+impl<'a> Pods<'a> {
+    pub fn new(
+        workload: Workload<'a>,
+        history: &'a History,
+        strategy: Strategy,
+        gates: &'a Gates,
+        pass: &Pass<'_>,
+    ) -> Self {
+        let options = Options { now: pass.now, server: pass.server, grace_seconds: strategy.grace_seconds };
+        Pods {
+            workload,
+            history,
+            strategy,
+            gates,
+            options,
+            changes: RefCell::default(),
+            former_images: OnceCell::new(),
+        }
+    }
+
+    /// Ready, and neither being updated nor waiting at a hook.
+    pub fn is_serving(&self, pod: &Pod) -> bool {
+        pod.is_active()
+            && pod.is_ready()
+            && pod.update.is_none()
+            && matches!(pod.state, None | Some(State::Normal))
+    }
+
+    /// Serving, and ready for `minReadySeconds`.
+    pub fn is_available(&self, pod: &Pod) -> bool {
+        self.available_from(pod).is_some_and(|time| time <= self.options.now)
+    }
+
+    fn available_from(&self, pod: &Pod) -> Option<Time> {
+        let mut since = pod.ready_since.filter(|_| self.is_serving(pod))?;
+        if self.workload.min_ready_seconds == 0 {
+            // The node's clock may be ahead of ours.
+            return Some(self.options.now);
+        }
+        if !pod.spec.has_in_place_gate && pod.in_place_ready.is_some() {
+            // Without the gate, `Ready` may have stayed true through an in-place restart.
+            since = pod.statuses.iter().filter_map(|status| status.running_since).fold(since, Time::max);
+        }
+        Some(since.plus_seconds(self.workload.min_ready_seconds.into()))
+    }
+
+    /// Whether the preDelete hook holds the pod.
+    pub fn is_hooked(&self, pod: &Pod) -> bool {
+        hooks::present(&self.workload.lifecycle.pre_delete, pod).is_some()
+    }
+
+    /// Whether an in-place resize can never finish on this node, and the policy allows a new pod instead.
+    pub fn has_outgrown_its_node(&self, pod: &Pod) -> bool {
+        pod.resize == Some(Resize::Infeasible)
+            && pod
+                .update
+                .as_ref()
+                .is_some_and(|update| update.state.update_resources && update.grace.is_none())
+            && self.strategy.policy == PodUpdatePolicy::InPlaceIfPossible
+    }
+
+    pub fn method(&self, pod: &Pod, target: &Version) -> Method {
+        if self.strategy.policy == PodUpdatePolicy::ReCreate {
+            return Method::Recreate("the update policy is ReCreate".into());
+        }
+        let obstacle = match self.history.of(pod).map(|own| self.change(own, target)).as_deref() {
+            Some(Ok(change)) => {
+                return Method::InPlace(Box::new(
+                    change.work_for(pod, |name, image| self.had_image(name, image)),
+                ));
+            }
+            Some(Err(field)) => format!("spec.template.{field} cannot change in place"),
+            None => "the revision that it was made from is gone".into(),
+        };
+        match self.strategy.policy {
+            PodUpdatePolicy::InPlaceOnly => Method::Impossible(obstacle),
+            _ => Method::Recreate(obstacle),
+        }
+    }
+
+    fn change(&self, from: &Version, to: &Version) -> SharedChange {
+        let mut changes = self.changes.borrow_mut();
+        let change = changes.entry((from.name.clone(), to.name.clone()));
+        change.or_insert_with(|| Rc::new(Change::between(&from.template, &to.template, self.gates))).clone()
+    }
+
+    fn had_image(&self, container: &str, image: &str) -> bool {
+        let all = self.former_images.get_or_init(|| {
+            let templates: Vec<_> =
+                self.history.versions().iter().map(|version| version.template.to_value()).collect();
+            let containers =
+                templates.iter().filter_map(|template| template["spec"]["containers"].as_array()).flatten();
+            containers
+                .filter_map(|found| Some((found["name"].as_str()?.into(), found["image"].as_str()?.into())))
+                .collect()
+        });
+        all.contains(&(container.into(), image.into()))
+    }
+
+    /// Begins an in-place update, or first hands the pod to the inPlaceUpdate hook.
+    pub fn update_in_place(&self, pod: &Pod, target: &Version, work: Work, plan: &mut Plan) {
+        let (lifecycle, now) = (self.workload.lifecycle, self.options.now);
+        let hook = &lifecycle.in_place_update;
+        let mut edit = PodEdit::default();
+        let held_by = match pod.state {
+            Some(State::Updating) => None,
+            Some(State::Updated) => hooks::missing(hook, pod).or_else(|| hooks::present(hook, pod)),
+            _ => hooks::present(hook, pod),
+        };
+        if let Some(handler) = held_by {
+            if pod.state == Some(State::Updated) {
+                hooks::restore(hook, pod, &mut edit);
+            }
+            if !work.restarting().is_empty() {
+                hooks::hold_for_update(lifecycle, pod, &mut edit);
+            }
+            hooks::enter(Some(State::PreparingUpdate), pod, &mut edit, now);
+            plan.wait(WaitReason::InPlaceUpdateHook, &pod.meta.name, handler);
+            return plan.actions.extend(self.action(Intent::UpdateInPlace, pod, edit));
+        }
+
+        edit.label(keys::REVISION, Some(&target.label));
+        if pod.meta.labels.has(keys::INSTANCE_ID) {
+            edit.label(keys::TEMPLATE_HASH, Some(target.hash()));
+        }
+        if self.strategy.tracks_state && (!work.is_instant() || pod.state == Some(State::PreparingUpdate)) {
+            hooks::enter(Some(State::Updating), pod, &mut edit, now);
+        }
+        let revision = if self.strategy.tracks_state { &target.name } else { &target.label };
+        let action = Action::new(
+            Intent::UpdateInPlace,
+            &pod.meta.name,
+            inplace::begin(pod, work, revision, edit, &self.options),
+        );
+        plan.wait(WaitReason::InPlaceUpdate, &pod.meta.name, "");
+        plan.actions.push(
+            action.announced("SuccessfulUpdatePodInPlace", format!("Updating in place to {}:", target.name)),
+        );
+    }
+
+    /// Deletes the pod, or first hands it to the preDelete hook along with `mark`. `None` while the hook holds it.
+    pub fn delete(&self, pod: &Pod, intent: Intent, mut mark: PodEdit, plan: &mut Plan) -> Option<Action> {
+        let lifecycle = self.workload.lifecycle;
+        let Some(handler) = hooks::present(&lifecycle.pre_delete, pod) else {
+            let action = Action::new(intent, &pod.meta.name, vec![Write::delete(Target::unchanged(pod))]);
+            return Some(action.announced("SuccessfulDelete", "Deleted pod"));
+        };
+        plan.wait(WaitReason::PreDeleteHook, &pod.meta.name, handler);
+        hooks::hold_for_deletion(lifecycle, pod, &mut mark);
+        hooks::enter(Some(State::PreparingDelete), pod, &mut mark, self.options.now);
+        self.action(intent, pod, mark)
+    }
+
+    /// Takes a pod that is no longer wanted for deletion or update back into service, along with `edit`.
+    pub fn restore(&self, pod: &Pod, mut edit: PodEdit, plan: &mut Plan) {
+        let state = match pod.state {
+            Some(State::PreparingDelete) if pod.update.is_some() => Some(State::Updating),
+            Some(State::PreparingDelete) => Some(State::PreparingNormal),
+            Some(State::PreparingUpdate) => Some(self.state_after_update(pod)),
+            state => state,
+        };
+        hooks::enter(state, pod, &mut edit, self.options.now);
+        plan.actions.extend(self.action(Intent::Maintain, pod, edit));
+    }
+
+    /// Carries on with whatever an active pod is in the middle of, and notes why it is not available yet.
+    /// `edit` holds repairs of the caller's own.
+    pub fn advance(&self, pod: &Pod, mut edit: PodEdit, plan: &mut Plan) {
+        let name = &pod.meta.name;
+        let mut state = pod.state;
+        match pod.update.as_deref().map(|update| inplace::proceed(pod, update, &self.options)) {
+            Some(Next::Write(writes)) => {
+                plan.wait(WaitReason::InPlaceUpdate, name, "");
+                return plan.actions.push(Action::new(Intent::UpdateInPlace, name, writes));
+            }
+            Some(Next::Wait(pending)) => {
+                let is_ours =
+                    matches!(pending.reason, WaitReason::GracePeriod | WaitReason::UnreadableUpdateState);
+                let (reason, detail) =
+                    waiting::trouble(pod).filter(|_| !is_ours).unwrap_or((pending.reason, pending.detail));
+                plan.wait(reason, name, &detail);
+                pending.until.inspect(|until| plan.look_again_at(*until));
+                return;
+            }
+            Some(Next::Close(mut closing)) => {
+                closing.metadata.merge(&edit.metadata);
+                edit = closing;
+                if state == Some(State::Updating) {
+                    state = Some(self.state_after_update(pod));
+                }
+            }
+            None => {}
+        }
+        hooks::enter(self.state_once_hooks_are_met(pod, state), pod, &mut edit, self.options.now);
+        // Waiting for the scheduler lets a new pod's gates and state share one write.
+        if pod.node.is_some() {
+            edit.open_unset_gates(pod);
+        }
+        if let Some(mut action) = self.action(Intent::Maintain, pod, edit) {
+            let is_brand_new = pod.kruise_ready.is_none() && pod.spec.has_kruise_gate && pod.update.is_none();
+            if is_brand_new && self.workload.lifecycle.pre_normal.is_none() {
+                // The kubelet is writing its first statuses, and none of them bears on this write.
+                action.writes[0].target.version = None;
+            }
+            plan.actions.push(action);
+        }
+        self.explain(pod, plan);
+    }
+
+    fn state_after_update(&self, pod: &Pod) -> State {
+        if hooks::missing(&self.workload.lifecycle.in_place_update, pod).is_some() {
+            State::Updated
+        } else {
+            State::Normal
+        }
+    }
+
+    fn state_once_hooks_are_met(&self, pod: &Pod, state: Option<State>) -> Option<State> {
+        let pre_normal = &self.workload.lifecycle.pre_normal;
+        match state? {
+            State::PreparingNormal if pre_normal.is_none() && pod.node.is_none() => state,
+            State::PreparingNormal if hooks::missing(pre_normal, pod).is_none() => Some(State::Normal),
+            State::Updated => Some(self.state_after_update(pod)),
+            _ => state,
+        }
+    }
+
+    /// Notes why a pod is not available, if it is not.
+    fn explain(&self, pod: &Pod, plan: &mut Plan) {
+        let (name, lifecycle) = (&pod.meta.name, self.workload.lifecycle);
+        if let Some(time) = self.available_from(pod) {
+            if time > self.options.now {
+                plan.wait(WaitReason::MinReadySeconds, name, "");
+                plan.look_again_at(time);
+            }
+            return;
+        }
+        let at_hook = |reason, handler: Option<&str>| handler.map(|handler| (reason, handler.to_owned()));
+        let hook = match pod.state {
+            Some(State::PreparingNormal) => {
+                at_hook(WaitReason::PreNormalHook, hooks::missing(&lifecycle.pre_normal, pod))
+            }
+            Some(State::PreparingUpdate) => {
+                at_hook(WaitReason::InPlaceUpdateHook, hooks::present(&lifecycle.in_place_update, pod))
+            }
+            Some(State::Updated) => {
+                at_hook(WaitReason::InPlaceUpdateHook, hooks::missing(&lifecycle.in_place_update, pod))
+            }
+            Some(State::PreparingDelete) => {
+                at_hook(WaitReason::PreDeleteHook, hooks::present(&lifecycle.pre_delete, pod))
+            }
+            _ => None,
+        };
+        let (reason, detail) = waiting::trouble(pod)
+            .or(hook)
+            .unwrap_or_else(|| (WaitReason::PodNotReady, waiting::unreadiness(pod)));
+        plan.wait(reason, name, &detail);
+    }
+
+    fn action(&self, intent: Intent, pod: &Pod, edit: PodEdit) -> Option<Action> {
+        (!edit.is_empty())
+            .then(|| Action::new(intent, &pod.meta.name, vec![edit.into_write(pod, self.options.now)]))
+    }
+}

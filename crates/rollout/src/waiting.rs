@@ -1,0 +1,34 @@
+//! Reads from a pod's status why it does not run.
+
+use refit_cache::Pod;
+use refit_runtime::WaitReason;
+
+/// What is wrong with the pod, if it is more than slow, with a detail.
+pub(crate) fn trouble(pod: &Pod) -> Option<(WaitReason, String)> {
+    if let Some(cause) = pod.unschedulable.as_ref().filter(|_| pod.node.is_none()) {
+        return Some((WaitReason::Unschedulable, cause.to_string()));
+    }
+    pod.statuses.iter().find_map(|status| match status.waiting.as_deref()? {
+        "ContainerCreating" | "PodInitializing" => None,
+        "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" => {
+            let image = pod.container(&status.name).map_or(&status.image, |container| &container.image);
+            Some((WaitReason::ImagePull, image.to_string()))
+        }
+        reason => Some((WaitReason::ContainerFailing, format!("container {}: {reason}", status.name))),
+    })
+}
+
+/// Why a pod that is in no trouble is not ready.
+pub(crate) fn unreadiness(pod: &Pod) -> String {
+    let unready = pod
+        .spec
+        .containers
+        .iter()
+        .find(|found| pod.status_of(&found.name).is_some_and(|status| !status.ready));
+    match (unready, pod.holds().first()) {
+        (_, Some(hold)) => format!("held by {} for {}", hold.user_agent, hold.key),
+        (Some(container), None) => format!("container {}", container.name),
+        (None, None) if pod.containers_ready => "a readiness gate".into(),
+        (None, None) => String::new(),
+    }
+}
