@@ -227,10 +227,12 @@ impl Cluster {
             .buffer_unordered(16)
             .try_collect::<()>()
             .await?;
-        let selected = format!("/api/v1/nodes?labelSelector={}", sim::SIMULATED_LABEL);
-        simulator
-            .wait_ready(async || api.get(&selected).await?.items("/items").iter().try_for_each(usable))
-            .await
+        // One by one, since polling a list of thousands would starve their registration.
+        for index in 0..self.options().simulated_nodes {
+            let path = format!("/api/v1/nodes/{}", sim::standard_node(index).name());
+            simulator.wait_ready(async || usable(&api.get(&path).await?)).await?;
+        }
+        Ok(())
     }
 }
 

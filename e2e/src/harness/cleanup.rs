@@ -44,6 +44,13 @@ impl Test {
         let mut report =
             format!("--- pods in {}\n{}\n", self.namespace, show(&["get", "pods", "-o", "wide"]));
         report += &format!("--- events\n{}\n", show(&["events"]));
+        for collection in self.collections.lock().iter().filter(|path| path.starts_with("/apis/")) {
+            let list: Value = serde_json::from_str(&show(&["get", "--raw", collection])).unwrap_or_default();
+            for object in list.items("/items").iter().filter(|object| !object["status"].is_null()) {
+                let status = serde_yaml::to_string(&object["status"]).unwrap_or_default();
+                report += &format!("--- status of {collection}/{}\n{status}", object.name());
+            }
+        }
         for manager in self.cluster.managers() {
             let log = manager.process.log();
             let lines: Vec<_> = log.lines().filter(|line| line.contains(&self.namespace)).collect();

@@ -7,7 +7,7 @@ mod objects;
 mod recorder;
 mod shared;
 
-use std::{io::Write, sync::atomic::AtomicBool, time::Duration};
+use std::{collections::BTreeSet, io::Write, sync::atomic::AtomicBool, time::Duration};
 
 use anyhow::{bail, ensure};
 pub use managers::Metrics;
@@ -37,6 +37,8 @@ pub struct Test {
     pub namespace: String,
     /// The paths of the cluster-wide objects that the test has made.
     cluster_wide: Mutex<Vec<String>>,
+    /// The collections that the test has written to, for the report of a failure.
+    collections: Mutex<BTreeSet<String>>,
     original_nodes: Vec<Value>,
     has_changed_flags: AtomicBool,
     access: Access,
@@ -80,6 +82,7 @@ impl Test {
             api: cluster.api().await.expect("connecting to the test cluster"),
             namespace: namespace_for(&test_name()),
             cluster_wide: Mutex::default(),
+            collections: Mutex::default(),
             original_nodes: Vec::new(),
             has_changed_flags: AtomicBool::new(false),
             access,

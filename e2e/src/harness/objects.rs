@@ -146,6 +146,7 @@ impl Test {
         let kind = Kind::of(&self.api, &object).await?;
         let collection = kind.collection(&self.namespace);
         let path = format!("{collection}/{}", object.name());
+        self.collections.lock().insert(collection.clone());
         if kind.is_namespaced {
             object["metadata"]["namespace"] = json!(self.namespace);
         } else if !object.name().is_empty() && self.api.get(&path).await.is_err_and(|error| error.code == 404)

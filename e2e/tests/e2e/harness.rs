@@ -70,3 +70,19 @@ async fn a_standby_takes_over_from_a_killed_leader() {
 
     assert_ne!(test.leader().await.metrics_url(), killed.metrics_url());
 }
+
+#[tokio::test]
+async fn manager_flags_last_only_as_long_as_the_test() {
+    let flag = "--feature-gates=PodIndexLabel=false";
+    let leader_has_flag = async |test: &Test| {
+        let pid = test.leader().await.process.pid().unwrap();
+        std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap().contains(flag)
+    };
+    let test = Test::exclusive().await;
+
+    test.restart_managers(&[flag]).await;
+
+    assert!(leader_has_flag(&test).await);
+    drop(test);
+    assert!(!leader_has_flag(&Test::new().await).await);
+}
