@@ -8,7 +8,7 @@ use http::header::{CONTENT_TYPE, WARNING};
 use kube::Client;
 use kube::client::Body;
 use kube::core::Status;
-use refit_api::{FieldError, Findings};
+use refit_api::{FieldError, Findings, Quantity};
 use serde_json::{Value, json};
 
 use crate::Request;
@@ -124,7 +124,12 @@ impl Trial {
                 path: self.reroot(path),
                 message: format!("must be of type {expected}, not {found}"),
             },
-            None => FieldError { path: "spec.template".to_owned(), message: why.to_owned() },
+            None => match bad_quantity(&self.template, "template").filter(|_| why.contains("quantit")) {
+                Some(path) => {
+                    FieldError::new(self.reroot(&path), "must be a quantity, such as \"250m\" or \"1Gi\"")
+                }
+                None => FieldError::new("spec.template", why),
+            },
         }
     }
 
@@ -156,6 +161,24 @@ fn stand_in(claim: &Value) -> Value {
         "spec": claim["spec"],
     });
     json!({ "name": metadata["name"], "ephemeral": { "volumeClaimTemplate": embedded } })
+}
+
+/// The path of the first malformed quantity, which the server refuses without saying where it is.
+fn bad_quantity(value: &Value, path: &str) -> Option<String> {
+    let holds_quantities = [".limits", ".requests", ".overhead"].iter().any(|map| path.ends_with(map));
+    match value {
+        Value::Array(items) => {
+            items.iter().enumerate().find_map(|(index, item)| bad_quantity(item, &format!("{path}[{index}]")))
+        }
+        Value::Object(fields) => fields.iter().find_map(|(key, field)| {
+            let path = format!("{path}.{key}");
+            if holds_quantities || key == "sizeLimit" || key == "divisor" {
+                return (!field.is_null() && Quantity::from_json(field).is_none()).then_some(path);
+            }
+            bad_quantity(field, &path)
+        }),
+        _ => None,
+    }
 }
 
 /// The path in a header such as `299 - "unknown field \"template.spec.x\""`.
