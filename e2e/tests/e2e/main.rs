@@ -2,4 +2,5 @@
 
 mod harness;
 mod kubelet;
+mod manager;
 mod storage;
