@@ -1,7 +1,17 @@
-//! The CloneSet controller.
+//! The CloneSet controller: interchangeable pods, updated in place where the change allows it.
 
 mod admission;
+mod controller;
+mod plan;
+mod snapshot;
+#[cfg(test)]
+mod tests;
 
-pub fn install(context: &refit_runtime::Context, webhooks: &mut refit_webhook::Webhooks, _workers: usize) {
+use refit_runtime::Context;
+use refit_webhook::Webhooks;
+
+/// Registers CloneSet's admission rules and starts its controller.
+pub fn install(context: &Context, webhooks: &mut Webhooks, workers: usize) {
     admission::register(context, webhooks);
+    controller::spawn(context, workers);
 }

@@ -107,11 +107,12 @@ impl<'a> Report<'a> {
         (self.conditions, is_urgent)
     }
 
-    /// Adds a condition.
+    /// Adds a condition, or replaces the one of that type.
     pub fn set(&mut self, kind: &str, is_true: bool, reason: &str, message: &str) {
         let status = if is_true { "True" } else { "False" };
         let since =
             self.before(kind).filter(|before| before.status == status).and_then(|b| b.last_transition_time);
+        self.conditions.retain(|condition| condition.kind != kind);
         self.conditions.push(Condition {
             kind: kind.into(),
             status: status.into(),

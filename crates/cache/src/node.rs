@@ -1,0 +1,73 @@
+use serde::Deserialize;
+
+use crate::{Meta, Resource, Shared, Str, Text, View, WireMeta};
+
+/// A node, without anything that a heartbeat changes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub meta: Meta,
+    pub taints: Shared<Vec<Taint>>,
+    pub is_cordoned: bool,
+    pub is_ready: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct Taint {
+    pub key: Text,
+    pub value: Text,
+    pub effect: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wire<'a> {
+    #[serde(borrow)]
+    metadata: WireMeta<'a>,
+    spec: WireSpec,
+    status: WireStatus<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireSpec {
+    taints: Vec<Taint>,
+    unschedulable: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireStatus<'a> {
+    #[serde(borrow)]
+    conditions: Vec<WireCondition<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireCondition<'a> {
+    #[serde(borrow, rename = "type")]
+    kind: Str<'a>,
+    status: Str<'a>,
+}
+
+impl View for Node {
+    const RESOURCE: Resource = Resource { namespaced: false, ..Resource::built_in("", "Node", "nodes") };
+
+    fn decode(json: &str) -> serde_json::Result<Self> {
+        let Wire { metadata, spec, status } = serde_json::from_str(json)?;
+        Ok(Node {
+            meta: metadata.view(),
+            taints: Shared::new(spec.taints),
+            is_cordoned: spec.unschedulable,
+            is_ready: status.conditions.iter().any(|found| &*found.kind == "Ready" && &*found.status == "True"),
+        })
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut Meta {
+        &mut self.meta
+    }
+}

@@ -1,0 +1,198 @@
+//! The CloneSet planner: a pure function from a snapshot to a plan.
+
+mod claims;
+mod create;
+mod delete;
+mod delete_order;
+mod numbers;
+mod status;
+mod update;
+
+use std::collections::HashSet;
+
+use refit_api::cloneset::CloneSet;
+use refit_api::{Gate, keys, template};
+use refit_cache::pod::LifecycleState;
+use refit_cache::{Custom, Name, Pod, View};
+use refit_inplace_update::PodEdit;
+use refit_rollout::{History, Labelling, Pods, Recorded, Strategy, Version, Workload};
+use refit_runtime::{Action, Intent, Plan, Target, Write};
+use serde_json::json;
+
+use crate::snapshot::Snapshot;
+use claims::Claims;
+use numbers::Numbers;
+
+/// An active pod, with what every step wants to know about it.
+#[derive(Clone, Copy)]
+struct Member<'a> {
+    pod: &'a Pod,
+    /// At the update revision.
+    is_new: bool,
+    /// Named in `podsToDelete`, or labelled for deletion.
+    is_marked: bool,
+    is_serving: bool,
+    is_available: bool,
+}
+
+impl Member<'_> {
+    fn is_preparing_delete(&self) -> bool {
+        self.pod.state == Some(LifecycleState::PreparingDelete)
+    }
+}
+
+/// What the steps of one pass share.
+struct Planner<'a> {
+    snapshot: &'a Snapshot<'a>,
+    spec: &'a CloneSet,
+    workload: Workload<'a>,
+    history: &'a History,
+    /// The version that old pods are made from.
+    current: &'a Version,
+    steps: Pods<'a>,
+    members: Vec<Member<'a>>,
+    claims: Claims<'a>,
+    numbers: Numbers,
+}
+
+/// The plan so far, and the pods that have had their step.
+#[derive(Default)]
+struct Draft<'a> {
+    plan: Plan,
+    handled: HashSet<&'a Name>,
+}
+
+pub(crate) fn plan(snapshot: &Snapshot<'_>) -> Plan {
+    let set = snapshot.set;
+    let mut draft = Draft::default();
+    let spec = match &set.spec {
+        Ok(spec) => &**spec,
+        Err(error) => return status::invalid(snapshot, error),
+    };
+    let workload = Workload {
+        resource: Custom::<CloneSet>::RESOURCE,
+        meta: &set.meta,
+        annotations: &set.annotations,
+        selector: &spec.selector,
+        template: &spec.template,
+        lifecycle: &spec.lifecycle,
+        min_ready_seconds: spec.min_ready_seconds,
+        revision_history_limit: spec.revision_history_limit,
+    };
+    let history = resolve_history(snapshot, spec, &workload, &mut draft.plan);
+    let (pods, _) = refit_rollout::members(&workload, &snapshot.pods, |_| true, &mut draft.plan);
+    let planner = Planner::new(snapshot, spec, workload, &history, &pods);
+    if !set.meta.terminating {
+        planner.act(&mut draft);
+    }
+    planner.report(&mut draft.plan);
+    draft.plan
+}
+
+fn resolve_history(
+    snapshot: &Snapshot<'_>,
+    spec: &CloneSet,
+    workload: &Workload<'_>,
+    plan: &mut Plan,
+) -> History {
+    let status = &snapshot.set.status;
+    let recorded = Recorded {
+        observed_generation: status.observed_generation,
+        update_revision: &status.update_revision,
+        collision_count: status.collision_count,
+    };
+    let labelling =
+        if snapshot.gates.is_on(Gate::CloneSetShortHash) { Labelling::Hash } else { Labelling::Name };
+    let annotations = [(keys::CLAIM_TEMPLATES_HASH, template::claim_templates_hash(&spec.claim_templates))];
+    History::resolve(workload, &snapshot.revisions, recorded, labelling, &annotations, plan)
+}
+
+impl<'a> Planner<'a> {
+    fn new(
+        snapshot: &'a Snapshot<'a>,
+        spec: &'a CloneSet,
+        workload: Workload<'a>,
+        history: &'a History,
+        pods: &[&'a Pod],
+    ) -> Self {
+        let strategy = Strategy {
+            policy: spec.update.policy,
+            grace_seconds: spec.update.grace_seconds,
+            tracks_state: true,
+        };
+        let steps = Pods::new(workload, history, strategy, &snapshot.gates, &snapshot.pass);
+        let named: HashSet<&str> = spec.scale.pods_to_delete.iter().map(String::as_str).collect();
+        let member = |pod: &&'a Pod| Member {
+            pod,
+            is_new: history.is_at(pod, history.update()),
+            is_marked: named.contains(&*pod.meta.name) || pod.meta.labels.has(keys::SPECIFIED_DELETE),
+            is_serving: steps.is_serving(pod),
+            is_available: steps.is_available(pod),
+        };
+        let members: Vec<_> = pods.iter().filter(|pod| pod.is_active()).map(member).collect();
+        let current = match &*snapshot.set.status.current_revision {
+            // No status has been written yet, so the pods are the only record.
+            "" => members.iter().find(|member| !member.is_new).and_then(|old| history.of(old.pod)),
+            name => history.named(name),
+        };
+        let current = current.unwrap_or(history.update());
+        let numbers = Numbers::new(snapshot, spec, &members, !current.means_the_same_as(history.update()));
+        Planner {
+            snapshot,
+            spec,
+            workload,
+            history,
+            current,
+            steps,
+            members,
+            claims: Claims::new(snapshot),
+            numbers,
+        }
+    }
+
+    fn act(&self, draft: &mut Draft<'a>) {
+        // The revision comes first, so that no pod is ever labelled with one that does not exist.
+        if self.history.update().stored.is_some() && !self.take_back_deletions(draft) {
+            let first = draft.plan.actions.len();
+            self.create_missing(draft);
+            self.delete_unwanted(draft);
+            // Updates are counted from the pods that scaling leaves, unless scaling is stuck.
+            if draft.plan.actions[first..].iter().all(|action| self.snapshot.pass.is_failing(action)) {
+                self.update(draft);
+            }
+            let pods: Vec<_> = self.members.iter().map(|member| member.pod).collect();
+            self.history.prune(&self.workload, self.current, &pods, &mut draft.plan);
+        }
+        for member in self.members.iter().filter(|member| !draft.handled.contains(&member.pod.meta.name)) {
+            self.steps.advance(member.pod, missing_hash_label(member.pod), &mut draft.plan);
+        }
+        self.claims.release_unused(self.spec, &mut draft.plan);
+        self.trim_pods_to_delete(&mut draft.plan);
+    }
+
+    fn trim_pods_to_delete(&self, plan: &mut Plan) {
+        let named = &self.spec.scale.pods_to_delete;
+        if named.is_empty() {
+            return;
+        }
+        let active: HashSet<&str> = self.members.iter().map(|member| &*member.pod.meta.name).collect();
+        let left: Vec<_> = named.iter().filter(|name| active.contains(name.as_str())).collect();
+        if left.len() < named.len() {
+            let patch =
+                json!({"spec": {"scaleStrategy": {"podsToDelete": (!left.is_empty()).then_some(left)}}});
+            let write = Write::patch(Target::unchanged(self.snapshot.set), patch);
+            plan.actions.push(Action::new(Intent::Maintain, &self.workload.meta.name, vec![write]));
+        }
+    }
+}
+
+/// Pods of early OpenKruise releases lack `pod-template-hash`.
+fn missing_hash_label(pod: &Pod) -> PodEdit {
+    let mut edit = PodEdit::default();
+    if let Some(revision) =
+        pod.meta.labels.get(keys::REVISION).filter(|_| !pod.meta.labels.has(keys::TEMPLATE_HASH))
+    {
+        edit.label(keys::TEMPLATE_HASH, revision.rsplit('-').next());
+    }
+    edit
+}

@@ -1,0 +1,93 @@
+//! The status that describes the snapshot.
+
+use refit_api::cloneset::Status;
+use refit_rollout::{Deadline, Report, Stage};
+use refit_runtime::{Intent, Plan, Progress, WaitReason};
+
+use super::{Member, Planner};
+use crate::snapshot::Snapshot;
+
+/// Counts stay as they were, since they cannot be told without a selector.
+pub(super) fn invalid(snapshot: &Snapshot<'_>, error: &str) -> Plan {
+    let (set, mut plan) = (snapshot.set, Plan::default());
+    let conditions = refit_rollout::invalid_spec(error, &set.status.conditions, &snapshot.pass, &mut plan);
+    let status = Status { observed_generation: set.meta.generation, conditions, ..set.status.clone() };
+    plan.set_status(set, &set.status, &status, true);
+    plan
+}
+
+impl Planner<'_> {
+    pub(super) fn report(&self, plan: &mut Plan) {
+        let (set, pass) = (self.snapshot.set, &self.snapshot.pass);
+        let before = &set.status;
+        let mut status = self.counts();
+        let stage = self.stage(&status);
+        let mut report = Report::new(&before.conditions, stage, pass, plan);
+        report.failures("FailedScale", &[Intent::Create, Intent::Delete], pass);
+        report.failures("FailedUpdate", &[Intent::UpdateInPlace, Intent::Recreate, Intent::Maintain], pass);
+        if let Some(stuck) = plan.waits.iter().find(|wait| wait.reason == WaitReason::InPlaceNotPossible) {
+            report.set("FailedUpdate", true, "", &stuck.to_string());
+        }
+        if let Some(seconds) = self.spec.progress_deadline_seconds {
+            let was_complete = before.current_revision == before.update_revision;
+            let old = |status: &Status| status.replicas.saturating_sub(status.updated_replicas);
+            let deadline = Deadline {
+                kind: "CloneSet",
+                seconds,
+                revision: &status.update_revision,
+                is_paused: self.spec.update.paused,
+                has_new_target: status.update_revision != before.update_revision
+                    || (!was_complete && status.expected_updated_replicas > before.expected_updated_replicas),
+                has_progressed: status.updated_replicas > before.updated_replicas
+                    || status.updated_available_replicas > before.updated_available_replicas
+                    || old(&status) < old(before),
+            };
+            report.progress(&deadline, stage, plan);
+        }
+        let (conditions, conditions_changed) = report.finish();
+        status.conditions = conditions;
+        let is_urgent = conditions_changed
+            || (status.observed_generation, &status.current_revision)
+                != (before.observed_generation, &before.current_revision);
+        plan.set_status(set, before, &status, is_urgent);
+        plan.progress = Some(Progress {
+            desired: self.spec.replicas,
+            current: status.replicas,
+            available: status.available_replicas,
+            updated: status.updated_replicas,
+        });
+    }
+
+    fn counts(&self) -> Status {
+        let count = |matches: fn(&Member<'_>) -> bool| super::numbers::count(&self.members, matches) as u32;
+        let (replicas, updated_replicas) = (count(|_| true), count(|member| member.is_new));
+        let update = self.history.update();
+        let is_rolled_out = updated_replicas == replicas && replicas == self.spec.replicas;
+        Status {
+            observed_generation: self.workload.meta.generation,
+            replicas,
+            ready_replicas: count(|member| member.pod.is_ready()),
+            available_replicas: count(|member| member.is_available),
+            updated_replicas,
+            updated_ready_replicas: count(|member| member.is_new && member.pod.is_ready()),
+            updated_available_replicas: count(|member| member.is_new && member.is_available),
+            expected_updated_replicas: (self.numbers.replicas - self.numbers.partition) as u32,
+            current_revision: if is_rolled_out { update } else { self.current }.name.to_string(),
+            update_revision: update.name.to_string(),
+            label_selector: self.spec.selector.to_string(),
+            collision_count: self.history.collision_count,
+            conditions: Vec::new(),
+        }
+    }
+
+    fn stage(&self, status: &Status) -> Stage {
+        let is_steady = status.replicas == self.spec.replicas
+            && self.members.iter().all(|member| member.is_available && !member.is_marked)
+            && self.numbers.to_update == 0;
+        match is_steady {
+            true if status.updated_replicas == status.replicas => Stage::Complete,
+            true => Stage::AtPartition,
+            false => Stage::Underway,
+        }
+    }
+}

@@ -1,0 +1,26 @@
+use std::sync::Arc;
+
+use refit_api::Gates;
+use refit_api::cloneset::CloneSet;
+use refit_cache::{Claim, Custom, Pod, Revision, Text};
+use refit_runtime::Pass;
+
+/// Looks up a label of the named node.
+pub(crate) type NodeLabel<'a> = &'a dyn Fn(&str, &str) -> Option<Text>;
+
+/// Everything that the plan for one CloneSet depends on.
+pub(crate) struct Snapshot<'a> {
+    pub(crate) set: &'a Custom<CloneSet>,
+    /// The pods that it controls.
+    pub(crate) pods: Vec<Arc<Pod>>,
+    /// The claims that it controls.
+    pub(crate) claims: Vec<Arc<Claim>>,
+    /// Pods of others that mount one of those claims, or have the name that goes with one.
+    pub(crate) strangers: Vec<Arc<Pod>>,
+    pub(crate) revisions: Vec<Arc<Revision>>,
+    pub(crate) node_label: NodeLabel<'a>,
+    pub(crate) gates: Gates,
+    /// The manager's flag, which holds for every CloneSet.
+    pub(crate) exclude_preparing_delete: bool,
+    pub(crate) pass: Pass<'a>,
+}
