@@ -85,6 +85,15 @@ impl Cache {
 
     /// Like [`Cache::store`], but only for objects that match a field selector. The first call decides.
     pub fn store_where<V: View>(&self, field_selector: &str) -> Store<V> {
+        self.store_selected("fieldSelector", field_selector)
+    }
+
+    /// Like [`Cache::store_where`], with a label selector.
+    pub fn store_labelled<V: View>(&self, label_selector: &str) -> Store<V> {
+        self.store_selected("labelSelector", label_selector)
+    }
+
+    fn store_selected<V: View>(&self, parameter: &str, selector: &str) -> Store<V> {
         let mut running = self.0.running.write();
         let existing =
             running.iter().find_map(|informer| (&*informer.store as &dyn Any).downcast_ref::<Store<V>>());
@@ -94,21 +103,43 @@ impl Cache {
         let store = Store::default();
         let (sender, listed_at) = watch::channel(None);
         running.push(Running { resource: V::RESOURCE, store: Arc::new(store.clone()), listed_at });
-        let url = format!(
-            "{}?fieldSelector={}&",
-            V::RESOURCE.collection_path(&self.0.namespace),
-            escape(field_selector)
-        );
+        let url =
+            format!("{}?{parameter}={}&", V::RESOURCE.collection_path(&self.0.namespace), escape(selector));
         tokio::spawn(
             Informer { client: self.0.client.clone(), store: store.clone(), url, listed_at: sender }.run(),
         );
         store
     }
 
+    /// Starts an informer for a namespaced kind that is only known at run time, and returns its store and
+    /// a wait for it to fill. It is the caller's alone: nothing else here waits for it or writes to it.
+    pub fn watch_kind<V: View>(
+        &self,
+        root: &str,
+        plural: &str,
+    ) -> (Store<V>, impl Future<Output = ()> + use<V>) {
+        let url = match self.0.namespace.as_str() {
+            "" => format!("{root}/{plural}?"),
+            namespace => format!("{root}/namespaces/{namespace}/{plural}?"),
+        };
+        let (store, (listed_at, mut listed)) = (Store::default(), watch::channel(None));
+        tokio::spawn(Informer { client: self.0.client.clone(), store: store.clone(), url, listed_at }.run());
+        (store, async move { drop(listed.wait_for(Option::is_some).await) })
+    }
+
     /// Waits until every store that has been asked for is filled.
     pub async fn synced(&self) {
+        self.all_filled(|_| true).await;
+    }
+
+    /// Waits until the stores of this kind are filled.
+    pub async fn filled(&self, resource: &Resource) {
+        self.all_filled(|informer| informer.resource == *resource).await;
+    }
+
+    async fn all_filled(&self, is_awaited: impl Fn(&Running) -> bool) {
         let running = self.0.running.read().clone();
-        for mut informer in running {
+        for mut informer in running.into_iter().filter(is_awaited) {
             if informer.listed_at.wait_for(Option::is_some).await.is_err() {
                 // The informer is gone, so its store never fills.
                 std::future::pending::<()>().await;

@@ -7,7 +7,9 @@ use std::time::Duration;
 use clap::builder::RangedU64ValueParser;
 use clap::{Arg, ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use refit_runtime::Settings;
-use refit_runtime::process::{InertFlag, KLOG_FLAGS, ListenAddress, LogFlags, parse_duration, parse_flags};
+use refit_runtime::process::{
+    InertFlag, KLOG_FLAGS, ListenAddress, LogFlags, parse_duration, parse_flags, parse_rate,
+};
 
 use crate::controllers::{CONTROLLERS, Controller};
 use crate::election::ElectionFlags;
@@ -22,8 +24,6 @@ const INERT_FLAGS: &[InertFlag] = &[
     InertFlag::switch("disable-no-deepcopy", "cached objects are immutable, so they are never copied"),
     InertFlag::with_value("protection-log-path", "refused deletions are logged to standard error"),
     InertFlag::switch("assign-bcj-pods-by-scheduler", NO_SUCH_FEATURE),
-    InertFlag::with_value("nodeimage-creation-delay", NO_SUCH_FEATURE),
-    InertFlag::with_value("default-ttlseconds-for-always-nodeimage", NO_SUCH_FEATURE),
     InertFlag::switch("ws-enabled-versioned-status", NO_SUCH_FEATURE),
 ];
 
@@ -109,6 +109,12 @@ pub(crate) struct Flags {
     /// Have the scheduler place a DaemonSet's pods, instead of naming their node
     #[arg(long, default_value_t = true)]
     assign_pods_by_scheduler: bool,
+    /// How long a node is ready before images can be pulled onto it
+    #[arg(long, default_value = "30s", value_parser = parse_duration)]
+    nodeimage_creation_delay: Duration,
+    /// How many seconds longer than its job needs it a finished pull stays in a NodeImage
+    #[arg(long, default_value_t = Settings::default().node_image_ttl_margin_seconds)]
+    default_ttlseconds_for_always_nodeimage: u32,
     #[command(flatten)]
     pub(crate) election: ElectionFlags,
     #[command(flatten)]
@@ -156,6 +162,8 @@ impl Flags {
             write_timeout: self.expectation_timeout,
             cloneset_exclude_preparing_delete: self.cloneset_scaling_exclude_preparing_delete,
             assign_pods_by_scheduler: self.assign_pods_by_scheduler,
+            node_image_delay: self.nodeimage_creation_delay,
+            node_image_ttl_margin_seconds: self.default_ttlseconds_for_always_nodeimage,
         }
     }
 }
@@ -178,11 +186,6 @@ fn inert_flags() -> impl Iterator<Item = InertFlag> {
 
 fn count() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=10_000)
-}
-
-fn parse_rate(text: &str) -> Result<f64, &'static str> {
-    let is_usable = |rate: &f64| rate.is_finite() && (*rate <= 0.0 || *rate >= 0.01);
-    text.parse().ok().filter(is_usable).ok_or("expected 0, or a number of at least 0.01")
 }
 
 #[cfg(test)]

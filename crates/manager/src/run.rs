@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context as _, anyhow, ensure};
 use refit_api::Gate;
 use refit_cache::Cache;
-use refit_runtime::process::{self, Readiness};
+use refit_runtime::process::{self, Readiness, variable};
 use refit_runtime::{Context, Fence, client};
 use refit_webhook::{Options, Server};
 use tokio::time::{sleep, timeout};
@@ -42,11 +42,6 @@ pub(crate) async fn run(flags: &Flags) -> anyhow::Result<()> {
     };
     manager.hand_over().await;
     outcome
-}
-
-/// An empty variable counts as unset.
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 impl Manager {

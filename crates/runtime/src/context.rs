@@ -1,20 +1,21 @@
 //! What the controllers of one manager share.
 
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use kube::Client;
 use refit_api::Gates;
-use refit_cache::{Cache, Pod, View, transport};
+use refit_cache::{Cache, Meta, Pod, Resource, View, transport};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 use tracing::warn;
 
-use crate::Fence;
 use crate::bucket::Bucket;
+use crate::budget::Budget;
 use crate::events::Recorder;
-use crate::executor::Executor;
+use crate::executor::{Executor, Outcome};
+use crate::{Event, Fence, Write};
 
 /// The manager's flags, as far as controllers depend on them.
 #[derive(Clone, Debug)]
@@ -35,6 +36,10 @@ pub struct Settings {
     pub write_timeout: Duration,
     pub cloneset_exclude_preparing_delete: bool,
     pub assign_pods_by_scheduler: bool,
+    /// How long a node is ready before it gets a NodeImage.
+    pub node_image_delay: Duration,
+    /// How much longer than its job needs it a finished pull stays in a NodeImage.
+    pub node_image_ttl_margin_seconds: u32,
 }
 
 impl Default for Settings {
@@ -52,6 +57,8 @@ impl Default for Settings {
             write_timeout: Duration::from_secs(300),
             cloneset_exclude_preparing_delete: false,
             assign_pods_by_scheduler: true,
+            node_image_delay: Duration::from_secs(30),
+            node_image_ttl_margin_seconds: 300,
         }
     }
 }
@@ -83,6 +90,7 @@ pub struct Shared {
     pub(crate) executor: Arc<Executor>,
     pub(crate) recorder: Recorder,
     pub(crate) retries: Bucket,
+    pub(crate) budget: OnceLock<Box<dyn Budget>>,
     term: OnceCell<Term>,
 }
 
@@ -99,8 +107,34 @@ impl Context {
         let executor = Arc::new(Executor::new(client.clone(), cache.clone(), fence.clone(), &settings));
         let recorder = Recorder::start(executor.clone());
         let retries = Bucket::new(settings.retry_qps, settings.retry_burst);
-        let term = OnceCell::new();
-        Context(Arc::new(Shared { client, cache, gates, fence, settings, executor, recorder, retries, term }))
+        let (budget, term) = (OnceLock::new(), OnceCell::new());
+        Context(Arc::new(Shared {
+            client,
+            cache,
+            gates,
+            fence,
+            settings,
+            executor,
+            recorder,
+            retries,
+            budget,
+            term,
+        }))
+    }
+
+    /// Makes writes in order, up to the first that does not succeed. For work that is no [`Plan`](crate::Plan).
+    pub async fn write(&self, writes: &[Write]) -> Outcome {
+        self.executor.run(writes).await
+    }
+
+    /// Records an event on an object, in the background.
+    pub fn record(&self, source: &'static str, resource: Resource, object: &Meta, event: Event) {
+        self.recorder.record(source, resource, object, event);
+    }
+
+    /// Makes every controller ask `budget` before it disrupts a pod. The first call decides.
+    pub fn set_budget(&self, budget: impl Budget) {
+        self.budget.get_or_init(|| Box::new(budget));
     }
 
     /// Waits for the requests in flight. Release the fence first, or new ones follow.

@@ -18,8 +18,9 @@ const LAST_RESEND: Duration = Duration::from_secs(5);
 /// A server error that repeats this often is reported instead of resent.
 const SERVER_ERROR_ATTEMPTS: u32 = 4;
 
+/// What became of some writes.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Outcome {
+pub enum Outcome {
     Applied,
     /// The plan rested on a state that is gone. The cache has the present one.
     Stale,

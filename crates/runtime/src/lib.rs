@@ -3,6 +3,7 @@
 
 mod action;
 mod bucket;
+pub mod budget;
 pub mod client;
 mod context;
 mod controller;
@@ -14,6 +15,7 @@ mod plan;
 pub mod process;
 mod queue;
 mod retries;
+mod task;
 mod wait;
 
 use std::time::SystemTime;
@@ -21,9 +23,11 @@ use std::time::SystemTime;
 pub use action::{Action, Event, Intent, Target, Verb, Write};
 pub use context::{Context, Server, Settings, Shared};
 pub use controller::{Controller, spawn};
+pub use executor::Outcome;
 pub use fence::Fence;
 pub use plan::{Failure, Pass, Plan, Progress, StatusWrite};
 pub use queue::Queue;
+pub use task::{Task, spawn_task};
 pub use wait::{Wait, WaitReason};
 
 /// The wall clock. Planners take the time from their [`Pass`] instead.

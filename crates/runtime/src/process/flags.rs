@@ -54,6 +54,17 @@ pub fn parse_flags(
     command.try_get_matches_from(args.into_iter().map(|arg| with_two_dashes(arg.into())))
 }
 
+/// A rate per second; 0 or less stands for no limit.
+pub fn parse_rate(text: &str) -> Result<f64, &'static str> {
+    let is_usable = |rate: &f64| rate.is_finite() && (*rate <= 0.0 || *rate >= 0.01);
+    text.parse().ok().filter(is_usable).ok_or("expected 0, or a number of at least 0.01")
+}
+
+/// An environment variable. An empty one counts as unset.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
 fn with_two_dashes(arg: OsString) -> OsString {
     match arg.to_str() {
         Some("-h" | "-V") | None => arg,

@@ -8,7 +8,7 @@ mod probes;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use duration::parse_duration;
-pub use flags::{InertFlag, parse_flags};
+pub use flags::{InertFlag, parse_flags, parse_rate, variable};
 pub use logging::{KLOG_FLAGS, LogFlags};
 pub use probes::{ListenAddress, Readiness, accept, health_routes, metrics_routes, serve};
 

@@ -1,0 +1,134 @@
+//! Work that must read more than the caches hold, such as a container runtime, and so makes its own calls.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use futures::FutureExt;
+use parking_lot::Mutex;
+use refit_api::Time;
+use refit_cache::{Key, Store, View};
+use tokio::sync::Semaphore;
+use tracing::warn;
+
+use crate::metrics::{PassMetrics, PassResult};
+use crate::retries::backoff;
+use crate::{Context, Outcome, Queue, Write, now};
+
+const LONGEST_SLEEP_MS: i64 = 24 * 3_600_000;
+
+pub trait Task: Send + Sync + 'static {
+    type Object: View;
+
+    /// The task's name in metrics and events.
+    const NAME: &'static str;
+
+    /// Whether the object needs a pass. It is asked at every change, so it must be quick.
+    fn concerns(&self, object: &Self::Object) -> bool;
+
+    /// Returns when to look again even if nothing changes. An error is retried with backoff.
+    fn pass(&self, object: &Self::Object) -> impl Future<Output = Result<Option<Time>>> + Send;
+}
+
+struct Runner<T: Task> {
+    task: T,
+    context: Context,
+    objects: Store<T::Object>,
+    queue: Queue,
+    failures: Mutex<HashMap<Key, u32>>,
+    metrics: PassMetrics,
+}
+
+/// Starts a task, which acts once the fence is held and `objects` is filled, on `at_once` objects at a time.
+///
+/// A change to an object wakes it. Wire whatever else its pass depends on to the returned queue.
+pub fn spawn_task<T: Task>(context: &Context, objects: Store<T::Object>, task: T, at_once: usize) -> Queue {
+    let queue = Queue::new(T::NAME);
+    let runner = Arc::new(Runner {
+        task,
+        context: context.clone(),
+        objects,
+        queue: queue.clone(),
+        failures: Mutex::default(),
+        metrics: PassMetrics::new(T::NAME, at_once, &queue),
+    });
+    let woken = runner.clone();
+    runner.objects.subscribe(move |_, new| {
+        if let Some(object) = new.filter(|object| woken.task.concerns(object)) {
+            woken.queue.wake(object.meta().key());
+        }
+    });
+    tokio::spawn(runner.run(at_once));
+    queue
+}
+
+impl<T: Task> Runner<T> {
+    async fn run(self: Arc<Self>, at_once: usize) {
+        self.context.fence.held().await;
+        self.context.cache.filled(&T::Object::RESOURCE).await;
+        self.queue.open();
+        let concerned = self.objects.all().into_iter().filter(|object| self.task.concerns(object));
+        self.queue.sweep(concerned.map(|object| object.meta().key()));
+        let slots = Arc::new(Semaphore::new(at_once.max(1)));
+        while let Ok(slot) = slots.clone().acquire_owned().await {
+            let key = self.queue.next().await;
+            self.context.fence.held().await;
+            tokio::spawn(self.clone().pass(key).map(|()| drop(slot)));
+        }
+    }
+
+    async fn pass(self: Arc<Self>, key: Key) {
+        let started = Instant::now();
+        let failed_before = self.failures.lock().remove(&key).unwrap_or(0);
+        let object = self.objects.get(&key.namespace, &key.name).filter(|object| self.task.concerns(object));
+        let Some(object) = object else { return self.queue.done(&key, None, started) };
+        self.metrics.active.inc();
+        let outcome = AssertUnwindSafe(self.task.pass(&object)).catch_unwind().await.unwrap_or_else(|_| {
+            self.metrics.panics.inc();
+            Err(anyhow!("the pass panicked"))
+        });
+        let (result, delay) = match outcome {
+            Ok(None) => (PassResult::Success, None),
+            Ok(Some(time)) => (PassResult::RequeueAfter, Some(delay_until(time))),
+            Err(error) => {
+                let result = if error.is::<Stale>() { PassResult::Requeue } else { PassResult::Error };
+                if result == PassResult::Error {
+                    warn!(controller = T::NAME, object = %key, error = ?format!("{error:#}"), "a pass failed");
+                }
+                self.failures.lock().insert(key.clone(), failed_before.saturating_add(1));
+                (result, Some(backoff(&self.context.settings, failed_before)))
+            }
+        };
+        self.metrics.active.dec();
+        self.metrics.finished(result, started.elapsed().as_secs_f64());
+        self.queue.done(&key, delay.map(|delay| Instant::now() + delay), started);
+    }
+}
+
+fn delay_until(time: Time) -> Duration {
+    let millis = time.millis().saturating_sub(now().millis());
+    Duration::from_millis(millis.clamp(1, LONGEST_SLEEP_MS).unsigned_abs())
+}
+
+/// The pass rested on a state that is gone. That is normal, and only calls for another.
+#[derive(Debug)]
+struct Stale;
+
+impl std::fmt::Display for Stale {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("the object has changed")
+    }
+}
+
+impl Context {
+    /// Like [`Context::write`], with an error that ends a [`Task`]'s pass the right way.
+    pub async fn apply(&self, writes: &[Write]) -> Result<()> {
+        match self.write(writes).await {
+            Outcome::Applied => Ok(()),
+            Outcome::Stale | Outcome::Abandoned => Err(anyhow!(Stale)),
+            Outcome::Refused(message) | Outcome::Unknown(message) => Err(anyhow!(message)),
+        }
+    }
+}
