@@ -36,6 +36,6 @@ mod tests {
         let now = Instant::now();
         let waits: Vec<_> = (0..4).map(|_| bucket.reserve(now).as_millis()).collect();
         assert_eq!(waits, [0, 0, 100, 200]);
-        assert_eq!(Bucket::new(0.0, 0).reserve(now), Duration::ZERO);
+        assert_eq!(Bucket::new(0.0, 0).reserve(Instant::now()), Duration::ZERO);
     }
 }
