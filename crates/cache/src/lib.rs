@@ -18,7 +18,7 @@ mod text;
 pub mod transport;
 
 pub use cache::Cache;
-pub use claim::Claim;
+pub use claim::{Claim, ClaimSpec, Expansion, ExpansionStage, StorageClass};
 pub use custom::Custom;
 pub use labels::Labels;
 pub use meta::{Key, Meta, Owner, Uid, WireMeta};

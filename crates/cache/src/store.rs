@@ -31,6 +31,8 @@ pub trait View: PartialEq + Sized + Send + Sync + 'static {
 pub enum Index {
     ControlledBy(Text, Uid),
     WithoutController(Text),
+    /// Claims that have this owner, other than as their controller.
+    OwnedBy(Text, Uid),
     /// Pods bound to the node of this name.
     OnNode(Text),
     /// Pods that mount this claim.

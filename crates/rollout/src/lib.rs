@@ -6,10 +6,12 @@
 mod conditions;
 mod history;
 mod hooks;
+pub mod native;
 mod new_pod;
 pub mod order;
 mod ownership;
 mod pods;
+pub mod predownload;
 mod waiting;
 mod workload;
 

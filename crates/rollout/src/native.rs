@@ -1,0 +1,50 @@
+//! Moving from a native workload to Refit's kind of the same name.
+//!
+//! While the native one still has its pods or revisions, two controllers would fight over them. Waiting for
+//! the revisions too means that the pods are never adopted without the record of what they were made from.
+
+use std::sync::Arc;
+
+use refit_cache::{Meta, Pod, Resource, Revision, WireMeta, transport};
+use refit_runtime::{Context, Event, Plan, WaitReason};
+
+/// The kind in group `apps` that has the same name as one of Refit's.
+pub const fn counterpart(ours: Resource) -> Resource {
+    Resource::built_in("apps", ours.kind, ours.plural)
+}
+
+/// Whether the native workload with the kind and name of `workload` controls any of these. If so, the plan
+/// says what to do about it, and the caller must plan nothing but a status.
+///
+/// Wake the workload with `queue.wake_owners_of(store, counterpart(ours))` for both stores.
+pub fn holds_back<'a>(
+    ours: Resource,
+    workload: &Meta,
+    pods: impl IntoIterator<Item = &'a Arc<Pod>>,
+    revisions: &'a [Arc<Revision>],
+    plan: &mut Plan,
+) -> bool {
+    let native = counterpart(ours);
+    let objects = pods.into_iter().map(|pod| &pod.meta).chain(revisions.iter().map(|found| &found.meta));
+    let is_held = objects.filter_map(Meta::controller).any(|by| by.is(&native) && by.name == workload.name);
+    if is_held {
+        let advice = advice(ours, &workload.namespace, &workload.name);
+        plan.wait(WaitReason::NativeOwner, "", &advice);
+        let text = format!("A native {} of this name still owns the pods; {advice}", ours.kind);
+        plan.events.push(Event::warning("NativeOwner", text));
+    }
+    is_held
+}
+
+/// The admission warning, if such a native workload exists. A failed read gives none: the condition follows.
+pub async fn warning(context: &Context, ours: Resource, namespace: &str, name: &str) -> Option<String> {
+    let path = (!name.is_empty()).then(|| counterpart(ours).object_path(namespace, name))?;
+    let json = transport::get(&context.client, &path).await.ok()?.success().ok()?;
+    (!WireMeta::of(&json).ok()?.view().terminating).then(|| {
+        format!("a native {} of this name owns the pods; {}", ours.kind, advice(ours, namespace, name))
+    })
+}
+
+fn advice(ours: Resource, namespace: &str, name: &str) -> String {
+    format!("hand them over with: kubectl -n {namespace} delete {}.apps {name} --cascade=orphan", ours.plural)
+}
