@@ -3,14 +3,33 @@
 use anyhow::Context as _;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
 use refit_api::cloneset::CloneSet;
+use refit_api::daemonset::DaemonSet;
+use refit_api::images::{ImageListPullJob, ImagePullJob, NodeImage};
 use refit_api::{Gate, Kind};
 use refit_runtime::Context;
 use refit_webhook::Webhooks;
 
 use crate::flags::Flags;
 
-pub(crate) const CONTROLLERS: &[Controller] =
-    &[Controller::of::<CloneSet>(Gate::CloneSetController, "cloneset-workers", refit_cloneset::install)];
+pub(crate) const CONTROLLERS: &[Controller] = &[
+    Controller::of::<CloneSet>(Gate::CloneSetController, "cloneset-workers", refit_cloneset::install),
+    Controller::of::<DaemonSet>(Gate::DaemonSetController, "daemonset-workers", refit_daemonset::install),
+    Controller::of::<NodeImage>(
+        Gate::ImagePullJobGate,
+        "nodeimage-workers",
+        refit_image_pull::install_node_images,
+    ),
+    Controller::of_task::<ImagePullJob>(
+        Gate::ImagePullJobGate,
+        "imagepulljob-workers",
+        refit_image_pull::install_jobs,
+    ),
+    Controller::of_task::<ImageListPullJob>(
+        Gate::ImagePullJobGate,
+        "imagelistpulljob-workers",
+        refit_image_pull::install_list_jobs,
+    ),
+];
 
 type Install = fn(&Context, &mut Webhooks, usize);
 
@@ -22,6 +41,7 @@ pub(crate) struct Controller {
     plural: &'static str,
     version: &'static str,
     add_conversion: fn(&mut Webhooks),
+    when_off: fn(&mut Webhooks, Gate),
     install: Install,
 }
 
@@ -36,8 +56,14 @@ impl Controller {
             plural: K::PLURAL,
             version: K::STORED_VERSION,
             add_conversion,
+            when_off: |_, _| {},
             install,
         }
+    }
+
+    /// A request for one-off work, which is refused while the gate is off instead of waiting for ever.
+    const fn of_task<K: Kind>(gate: Gate, workers_flag: &'static str, install: Install) -> Self {
+        Self { when_off: Webhooks::refuse_creation::<K>, ..Self::of::<K>(gate, workers_flag, install) }
     }
 
     /// Reads the CRD itself, since discovery lags behind one that has only just been installed.
@@ -64,6 +90,7 @@ pub(crate) async fn install(context: &Context, flags: &Flags) -> anyhow::Result<
         (controller.add_conversion)(&mut webhooks);
         if !context.gates.is_on(*gate) {
             tracing::info!("skipping the {kind} controller: {gate} is off");
+            (controller.when_off)(&mut webhooks, *gate);
         } else if !controller.has_crd(&context.client).await? {
             tracing::warn!("skipping the {kind} controller: no CRD serves it as {}", controller.version);
         } else {

@@ -9,6 +9,7 @@ use crate::controllers::CONTROLLERS;
 const HONOURED: &[Gate] = &[
     Gate::CloneSetPartitionRollback,
     Gate::CloneSetShortHash,
+    Gate::DaemonSetPruneIneligibleNodes,
     Gate::DefaultHostNetworkHostPortsInPodTemplates,
     Gate::EnableExternalCerts,
     Gate::InPlaceWorkloadVerticalScaling,

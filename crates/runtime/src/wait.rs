@@ -48,7 +48,7 @@ wait_reasons! {
     ContainerFailing => "a container does not start or keeps failing in",
     FailedPodBackoff => "pods keep failing on the same node, so the next attempt is delayed after",
     ResizePending => "the node has no room for the new size of",
-    NodeDaemon => "no node daemon has reported on the environment of",
+    NodeDaemon => "the node daemon has not confirmed the new environment of",
     PodUnavailableBudget => "a PodUnavailableBudget holds back",
     PreDeleteHook => "the preDelete hook holds",
     InPlaceUpdateHook => "the inPlaceUpdate hook holds",

@@ -1,0 +1,106 @@
+//! Gathers snapshots from the caches, and says what wakes a DaemonSet.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use refit_api::Selector;
+use refit_api::daemonset::DaemonSet;
+use refit_cache::{Custom, Index, Node, Pod, Resource, Revision, Store, Uid, View};
+use refit_rollout::{History, native, wake_on_orphans};
+use refit_runtime::{Context, Controller, Pass, Plan};
+
+use crate::plan::pod_name_prefix;
+use crate::{Backoff, Snapshot, placement, plan};
+
+pub(crate) const DAEMON_SETS: Resource = Custom::<DaemonSet>::RESOURCE;
+
+struct DaemonSets {
+    context: Context,
+    pods: Store<Pod>,
+    revisions: Store<Revision>,
+    nodes: Store<Node>,
+    /// By the set's UID, for those with recent failures.
+    backoffs: Arc<Mutex<HashMap<Uid, Backoff>>>,
+}
+
+pub(crate) fn spawn(context: &Context, workers: usize) {
+    let (pods, revisions, nodes) = (context.cache.store(), context.cache.store(), context.cache.store());
+    let sets: Store<Custom<DaemonSet>> = context.cache.store();
+    let backoffs = Arc::<Mutex<HashMap<_, _>>>::default();
+    let controller = DaemonSets {
+        context: context.clone(),
+        pods: pods.clone(),
+        revisions: revisions.clone(),
+        nodes: nodes.clone(),
+        backoffs: backoffs.clone(),
+    };
+    let queue = refit_runtime::spawn(context, controller, workers);
+    for owner in [DAEMON_SETS, native::counterpart(DAEMON_SETS)] {
+        queue.wake_owners_of(&pods, owner);
+        queue.wake_owners_of(&revisions, owner);
+    }
+    wake_on_orphans(&queue, &pods, sets.clone(), |spec| &spec.selector);
+    wake_on_orphans(&queue, &revisions, sets.clone(), |spec| &spec.selector);
+    sets.subscribe(move |old, new| {
+        if let (Some(gone), None) = (old, new) {
+            backoffs.lock().remove(&gone.meta.uid);
+        }
+    });
+    nodes.subscribe(move |old, new| {
+        for set in sets.all() {
+            if set.spec.as_ref().is_ok_and(|spec| is_affected(spec, old, new)) {
+                queue.wake(set.meta.key());
+            }
+        }
+    });
+}
+
+/// Whether a change to a node can change the set's plan.
+pub(crate) fn is_affected(spec: &DaemonSet, old: Option<&Node>, new: Option<&Node>) -> bool {
+    let (Some(old), Some(new)) = (old, new) else { return true };
+    if (&old.meta.labels, &old.taints) == (&new.meta.labels, &new.taints) {
+        return false;
+    }
+    let is_selected = |node: &Node| node.meta.labels.matches(&spec.update.node_selector);
+    is_selected(old) != is_selected(new)
+        || placement::of(&spec.template).is_ok_and(|placement| placement.fit(old) != placement.fit(new))
+}
+
+impl Controller for DaemonSets {
+    type Object = Custom<DaemonSet>;
+
+    const NAME: &'static str = "daemonset-controller";
+
+    fn plan(&self, set: &Custom<DaemonSet>, pass: Pass<'_>) -> Plan {
+        let meta = &set.meta;
+        // Read in the order in which a pod changes hands, so that none slips between two lists.
+        let mut namesakes = self.pods.with_prefix(&meta.namespace, &pod_name_prefix(meta));
+        namesakes.retain(|pod| !pod.meta.is_controlled_by(meta));
+        let orphans = self.pods.indexed(&Index::WithoutController(meta.namespace.clone()));
+        let pods = self.pods.controlled_by(meta);
+
+        let mut backoff = self.backoffs.lock().remove(&meta.uid).unwrap_or_default();
+        backoff.observe(meta.generation, &pods, pass.now);
+        let plan = plan(&Snapshot {
+            set,
+            pods,
+            orphans,
+            namesakes,
+            revisions: History::candidates(&self.revisions, meta),
+            nodes: self.nodes.all(),
+            backoff: &backoff,
+            gates: self.context.gates,
+            assign_pods_by_scheduler: self.context.settings.assign_pods_by_scheduler,
+            pass,
+        });
+        if !backoff.is_empty() {
+            self.backoffs.lock().insert(meta.uid.clone(), backoff);
+        }
+        plan
+    }
+
+    fn pod_selector<'a>(&self, set: &'a Custom<DaemonSet>) -> Option<&'a Selector> {
+        Some(&set.spec.as_ref().ok()?.selector)
+    }
+}

@@ -1,0 +1,172 @@
+//! The DaemonSet planner: a pure function from a snapshot to a plan.
+
+mod create;
+mod delete;
+mod sites;
+mod status;
+mod update;
+mod window;
+
+use std::collections::HashSet;
+
+use refit_api::daemonset::DaemonSet;
+use refit_cache::{Name, Pod};
+use refit_inplace_update::PodEdit;
+use refit_rollout::{History, Labelling, Pods, Recorded, Strategy, Workload, native};
+use refit_runtime::Plan;
+use refit_scheduling::Placement;
+
+use crate::controller::DAEMON_SETS;
+use crate::{Snapshot, placement};
+pub(crate) use create::pod_name_prefix;
+use sites::{Judge, Member, Site};
+
+/// The pod label in which native DaemonSets repeat their count of templates.
+const TEMPLATE_GENERATION: &str = "pod-template-generation";
+
+/// What the steps of one pass share.
+struct Planner<'a> {
+    snapshot: &'a Snapshot<'a>,
+    spec: &'a DaemonSet,
+    workload: Workload<'a>,
+    history: &'a History,
+    steps: Pods<'a>,
+    /// The nodes that are eligible or have a pod, by ascending name.
+    sites: Vec<Site<'a>>,
+    /// Pods whose node does not exist.
+    strays: Vec<Member<'a>>,
+    limits: Limits,
+}
+
+/// The spec's amounts, as counts of nodes.
+#[derive(Clone, Copy)]
+struct Limits {
+    eligible: usize,
+    partition: usize,
+    max_unavailable: usize,
+    max_surge: usize,
+    burst: usize,
+    /// The partition holds back first pods too.
+    scales_in_stages: bool,
+}
+
+/// The plan so far.
+#[derive(Default)]
+struct Draft<'a> {
+    plan: Plan,
+    /// The pods that the rollout has picked, and that get no other step.
+    picked: HashSet<&'a Name>,
+    deletions: usize,
+    updates: usize,
+}
+
+/// Decides what to do next for one DaemonSet.
+pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
+    let set = snapshot.set;
+    if set.meta.terminating {
+        return Plan::default();
+    }
+    let spec = match &set.spec {
+        Ok(spec) => &**spec,
+        Err(error) => return status::invalid(snapshot, error),
+    };
+    let placement = match placement::of(&spec.template) {
+        Ok(placement) => placement,
+        Err(error) => return status::invalid(snapshot, &error),
+    };
+    let mut draft = Draft::default();
+    let plan = &mut draft.plan;
+    if native::holds_back(DAEMON_SETS, &set.meta, &snapshot.namesakes, &snapshot.revisions, plan) {
+        return status::behind_native_owner(snapshot, &placement, draft.plan);
+    }
+    let workload = Workload {
+        resource: DAEMON_SETS,
+        meta: &set.meta,
+        annotations: &set.annotations,
+        selector: &spec.selector,
+        template: &spec.template,
+        lifecycle: &spec.lifecycle,
+        min_ready_seconds: spec.min_ready_seconds,
+        revision_history_limit: spec.revision_history_limit,
+    };
+    let recorded = Recorded {
+        observed_generation: set.status.observed_generation,
+        update_revision: &set.status.update_revision,
+        collision_count: set.status.collision_count,
+    };
+    let history =
+        History::resolve(&workload, &snapshot.revisions, recorded, Labelling::RevisionLabel, &[], plan);
+    let candidates = snapshot.pods.iter().chain(&snapshot.orphans);
+    let (pods, is_owned) = refit_rollout::members(&workload, candidates, |_| true, plan);
+    let planner = Planner::new(snapshot, spec, workload, &history, &placement, &pods);
+    if is_owned {
+        planner.act(&pods, &mut draft);
+    }
+    planner.report(&mut draft.plan);
+    draft.plan
+}
+
+impl<'a> Planner<'a> {
+    fn new(
+        snapshot: &'a Snapshot<'a>,
+        spec: &'a DaemonSet,
+        workload: Workload<'a>,
+        history: &'a History,
+        placement: &Placement,
+        pods: &[&'a Pod],
+    ) -> Self {
+        let strategy = Strategy { policy: spec.update.policy, grace_seconds: 0, tracks_state: false };
+        let steps = Pods::new(workload, history, strategy, &snapshot.gates, &snapshot.pass);
+        let judge = Judge::new(spec, history, &steps);
+        let (mut sites, strays) = sites::gather(&snapshot.nodes, placement, pods, &judge);
+        let limits = Limits::new(spec, sites.iter().filter(|site| site.is_eligible()).count());
+        sites.iter_mut().for_each(|site| site.choose_pods(limits.max_surge > 0));
+        window::mark(&mut sites, spec, limits, &snapshot.gates);
+        Planner { snapshot, spec, workload, history, steps, sites, strays, limits }
+    }
+
+    fn act(&self, pods: &[&Pod], draft: &mut Draft<'a>) {
+        self.delete_unwanted(draft);
+        // The revision comes first, so that no pod is ever labelled with one that does not exist.
+        if self.history.update().stored.is_some() {
+            let mut targets = self.vacancies();
+            targets.extend(self.update(draft));
+            self.create(targets, &mut draft.plan);
+            self.history.prune(&self.workload, self.history.update(), pods, &mut draft.plan);
+        }
+        self.advance_kept(draft);
+    }
+
+    fn advance_kept(&self, draft: &mut Draft<'a>) {
+        // Nothing waits for a pod that is merely tolerated on its node, so its reasons are dropped.
+        let mut aside = Plan::default();
+        for site in &self.sites {
+            let plan = if site.is_eligible() { &mut draft.plan } else { &mut aside };
+            for member in site.kept().filter(|member| !draft.picked.contains(&member.pod.meta.name)) {
+                self.steps.advance(member.pod, PodEdit::default(), plan);
+            }
+        }
+        draft.plan.actions.append(&mut aside.actions);
+        aside.look_again.inspect(|time| draft.plan.look_again_at(*time));
+    }
+
+    fn eligible(&self) -> impl DoubleEndedIterator<Item = &Site<'a>> {
+        self.sites.iter().filter(|site| site.is_eligible())
+    }
+}
+
+impl Limits {
+    fn new(spec: &DaemonSet, eligible: usize) -> Self {
+        let total = u32::try_from(eligible).unwrap_or(u32::MAX);
+        let (max_unavailable, max_surge) = spec.update.budgets(total);
+        let partition = spec.update.partition.round_down(total) as usize;
+        Limits {
+            eligible,
+            partition,
+            max_unavailable: max_unavailable as usize,
+            max_surge: if spec.update.on_delete { 0 } else { max_surge as usize },
+            burst: (spec.burst(total) as usize).min(Plan::MAX_ACTIONS),
+            scales_in_stages: spec.partitioned_scaling && partition > 0,
+        }
+    }
+}
