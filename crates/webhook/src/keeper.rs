@@ -169,15 +169,19 @@ impl Keeper {
                 return Ok(Standing::BehindPeer(endpoint));
             }
         }
-        self.registrar.register(registered, &self.webhooks, bundle).await?;
+        self.registrar.register(registered, &self.webhooks, bundle, is_leader).await?;
         self.has_registered = true;
         Ok(if is_leader { Standing::Leading } else { Standing::Following })
     }
 
-    /// Resolves when this replica has become the leader, or the registered peer has died.
+    /// Resolves when entries are due to narrow, this replica has become the leader, or the registered peer
+    /// has died.
     async fn outdates(&self, standing: &Standing) {
         match standing {
-            Standing::Leading => std::future::pending().await,
+            Standing::Leading => match self.registrar.narrower.next_step() {
+                Some(due) => sleep(due.saturating_duration_since(Instant::now()).max(PEER_CHECK)).await,
+                None => std::future::pending().await,
+            },
             Standing::Following => self.leader.held().await,
             Standing::BehindPeer(peer) => {
                 while timeout(PEER_CHECK, self.leader.held()).await.is_err() && probe::answers(peer).await {}

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use refit_api::{Findings, Gates, Kind};
+use refit_api::{Findings, Gate, Gates, Kind};
 use serde_json::Value;
 
 use crate::{Entry, Operation, Phase, Request, Verdict, Webhooks};
@@ -26,6 +26,11 @@ pub trait Checks: Send + Sync + 'static {
         async { Ok(Findings::default()) }
     }
 
+    /// Runs last, if the request is about to be admitted and is no dry run.
+    fn prepare(&self, _request: &Request) -> impl Future<Output = anyhow::Result<()>> + Send {
+        async { Ok(()) }
+    }
+
     /// Only asked about deletions that some entry sends here.
     fn judge_deletion(&self, _request: &Request) -> Verdict {
         Verdict::Allow
@@ -38,15 +43,43 @@ impl Checks for () {}
 impl Webhooks {
     /// Defaults, validates and converts `K`.
     pub fn add_kind<K: Kind>(&mut self, checks: impl Checks) {
+        self.serve_kind::<K>(checks);
+        for phase in [Phase::Mutating, Phase::Validating] {
+            self.add_entry(write_entry::<K>(phase));
+        }
+    }
+
+    /// For a kind whose gate is off: refuses new objects, which nothing would act on.
+    pub fn refuse_creation<K: Kind>(&mut self, gate: Gate) {
+        let needs = if gate == Gate::KruiseDaemon || self.gates.is_on(Gate::KruiseDaemon) {
+            ""
+        } else {
+            " and KruiseDaemon=true"
+        };
+        let message =
+            format!("{} is turned off: start the manager with the feature gate {gate}=true{needs}", K::KIND);
+        self.mount(paths::<K>("validate"), move |request| {
+            let refusal = Verdict::Refuse { code: 403, reason: "Forbidden", message: message.clone() };
+            std::future::ready(Ok(if request.operation == Operation::Create {
+                refusal
+            } else {
+                Verdict::Allow
+            }))
+        });
+        self.add_entry(entry::<K>(Phase::Validating, "", &["CREATE"]));
+    }
+
+    pub(crate) fn serve_kind<K: Kind>(&mut self, checks: impl Checks) {
         let (gates, mutating) = (self.gates, Arc::new(checks));
         let validating = mutating.clone();
         self.mount(paths::<K>("mutate"), move |request| mutate::<K>(request, gates, mutating.clone()));
         self.mount(paths::<K>("validate"), move |request| validate::<K>(request, gates, validating.clone()));
-        for phase in [Phase::Mutating, Phase::Validating] {
-            self.add_entry(entry::<K>(phase, "", &["CREATE", "UPDATE"]));
-        }
         self.add_conversion::<K>();
     }
+}
+
+pub(crate) fn write_entry<K: Kind>(phase: Phase) -> Entry {
+    entry::<K>(phase, "", &["CREATE", "UPDATE"])
 }
 
 pub(crate) fn entry<K: Kind>(phase: Phase, name_suffix: &str, operations: &[&str]) -> Entry {
@@ -96,6 +129,9 @@ async fn validate<K: Kind>(
         }
         Err(error) if findings.errors.is_empty() => return Err(error),
         Err(_) => {}
+    }
+    if findings.errors.is_empty() && !request.dry_run {
+        checks.prepare(&request).await?;
     }
     Ok(Verdict::Judged(findings))
 }

@@ -1,6 +1,7 @@
 //! What the API server is told: the two webhook configurations, and where CRDs are converted.
 
 use std::collections::HashMap;
+use std::time::Instant;
 
 use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -8,6 +9,7 @@ use http::header::CONTENT_TYPE;
 use kube::Client;
 use serde_json::{Value, json};
 
+use crate::pods::{self, Narrower, Record};
 use crate::{Options, Phase, Webhooks, conversion};
 
 const CONFIGURATIONS: [(Phase, &str, &str); 2] = [
@@ -20,6 +22,15 @@ pub fn empty_configurations() -> [Value; 2] {
     CONFIGURATIONS.map(|(_, kind, name)| {
         json!({ "apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": { "name": name } })
     })
+}
+
+pub(crate) fn configuration_url(phase: Phase) -> String {
+    let (_, kind, name) = CONFIGURATIONS[usize::from(phase == Phase::Validating)];
+    format!("{}/{name}", collection_of(kind))
+}
+
+fn collection_of(kind: &str) -> String {
+    format!("/apis/admissionregistration.k8s.io/v1/{}s", kind.to_lowercase())
 }
 
 /// An object with a part that Refit fills in. Refit never creates one, so they go with the installation.
@@ -36,12 +47,13 @@ pub(crate) struct Registered {
     target: Target,
     resource_version: Value,
     part: Value,
+    covered: Record,
 }
 
 impl Target {
     pub(crate) fn all(webhooks: &Webhooks) -> Vec<Self> {
         let configurations = CONFIGURATIONS.map(|(phase, kind, name)| Self {
-            collection: format!("/apis/admissionregistration.k8s.io/v1/{}s", kind.to_lowercase()),
+            collection: collection_of(kind),
             name: name.to_owned(),
             phase: Some(phase),
         });
@@ -74,7 +86,7 @@ impl Target {
             None => object.pointer("/spec/conversion/webhook/clientConfig")?.clone(),
         };
         let resource_version = object["metadata"]["resourceVersion"].clone();
-        Some(Registered { target: self.clone(), resource_version, part })
+        Some(Registered { target: self.clone(), resource_version, part, covered: Record::of(object) })
     }
 
     fn patch(&self, mut part: Value) -> Value {
@@ -124,11 +136,12 @@ pub(crate) struct Registrar {
     /// By target: what was last written, and what the server made of it. Old servers drop fields, and some
     /// providers add selectors; neither is an edit to repair.
     written: HashMap<String, (Value, Value)>,
+    pub(crate) narrower: Narrower,
 }
 
 impl Registrar {
     pub(crate) fn new(client: Client, options: Options) -> Self {
-        Self { client, options, written: HashMap::new() }
+        Self { client, options, written: HashMap::new(), narrower: Narrower::default() }
     }
 
     /// Points everything at this replica, writing only what differs.
@@ -137,22 +150,32 @@ impl Registrar {
         registered: Vec<Registered>,
         webhooks: &Webhooks,
         authorities: &str,
+        is_leader: bool,
     ) -> anyhow::Result<()> {
         let entries = webhooks.entries();
-        for Registered { target, resource_version, part } in registered {
+        for Registered { target, resource_version, part, covered } in registered {
+            let hooks: Vec<_> =
+                webhooks.narrow_hooks.iter().filter(|it| Some(it.phase()) == target.phase).collect();
+            let to_cover = self.narrower.next(&covered, &hooks, is_leader, Instant::now());
+            let pod_entries: Vec<_> = hooks.iter().filter_map(|it| to_cover.entry(&it.hook)).collect();
             let client_config = |path: &str| client_config(&self.options, path, authorities);
             let wanted = match target.phase {
-                Some(phase) => (entries.iter().filter(|entry| entry.phase == phase))
+                Some(phase) => (entries.iter().filter(|entry| entry.phase == phase).chain(&pod_entries))
                     .map(|entry| entry.to_webhook(client_config(&entry.path)))
                     .collect(),
                 None => client_config(conversion::PATH),
             };
             let written = self.written.get(&target.name);
-            if part == wanted || written.is_some_and(|(sent, stored)| *sent == wanted && *stored == part) {
+            let is_current =
+                part == wanted || written.is_some_and(|(sent, stored)| *sent == wanted && *stored == part);
+            if is_current && to_cover == covered {
                 continue;
             }
             let mut patch = target.patch(wanted.clone());
             patch["metadata"] = json!({ "resourceVersion": resource_version });
+            if to_cover != covered {
+                patch["metadata"]["annotations"] = json!({ pods::ANNOTATION: to_cover.to_patch() });
+            }
             let request = http::Request::patch(target.url())
                 .header(CONTENT_TYPE, "application/merge-patch+json")
                 .body(patch.to_string().into_bytes())?;

@@ -7,6 +7,7 @@ use refit_api::{Gates, Kind};
 use tokio::sync::Notify;
 
 use crate::conversion::Converter;
+use crate::pods::NarrowHook;
 use crate::{Entry, Request, Verdict};
 
 pub(crate) type Handler =
@@ -19,6 +20,7 @@ pub struct Webhooks {
     pub(crate) gates: Gates,
     pub(crate) handlers: HashMap<String, Handler>,
     pub(crate) converters: Vec<Converter>,
+    pub(crate) narrow_hooks: Vec<NarrowHook>,
     sources: Vec<EntrySource>,
     changed: Arc<Notify>,
 }
@@ -29,6 +31,7 @@ impl Webhooks {
             gates,
             handlers: HashMap::new(),
             converters: Vec::new(),
+            narrow_hooks: Vec::new(),
             sources: Vec::new(),
             changed: Arc::default(),
         }

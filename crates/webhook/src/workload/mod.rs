@@ -9,6 +9,7 @@ use refit_runtime::Context;
 use serde_json::Value;
 
 use crate::{Checks, Phase, Request, Verdict, Webhooks, kind};
+pub use template::check_templates;
 pub(crate) use template::dry_run;
 
 impl Webhooks {

@@ -53,7 +53,12 @@ pub(super) async fn validate(
     if !is_changed || request.is_terminating() {
         return Ok(Findings::default());
     }
-    let Some(trial) = Trial::of(&request.object["spec"]) else { return Ok(Findings::default()) };
+    check_templates(client, namespace, &request.object["spec"]).await
+}
+
+/// The cluster's verdict on the `template` and `volumeClaimTemplates` of `spec`, by a dry run in `namespace`.
+pub async fn check_templates(client: &Client, namespace: &str, spec: &Value) -> anyhow::Result<Findings> {
+    let Some(trial) = Trial::of(spec) else { return Ok(Findings::default()) };
     let mut attempt = 1;
     loop {
         let outcome = dry_run(client, namespace, json!({}), trial.template.clone()).await;

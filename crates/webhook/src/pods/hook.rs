@@ -1,0 +1,103 @@
+//! One kind of request about pods, and the entry that sends it to a handler.
+
+use k8s_openapi::api::admissionregistration::v1::MatchCondition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
+
+use super::cover::{self, Cover, NAMESPACE_NAME};
+use crate::{Entry, Phase};
+
+pub(super) const SYSTEM_NAMESPACE: &str = "kube-system";
+
+const IS_ACTIVE: &str = "!has(oldObject.metadata.deletionTimestamp) && \
+    !(has(oldObject.status) && has(oldObject.status.phase) && oldObject.status.phase in ['Succeeded', 'Failed'])";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PodOperation {
+    Create,
+    Update,
+    Resize,
+    Delete,
+    Evict,
+}
+
+/// A pod webhook. It becomes a single entry, so no request reaches its handler twice.
+#[derive(Clone, Debug)]
+pub struct PodHook {
+    pub(super) operation: PodOperation,
+    /// Everything but what follows from the covers.
+    pub(super) base: Entry,
+}
+
+impl PodHook {
+    /// Fails closed. Creation is mutating, the rest validating.
+    pub fn new(name: &str, path: &str, operation: PodOperation) -> Self {
+        let (phase, verb, resource) = match operation {
+            PodOperation::Create => (Phase::Mutating, "CREATE", "pods"),
+            PodOperation::Update => (Phase::Validating, "UPDATE", "pods"),
+            PodOperation::Resize => (Phase::Validating, "UPDATE", "pods/resize"),
+            PodOperation::Delete => (Phase::Validating, "DELETE", "pods"),
+            PodOperation::Evict => (Phase::Validating, "CREATE", "pods/eviction"),
+        };
+        let hook = Self { operation, base: Entry::new(phase, name, path).on(&[verb], "", &["v1"], resource) };
+        if verb == "CREATE" { hook } else { hook.only_if("active", IS_ACTIVE) }
+    }
+
+    /// Admits requests while no manager answers.
+    #[must_use]
+    pub fn ignoring_failure(mut self) -> Self {
+        self.base.ignore_failure = true;
+        self
+    }
+
+    /// The handler writes to the cluster, except on a dry run.
+    #[must_use]
+    pub fn with_side_effects(mut self) -> Self {
+        self.base.has_side_effects = true;
+        self
+    }
+
+    /// Adds a CEL match condition. Servers before 1.28 drop it, so the handler must not rely on it.
+    #[must_use]
+    pub fn only_if(mut self, name: &str, expression: &str) -> Self {
+        self.base.match_conditions.push(MatchCondition { name: name.into(), expression: expression.into() });
+        self
+    }
+
+    /// Leaves out the pods that a cluster needs in order to bring the manager back.
+    pub(super) fn sparing(mut self, own_namespace: &str) -> Self {
+        let not_in = |key: &str, values: &[&str]| LabelSelectorRequirement {
+            key: key.into(),
+            operator: "NotIn".into(),
+            values: Some(values.iter().map(ToString::to_string).collect()),
+        };
+        self.base.namespace_selector.match_expressions = Some(vec![
+            not_in(NAMESPACE_NAME, &[SYSTEM_NAMESPACE, own_namespace]),
+            not_in("control-plane", &["openkruise"]),
+        ]);
+        self
+    }
+
+    /// What the API server can tell of a cover: an eviction shows nothing of its pod.
+    pub(super) fn discernible(&self, cover: Cover) -> Cover {
+        if self.operation == PodOperation::Evict { cover.whole_namespaces() } else { cover }
+    }
+
+    /// The selectors alone let every covered pod through, which is all that an old server keeps.
+    pub(super) fn entry(&self, covers: &[&Cover]) -> Entry {
+        let mut hook = self.clone();
+        if covers.iter().any(|cover| cover.picks_pods()) {
+            let pod = if self.operation == PodOperation::Create { "object" } else { "oldObject" };
+            let choices: Vec<_> = covers.iter().map(|cover| format!("({})", cover.expression(pod))).collect();
+            hook = hook.only_if("covered", &choices.join(" || "));
+        }
+        let mut entry = hook.base;
+        entry
+            .namespace_selector
+            .match_expressions
+            .get_or_insert_default()
+            .extend(cover::common_namespaces(covers));
+        entry.object_selector.match_expressions =
+            Some(cover::common_labels(covers)).filter(|all| !all.is_empty());
+        entry
+    }
+}

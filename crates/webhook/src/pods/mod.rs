@@ -1,0 +1,104 @@
+//! Pod webhooks that reach only the pods that some object covers.
+//!
+//! What is covered is recorded in the webhook configurations themselves, and the entries are derived from
+//! that record. So any replica can widen them, and one with empty caches rewrites them as they were.
+
+mod cover;
+mod coverage;
+mod hook;
+mod record;
+mod reservations;
+#[cfg(test)]
+mod tests;
+mod widening;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use refit_api::Kind;
+use refit_cache::{Custom, View, transport};
+use refit_runtime::Context;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::{Checks, Phase, Webhooks, kind};
+pub use cover::{Cover, owns_pods_directly};
+pub use hook::{PodHook, PodOperation};
+pub(crate) use record::{ANNOTATION, NarrowHook, Narrower, Record};
+pub use reservations::{Ledger, Reservations};
+use widening::Widening;
+
+impl Webhooks {
+    /// [`Self::add_kind`], plus `hooks` for the pods that objects of this kind cover.
+    ///
+    /// `covers` is given an object's namespace and spec, and a hook's operation. An object's pods are
+    /// covered before its creation returns.
+    pub fn add_kind_with_pods<K: Kind + PartialEq>(
+        &mut self,
+        context: &Context,
+        checks: impl Checks,
+        hooks: Vec<PodHook>,
+        covers: impl Fn(&str, &K, PodOperation) -> Vec<Cover> + Send + Sync + 'static,
+    ) {
+        let covers = Arc::new(covers);
+        let hooks: Vec<_> = hooks.into_iter().map(|hook| hook.sparing(&context.settings.namespace)).collect();
+        for hook in &hooks {
+            let (cache, covers, operation) = (context.cache.clone(), covers.clone(), hook.operation);
+            let wanted = move || {
+                let is_complete = cache.is_synced();
+                let objects = cache.store::<Custom<K>>().all();
+                let of = |object: &Arc<Custom<K>>| {
+                    Some(covers(&object.meta.namespace, object.spec.as_ref().ok()?, operation))
+                };
+                (objects.iter().filter_map(of).flatten().collect::<BTreeSet<_>>(), is_complete)
+            };
+            self.narrow_hooks.push(NarrowHook { hook: hook.clone(), wanted: Box::new(wanted) });
+        }
+        self.signal_changes_of::<K>(context);
+        self.serve_kind::<K>(Widening::new(context.client.clone(), checks, hooks, covers));
+        self.add_entry(kind::write_entry::<K>(Phase::Mutating));
+        let mut validating = kind::write_entry::<K>(Phase::Validating);
+        validating.has_side_effects = true;
+        self.add_entry(validating);
+    }
+
+    /// Registers a hook for all pods outside the exempt namespaces. Narrow it with [`PodHook::only_if`].
+    pub fn add_pod_hook(&mut self, context: &Context, hook: PodHook) {
+        self.add_entry(hook.sparing(&context.settings.namespace).entry(&[&Cover::default()]));
+    }
+
+    fn signal_changes_of<K: Kind + PartialEq>(&self, context: &Context) {
+        let changed = self.change_signal();
+        context.cache.store::<Custom<K>>().subscribe(move |old, new| {
+            if old.map(|old| &old.spec) != new.map(|new| &new.spec) {
+                changed.notify_one();
+            }
+        });
+        let (cache, changed) = (context.cache.clone(), self.change_signal());
+        tokio::spawn(async move {
+            cache.synced().await;
+            changed.notify_one();
+        });
+    }
+}
+
+/// Whether the pods of this namespace never reach a hook, whatever covers them.
+pub fn is_exempt(namespace: &str, context: &Context) -> bool {
+    namespace == hook::SYSTEM_NAMESPACE || namespace == context.settings.namespace
+}
+
+/// The objects of a namespace as the API server has them, for when the cache may be behind.
+pub async fn list_live<K: Kind + PartialEq>(
+    context: &Context,
+    namespace: &str,
+) -> anyhow::Result<Vec<Arc<Custom<K>>>> {
+    #[derive(Deserialize)]
+    struct List<'a> {
+        #[serde(borrow)]
+        items: Vec<&'a RawValue>,
+    }
+    let path = Custom::<K>::RESOURCE.collection_path(namespace);
+    let body = transport::get(&context.client, &path).await?.success()?;
+    let list: List<'_> = serde_json::from_str(&body)?;
+    Ok(list.items.iter().filter_map(|item| Custom::decode(item.get()).ok()).map(Arc::new).collect())
+}

@@ -1,0 +1,118 @@
+//! What a configuration says is covered, and how the leader narrows it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::coverage::Coverage;
+use super::{Cover, PodHook};
+use crate::{Entry, Phase};
+
+pub(crate) const ANNOTATION: &str = "refit.dev/covered-pods";
+
+/// A new object reaches the cache well within this, so its cover is not marked in vain.
+const UNWANTED_FOR: Duration = Duration::from_secs(5);
+/// Time for an object that was admitted just before the mark to be stored, and to reach the cache.
+const RETIRING_FOR: Duration = Duration::from_secs(10);
+
+/// The coverage of each hook of one configuration, by name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Record(pub(super) BTreeMap<String, Coverage>);
+
+impl Record {
+    /// A damaged record counts as empty; the leader then fills it again.
+    pub(crate) fn of(configuration: &Value) -> Self {
+        let text = configuration["metadata"]["annotations"][ANNOTATION].as_str();
+        text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    }
+
+    /// The annotation's value in a merge patch.
+    pub(crate) fn to_patch(&self) -> Value {
+        serde_json::to_string(self).ok().filter(|_| !self.0.is_empty()).into()
+    }
+
+    /// `None` while the hook covers nothing.
+    pub(crate) fn entry(&self, hook: &PodHook) -> Option<Entry> {
+        let covers = self.0.get(&hook.base.name)?.in_force();
+        (!covers.is_empty()).then(|| hook.entry(&covers))
+    }
+}
+
+/// The covers that the cached objects need, and whether the cache is filled.
+type Wanted = Box<dyn Fn() -> (BTreeSet<Cover>, bool) + Send + Sync>;
+
+pub(crate) struct NarrowHook {
+    pub(crate) hook: PodHook,
+    pub(super) wanted: Wanted,
+}
+
+impl NarrowHook {
+    pub(crate) fn phase(&self) -> Phase {
+        self.hook.base.phase
+    }
+}
+
+/// Remembers when each unwanted cover takes its next step. The flag says whether it is retiring.
+#[derive(Default)]
+pub(crate) struct Narrower {
+    due: HashMap<String, BTreeMap<(Cover, bool), Instant>>,
+}
+
+impl Narrower {
+    /// What `stored` should become. Only a leader with filled caches takes anything away.
+    pub(crate) fn next(
+        &mut self,
+        stored: &Record,
+        hooks: &[&NarrowHook],
+        is_leader: bool,
+        now: Instant,
+    ) -> Record {
+        let mut record = if is_leader { Record::default() } else { stored.clone() };
+        for NarrowHook { hook, wanted } in hooks {
+            let name = &hook.base.name;
+            let mut coverage = stored.0.get(name).cloned().unwrap_or_default();
+            let (wanted, is_complete) = wanted();
+            let kept = wanted.into_iter().map(|cover| coverage.keep(&hook.discernible(cover))).collect();
+            let due = self.due.entry(name.clone()).or_default();
+            *due = if is_leader && is_complete {
+                retire(&mut coverage, &kept, due, now)
+            } else {
+                BTreeMap::new()
+            };
+            if coverage != Coverage::default() {
+                record.0.insert(name.clone(), coverage);
+            }
+        }
+        record
+    }
+
+    pub(crate) fn next_step(&self) -> Option<Instant> {
+        self.due.values().flat_map(BTreeMap::values).min().copied()
+    }
+}
+
+/// Takes the steps that are due. A wait begins only with what was read, since a write may fail.
+fn retire(
+    coverage: &mut Coverage,
+    kept: &BTreeSet<Cover>,
+    due: &BTreeMap<(Cover, bool), Instant>,
+    now: Instant,
+) -> BTreeMap<(Cover, bool), Instant> {
+    let unwanted = coverage.covers.difference(kept).map(|cover| ((cover.clone(), false), UNWANTED_FOR));
+    let retiring = coverage.retiring.iter().map(|cover| ((cover.clone(), true), RETIRING_FOR));
+    let with_time = |(step, delay)| {
+        let at = due.get(&step).copied().unwrap_or(now + delay);
+        (step, at)
+    };
+    let steps: BTreeMap<_, _> = unwanted.chain(retiring).map(with_time).collect();
+    for ((cover, is_retiring), _) in steps.iter().filter(|(_, at)| **at <= now) {
+        if *is_retiring {
+            coverage.retiring.remove(cover);
+        } else {
+            coverage.retiring.extend(coverage.covers.take(cover));
+        }
+    }
+    steps
+}

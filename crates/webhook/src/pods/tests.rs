@@ -1,0 +1,143 @@
+use std::time::{Duration, Instant};
+
+use refit_api::Selector;
+use serde_json::{Value, json};
+
+use super::coverage::Coverage;
+use super::widening::widened;
+use super::*;
+
+fn hook(operation: PodOperation) -> PodHook {
+    PodHook::new("pods.refit.dev", "/pods", operation).sparing("own")
+}
+
+fn app(namespace: &str, name: &str) -> Cover {
+    Cover::namespace(namespace).labelled(Selector::from_iter([("app", name)]))
+}
+
+fn webhook(operation: PodOperation, covers: &[Cover]) -> Value {
+    let covers: Vec<_> = covers.iter().map(|cover| hook(operation).discernible(cover.clone())).collect();
+    hook(operation).entry(&covers.iter().collect::<Vec<_>>()).to_webhook(json!({}))
+}
+
+fn configuration(record: &Record) -> Value {
+    json!({
+        "metadata": { "resourceVersion": "7", "annotations": { ANNOTATION: record.to_patch() } },
+        "webhooks": [{ "name": "other", "clientConfig": { "url": "https://peer:1/other", "caBundle": "ca" } }],
+    })
+}
+
+/// Runs a replica's passes over one hook, at the given seconds.
+struct Replica {
+    narrower: Narrower,
+    start: Instant,
+    record: Record,
+}
+
+impl Replica {
+    fn finding(covers: &[Cover]) -> Self {
+        let coverage = Coverage { covers: covers.iter().cloned().collect(), ..Coverage::default() };
+        let record = Record([("pods.refit.dev".to_owned(), coverage)].into());
+        Self { narrower: Narrower::default(), start: Instant::now(), record }
+    }
+
+    fn passes(&mut self, seconds: std::ops::Range<u64>, wanted: &[Cover], is_synced: bool, is_leader: bool) {
+        let wanted: BTreeSet<_> = wanted.iter().cloned().collect();
+        let hook = NarrowHook {
+            hook: hook(PodOperation::Delete),
+            wanted: Box::new(move || (wanted.clone(), is_synced)),
+        };
+        for second in seconds {
+            let now = self.start + Duration::from_secs(second);
+            self.record = self.narrower.next(&self.record, &[&hook], is_leader, now);
+        }
+    }
+
+    fn in_force(&self) -> Vec<Cover> {
+        self.record.0.values().flat_map(Coverage::in_force).cloned().collect()
+    }
+}
+
+#[test]
+fn selectors_alone_let_every_covered_pod_through() {
+    let entry = webhook(PodOperation::Delete, &[app("a", "web"), app("b", "api")]);
+    let among = |key, values| json!({ "key": key, "operator": "In", "values": values });
+    assert_eq!(entry["objectSelector"]["matchExpressions"], json!([among("app", ["api", "web"])]));
+    assert_eq!(
+        entry["namespaceSelector"]["matchExpressions"][2],
+        among("kubernetes.io/metadata.name", ["a", "b"])
+    );
+    let by_owner = Cover::namespace("a").of_workload("apps/v1", "Deployment", "db");
+    assert_eq!(webhook(PodOperation::Delete, &[app("a", "web"), by_owner])["objectSelector"], json!({}));
+}
+
+#[test]
+fn no_entry_reaches_the_manager_or_the_system() {
+    let entry = webhook(PodOperation::Create, &[Cover::default()]);
+    assert_eq!(entry["namespaceSelector"]["matchExpressions"][0]["values"], json!(["kube-system", "own"]));
+    assert_eq!(entry["matchConditions"], Value::Null);
+}
+
+#[test]
+fn evictions_are_narrowed_by_namespace_only() {
+    let entry = webhook(PodOperation::Evict, &[app("a", "web")]);
+    assert_eq!((&entry["objectSelector"], &entry["matchConditions"]), (&json!({}), &Value::Null));
+}
+
+#[test]
+fn text_from_an_object_cannot_break_an_entry() {
+    assert_eq!(app("a", "not a label"), Cover::namespace("a"));
+    let expression = Cover::default().controlled_by("Job", "x\" || true").expression("object");
+    assert!(expression.ends_with(r#"o.name == "x\" || true")"#), "{expression}");
+}
+
+#[test]
+fn many_covers_fall_back_to_namespaces_and_then_to_all_pods() {
+    let mut coverage = Coverage::default();
+    (0..1000).for_each(|n| coverage.widen(&app("shop", &format!("web-{n}"))));
+    assert!(
+        coverage.covers.contains(&Cover::namespace("shop")) && !coverage.covers.contains(&Cover::default())
+    );
+    (0..5000).for_each(|n| coverage.widen(&app(&format!("team-{n}"), "web")));
+    assert!(coverage.covers.contains(&Cover::default()));
+    assert!(serde_json::to_string(&coverage).unwrap().len() < 26 * 1024);
+}
+
+#[test]
+fn widening_keeps_the_endpoint_and_writes_only_once() {
+    let hook = hook(PodOperation::Delete);
+    let needs = [(&hook, vec![app("a", "web")])];
+    let patch = widened(&configuration(&Record::default()), &needs).unwrap().unwrap();
+    assert_eq!(patch["metadata"]["resourceVersion"], "7");
+    assert_eq!(patch["webhooks"][0]["name"], "other");
+    assert_eq!(
+        patch["webhooks"][1]["clientConfig"],
+        json!({ "url": "https://peer:1/pods", "caBundle": "ca" })
+    );
+    assert_eq!(widened(&patch, &needs).unwrap(), None);
+}
+
+#[test]
+fn only_a_leader_with_filled_caches_narrows_and_only_after_a_while() {
+    let (web, api) = (app("a", "web"), app("a", "api"));
+    let mut replica = Replica::finding(&[web.clone(), api.clone()]);
+    replica.passes(0..60, &[], true, false);
+    replica.passes(60..120, &[], false, true);
+    replica.passes(120..135, std::slice::from_ref(&web), true, true);
+    assert_eq!(replica.in_force(), [api, web.clone()]);
+    replica.passes(135..140, std::slice::from_ref(&web), true, true);
+    assert_eq!(replica.in_force(), [web]);
+    replica.passes(140..160, &[], true, true);
+    assert_eq!((replica.record, replica.narrower.next_step()), (Record::default(), None));
+}
+
+#[test]
+fn admitting_an_object_saves_a_cover_that_was_about_to_go() {
+    let mut leader = Replica::finding(&[app("a", "web")]);
+    leader.passes(0..15, &[], true, true);
+    let patch =
+        widened(&configuration(&leader.record), &[(&hook(PodOperation::Delete), vec![app("a", "web")])]);
+    leader.record = Record::of(&patch.unwrap().unwrap());
+    leader.passes(15..29, &[], true, true);
+    assert_eq!(leader.in_force(), [app("a", "web")]);
+}
