@@ -3,17 +3,21 @@
 mod amount;
 pub mod cloneset;
 mod condition;
+pub mod containerrecreaterequest;
 mod conversion;
 mod crd;
 pub mod daemonset;
 mod findings;
 mod gates;
 pub mod go;
+pub mod images;
 pub mod inplace;
 pub mod keys;
 mod kind;
 mod lifecycle;
+pub mod merge;
 pub mod names;
+pub mod podunavailablebudget;
 mod quantity;
 mod selector;
 pub mod statefulset;
@@ -27,6 +31,7 @@ mod time;
 mod tree;
 mod wire;
 mod workload;
+pub mod workloadspread;
 
 pub use amount::{Amount, AmountError, IntOrString, Percent};
 pub use condition::Condition;
@@ -48,5 +53,11 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         cloneset::CloneSet::definition(),
         statefulset::StatefulSet::definition(),
         daemonset::DaemonSet::definition(),
+        podunavailablebudget::PodUnavailableBudget::definition(),
+        workloadspread::WorkloadSpread::definition(),
+        containerrecreaterequest::ContainerRecreateRequest::definition(),
+        images::NodeImage::definition(),
+        images::ImagePullJob::definition(),
+        images::ImageListPullJob::definition(),
     ]
 }

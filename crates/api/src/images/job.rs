@@ -1,0 +1,108 @@
+//! ImagePullJob: one image, on a set of nodes.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{IF_NOT_PRESENT, PullSettings, Reference, settings};
+use crate::conversion::{ALPHA, BETA};
+use crate::crd::{Builder, Column};
+use crate::tree::{each, fill, items};
+use crate::workload::{self, Faults};
+use crate::{CustomResourceDefinition, FieldError, Findings, Gates, Kind, Time};
+
+/// An ImagePullJob's spec, with every default resolved.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ImagePullJob {
+    pub image: Reference,
+    pub settings: PullSettings,
+}
+
+/// The image to pull, and where and how.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct Spec {
+    /// The image, with a tag or a digest. The tag defaults to latest.
+    image: String,
+    #[schemars(flatten)]
+    settings: settings::Wire,
+}
+
+/// How far the job has come. The counters count nodes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct JobStatus {
+    /// When the controller first saw the job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_time: Option<Time>,
+    /// When the job ended. From then on the status is final.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub completion_time: Option<Time>,
+    /// Nodes that the job selects.
+    pub desired: u32,
+    /// Nodes that have been asked and have not finished.
+    pub active: u32,
+    /// Nodes that have the image.
+    pub succeeded: u32,
+    /// Nodes that gave up, or did not finish in time.
+    pub failed: u32,
+    /// Their names.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failed_nodes: Vec<String>,
+    /// The progress, what the job waits for, and why the first node failed.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+}
+
+const COLUMNS: &[Column] = &[
+    Column::count("TOTAL", ".status.desired"),
+    Column::count("ACTIVE", ".status.active"),
+    Column::count("SUCCEED", ".status.succeeded"),
+    Column::count("FAILED", ".status.failed"),
+    Column::AGE,
+    Column::new("MESSAGE", "string", ".status.message"),
+];
+
+impl Kind for ImagePullJob {
+    const GROUP: &'static str = "apps.kruise.io";
+    const KIND: &'static str = "ImagePullJob";
+    const PLURAL: &'static str = "imagepulljobs";
+    const STORED_VERSION: &'static str = BETA;
+    const VERSIONS: &'static [&'static str] = &[ALPHA, BETA];
+    const NAMESPACED: bool = true;
+
+    type Status = JobStatus;
+
+    fn resolve(stored: &Value) -> Result<Self, Vec<FieldError>> {
+        workload::resolve(stored, read)
+    }
+
+    fn definition() -> CustomResourceDefinition {
+        let description = "Pulls an image onto nodes before any pod needs it.";
+        super::define::<Self, Spec, JobStatus>(Builder::new(description, &[], COLUMNS))
+    }
+
+    fn convert(object: Value, to_version: &str) -> Result<Value, FieldError> {
+        super::relabel::<Self>(object, to_version)
+    }
+
+    fn apply_defaults(object: &mut Value, _: Option<&Value>, _: &Gates) {
+        settings::apply_defaults(object);
+        each(object, "spec", &mut |spec| fill(spec, "imagePullPolicy", IF_NOT_PRESENT));
+    }
+
+    fn validate(object: &Value, old: Option<&Value>, _: &Gates) -> Findings {
+        let (_, mut findings) = workload::admit(object, old, read);
+        if old.is_some_and(|old| items(&old["spec"]["pullSecrets"]) != items(&object["spec"]["pullSecrets"]))
+        {
+            findings.error("spec.pullSecrets", "cannot be changed; create a new job");
+        }
+        findings
+    }
+}
+
+fn read(object: &Value, faults: &mut Faults) -> Option<ImagePullJob> {
+    let settings = settings::read(object, faults)?;
+    let image = settings::read_image("spec.image", &object["spec"]["image"], &mut faults.fatal)?;
+    Some(ImagePullJob { image, settings })
+}
