@@ -1,3 +1,4 @@
+use refit_api::Time;
 use serde::Deserialize;
 
 use crate::{Meta, Resource, Shared, Str, Text, View, WireMeta};
@@ -9,6 +10,8 @@ pub struct Node {
     pub taints: Shared<Vec<Taint>>,
     pub is_cordoned: bool,
     pub is_ready: bool,
+    /// When `is_ready` last changed, if the node says.
+    pub ready_changed: Option<Time>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -48,6 +51,8 @@ struct WireCondition<'a> {
     #[serde(borrow, rename = "type")]
     kind: Str<'a>,
     status: Str<'a>,
+    #[serde(rename = "lastTransitionTime")]
+    changed: Option<Time>,
 }
 
 impl View for Node {
@@ -55,11 +60,13 @@ impl View for Node {
 
     fn decode(json: &str) -> serde_json::Result<Self> {
         let Wire { metadata, spec, status } = serde_json::from_str(json)?;
+        let ready = status.conditions.iter().find(|found| &*found.kind == "Ready");
         Ok(Node {
             meta: metadata.view(),
             taints: Shared::new(spec.taints),
             is_cordoned: spec.unschedulable,
-            is_ready: status.conditions.iter().any(|found| &*found.kind == "Ready" && &*found.status == "True"),
+            is_ready: ready.is_some_and(|ready| &*ready.status == "True"),
+            ready_changed: ready.and_then(|ready| ready.changed),
         })
     }
 
