@@ -181,6 +181,9 @@ impl Cluster {
             Verb::Create(object) if stored.is_none() => {
                 self.create(resource, serde_json::from_str(object).expect("a creation holds JSON"));
             }
+            Verb::Patch { patch, .. } if is_as_planned && resource.group.ends_with("kruise.io") => {
+                self.change(resource, name, |o| json_patch::merge(o, patch))
+            }
             Verb::Patch { patch, .. } if is_as_planned => {
                 self.change(resource, name, |o| patch::strategic(o, patch))
             }
