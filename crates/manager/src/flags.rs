@@ -24,7 +24,6 @@ const INERT_FLAGS: &[InertFlag] = &[
     InertFlag::switch("disable-no-deepcopy", "cached objects are immutable, so they are never copied"),
     InertFlag::with_value("protection-log-path", "refused deletions are logged to standard error"),
     InertFlag::switch("assign-bcj-pods-by-scheduler", NO_SUCH_FEATURE),
-    InertFlag::switch("ws-enabled-versioned-status", NO_SUCH_FEATURE),
 ];
 
 /// Each is inert until a row of [`CONTROLLERS`] claims it.
@@ -109,6 +108,9 @@ pub(crate) struct Flags {
     /// Have the scheduler place a DaemonSet's pods, instead of naming their node
     #[arg(long, default_value_t = true)]
     assign_pods_by_scheduler: bool,
+    /// The workload kinds each of whose revisions gets a WorkloadSpread's full limits
+    #[arg(long, default_value = "deployment,replicaset", value_delimiter = ',')]
+    ws_enabled_versioned_status: Vec<String>,
     /// How long a node is ready before images can be pulled onto it
     #[arg(long, default_value = "30s", value_parser = parse_duration)]
     nodeimage_creation_delay: Duration,
@@ -162,6 +164,7 @@ impl Flags {
             write_timeout: self.expectation_timeout,
             cloneset_exclude_preparing_delete: self.cloneset_scaling_exclude_preparing_delete,
             assign_pods_by_scheduler: self.assign_pods_by_scheduler,
+            spread_versioned_kinds: self.ws_enabled_versioned_status.clone(),
             node_image_delay: self.nodeimage_creation_delay,
             node_image_ttl_margin_seconds: self.default_ttlseconds_for_always_nodeimage,
         }

@@ -13,6 +13,8 @@ const HONOURED: &[Gate] = &[
     Gate::DefaultHostNetworkHostPortsInPodTemplates,
     Gate::EnableExternalCerts,
     Gate::InPlaceWorkloadVerticalScaling,
+    Gate::PreDownloadImageForDaemonSetUpdate,
+    Gate::PreDownloadImageForInPlaceUpdate,
     Gate::PreparingUpdateAsUpdate,
     Gate::RecreatePodWhenChangeVCTInCloneSetGate,
     Gate::ResourcesDeletionProtection,

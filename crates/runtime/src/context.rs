@@ -36,6 +36,8 @@ pub struct Settings {
     pub write_timeout: Duration,
     pub cloneset_exclude_preparing_delete: bool,
     pub assign_pods_by_scheduler: bool,
+    /// The kinds each of whose revisions gets a WorkloadSpread's full limits.
+    pub spread_versioned_kinds: Vec<String>,
     /// How long a node is ready before it gets a NodeImage.
     pub node_image_delay: Duration,
     /// How much longer than its job needs it a finished pull stays in a NodeImage.
@@ -57,6 +59,7 @@ impl Default for Settings {
             write_timeout: Duration::from_secs(300),
             cloneset_exclude_preparing_delete: false,
             assign_pods_by_scheduler: true,
+            spread_versioned_kinds: vec!["deployment".into(), "replicaset".into()],
             node_image_delay: Duration::from_secs(30),
             node_image_ttl_margin_seconds: 300,
         }

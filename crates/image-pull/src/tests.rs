@@ -1,0 +1,7 @@
+//! The planners on a model cluster.
+
+mod fixture;
+mod jobs;
+mod list_jobs;
+mod node_images;
+mod secrets;

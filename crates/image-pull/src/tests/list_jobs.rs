@@ -1,0 +1,76 @@
+use refit_api::images::ListJobStatus;
+use serde_json::json;
+
+use super::fixture::{World, yaml};
+use crate::list_job::ListJob;
+use crate::owners::Job;
+
+fn with_list(spec: &str) -> World {
+    let mut world = World::new();
+    world.cluster.insert::<ListJob>(json!({"metadata": {"name": "list"}, "spec": yaml(spec)}));
+    world.settle();
+    world
+}
+
+fn status(world: &World) -> ListJobStatus {
+    world.cluster.view::<ListJob>("list").unwrap().status.clone()
+}
+
+/// Each child's image and UID, sorted.
+fn children(world: &World) -> Vec<(String, String)> {
+    let describe = |job: &Job| (job.spec.as_ref().unwrap().image.to_string(), job.meta.uid.to_string());
+    let mut children: Vec<_> = world.cluster.views::<Job>().iter().map(|job| describe(job)).collect();
+    children.sort();
+    children
+}
+
+#[test]
+fn a_list_job_sums_up_one_job_for_each_image() {
+    let mut world = with_list("images: ['web:1', 'web:missing'], selector: {names: [a]}");
+    assert_eq!((status(&world).desired, status(&world).active), (2, 2));
+    world.pull("a");
+    let status = status(&world);
+    assert_eq!((status.completed, status.succeeded, status.completion_time), (2, 1, Some(world.cluster.now)));
+    let [failed] = &*status.failed_image_statuses else { panic!("{status:?}") };
+    assert_eq!((&*failed.name, world.status(&failed.image_pull_job).failed), ("web:missing", 1));
+}
+
+#[test]
+fn children_follow_the_images_and_are_replaced_when_the_settings_change() {
+    let mut world = with_list("images: ['a:1', 'b:1']");
+    let before = children(&world);
+    world.cluster.patch::<ListJob>("list", yaml("spec: {images: ['b:1', 'c:1']}"));
+    world.settle();
+    let after = children(&world);
+    assert_eq!((after.len(), &after[0], &*after[1].0), (2, &before[1], "c:1"));
+
+    world.cluster.patch::<ListJob>("list", yaml("spec: {parallelism: 3}"));
+    world.settle();
+    assert!(children(&world).iter().all(|child| !after.contains(child)));
+    assert_eq!((children(&world).len(), &*world.asked()), (2, "a b c"));
+}
+
+#[test]
+fn a_child_with_the_same_meaning_is_kept_whatever_its_hash() {
+    let mut world = with_list("images: [redis]");
+    let (before, name) = (children(&world), world.cluster.views::<Job>()[0].meta.name.clone());
+    let respelled = "metadata: {labels: {controller-revision-hash: x}}, spec: {image: docker.io/library/redis, parallelism: null}";
+    world.cluster.patch::<Job>(&name, yaml(respelled));
+    world.settle();
+    assert_eq!(children(&world), before);
+}
+
+#[test]
+fn a_finished_child_stays_until_the_list_has_expired() {
+    let mut world = with_list(
+        "images: ['a:1', 'b:1'], selector: {names: [a]}, completionPolicy: {ttlSecondsAfterFinished: 5}",
+    );
+    let before = children(&world);
+    let first = std::cell::Cell::new(true);
+    world.answer("a", |entry| entry.completion_time = entry.completion_time.filter(|_| first.replace(false)));
+    world.wait(100);
+    assert_eq!((children(&world), status(&world).completed), (before, 1));
+    world.pull("a");
+    world.wait(5);
+    assert!(world.cluster.view::<ListJob>("list").is_none());
+}
