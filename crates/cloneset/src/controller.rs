@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use refit_api::cloneset::CloneSet;
-use refit_api::{Selector, keys};
+use refit_api::{Gate, Selector, keys};
 use refit_cache::{Claim, Custom, Index, Key, Meta, Node, Pod, Resource, Revision, Store, Text, View};
-use refit_rollout::History;
+use refit_rollout::{History, predownload};
 use refit_runtime::{Context, Controller, Pass, Plan};
 
 use crate::plan::plan;
@@ -19,21 +19,25 @@ struct CloneSets {
     claims: Store<Claim>,
     revisions: Store<Revision>,
     nodes: Store<Node>,
+    pull_jobs: predownload::Jobs,
 }
 
 pub(crate) fn spawn(context: &Context, workers: usize) {
     let (pods, claims, revisions) = (context.cache.store(), context.cache.store(), context.cache.store());
+    let pull_jobs = predownload::Jobs::watch(context, Gate::PreDownloadImageForInPlaceUpdate);
     let controller = CloneSets {
         context: context.clone(),
         pods: pods.clone(),
         claims: claims.clone(),
         revisions: revisions.clone(),
         nodes: context.cache.store(),
+        pull_jobs: pull_jobs.clone(),
     };
     let queue = refit_runtime::spawn(context, controller, workers);
     queue.wake_owners_of(&pods, CLONE_SETS);
     queue.wake_owners_of(&claims, CLONE_SETS);
     queue.wake_owners_of(&revisions, CLONE_SETS);
+    pull_jobs.wake_owners(&queue, CLONE_SETS);
     // A claim that a stranger kept in use may now be deleted or reused.
     pods.subscribe(move |old, new| {
         let Some(gone) = old.filter(|_| new.is_none()) else { return };
@@ -58,6 +62,7 @@ impl Controller for CloneSets {
             strangers: self.strangers(&set.meta, &claims),
             claims,
             revisions: History::candidates(&self.revisions, &set.meta),
+            pull_jobs: self.pull_jobs.of(&set.meta),
             node_label: &|node, key| {
                 self.nodes.get(&Text::default(), node)?.meta.labels.get(key).map(Text::from)
             },

@@ -15,6 +15,7 @@ use refit_api::{Gate, keys, template};
 use refit_cache::pod::LifecycleState;
 use refit_cache::{Custom, Name, Pod, View};
 use refit_inplace_update::PodEdit;
+use refit_rollout::predownload::{self, Scope};
 use refit_rollout::{History, Labelling, Pods, Recorded, Strategy, Version, Workload};
 use refit_runtime::{Action, Intent, Plan, Target, Write};
 use serde_json::json;
@@ -83,6 +84,7 @@ pub(crate) fn plan(snapshot: &Snapshot<'_>) -> Plan {
     let (pods, _) = refit_rollout::members(&workload, &snapshot.pods, |_| true, &mut draft.plan);
     let planner = Planner::new(snapshot, spec, workload, &history, &pods);
     if !set.meta.terminating {
+        planner.pre_download(&mut draft.plan);
         planner.act(&mut draft);
     }
     planner.report(&mut draft.plan);
@@ -168,6 +170,24 @@ impl<'a> Planner<'a> {
         }
         self.claims.release_unused(self.spec, &mut draft.plan);
         self.trim_pods_to_delete(&mut draft.plan);
+    }
+
+    fn pre_download(&self, plan: &mut Plan) {
+        let Some(jobs) = &self.snapshot.pull_jobs else { return };
+        let (replicas, update) = (self.spec.replicas, &self.spec.update);
+        let rollout = predownload::Rollout {
+            workload: &self.workload,
+            history: self.history,
+            pods: &self.members.iter().map(|member| member.pod).collect::<Vec<_>>(),
+            jobs,
+            gates: &self.snapshot.gates,
+            settings: update.pre_download,
+            scope: if update.policy.is_in_place() { Scope::InPlaceUpdates } else { Scope::Nothing },
+            replicas,
+            is_all_at_once: self.numbers.partition == 0
+                && update.max_unavailable.round_down(replicas) >= replicas,
+        };
+        rollout.plan(plan);
     }
 
     fn trim_pods_to_delete(&self, plan: &mut Plan) {

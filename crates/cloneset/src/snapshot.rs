@@ -3,6 +3,7 @@ use std::sync::Arc;
 use refit_api::Gates;
 use refit_api::cloneset::CloneSet;
 use refit_cache::{Claim, Custom, Pod, Revision, Text};
+use refit_rollout::predownload;
 use refit_runtime::Pass;
 
 /// Looks up a label of the named node.
@@ -18,6 +19,8 @@ pub(crate) struct Snapshot<'a> {
     /// Pods of others that mount one of those claims, or have the name that goes with one.
     pub(crate) strangers: Vec<Arc<Pod>>,
     pub(crate) revisions: Vec<Arc<Revision>>,
+    /// The ImagePullJobs that it controls; `None` with pre-download off.
+    pub(crate) pull_jobs: Option<Vec<Arc<predownload::Job>>>,
     pub(crate) node_label: NodeLabel<'a>,
     pub(crate) gates: Gates,
     /// The manager's flag, which holds for every CloneSet.

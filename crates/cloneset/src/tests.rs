@@ -4,6 +4,7 @@ mod claims;
 mod fixture;
 mod hooks;
 mod in_place;
+mod pre_download;
 mod properties;
 mod revisions;
 mod rollout;

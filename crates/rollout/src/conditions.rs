@@ -31,8 +31,13 @@ pub struct Report<'a> {
 impl<'a> Report<'a> {
     /// `Ready` and `Waiting`, from the stage and the plan's waits. Failed actions are added to those first.
     pub fn new(previous: &'a [Condition], stage: Stage, pass: &Pass<'_>, plan: &mut Plan) -> Self {
-        for failure in pass.failures {
-            plan.wait(WaitReason::WriteRefused, &failure.subject, &failure.message);
+        for failure in pass.failures.iter().filter(|failure| failure.intent != Intent::PreDownload) {
+            match failure.budget() {
+                Some(budget) => {
+                    plan.wait(WaitReason::PodUnavailableBudget, &failure.subject, &format!("budget {budget}"))
+                }
+                None => plan.wait(WaitReason::WriteRefused, &failure.subject, &failure.message),
+            }
         }
         let mut report = Report { previous, now: pass.now.whole_second(), conditions: Vec::new() };
         let reasons: Vec<_> = plan.waits.iter().take(REASONS_SHOWN).map(ToString::to_string).collect();
@@ -58,7 +63,8 @@ impl<'a> Report<'a> {
 
     /// A condition of type `kind` for as long as an action with one of `intents` fails.
     pub fn failures(&mut self, kind: &str, intents: &[Intent], pass: &Pass<'_>) {
-        if let Some(failure) = pass.failures.iter().find(|failure| intents.contains(&failure.intent)) {
+        let mut faults = pass.failures.iter().filter(|failure| failure.budget().is_none());
+        if let Some(failure) = faults.find(|failure| intents.contains(&failure.intent)) {
             self.set(kind, true, "", &format!("{}: {}", failure.subject, failure.message));
         }
     }

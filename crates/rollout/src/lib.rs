@@ -3,6 +3,7 @@
 //! A workload's planner decides which pods to create, update and delete. [`Pods`] then takes each pod one step
 //! on that way, and [`Report`] says in conditions where the rollout stands.
 
+pub mod barriers;
 mod conditions;
 mod history;
 mod hooks;

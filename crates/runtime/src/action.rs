@@ -3,6 +3,8 @@
 use refit_cache::{Key, Name, Resource, Uid, View};
 use serde_json::{Value, json};
 
+use crate::budget::Disruption;
+
 /// The object that a write is meant for, as the planner saw it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
@@ -86,6 +88,8 @@ pub enum Intent {
     Recreate,
     /// Changes that disrupt nothing: ownership, labels, lifecycle states, history.
     Maintain,
+    /// Has images pulled ahead of a rollout, which does not depend on it.
+    PreDownload,
 }
 
 impl Intent {
@@ -97,6 +101,7 @@ impl Intent {
             Intent::UpdateInPlace => "FailedUpdatePodInPlace",
             Intent::Recreate => "FailedUpdatePodReCreate",
             Intent::Maintain => "FailedUpdate",
+            Intent::PreDownload => "FailedCreateImagePullJob",
         }
     }
 
@@ -106,6 +111,7 @@ impl Intent {
             Intent::Delete => "Cannot delete",
             Intent::UpdateInPlace | Intent::Maintain => "Cannot update",
             Intent::Recreate => "Cannot replace",
+            Intent::PreDownload => "Cannot arrange the pre-download for",
         }
     }
 }
@@ -125,6 +131,8 @@ pub struct Action {
     pub fails_together: bool,
     /// The owner is first read live, to be sure that it is not being deleted.
     pub needs_live_owner: bool,
+    /// The budgets of the first write's pod are asked first.
+    pub disruption: Option<Disruption>,
 }
 
 impl Action {
@@ -136,6 +144,7 @@ impl Action {
             events: Vec::new(),
             fails_together: false,
             needs_live_owner: false,
+            disruption: None,
         }
     }
 

@@ -82,6 +82,7 @@ impl World {
             claims,
             strangers,
             revisions: self.cluster.views(),
+            pull_jobs: self.gates.is_on(Gate::PreDownloadImageForInPlaceUpdate).then(|| self.cluster.views()),
             // A node named `a-1` is in zone `a`.
             node_label: &|node, key| node.split('-').next().filter(|_| key == "zone").map(Into::into),
             gates: self.gates,

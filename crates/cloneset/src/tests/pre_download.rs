@@ -1,0 +1,106 @@
+use std::sync::Arc;
+
+use refit_api::Gate;
+use refit_api::images::Targets;
+use refit_rollout::predownload::Job;
+use refit_runtime::Intent;
+use serde_json::{Value, json};
+
+use super::fixture::World;
+
+/// Four pods, of which the partition keeps two old.
+fn world(spec: Value) -> World {
+    let mut world = World::new(4, json!({"updateStrategy": {"partition": 2}}));
+    world.enable(Gate::PreDownloadImageForInPlaceUpdate);
+    world.spec(spec);
+    world.settle();
+    world
+}
+
+fn jobs(world: &World) -> Vec<Arc<Job>> {
+    world.cluster.views()
+}
+
+fn images(world: &World) -> Vec<String> {
+    jobs(world).iter().map(|job| job.spec.as_ref().unwrap().image.to_string()).collect()
+}
+
+fn roll_out(world: &mut World, tag: &str) -> Vec<String> {
+    world.image(tag);
+    world.settle();
+    images(world)
+}
+
+#[test]
+fn a_new_image_is_pulled_where_old_pods_run_until_none_is_left() {
+    let mut world = world(json!({"template": {"spec": {"imagePullSecrets": [{"name": "login"}]}}}));
+    world.strategy(json!({"partition": 0}));
+    world.settle();
+    world.strategy(json!({"partition": 2}));
+    assert_eq!(roll_out(&mut world, "2"), ["web:2"]);
+
+    let job = jobs(&world).remove(0);
+    let settings = &job.spec.as_ref().unwrap().settings;
+    assert_eq!(job.meta.name, format!("{}-app", world.status().update_revision));
+    assert_eq!((&*settings.secrets, settings.timeout_seconds), (&["login".to_owned()][..], 300));
+    let Targets::Hosting(selector) = &settings.targets else { panic!("{settings:?}") };
+    for pod in world.pods() {
+        assert_eq!(pod.meta.labels.matches(selector), &*pod.spec.containers[0].image == "web:1");
+    }
+
+    world.strategy(json!({"partition": 0}));
+    world.settle();
+    assert!(jobs(&world).is_empty());
+}
+
+#[test]
+fn nothing_is_pulled_ahead_where_it_would_not_help() {
+    for spec in [
+        json!({"replicas": 3}),
+        json!({"updateStrategy": {"type": "ReCreate"}}),
+        json!({"updateStrategy": {"partition": 0, "maxUnavailable": "100%", "paused": true}}),
+    ] {
+        assert!(roll_out(&mut world(spec.clone()), "2").is_empty(), "{spec}");
+    }
+    let mut world = world(json!({}));
+    world.container("args", json!(["new"]));
+    assert!(roll_out(&mut world, "2").is_empty());
+}
+
+#[test]
+fn pulling_ahead_waits_for_enough_updated_pods_to_be_ready() {
+    let mut world = world(json!({}));
+    let annotations = json!({"apps.kruise.io/image-predownload-min-updated-ready-pods": "1"});
+    world.cluster.patch::<super::fixture::Set>("web", json!({"metadata": {"annotations": annotations}}));
+    assert!(roll_out(&mut world, "broken").is_empty());
+    assert_eq!(roll_out(&mut world, "2"), ["web:2"]);
+}
+
+#[test]
+fn a_job_that_has_expired_is_not_created_again_unless_its_revision_returns() {
+    let mut world = world(json!({}));
+    roll_out(&mut world, "2");
+    world.cluster.delete::<Job>(&jobs(&world)[0].meta.name);
+    world.settle();
+    assert!(jobs(&world).is_empty());
+
+    assert_eq!(roll_out(&mut world, "3"), ["web:3"]);
+    assert_eq!(roll_out(&mut world, "2"), ["web:2"]);
+}
+
+#[test]
+fn a_job_that_cannot_be_created_is_tried_again_and_holds_no_pod_back() {
+    let mut world = world(json!({}));
+    world.image("2");
+    let name = world.plan_for_pods().actions[0].subject.clone();
+    world.fail(Intent::PreDownload, &name);
+    for _ in 0..30 {
+        let mut plan = world.plan();
+        plan.actions.retain(|action| action.intent != Intent::PreDownload);
+        world.cluster.carry_out(&plan);
+        world.cluster.step();
+    }
+    assert_eq!((world.tags(), world.waits_for()), (["1", "1", "2", "2"].map(String::from).into(), None));
+    world.settle();
+    assert_eq!(images(&world), ["web:2"]);
+}

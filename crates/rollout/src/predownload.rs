@@ -1,0 +1,208 @@
+//! Has a rollout's new images pulled onto the nodes of the pods that are still to be updated. The rollout never
+//! waits for it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use refit_api::images::{Completion, ImagePullJob, PullSettings, Reference, Sandbox, Targets};
+use refit_api::{Gate, Gates, PreDownload, Requirement, keys, names, template};
+use refit_cache::{Custom, Meta, Pod, Resource, Revision, Store, View};
+use refit_runtime::{Action, Context, Intent, Plan, Queue, Target, Write};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{History, Version, Workload};
+
+/// Revision label: its jobs have been created.
+const CREATED: &str = "apps.kruise.io/pre-predownload-created";
+/// Revision label: it needs no jobs.
+const IGNORED: &str = "apps.kruise.io/image-predownload-ignored";
+/// Revision annotation: the revision's number when it got one of those labels. A rollback raises the number.
+const DECIDED_AT: &str = "refit.dev/pre-download-revision";
+
+/// Up to this many pods, the rollout reaches each node about as soon as a pull would.
+const FEW_REPLICAS: u32 = 3;
+const JOB_TTL_SECONDS: u32 = 600;
+const MAX_NAME: usize = 253;
+
+pub type Job = Custom<ImagePullJob>;
+
+/// The ImagePullJobs of one kind of workload. They are watched only if its gate is on.
+#[derive(Clone)]
+pub struct Jobs(Option<Store<Job>>);
+
+impl Jobs {
+    pub fn watch(context: &Context, gate: Gate) -> Self {
+        Self(context.gates.is_on(gate).then(|| context.cache.store()))
+    }
+
+    pub fn wake_owners(&self, queue: &Queue, owner: Resource) {
+        self.0.iter().for_each(|jobs| queue.wake_owners_of(jobs, owner));
+    }
+
+    /// `None` if the gate is off.
+    pub fn of(&self, workload: &Meta) -> Option<Vec<Arc<Job>>> {
+        Some(self.0.as_ref()?.controlled_by(workload))
+    }
+}
+
+/// Which changes of image are pulled ahead.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scope {
+    /// The strategy updates no pod in place.
+    Nothing,
+    InPlaceUpdates,
+    /// A replacement runs on the same node, so it gains too.
+    AllUpdates,
+}
+
+/// What pre-download needs to know of a workload.
+pub struct Rollout<'a> {
+    pub workload: &'a Workload<'a>,
+    pub history: &'a History,
+    /// Its active pods.
+    pub pods: &'a [&'a Pod],
+    pub jobs: &'a [Arc<Job>],
+    pub gates: &'a Gates,
+    pub settings: PreDownload,
+    pub scope: Scope,
+    pub replicas: u32,
+    /// No partition or budget makes any pod wait for another.
+    pub is_all_at_once: bool,
+}
+
+impl Rollout<'_> {
+    /// Plans to create the jobs of the update revision, once, and to delete those that no pod needs any more.
+    pub fn plan(&self, plan: &mut Plan) {
+        let update = self.history.update();
+        let Some(revision) = update.stored.as_deref().filter(|_| !self.workload.meta.terminating) else {
+            return;
+        };
+        if is_decided(revision) && self.jobs.is_empty() {
+            return;
+        }
+        let (new, old): (Vec<&Pod>, Vec<&Pod>) =
+            self.pods.iter().partition(|pod| self.history.is_at(pod, update));
+        let hash = revision.meta.labels.get(keys::REVISION_HASH).unwrap_or(update.hash());
+        let is_needed = |job: &Job| !old.is_empty() && job.meta.labels.get(keys::REVISION_HASH) == Some(hash);
+        for job in self.jobs.iter().filter(|job| !is_needed(job) && !job.meta.terminating) {
+            let delete = Write::delete(Target::any_state(&**job));
+            plan.actions.push(Action::new(Intent::PreDownload, &job.meta.name, vec![delete]));
+        }
+        let ready = new.iter().filter(|pod| pod.is_ready()).count();
+        let is_due =
+            !old.is_empty() && ready >= self.settings.min_updated_ready_pods.round_up(self.replicas) as usize;
+        if is_due && !is_decided(revision) {
+            plan.actions.extend(self.decide(revision, hash, &old));
+        }
+    }
+
+    /// The label is written last, so a job that could not be created is tried again.
+    fn decide(&self, revision: &Revision, hash: &str, old: &[&Pod]) -> Option<Action> {
+        let template = self.history.update().template.to_value();
+        let images = self.new_images(&template, old);
+        let mut writes = Vec::new();
+        for (container, image) in &images {
+            let name = job_name(&revision.meta.name, container);
+            match self.jobs.iter().find(|job| job.meta.name == name) {
+                Some(leaving) if leaving.meta.terminating => return None,
+                Some(_) => {}
+                None => {
+                    let job = self.job(&template, hash, image);
+                    writes.push(Write::create(Job::RESOURCE, self.workload.key_of(&name), job));
+                }
+            }
+        }
+        let (label, other) = if images.is_empty() { (IGNORED, CREATED) } else { (CREATED, IGNORED) };
+        let annotations = json!({DECIDED_AT: revision.number.to_string()});
+        let mark = json!({"metadata": {"labels": {label: "true", other: null}, "annotations": annotations}});
+        writes.push(Write::patch(Target::any_state(revision), mark));
+        let action = Action::new(Intent::PreDownload, &revision.meta.name, writes);
+        Some(match images.is_empty() {
+            true => action,
+            false => action.announced("CreatedImagePullJob", "Began to pull ahead the images of revision"),
+        })
+    }
+
+    /// By container: the images that some old pod lacks.
+    fn new_images(&self, template: &Value, old: &[&Pod]) -> BTreeMap<String, String> {
+        let is_worthwhile = match self.scope {
+            Scope::Nothing => false,
+            Scope::InPlaceUpdates => self.replicas > FEW_REPLICAS,
+            Scope::AllUpdates => true,
+        };
+        if !is_worthwhile || self.is_all_at_once {
+            return BTreeMap::new();
+        }
+        let in_use: BTreeMap<_, &Version> = old
+            .iter()
+            .filter_map(|pod| self.history.of(pod))
+            .map(|version| (&version.name, version))
+            .collect();
+        let qualifies = |from: &Value| {
+            self.scope == Scope::AllUpdates
+                || template::in_place_difference(from, template, self.gates).is_ok()
+        };
+        let sources = in_use.values().map(|version| version.template.to_value()).filter(qualifies);
+        let present: Vec<_> = sources.map(|from| images_of(&from)).collect();
+        let mut images = images_of(template);
+        images.retain(|container, image| {
+            image.parse::<Reference>().is_ok() && present.iter().any(|had| had.get(container) != Some(image))
+        });
+        images
+    }
+
+    fn job(&self, template: &Value, hash: &str, image: &str) -> Value {
+        let mut sandbox = Sandbox::deserialize(&template["metadata"]).unwrap_or_default();
+        sandbox.labels.insert(keys::REVISION_HASH.into(), hash.into());
+        let metadata =
+            json!({"labels": sandbox.labels, "ownerReferences": [self.workload.controller_reference()]});
+
+        let update = self.history.update();
+        let mut values: Vec<String> = [&update.name, update.hash(), &update.label].map(String::from).into();
+        values.retain(|value| names::is_label_value(value));
+        values.sort();
+        values.dedup();
+        let mut old_pods = self.workload.selector.clone();
+        old_pods.match_expressions.push(Requirement {
+            key: keys::REVISION.into(),
+            operator: "NotIn".into(),
+            values,
+        });
+
+        let secrets = template["spec"]["imagePullSecrets"].as_array().into_iter().flatten();
+        let secrets =
+            secrets.filter_map(|secret| secret["name"].as_str()).filter(|name| names::is_dns_subdomain(name));
+        let settings = PullSettings {
+            targets: Targets::Hosting(old_pods),
+            parallelism: self.settings.parallelism,
+            secrets: secrets.map(String::from).collect(),
+            timeout_seconds: match self.settings.timeout_seconds {
+                0 => PreDownload::default().timeout_seconds,
+                seconds => seconds,
+            },
+            backoff_limit: 1,
+            pulls_if_present: false,
+            sandbox: Some(sandbox),
+            completion: Completion::Always { deadline_seconds: None, ttl_seconds: Some(JOB_TTL_SECONDS) },
+        };
+        json!({"metadata": metadata, "spec": settings.job_spec(image)})
+    }
+}
+
+fn is_decided(revision: &Revision) -> bool {
+    let Meta { labels, annotations, .. } = &revision.meta;
+    (labels.has(CREATED) || labels.has(IGNORED))
+        && annotations.get(DECIDED_AT).is_none_or(|number| number.parse() == Ok(revision.number))
+}
+
+fn images_of(template: &Value) -> BTreeMap<String, String> {
+    let containers = template["spec"]["containers"].as_array().into_iter().flatten();
+    containers.filter_map(|it| Some((it["name"].as_str()?.into(), it["image"].as_str()?.into()))).collect()
+}
+
+/// Too long a name loses its start, since its end is what sets it apart.
+fn job_name(revision: &str, container: &str) -> String {
+    let name = format!("{revision}-{container}");
+    name[name.ceil_char_boundary(name.len().saturating_sub(MAX_NAME))..].trim_start_matches(['.', '-']).into()
+}
