@@ -62,12 +62,7 @@ pub(super) fn read(object: &Value, faults: &mut Faults) -> Option<StatefulSet> {
                 .unwrap_or(0),
             reserved: read_reserved(&spec.reserve_ordinals.unwrap_or_default(), faults),
         },
-        scale_max_unavailable: read_budget(
-            "spec.scaleStrategy.maxUnavailable",
-            scale_limit,
-            parallel,
-            faults,
-        ),
+        scale_max_unavailable: read_scale_limit(scale_limit, parallel, faults),
         retention: read_retention(spec.persistent_volume_claim_retention_policy.unwrap_or_default(), faults),
         grow_claims: faults.minor.choice("spec.volumeClaimUpdateStrategy.type", growth.as_deref(), &growths)
             == Some(true),
@@ -132,7 +127,7 @@ fn read_update(
             .choice(path("podUpdatePolicy"), policy, &PodUpdatePolicy::CHOICES)
             .unwrap_or_default(),
         partition: faults.fatal.count(path("partition"), rolling.partition).unwrap_or(0),
-        max_unavailable: read_budget(&path("maxUnavailable"), rolling.max_unavailable, parallel, faults)
+        max_unavailable: read_budget(&path("maxUnavailable"), rolling.max_unavailable, faults)
             .unwrap_or(Amount::Count(1)),
         paused: rolling.paused == Some(true),
         unordered: unordered.filter(|_| parallel),
@@ -142,19 +137,21 @@ fn read_update(
     (strategy, min_ready_seconds)
 }
 
-fn read_budget(
-    path: &str,
-    given: Option<IntOrString>,
-    parallel: bool,
-    faults: &mut Faults,
-) -> Option<Amount> {
+fn read_budget(path: &str, given: Option<IntOrString>, faults: &mut Faults) -> Option<Amount> {
     let budget = faults.fatal.amount(path, given.as_ref())?;
     if budget.is_zero() {
         faults.minor.error(path, "must be above 0");
-    } else if !parallel && budget != Amount::Count(1) {
-        faults.minor.error(path, "must be 1 unless podManagementPolicy is Parallel");
     }
-    Some(if parallel { budget } else { Amount::Count(1) })
+    Some(budget)
+}
+
+fn read_scale_limit(given: Option<IntOrString>, parallel: bool, faults: &mut Faults) -> Option<Amount> {
+    const PATH: &str = "spec.scaleStrategy.maxUnavailable";
+    let limit = read_budget(PATH, given, faults)?;
+    if !parallel && !limit.is_zero() && limit != Amount::Count(1) {
+        faults.minor.error(PATH, "must be 1 unless podManagementPolicy is Parallel");
+    }
+    Some(if parallel { limit } else { Amount::Count(1) })
 }
 
 fn read_retention(given: wire::Retention, faults: &mut Faults) -> Retention {

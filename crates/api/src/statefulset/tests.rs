@@ -35,7 +35,6 @@ fn faults_are_reported_at_their_paths() {
     for (spec, path) in [
         in_rolling("partition: -1", ".partition"),
         in_rolling("maxUnavailable: 0%", ".maxUnavailable"),
-        in_rolling("maxUnavailable: 2", ".maxUnavailable"),
         in_rolling("minReadySeconds: 301", ".minReadySeconds"),
         in_rolling("unorderedUpdate: {}", ".unorderedUpdate"),
         in_rolling("podUpdatePolicy: Swap", ".podUpdatePolicy"),

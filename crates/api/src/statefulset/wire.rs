@@ -91,7 +91,7 @@ pub(super) struct Rolling {
     /// unordered. Defaults to 0.
     pub(super) partition: Option<Int32>,
     /// How many pods may be down during an update: a count, or a percentage of replicas rounded down to at
-    /// least 1. Defaults to 1; anything else needs Parallel.
+    /// least 1. Defaults to 1. Under OrderedReady they go together and return in order.
     pub(super) max_unavailable: Option<IntOrString>,
     /// ReCreate (the default), InPlaceIfPossible or InPlaceOnly.
     pub(super) pod_update_policy: Option<String>,

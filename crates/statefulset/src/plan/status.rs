@@ -1,0 +1,124 @@
+//! The status that describes the snapshot.
+
+use refit_api::Condition;
+use refit_api::statefulset::{StatefulSet, Status, VolumeClaimStatus};
+use refit_rollout::{Report, Stage};
+use refit_runtime::{Event, Intent, Plan, Progress};
+
+use super::claims::ClaimTemplate;
+use super::{Member, Planner};
+use crate::snapshot::Snapshot;
+
+pub(super) fn invalid(snapshot: &Snapshot<'_>, error: &str) -> Plan {
+    let (before, mut plan) = (&snapshot.set.status, Plan::default());
+    let conditions = refit_rollout::invalid_spec(error, &before.conditions, &snapshot.pass, &mut plan);
+    without_counting(snapshot, conditions, before.label_selector.clone(), plan)
+}
+
+/// For a set that may not touch the pods yet. `plan` says why.
+pub(super) fn held_back(snapshot: &Snapshot<'_>, spec: &StatefulSet, mut plan: Plan) -> Plan {
+    let report = Report::new(&snapshot.set.status.conditions, Stage::Underway, &snapshot.pass, &mut plan);
+    without_counting(snapshot, report.finish().0, spec.selector.to_string(), plan)
+}
+
+fn without_counting(
+    snapshot: &Snapshot<'_>,
+    conditions: Vec<Condition>,
+    selector: String,
+    mut plan: Plan,
+) -> Plan {
+    let set = snapshot.set;
+    let status = Status {
+        observed_generation: set.meta.generation,
+        label_selector: selector,
+        conditions,
+        ..set.status.clone()
+    };
+    plan.set_status(set, &set.status, &status, true);
+    plan
+}
+
+impl<'a> Planner<'a> {
+    pub(super) fn report(&self, plan: &mut Plan) {
+        let (set, pass) = (self.snapshot.set, &self.snapshot.pass);
+        let before = &set.status;
+        let mut status = self.counts();
+        let mut report = Report::new(&before.conditions, self.stage(&status, plan), pass, plan);
+        report.failures("FailedCreatePod", &[Intent::Create], pass);
+        report.failures("FailedUpdatePod", &[Intent::Maintain, Intent::UpdateInPlace], pass);
+        // To a StatefulSet's users, a refused recreation is a failed deletion.
+        for failure in pass.failures.iter().filter(|failure| failure.intent == Intent::Recreate) {
+            let (subject, cause) = (Some(failure.subject.clone()), Some(failure.message.clone()));
+            plan.events.push(Event { subject, cause, ..Event::warning("FailedDelete", "Cannot delete") });
+        }
+        let (conditions, conditions_changed) = report.finish();
+        status.conditions = conditions;
+        let is_urgent = conditions_changed
+            || (status.observed_generation, &status.current_revision)
+                != (before.observed_generation, &before.current_revision);
+        plan.set_status(set, before, &status, is_urgent);
+        plan.progress = Some(Progress {
+            desired: self.spec.replicas,
+            current: status.replicas,
+            available: status.available_replicas,
+            updated: status.updated_replicas,
+        });
+    }
+
+    fn counts(&self) -> Status {
+        let count = |matches: &dyn Fn(&Member<'_>) -> bool| {
+            self.members.values().filter(|m| matches(m)).count() as u32
+        };
+        let is_updated = |member: &Member<'_>| member.is_new && !member.pod.meta.terminating;
+        let update = self.history.update();
+        let is_rolled_out = !self.spec.update.on_delete
+            && self.members.values().all(|member| is_updated(member) && member.pod.is_ready())
+            // Were all old pods lost together, the canaries would be all that is left.
+            && (self.spec.update.partition == 0 || (!self.wanted.is_empty() && self.count_down(|_| true) == 0));
+        let current = if is_rolled_out { update } else { self.current };
+        Status {
+            observed_generation: self.workload.meta.generation,
+            replicas: count(&|_| true),
+            ready_replicas: count(&|member| member.pod.is_ready()),
+            available_replicas: count(&|member| member.is_available),
+            current_replicas: count(&|member| {
+                !member.pod.meta.terminating && self.history.is_at(member.pod, current)
+            }),
+            updated_replicas: count(&is_updated),
+            updated_ready_replicas: count(&|member| is_updated(member) && member.pod.is_ready()),
+            updated_available_replicas: count(&|member| member.is_new && member.is_available),
+            current_revision: current.name.to_string(),
+            update_revision: update.name.to_string(),
+            label_selector: self.spec.selector.to_string(),
+            collision_count: self.history.collision_count,
+            volume_claims: self.claims.templates.iter().map(|template| self.claim_counts(template)).collect(),
+            conditions: Vec::new(),
+        }
+    }
+
+    fn claim_counts(&self, template: &ClaimTemplate<'a>) -> VolumeClaimStatus {
+        let mut counts = VolumeClaimStatus { volume_claim_name: template.name.into(), ..Default::default() };
+        for claim in
+            self.claims.made_from(template).filter(|(at, _)| self.wanted.contains(*at)).map(|(_, it)| it)
+        {
+            if claim.spec.has_shape_of(&template.spec) && claim.spec.request >= template.spec.request {
+                counts.compatible_replicas += 1;
+                counts.compatible_ready_replicas += u32::from(claim.capacity >= Some(claim.spec.request));
+            }
+        }
+        counts
+    }
+
+    /// Any action counts, so that `Ready` also vouches for the claims' owners.
+    fn stage(&self, status: &Status, plan: &Plan) -> Stage {
+        let is_steady = plan.actions.is_empty()
+            && plan.waits.is_empty()
+            && status.replicas == self.wanted.len()
+            && self.count_down(|member| member.is_available) == 0;
+        match is_steady {
+            true if status.updated_replicas == status.replicas => Stage::Complete,
+            true => Stage::AtPartition,
+            false => Stage::Underway,
+        }
+    }
+}

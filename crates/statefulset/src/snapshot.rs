@@ -1,0 +1,20 @@
+use std::sync::Arc;
+
+use refit_api::Gates;
+use refit_api::statefulset::StatefulSet;
+use refit_cache::{Claim, Custom, Pod, Revision, StorageClass};
+use refit_runtime::Pass;
+
+/// Everything that the plan for one StatefulSet depends on. The lists may hold more than is said here.
+pub(crate) struct Snapshot<'a> {
+    pub(crate) set: &'a Custom<StatefulSet>,
+    /// The pods that it controls, and all that have the name of one of its ordinals.
+    pub(crate) pods: Vec<Arc<Pod>>,
+    /// The claims that are named after its templates, and those that it or one of its pods owns.
+    pub(crate) claims: Vec<Arc<Claim>>,
+    /// Needed only while claims grow with their template.
+    pub(crate) classes: Vec<Arc<StorageClass>>,
+    pub(crate) revisions: Vec<Arc<Revision>>,
+    pub(crate) gates: Gates,
+    pub(crate) pass: Pass<'a>,
+}
