@@ -10,8 +10,8 @@ use crate::{Action, Failure, Settings};
 #[derive(Default)]
 pub(crate) struct Retries {
     failures: Vec<Failure>,
-    /// One for each failure.
-    backoffs: Vec<Backoff>,
+    /// One for each failure; `None` once an action that fails together with it has succeeded.
+    backoffs: Vec<Option<Backoff>>,
 }
 
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ impl Retries {
 
     /// The spec changed, which may have cured anything.
     pub(crate) fn retry_now(&mut self, now: Instant) {
-        self.backoffs.fill(Backoff { attempts: 0, until: now });
+        self.backoffs.fill(Some(Backoff { attempts: 0, until: now }));
     }
 
     /// Takes out the actions that must wait, and returns when the first of them may run. Of actions that
@@ -58,22 +58,26 @@ impl Retries {
 
     /// Returns whether that ends a failure.
     pub(crate) fn succeeded(&mut self, action: &Action) -> bool {
-        self.remove(|failure| failure.holds_back(action))
+        // Its siblings may go ahead too. They stay listed until they do, so that they are planned the same.
+        for (failure, backoff) in self.failures.iter().zip(&mut self.backoffs) {
+            backoff.take_if(|_| failure.holds_back(action));
+        }
+        self.remove(|failure| failure.is_of(action))
     }
 
     /// `delay` gives the backoff after so many earlier attempts.
     pub(crate) fn failed(&mut self, action: &Action, message: String, delay: impl FnOnce(u32) -> Instant) {
         let own = self.failures.iter().position(|failure| failure.is_of(action));
-        let attempts = own.map_or(0, |at| self.backoffs[at].attempts + 1);
+        let attempts = own.and_then(|at| self.backoffs[at]).map_or(0, |backoff| backoff.attempts + 1);
         self.remove(|failure| failure.is_of(action));
-        self.backoffs.insert(0, Backoff { attempts, until: delay(attempts) });
+        self.backoffs.insert(0, Some(Backoff { attempts, until: delay(attempts) }));
         self.failures.insert(0, Failure { intent: action.intent, subject: action.subject.clone(), message });
     }
 
     fn backoff_of(&self, action: &Action) -> Option<Backoff> {
         let relevant =
             self.failures.iter().zip(&self.backoffs).filter(|(failure, _)| failure.holds_back(action));
-        relevant.map(|(_, backoff)| *backoff).max_by_key(|backoff| backoff.until)
+        relevant.filter_map(|(_, backoff)| *backoff).max_by_key(|backoff| backoff.until)
     }
 
     fn remove(&mut self, goes: impl Fn(&Failure) -> bool) -> bool {
@@ -117,7 +121,8 @@ mod tests {
         retries.failed(&creates[1], "over quota".into(), |_| later);
         assert!(let_through(&retries, creates.clone(), now).is_empty());
         assert_eq!(let_through(&retries, creates.clone(), later), ["a"]);
-        assert!(retries.succeeded(&creates[0]));
+        retries.succeeded(&creates[0]);
+        assert_eq!(retries.failures()[0].subject, "b");
         assert_eq!(let_through(&retries, creates, later), ["a", "b", "c"]);
     }
 
