@@ -1,6 +1,7 @@
 //! Refit's test cluster and the harness of its end-to-end tests. See `docs/testing.md`.
 
 pub mod api;
+pub mod bench;
 pub mod cluster;
 pub mod harness;
 mod json;

@@ -10,6 +10,7 @@ use anyhow::Context;
 use clap::{Parser, Subcommand};
 use refit_e2e::{
     Api, Cluster,
+    bench::{self, Size},
     cluster::{Options, repository},
     net, sim,
 };
@@ -55,6 +56,15 @@ enum Command {
         #[arg(last = true)]
         manager_flags: Vec<String>,
     },
+    /// Run benchmarks, each on a cluster of its own
+    #[command(hide = true, bin_name = "hack/bench")]
+    Bench {
+        /// Run at a size that only shows that the scenarios work
+        #[arg(long)]
+        tiny: bool,
+        /// The scenarios to run [default: all]
+        scenarios: Vec<String>,
+    },
     #[command(hide = true)]
     Simulate { kubeconfig: PathBuf },
     #[command(hide = true)]
@@ -78,9 +88,9 @@ async fn main() -> ExitCode {
 }
 
 async fn run(dir: &Path, command: Command) -> anyhow::Result<()> {
+    let binaries = std::env::current_exe()?.parent().context("no folder of binaries")?.to_owned();
     match command {
         Command::Up { nodes, real_node, no_refit, managers, manager_flags } => {
-            let binaries = std::env::current_exe()?.parent().context("no folder of binaries")?.to_owned();
             let managers = if no_refit { 0 } else { managers };
             let options = Options { binaries, simulated_nodes: nodes, real_node, managers, manager_flags };
             let cluster = Cluster::up(dir, options).await?;
@@ -89,6 +99,9 @@ async fn run(dir: &Path, command: Command) -> anyhow::Result<()> {
                 "The cluster is up. To use it:\n  export KUBECONFIG=\"{dir}/kubeconfig\" PATH=\"{dir}/bin:$PATH\""
             );
             Ok(())
+        }
+        Command::Bench { tiny, scenarios } => {
+            bench::run(dir, &binaries, &scenarios, if tiny { Size::Tiny } else { Size::Full }).await
         }
         Command::Down => Cluster::down(dir).await,
         Command::StopManager => Cluster::open(dir)?.stop_managers().await,

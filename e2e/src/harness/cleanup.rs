@@ -6,7 +6,7 @@ use anyhow::ensure;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use super::{Test, shared};
+use super::{Access, Test, shared};
 use crate::{
     Api, Object,
     api::JSON_PATCH,
@@ -21,6 +21,9 @@ impl Drop for Test {
         let has_failed = std::thread::panicking();
         if has_failed {
             eprintln!("{}", self.report());
+        }
+        if matches!(self.access, Access::Sole) {
+            return;
         }
         let this = &*self;
         match shared::block_on(async move || this.clean_up().await) {
@@ -51,10 +54,11 @@ impl Test {
                 report += &format!("--- status of {collection}/{}\n{status}", object.name());
             }
         }
-        for manager in self.cluster.managers() {
-            let log = manager.process.log();
+        let managers = self.cluster.managers().into_iter().map(|manager| manager.process);
+        for process in managers.chain(self.cluster.daemon().map(|daemon| daemon.process)) {
+            let log = process.log();
             let lines: Vec<_> = log.lines().filter(|line| line.contains(&self.namespace)).collect();
-            let (file, lines) = (manager.process.log_file(), last(lines.join("\n")));
+            let (file, lines) = (process.log_file(), last(lines.join("\n")));
             report += &format!("--- {} on this namespace\n{lines}\n", file.display());
         }
         report
@@ -65,6 +69,7 @@ impl Test {
         let api = self.cluster.api().await?;
         if self.is_exclusive() {
             self.restore_managers().await?;
+            self.restore_real_node().await?;
         }
         let mut leftovers = std::mem::take(&mut *self.cluster_wide.lock());
         leftovers.push(format!("/api/v1/namespaces/{}", self.namespace));
@@ -77,6 +82,14 @@ impl Test {
         }
         for node in &self.original_nodes {
             restore_node(&api, node).await?;
+        }
+        Ok(())
+    }
+
+    async fn restore_real_node(&self) -> anyhow::Result<()> {
+        if let Some((node, daemon)) = self.cluster.real_node().zip(self.cluster.daemon()) {
+            node.start_containerd().await?;
+            daemon.start(&[]).await?;
         }
         Ok(())
     }

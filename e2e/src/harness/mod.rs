@@ -26,8 +26,14 @@ use crate::{
 static USERS: RwLock<()> = RwLock::const_new(());
 
 enum Access {
-    Shared { _guard: RwLockReadGuard<'static, ()> },
-    Exclusive { _guard: RwLockWriteGuard<'static, ()> },
+    Shared {
+        _guard: RwLockReadGuard<'static, ()>,
+    },
+    Exclusive {
+        _guard: RwLockWriteGuard<'static, ()>,
+    },
+    /// The cluster ends with the test, so nothing is restored.
+    Sole,
 }
 
 /// One test's use of the shared cluster, with a namespace of its own. A test holds only one at a time.
@@ -47,14 +53,19 @@ pub struct Test {
 impl Test {
     /// Runs beside other tests.
     pub async fn new() -> Self {
-        Self::begin(Access::Shared { _guard: USERS.read().await }).await
+        Self::begin(shared::cluster(), Access::Shared { _guard: USERS.read().await }).await
     }
 
     /// Runs alone, so it may disturb managers and nodes. Both are restored afterwards.
     pub async fn exclusive() -> Self {
-        let mut test = Self::begin(Access::Exclusive { _guard: USERS.write().await }).await;
+        let mut test =
+            Self::begin(shared::cluster(), Access::Exclusive { _guard: USERS.write().await }).await;
         test.original_nodes = test.list("nodes", "").await;
         test
+    }
+
+    pub(crate) async fn alone_on(cluster: &'static Cluster) -> Self {
+        Self::begin(cluster, Access::Sole).await
     }
 
     /// Like [`Test::new`], or `None` if the test has to be skipped for lack of a real node.
@@ -75,8 +86,7 @@ impl Test {
         false
     }
 
-    async fn begin(access: Access) -> Self {
-        let cluster = shared::cluster();
+    async fn begin(cluster: &'static Cluster, access: Access) -> Self {
         let test = Self {
             cluster,
             api: cluster.api().await.expect("connecting to the test cluster"),
@@ -94,7 +104,7 @@ impl Test {
     }
 
     fn is_exclusive(&self) -> bool {
-        matches!(self.access, Access::Exclusive { .. })
+        !matches!(self.access, Access::Shared { .. })
     }
 
     #[track_caller]
