@@ -64,6 +64,21 @@ impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Selector {
 }
 
 impl Requirement {
+    /// What is malformed ends up in the key or a value, where validation finds it.
+    fn parse(term: &str) -> Self {
+        let forms = [("!=", "NotIn"), ("==", "In"), ("=", "In"), (" notin ", "NotIn"), (" in ", "In")];
+        let found = forms.iter().find_map(|(sign, operator)| Some((term.split_once(sign)?, *operator)));
+        let (key, operator, values) = match (found, term.strip_prefix('!')) {
+            (Some(((key, values), operator)), _) => {
+                let values = values.trim().trim_start_matches('(').trim_end_matches(')');
+                (key, operator, values.split(',').map(|value| value.trim().to_owned()).collect())
+            }
+            (None, Some(key)) => (key, "DoesNotExist", Vec::new()),
+            (None, None) => (term, "Exists", Vec::new()),
+        };
+        Self { key: key.trim().into(), operator: operator.into(), values }
+    }
+
     fn holds(&self, value: Option<&str>) -> bool {
         let is_listed = || value.is_some_and(|value| self.values.iter().any(|listed| listed == value));
         match self.operator.as_str() {
@@ -118,6 +133,24 @@ impl fmt::Display for Selector {
     }
 }
 
+/// Reads the form that [`fmt::Display`] writes, and `==` and `!=` too.
+impl std::str::FromStr for Selector {
+    type Err = crate::FieldError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut is_in_list = false;
+        let terms = text.split(|c| {
+            is_in_list = (is_in_list || c == '(') && c != ')';
+            c == ',' && !is_in_list
+        });
+        let match_expressions =
+            terms.map(str::trim).filter(|term| !term.is_empty()).map(Requirement::parse).collect();
+        let (selector, mut findings) = (Self { match_expressions, ..Self::default() }, Findings::default());
+        selector.validate("selector", &mut findings);
+        findings.errors.into_iter().next().map_or(Ok(selector), Err)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -152,6 +185,13 @@ mod tests {
     #[test]
     fn the_string_form_is_sorted_by_key() {
         assert_eq!(selector().to_string(), "a,b=1,!c,d notin (x,y),e in (z)");
+    }
+
+    #[test]
+    fn the_string_form_reads_back() {
+        let read = |text: &str| text.parse::<Selector>().map(|selector| selector.to_string());
+        assert_eq!(read("a,b=1,!c,d notin (x, y),e!=z").unwrap(), "a,b in (1),!c,d notin (x,y),e notin (z)");
+        assert!(read("a b").is_err());
     }
 
     #[test]
