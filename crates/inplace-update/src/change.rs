@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use refit_api::inplace::{Grace, MetadataPatch, ResourceValues};
+use refit_api::workloadspread::{PINNED, Pinned};
 use refit_api::{Gate, Gates, InPlaceDifference, Quantity, Template, template};
 use refit_cache::Pod;
 use refit_cache::pod::Container;
@@ -59,6 +60,7 @@ impl Change {
         for &(container, wanted) in &containers {
             let name = container.name.to_string();
             if let Some(image) = wanted["image"].as_str().filter(|image| *image != &*container.image)
+                && !pinned(pod).has("image", &name)
                 && (self.difference.images.contains(&name)
                     || unwritten.container_images.contains_key(&name)
                     || is_former_image(&name, &container.image))
@@ -66,7 +68,8 @@ impl Change {
                 work.record.container_images.insert(name.clone(), image.into());
                 work.restarting.insert(name.clone());
             }
-            let resources = self.resources_for(container, wanted, unwritten.container_resources.get(&name));
+            let unwritten_resources = unwritten.container_resources.get(&name);
+            let resources = self.resources_for(container, wanted, unwritten_resources, pinned(pod));
             if !resources.is_empty() {
                 let mut changed = resources.values().flat_map(|values| values.keys());
                 if changed.any(|changed| {
@@ -120,8 +123,15 @@ impl Change {
             .cloned()
             .partition(is_wanted);
         MetadataPatch {
-            labels: labels.filter(|(key, value)| pod.meta.labels.get(key) != value.as_deref()).collect(),
-            annotations: annotations.map(|key| value("annotations", key)).collect(),
+            labels: labels
+                .filter(|(key, value)| {
+                    pod.meta.labels.get(key) != value.as_deref() && !pinned(pod).has("labels", key)
+                })
+                .collect(),
+            annotations: annotations
+                .filter(|key| !pinned(pod).has("annotations", key))
+                .map(|key| value("annotations", key))
+                .collect(),
             finalizers,
             removed_finalizers,
         }
@@ -133,6 +143,7 @@ impl Change {
         found: &Container,
         wanted: &Value,
         unwritten: Option<&ResourceValues>,
+        pinned: Pinned<'_>,
     ) -> ResourceValues {
         let mut values = ResourceValues::new();
         let before = container(&self.old, &found.name).unwrap_or(&Value::Null);
@@ -150,12 +161,18 @@ impl Change {
             if let Some(size) = value(wanted)
                 && (is_unwritten || value(before) != Some(size))
                 && found.resources.get(section, resource) != Some(size)
+                && !pinned.has(&format!("{section}.{resource}"), &found.name)
             {
                 values.entry(section.into()).or_default().insert(resource.into(), size.to_string());
             }
         }
         values
     }
+}
+
+/// What a WorkloadSpread's subset has set, and a new pod would get in place of the template's value too.
+fn pinned(pod: &Pod) -> Pinned<'_> {
+    Pinned(pod.meta.annotations.get(PINNED).unwrap_or_default())
 }
 
 fn container<'a>(template: &'a Value, name: &str) -> Option<&'a Value> {
