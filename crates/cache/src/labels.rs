@@ -1,10 +1,15 @@
-use refit_api::{Selector, keys};
+use refit_api::{Selector, keys, workloadspread};
 
 use crate::{Name, Shared, Text};
 
-/// Labels that differ between the pods of one workload. Kept apart, so that the rest can be shared.
-const UNIQUE: [&str; 4] =
-    [keys::INSTANCE_ID, keys::POD_NAME, keys::POD_INDEX, "batch.kubernetes.io/job-completion-index"];
+/// Keys whose values differ between the pods of one workload. Kept apart, so that the rest can be shared.
+const UNIQUE: [&str; 5] = [
+    keys::INSTANCE_ID,
+    keys::POD_NAME,
+    keys::POD_INDEX,
+    "batch.kubernetes.io/job-completion-index",
+    workloadspread::MEMBERSHIP,
+];
 
 /// An object's labels, or some of its annotations.
 #[derive(Clone, Debug, Default, PartialEq)]

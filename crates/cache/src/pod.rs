@@ -38,6 +38,8 @@ pub struct Pod {
     pub holds_message: Option<Text>,
     /// Why the scheduler finds no node.
     pub unschedulable: Option<Text>,
+    /// The scheduler has tried every node, as opposed to holding the pod back or failing itself.
+    pub fits_no_node: bool,
     pub resize: Option<Resize>,
     /// Regular containers first, then init containers.
     pub statuses: Box<[ContainerStatus]>,

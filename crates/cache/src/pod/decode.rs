@@ -52,6 +52,7 @@ pub(super) fn pod(wire::Pod { metadata, spec, status }: wire::Pod<'_>) -> Pod {
         kruise_ready: truth(keys::KRUISE_POD_READY),
         holds_message: message_if_false(keys::KRUISE_POD_READY),
         unschedulable: message_if_false("PodScheduled"),
+        fits_no_node: condition("PodScheduled").is_some_and(|found| &*found.reason == "Unschedulable"),
         resize: resize(&status, meta.generation),
         statuses: statuses
             .map(|status| container_status(status, &shared, &metadata, report.as_ref()))
