@@ -5,6 +5,8 @@ mod controller;
 mod names;
 mod plan;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 
 use refit_runtime::Context;
 use refit_webhook::Webhooks;

@@ -1,0 +1,10 @@
+//! The planner, run against a model cluster.
+
+mod fixture;
+mod growth;
+mod hooks;
+mod properties;
+mod retention;
+mod rollout;
+mod scaling;
+mod takeover;
