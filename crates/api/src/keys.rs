@@ -49,3 +49,9 @@ pub const KRUISE_POD_READY: &str = "KruisePodReady";
 
 /// Environment variable whose ConfigMap key, `p_<n>`, gives a container's launch priority.
 pub const BARRIER_ENV: &str = "KRUISE_CONTAINER_BARRIER";
+/// Environment variable in which a container asks for a launch priority. Higher starts first.
+pub const PRIORITY_ENV: &str = "KRUISE_CONTAINER_PRIORITY";
+/// Pod annotation: `Ordered` starts the containers in the order in which they are listed.
+pub const LAUNCH_PRIORITY: &str = "apps.kruise.io/container-launch-priority";
+/// Pod annotation: every container has been let through its barrier.
+pub const LAUNCH_COMPLETED: &str = "apps.kruise.io/container-launch-priority-completed";

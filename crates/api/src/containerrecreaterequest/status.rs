@@ -1,0 +1,108 @@
+//! The status, which the manager and the node daemon write in turn.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Time;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Phase {
+    /// No daemon has answered yet.
+    #[default]
+    #[serde(rename = "")]
+    Unset,
+    Pending,
+    Recreating,
+    /// Only for a container.
+    Succeeded,
+    /// Only for a container.
+    Failed,
+    /// Only for a request.
+    Completed,
+}
+
+/// How far the request has come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    /// Pending, Recreating or Completed. The outcome is in message and containerRecreateStates.
+    #[schemars(with = "String")]
+    pub phase: Phase,
+    /// When the request completed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub completion_time: Option<Time>,
+    /// What holds the request up, or why it was given up.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// The progress of each container.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub container_recreate_states: Vec<ContainerState>,
+}
+
+impl Status {
+    pub fn is_completed(&self) -> bool {
+        self.completion_time.is_some()
+    }
+
+    pub fn complete(&mut self, message: impl Into<String>, now: Time) {
+        (self.phase, self.message) = (Phase::Completed, message.into());
+        self.completion_time = Some(now.whole_second());
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerState {
+    /// The container's name.
+    pub name: String,
+    /// Pending, Recreating, Succeeded or Failed.
+    #[schemars(with = "String")]
+    pub phase: Phase,
+    /// What the container waits for, or why it failed.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// Whether the container has been stopped.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_killed: bool,
+    /// The one container that this request stops. It is recorded first, so that its replacement is safe.
+    #[serde(rename = "targetContainerID", skip_serializing_if = "Option::is_none")]
+    pub target_container_id: Option<String>,
+}
+
+/// A container that has replaced the one in the request, as the kubelet reports it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Snapshot {
+    /// The container's name.
+    pub name: String,
+    /// Whether it passes its readiness probe.
+    pub ready: bool,
+    /// How often it has restarted.
+    pub restart_count: u32,
+    /// Its ID in the container runtime.
+    #[serde(rename = "containerID")]
+    pub container_id: String,
+}
+
+/// How far the request has come.
+#[derive(JsonSchema)]
+#[schemars(rename_all = "camelCase")]
+#[expect(dead_code, reason = "it only describes the schema")]
+pub(super) struct BetaStatus {
+    #[schemars(flatten)]
+    common: Status,
+    /// PreRecreateGrace, from the start of the unready grace period.
+    conditions: Option<Vec<Condition>>,
+    /// The replacements that run, as the kubelet reports them.
+    container_status_snapshot: Option<Vec<Snapshot>>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(rename_all = "camelCase")]
+#[expect(dead_code, reason = "it only describes the schema")]
+struct Condition {
+    #[schemars(flatten)]
+    common: crate::Condition,
+    /// The generation of the spec that this condition describes.
+    observed_generation: Option<i64>,
+}
