@@ -6,7 +6,7 @@ use refit_cache::{Claim, Pod, View};
 use refit_runtime::Write;
 use serde_json::{Map, Value, json};
 
-use crate::{Version, Workload};
+use crate::{Version, Workload, barriers};
 
 /// A pod that is being put together.
 #[derive(Clone)]
@@ -88,7 +88,9 @@ impl NewPod {
         volumes.splice(0..0, claims.iter().map(volume));
     }
 
-    pub fn into_write(self, workload: &Workload<'_>, name: &str) -> Write {
+    pub fn into_write(mut self, workload: &Workload<'_>, name: &str) -> Write {
+        // Without barriers the pod reaches the webhook, which refuses it and names the bad priority.
+        _ = barriers::add(&mut self.0, name);
         Write::create(Pod::RESOURCE, workload.key_of(name), self.0)
     }
 }

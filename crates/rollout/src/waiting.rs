@@ -10,12 +10,20 @@ pub(crate) fn trouble(pod: &Pod) -> Option<(WaitReason, String)> {
     }
     pod.statuses.iter().find_map(|status| match status.waiting.as_deref()? {
         "ContainerCreating" | "PodInitializing" => None,
+        "CreateContainerConfigError" if waits_for_its_turn(pod, &status.name) => None,
         "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" => {
             let image = pod.container(&status.name).map_or(&status.image, |container| &container.image);
             Some((WaitReason::ImagePull, image.to_string()))
         }
         reason => Some((WaitReason::ContainerFailing, format!("container {}: {reason}", status.name))),
     })
+}
+
+/// The kubelet reports a closed launch barrier as an error.
+fn waits_for_its_turn(pod: &Pod, name: &str) -> bool {
+    let Some(own) = pod.container(name).and_then(|container| container.launch_priority) else { return false };
+    let mut earlier = pod.spec.containers.iter().filter(|other| other.launch_priority > Some(own));
+    earlier.any(|other| !pod.status_of(&other.name).is_some_and(|status| status.ready))
 }
 
 /// Why a pod that is in no trouble is not ready.
