@@ -35,21 +35,24 @@ impl Pending {
 
 pub(crate) fn check_batch(pod: &Pod, update: &Update, now: Time) -> Result<(), Pending> {
     check_resources(pod, update)?;
-    check_env(pod, update)?;
     let inherited = update.state.last_container_statuses.iter().flat_map(|statuses| statuses.keys());
     let own = update.baseline.iter().flat_map(|baseline| baseline.containers.keys());
-    own.chain(inherited).try_for_each(|container| check_image(pod, update, container, now))
+    own.chain(inherited).try_for_each(|container| check_image(pod, update, container, now))?;
+    check_env(pod, update)
 }
 
 pub(crate) fn check_env(pod: &Pod, update: &Update) -> Result<(), Pending> {
     let mut readers = pod.spec.containers.iter().filter(|container| !container.env_from_metadata.is_empty());
     match readers.find(|reader| !pod.status_of(&reader.name).is_some_and(|status| status.daemon_confirms_env))
     {
-        Some(_) if update.state.update_env_from_metadata && !pod.has_daemon_report => {
-            let node = pod.node.as_ref().map(|node| format!("node {node}"));
-            Err(Pending::new(WaitReason::NodeDaemon, node.unwrap_or_default()))
+        Some(stale) if update.state.update_env_from_metadata => {
+            let node = pod.node.as_deref().unwrap_or_default();
+            let detail = match pod.has_daemon_report {
+                true => format!("container {} on node {node}", stale.name),
+                false => format!("no daemon has reported from node {node}"),
+            };
+            Err(Pending::new(WaitReason::NodeDaemon, detail))
         }
-        Some(stale) if update.state.update_env_from_metadata => Err(Pending::restart_of(&stale.name, None)),
         _ => Ok(()),
     }
 }

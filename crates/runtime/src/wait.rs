@@ -45,6 +45,7 @@ wait_reasons! {
     ClaimCannotGrow => "a claim cannot follow its template:",
     ImagePull => "an image cannot be pulled for",
     Unschedulable => "the scheduler finds no node for",
+    OutsideSubsets => "in no subset:",
     ContainerFailing => "a container does not start or keeps failing in",
     FailedPodBackoff => "pods keep failing on the same node, so the next attempt is delayed after",
     ResizePending => "the node has no room for the new size of",

@@ -322,10 +322,10 @@ fn adding_or_removing_metadata_that_is_read_as_env_waits_for_the_daemon() {
     );
     world.settle();
     let name = world.names().remove(0);
-    for (mode, reason) in [(Some("blue"), WaitReason::NodeDaemon), (None, WaitReason::InPlaceUpdate)] {
+    for mode in [Some("blue"), None] {
         world.spec(json!({"template": {"metadata": {"annotations": {"mode": mode}}}}));
         world.settle();
-        assert_eq!((world.waits_for(), world.pod(&name).is_ready()), (Some(reason), false));
+        assert_eq!((world.waits_for(), world.pod(&name).is_ready()), (Some(WaitReason::NodeDaemon), false));
         let hashes =
             json!({"extractedEnvFromMetadataHash": inplace::env_hash([("MODE", mode.unwrap_or_default())])});
         let report = json!({"containers": [{"name": "app", "containerID": "model://0", "hashes": hashes}]});
