@@ -101,3 +101,14 @@ impl PodHook {
         entry
     }
 }
+
+/// Asks the API server for its version until it answers.
+pub(super) async fn drops_match_conditions(client: &kube::Client) -> bool {
+    loop {
+        if let Ok(version) = client.apiserver_version().await {
+            // Some providers append a plus sign.
+            return version.minor.trim_end_matches('+').parse().is_ok_and(|minor: u32| minor < 28);
+        }
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    }
+}

@@ -14,6 +14,7 @@ mod widening;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use refit_api::Kind;
 use refit_cache::{Custom, View, transport};
@@ -21,7 +22,7 @@ use refit_runtime::Context;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::{Checks, Phase, Webhooks, kind};
+use crate::{Checks, Entry, Phase, Webhooks, kind};
 pub use cover::{Cover, owns_pods_directly};
 pub use hook::{PodHook, PodOperation};
 pub(crate) use record::{ANNOTATION, NarrowHook, Narrower, Record};
@@ -63,8 +64,21 @@ impl Webhooks {
     }
 
     /// Registers a hook for all pods outside the exempt namespaces. Narrow it with [`PodHook::only_if`].
+    /// Where the server drops those conditions, the hook fails open, or an outage would stop all pods.
     pub fn add_pod_hook(&mut self, context: &Context, hook: PodHook) {
-        self.add_entry(hook.sparing(&context.settings.namespace).entry(&[&Cover::default()]));
+        let entry = hook.sparing(&context.settings.namespace).entry(&[&Cover::default()]);
+        let fails_open = Arc::new(AtomicBool::new(entry.ignore_failure));
+        if !entry.match_conditions.is_empty() {
+            let (client, fails_open, changed) =
+                (context.client.clone(), fails_open.clone(), self.change_signal());
+            tokio::spawn(async move {
+                fails_open.fetch_or(hook::drops_match_conditions(&client).await, Ordering::Relaxed);
+                changed.notify_one();
+            });
+        }
+        self.add_entries(move || {
+            vec![Entry { ignore_failure: fails_open.load(Ordering::Relaxed), ..entry.clone() }]
+        });
     }
 
     fn signal_changes_of<K: Kind + PartialEq>(&self, context: &Context) {
