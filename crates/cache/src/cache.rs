@@ -78,6 +78,11 @@ impl Cache {
         }))
     }
 
+    /// Whether objects in this namespace are cached.
+    pub fn watches(&self, namespace: &str) -> bool {
+        self.0.namespace.is_empty() || self.0.namespace == namespace
+    }
+
     /// The store of this view. The first call starts its informer.
     pub fn store<V: View>(&self) -> Store<V> {
         self.store_where("")

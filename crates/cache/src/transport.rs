@@ -77,3 +77,13 @@ pub async fn send(
 pub async fn get(client: &Client, path: &str) -> Result<Reply> {
     send(client, Method::GET, path, "application/json", Vec::new()).await
 }
+
+/// The body of the object at `path`, or `None` if the API server says that there is none.
+pub async fn get_if_exists(client: &Client, path: &str) -> Result<Option<String>> {
+    let reply = get(client, path).await?;
+    if reply.code == 404 && reply.refusal().reason == "NotFound" {
+        Ok(None)
+    } else {
+        reply.success().map(Some)
+    }
+}

@@ -39,6 +39,11 @@ impl PodEdit {
         if pod.spec.has_in_place_gate && pod.in_place_ready.is_none() {
             self.in_place_ready.get_or_insert(true);
         }
+        self.open_unset_kruise_gate(pod);
+    }
+
+    /// Opens only `KruisePodReady`, for a pod that no workload updates in place.
+    pub fn open_unset_kruise_gate(&mut self, pod: &Pod) {
         if pod.spec.has_kruise_gate && pod.kruise_ready.is_none() {
             self.holds.get_or_insert_default();
         }

@@ -27,7 +27,7 @@ pub use executor::Outcome;
 pub use fence::Fence;
 pub use plan::{Failure, Pass, Plan, Progress, StatusWrite};
 pub use queue::Queue;
-pub use task::{Task, spawn_task};
+pub use task::{Task, is_stale, spawn_task};
 pub use wait::{Wait, WaitReason};
 
 /// The wall clock. Planners take the time from their [`Pass`] instead.

@@ -93,7 +93,7 @@ impl<T: Task> Runner<T> {
             Ok(None) => (PassResult::Success, None),
             Ok(Some(time)) => (PassResult::RequeueAfter, Some(delay_until(time))),
             Err(error) => {
-                let result = if error.is::<Stale>() { PassResult::Requeue } else { PassResult::Error };
+                let result = if is_stale(&error) { PassResult::Requeue } else { PassResult::Error };
                 if result == PassResult::Error {
                     warn!(controller = T::NAME, object = %key, error = ?format!("{error:#}"), "a pass failed");
                 }
@@ -120,6 +120,11 @@ impl std::fmt::Display for Stale {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("the object has changed")
     }
+}
+
+/// Whether an error from [`Context::apply`] only means that the pass must be made again.
+pub fn is_stale(error: &anyhow::Error) -> bool {
+    error.is::<Stale>()
 }
 
 impl Context {

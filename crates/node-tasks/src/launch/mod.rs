@@ -1,0 +1,136 @@
+//! Opens a pod's launch barriers, one priority after the other.
+//!
+//! Each barrier ConfigMap is read when its pod changes, so ConfigMaps need not be watched.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+use refit_api::{Time, keys};
+use refit_cache::{Key, Pod, Resource, View};
+use refit_rollout::barriers;
+use refit_runtime::{Context, Event, Target, Task, Write, spawn_task};
+use serde_json::{Map, Value, json};
+
+use crate::{PODS_AT_ONCE, items, read_live};
+
+const CONFIG_MAPS: Resource = Resource::built_in("", "ConfigMap", "configmaps");
+/// Pod annotation: the lowest priority that may start. The kubelet retries a container only every ten
+/// seconds or so, but at once when its pod changes.
+const OPEN_TO: &str = "refit.dev/launch-priority-open-to";
+
+struct Barriers(Context);
+
+pub(crate) fn start(context: &Context) {
+    spawn_task(context, context.cache.store(), Barriers(context.clone()), PODS_AT_ONCE);
+}
+
+impl Task for Barriers {
+    type Object = Pod;
+
+    const NAME: &'static str = "container-launch-priority-controller";
+
+    fn concerns(&self, pod: &Pod) -> bool {
+        needs_barrier(pod)
+    }
+
+    async fn pass(&self, pod: &Pod) -> Result<Option<Time>> {
+        let name = barriers::config_map_name(&pod.meta.name);
+        let open = async {
+            let barrier = read_live(&self.0, CONFIG_MAPS, &pod.meta.namespace, &name).await?;
+            // A cached pod that has been replaced must not take its successor's barrier away.
+            if barrier.as_ref().is_some_and(|barrier| !is_owned_by(barrier, pod)) {
+                let live = self.0.cache.refresh(&Pod::RESOURCE, &pod.meta.key()).await?;
+                if live.is_none_or(|live| live.uid != pod.meta.uid) {
+                    return Ok(());
+                }
+            }
+            self.0.apply(&plan(pod, barrier.as_ref())?).await
+        };
+        open.await.map(|()| None).inspect_err(|error| {
+            if !refit_runtime::is_stale(error) {
+                let text =
+                    format!("Containers wait, since the ConfigMap {name} cannot be written: {error:#}");
+                self.0.record(
+                    Self::NAME,
+                    Pod::RESOURCE,
+                    &pod.meta,
+                    Event::warning("FailedLaunchBarrier", text),
+                );
+            }
+        })
+    }
+}
+
+/// A container that cannot be created later on may have lost its barrier.
+fn needs_barrier(pod: &Pod) -> bool {
+    let is_stuck =
+        || pod.statuses.iter().any(|it| it.waiting.as_deref() == Some("CreateContainerConfigError"));
+    pod.spec.containers.iter().any(|container| container.launch_priority.is_some())
+        && pod.is_active()
+        && (!pod.meta.annotations.has(keys::LAUNCH_COMPLETED) || is_stuck())
+}
+
+fn is_owned_by(barrier: &Value, pod: &Pod) -> bool {
+    let uid = pod.meta.uid.to_string();
+    items(&barrier["metadata"]["ownerReferences"]).iter().any(|owner| owner["uid"] == uid)
+}
+
+fn plan(pod: &Pod, barrier: Option<&Value>) -> Result<Vec<Write>> {
+    let own = barrier.filter(|barrier| is_owned_by(barrier, pod));
+    let is_open = |priority: i32| own.is_some_and(|own| own["data"].get(barriers::key(priority)).is_some());
+    let all: BTreeSet<i32> = pod.spec.containers.iter().filter_map(|it| it.launch_priority).collect();
+    let turn = highest_unready(pod);
+    let open: Vec<i32> = all.iter().copied().filter(|it| Some(*it) >= turn || is_open(*it)).collect();
+    let data: Map<_, _> = open.iter().map(|priority| (barriers::key(*priority), "true".into())).collect();
+
+    let mut writes = Vec::new();
+    if let Some(own) = own {
+        if !open.iter().all(|priority| is_open(*priority)) {
+            writes.push(Write::patch(target(pod, own), json!({"data": data})));
+        }
+    } else {
+        writes.extend(barrier.map(|leftover| delete_leftover(pod, leftover)).transpose()?);
+        let owner = json!({"apiVersion": "v1", "kind": "Pod", "name": pod.meta.name, "uid": pod.meta.uid.to_string()});
+        let config_map = json!({"metadata": {"ownerReferences": [owner]}, "data": data});
+        writes.push(Write::create(CONFIG_MAPS, key(pod), config_map));
+    }
+    let note = match open.as_slice() {
+        _ if open.len() == all.len() => Some((keys::LAUNCH_COMPLETED, "true".to_owned())),
+        [lowest, _, ..] => Some((OPEN_TO, lowest.to_string())),
+        _ => None,
+    };
+    if let Some((key, value)) = note.filter(|(key, value)| pod.meta.annotations.get(key) != Some(value)) {
+        writes.push(Write::patch(Target::any_state(pod), json!({"metadata": {"annotations": {key: value}}})));
+    }
+    Ok(writes)
+}
+
+/// `None` once all may start: restarts are not ordered.
+fn highest_unready(pod: &Pod) -> Option<i32> {
+    let is_ready = |name: &str| pod.status_of(name).is_some_and(|status| status.ready);
+    let unready = pod.spec.containers.iter().filter(|container| !is_ready(&container.name));
+    let highest = unready.filter_map(|container| container.launch_priority).max();
+    highest.filter(|_| !pod.meta.annotations.has(keys::LAUNCH_COMPLETED))
+}
+
+/// An earlier pod of the same name has left all its barriers open. Any other ConfigMap is someone's own.
+fn delete_leftover(pod: &Pod, barrier: &Value) -> Result<Write> {
+    let owners = items(&barrier["metadata"]["ownerReferences"]);
+    let is_namesake = |owner: &Value| owner["kind"] == "Pod" && owner["name"] == *pod.meta.name;
+    if !owners.iter().any(is_namesake) {
+        bail!("it exists, and belongs to no pod of this name");
+    }
+    Ok(Write::delete(target(pod, barrier)))
+}
+
+fn key(pod: &Pod) -> Key {
+    Key { namespace: pod.meta.namespace.clone(), name: barriers::config_map_name(&pod.meta.name).into() }
+}
+
+fn target(pod: &Pod, barrier: &Value) -> Target {
+    let uid = barrier["metadata"]["uid"].as_str().map(Into::into);
+    Target { resource: CONFIG_MAPS, key: key(pod), uid, version: None }
+}

@@ -1,0 +1,39 @@
+//! The manager's side of container restarts, launch order and readiness.
+
+mod launch;
+mod pod_admission;
+mod readiness;
+mod recreate;
+
+use anyhow::Result;
+use refit_cache::{Resource, transport};
+use refit_runtime::Context;
+use refit_webhook::Webhooks;
+use serde_json::Value;
+
+pub use recreate::install as install_recreate_requests;
+
+/// Pods are looked after this many at a time. A pass only waits for a few requests.
+const PODS_AT_ONCE: usize = 16;
+
+/// Starts what serves pods of any owner, and so needs no CRD.
+pub fn install_for_pods(context: &Context, webhooks: &mut Webhooks) {
+    pod_admission::register(context, webhooks);
+    launch::start(context);
+    readiness::start(context);
+}
+
+/// Reads an object that no cache holds in full.
+async fn read_live(
+    context: &Context,
+    resource: Resource,
+    namespace: &str,
+    name: &str,
+) -> Result<Option<Value>> {
+    let json = transport::get_if_exists(&context.client, &resource.object_path(namespace, name)).await?;
+    Ok(json.map(|json| serde_json::from_str(&json)).transpose()?)
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
