@@ -1,0 +1,143 @@
+//! The calls that inspect and stop containers.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use refit_api::Time;
+use refit_cache::Uid;
+use serde::Deserialize;
+use tonic::{Code, Status};
+
+use super::messages::*;
+use super::{QUICK, Runtime};
+
+/// Time for the runtime's own work, on top of a limit that it enforces itself.
+const MARGIN: Duration = Duration::from_secs(60);
+
+/// A container's ID as pod statuses spell it: `<runtime>://<id>`.
+#[derive(Clone, Copy)]
+pub(crate) struct ContainerId<'a> {
+    pub(crate) runtime: &'a str,
+    local: &'a str,
+}
+
+impl<'a> ContainerId<'a> {
+    pub(crate) fn parse(text: &'a str) -> Option<Self> {
+        // Runtimes take any prefix of an ID, so an empty one must not get through.
+        let (runtime, local) = text.split_once("://").filter(|(_, local)| !local.is_empty())?;
+        Some(ContainerId { runtime, local })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum State {
+    Created,
+    Running,
+    Exited,
+    Unknown,
+}
+
+/// One run of a pod's container, as the runtime knows it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Container {
+    pub(crate) id: String,
+    pub(crate) state: State,
+    pub(crate) restart_count: u32,
+    /// By the node's clock.
+    pub(crate) started: Time,
+    /// The kubelet's hash of the spec that it was started from.
+    pub(crate) spec_hash: Option<u64>,
+    /// `NAME=value` entries, if they were asked for and the runtime tells them.
+    pub(crate) environment: Option<Vec<String>>,
+}
+
+impl Runtime {
+    /// The latest run of each of the pod's containers, by name.
+    pub(crate) async fn latest_containers(&self, pod: &Uid) -> Result<BTreeMap<String, Container>, Status> {
+        let label_selector = [("io.kubernetes.pod.uid".to_owned(), pod.to_string())].into();
+        let request = ListContainersRequest { filter: Some(ContainerFilter { label_selector }) };
+        let mut listed: ListContainersResponse =
+            self.call("RuntimeService/ListContainers", request, QUICK).await?;
+        listed.containers.sort_by_key(|it| (it.metadata.as_ref().map(|it| it.attempt), it.created_at));
+        let named = listed.containers.into_iter().filter_map(|it| Some((it.metadata?.name, it.id)));
+        let mut latest = BTreeMap::new();
+        for (name, id) in named.collect::<BTreeMap<_, _>>() {
+            let id = ContainerId { runtime: &self.name, local: &id };
+            latest.extend(self.container(id, false).await?.map(|container| (name, container)));
+        }
+        Ok(latest)
+    }
+
+    pub(crate) async fn container(
+        &self,
+        id: ContainerId<'_>,
+        with_environment: bool,
+    ) -> Result<Option<Container>, Status> {
+        let request = ContainerStatusRequest { container_id: id.local.into(), verbose: with_environment };
+        let ContainerStatusResponse { status, info } =
+            match self.call("RuntimeService/ContainerStatus", request, QUICK).await {
+                Err(status) if status.code() == Code::NotFound => return Ok(None),
+                reply => reply?,
+            };
+        Ok(status.map(|status| Container {
+            id: format!("{}://{}", id.runtime, id.local),
+            state: match status.state {
+                0 => State::Created,
+                1 => State::Running,
+                2 => State::Exited,
+                _ => State::Unknown,
+            },
+            restart_count: status.metadata.map_or(0, |metadata| metadata.attempt),
+            started: Time::from_millis(status.started_at / 1_000_000),
+            spec_hash: (status.annotations.get("io.kubernetes.container.hash"))
+                .and_then(|hash| u64::from_str_radix(hash, 16).ok()),
+            environment: info.get("info").and_then(|info| environment_in(info)),
+        }))
+    }
+
+    /// Returns once the container has ended, which it may have done before.
+    pub(crate) async fn stop(&self, id: ContainerId<'_>, grace: Duration) -> Result<(), Status> {
+        let request = StopContainerRequest { container_id: id.local.into(), timeout: whole_seconds(grace) };
+        match self.call("RuntimeService/StopContainer", request, grace.saturating_add(MARGIN)).await {
+            Err(status) if status.code() == Code::NotFound => Ok(()),
+            reply => reply,
+        }
+    }
+
+    /// Runs a command in the container, and returns its exit code.
+    pub(crate) async fn exec(
+        &self,
+        id: ContainerId<'_>,
+        command: &[String],
+        limit: Duration,
+    ) -> Result<i32, Status> {
+        let (container_id, cmd) = (id.local.into(), command.to_vec());
+        let request = ExecSyncRequest { container_id, cmd, timeout: whole_seconds(limit) };
+        let reply: ExecSyncResponse =
+            self.call("RuntimeService/ExecSync", request, limit.saturating_add(MARGIN)).await?;
+        Ok(reply.exit_code)
+    }
+}
+
+/// Rounded up, and few enough for the runtime to count in nanoseconds.
+fn whole_seconds(duration: Duration) -> i64 {
+    duration.as_millis().div_ceil(1000).min(i32::MAX as u128) as i64
+}
+
+/// containerd and CRI-O both show the OCI spec that the container was created with.
+fn environment_in(info: &str) -> Option<Vec<String>> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Info {
+        runtime_spec: Spec,
+    }
+    #[derive(Deserialize)]
+    struct Spec {
+        process: Process,
+    }
+    #[derive(Deserialize)]
+    struct Process {
+        env: Vec<String>,
+    }
+    Some(serde_json::from_str::<Info>(info).ok()?.runtime_spec.process.env)
+}

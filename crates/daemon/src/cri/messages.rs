@@ -1,0 +1,105 @@
+//! The fields that the daemon uses of the messages in `runtime.v1`. The numbers are the protocol's.
+
+use std::collections::BTreeMap;
+
+use prost::Message;
+
+#[derive(Message)]
+pub(super) struct VersionResponse {
+    #[prost(string, tag = "2")]
+    pub(super) runtime_name: String,
+    #[prost(string, tag = "3")]
+    pub(super) runtime_version: String,
+}
+
+#[derive(Message)]
+pub(super) struct ListContainersRequest {
+    #[prost(message, optional, tag = "1")]
+    pub(super) filter: Option<ContainerFilter>,
+}
+
+#[derive(Message)]
+pub(super) struct ContainerFilter {
+    #[prost(btree_map = "string, string", tag = "4")]
+    pub(super) label_selector: BTreeMap<String, String>,
+}
+
+#[derive(Message)]
+pub(super) struct ListContainersResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub(super) containers: Vec<ListedContainer>,
+}
+
+#[derive(Message)]
+pub(super) struct ListedContainer {
+    #[prost(string, tag = "1")]
+    pub(super) id: String,
+    #[prost(message, optional, tag = "3")]
+    pub(super) metadata: Option<ContainerMetadata>,
+    #[prost(int64, tag = "7")]
+    pub(super) created_at: i64,
+}
+
+#[derive(Message)]
+pub(super) struct ContainerMetadata {
+    #[prost(string, tag = "1")]
+    pub(super) name: String,
+    #[prost(uint32, tag = "2")]
+    pub(super) attempt: u32,
+}
+
+#[derive(Message)]
+pub(super) struct ContainerStatusRequest {
+    #[prost(string, tag = "1")]
+    pub(super) container_id: String,
+    #[prost(bool, tag = "2")]
+    pub(super) verbose: bool,
+}
+
+#[derive(Message)]
+pub(super) struct ContainerStatusResponse {
+    #[prost(message, optional, tag = "1")]
+    pub(super) status: Option<ContainerStatus>,
+    #[prost(btree_map = "string, string", tag = "2")]
+    pub(super) info: BTreeMap<String, String>,
+}
+
+#[derive(Message)]
+pub(super) struct ContainerStatus {
+    #[prost(message, optional, tag = "2")]
+    pub(super) metadata: Option<ContainerMetadata>,
+    /// Created, running, exited or unknown, from 0.
+    #[prost(int32, tag = "3")]
+    pub(super) state: i32,
+    /// In nanoseconds since the epoch.
+    #[prost(int64, tag = "5")]
+    pub(super) started_at: i64,
+    #[prost(btree_map = "string, string", tag = "13")]
+    pub(super) annotations: BTreeMap<String, String>,
+}
+
+#[derive(Message)]
+pub(super) struct StopContainerRequest {
+    #[prost(string, tag = "1")]
+    pub(super) container_id: String,
+    /// Seconds until the container is killed.
+    #[prost(int64, tag = "2")]
+    pub(super) timeout: i64,
+}
+
+#[derive(Message)]
+pub(super) struct ExecSyncRequest {
+    #[prost(string, tag = "1")]
+    pub(super) container_id: String,
+    #[prost(string, repeated, tag = "2")]
+    pub(super) cmd: Vec<String>,
+    #[prost(int64, tag = "3")]
+    pub(super) timeout: i64,
+}
+
+/// The output is left out: it may hold secrets, and nothing here shows it.
+#[derive(Message)]
+pub(super) struct ExecSyncResponse {
+    #[prost(int32, tag = "3")]
+    pub(super) exit_code: i32,
+}

@@ -1,0 +1,47 @@
+//! Runs on every node, and does through the container runtime what the API server cannot do.
+
+mod cri;
+mod flags;
+mod hook;
+mod images;
+mod pod;
+mod pods;
+mod recreate;
+mod run;
+mod stop;
+
+use std::process::ExitCode;
+
+use flags::Flags;
+use refit_cache::Text;
+use refit_runtime::Context;
+
+/// Passes mostly wait, some for a whole grace period, so a node's pods must not queue behind each other.
+const AT_ONCE: usize = 256;
+
+/// What the daemon's tasks share.
+#[derive(Clone)]
+struct Daemon {
+    node_name: Text,
+    /// The only namespace whose Secrets the daemon may read.
+    config_namespace: Text,
+    context: Context,
+    runtimes: cri::Runtimes,
+}
+
+fn main() -> ExitCode {
+    let flags = Flags::read(std::env::args_os()).unwrap_or_else(|error| error.exit());
+    flags.log.install();
+    run_to_end(&flags).map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {
+        tracing::error!("{error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run_to_end(flags: &Flags) -> anyhow::Result<()> {
+    // The daemon mostly waits, and each thread would cost memory on every node.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(run::run(flags));
+    runtime.shutdown_background();
+    outcome
+}

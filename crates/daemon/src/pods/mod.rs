@@ -1,0 +1,97 @@
+//! Reports what the node's containers were started with, and restarts those whose environment an in-place
+//! update has changed.
+
+mod plan;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use futures::future::join_all;
+use refit_api::Time;
+use refit_cache::{Store, View};
+use refit_runtime::{Event, Task, spawn_task};
+use tonic::Status;
+
+use crate::pod::{LocalContainer, LocalPod};
+use crate::stop::Stop;
+use crate::{AT_ONCE, Daemon};
+
+/// Time for the kubelet to see the new metadata too, or the next container would get the old values.
+const KUBELET_LAG: Duration = Duration::from_secs(2);
+
+struct Pods {
+    daemon: Daemon,
+    pods: Store<LocalPod>,
+    /// Reading an environment takes a large reply, so a node full of pods is read one by one.
+    reading: tokio::sync::Mutex<()>,
+}
+
+pub(crate) fn start(daemon: &Daemon) {
+    let pods = daemon.context.cache.store_where(&format!("spec.nodeName={}", daemon.node_name));
+    let task = Pods { daemon: daemon.clone(), pods: pods.clone(), reading: Default::default() };
+    spawn_task(&daemon.context, pods, task, AT_ONCE);
+}
+
+impl Task for Pods {
+    type Object = LocalPod;
+
+    const NAME: &'static str = "pod-containers";
+
+    fn concerns(&self, pod: &LocalPod) -> bool {
+        pod.is_managed() && pod.pod.is_active()
+    }
+
+    async fn pass(&self, pod: &LocalPod) -> Result<Option<Time>> {
+        let read = self.read_new_containers(pod).await.map_err(|status| self.failed(pod, &status))?;
+        let plan = plan::plan(pod, &read);
+        plan.warnings.into_iter().for_each(|warning| self.daemon.announce(pod, warning));
+        self.daemon.context.apply(plan.write.as_slice()).await?;
+        if !plan.stop.is_empty() {
+            tokio::time::sleep(KUBELET_LAG).await;
+            Box::pin(self.stop_if_still_planned(pod, &plan.stop)).await?;
+        }
+        Ok(None)
+    }
+}
+
+impl Pods {
+    async fn read_new_containers(&self, pod: &LocalPod) -> Result<plan::Read, Status> {
+        let mut read = plan::Read::new();
+        for container in plan::unread(pod) {
+            let _turn = self.reading.lock().await;
+            let call = async {
+                let (runtime, id) = self.daemon.runtime_of(&container.id).await?;
+                runtime.container(id, !container.variables.is_empty()).await
+            };
+            read.extend(Box::pin(call).await?.map(|found| (container.name.clone(), found)));
+        }
+        Ok(read)
+    }
+
+    async fn stop_if_still_planned(&self, seen: &LocalPod, planned: &[&LocalContainer]) -> Result<()> {
+        let latest = self.pods.get(&seen.meta().namespace, &seen.meta().name);
+        let Some(pod) = latest.filter(|pod| self.concerns(pod)) else { return Ok(()) };
+        let mut containers = plan::plan(&pod, &plan::Read::new()).stop;
+        // A value that changed meanwhile needs the kubelet's time again, which the next pass gives it.
+        containers.retain(|container| planned.contains(container));
+        let grace = Duration::from_secs(pod.pod.spec.termination_grace_seconds.try_into().unwrap_or(0));
+        let stops = containers.iter().map(|LocalContainer { name, id, .. }| {
+            let cause = "since the metadata in its environment has changed";
+            self.daemon.stop(Stop { pod: &pod, name, id, grace, cause })
+        });
+        join_all(stops)
+            .await
+            .into_iter()
+            .try_for_each(|stop| stop.map_err(|status| self.failed(&pod, &status)))
+    }
+
+    fn failed(&self, pod: &LocalPod, status: &Status) -> anyhow::Error {
+        if plan::awaits_environment(pod) {
+            let text = format!("The update waits for the container runtime: {}", status.message());
+            self.daemon.announce(pod, Event::warning("ContainerRuntimeFailed", text));
+        }
+        anyhow!("{}", status.message())
+    }
+}

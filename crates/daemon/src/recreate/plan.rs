@@ -1,0 +1,148 @@
+//! Decides the next step of a request from its status and from what the runtime says.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use refit_api::Time;
+use refit_api::containerrecreaterequest::{self as api, ContainerState, Phase, Status};
+
+use super::{Request, pod_uid};
+use crate::cri::{Container, State};
+
+type Spec = api::ContainerRecreateRequest;
+
+/// The latest run of each container of the pod, by name.
+pub(super) type Containers = BTreeMap<String, Container>;
+
+/// Nothing tells the daemon when the kubelet starts a container.
+const POLL_MS: i64 = 2000;
+const RUNTIME_FAILED: &str = "waiting for the container runtime";
+
+pub(super) struct Step {
+    pub(super) status: Status,
+    /// The name and ID of the container to stop, once the status is stored.
+    pub(super) stop: Option<(String, String)>,
+    pub(super) look_again: Option<Time>,
+}
+
+pub(super) fn is_open(request: &Request) -> bool {
+    !request.meta.terminating && !request.status.is_completed() && request.spec.is_ok()
+}
+
+/// The status of a request that must wait for another on the same pod.
+pub(super) fn queued(request: &Request, all: &[Arc<Request>]) -> Option<Status> {
+    let place = |it: &Request| {
+        let phase = it.status.phase;
+        (phase != Phase::Recreating, phase != Phase::Pending, it.meta.created, it.meta.name.clone())
+    };
+    let uid = pod_uid(request);
+    let rivals =
+        all.iter().filter(|it| it.meta.name != request.meta.name && is_open(it) && pod_uid(it) == uid);
+    let first = rivals.min_by_key(|it| place(it)).filter(|first| place(first) < place(request))?;
+    Some(waiting(&request.status, format!("waiting for request {} on the same pod", first.meta.name)))
+}
+
+pub(super) fn runtime_failed(status: &Status, cause: &str) -> Status {
+    // The words of one outage vary, and each change would be a write.
+    let is_known = status.message.starts_with(RUNTIME_FAILED);
+    if is_known { status.clone() } else { waiting(status, format!("{RUNTIME_FAILED}: {cause}")) }
+}
+
+fn waiting(status: &Status, message: String) -> Status {
+    let phase = if status.phase == Phase::Unset { Phase::Pending } else { status.phase };
+    Status { phase, message, ..status.clone() }
+}
+
+pub(super) fn stop_refused(status: &Status, name: &str, cause: &str) -> Status {
+    let mut status = status.clone();
+    for state in status.container_recreate_states.iter_mut().filter(|state| state.name == name) {
+        (state.phase, state.message) = (Phase::Failed, format!("the container cannot be stopped: {cause}"));
+    }
+    status
+}
+
+pub(super) fn step(spec: &Spec, before: &Status, containers: &Containers, now: Time) -> Step {
+    let states = spec.containers.iter().map(|listed| {
+        let state = before.container_recreate_states.iter().find(|state| state.name == listed.name).cloned();
+        let state =
+            state.unwrap_or_else(|| ContainerState { name: listed.name.clone(), ..Default::default() });
+        judge(spec, listed, state, containers.get(&listed.name), now)
+    });
+    let mut status =
+        Status { phase: Phase::Recreating, container_recreate_states: states.collect(), ..Status::default() };
+    let phases = || status.container_recreate_states.iter().map(|state| state.phase);
+    if phases().all(|phase| matches!(phase, Phase::Succeeded | Phase::Failed))
+        || (!spec.ignores_failures && phases().any(|phase| phase == Phase::Failed))
+    {
+        status.complete("", now);
+        return Step { status, stop: None, look_again: None };
+    }
+    if let Some(seconds) = spec.unready_grace_seconds {
+        // The start is stored in whole seconds, which must not shorten the period.
+        let end =
+            spec.unready_since.map(|since| since.plus_seconds(i64::from(seconds) + i64::from(seconds > 0)));
+        if end.is_none_or(|end| end > now) {
+            status.message = "waiting for the unready grace period".into();
+            return Step { status, stop: None, look_again: end };
+        }
+    }
+    let stop = next_to_stop(spec, &mut status.container_recreate_states, containers);
+    Step { status, stop, look_again: Some(now.plus_millis(POLL_MS)) }
+}
+
+fn judge(
+    spec: &Spec,
+    listed: &api::Container,
+    mut state: ContainerState,
+    latest: Option<&Container>,
+    now: Time,
+) -> ContainerState {
+    if matches!(state.phase, Phase::Succeeded | Phase::Failed) {
+        return state;
+    }
+    if let Some(target) = &state.target_container_id {
+        state.is_killed = latest.is_none_or(|latest| latest.id != *target || latest.state == State::Exited);
+    }
+    let has_moved_on =
+        |latest: &Container| latest.id != listed.id || latest.restart_count > listed.restart_count;
+    let (phase, message) = match latest {
+        _ if state.target_container_id.is_some() && !state.is_killed => (Phase::Recreating, "stopping"),
+        None if !state.is_killed => (Phase::Pending, "the container runtime does not have this container"),
+        None | Some(Container { state: State::Exited | State::Created, .. }) => {
+            (Phase::Recreating, "waiting for the kubelet to start the container")
+        }
+        Some(latest) if !has_moved_on(latest) || (spec.is_forced && !state.is_killed) => (Phase::Pending, ""),
+        Some(latest) if !spec.snapshot.iter().any(|seen| seen.container_id == latest.id && seen.ready) => {
+            (Phase::Recreating, "waiting for the new container to be ready")
+        }
+        Some(latest)
+            if spec.min_started_seconds > 0
+                && now < latest.started.plus_seconds(spec.min_started_seconds.into()) =>
+        {
+            (Phase::Recreating, "waiting for minStartedSeconds")
+        }
+        Some(_) => (Phase::Succeeded, ""),
+    };
+    ContainerState { phase, message: message.into(), ..state }
+}
+
+/// Records the target of the next stop, unless one is still under way.
+fn next_to_stop(
+    spec: &Spec,
+    states: &mut [ContainerState],
+    containers: &Containers,
+) -> Option<(String, String)> {
+    let unfinished = states.iter().find(|state| {
+        state.phase == Phase::Recreating && !state.is_killed && state.target_container_id.is_some()
+    });
+    if let Some(state) = unfinished {
+        return Some((state.name.clone(), state.target_container_id.clone()?));
+    }
+    let is_next = |phase| phase == Phase::Pending || (spec.is_ordered && phase == Phase::Recreating);
+    let state =
+        states.iter_mut().find(|state| is_next(state.phase)).filter(|it| it.phase == Phase::Pending)?;
+    let id = containers.get(&state.name)?.id.clone();
+    (state.phase, state.message, state.is_killed) = (Phase::Recreating, "stopping".into(), false);
+    state.target_container_id = Some(id.clone());
+    Some((state.name.clone(), id))
+}
