@@ -8,6 +8,7 @@ use refit_api::{Gates, PodUpdatePolicy, Time, keys};
 use refit_cache::pod::{LifecycleState as State, Resize};
 use refit_cache::{Name, Pod};
 use refit_inplace_update::{self as inplace, Change, Next, Options, PodEdit, Work};
+use refit_runtime::budget::Disruption;
 use refit_runtime::{Action, Intent, Pass, Plan, Target, WaitReason, Write};
 
 use crate::{History, Version, Workload, hooks, waiting};
@@ -151,6 +152,10 @@ impl<'a> Pods<'a> {
         let (lifecycle, now) = (self.workload.lifecycle, self.options.now);
         let hook = &lifecycle.in_place_update;
         let mut edit = PodEdit::default();
+        let disruption = match work.restarting().is_empty() {
+            true => (!work.is_instant()).then_some(Disruption::Resize),
+            false => Some(Disruption::Update),
+        };
         let held_by = match pod.state {
             Some(State::Updating) => None,
             Some(State::Updated) => hooks::missing(hook, pod).or_else(|| hooks::present(hook, pod)),
@@ -165,7 +170,9 @@ impl<'a> Pods<'a> {
             }
             hooks::enter(Some(State::PreparingUpdate), pod, &mut edit, now);
             plan.wait(WaitReason::InPlaceUpdateHook, &pod.meta.name, handler);
-            return plan.actions.extend(self.action(Intent::UpdateInPlace, pod, edit));
+            let disruption = disruption.filter(|_| hooks::marks_not_ready(hook));
+            let action = self.action(Intent::UpdateInPlace, pod, edit);
+            return plan.actions.extend(action.map(|action| Action { disruption, ..action }));
         }
 
         edit.label(keys::REVISION, Some(&target.label));
@@ -176,11 +183,8 @@ impl<'a> Pods<'a> {
             hooks::enter(Some(State::Updating), pod, &mut edit, now);
         }
         let revision = if self.strategy.tracks_state { &target.name } else { &target.label };
-        let action = Action::new(
-            Intent::UpdateInPlace,
-            &pod.meta.name,
-            inplace::begin(pod, work, revision, edit, &self.options),
-        );
+        let writes = inplace::begin(pod, work, revision, edit, &self.options);
+        let action = Action { disruption, ..Action::new(Intent::UpdateInPlace, &pod.meta.name, writes) };
         plan.wait(WaitReason::InPlaceUpdate, &pod.meta.name, "");
         plan.actions.push(
             action.announced("SuccessfulUpdatePodInPlace", format!("Updating in place to {}:", target.name)),
@@ -190,14 +194,18 @@ impl<'a> Pods<'a> {
     /// Deletes the pod, or first hands it to the preDelete hook along with `mark`. `None` while the hook holds it.
     pub fn delete(&self, pod: &Pod, intent: Intent, mut mark: PodEdit, plan: &mut Plan) -> Option<Action> {
         let lifecycle = self.workload.lifecycle;
+        let disruption =
+            Some(if intent == Intent::Recreate { Disruption::Recreate } else { Disruption::Delete });
         let Some(handler) = hooks::present(&lifecycle.pre_delete, pod) else {
             let action = Action::new(intent, &pod.meta.name, vec![Write::delete(Target::unchanged(pod))]);
-            return Some(action.announced("SuccessfulDelete", "Deleted pod"));
+            return Some(Action { disruption, ..action }.announced("SuccessfulDelete", "Deleted pod"));
         };
         plan.wait(WaitReason::PreDeleteHook, &pod.meta.name, handler);
         hooks::hold_for_deletion(lifecycle, pod, &mut mark);
         hooks::enter(Some(State::PreparingDelete), pod, &mut mark, self.options.now);
-        self.action(intent, pod, mark)
+        // A pod that the hook has made unready can be deleted without asking.
+        let disruption = disruption.filter(|_| hooks::marks_not_ready(&lifecycle.pre_delete));
+        self.action(intent, pod, mark).map(|action| Action { disruption, ..action })
     }
 
     /// Takes a pod that is no longer wanted for deletion or update back into service, along with `edit`.

@@ -32,6 +32,11 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// The budget that refused the action. That is a wait, and no fault.
+    pub fn budget(&self) -> Option<&str> {
+        crate::budget::refusing(&self.message)
+    }
+
     pub(crate) fn is_of(&self, action: &Action) -> bool {
         self.intent == action.intent && self.subject == action.subject
     }
@@ -74,6 +79,11 @@ impl Plan {
     /// A pass makes at most this many actions, so that it ends soon and sees new edits. Planners should not
     /// build more creations than this, whatever `replicas` says.
     pub const MAX_ACTIONS: usize = 256;
+
+    /// Whether further actions would only be dropped. There is room to spare for those that are backing off.
+    pub fn is_full(&self) -> bool {
+        self.actions.len() >= 2 * Self::MAX_ACTIONS
+    }
 
     /// Notes a reason to wait. `subject` and `detail` may be empty.
     pub fn wait(&mut self, reason: WaitReason, subject: &str, detail: &str) {

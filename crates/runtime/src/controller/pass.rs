@@ -15,7 +15,7 @@ use crate::context::Term;
 use crate::executor::Outcome;
 use crate::metrics::{PassResult, WorkloadMetrics};
 use crate::retries::{Retries, backoff};
-use crate::{Action, Event, Intent, Pass, Plan, WaitReason, Write, now};
+use crate::{Action, Event, Intent, Pass, Plan, WaitReason, Write, budget, now};
 
 /// A status that only counts progress is written at most this often.
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
@@ -24,6 +24,8 @@ const REST_FACTOR: u32 = 4;
 /// When the same pods have been waited for this long, they are read live, in case an event was lost.
 const FIRST_RECHECK: Duration = Duration::from_secs(30);
 const LAST_RECHECK: Duration = Duration::from_secs(600);
+/// How long an action that a budget refused waits before it asks again.
+const BUDGET_RETRY: Duration = Duration::from_secs(1);
 /// Conflicts are normal, and retried at once. From this many fruitless passes in a row, they back off.
 const FREE_CONFLICTS: u32 = 3;
 
@@ -121,6 +123,8 @@ impl<C: Controller> Running<C> {
         if let Some(retry) = self.memory.retries.hold_back(&mut plan.actions, self.started) {
             self.again_at(retry);
         }
+        // Pods that only need their gates opened must not wait behind a long scale-up or rollout.
+        plan.actions.sort_by_key(|action| action.intent != Intent::Maintain);
         plan.actions.truncate(Plan::MAX_ACTIONS);
         let status = self.status_if_due(&mut plan);
         if self.memory.distrust_cache && !plan.actions.is_empty() {
@@ -216,7 +220,10 @@ impl<C: Controller> Running<C> {
             {
                 return (action, Outcome::Abandoned);
             }
-            let outcome = self.runner.context.executor.run(&action.writes).await;
+            let outcome = match self.ask_budget(&action).await {
+                Some(objection) => objection,
+                None => self.runner.context.executor.run(&action.writes).await,
+            };
             debug!(object = %self.meta().key(), intent = ?action.intent, subject = %action.subject, ?outcome, "acted");
             if action.fails_together && matches!(outcome, Outcome::Refused(_) | Outcome::Unknown(_)) {
                 failed_together.lock().insert(action.intent);
@@ -228,6 +235,23 @@ impl<C: Controller> Running<C> {
             .buffer_unordered(self.runner.context.executor.share())
             .collect()
             .await
+    }
+
+    /// The outcome of an action that may not go ahead.
+    async fn ask_budget(&self, action: &Action) -> Option<Outcome> {
+        let (budget, disruption) = self.runner.context.budget.get().zip(action.disruption)?;
+        let target = &action.writes.first()?.target;
+        let pod = self.runner.pods.get(&target.key.namespace, &target.key.name);
+        // A write that is bound to conflict must not spend anything.
+        let Some(pod) = pod.filter(|pod| target.version.is_none_or(|version| version == pod.meta.version))
+        else {
+            return Some(Outcome::Stale);
+        };
+        match budget.ask(pod, disruption).await {
+            Ok(None) => self.spec_changed().then_some(Outcome::Abandoned),
+            Ok(Some(name)) => Some(Outcome::Refused(budget::refusal(&name))),
+            Err(error) => Some(Outcome::Refused(format!("cannot ask its budgets: {error:#}"))),
+        }
     }
 
     /// A pause or a rollback stops what is left of the plan.
@@ -252,6 +276,10 @@ impl<C: Controller> Running<C> {
                     action.events.into_iter().for_each(|event| self.record(event));
                 }
                 Outcome::Stale | Outcome::Abandoned => stale = true,
+                Outcome::Refused(message) if budget::refusing(&message).is_some() => {
+                    self.memory.retries.failed(&action, message, |_| Instant::now() + BUDGET_RETRY);
+                    self.again_at(self.started);
+                }
                 Outcome::Refused(message) | Outcome::Unknown(message) => {
                     failed = true;
                     self.note_failure(&action, message);
