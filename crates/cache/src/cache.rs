@@ -118,17 +118,24 @@ impl Cache {
 
     /// Starts an informer for a namespaced kind that is only known at run time, and returns its store and
     /// a wait for it to fill. It is the caller's alone: nothing else here waits for it or writes to it.
-    pub fn watch_kind<V: View>(
+    pub fn watch_kind<V: View, Stop: Future<Output = ()> + Send + 'static>(
         &self,
         root: &str,
         plural: &str,
-    ) -> (Store<V>, impl Future<Output = ()> + use<V>) {
+        until: Stop,
+    ) -> (Store<V>, impl Future<Output = ()> + use<V, Stop>) {
         let url = match self.0.namespace.as_str() {
             "" => format!("{root}/{plural}?"),
             namespace => format!("{root}/namespaces/{namespace}/{plural}?"),
         };
         let (store, (listed_at, mut listed)) = (Store::default(), watch::channel(None));
-        tokio::spawn(Informer { client: self.0.client.clone(), store: store.clone(), url, listed_at }.run());
+        let informer = Informer { client: self.0.client.clone(), store: store.clone(), url, listed_at };
+        tokio::spawn(async move {
+            tokio::select! {
+                () = informer.run() => {}
+                () = until => {}
+            }
+        });
         (store, async move { drop(listed.wait_for(Option::is_some).await) })
     }
 
