@@ -1,0 +1,114 @@
+//! The checks on a budget that need the cluster, and the pods that it puts under the webhooks.
+
+use std::collections::BTreeSet;
+
+use refit_api::podunavailablebudget::{Operation, Scope};
+use refit_api::{Findings, Gates, Kind, Selector};
+use refit_runtime::Context;
+use refit_webhook::pods::{Cover, PodOperation, is_exempt, list_live};
+use refit_webhook::{Checks, Request, Webhooks};
+
+use crate::census::is_deployment;
+use crate::workloads::Workloads;
+use crate::{Spec, pod_admission};
+
+pub(crate) fn register(context: &Context, webhooks: &mut Webhooks, workloads: &Workloads) {
+    let (gates, workloads) = (context.gates, workloads.clone());
+    let covers = move |namespace: &str, spec: &Spec, operation| match needs_hook(spec, operation, &gates) {
+        true => covers(namespace, &spec.scope, &workloads),
+        false => Vec::new(),
+    };
+    webhooks.add_kind_with_pods::<Spec>(context, Neighbours(context.clone()), pod_admission::hooks(), covers);
+}
+
+fn needs_hook(spec: &Spec, operation: PodOperation, gates: &Gates) -> bool {
+    let guards = |operation| spec.guards(operation, gates);
+    match operation {
+        PodOperation::Create => true,
+        PodOperation::Delete => guards(Operation::Delete),
+        PodOperation::Evict => guards(Operation::Evict),
+        // A resize that restarts a container is an update, and old servers resize through an update.
+        PodOperation::Update | PodOperation::Resize => guards(Operation::Update) || guards(Operation::Resize),
+    }
+}
+
+fn covers(namespace: &str, scope: &Scope, workloads: &Workloads) -> Vec<Cover> {
+    let all = || Cover::namespace(namespace);
+    let target = match scope {
+        Scope::Selector(selector) => return vec![all().labelled(selector.clone())],
+        Scope::Target(target) => target,
+    };
+    let mut covers = vec![all().of_workload(&target.api_version, &target.kind, &target.name)];
+    if is_deployment(target) {
+        let (sets, prefix) =
+            (workloads.replica_sets_of(namespace, &target.name), format!("{}-", target.name));
+        let adopted = sets.iter().filter(|name| !name.starts_with(&prefix));
+        covers.extend(adopted.map(|name| all().controlled_by("ReplicaSet", name)));
+    }
+    covers
+}
+
+struct Neighbours(Context);
+
+impl Checks for Neighbours {
+    async fn validate(&self, request: &Request) -> anyhow::Result<Findings> {
+        let mut findings = Findings::default();
+        // The pods of a budget never change, so one that is stored has nothing new to overlap with.
+        let Some(spec) = Spec::resolve(&request.object).ok().filter(|_| request.old_object.is_none()) else {
+            return Ok(findings);
+        };
+        if is_exempt(&request.namespace, &self.0) {
+            findings.warn("metadata.namespace", "Refit guards no pod of this namespace");
+        }
+        let others = list_live::<Spec>(&self.0, &request.namespace).await?;
+        let mut others =
+            others.iter().filter(|other| other.meta.name != request.name && !other.meta.terminating);
+        if let Some(other) =
+            others.find(|other| other.spec.as_ref().is_ok_and(|it| overlap(&it.scope, &spec.scope)))
+        {
+            let path =
+                if matches!(spec.scope, Scope::Selector(_)) { "spec.selector" } else { "spec.targetRef" };
+            findings.error(
+                path,
+                format_args!(
+                    "is in conflict with PodUnavailableBudget {}, which is about the same pods",
+                    other.meta.name
+                ),
+            );
+        }
+        Ok(findings)
+    }
+}
+
+/// Selectors on different keys can nearly always match one pod, so only those on the same keys count.
+pub(crate) fn overlap(a: &Scope, b: &Scope) -> bool {
+    match (a, b) {
+        (Scope::Target(a), Scope::Target(b)) => {
+            (a.group(), &a.kind, &a.name) == (b.group(), &b.kind, &b.name)
+        }
+        (Scope::Selector(a), Scope::Selector(b)) => {
+            keys(a) == keys(b) && keys(a).into_iter().all(|key| can_both_hold(&part(a, key), &part(b, key)))
+        }
+        _ => false,
+    }
+}
+
+fn keys(selector: &Selector) -> BTreeSet<&String> {
+    selector.match_labels.keys().chain(selector.match_expressions.iter().map(|term| &term.key)).collect()
+}
+
+fn part(selector: &Selector, key: &str) -> Selector {
+    let mut part = selector.clone();
+    part.match_labels.retain(|known, _| known == key);
+    part.match_expressions.retain(|term| term.key == key);
+    part
+}
+
+/// Tries each value that either names, one that neither can, and none.
+fn can_both_hold(a: &Selector, b: &Selector) -> bool {
+    let named = [a, b].into_iter().flat_map(|part| {
+        part.match_labels.values().chain(part.match_expressions.iter().flat_map(|term| &term.values))
+    });
+    let mut values = named.map(|value| Some(value.as_str())).chain([Some(" "), None]);
+    values.any(|value| a.matches(|_| value) && b.matches(|_| value))
+}

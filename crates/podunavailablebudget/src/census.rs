@@ -1,0 +1,170 @@
+//! Which pods a budget covers, and how many there should be.
+//!
+//! The pods of a workload that is deleted or scaled to 0 are covered by none, so teardown is never blocked.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use refit_api::podunavailablebudget::{Scope, TargetRef};
+use refit_cache::{Name, Owner, Pod, Uid};
+use refit_webhook::pods::owns_pods_directly;
+
+use crate::Spec;
+use crate::workloads::{Owners, Pending, Reference, Workload};
+
+/// How many owners may stand between a custom workload and its pods. It also ends a cycle.
+const MOST_INTERMEDIATES: usize = 4;
+
+#[derive(Default)]
+pub(crate) struct Census {
+    /// Active, and sorted by name.
+    pub(crate) pods: Vec<Arc<Pod>>,
+    pub(crate) total: u32,
+    /// A pod that adds nothing to the total, since it has no workload with a size.
+    pub(crate) uncounted: Option<Name>,
+    pub(crate) lacks_target: bool,
+}
+
+impl Census {
+    /// `pods` are the namespace's, sorted by name.
+    pub(crate) fn take(spec: &Spec, pods: &[Arc<Pod>], owners: &impl Owners) -> Result<Self, Pending> {
+        let mut census = Self::default();
+        let active = pods.iter().filter(|pod| pod.is_active());
+        match &spec.scope {
+            Scope::Selector(selector) => {
+                census.add_selected(active.filter(|pod| pod.meta.labels.matches(selector)), owners)?;
+            }
+            Scope::Target(target) => census.add_targeted(target, active, owners)?,
+        }
+        if let Some(total) = spec.total_replicas {
+            (census.total, census.uncounted) = (total, None);
+        }
+        Ok(census)
+    }
+
+    fn add_selected<'a>(
+        &mut self,
+        pods: impl Iterator<Item = &'a Arc<Pod>>,
+        owners: &impl Owners,
+    ) -> Result<(), Pending> {
+        let mut sizes: HashMap<Uid, u32> = HashMap::new();
+        for pod in pods {
+            let Some(workload) = workload_of(pod, owners)? else { continue };
+            match workload.uid.zip(workload.size) {
+                Some((uid, size)) => drop(sizes.insert(uid, size)),
+                None => drop(self.uncounted.get_or_insert_with(|| pod.meta.name.clone())),
+            }
+            self.pods.push(pod.clone());
+        }
+        self.total = sizes.into_values().fold(0, u32::saturating_add);
+        Ok(())
+    }
+
+    fn add_targeted<'a>(
+        &mut self,
+        target: &TargetRef,
+        pods: impl Iterator<Item = &'a Arc<Pod>>,
+        owners: &impl Owners,
+    ) -> Result<(), Pending> {
+        let Some(workload) = owners.find(&target.into())? else {
+            self.lacks_target = true;
+            return Ok(());
+        };
+        for pod in pods {
+            if belongs_to(target, &workload, pod, owners)? {
+                self.pods.push(pod.clone());
+            }
+        }
+        self.total = workload.size.unwrap_or(0);
+        self.uncounted =
+            self.pods.first().filter(|_| workload.size.is_none()).map(|pod| pod.meta.name.clone());
+        Ok(())
+    }
+
+    pub(crate) fn pod(&self, name: &str) -> Option<&Arc<Pod>> {
+        self.pods.get(self.pods.binary_search_by(|pod| pod.meta.name.as_str().cmp(name)).ok()?)
+    }
+}
+
+pub(crate) fn covers(spec: &Spec, pod: &Pod, owners: &impl Owners) -> Result<bool, Pending> {
+    match &spec.scope {
+        Scope::Selector(selector) => {
+            Ok(pod.meta.labels.matches(selector) && workload_of(pod, owners)?.is_some())
+        }
+        Scope::Target(target) if !may_belong_to(target, pod) => Ok(false),
+        Scope::Target(target) => match owners.find(&target.into())? {
+            Some(workload) => belongs_to(target, &workload, pod, owners),
+            None => Ok(false),
+        },
+    }
+}
+
+pub(crate) fn is_deployment(target: &TargetRef) -> bool {
+    (target.group(), target.kind.as_str()) == ("apps", "Deployment")
+}
+
+fn is_replica_set(owner: &Owner) -> bool {
+    &*owner.kind == "ReplicaSet" && owner.api_version.starts_with("apps/")
+}
+
+fn is_target(owner: &Owner, target: &TargetRef) -> bool {
+    owner.name == target.name
+        && *owner.kind == *target.kind
+        && Reference::from(owner).group() == target.group()
+}
+
+/// What can be told from the pod alone.
+fn may_belong_to(target: &TargetRef, pod: &Pod) -> bool {
+    if owns_pods_directly(&target.api_version, &target.kind) {
+        pod.meta.controller().is_some_and(|owner| is_target(owner, target))
+    } else {
+        !is_deployment(target) || pod.meta.controller().is_some_and(is_replica_set)
+    }
+}
+
+fn belongs_to(
+    target: &TargetRef,
+    workload: &Workload,
+    pod: &Pod,
+    owners: &impl Owners,
+) -> Result<bool, Pending> {
+    if workload.size == Some(0) || !may_belong_to(target, pod) {
+        return Ok(false);
+    }
+    let mut next = pod.meta.controller().cloned();
+    for _ in 0..if is_deployment(target) { 2 } else { MOST_INTERMEDIATES + 1 } {
+        let Some(owner) = next else { break };
+        if is_target(&owner, target) {
+            return Ok(is_referred_to(workload, &owner));
+        }
+        if is_deployment(target) && !is_replica_set(&owner) {
+            break;
+        }
+        let Some(intermediate) = living(&owner, owners)? else { return Ok(false) };
+        next = intermediate.controller;
+    }
+    Ok(workload.selector.as_ref().is_some_and(|selector| pod.meta.labels.matches(selector)))
+}
+
+/// The workload whose size the pod is part of; `None` if that is being torn down.
+fn workload_of(pod: &Pod, owners: &impl Owners) -> Result<Option<Workload>, Pending> {
+    let Some(owner) = pod.meta.controller() else { return Ok(Some(Workload::default())) };
+    let Some(mut workload) = living(owner, owners)? else { return Ok(None) };
+    // A ReplicaSet is one revision of whatever rolls it out.
+    if let Some(parent) = workload.controller.as_ref().filter(|_| is_replica_set(owner)) {
+        let Some(parent) = living(parent, owners)? else { return Ok(None) };
+        if parent.size.is_some() {
+            workload = parent;
+        }
+    }
+    Ok((workload.size != Some(0)).then_some(workload))
+}
+
+fn living(owner: &Owner, owners: &impl Owners) -> Result<Option<Workload>, Pending> {
+    Ok(owners.find(&owner.into())?.filter(|workload| is_referred_to(workload, owner)))
+}
+
+/// Not a later workload of the same name.
+fn is_referred_to(workload: &Workload, owner: &Owner) -> bool {
+    workload.uid.as_ref().is_none_or(|uid| *uid == owner.uid)
+}

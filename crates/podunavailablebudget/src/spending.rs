@@ -1,0 +1,107 @@
+//! Spends from a budget's count.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use refit_api::podunavailablebudget::{Operation, Scope, Status};
+use refit_api::{Selector, Time};
+use refit_cache::Pod;
+use refit_runtime::{Context, now};
+use refit_webhook::pods::{Ledger, is_exempt};
+
+use crate::census::Census;
+use crate::plan::{Snapshot, is_about};
+use crate::workloads::{Trust, Workloads};
+use crate::{Budget, Spec};
+
+/// Keeps the status small enough to store while no leader clears it.
+const MOST_ENTRIES: usize = 2000;
+/// An entry is renewed from this age on, lest it expire while the request that relies on it is under way.
+const RENEWAL_SECONDS: i64 = 5;
+
+pub(crate) struct Claim {
+    pub(crate) pod: Arc<Pod>,
+    pub(crate) operation: Operation,
+    pub(crate) is_dry_run: bool,
+}
+
+/// The error says why not.
+pub(crate) type Answer = Result<(), String>;
+
+pub(crate) fn spend(status: &mut Status, claim: &Claim, now: Time) -> Answer {
+    let (pod, name) = (&claim.pod, claim.pod.meta.name.as_str());
+    if status.desired_available <= 0 {
+        return Ok(());
+    }
+    let entries = [&status.disrupted_pods, &status.unavailable_pods];
+    let booked = entries
+        .iter()
+        .filter_map(|entries| entries.get(name))
+        .filter(|at| is_about(**at, pod))
+        .max()
+        .copied();
+    if booked.is_none() {
+        let under_way = status.disrupted_pods.len() + status.unavailable_pods.len();
+        if status.unavailable_allowed <= 0 {
+            return Err(format!("{} pods must stay available", status.desired_available));
+        } else if under_way >= MOST_ENTRIES {
+            return Err(format!("{under_way} admitted disruptions have not been seen yet"));
+        }
+    }
+    if claim.is_dry_run || booked.is_some_and(|at| now < at.plus_seconds(RENEWAL_SECONDS)) {
+        return Ok(());
+    }
+    status.unavailable_allowed -= i32::from(booked.is_none());
+    let entries = match claim.operation {
+        Operation::Delete | Operation::Evict => &mut status.disrupted_pods,
+        Operation::Update | Operation::Resize => &mut status.unavailable_pods,
+    };
+    // Later than the pod's creation whatever the clocks say, which tells the pod from its successor.
+    entries.insert(name.into(), now.whole_second().max(pod.meta.created.plus_seconds(1)));
+    Ok(())
+}
+
+pub(crate) struct Spending {
+    pub(crate) context: Context,
+    pub(crate) workloads: Workloads,
+}
+
+impl Ledger for Spending {
+    type Kind = Spec;
+    type Claim = Claim;
+    type Answer = Answer;
+
+    async fn settle(&self, budget: &Budget, status: &mut Status, claims: &[Claim]) -> Result<Vec<Answer>> {
+        let Ok(spec) = &budget.spec else { return Ok(vec![Ok(()); claims.len()]) };
+        let has_seen_no_workload = status.total_replicas == 0 && status.desired_available == 0;
+        let mut counted = if status.observed_generation != budget.meta.generation || has_seen_no_workload {
+            self.count(budget, spec).await?
+        } else {
+            status.clone()
+        };
+        let (before, now) = (counted.clone(), now());
+        let answers = claims.iter().map(|claim| spend(&mut counted, claim, now)).collect();
+        if counted != before {
+            *status = counted;
+        }
+        Ok(answers)
+    }
+}
+
+impl Spending {
+    /// What the controller would write, for a budget that it has not caught up with.
+    async fn count(&self, budget: &Budget, spec: &Spec) -> Result<Status> {
+        let (cache, namespace) = (&self.context.cache, &budget.meta.namespace);
+        if !cache.is_synced() {
+            let all = Selector::default();
+            let selector = if let Scope::Selector(selector) = &spec.scope { selector } else { &all };
+            cache.refresh_selected::<Pod>(&budget.meta, selector).await?;
+        }
+        let pods = cache.store::<Pod>().in_namespace(namespace);
+        let mut owners = self.workloads.reader(namespace, Trust::WhatIsPresent);
+        let census = owners.decide(|owners| Census::take(spec, &pods, owners)).await?;
+        let is_in_exempt_namespace = is_exempt(namespace, &self.context);
+        Ok(Snapshot { budget, spec, census, is_in_exempt_namespace, gates: self.context.gates, now: now() }
+            .status())
+    }
+}
