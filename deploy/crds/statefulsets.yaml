@@ -143,7 +143,7 @@ spec:
                             type: integer
                         type: object
                       maxUnavailable:
-                        description: 'How many pods may be down during an update: a count, or a percentage of replicas rounded down to at least 1. Defaults to 1; anything else needs Parallel.'
+                        description: 'How many pods may be down during an update: a count, or a percentage of replicas rounded down to at least 1. Defaults to 1. Under OrderedReady they go together and return in order.'
                         x-kubernetes-int-or-string: true
                       minReadySeconds:
                         description: How long a pod must be ready before it counts as available, at most 300.
@@ -548,7 +548,7 @@ spec:
                             type: integer
                         type: object
                       maxUnavailable:
-                        description: 'How many pods may be down during an update: a count, or a percentage of replicas rounded down to at least 1. Defaults to 1; anything else needs Parallel.'
+                        description: 'How many pods may be down during an update: a count, or a percentage of replicas rounded down to at least 1. Defaults to 1. Under OrderedReady they go together and return in order.'
                         x-kubernetes-int-or-string: true
                       minReadySeconds:
                         description: How long a pod must be ready before it counts as available, at most 300.

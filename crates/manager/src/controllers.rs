@@ -3,8 +3,12 @@
 use anyhow::Context as _;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
 use refit_api::cloneset::CloneSet;
+use refit_api::containerrecreaterequest::ContainerRecreateRequest;
 use refit_api::daemonset::DaemonSet;
 use refit_api::images::{ImageListPullJob, ImagePullJob, NodeImage};
+use refit_api::statefulset::StatefulSet;
+use refit_api::podunavailablebudget::PodUnavailableBudget;
+use refit_api::workloadspread::WorkloadSpread;
 use refit_api::{Gate, Kind};
 use refit_runtime::Context;
 use refit_webhook::Webhooks;
@@ -13,6 +17,11 @@ use crate::flags::Flags;
 
 pub(crate) const CONTROLLERS: &[Controller] = &[
     Controller::of::<CloneSet>(Gate::CloneSetController, "cloneset-workers", refit_cloneset::install),
+    Controller::of::<StatefulSet>(
+        Gate::StatefulSetController,
+        "statefulset-workers",
+        refit_statefulset::install,
+    ),
     Controller::of::<DaemonSet>(Gate::DaemonSetController, "daemonset-workers", refit_daemonset::install),
     Controller::of::<NodeImage>(
         Gate::ImagePullJobGate,
@@ -28,6 +37,21 @@ pub(crate) const CONTROLLERS: &[Controller] = &[
         Gate::ImagePullJobGate,
         "imagelistpulljob-workers",
         refit_image_pull::install_list_jobs,
+    ),
+    Controller::of::<WorkloadSpread>(
+        Gate::WorkloadSpreadController,
+        "workloadspread-workers",
+        refit_workloadspread::install,
+    ),
+    Controller::of::<PodUnavailableBudget>(
+        Gate::PodUnavailableBudgetController,
+        "podunavailablebudget-workers",
+        refit_podunavailablebudget::install,
+    ),
+    Controller::of_task::<ContainerRecreateRequest>(
+        Gate::KruiseDaemon,
+        "crr-workers",
+        refit_node_tasks::install_recreate_requests,
     ),
 ];
 
@@ -97,5 +121,6 @@ pub(crate) async fn install(context: &Context, flags: &Flags) -> anyhow::Result<
             (controller.install)(context, &mut webhooks, flags.workers(controller));
         }
     }
+    refit_node_tasks::install_for_pods(context, &mut webhooks);
     Ok(webhooks)
 }

@@ -1,7 +1,10 @@
 //! `hack/bench`. Each scenario runs on a cluster of its own, and returns figures with their targets.
 
 mod daemon_memory;
+mod evictions;
 mod memory;
+mod statefulset;
+mod pre_download;
 mod workload;
 mod writes;
 
@@ -28,10 +31,28 @@ const SCENARIOS: &[Scenario] = &[
         run: |test, size| Box::pin(writes::run(test, size)),
     },
     Scenario {
+        name: "statefulset",
+        nodes: 10,
+        real_node: false,
+        run: |test, size| Box::pin(statefulset::run(test, size)),
+    },
+    Scenario {
         name: "daemon-memory",
         nodes: 0,
         real_node: true,
         run: |test, size| Box::pin(daemon_memory::run(test, size)),
+    },
+    Scenario {
+        name: "evictions",
+        nodes: 10,
+        real_node: false,
+        run: |test, size| Box::pin(evictions::run(test, size)),
+    },
+    Scenario {
+        name: "pre-download",
+        nodes: 0,
+        real_node: true,
+        run: |test, size| Box::pin(pre_download::run(test, size)),
     },
 ];
 
