@@ -10,10 +10,8 @@ use refit_runtime::process::{InertFlag, KLOG_FLAGS, ListenAddress, LogFlags, par
 
 const NO_PROFILER: &str = "Refit has no Go profiler";
 
-const INERT_FLAGS: &[InertFlag] = &[
-    InertFlag::switch("enable-pprof", NO_PROFILER),
-    InertFlag::with_value("pprof-addr", NO_PROFILER),
-];
+const INERT_FLAGS: &[InertFlag] =
+    &[InertFlag::switch("enable-pprof", NO_PROFILER), InertFlag::with_value("pprof-addr", NO_PROFILER)];
 
 /// Where runtimes put their sockets, in the order in which they are tried.
 const USUAL_SOCKETS: [&str; 6] = [
@@ -113,6 +111,14 @@ mod tests {
              --enable-pprof=true --pprof-addr=localhost:10222 --max-workers-for-pull-image=-1",
         );
         assert_eq!(flags.sockets().len(), USUAL_SOCKETS.len());
+    }
+
+    #[test]
+    fn every_flag_is_documented() {
+        let page = include_str!("../../../docs/node-daemon.md");
+        for flag in Flags::command().get_arguments().filter_map(clap::Arg::get_long) {
+            assert!(page.contains(&format!("`--{flag}`")), "{flag}");
+        }
     }
 
     #[test]

@@ -62,7 +62,11 @@ impl Runtimes {
             let is_up = answer.is_ok();
             match answer {
                 _ if was_up == Some(is_up) => {}
-                Ok(it) => tracing::info!(it.runtime_name, it.runtime_version, "the container runtime is up"),
+                Ok(it) => tracing::info!(
+                    name = it.runtime_name,
+                    version = it.runtime_version,
+                    "the container runtime is up"
+                ),
                 Err(status) => tracing::warn!(error = status.message(), "the container runtime is down"),
             }
             was_up = Some(is_up);

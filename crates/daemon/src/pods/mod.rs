@@ -40,7 +40,8 @@ impl Task for Pods {
     const NAME: &'static str = "pod-containers";
 
     fn concerns(&self, pod: &LocalPod) -> bool {
-        pod.is_managed() && pod.pod.is_active()
+        // A read after a conflict can bring a namesake from another node into the store.
+        pod.pod.node.as_ref() == Some(&self.daemon.node_name) && pod.is_managed() && pod.pod.is_active()
     }
 
     async fn pass(&self, pod: &LocalPod) -> Result<Option<Time>> {

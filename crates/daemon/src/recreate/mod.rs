@@ -41,7 +41,7 @@ impl Task for Requests {
     const NAME: &'static str = "container-recreation";
 
     fn concerns(&self, request: &Request) -> bool {
-        plan::is_open(request)
+        request.meta.labels.get(NODE_NAME) == Some(&*self.daemon.node_name) && plan::is_open(request)
     }
 
     async fn pass(&self, request: &Request) -> Result<Option<Time>> {
