@@ -38,7 +38,6 @@ const OPENKRUISE_WORKERS_FLAGS: &[&str] = &[
     "nodepodprobe-workers",
     "persistentpodstate-workers",
     "podprobemarker-workers",
-    "podunavailablebudget-workers",
     "resourcedistribution-workers",
     "sidecarset-workers",
     "sidecarterminator-workers",

@@ -6,7 +6,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
 use serde_json::json;
 
-use super::{Cluster, MANAGER_USER, control_plane::KUBERNETES_SERVICE_IP};
+use super::{Cluster, MANAGER_USER, control_plane::KUBERNETES_SERVICE_IP, daemon::DAEMON_USER};
 
 pub(super) fn write(cluster: &Cluster) -> anyhow::Result<()> {
     let authority = write_certificates(cluster)?;
@@ -21,6 +21,7 @@ pub(super) fn write(cluster: &Cluster) -> anyhow::Result<()> {
     ];
     if let Some(node) = cluster.real_node() {
         let server = format!("https://{}:{port}", node.host_address());
+        users.push((DAEMON_USER, "system:serviceaccounts", cluster.daemon_kubeconfig(), server.clone()));
         users.push(("real-node", "system:masters", node.kubeconfig(), server));
     }
     let mut tokens = String::new();

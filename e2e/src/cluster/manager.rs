@@ -11,7 +11,7 @@ use crate::{Api, Object, net};
 
 /// The user that the manager's requests come from.
 pub const MANAGER_USER: &str = "system:serviceaccount:kruise-system:kruise-manager";
-const FEATURE_GATES: &str = "ImagePullJobGate=true";
+pub(super) const FEATURE_GATES: &str = "ImagePullJobGate=true";
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Ports {
@@ -37,6 +37,10 @@ pub struct Manager<'a> {
 impl Manager<'_> {
     pub fn metrics_url(&self) -> String {
         format!("http://127.0.0.1:{}/metrics", self.ports.metrics)
+    }
+
+    pub fn webhook_url(&self) -> String {
+        format!("https://127.0.0.1:{}", self.ports.webhook)
     }
 
     /// `path` is `/readyz` or `/healthz`.
@@ -70,6 +74,7 @@ impl Manager<'_> {
             .args(["--metrics-addr", &format!("127.0.0.1:{}", self.ports.metrics)])
             .args(["--health-probe-addr", &format!("127.0.0.1:{}", self.ports.health)])
             .arg(format!("--feature-gates={FEATURE_GATES}"))
+            .arg("--nodeimage-creation-delay=0s")
             .args(&options.manager_flags)
             .env("POD_NAMESPACE", "kruise-system")
             .env("WEBHOOK_HOST", "127.0.0.1")

@@ -2,6 +2,7 @@
 
 mod control_plane;
 mod credentials;
+mod daemon;
 mod manager;
 mod process;
 mod programs;
@@ -16,6 +17,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+pub use daemon::Daemon;
 use futures::{StreamExt, TryStreamExt};
 pub use manager::{MANAGER_USER, Manager};
 pub use process::{Process, run};
@@ -192,7 +194,7 @@ impl Cluster {
             self.install_refit(&api),
             control_plane::wait_for_controllers(self, &api),
         )?;
-        Ok(())
+        self.install_daemon().await
     }
 
     fn link_tools(&self, programs: &Programs) -> anyhow::Result<()> {

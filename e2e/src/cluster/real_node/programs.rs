@@ -15,13 +15,14 @@ impl RealNode<'_> {
     pub(in crate::cluster) async fn start(&self, programs: &Programs, api: &Api) -> anyhow::Result<()> {
         self.start_containerd().await?;
         self.start_registry().await?;
+        self.start_private_registry().await?;
         self.start_kubelet(programs)?;
         let path = format!("/api/v1/nodes/{REAL_NODE}");
         self.cluster.process("kubelet").wait_ready(async || usable(&api.get(&path).await?)).await?;
         self.start_proxy(programs).await
     }
 
-    fn write(&self, name: &str, text: impl ToString) -> anyhow::Result<PathBuf> {
+    pub(super) fn write(&self, name: &str, text: impl ToString) -> anyhow::Result<PathBuf> {
         let file = self.dir().join(name);
         fs::write(&file, text.to_string())?;
         Ok(file)
@@ -44,7 +45,11 @@ impl RealNode<'_> {
         tokio::task::spawn_blocking(move || run(&mut push)).await?.map(drop)
     }
 
-    async fn start_containerd(&self) -> anyhow::Result<()> {
+    /// Does nothing if it runs. Containers outlast a stop of the process `containerd`.
+    pub async fn start_containerd(&self) -> anyhow::Result<()> {
+        if self.cluster.process("containerd").pid().is_some() {
+            return Ok(());
+        }
         let network = json!({"cniVersion": "0.4.0", "name": "pods", "plugins": [{
             "type": "bridge",
             "bridge": "cni0",
