@@ -25,7 +25,10 @@ pub fn holds_back<'a>(
     plan: &mut Plan,
 ) -> bool {
     let native = counterpart(ours);
-    let objects = pods.into_iter().map(|pod| &pod.meta).chain(revisions.iter().map(|found| &found.meta));
+    let pods: Vec<_> = pods.into_iter().map(|pod| &pod.meta).collect();
+    // A native object that reappears after the move has a revision, but must not freeze a running workload.
+    let has_moved = pods.iter().any(|pod| pod.is_controlled_by(workload));
+    let objects = pods.into_iter().chain(revisions.iter().filter(|_| !has_moved).map(|found| &found.meta));
     let is_held = objects.filter_map(Meta::controller).any(|by| by.is(&native) && by.name == workload.name);
     if is_held {
         let advice = advice(ours, &workload.namespace, &workload.name);

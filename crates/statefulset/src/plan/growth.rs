@@ -1,6 +1,6 @@
 //! Growing claims with their template, as a step of the rolling update.
 
-use refit_api::{Quantity, Time};
+use refit_api::{PodUpdatePolicy, Quantity, Time};
 use refit_cache::{Claim, ExpansionStage};
 use refit_runtime::{Action, Event, Intent, Plan, Target, WaitReason, Write};
 use serde_json::json;
@@ -50,9 +50,9 @@ impl<'p> Growth<'p> {
         growth
     }
 
-    /// Unavailable, or waiting for a claim that can be expected to grow.
+    /// Unavailable, or waiting for a claim that can be expected to grow soon.
     pub(super) fn is_down(&self, member: &Member<'_>) -> bool {
-        !member.is_available || self.growing(member).next().is_some()
+        !member.is_available || self.growing(member).any(|claim| !self.is_overdue(claim))
     }
 
     /// The pod's update waits for the backend, so that a new pod finishes the growth as it mounts the volume.
@@ -68,8 +68,11 @@ impl<'p> Growth<'p> {
                 && self.is_overdue(claim)
                 && since.is_some_and(|since| member.pod.meta.created < since)
         };
-        let claim =
-            self.growing(member).find(is_waiting_for_a_mount).filter(|_| member.pod.node.is_some())?;
+        let may_recreate = self.planner.spec.update.policy != PodUpdatePolicy::InPlaceOnly;
+        let claim = self
+            .growing(member)
+            .find(is_waiting_for_a_mount)
+            .filter(|_| may_recreate && member.pod.node.is_some())?;
         Some(format!("claim {} grows only when it is mounted again", claim.meta.name))
     }
 

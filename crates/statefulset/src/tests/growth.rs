@@ -157,3 +157,17 @@ fn a_mistyped_size_stops_at_the_first_failure_and_is_taken_back() {
     world.settle();
     assert_eq!(world.requests()[3], "20Gi");
 }
+
+#[test]
+fn a_file_system_that_never_grows_blocks_no_later_rollout() {
+    for policy in ["ReCreate", "InPlaceOnly"] {
+        let mut world = growing(&format!("podUpdatePolicy: {policy}"));
+        world.edit_claim(1, "spec: {resources: {requests: {storage: 20Gi}}}");
+        world.claim_condition(1, "FileSystemResizePending");
+        world.cluster.wait(300);
+        world.settle();
+        world.image("2");
+        world.settle();
+        assert!(world.tags() == "2 2 2 2" && world.waits_for(WaitReason::ClaimGrowing), "{policy}");
+    }
+}

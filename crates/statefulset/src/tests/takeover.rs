@@ -79,3 +79,14 @@ fn orphans_are_adopted_as_they_are_and_the_lowest_gives_the_current_revision() {
     world.settle();
     assert_eq!(world.tags(), "1 1 2");
 }
+
+#[test]
+fn a_native_set_that_reappears_without_pods_freezes_nothing() {
+    let mut world = World::new(2, &[]);
+    let owner = "apiVersion: apps/v1, kind: StatefulSet, name: web, uid: native, controller: true";
+    world
+        .cluster
+        .insert::<Revision>(yaml(&format!("metadata: {{name: web-x, ownerReferences: [{{{owner}}}]}}")));
+    world.lose(1);
+    assert_eq!(world.planned(Intent::Create), [1]);
+}
