@@ -85,6 +85,9 @@ impl<'a> Planner<'a> {
         // Those may be the very pods that the user lowered `replicas` for.
         let surplus = if leaving.is_empty() { self.surplus() } else { Vec::new() };
         for (member, counts_young) in leaving.into_iter().map(|member| (member, false)).chain(surplus) {
+            if draft.plan.is_full() {
+                break;
+            }
             if allowance.spend(member, counts_young) {
                 let deletion = self.deletion(member, Intent::Delete, PodEdit::default(), draft);
                 draft.plan.actions.extend(deletion);

@@ -37,6 +37,9 @@ impl<'a> Planner<'a> {
         // Counting these halts a revision that does not work, even where the pods it replaces are broken too.
         let mut unproven = count(&|member| !member.is_available && self.history.is_at(member.pod, target));
         for member in wanted {
+            if draft.plan.is_full() {
+                break;
+            }
             let method = (unproven < budget
                 && (!member.is_available || unavailable < budget)
                 && (!member.is_serving || not_serving < budget))
