@@ -1,0 +1,135 @@
+//! The rules for a WorkloadSpread that need a look at the cluster.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use refit_api::workloadspread::{Subset, Target, WorkloadSpread};
+use refit_api::{FieldError, Findings, Kind, Selector, merge};
+use refit_runtime::Context;
+use refit_webhook::{Checks, Request, check_templates, pods};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::allow_list::{CONFIG_MAP, KEY};
+use crate::workloads::{Workloads, at_path};
+
+const TEMPLATE: &str = "spec.template";
+
+pub(crate) struct SpreadChecks {
+    pub(crate) context: Context,
+    pub(crate) workloads: Arc<Workloads>,
+}
+
+impl Checks for SpreadChecks {
+    async fn validate(&self, request: &Request) -> Result<Findings> {
+        let mut findings = Findings::default();
+        let Ok(spread) = WorkloadSpread::resolve(&request.object) else { return Ok(findings) };
+        let old = request.old_object.as_ref().and_then(|old| WorkloadSpread::resolve(old).ok());
+        if old.is_none() {
+            self.check_target(request, &spread.target, &mut findings).await?;
+        }
+        let is_known = |patch: &Value| {
+            old.iter().flat_map(|old| &old.subsets).any(|subset| subset.patch.as_ref() == Some(patch))
+        };
+        let is_new = |subset: &Subset| subset.patch.as_ref().is_some_and(|patch| !is_known(patch));
+        if spread.subsets.iter().any(is_new) {
+            let workload = self.workload_spec(&request.namespace, &spread.target).await?;
+            for (index, subset) in spread.subsets.iter().enumerate().filter(|(_, subset)| is_new(subset)) {
+                let (path, patch) = (format!("spec.subsets[{index}].patch"), subset.patch.as_ref());
+                self.check_patch(workload.as_ref(), patch.unwrap_or(&Value::Null), &path, &mut findings)
+                    .await?;
+            }
+        }
+        Ok(findings)
+    }
+}
+
+impl SpreadChecks {
+    async fn check_target(&self, request: &Request, target: &Target, findings: &mut Findings) -> Result<()> {
+        if pods::is_exempt(&request.namespace, &self.context) {
+            findings.warn("metadata.namespace", "pods here never pass through Refit, so none is steered");
+        }
+        if target.built_in().is_none()
+            && self.workloads.fresh_allow_list().await?.find(&target.api_version, &target.kind).is_none()
+        {
+            let message = format!("this kind is not listed under {KEY} in the ConfigMap {CONFIG_MAP}");
+            findings.error("spec.targetRef.kind", message);
+        }
+        for other in pods::list_live::<WorkloadSpread>(&self.context, &request.namespace).await? {
+            let is_rival = other.meta.name != request.name && !other.meta.terminating;
+            if is_rival && other.spec.as_ref().is_ok_and(|other| other.target.is_same(target)) {
+                let message =
+                    format!("already has the WorkloadSpread {}, and can have one only", other.meta.name);
+                findings.error("spec.targetRef", message);
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` unless the workload exists and is known to have a pod template.
+    async fn workload_spec(&self, namespace: &str, target: &Target) -> Result<Option<Value>> {
+        if target.built_in().is_none() {
+            return Ok(None);
+        }
+        Ok(self.workloads.target(namespace, target, "").await?.map(|workload| workload["spec"].clone()))
+    }
+
+    async fn check_patch(
+        &self,
+        workload: Option<&Value>,
+        patch: &Value,
+        path: &str,
+        findings: &mut Findings,
+    ) -> Result<()> {
+        let judge = |spec| check_templates(&self.context.client, &self.context.settings.namespace, spec);
+        let mut patched = workload.cloned().unwrap_or_else(|| stand_in(patch));
+        let parts =
+            ["metadata", "spec"].into_iter().filter_map(|part| Some((part, patch.get(part)?.clone())));
+        if let Err(error) = merge::strategic(&mut patched, &json!({"template": parts.collect::<Value>()})) {
+            findings.error(path, error);
+            return Ok(());
+        }
+        let Findings { mut errors, warnings } = judge(&patched).await?;
+        match workload {
+            Some(_) if errors.is_empty() => {}
+            Some(unpatched) => {
+                let own = judge(unpatched).await?.errors;
+                errors.retain(|error| !own.iter().any(|own| own.message == error.message));
+            }
+            None => errors.retain(|error| is_wrong_in_any_pod(error, &patched)),
+        }
+        for FieldError { path: field, message } in errors {
+            findings
+                .error(format_args!("{path}{}", field.strip_prefix(TEMPLATE).unwrap_or_default()), message);
+        }
+        findings.warnings.extend(warnings.iter().map(|warning| warning.replace(TEMPLATE, path)));
+        let labels = &patched["template"]["metadata"]["labels"];
+        if Selector::deserialize(&patched["selector"]).is_ok_and(|it| !it.matches(|key| labels[key].as_str()))
+        {
+            let message =
+                "would take pods out of their workload's selector, so it would create them without end";
+            findings.error(format_args!("{path}.metadata.labels"), message);
+        }
+        Ok(())
+    }
+}
+
+/// A workload spec to try a patch on while the real one is unknown.
+fn stand_in(patch: &Value) -> Value {
+    let containers = |list: &str| -> Vec<Value> {
+        let named = patch["spec"][list].as_array().into_iter().flatten().filter(|it| it["name"].is_string());
+        named.map(|container| json!({"name": container["name"], "image": "stand-in"})).collect()
+    };
+    let mut regular = containers("containers");
+    regular.push(json!({"name": "refit-stand-in", "image": "stand-in"}));
+    json!({"template": {"spec": {"containers": regular, "initContainers": containers("initContainers")}}})
+}
+
+/// Whether the error is about a value that the patch gives, and not about what a real template might add.
+fn is_wrong_in_any_pod(FieldError { path, message }: &FieldError, patched: &Value) -> bool {
+    let dotted = path.trim_start_matches("spec.").replace('[', ".").replace(']', "");
+    let is_given = at_path(patched, &dotted).is_some_and(|value| !value.is_object() && !value.is_array());
+    let is_malformed = ["Invalid value", "Unsupported value"].iter().any(|kind| message.starts_with(kind));
+    message.starts_with("must be")
+        || (is_malformed && (is_given || path.starts_with("spec.template.metadata")))
+}

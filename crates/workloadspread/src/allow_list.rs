@@ -1,0 +1,88 @@
+//! The custom kinds that a spread may target, as listed in the ConfigMap `kruise-configuration`.
+
+use anyhow::{Context, Result};
+use refit_api::workloadspread::group_of;
+use serde::Deserialize;
+use serde_json::Value;
+
+pub(crate) const CONFIG_MAP: &str = "kruise-configuration";
+pub(crate) const KEY: &str = "WorkloadSpread_Watch_Custom_Workload_WhiteList";
+
+#[derive(Debug, Default, Deserialize)]
+pub(crate) struct AllowList {
+    #[serde(default)]
+    workloads: Vec<AllowedKind>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct AllowedKind {
+    group: String,
+    kind: String,
+    #[serde(rename = "replicaspath")]
+    pub(crate) replicas_path: String,
+    /// The kinds between the workload and its pods.
+    subresources: Vec<AllowedKind>,
+}
+
+impl AllowList {
+    pub(crate) fn of(config_map: &Value) -> Result<Self> {
+        let Some(text) = config_map["data"][KEY].as_str().filter(|text| !text.trim().is_empty()) else {
+            return Ok(Self::default());
+        };
+        serde_json::from_str(text)
+            .and_then(|list| serde_json::from_value(as_go_reads_it(list)))
+            .with_context(|| format!("cannot read {KEY} in the ConfigMap {CONFIG_MAP}"))
+    }
+
+    pub(crate) fn find(&self, api_version: &str, kind: &str) -> Option<&AllowedKind> {
+        self.workloads.iter().find(|allowed| allowed.is(api_version, kind))
+    }
+
+    /// Whether the kind is named anywhere, also as one that stands between a workload and its pods.
+    pub(crate) fn mentions(&self, api_version: &str, kind: &str) -> bool {
+        let between = self.workloads.iter().flat_map(|allowed| &allowed.subresources);
+        self.workloads.iter().chain(between).any(|allowed| allowed.is(api_version, kind))
+    }
+}
+
+impl AllowedKind {
+    fn is(&self, api_version: &str, kind: &str) -> bool {
+        self.group == group_of(api_version) && self.kind == kind
+    }
+}
+
+/// Keys in any letter case, and null for unset.
+fn as_go_reads_it(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(as_go_reads_it).collect(),
+        Value::Object(fields) => (fields.into_iter())
+            .filter(|(_, field)| !field.is_null())
+            .map(|(key, field)| (key.to_lowercase(), as_go_reads_it(field)))
+            .collect(),
+        scalar => scalar,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn keys_have_any_case_and_kinds_match_at_any_version() {
+        let text = r#"{"workloads": [{"Group": "x.io", "Kind": "Fleet", "version": "v1",
+            "replicasPath": "spec.size", "subResources": [{"group": "x.io", "kind": "Wing", "subResources": null}]}]}"#;
+        let list = AllowList::of(&json!({"data": {KEY: text}})).unwrap();
+        assert_eq!(list.find("x.io/v2", "Fleet").unwrap().replicas_path, "spec.size");
+        assert!(list.find("y.io/v1", "Fleet").is_none() && list.find("x.io/v1", "Wing").is_none());
+        assert!(list.mentions("x.io/v1", "Wing"));
+    }
+
+    #[test]
+    fn no_list_allows_nothing_and_a_broken_one_says_where_it_is() {
+        assert!(AllowList::of(&Value::Null).unwrap().workloads.is_empty());
+        assert!(AllowList::of(&json!({"data": {KEY: "{"}})).unwrap_err().to_string().contains(CONFIG_MAP));
+    }
+}

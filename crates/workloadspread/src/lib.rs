@@ -1,0 +1,34 @@
+//! WorkloadSpread: admission gives each new pod a subset, and the controller keeps the counts and deletion costs.
+
+mod admission;
+mod allow_list;
+mod controller;
+mod inject;
+mod membership;
+mod places;
+mod plan;
+mod pod_admission;
+mod survey;
+mod surveys;
+#[cfg(test)]
+mod tests;
+mod workloads;
+
+use std::sync::Arc;
+
+use refit_api::Gate;
+use refit_api::workloadspread::WorkloadSpread;
+use refit_runtime::Context;
+use refit_webhook::Webhooks;
+
+/// Registers WorkloadSpread's admission rules, for itself and for pods, and starts its controller.
+pub fn install(context: &Context, webhooks: &mut Webhooks, workers: usize) {
+    if !context.gates.is_on(Gate::WorkloadSpread) {
+        return webhooks.add_kind::<WorkloadSpread>(());
+    }
+    let workloads = Arc::new(workloads::Workloads::new(context));
+    let hooks = pod_admission::mount(context, &workloads, webhooks);
+    let checks = admission::SpreadChecks { context: context.clone(), workloads: workloads.clone() };
+    webhooks.add_kind_with_pods::<WorkloadSpread>(context, checks, hooks, pod_admission::covers);
+    controller::spawn(context, workloads, workers);
+}
