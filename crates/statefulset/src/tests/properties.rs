@@ -115,7 +115,9 @@ impl Run {
         if !dies {
             let (wanted, cluster) = (self.wanted(), &self.world.cluster);
             let is_kept = |ordinal| wanted.contains(ordinal) || !spec.retention.delete_when_scaled;
-            self.scaled_away.retain(|&at| !(is_kept(at) && cluster.view::<Pod>(&name(at)).is_some()));
+            self.scaled_away.retain(|&at| {
+                !(is_kept(at) && cluster.view::<Pod>(&name(at)).is_some_and(|pod| !pod.claims.is_empty()))
+            });
         }
         // The controller is the only one who can carry out a scale-down.
         let (wanted, active) = (self.wanted(), self.world.ordinals());
@@ -136,7 +138,9 @@ impl Run {
             self.claims_deleted += 1;
         }
         self.claims = live;
-        self.world.ordinals().iter().for_each(|ordinal| _ = self.scaled_away.remove(ordinal));
+        let mut in_use = self.world.ordinals();
+        in_use.retain(|ordinal| !self.world.pod(*ordinal).claims.is_empty());
+        self.scaled_away.retain(|ordinal| !in_use.contains(ordinal));
     }
 
     fn step(&mut self) {
