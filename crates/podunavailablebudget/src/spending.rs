@@ -43,7 +43,7 @@ pub(crate) fn spend(status: &mut Status, claim: &Claim, now: Time) -> Answer {
     if booked.is_none() {
         let under_way = status.disrupted_pods.len() + status.unavailable_pods.len();
         if status.unavailable_allowed <= 0 {
-            return Err(format!("{} pods must stay available", status.desired_available));
+            return Err(format!("it keeps at least {} available", status.desired_available));
         } else if under_way >= MOST_ENTRIES {
             return Err(format!("{under_way} admitted disruptions have not been seen yet"));
         }

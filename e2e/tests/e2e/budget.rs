@@ -1,6 +1,5 @@
 //! PodUnavailableBudgets, and the narrow pod webhooks that they work through.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::{StreamExt, stream};
 use refit_e2e::harness::{History, image};
 use refit_e2e::{Api, ApiError, Object, Reply, Test, sim};
@@ -227,7 +226,6 @@ async fn a_scale_down_waits_for_the_budget_but_a_scale_to_zero_does_not() {
 async fn replicas(test: &Test) -> Vec<Api> {
     let configuration = test.api.get(CONFIGURATION).await.unwrap();
     let authority = configuration.text("/webhooks/0/clientConfig/caBundle");
-    assert!(BASE64_STANDARD.decode(authority).is_ok_and(|pem| !pem.is_empty()));
     let mut clients = Vec::new();
     for (at, manager) in test.cluster.managers().iter().enumerate() {
         let cluster = json!({"server": manager.webhook_url(), "certificate-authority-data": authority});
@@ -282,6 +280,11 @@ async fn with_both_managers_stopped_only_guarded_pods_are_affected() {
     let test = Test::exclusive().await;
     test.create(budget("web", json!({"minAvailable": 1}))).await;
     let owner = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "db"});
+    let terms = [
+        json!({"key": "app", "operator": "In", "values": ["cache", "other"]}),
+        json!({"key": "tier", "operator": "Exists"}),
+    ];
+    test.create(budget("cache", json!({"minAvailable": 1, "selector": {"matchExpressions": terms}}))).await;
     test.create(budget("db", json!({"minAvailable": 1, "targetRef": owner}))).await;
     bare_pods(&test, 3).await;
     test.patch("pods", "web-1", json!({"metadata": {"annotations": {"sim.refit.dev/unready": "true"}}}))

@@ -105,32 +105,39 @@ impl Cover {
             + self.owner.as_ref().map_or(0, |owner| owner.kind.len() + owner.name.len() + 46)
     }
 
-    /// CEL that holds for the covered pods. `pod` is the variable to look at.
-    pub(super) fn expression(&self, pod: &str) -> String {
-        let namespace = self.namespace.iter().map(|name| format!("request.namespace == {}", json!(name)));
-        let labels = self.labels.iter().map(|term| term.expression(&format!("{pod}.metadata.labels")));
-        let owner = self.owner.iter().map(|Owner { kind, name, prefix }| {
-            let (kind, name, owners) = (json!(kind), json!(name), format!("{pod}.metadata.ownerReferences"));
-            let named =
-                if *prefix { format!("o.name.startsWith({name})") } else { format!("o.name == {name}") };
-            format!("has({owners}) && {owners}.exists(o, o.kind == {kind} && {named})")
+    /// What a pod must pass, as rows that [`expression`] reads.
+    fn tests(&self) -> Vec<[String; 3]> {
+        let namespace = self.namespace.iter().map(|name| ["namespace".into(), name.clone(), String::new()]);
+        let labels = self.labels.iter().map(|Term(key, operator, values)| {
+            let test = if matches!(operator.as_str(), "In" | "Exists") { "with" } else { "without" };
+            let values = if values.is_empty() { String::new() } else { format!(",{},", values.join(",")) };
+            [test.into(), key.clone(), values]
         });
-        let parts: Vec<_> = namespace.chain(labels).chain(owner).collect();
-        if parts.is_empty() { "true".into() } else { parts.join(" && ") }
+        let owner = self.owner.iter().map(|Owner { kind, name, prefix }| {
+            [if *prefix { "ownerPrefix" } else { "owner" }.into(), kind.clone(), name.clone()]
+        });
+        namespace.chain(labels).chain(owner).collect()
     }
 }
 
-impl Term {
-    fn expression(&self, labels: &str) -> String {
-        let (key, values) = (json!(self.0), json!(self.2));
-        let exists = format!("has({labels}) && {key} in {labels}");
-        match self.1.as_str() {
-            "In" => format!("{exists} && {labels}[{key}] in {values}"),
-            "NotIn" => format!("!({exists} && {labels}[{key}] in {values})"),
-            "Exists" => exists,
-            _ => format!("!({exists})"),
-        }
+/// CEL that holds for the covered pods, if it would exclude any. `pod` is the variable to look at.
+///
+/// The covers are data in a fixed program, since the time to compile grows with the square of the operators.
+pub(super) fn expression(covers: &[&Cover], pod: &str) -> Option<String> {
+    let rows: Vec<_> = covers.iter().map(|cover| cover.tests()).collect();
+    if rows.iter().any(Vec::is_empty) || !covers.iter().any(|cover| cover.picks_pods()) {
+        return None;
     }
+    let (labels, owners) = (format!("{pod}.metadata.labels"), format!("{pod}.metadata.ownerReferences"));
+    let is_named = "(t[0] == 'owner' ? o.name == t[2] : o.name.startsWith(t[2]))";
+    let has_owner = format!("has({owners}) && {owners}.exists(o, o.kind == t[1] && {is_named})");
+    let has_value = format!("(t[2] == '' || t[2].contains(',' + {labels}[t[1]] + ','))");
+    Some(format!(
+        "{}.exists(c, c.all(t, t[0] == 'namespace' ? request.namespace == t[1] : \
+         t[0].startsWith('owner') ? {has_owner} : \
+         (has({labels}) && t[1] in {labels} && {has_value}) == (t[0] == 'with')))",
+        json!(rows)
+    ))
 }
 
 /// A malformed selector gives none: the API server would refuse the whole configuration for it.

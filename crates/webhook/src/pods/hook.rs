@@ -85,10 +85,9 @@ impl PodHook {
     /// The selectors alone let every covered pod through, which is all that an old server keeps.
     pub(super) fn entry(&self, covers: &[&Cover]) -> Entry {
         let mut hook = self.clone();
-        if covers.iter().any(|cover| cover.picks_pods()) {
-            let pod = if self.operation == PodOperation::Create { "object" } else { "oldObject" };
-            let choices: Vec<_> = covers.iter().map(|cover| format!("({})", cover.expression(pod))).collect();
-            hook = hook.only_if("covered", &choices.join(" || "));
+        let pod = if self.operation == PodOperation::Create { "object" } else { "oldObject" };
+        if let Some(is_covered) = cover::expression(covers, pod) {
+            hook = hook.only_if("covered", &is_covered);
         }
         let mut entry = hook.base;
         entry

@@ -87,8 +87,9 @@ fn evictions_are_narrowed_by_namespace_only() {
 #[test]
 fn text_from_an_object_cannot_break_an_entry() {
     assert_eq!(app("a", "not a label"), Cover::namespace("a"));
-    let expression = Cover::default().controlled_by("Job", "x\" || true").expression("object");
-    assert!(expression.ends_with(r#"o.name == "x\" || true")"#), "{expression}");
+    let expression =
+        cover::expression(&[&Cover::default().controlled_by("Job", "x\" || true")], "object").unwrap();
+    assert!(expression.starts_with(r#"[[["owner","Job","x\" || true"]]]."#), "{expression}");
 }
 
 #[test]
