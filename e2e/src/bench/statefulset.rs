@@ -12,7 +12,7 @@ use crate::{Object, Test};
 const WAVES: f64 = 4.0;
 
 pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> {
-    let (pods, start_ms) = size.pick((4, 200), (100, 2000));
+    let (pods, start_ms) = size.pick((8, 200), (100, 2000));
     let set = |api_version: &str, rolling_update: Value| {
         json!({
             "apiVersion": api_version,
