@@ -198,7 +198,7 @@ impl Cache {
         Ok(Some(WireMeta::of(&json)?.view()))
     }
 
-    /// Reads into the cache what `owner` selects, and checks that what it controls still exists.
+    /// Reads into the cache what `owner` selects, and checks that what it selected or controls still exists.
     pub async fn refresh_selected<V: View>(&self, owner: &Meta, selector: &Selector) -> Result<()> {
         let store = self.store::<V>();
         let complete_to = store.complete_to();
@@ -210,7 +210,11 @@ impl Cache {
             store.repair(object, complete_to);
         })
         .await?;
-        for unseen in store.controlled_by(owner).iter().filter(|object| !seen.contains(&object.meta().uid)) {
+        let concerns = |meta: &Meta| meta.is_controlled_by(owner) || meta.labels.matches(selector);
+        let cached = store.in_namespace(&owner.namespace);
+        for unseen in
+            cached.iter().filter(|found| concerns(found.meta()) && !seen.contains(&found.meta().uid))
+        {
             self.refresh(&V::RESOURCE, &unseen.meta().key()).await?;
         }
         Ok(())

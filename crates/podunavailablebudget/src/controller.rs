@@ -56,6 +56,7 @@ impl Controller for Budgets {
     type Object = Budget;
 
     const NAME: &'static str = "podunavailablebudget-controller";
+    const STATUS_IS_A_DECISION: bool = true;
 
     fn plan(&self, budget: &Budget, pass: Pass<'_>) -> Plan {
         let spec = match &budget.spec {

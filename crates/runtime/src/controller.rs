@@ -23,10 +23,14 @@ pub trait Controller: Send + Sync + 'static {
     /// The controller's name in metrics and events.
     const NAME: &'static str;
 
+    /// Admission acts on the status, so it needs a trusted cache as much as an action does.
+    const STATUS_IS_A_DECISION: bool = false;
+
     /// Gathers a snapshot from the caches, and plans. It must not block or read a clock.
     fn plan(&self, object: &Self::Object, pass: Pass<'_>) -> Plan;
 
     /// The pods that decisions rest on. They are read live when the cache cannot be trusted.
+    /// Without a selector, a status that is a decision has all pods of the namespace read.
     fn pod_selector<'a>(&self, object: &'a Self::Object) -> Option<&'a Selector>;
 }
 

@@ -75,6 +75,7 @@ impl Controller for Spreads {
     type Object = Spread;
 
     const NAME: &'static str = "workloadspread-controller";
+    const STATUS_IS_A_DECISION: bool = true;
 
     fn plan(&self, object: &Spread, pass: Pass<'_>) -> Plan {
         let spread = match &object.spec {

@@ -30,7 +30,7 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
         workload::update_image(test, &name).await;
         workload::wait_until_ready(test, &name).await;
     };
-    stream::iter(0..sets).for_each_concurrent(2, |at| create_and_update(at)).await;
+    stream::iter(0..sets).for_each_concurrent(2, create_and_update).await;
     let (loaded, peak) = settled().await?;
 
     let sample = test.api.get(&format!("{}?limit=1", test.path("pods").await)).await?;

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
+use refit_api::Selector;
 use refit_cache::{Key, Meta, Pod, Uid, View};
 use tracing::{debug, error, warn};
 
@@ -34,8 +35,10 @@ pub(super) struct Memory {
     uid: Uid,
     generation: i64,
     retries: Retries,
-    /// The cache may lack a write: one of the previous leader, or one of ours that got no answer.
+    /// The cache may lack a write of ours that got no answer.
     distrust_cache: bool,
+    /// Short of this version, the pod cache may lack a write of the previous leader.
+    needs_pods_version: u64,
     fruitless_passes: u32,
     status_written: Option<Instant>,
     events: Vec<Event>,
@@ -55,6 +58,7 @@ pub(super) struct Running<C: Controller> {
     memory: Memory,
     /// `None` after a panic.
     plan: Option<Plan>,
+    is_behind: bool,
     started: Instant,
     rest_until: Instant,
     again: Option<Instant>,
@@ -74,7 +78,8 @@ impl<C: Controller> Running<C> {
             uid: meta.uid.clone(),
             generation: meta.generation,
             retries: Retries::default(),
-            distrust_cache: runner.pods.complete_to() < term.pods_version,
+            distrust_cache: false,
+            needs_pods_version: term.pods_version,
             fruitless_passes: 0,
             status_written: None,
             events: Vec::new(),
@@ -84,6 +89,8 @@ impl<C: Controller> Running<C> {
         if std::mem::replace(&mut memory.generation, meta.generation) != meta.generation {
             memory.retries.retry_now(started);
         }
+        // Judged before planning, since the cache may catch up while the plan is made.
+        let is_behind = runner.pods.complete_to() < memory.needs_pods_version;
         let pass = Pass {
             now: now(),
             seed: fastrand::u64(..),
@@ -93,7 +100,7 @@ impl<C: Controller> Running<C> {
         let plan = catch_unwind(AssertUnwindSafe(|| runner.controller.plan(&object, pass))).ok();
         let rest_until = Instant::now() + started.elapsed() * REST_FACTOR;
         runner.metrics.active.inc();
-        Some(Running { runner, object, memory, plan, started, rest_until, again: None })
+        Some(Running { runner, object, memory, plan, is_behind, started, rest_until, again: None })
     }
 
     pub(super) async fn finish(mut self) {
@@ -127,7 +134,8 @@ impl<C: Controller> Running<C> {
         plan.actions.sort_by_key(|action| action.intent != Intent::Maintain);
         plan.actions.truncate(Plan::MAX_ACTIONS);
         let status = self.status_if_due(&mut plan);
-        if self.memory.distrust_cache && !plan.actions.is_empty() {
+        let decides = !plan.actions.is_empty() || (C::STATUS_IS_A_DECISION && status.is_some());
+        if decides && (self.memory.distrust_cache || self.is_behind) {
             return self.read_live().await;
         }
         if plan.actions.iter().any(|action| action.needs_live_owner) && !self.owner_is_live().await {
@@ -169,7 +177,8 @@ impl<C: Controller> Running<C> {
         let (cache, meta) = (&self.runner.context.cache, self.object.meta());
         let read = async {
             cache.refresh(&C::Object::RESOURCE, &meta.key()).await?;
-            match self.runner.controller.pod_selector(&self.object) {
+            let all = C::STATUS_IS_A_DECISION.then(Selector::default);
+            match self.runner.controller.pod_selector(&self.object).or(all.as_ref()) {
                 Some(selector) => cache.refresh_selected::<Pod>(meta, selector).await,
                 None => Ok(()),
             }
@@ -178,7 +187,7 @@ impl<C: Controller> Running<C> {
             warn!(controller = C::NAME, object = %meta.key(), "cannot read the live state: {error:#}");
             return self.back_off();
         }
-        self.memory.distrust_cache = false;
+        (self.memory.distrust_cache, self.memory.needs_pods_version) = (false, 0);
         self.again_at(self.started);
         PassResult::Requeue
     }
