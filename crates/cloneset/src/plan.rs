@@ -84,7 +84,7 @@ pub(crate) fn plan(snapshot: &Snapshot<'_>) -> Plan {
     let (pods, _) = refit_rollout::members(&workload, &snapshot.pods, |_| true, &mut draft.plan);
     let planner = Planner::new(snapshot, spec, workload, &history, &pods);
     if !set.meta.terminating {
-        planner.pre_download(&mut draft.plan);
+        planner.pre_download(&pods, &mut draft.plan);
         planner.act(&mut draft);
     }
     planner.report(&mut draft.plan);
@@ -172,13 +172,13 @@ impl<'a> Planner<'a> {
         self.trim_pods_to_delete(&mut draft.plan);
     }
 
-    fn pre_download(&self, plan: &mut Plan) {
+    fn pre_download(&self, pods: &[&Pod], plan: &mut Plan) {
         let Some(jobs) = &self.snapshot.pull_jobs else { return };
         let (replicas, update) = (self.spec.replicas, &self.spec.update);
         let rollout = predownload::Rollout {
             workload: &self.workload,
             history: self.history,
-            pods: &self.members.iter().map(|member| member.pod).collect::<Vec<_>>(),
+            pods,
             jobs,
             gates: &self.snapshot.gates,
             settings: update.pre_download,

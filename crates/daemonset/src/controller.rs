@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use refit_api::Selector;
 use refit_api::daemonset::DaemonSet;
+use refit_api::{Gate, Selector};
 use refit_cache::{Custom, Index, Node, Pod, Resource, Revision, Store, Uid, View};
-use refit_rollout::{History, native, wake_on_orphans};
+use refit_rollout::{History, native, predownload, wake_on_orphans};
 use refit_runtime::{Context, Controller, Pass, Plan};
 
 use crate::plan::pod_name_prefix;
@@ -20,6 +20,7 @@ struct DaemonSets {
     pods: Store<Pod>,
     revisions: Store<Revision>,
     nodes: Store<Node>,
+    pull_jobs: predownload::Jobs,
     /// By the set's UID, for those with recent failures.
     backoffs: Arc<Mutex<HashMap<Uid, Backoff>>>,
 }
@@ -28,11 +29,13 @@ pub(crate) fn spawn(context: &Context, workers: usize) {
     let (pods, revisions, nodes) = (context.cache.store(), context.cache.store(), context.cache.store());
     let sets: Store<Custom<DaemonSet>> = context.cache.store();
     let backoffs = Arc::<Mutex<HashMap<_, _>>>::default();
+    let pull_jobs = predownload::Jobs::watch(context, Gate::PreDownloadImageForDaemonSetUpdate);
     let controller = DaemonSets {
         context: context.clone(),
         pods: pods.clone(),
         revisions: revisions.clone(),
         nodes: nodes.clone(),
+        pull_jobs: pull_jobs.clone(),
         backoffs: backoffs.clone(),
     };
     let queue = refit_runtime::spawn(context, controller, workers);
@@ -40,6 +43,7 @@ pub(crate) fn spawn(context: &Context, workers: usize) {
         queue.wake_owners_of(&pods, owner);
         queue.wake_owners_of(&revisions, owner);
     }
+    pull_jobs.wake_owners(&queue, DAEMON_SETS);
     wake_on_orphans(&queue, &pods, sets.clone(), |spec| &spec.selector);
     wake_on_orphans(&queue, &revisions, sets.clone(), |spec| &spec.selector);
     sets.subscribe(move |old, new| {
@@ -88,6 +92,7 @@ impl Controller for DaemonSets {
             orphans,
             namesakes,
             revisions: History::candidates(&self.revisions, meta),
+            pull_jobs: self.pull_jobs.of(meta),
             nodes: self.nodes.all(),
             backoff: &backoff,
             gates: self.context.gates,

@@ -12,6 +12,7 @@ use std::collections::HashSet;
 use refit_api::daemonset::DaemonSet;
 use refit_cache::{Name, Pod};
 use refit_inplace_update::PodEdit;
+use refit_rollout::predownload::{self, Scope};
 use refit_rollout::{History, Labelling, Pods, Recorded, Strategy, Workload, native};
 use refit_runtime::Plan;
 use refit_scheduling::Placement;
@@ -100,6 +101,7 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
     let (pods, is_owned) = refit_rollout::members(&workload, candidates, |_| true, plan);
     let planner = Planner::new(snapshot, spec, workload, &history, &placement, &pods);
     if is_owned {
+        planner.pre_download(&pods, &mut draft.plan);
         planner.act(&pods, &mut draft);
     }
     planner.report(&mut draft.plan);
@@ -135,6 +137,23 @@ impl<'a> Planner<'a> {
             self.history.prune(&self.workload, self.history.update(), pods, &mut draft.plan);
         }
         self.advance_kept(draft);
+    }
+
+    fn pre_download(&self, pods: &[&Pod], plan: &mut Plan) {
+        let Some(jobs) = &self.snapshot.pull_jobs else { return };
+        let (Limits { eligible, partition, max_unavailable, .. }, update) = (self.limits, &self.spec.update);
+        let rollout = predownload::Rollout {
+            workload: &self.workload,
+            history: self.history,
+            pods,
+            jobs,
+            gates: &self.snapshot.gates,
+            settings: update.pre_download,
+            scope: Scope::AllUpdates,
+            replicas: eligible.try_into().unwrap_or(u32::MAX),
+            is_all_at_once: !update.on_delete && partition == 0 && max_unavailable >= eligible,
+        };
+        rollout.plan(plan);
     }
 
     fn advance_kept(&self, draft: &mut Draft<'a>) {

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use refit_api::Gates;
 use refit_api::daemonset::DaemonSet;
 use refit_cache::{Custom, Node, Pod, Revision};
+use refit_rollout::predownload;
 use refit_runtime::Pass;
 
 use crate::Backoff;
@@ -17,6 +18,8 @@ pub struct Snapshot<'a> {
     /// Pods of others that are named like its own, as those of a native DaemonSet of the same name are.
     pub namesakes: Vec<Arc<Pod>>,
     pub revisions: Vec<Arc<Revision>>,
+    /// The ImagePullJobs that it controls; `None` with pre-download off.
+    pub pull_jobs: Option<Vec<Arc<predownload::Job>>>,
     pub nodes: Vec<Arc<Node>>,
     pub backoff: &'a Backoff,
     pub gates: Gates,

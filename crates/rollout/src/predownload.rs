@@ -60,7 +60,7 @@ pub enum Scope {
 pub struct Rollout<'a> {
     pub workload: &'a Workload<'a>,
     pub history: &'a History,
-    /// Its active pods.
+    /// Those that are finished or terminating are passed over.
     pub pods: &'a [&'a Pod],
     pub jobs: &'a [Arc<Job>],
     pub gates: &'a Gates,
@@ -82,7 +82,7 @@ impl Rollout<'_> {
             return;
         }
         let (new, old): (Vec<&Pod>, Vec<&Pod>) =
-            self.pods.iter().partition(|pod| self.history.is_at(pod, update));
+            self.pods.iter().filter(|pod| pod.is_active()).partition(|pod| self.history.is_at(pod, update));
         let hash = revision.meta.labels.get(keys::REVISION_HASH).unwrap_or(update.hash());
         let is_needed = |job: &Job| !old.is_empty() && job.meta.labels.get(keys::REVISION_HASH) == Some(hash);
         for job in self.jobs.iter().filter(|job| !is_needed(job) && !job.meta.terminating) {

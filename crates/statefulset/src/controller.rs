@@ -5,7 +5,7 @@ use std::sync::Arc;
 use refit_api::statefulset::StatefulSet;
 use refit_api::{Gate, Selector};
 use refit_cache::{Claim, Custom, Index, Meta, Pod, Resource, Revision, StorageClass, Store, View};
-use refit_rollout::History;
+use refit_rollout::{History, predownload};
 use refit_runtime::{Context, Controller, Pass, Plan, Queue};
 
 use crate::names;
@@ -22,6 +22,7 @@ struct StatefulSets {
     claims: Store<Claim>,
     classes: Store<StorageClass>,
     revisions: Store<Revision>,
+    pull_jobs: predownload::Jobs,
 }
 
 pub(crate) fn spawn(context: &Context, workers: usize) {
@@ -34,10 +35,12 @@ pub(crate) fn spawn(context: &Context, workers: usize) {
         claims: cache.store(),
         classes: if grows_claims { cache.store() } else { Store::default() },
         revisions: cache.store(),
+        pull_jobs: predownload::Jobs::watch(context, Gate::PreDownloadImageForInPlaceUpdate),
     };
     let queue = refit_runtime::spawn(context, controller.clone(), workers);
     queue.wake_owners_of(&controller.pods, STATEFUL_SETS);
     queue.wake_owners_of(&controller.revisions, STATEFUL_SETS);
+    controller.pull_jobs.wake_owners(&queue, STATEFUL_SETS);
     // Names also find orphans, a native set's objects, and whatever stands in the way of a pod.
     controller.wake_by_name(&queue, &controller.pods, |pod| {
         names::split_ordinal(pod).map(|(set, _)| set).into_iter().collect()
@@ -67,6 +70,7 @@ impl Controller for StatefulSets {
             pods,
             classes: if spec.is_some_and(|spec| spec.grow_claims) { self.classes.all() } else { Vec::new() },
             revisions: History::candidates(&self.revisions, &set.meta),
+            pull_jobs: self.pull_jobs.of(&set.meta),
             gates: self.context.gates,
             pass,
         })

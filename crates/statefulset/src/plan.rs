@@ -15,6 +15,7 @@ use refit_api::{Gate, keys};
 use refit_cache::Pod;
 use refit_cache::pod::LifecycleState;
 use refit_inplace_update::PodEdit;
+use refit_rollout::predownload::{self, Scope};
 use refit_rollout::{History, Labelling, Pods, Recorded, Strategy, Version, Workload, native};
 use refit_runtime::{Action, Intent, Plan, WaitReason};
 
@@ -110,6 +111,7 @@ pub(crate) fn plan(snapshot: &Snapshot<'_>) -> Plan {
     planner.apply_retention(&mut draft);
     let may_act = owns_all && !set.meta.terminating;
     if may_act {
+        planner.pre_download(&pods, &mut draft.plan);
         planner.act(&mut draft);
     }
     planner.report(&mut draft.plan);
@@ -182,6 +184,24 @@ impl<'a> Planner<'a> {
                 self.steps.advance(member.pod, PodEdit::default(), plan);
             }
         }
+    }
+
+    fn pre_download(&self, pods: &[&Pod], plan: &mut Plan) {
+        let Some(jobs) = &self.snapshot.pull_jobs else { return };
+        let (replicas, update) = (self.spec.replicas, &self.spec.update);
+        let is_in_place = update.policy.is_in_place() && !update.on_delete;
+        let rollout = predownload::Rollout {
+            workload: &self.workload,
+            history: self.history,
+            pods,
+            jobs,
+            gates: &self.snapshot.gates,
+            settings: update.pre_download,
+            scope: if is_in_place { Scope::InPlaceUpdates } else { Scope::Nothing },
+            replicas,
+            is_all_at_once: update.partition == 0 && self.spec.update_budget() >= replicas,
+        };
+        rollout.plan(plan);
     }
 
     fn identity_repair(&self, member: &Member<'_>) -> Option<Action> {

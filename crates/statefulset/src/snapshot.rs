@@ -3,6 +3,7 @@ use std::sync::Arc;
 use refit_api::Gates;
 use refit_api::statefulset::StatefulSet;
 use refit_cache::{Claim, Custom, Pod, Revision, StorageClass};
+use refit_rollout::predownload;
 use refit_runtime::Pass;
 
 /// Everything that the plan for one StatefulSet depends on. The lists may hold more than is said here.
@@ -15,6 +16,8 @@ pub(crate) struct Snapshot<'a> {
     /// Needed only while claims grow with their template.
     pub(crate) classes: Vec<Arc<StorageClass>>,
     pub(crate) revisions: Vec<Arc<Revision>>,
+    /// The ImagePullJobs that it controls; `None` with pre-download off.
+    pub(crate) pull_jobs: Option<Vec<Arc<predownload::Job>>>,
     pub(crate) gates: Gates,
     pub(crate) pass: Pass<'a>,
 }

@@ -3,6 +3,7 @@
 mod fixture;
 mod growth;
 mod hooks;
+mod pre_download;
 mod properties;
 mod retention;
 mod rollout;

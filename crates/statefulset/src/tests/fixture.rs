@@ -90,6 +90,7 @@ impl World {
             claims: self.cluster.views(),
             classes: self.cluster.views(),
             revisions: self.cluster.views(),
+            pull_jobs: self.gates.is_on(Gate::PreDownloadImageForInPlaceUpdate).then(|| self.cluster.views()),
             gates: self.gates,
             pass: Pass { failures: &self.failures, ..self.cluster.pass() },
         })
