@@ -2,6 +2,7 @@
 
 mod cgroups;
 mod programs;
+mod registry;
 
 use std::{
     ffi::OsStr,
