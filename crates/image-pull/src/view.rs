@@ -123,7 +123,7 @@ fn named<'a, T>(sorted: &'a [T], name: &str, name_of: impl Fn(&T) -> &Text) -> &
 
 /// Lists the nodes on which a job owns a tag.
 pub(crate) fn owned_by(job: &Meta) -> Index {
-    Index::ControlledBy(job.namespace.clone(), job.uid.clone())
+    Index::OwnedBy(job.namespace.clone(), job.uid.clone())
 }
 
 #[derive(Default, Deserialize)]
@@ -186,6 +186,6 @@ impl View for NodeTasks {
 
     fn indexes(&self) -> Vec<Index> {
         let owners = self.tasks.iter().flat_map(Task::owners);
-        owners.map(|owner| Index::ControlledBy((*owner.namespace).into(), (*owner.uid).into())).collect()
+        owners.map(|owner| Index::OwnedBy((*owner.namespace).into(), (*owner.uid).into())).collect()
     }
 }

@@ -18,7 +18,8 @@ const SECRETS: Resource = Resource::built_in("", "Secret", "secrets");
 #[serde(default)]
 struct Secret {
     metadata: Metadata,
-    data: BTreeMap<String, String>,
+    /// An empty value may arrive as null.
+    data: BTreeMap<String, Option<String>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -46,7 +47,7 @@ impl Secret {
 
     fn keyring(&self) -> Option<Keyring> {
         let config = self.data.get(".dockerconfigjson").or_else(|| self.data.get(".dockercfg"))?;
-        Keyring::parse(&BASE64_STANDARD.decode(config).ok()?)
+        Keyring::parse(&BASE64_STANDARD.decode(config.as_ref()?).ok()?)
     }
 }
 

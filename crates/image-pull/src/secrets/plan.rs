@@ -28,7 +28,8 @@ pub(crate) struct Secret {
     metadata: Metadata,
     #[serde(rename = "type")]
     kind: String,
-    data: BTreeMap<String, String>,
+    /// An empty value may arrive as null.
+    data: BTreeMap<String, Option<String>>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -59,7 +60,7 @@ impl Secret {
     /// The one entry of the data that matters, if this is a pull secret.
     pub(crate) fn credentials(&self) -> Option<(&str, &str)> {
         let (_, key) = TYPES.iter().find(|(kind, _)| *kind == self.kind)?;
-        Some((key, self.data.get(*key)?))
+        Some((key, self.data.get(*key)?.as_deref()?))
     }
 
     pub(crate) fn delete(&self) -> Write {
