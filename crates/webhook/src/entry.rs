@@ -60,7 +60,7 @@ impl Entry {
     }
 
     /// Spells out every default, so that the result equals what the API server stores.
-    pub(crate) fn to_webhook(&self, client_config: Value) -> Value {
+    pub(crate) fn to_webhook(&self, client_config: Value, timeout_seconds: u64) -> Value {
         let mut webhook = json!({
             "name": self.name,
             "clientConfig": client_config,
@@ -70,7 +70,7 @@ impl Entry {
             "matchPolicy": "Equivalent",
             "failurePolicy": if self.ignore_failure { "Ignore" } else { "Fail" },
             "sideEffects": if self.has_side_effects { "NoneOnDryRun" } else { "None" },
-            "timeoutSeconds": 30,
+            "timeoutSeconds": timeout_seconds,
             "admissionReviewVersions": ["v1", "v1beta1"],
         });
         if self.phase == Phase::Mutating {

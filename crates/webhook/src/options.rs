@@ -18,6 +18,8 @@ pub struct Options {
     pub(crate) service: String,
     pub(crate) certificates: CertificateSource,
     pub(crate) renew_before: Duration,
+    /// How long the API server waits for an answer.
+    pub(crate) timeout_seconds: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -46,6 +48,7 @@ impl Options {
             other => bail!("WEBHOOK_CERT_WRITER must be secret or fs, not {other:?}"),
         };
         let port = or("WEBHOOK_PORT", "9876").parse().ok().filter(|port| *port != 0);
+        let timeout = or("WEBHOOK_TIMEOUT_SECONDS", "30").parse().ok().filter(|it| (1..=30).contains(it));
         let options = Self {
             namespace: namespace.to_owned(),
             port: port.context("WEBHOOK_PORT must be a number from 1 to 65535")?,
@@ -54,6 +57,7 @@ impl Options {
             certificates,
             renew_before: parse_period(&or("CERTS_RENEW_BEFORE", "180d"))
                 .context("CERTS_RENEW_BEFORE must be a number and d, m or y, from 1d to 100y")?,
+            timeout_seconds: timeout.context("WEBHOOK_TIMEOUT_SECONDS must be a number from 1 to 30")?,
         };
         let name = options.server_name();
         rustls::pki_types::ServerName::try_from(name.as_str())
@@ -114,6 +118,7 @@ pub(crate) mod tests {
     fn a_bad_value_names_its_variable() {
         for bad in [
             ("WEBHOOK_PORT", "0"),
+            ("WEBHOOK_TIMEOUT_SECONDS", "31"),
             ("WEBHOOK_HOST", "a/b"),
             ("WEBHOOK_CERT_WRITER", "vault"),
             ("CERTS_RENEW_BEFORE", "3h"),

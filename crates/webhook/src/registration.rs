@@ -161,7 +161,7 @@ impl Registrar {
             let client_config = |path: &str| client_config(&self.options, path, authorities);
             let wanted = match target.phase {
                 Some(phase) => (entries.iter().filter(|entry| entry.phase == phase).chain(&pod_entries))
-                    .map(|entry| entry.to_webhook(client_config(&entry.path)))
+                    .map(|entry| entry.to_webhook(client_config(&entry.path), self.options.timeout_seconds))
                     .collect(),
                 None => client_config(conversion::PATH),
             };

@@ -25,7 +25,7 @@ pub enum Operation {
 }
 
 /// What the API server asks about.
-#[derive(Deserialize, Debug)]
+#[derive(Clone, Deserialize, Debug)]
 #[serde(rename_all = "camelCase")]
 pub struct Request {
     uid: String,
@@ -48,13 +48,13 @@ pub struct Request {
     pub old_object: Option<Value>,
 }
 
-#[derive(Deserialize, Debug)]
+#[derive(Clone, Deserialize, Debug)]
 struct GroupKind {
     group: String,
     kind: String,
 }
 
-#[derive(Deserialize, Debug, Default)]
+#[derive(Clone, Deserialize, Debug, Default)]
 struct UserInfo {
     #[serde(default)]
     username: String,
@@ -85,6 +85,8 @@ pub enum Verdict {
     Allow,
     /// Allow, with the object changed to this.
     Mutate(Value),
+    /// The same, with a warning for the user.
+    MutateAndWarn(Value, String),
     /// Refuse with 422 if there are errors. Warnings reach the user either way.
     Judged(Findings),
     Refuse {
@@ -105,6 +107,11 @@ impl Verdict {
                     response["patchType"] = "JSONPatch".into();
                     response["patch"] = BASE64_STANDARD.encode(json!(patch).to_string()).into();
                 }
+            }
+            Self::MutateAndWarn(object, warning) => {
+                let mut review = Self::Mutate(object).into_review(api_version, request);
+                review["response"]["warnings"] = json!([warning]);
+                return review;
             }
             Self::Judged(Findings { errors, warnings }) => {
                 if !warnings.is_empty() {

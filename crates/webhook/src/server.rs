@@ -21,7 +21,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use crate::http_api::HttpApi;
 use crate::keeper::{Keeper, Progress};
-use crate::{Options, Webhooks, certificates, probe};
+use crate::{Options, Webhooks, certificates, pods, probe};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the API server keeps an idle connection, so that it never sends on one that we are closing.
@@ -48,6 +48,7 @@ impl Server {
         if options.host.is_some() {
             probe::add_to(&mut webhooks);
         }
+        pods::inherited::add_to(&mut webhooks);
         let webhooks = Arc::new(webhooks);
         let (key_sender, key) = watch::channel(None);
         let (progress_sender, progress) = watch::channel(Err("no answer from the API server".to_owned()));

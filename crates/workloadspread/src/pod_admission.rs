@@ -70,6 +70,10 @@ impl PodAdmission {
         let Some((key, spread)) = self.spread_of(&request.namespace, &pod).await? else {
             return Ok(Verdict::Allow);
         };
+        // During a takeover a pod passes both OpenKruise's entry and Refit's, and must take only one place.
+        if membership(&pod, &key.name).is_some() {
+            return Ok(Verdict::Allow);
+        }
         let stand_in = (pod.name.is_empty() && !spread.target.has_ordinals()).then(uuid);
         let claim = match ordinal(&pod.name) {
             Some(ordinal) if spread.target.has_ordinals() => Claim::JoinByOrdinal(ordinal),

@@ -6,6 +6,7 @@
 mod cover;
 mod coverage;
 mod hook;
+pub(crate) mod inherited;
 mod record;
 mod reservations;
 #[cfg(test)]
@@ -24,6 +25,7 @@ use serde_json::value::RawValue;
 
 use crate::{Checks, Entry, Phase, Webhooks, kind};
 pub use cover::{Cover, owns_pods_directly};
+pub(crate) use hook::sort_for_calling;
 pub use hook::{PodHook, PodOperation};
 pub(crate) use record::{ANNOTATION, NarrowHook, Narrower, Record};
 pub use reservations::{Ledger, Reservations};

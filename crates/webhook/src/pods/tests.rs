@@ -17,7 +17,7 @@ fn app(namespace: &str, name: &str) -> Cover {
 
 fn webhook(operation: PodOperation, covers: &[Cover]) -> Value {
     let covers: Vec<_> = covers.iter().map(|cover| hook(operation).discernible(cover.clone())).collect();
-    hook(operation).entry(&covers.iter().collect::<Vec<_>>()).to_webhook(json!({}))
+    hook(operation).entry(&covers.iter().collect::<Vec<_>>()).to_webhook(json!({}), 30)
 }
 
 fn configuration(record: &Record) -> Value {

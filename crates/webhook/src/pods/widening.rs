@@ -99,16 +99,19 @@ pub(super) fn widened(
     let Some(endpoint) = webhooks.first().map(|webhook| webhook["clientConfig"].clone()) else {
         bail!("they are not registered yet");
     };
+    let timeout = webhooks[0]["timeoutSeconds"].as_u64().unwrap_or(30);
     let count = webhooks.len();
     for (hook, covers) in needs {
         let coverage = record.0.entry(hook.base.name.clone()).or_default();
         covers.iter().for_each(|cover| coverage.widen(&hook.discernible(cover.clone())));
-        let webhook = hook.entry(&coverage.in_force()).to_webhook(with_path(&endpoint, &hook.base.path));
+        let webhook =
+            hook.entry(&coverage.in_force()).to_webhook(with_path(&endpoint, &hook.base.path), timeout);
         match webhooks.iter_mut().find(|known| known["name"] == hook.base.name) {
             Some(known) => *known = webhook,
             None => webhooks.push(webhook),
         }
     }
+    super::sort_for_calling(&mut webhooks);
     let version = &configuration["metadata"]["resourceVersion"];
     let metadata = json!({ "resourceVersion": version, "annotations": { ANNOTATION: record.to_patch() } });
     Ok((record != stored || webhooks.len() != count)

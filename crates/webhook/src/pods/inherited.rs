@@ -1,0 +1,65 @@
+//! The paths to which OpenKruise's configurations send all pods. They stay in force during a takeover.
+
+use std::sync::Arc;
+
+use refit_api::Findings;
+
+use crate::registry::Handler;
+use crate::{Request, Verdict, Webhooks};
+
+const MUTATE: &str = "/mutate-pod";
+const VALIDATE: &str = "/validate-pod";
+
+/// Answers each path that no rule has claimed with all handlers whose paths extend it.
+pub(crate) fn add_to(webhooks: &mut Webhooks) {
+    for path in [MUTATE, VALIDATE] {
+        if webhooks.handlers.contains_key(path) {
+            continue;
+        }
+        let prefix = format!("{path}-");
+        let mut parts: Vec<_> = webhooks.handlers.iter().filter(|(it, _)| it.starts_with(&prefix)).collect();
+        parts.sort_by_key(|(path, _)| *path);
+        let handlers: Arc<[Handler]> = parts.into_iter().map(|(_, handler)| handler.clone()).collect();
+        webhooks.mount([path], move |request| in_turn(handlers.clone(), request));
+    }
+}
+
+/// Each handler sees what those before it changed. The first refusal is the answer.
+async fn in_turn(handlers: Arc<[Handler]>, mut request: Arc<Request>) -> anyhow::Result<Verdict> {
+    for handler in handlers.iter() {
+        match handler(request.clone()).await? {
+            Verdict::Allow => {}
+            Verdict::Judged(Findings { errors, .. }) if errors.is_empty() => {}
+            Verdict::Mutate(object) | Verdict::MutateAndWarn(object, _) => {
+                Arc::make_mut(&mut request).object = object;
+            }
+            refusal => return Ok(refusal),
+        }
+    }
+    Ok(Verdict::Mutate(request.object.clone()))
+}
+
+#[cfg(test)]
+mod tests {
+    use refit_api::Gates;
+    use serde_json::json;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_pod_sent_by_openkruises_entry_passes_through_every_rule() {
+        let mut webhooks = Webhooks::new(Gates::default());
+        for rule in ["budget", "spread"] {
+            webhooks.mount([format!("{MUTATE}-{rule}")], move |request| async move {
+                let mut pod = request.object.clone();
+                pod[rule] = true.into();
+                Ok(Verdict::Mutate(pod))
+            });
+        }
+        add_to(&mut webhooks);
+        let request =
+            json!({"uid": "u", "kind": {"group": "", "kind": "Pod"}, "operation": "CREATE", "object": {}});
+        let verdict = webhooks.handlers[MUTATE](Arc::new(serde_json::from_value(request).unwrap())).await;
+        assert_eq!(verdict.unwrap(), Verdict::Mutate(json!({"budget": true, "spread": true})));
+    }
+}
