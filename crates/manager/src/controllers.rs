@@ -6,8 +6,9 @@ use refit_api::cloneset::CloneSet;
 use refit_api::containerrecreaterequest::ContainerRecreateRequest;
 use refit_api::daemonset::DaemonSet;
 use refit_api::images::{ImageListPullJob, ImagePullJob, NodeImage};
-use refit_api::statefulset::StatefulSet;
 use refit_api::podunavailablebudget::PodUnavailableBudget;
+use refit_api::statefulset::StatefulSet;
+use refit_api::volumeresize::VolumeResize;
 use refit_api::workloadspread::WorkloadSpread;
 use refit_api::{Gate, Kind};
 use refit_runtime::Context;
@@ -53,6 +54,11 @@ pub(crate) const CONTROLLERS: &[Controller] = &[
         "crr-workers",
         refit_node_tasks::install_recreate_requests,
     ),
+    Controller::of_task::<VolumeResize>(
+        Gate::VolumeResize,
+        "volumeresize-workers",
+        refit_volume_resize::install,
+    ),
 ];
 
 type Install = fn(&Context, &mut Webhooks, usize);
@@ -61,8 +67,8 @@ pub(crate) struct Controller {
     pub(crate) gate: Gate,
     pub(crate) workers_flag: &'static str,
     kind: &'static str,
-    group: &'static str,
-    plural: &'static str,
+    pub(crate) group: &'static str,
+    pub(crate) plural: &'static str,
     version: &'static str,
     add_conversion: fn(&mut Webhooks),
     when_off: fn(&mut Webhooks, Gate),
@@ -122,5 +128,8 @@ pub(crate) async fn install(context: &Context, flags: &Flags) -> anyhow::Result<
         }
     }
     refit_node_tasks::install_for_pods(context, &mut webhooks);
+    if context.gates.is_on(Gate::StatefulSetController) {
+        refit_volume_resize::warn_of_idle_size_edits(context, &mut webhooks);
+    }
     Ok(webhooks)
 }

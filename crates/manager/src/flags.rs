@@ -13,6 +13,7 @@ use refit_runtime::process::{
 
 use crate::controllers::{CONTROLLERS, Controller};
 use crate::election::ElectionFlags;
+use crate::hooks::Hook;
 
 const NO_PROFILER: &str = "Refit has no Go profiler";
 const NO_SUCH_FEATURE: &str = "Refit does not have the feature that it tunes";
@@ -131,7 +132,9 @@ pub(crate) struct Flags {
 pub(crate) enum Action {
     /// Write the manifests that derive from the code
     #[command(hide = true)]
-    Generate { folder: PathBuf },
+    Generate { repository: PathBuf },
+    #[command(flatten)]
+    Hook(Hook),
 }
 
 impl Flags {

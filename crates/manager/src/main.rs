@@ -5,6 +5,7 @@ mod election;
 mod flags;
 mod gates;
 mod generate;
+mod hooks;
 mod run;
 
 use std::process::ExitCode;
@@ -25,8 +26,9 @@ fn main() -> ExitCode {
     let flags = Flags::read(std::env::args_os()).unwrap_or_else(|error| error.exit());
     flags.log.install();
     let outcome = match &flags.action {
-        Some(Action::Generate { folder }) => generate::write(folder),
-        None => run_to_end(&flags),
+        Some(Action::Generate { repository }) => generate::write(repository),
+        Some(Action::Hook(hook)) => run_to_end(hooks::run(hook, &flags)),
+        None => run_to_end(run::run(&flags)),
     };
     outcome.map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {
         tracing::error!("{error:#}");
@@ -34,11 +36,11 @@ fn main() -> ExitCode {
     })
 }
 
-fn run_to_end(flags: &Flags) -> anyhow::Result<()> {
+fn run_to_end(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
     // At least two, so that one long pass cannot hold up the Lease; more than eight only cost memory.
     let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 8));
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
-    let outcome = runtime.block_on(run::run(flags));
+    let outcome = runtime.block_on(work);
     runtime.shutdown_background();
     outcome
 }

@@ -48,18 +48,14 @@ impl Manager {
     /// Returns once admission works, so that no controller writes before its own webhook can answer.
     async fn start(flags: &Flags) -> anyhow::Result<Self> {
         let gates = gates::parse(&flags.feature_gates, variable("CUSTOM_RESOURCE_ENABLE").as_deref())?;
-        let namespace = variable("POD_NAMESPACE").unwrap_or_else(|| "kruise-system".to_owned());
+        let namespace = own_namespace()?;
         let watched = flags.namespace.clone().filter(|namespace| !namespace.is_empty());
-        check_namespace("POD_NAMESPACE", &namespace)?;
         watched.iter().try_for_each(|watched| check_namespace("--namespace", watched))?;
         let options = Options::from_env(&namespace, gates.is_on(Gate::EnableExternalCerts), variable)?;
         flags.election.check()?;
 
         tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting refit-manager");
         flags.log_inert();
-        if variable("KRUISE_DAEMON_CONFIG_NS").is_some() {
-            tracing::info!("KRUISE_DAEMON_CONFIG_NS has no effect: no controller uses that namespace");
-        }
         gates::report(gates)?;
         let readiness = serve_probes(flags).await?;
 
@@ -91,6 +87,11 @@ impl Manager {
         sleep(LINGER).await;
         self.server.shut_down().await;
     }
+}
+
+pub(crate) fn own_namespace() -> anyhow::Result<String> {
+    let namespace = variable("POD_NAMESPACE").unwrap_or_else(|| "kruise-system".to_owned());
+    check_namespace("POD_NAMESPACE", &namespace).map(|()| namespace)
 }
 
 pub(crate) fn check_namespace(source: &str, name: &str) -> anyhow::Result<()> {

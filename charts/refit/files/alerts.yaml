@@ -1,0 +1,56 @@
+groups:
+  - name: refit
+    rules:
+      - alert: RefitManagersDown
+        expr: absent(up{job="refit-manager"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No Refit manager answers, so its workloads cannot change and covered pods are not admitted.
+      - alert: RefitHasNoLeader
+        expr: max(kruise_manager_is_leader{job="refit-manager"}) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No Refit manager holds the Lease, so lost pods are not replaced.
+      - alert: RefitDaemonDown
+        expr: up{job="refit-daemon"} == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The node daemon at {{ $labels.instance }} does not answer.
+      - alert: RefitWritesFail
+        expr: sum by (controller) (rate(controller_runtime_reconcile_errors_total{job="refit-manager"}[10m])) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: Writes of {{ $labels.controller }} keep failing; see the events of its objects.
+      - alert: RefitPanics
+        expr: >-
+          sum(increase(controller_runtime_reconcile_panics_total{job="refit-manager"}[15m])) > 0
+          or sum(increase(controller_runtime_webhook_panics_total{job="refit-manager"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Refit has hit a bug; the manager's log names the object.
+      - alert: RefitAdmissionIsSlow
+        expr: >-
+          histogram_quantile(0.99, sum by (le, webhook)
+          (rate(controller_runtime_webhook_latency_seconds_bucket{job="refit-manager"}[5m]))) > 2
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: One request in a hundred to {{ $labels.webhook }} takes over two seconds.
+      - alert: RefitCannotLoadCertificate
+        expr: rate(certwatcher_read_certificate_errors_total{job="refit-manager"}[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The manager at {{ $labels.instance }} cannot load its certificate.
+      - alert: RefitRolloutIsStuck
+        expr: >-
+          max by (kind, namespace, name, reason) (refit_workload_waiting{reason!~"Paused|OnDelete"})
+          unless on (kind, namespace, name) changes(refit_workload_pods{state=~"updated|current"}[15m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} makes no progress: {{ $labels.reason }}."

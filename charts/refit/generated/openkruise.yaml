@@ -1,0 +1,19 @@
+# Written by hack/generate; do not edit.
+- advancedcronjobs.apps.kruise.io
+- broadcastjobs.apps.kruise.io
+- clonesets.apps.kruise.io
+- containerrecreaterequests.apps.kruise.io
+- daemonsets.apps.kruise.io
+- ephemeraljobs.apps.kruise.io
+- imagelistpulljobs.apps.kruise.io
+- imagepulljobs.apps.kruise.io
+- nodeimages.apps.kruise.io
+- nodepodprobes.apps.kruise.io
+- persistentpodstates.apps.kruise.io
+- podprobemarkers.apps.kruise.io
+- podunavailablebudgets.policy.kruise.io
+- resourcedistributions.apps.kruise.io
+- sidecarsets.apps.kruise.io
+- statefulsets.apps.kruise.io
+- uniteddeployments.apps.kruise.io
+- workloadspreads.apps.kruise.io

@@ -1,0 +1,1087 @@
+# Written by hack/generate; do not edit.
+clean-up:
+- gates: []
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods
+    verbs:
+    - list
+- gates: []
+  rule:
+    apiGroups:
+    - apiextensions.k8s.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - list
+    - patch
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    - policy.kruise.io
+    - refit.dev
+    resources:
+    - '*'
+    verbs:
+    - list
+    - patch
+edit:
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - clonesets
+    - clonesets/scale
+    verbs:
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - statefulsets
+    - statefulsets/scale
+    verbs:
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - daemonsets
+    verbs:
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+- gates: []
+  rule:
+    apiGroups:
+    - policy.kruise.io
+    resources:
+    - podunavailablebudgets
+    verbs:
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - workloadspreads
+    verbs:
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - containerrecreaterequests
+    verbs:
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - imagepulljobs
+    verbs:
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - imagelistpulljobs
+    verbs:
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+- gates: []
+  rule:
+    apiGroups:
+    - refit.dev
+    resources:
+    - volumeresizes
+    verbs:
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+finish-takeover:
+- gates: []
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods
+    verbs:
+    - list
+- gates: []
+  rule:
+    apiGroups:
+    - apiextensions.k8s.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - list
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    - policy.kruise.io
+    - refit.dev
+    resources:
+    - '*'
+    verbs:
+    - list
+    - patch
+- gates: []
+  rule:
+    apiGroups:
+    - admissionregistration.k8s.io
+    resourceNames:
+    - kruise-validating-webhook-configuration
+    - kruise-mutating-webhook-configuration
+    resources:
+    - mutatingwebhookconfigurations
+    - validatingwebhookconfigurations
+    verbs:
+    - get
+    - delete
+kruise-daemon:
+- gates:
+  - KruiseDaemon
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - KruiseDaemon
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods/status
+    verbs:
+    - patch
+- gates:
+  - KruiseDaemon
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - events
+    verbs:
+    - create
+- gates:
+  - KruiseDaemon
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - containerrecreaterequests
+    - nodeimages
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - KruiseDaemon
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - containerrecreaterequests/status
+    - nodeimages/status
+    verbs:
+    - patch
+kruise-daemon-secret:
+- gates:
+  - ImagePullJobGate
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - secrets
+    verbs:
+    - get
+kruise-leader-election:
+- gates: []
+  rule:
+    apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+kruise-manager:
+- gates: []
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - events
+    verbs:
+    - create
+- gates: []
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates: []
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods/status
+    verbs:
+    - patch
+- gates: []
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - create
+    - patch
+    - delete
+- gates: []
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods/finalizers
+    verbs:
+    - update
+- gates:
+  - CloneSetController
+  - StatefulSetController
+  - DaemonSetController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods
+    verbs:
+    - create
+    - delete
+- gates:
+  - CloneSetController
+  - StatefulSetController
+  - DaemonSetController
+  rule:
+    apiGroups:
+    - apps
+    resources:
+    - controllerrevisions
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- gates:
+  - StatefulSetController
+  - DaemonSetController
+  rule:
+    apiGroups:
+    - apps
+    resources:
+    - statefulsets
+    - daemonsets
+    verbs:
+    - get
+- gates:
+  - CloneSetController
+  - StatefulSetController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - persistentvolumeclaims
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- gates:
+  - InPlaceWorkloadVerticalScaling
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods/resize
+    verbs:
+    - patch
+- gates:
+  - StatefulSetAutoResizePVCGate
+  rule:
+    apiGroups:
+    - storage.k8s.io
+    resources:
+    - storageclasses
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - CloneSetController
+  - DaemonSetController
+  - WorkloadSpreadController
+  - KruiseDaemon
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - nodes
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - WorkloadSpreadController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods
+    verbs:
+    - delete
+- gates:
+  - PodUnavailableBudgetController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - namespaces
+    verbs:
+    - get
+- gates:
+  - WorkloadSpreadController
+  - PodUnavailableBudgetController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - replicationcontrollers
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - WorkloadSpreadController
+  - PodUnavailableBudgetController
+  rule:
+    apiGroups:
+    - apps
+    resources:
+    - deployments
+    - replicasets
+    - statefulsets
+    - daemonsets
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - WorkloadSpreadController
+  - PodUnavailableBudgetController
+  rule:
+    apiGroups:
+    - batch
+    resources:
+    - jobs
+    - cronjobs
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - WorkloadSpreadController
+  - PodUnavailableBudgetController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - clonesets
+    - statefulsets
+    - daemonsets
+    - uniteddeployments
+    - broadcastjobs
+    - advancedcronjobs
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - WorkloadSpreadController
+  - PodUnavailableBudgetController
+  rule:
+    apiGroups:
+    - '*'
+    resources:
+    - '*/scale'
+    verbs:
+    - get
+- gates:
+  - ImagePullJobGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - nodeimages
+    - imagepulljobs
+    verbs:
+    - create
+    - delete
+- gates:
+  - ImagePullJobGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - imagelistpulljobs
+    verbs:
+    - delete
+- gates:
+  - ImagePullJobGate
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - secrets
+    verbs:
+    - get
+- gates:
+  - KruiseDaemon
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - containerrecreaterequests
+    verbs:
+    - delete
+- gates:
+  - CloneSetController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - clonesets
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - CloneSetController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - clonesets/status
+    verbs:
+    - get
+    - patch
+- gates:
+  - CloneSetController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - clonesets/finalizers
+    verbs:
+    - update
+- gates:
+  - StatefulSetController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - statefulsets
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - StatefulSetController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - statefulsets/status
+    verbs:
+    - get
+    - patch
+- gates:
+  - StatefulSetController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - statefulsets/finalizers
+    verbs:
+    - update
+- gates:
+  - DaemonSetController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - daemonsets
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - DaemonSetController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - daemonsets/status
+    verbs:
+    - get
+    - patch
+- gates:
+  - DaemonSetController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - daemonsets/finalizers
+    verbs:
+    - update
+- gates:
+  - ImagePullJobGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - nodeimages
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - ImagePullJobGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - nodeimages/status
+    verbs:
+    - get
+    - patch
+- gates:
+  - ImagePullJobGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - nodeimages/finalizers
+    verbs:
+    - update
+- gates:
+  - ImagePullJobGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - imagepulljobs
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - ImagePullJobGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - imagepulljobs/status
+    verbs:
+    - get
+    - patch
+- gates:
+  - ImagePullJobGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - imagepulljobs/finalizers
+    verbs:
+    - update
+- gates:
+  - ImagePullJobGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - imagelistpulljobs
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - ImagePullJobGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - imagelistpulljobs/status
+    verbs:
+    - get
+    - patch
+- gates:
+  - ImagePullJobGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - imagelistpulljobs/finalizers
+    verbs:
+    - update
+- gates:
+  - WorkloadSpreadController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - workloadspreads
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - WorkloadSpreadController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - workloadspreads/status
+    verbs:
+    - get
+    - patch
+- gates:
+  - WorkloadSpreadController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - workloadspreads/finalizers
+    verbs:
+    - update
+- gates:
+  - PodUnavailableBudgetController
+  rule:
+    apiGroups:
+    - policy.kruise.io
+    resources:
+    - podunavailablebudgets
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - PodUnavailableBudgetController
+  rule:
+    apiGroups:
+    - policy.kruise.io
+    resources:
+    - podunavailablebudgets/status
+    verbs:
+    - get
+    - patch
+- gates:
+  - PodUnavailableBudgetController
+  rule:
+    apiGroups:
+    - policy.kruise.io
+    resources:
+    - podunavailablebudgets/finalizers
+    verbs:
+    - update
+- gates:
+  - KruiseDaemon
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - containerrecreaterequests
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - KruiseDaemon
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - containerrecreaterequests/status
+    verbs:
+    - get
+    - patch
+- gates:
+  - KruiseDaemon
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - containerrecreaterequests/finalizers
+    verbs:
+    - update
+- gates: []
+  rule:
+    apiGroups:
+    - admissionregistration.k8s.io
+    resourceNames:
+    - refit-mutating-webhook-configuration
+    - refit-validating-webhook-configuration
+    resources:
+    - mutatingwebhookconfigurations
+    - validatingwebhookconfigurations
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates: []
+  rule:
+    apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - clonesets.apps.kruise.io
+    - statefulsets.apps.kruise.io
+    - daemonsets.apps.kruise.io
+    - podunavailablebudgets.policy.kruise.io
+    - workloadspreads.apps.kruise.io
+    - containerrecreaterequests.apps.kruise.io
+    - nodeimages.apps.kruise.io
+    - imagepulljobs.apps.kruise.io
+    - imagelistpulljobs.apps.kruise.io
+    - volumeresizes.refit.dev
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+kruise-webhook:
+- gates: []
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - podtemplates
+    verbs:
+    - create
+- gates: []
+  rule:
+    apiGroups:
+    - ''
+    resourceNames:
+    - kruise-webhook-certs
+    resources:
+    - secrets
+    verbs:
+    - get
+    - list
+    - watch
+own-certificates:
+- gates: []
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - secrets
+    verbs:
+    - create
+- gates: []
+  rule:
+    apiGroups:
+    - ''
+    resourceNames:
+    - kruise-webhook-certs
+    resources:
+    - secrets
+    verbs:
+    - update
+prepare-takeover:
+- gates: []
+  rule:
+    apiGroups:
+    - apiextensions.k8s.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - list
+    - patch
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    - policy.kruise.io
+    - refit.dev
+    resources:
+    - '*'
+    verbs:
+    - list
+- gates: []
+  rule:
+    apiGroups:
+    - admissionregistration.k8s.io
+    resourceNames:
+    - kruise-validating-webhook-configuration
+    - kruise-mutating-webhook-configuration
+    resources:
+    - mutatingwebhookconfigurations
+    - validatingwebhookconfigurations
+    verbs:
+    - get
+    - patch
+- gates: []
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - namespaces
+    verbs:
+    - list
+- gates: []
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - services
+    verbs:
+    - list
+- gates: []
+  rule:
+    apiGroups:
+    - apps
+    resources:
+    - deployments
+    verbs:
+    - list
+- gates: []
+  rule:
+    apiGroups:
+    - apps
+    resources:
+    - replicasets
+    verbs:
+    - list
+- gates: []
+  rule:
+    apiGroups:
+    - apps
+    resources:
+    - statefulsets
+    verbs:
+    - list
+- gates: []
+  rule:
+    apiGroups:
+    - networking.k8s.io
+    resources:
+    - ingresses
+    verbs:
+    - list
+- gates: []
+  rule:
+    apiGroups:
+    - apiextensions.k8s.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - list
+refit-pull-secret:
+- gates:
+  - ImagePullJobGate
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - secrets
+    verbs:
+    - get
+    - list
+    - create
+    - patch
+    - delete
+view:
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - clonesets
+    - clonesets/scale
+    - clonesets/status
+    verbs:
+    - get
+    - list
+    - watch
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - statefulsets
+    - statefulsets/scale
+    - statefulsets/status
+    verbs:
+    - get
+    - list
+    - watch
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - daemonsets
+    - daemonsets/status
+    verbs:
+    - get
+    - list
+    - watch
+- gates: []
+  rule:
+    apiGroups:
+    - policy.kruise.io
+    resources:
+    - podunavailablebudgets
+    - podunavailablebudgets/status
+    verbs:
+    - get
+    - list
+    - watch
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - workloadspreads
+    - workloadspreads/status
+    verbs:
+    - get
+    - list
+    - watch
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - containerrecreaterequests
+    - containerrecreaterequests/status
+    verbs:
+    - get
+    - list
+    - watch
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - nodeimages
+    - nodeimages/status
+    verbs:
+    - get
+    - list
+    - watch
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - imagepulljobs
+    - imagepulljobs/status
+    verbs:
+    - get
+    - list
+    - watch
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - imagelistpulljobs
+    - imagelistpulljobs/status
+    verbs:
+    - get
+    - list
+    - watch
+- gates: []
+  rule:
+    apiGroups:
+    - refit.dev
+    resources:
+    - volumeresizes
+    - volumeresizes/status
+    verbs:
+    - get
+    - list
+    - watch

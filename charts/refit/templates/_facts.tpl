@@ -1,0 +1,81 @@
+{{/* Checks the values, and returns as JSON what every template derives from them. */}}
+{{- define "refit.facts" -}}
+{{- include "refit.checkValues" . -}}
+{{- $given := compact (list .Values.featureGates (ternary "EnableExternalCerts=true" "" .Values.externalCerts.certManager.enabled)) | join "," -}}
+{{- $tag := .Values.manager.image.tag | toString | default .Chart.AppVersion -}}
+{{- $hook := .Values.helmHooks.image -}}
+{{- dict
+  "featureGates" $given
+  "gates" (include "refit.gates" (dict "root" . "given" $given) | fromJson)
+  "namespace" .Values.installation.namespace
+  "image" (printf "%s:%s" .Values.manager.image.repository $tag)
+  "hookImage" (printf "%s:%s" ($hook.repository | default .Values.manager.image.repository) ($hook.tag | toString | default $tag))
+  "priorityClass" (.Values.priorityClassName | default "refit-critical")
+  "takingOver" (not (empty (lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" "kruise-mutating-webhook-configuration")))
+  | toJson -}}
+{{- end -}}
+
+{{/* What the schema cannot say. */}}
+{{- define "refit.checkValues" -}}
+{{- if not .Values.takeover -}}
+  {{- fail "the value takeover is missing, as it is after --reuse-values; use --reset-then-reuse-values or a values file" -}}
+{{- end -}}
+{{- range $name, $image := dict "manager.image" .Values.manager.image "helmHooks.image" .Values.helmHooks.image -}}
+  {{- if regexMatch "(^|/)kruise-(manager|helm-hook)$" $image.repository -}}
+    {{- fail (printf "%s.repository names OpenKruise's image, %s; name Refit's or remove the value" $name $image.repository) -}}
+  {{- end -}}
+{{- end -}}
+{{- $manager := .Values.manager -}}
+{{- if and (hasPrefix "0." .Chart.AppVersion) (regexMatch "^v1\\.[0-9]+\\.[0-9]+$" (toString $manager.image.tag)) -}}
+  {{- fail (printf "manager.image.tag names a release of OpenKruise, %s; name one of Refit or remove the value" $manager.image.tag) -}}
+{{- end -}}
+{{- if ne 3 (list (int $manager.webhook.port) (int $manager.metrics.port) (int $manager.healthProbe.port) | uniq | len) -}}
+  {{- fail "manager.webhook.port, manager.metrics.port and manager.healthProbe.port must differ" -}}
+{{- end -}}
+{{- if eq .Values.installation.namespace .Values.installation.daemonSet.namespace -}}
+  {{- fail "installation.daemonSet.namespace must differ from installation.namespace: every node may read its Secrets" -}}
+{{- end -}}
+{{- with .Values.daemon.credentialProvider -}}
+  {{- if and .enable (not (hasPrefix "/" .hostPath)) -}}
+    {{- fail "daemon.credentialProvider.hostPath must be an absolute path" -}}
+  {{- end -}}
+{{- end -}}
+{{- range $name, $part := dict "manager" $manager "daemon" .Values.daemon -}}
+  {{- if contains "-feature-gates" (join " " $part.extraArgs) -}}
+    {{- fail (printf "%s.extraArgs must not set gates, since the roles follow featureGates" $name) -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* The state of every gate, worked out as the manager does. */}}
+{{- define "refit.gates" -}}
+{{- $table := .root.Files.Get "generated/gates.yaml" | fromYaml -}}
+{{- $stages := dict -}}
+{{- $named := dict -}}
+{{- range splitList "," .given -}}
+  {{- if trim . -}}
+    {{- if not (regexMatch "^[^=]+=\\s*(true|True|TRUE|t|T|1|false|False|FALSE|f|F|0)\\s*$" .) -}}
+      {{- fail (printf "featureGates: %q must be Name=true or Name=false" .) -}}
+    {{- end -}}
+    {{- $name := splitList "=" . | first | trim -}}
+    {{- $on := regexMatch "=\\s*[tT1]" . -}}
+    {{- if has $name (list "AllAlpha" "AllBeta") -}}
+      {{- $_ := set $stages (trimPrefix "All" $name | lower) $on -}}
+    {{- else if hasKey $table.gates $name -}}
+      {{- $_ := set $named $name $on -}}
+    {{- else -}}
+      {{- fail (printf "featureGates: unknown gate %q (names are case-sensitive)" $name) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- $gates := dict -}}
+{{- range $name, $gate := $table.gates -}}
+  {{- $_ := set $gates $name (dig $name (dig $gate.stage $gate.default $stages) $named) -}}
+{{- end -}}
+{{- range $table.overrides -}}
+  {{- if eq (get $gates .because) .state -}}
+    {{- $_ := set $gates .gate .state -}}
+  {{- end -}}
+{{- end -}}
+{{- toJson $gates -}}
+{{- end -}}

@@ -1,0 +1,138 @@
+{{/* The takeover hooks tell Refit's pods from OpenKruise's by this label. */}}
+{{- define "refit.label" -}}
+app.kubernetes.io/name: refit
+{{- end -}}
+
+{{/* Annotations that stop Helm and Argo CD from deleting an object. */}}
+{{- define "refit.keep" -}}
+helm.sh/resource-policy: keep
+argocd.argoproj.io/sync-options: Prune=false,Delete=false
+{{- end -}}
+
+{{/* A container's security context. Takes the root context and the user. */}}
+{{- define "refit.securityContext" -}}
+runAsUser: {{ .user }}
+runAsGroup: {{ .user }}
+runAsNonRoot: {{ ne .user 0 }}
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities:
+  drop: [ALL]
+{{- if semverCompare ">=1.19.0-0" .root.Capabilities.KubeVersion.Version }}
+seccompProfile:
+  type: RuntimeDefault
+{{- end }}
+{{- end -}}
+
+{{/* The first of the API versions in .versions that the server has, or nothing. */}}
+{{- define "refit.apiVersion" -}}
+{{- $found := list -}}
+{{- range .versions -}}
+  {{- if $.root.Capabilities.APIVersions.Has . -}}
+    {{- $found = append $found . -}}
+  {{- end -}}
+{{- end -}}
+{{- first $found | default "" -}}
+{{- end -}}
+
+{{/* The rules of .role in generated/rights.yaml that the gates need, as JSON. */}}
+{{- define "refit.rules" -}}
+{{- $rules := list -}}
+{{- range get (.root.Files.Get "generated/rights.yaml" | fromYaml) .role -}}
+  {{- $isNeeded := empty .gates -}}
+  {{- range .gates -}}
+    {{- $isNeeded = or $isNeeded (get $.gates .) -}}
+  {{- end -}}
+  {{- if $isNeeded -}}
+    {{- $rules = append $rules .rule -}}
+  {{- end -}}
+{{- end -}}
+{{- uniq $rules | toJson -}}
+{{- end -}}
+
+{{/* A role and its binding to .account; cluster-wide unless .within names a namespace. */}}
+{{- define "refit.role" -}}
+{{- $kind := ternary "ClusterRole" "Role" (empty .within) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ .name }}-role
+  {{- include "refit.roleMetadata" . }}
+rules:
+  {{- range .rules }}
+  - {{ toJson . }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ .name }}-rolebinding
+  {{- include "refit.roleMetadata" . }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ .name }}-role
+subjects:
+  - kind: ServiceAccount
+    name: {{ .account }}
+    namespace: {{ .accountNamespace | quote }}
+{{- end -}}
+
+{{- define "refit.roleMetadata" -}}
+  {{- with .within }}
+  namespace: {{ quote . }}
+  {{- end }}
+  {{- with .annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end -}}
+
+{{/* A Job that runs the manager's subcommand .step at the Helm event .event, with rights that end with it. */}}
+{{- define "refit.hook" -}}
+{{- $values := .root.Values -}}
+{{- $name := printf "refit-%s" .step -}}
+{{- $annotations := dict "helm.sh/hook" .event "helm.sh/hook-weight" "-1" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" -}}
+{{- $rules := include "refit.rules" (dict "root" .root "role" .step "gates" .facts.gates) | fromJsonArray }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ .namespace | quote }}
+  annotations: {{- toYaml $annotations | nindent 4 }}
+{{- include "refit.role" (dict "name" $name "rules" $rules "account" $name "accountNamespace" .namespace "annotations" $annotations) }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ $name }}
+  namespace: {{ .namespace | quote }}
+  annotations:
+    {{- toYaml (omit $annotations "helm.sh/hook-weight") | nindent 4 }}
+    helm.sh/hook-output-log-policy: hook-failed
+spec:
+  backoffLimit: 0
+  template:
+    spec:
+      restartPolicy: Never
+      serviceAccountName: {{ $name }}
+      imagePullSecrets: {{ toJson $values.imagePullSecrets }}
+      nodeSelector: {{ toJson $values.manager.nodeSelector }}
+      tolerations: {{ toJson $values.manager.tolerations }}
+      affinity:
+        nodeAffinity: {{ toJson $values.manager.nodeAffinity }}
+      hostNetwork: {{ $values.manager.hostNetwork }}
+      containers:
+        - name: hook
+          image: {{ .facts.hookImage | quote }}
+          imagePullPolicy: {{ $values.manager.image.pullPolicy }}
+          command: [/manager]
+          args: {{ concat (list (printf "--feature-gates=%s" .facts.featureGates) .step) (.args | default list) | toJson }}
+          env:
+            - name: POD_NAMESPACE
+              value: {{ .facts.namespace | quote }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources: {{ toJson $values.manager.resources }}
+          securityContext: {{- include "refit.securityContext" (dict "root" .root "user" 65534) | nindent 12 }}
+{{- end -}}

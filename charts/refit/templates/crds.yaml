@@ -1,0 +1,37 @@
+{{- /* Templates, not files in crds/: an upgrade from OpenKruise deletes every CRD that the new manifest lacks. */}}
+{{- $facts := include "refit.facts" . | fromJson }}
+{{- $crds := dict }}
+{{- if .Values.crds.managed }}
+  {{- range $path, $_ := .Files.Glob "generated/crds/*.json" }}
+    {{- $crd := $.Files.Get $path | fromJson }}
+    {{- with dig "conversion" "webhook" "clientConfig" "service" nil $crd.spec }}
+      {{- $_ := set . "namespace" $facts.namespace }}
+    {{- end }}
+    {{- $_ := set $crds $crd.metadata.name $crd.spec }}
+  {{- end }}
+{{- end }}
+
+{{- /*
+The release's other CRDs stay in the manifest as they are, since helm rollback fails on an object that exists
+but is not in it. So do all of them while OpenKruise may be running: it cannot convert to Refit's versions.
+*/}}
+{{- range $name := .Files.Get "generated/openkruise.yaml" | fromYamlArray | concat (keys $crds) | uniq }}
+  {{- if and $.Release.IsUpgrade (or $facts.takingOver (not (hasKey $crds $name))) }}
+    {{- $live := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" $name }}
+    {{- $owner := dig "metadata" "annotations" dict $live }}
+    {{- $isOurs := and (eq (get $owner "meta.helm.sh/release-name") $.Release.Name) (eq (get $owner "meta.helm.sh/release-namespace") $.Release.Namespace) }}
+    {{- if and $isOurs (or $facts.takingOver $.Values.crds.managed) }}
+      {{- $_ := set $crds $name $live.spec }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
+{{- range $name, $spec := $crds }}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: {{ $name }}
+  annotations: {{- merge (include "refit.keep" $ | fromYaml) $.Values.externalCerts.annotations | toYaml | nindent 4 }}
+spec: {{ toJson $spec }}
+{{- end }}

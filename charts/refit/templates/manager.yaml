@@ -1,0 +1,131 @@
+{{- $facts := include "refit.facts" . | fromJson }}
+{{- $manager := .Values.manager }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: kruise-webhook-service
+  namespace: {{ $facts.namespace | quote }}
+spec:
+  selector:
+    control-plane: controller-manager
+  ports:
+    - port: 443
+      targetPort: webhook-server
+---
+apiVersion: {{ include "refit.apiVersion" (dict "root" . "versions" (list "policy/v1" "policy/v1beta1")) }}
+kind: PodDisruptionBudget
+metadata:
+  name: kruise-controller-manager
+  namespace: {{ $facts.namespace | quote }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      control-plane: controller-manager
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: kruise-controller-manager
+  namespace: {{ $facts.namespace | quote }}
+  labels:
+    control-plane: controller-manager
+    {{- include "refit.label" . | nindent 4 }}
+spec:
+  replicas: {{ $manager.replicas }}
+  selector:
+    matchLabels:
+      control-plane: controller-manager
+  minReadySeconds: 3
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      {{- /* On the host's network, a new replica may need the ports of an old one. */}}
+      maxUnavailable: {{ ternary 1 0 $manager.hostNetwork }}
+      maxSurge: 100%
+  template:
+    metadata:
+      labels:
+        control-plane: controller-manager
+        {{- include "refit.label" . | nindent 8 }}
+      {{- if $facts.takingOver }}
+      {{- /* Its removal restarts the managers, which look at the CRDs only as they start. */}}
+      annotations:
+        refit.dev/crds: inherited
+      {{- end }}
+    spec:
+      serviceAccountName: kruise-manager
+      priorityClassName: {{ $facts.priorityClass | quote }}
+      hostNetwork: {{ $manager.hostNetwork }}
+      terminationGracePeriodSeconds: 30
+      {{- range $key, $value := dict "imagePullSecrets" .Values.imagePullSecrets "nodeSelector" $manager.nodeSelector "tolerations" $manager.tolerations }}
+      {{- if $value }}
+      {{ $key }}: {{- toYaml $value | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      affinity:
+        {{- with $manager.nodeAffinity }}
+        nodeAffinity: {{- toYaml . | nindent 10 }}
+        {{- end }}
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            {{- range $key, $weight := dict "kubernetes.io/hostname" 100 "topology.kubernetes.io/zone" 50 }}
+            - weight: {{ $weight }}
+              podAffinityTerm:
+                topologyKey: {{ $key }}
+                labelSelector:
+                  matchLabels:
+                    control-plane: controller-manager
+            {{- end }}
+      containers:
+        - name: manager
+          image: {{ $facts.image | quote }}
+          imagePullPolicy: {{ $manager.image.pullPolicy }}
+          command: [/manager]
+          args:
+            - {{ printf "--feature-gates=%s" $facts.featureGates | quote }}
+            - --leader-election-namespace={{ $facts.namespace }}
+            - --metrics-addr=:{{ $manager.metrics.port }}
+            - --health-probe-addr=:{{ $manager.healthProbe.port }}
+            - --v={{ $manager.log.level }}
+            - --logging-format={{ $manager.loggingFormat | default "text" }}
+            - --sync-period={{ $manager.resyncPeriod }}
+            - --rest-config-qps={{ $manager.restConfig.qps }}
+            - --rest-config-burst={{ $manager.restConfig.burst }}
+            {{- range $manager.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
+            - name: KRUISE_DAEMON_CONFIG_NS
+              value: {{ .Values.installation.daemonSet.namespace | quote }}
+            - name: WEBHOOK_PORT
+              value: {{ $manager.webhook.port | quote }}
+            - name: WEBHOOK_TIMEOUT_SECONDS
+              value: {{ .Values.webhookConfiguration.timeoutSeconds | quote }}
+          ports:
+            - name: webhook-server
+              containerPort: {{ $manager.webhook.port }}
+            - name: metrics
+              containerPort: {{ $manager.metrics.port }}
+            - name: health
+              containerPort: {{ $manager.healthProbe.port }}
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: health
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: health
+            timeoutSeconds: 5
+            failureThreshold: 6
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources: {{- toYaml $manager.resources | nindent 12 }}
+          securityContext: {{- include "refit.securityContext" (dict "root" . "user" 65534) | nindent 12 }}

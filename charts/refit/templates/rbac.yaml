@@ -1,0 +1,47 @@
+{{- $facts := include "refit.facts" . | fromJson }}
+{{- $daemonNamespace := .Values.installation.daemonSet.namespace }}
+{{- range $account := ternary (list "kruise-manager" "kruise-daemon") (list "kruise-manager") $facts.gates.KruiseDaemon }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $account }}
+  namespace: {{ $facts.namespace | quote }}
+  {{- with $.Values.serviceAccount.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}
+
+{{- range list
+  (dict "name" "kruise-manager" "account" "kruise-manager")
+  (dict "name" "kruise-leader-election" "account" "kruise-manager" "within" $facts.namespace)
+  (dict "name" "kruise-webhook" "account" "kruise-manager" "within" $facts.namespace)
+  (dict "name" "refit-pull-secret" "account" "kruise-manager" "within" $daemonNamespace)
+  (dict "name" "kruise-daemon" "account" "kruise-daemon")
+  (dict "name" "kruise-daemon-secret" "account" "kruise-daemon" "within" $daemonNamespace) }}
+  {{- $rules := include "refit.rules" (dict "root" $ "role" .name "gates" $facts.gates) | fromJsonArray }}
+  {{- $groups := $.Values.installation.roleListGroups }}
+  {{- if and (eq .name "kruise-manager") $groups (or $facts.gates.WorkloadSpreadController $facts.gates.PodUnavailableBudgetController) }}
+    {{- $rules = append $rules (dict "apiGroups" $groups "resources" (list "*") "verbs" (list "get" "list" "watch")) }}
+  {{- end }}
+  {{- if and (eq .name "kruise-webhook") (not $facts.gates.EnableExternalCerts) }}
+    {{- $rules = concat $rules (include "refit.rules" (dict "root" $ "role" "own-certificates" "gates" $facts.gates) | fromJsonArray) }}
+  {{- end }}
+  {{- if $rules }}
+    {{- include "refit.role" (merge (dict "rules" $rules "accountNamespace" $facts.namespace) .) }}
+  {{- end }}
+{{- end }}
+
+{{- range $role := list "view" "edit" "admin" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: aggregate-kruise-{{ $role }}
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
+rules:
+  {{- range include "refit.rules" (dict "root" $ "role" (ternary "view" "edit" (eq $role "view")) "gates" $facts.gates) | fromJsonArray }}
+  - {{ toJson . }}
+  {{- end }}
+{{- end }}

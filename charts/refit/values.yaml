@@ -1,0 +1,123 @@
+# The names are those of OpenKruise's chart, so its values files carry over.
+
+# Name=true,Other=false. Setting this replaces the default. The roles follow the gates.
+featureGates: ImagePullJobGate=true
+
+crds:
+  # false leaves the CRDs to you. Helm never deletes them either way.
+  managed: true
+
+installation:
+  namespace: kruise-system
+  createNamespace: true
+  # API groups of other projects' workloads that budgets and spreads may read, such as argoproj.io.
+  # '*' is every group, Secrets included.
+  roleListGroups: []
+  daemonSet:
+    # Where pull secrets are copied for the node daemons.
+    namespace: kruise-daemon-config
+    createNamespace: true
+
+takeover:
+  # Replace OpenKruise even though the cluster uses something that Refit does not serve.
+  ignoreUnserved: false
+
+imagePullSecrets: []
+serviceAccount:
+  annotations: {}
+# An existing PriorityClass for all pods. If empty, the chart makes refit-critical.
+priorityClassName: ""
+flowSchema:
+  enabled: true
+
+manager:
+  replicas: 2
+  # Also the image of the daemon.
+  image:
+    repository: localhost:5000/refit
+    # If empty, the chart's appVersion.
+    tag: ""
+    pullPolicy: IfNotPresent
+  log:
+    level: "4"
+  # text or json
+  loggingFormat: ""
+  webhook:
+    port: 9876
+  metrics:
+    port: 8080
+  healthProbe:
+    port: 8000
+  resyncPeriod: "0"
+  restConfig:
+    # 0 for no fixed rate.
+    qps: 0
+    burst: 50
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  hostNetwork: false
+  nodeAffinity: {}
+  nodeSelector: {}
+  tolerations: []
+
+daemon:
+  log:
+    level: "4"
+  port: 10221
+  # The folder on each node with the container runtime's socket, and the socket within it.
+  socketLocation: /var/run
+  socketFile: ""
+  extraArgs: []
+  extraEnvs: []
+  resources:
+    requests: {cpu: "0", memory: "0"}
+    limits: {memory: 128Mi}
+  nodeSelector: {}
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+          - matchExpressions:
+              - {key: type, operator: NotIn, values: [virtual-kubelet]}
+  credentialProvider:
+    enable: false
+    # Holds CredentialProviderPlugin.yaml.
+    configmap: credential-provider-config
+    # The folder on each node with the plugins; required when enabled.
+    hostPath: ""
+    awsCredentialsDir: ""
+
+webhookConfiguration:
+  timeoutSeconds: 30
+
+externalCerts:
+  # Added to the webhook configurations and the CRDs.
+  annotations: {}
+  certManager:
+    # Has cert-manager fill the Secret, and turns on the gate EnableExternalCerts.
+    enabled: false
+    # An issuer that fills ca.crt. If empty, the chart makes a self-signed authority.
+    issuerRef: {}
+
+monitoring:
+  # The first two need the Prometheus Operator's CRDs.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+
+helmHooks:
+  # If empty, the manager's.
+  image:
+    repository: ""
+    tag: ""

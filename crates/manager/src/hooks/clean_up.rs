@@ -1,0 +1,77 @@
+//! After an uninstall: nothing that stays behind may wait for a manager.
+
+use anyhow::Result;
+use kube::ResourceExt;
+use kube::core::Version;
+use refit_api::CustomResourceDefinition as Crd;
+use refit_api::containerrecreaterequest::UNREADY_ACQUIRED;
+use serde_json::{Value, json};
+
+use super::cluster::{Cluster, crd_path, object_path, persist, stored_version};
+
+/// What Refit's and OpenKruise's controllers put on their own kinds. A user's finalizers stay.
+const FINALIZERS: [&str; 2] = ["apps.kruise.io/deletion-protection", UNREADY_ACQUIRED];
+
+pub(super) async fn run(cluster: &Cluster) -> Result<()> {
+    persist(async || {
+        // A manager that is still there would put its finalizers back.
+        cluster.expect_no_managers(&[]).await?;
+        for crd in cluster.crds().await? {
+            if let Some(patch) = without_conversion(&crd) {
+                cluster.patch(&crd_path(&crd), &patch).await?;
+            }
+            release_objects(cluster, &crd).await?;
+        }
+        Ok(())
+    })
+    .await?;
+    tracing::info!("nothing depends on a manager any more");
+    Ok(())
+}
+
+/// Versions newer than the stored one are withdrawn: kubectl would prefer them, and lose fields unconverted.
+/// Older ones stay, since owner references may name them.
+fn without_conversion(crd: &Crd) -> Option<Value> {
+    crd.spec.conversion.as_ref()?.webhook.as_ref()?;
+    let stored = Version::parse(stored_version(crd)).priority();
+    let mut versions = crd.spec.versions.clone();
+    versions
+        .iter_mut()
+        .for_each(|version| version.served &= Version::parse(&version.name).priority() <= stored);
+    Some(json!({
+        "metadata": { "resourceVersion": crd.resource_version() },
+        "spec": { "conversion": { "strategy": "None", "webhook": null }, "versions": versions },
+    }))
+}
+
+async fn release_objects(cluster: &Cluster, crd: &Crd) -> Result<()> {
+    for object in cluster.objects(crd).await? {
+        let kept: Vec<_> =
+            object.finalizers().iter().filter(|it| !FINALIZERS.contains(&it.as_str())).collect();
+        if kept.len() < object.finalizers().len() {
+            let metadata = json!({ "resourceVersion": object.resource_version(), "finalizers": kept });
+            cluster.patch(&object_path(crd, &object), &json!({ "metadata": metadata })).await?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use refit_api::Kind;
+    use refit_api::cloneset::CloneSet;
+    use refit_api::statefulset::StatefulSet;
+
+    use super::*;
+
+    #[test]
+    fn only_versions_newer_than_the_stored_one_are_withdrawn() {
+        let withdrawn = |crd: Crd| {
+            let versions = without_conversion(&crd).unwrap()["spec"]["versions"].take();
+            let unserved = versions.as_array().unwrap().iter().filter(|version| version["served"] == false);
+            unserved.map(|version| version["name"].clone()).collect::<Vec<_>>()
+        };
+        assert_eq!(withdrawn(CloneSet::definition()), ["v1beta1"]);
+        assert!(withdrawn(StatefulSet::definition()).is_empty());
+    }
+}
