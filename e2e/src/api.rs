@@ -60,6 +60,8 @@ pub enum Change<T> {
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
+    /// The URL, which tells one cluster from another.
+    pub(crate) server: String,
 }
 
 impl Api {
@@ -71,7 +73,7 @@ impl Api {
         // A test must see a 429 from a budget, not wait it out.
         config.default_retry = false;
         config.proxy_url = None;
-        Ok(Self { client: config.try_into()? })
+        Ok(Self { server: config.cluster_url.to_string(), client: config.try_into()? })
     }
 
     pub async fn get(&self, path: &str) -> Result<Value, ApiError> {

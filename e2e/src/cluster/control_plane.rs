@@ -73,9 +73,12 @@ fn api_server(cluster: &Cluster, programs: &Programs, etcd: &str) -> Command {
             "--service-account-signing-key-file=data/accounts.key",
             "--token-auth-file=data/tokens.csv",
             "--authorization-mode=RBAC",
+            // Logs each request that RBAC refuses.
+            "--vmodule=rbac=5",
             "--allow-privileged",
             "--enable-aggregator-routing",
         ]);
+    command.args(programs.is_ancient.then_some("--insecure-port=0"));
     match cluster.real_node() {
         Some(node) => command.arg(format!("--advertise-address={}", node.host_address())),
         None => command.args(["--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"]),
@@ -99,10 +102,16 @@ fn controller_manager(programs: &Programs) -> Command {
         "--node-monitor-grace-period=8760h",
         "--node-startup-grace-period=8760h",
     ]);
+    command.args(programs.is_ancient.then_some("--port=0"));
     command
 }
 
 fn start_scheduler(cluster: &Cluster, programs: &Programs) -> anyhow::Result<()> {
+    if programs.is_ancient {
+        let mut command = Command::new(programs.path("kube-scheduler"));
+        command.args(["--kubeconfig=data/control-plane.kubeconfig", "--leader-elect=false"]);
+        return cluster.process("kube-scheduler").start(command.args(["--secure-port=0", "--port=0"]));
+    }
     let config = json!({
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",

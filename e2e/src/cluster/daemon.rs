@@ -1,8 +1,8 @@
 //! Running `refit-daemon` inside the real node, with no more rights than it needs.
 
-use std::{fs, path::PathBuf};
+use std::path::PathBuf;
 
-use super::{Cluster, Process, REAL_NODE, RealNode, manager::FEATURE_GATES, run};
+use super::{Cluster, Process, REAL_NODE, RealNode, manager::FEATURE_GATES};
 use crate::net;
 
 pub(super) const DAEMON_USER: &str = "system:serviceaccount:kruise-system:kruise-daemon";
@@ -62,11 +62,6 @@ impl Cluster {
 
     pub(super) async fn install_daemon(&self) -> anyhow::Result<()> {
         let Some(daemon) = self.daemon() else { return Ok(()) };
-        let rights = self.data("daemon.yaml");
-        fs::write(&rights, include_str!("daemon.yaml"))?;
-        let mut apply = self.tool("kubectl");
-        apply.args(["apply", "--server-side", "--filename"]).arg(rights);
-        tokio::task::spawn_blocking(move || run(&mut apply)).await??;
         daemon.start(&[]).await
     }
 }

@@ -4,9 +4,8 @@ use std::{fs, path::PathBuf, process::Command};
 
 use anyhow::ensure;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use super::{Cluster, Process, repository, run};
+use super::{Cluster, Process};
 use crate::{Api, Object, net};
 
 /// The user that the manager's requests come from.
@@ -57,7 +56,12 @@ impl Manager<'_> {
                 result => return result,
             }
         }
-        self.process.start(self.command().args(flags.iter().map(AsRef::as_ref)))?;
+        let all_flags = self.cluster.manager_flags(flags);
+        // A replica that merely rejoins must not take rights away from one with further gates.
+        if !flags.is_empty() || self.cluster.managers().iter().all(|other| other.process.pid().is_none()) {
+            self.cluster.grant(&all_flags).await?;
+        }
+        self.process.start(self.command().args(all_flags))?;
         self.ready().await
     }
 
@@ -107,6 +111,13 @@ impl Cluster {
         Ok(())
     }
 
+    fn manager_flags(&self, further: &[impl AsRef<str>]) -> Vec<String> {
+        let mut flags = vec![format!("--feature-gates={FEATURE_GATES}")];
+        flags.extend(self.options().manager_flags.iter().cloned());
+        flags.extend(further.iter().map(|flag| flag.as_ref().to_owned()));
+        flags
+    }
+
     pub fn manager_kubeconfig(&self) -> PathBuf {
         self.data("manager.kubeconfig")
     }
@@ -115,18 +126,8 @@ impl Cluster {
         let managers = self.managers();
         let Some(first) = managers.first() else { return Ok(()) };
         fs::write(self.dir.join("metrics-url"), first.metrics_url() + "\n")?;
-        for name in ["kruise-system", "kruise-daemon-config"] {
-            api.post("/api/v1/namespaces", &json!({"metadata": {"name": name}})).await?;
-        }
-        let binding = json!({
-            "metadata": {"name": "refit-test-manager"},
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
-            "subjects": [{"kind": "User", "name": MANAGER_USER}],
-        });
-        api.post("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", &binding).await?;
-        let mut apply = self.tool("kubectl");
-        apply.args(["apply", "--server-side", "--recursive", "--filename"]).arg(repository().join("deploy"));
-        tokio::task::spawn_blocking(move || run(&mut apply)).await??;
+        let flags = self.manager_flags(&[] as &[&str]);
+        self.apply_chart(&["namespaces", "crds", "rbac", "webhooks"], &flags).await?;
         self.process("kube-apiserver").wait_ready(async || definitions_are_established(api).await).await?;
         self.start_managers(&[] as &[&str]).await
     }

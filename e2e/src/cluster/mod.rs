@@ -7,6 +7,7 @@ mod manager;
 mod process;
 mod programs;
 mod real_node;
+mod rights;
 
 use std::{
     fs::{self, File},

@@ -30,22 +30,25 @@ fn search_path() -> Vec<PathBuf> {
 /// One folder with all the programs, so that a stray kubectl cannot mix versions.
 pub(super) struct Programs {
     dir: PathBuf,
+    /// Older than 1.20, so each program opens a plain HTTP port unless it is told not to.
+    pub(super) is_ancient: bool,
 }
 
 impl Programs {
     pub(super) fn find(real_node: bool) -> anyhow::Result<Self> {
         let version = env::var("REFIT_KUBERNETES_VERSION").ok().filter(|version| !version.is_empty());
+        let minor = version.as_deref().and_then(|version| version.split('.').nth(1)?.parse::<u32>().ok());
         let needed = CONTROL_PLANE.iter().chain(if real_node { NODE } else { &[] });
         let is_complete = |dir: &PathBuf| {
             needed.clone().all(|name| dir.join(name).is_file())
-                && (dir.join("etcd").is_file() || on_path("etcd").is_some())
+                && ["etcd", "helm"].iter().all(|name| dir.join(name).is_file() || on_path(name).is_some())
         };
         let assets = env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from);
         let dir = match (version, assets.into_iter().chain(search_path()).find(is_complete)) {
             (None, Some(dir)) => dir,
             (version, _) => install(version.as_deref().unwrap_or(DEFAULT_VERSION).trim_start_matches('v'))?,
         };
-        Ok(Self { dir: dir.canonicalize()? })
+        Ok(Self { dir: dir.canonicalize()?, is_ancient: minor.is_some_and(|minor| minor < 20) })
     }
 
     pub(super) fn locate(&self, name: &str) -> Option<PathBuf> {

@@ -22,13 +22,20 @@ impl Drop for Test {
         if has_failed {
             eprintln!("{}", self.report());
         }
-        if matches!(self.access, Access::Sole) {
-            return;
+        let forbidden = self.cluster.forbidden_since(self.log_mark).unwrap_or_default().join("\n");
+        if !matches!(self.access, Access::Sole | Access::Bare { .. }) {
+            let this = &*self;
+            match shared::block_on(async move || this.clean_up().await) {
+                Err(error) if has_failed => eprintln!("could not clean up: {error:#}"),
+                result => result.expect("cleaning up"),
+            }
         }
-        let this = &*self;
-        match shared::block_on(async move || this.clean_up().await) {
-            Err(error) if has_failed => eprintln!("could not clean up: {error:#}"),
-            result => result.expect("cleaning up"),
+        if !forbidden.is_empty() {
+            eprintln!("--- forbidden while this test ran\n{forbidden}");
+            assert!(
+                has_failed,
+                "add the right to crates/manager/src/generate/rights.rs, then run hack/generate"
+            );
         }
     }
 }

@@ -1,6 +1,6 @@
 //! From a resource's name, or a manifest's kind, to its path.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Context;
 use http::Method;
@@ -49,12 +49,12 @@ impl Kind {
 
 /// Discovery lists the preferred group and version first, and learns of a new kind with a short delay.
 async fn find(api: &Api, description: &str, matches: impl Fn(&Kind) -> bool) -> Result<Kind, ApiError> {
-    static KNOWN: Mutex<Vec<Kind>> = Mutex::new(Vec::new());
-    let known = || KNOWN.lock().iter().find(|kind| matches(kind)).cloned();
+    static KNOWN: Mutex<BTreeMap<String, Vec<Kind>>> = Mutex::new(BTreeMap::new());
+    let known = || KNOWN.lock().get(&api.server)?.iter().find(|kind| matches(kind)).cloned();
     let found = wait::until(description, Duration::from_secs(10), async || {
         if known().is_none() {
             let kinds = discover(api).await?;
-            *KNOWN.lock() = kinds;
+            KNOWN.lock().insert(api.server.clone(), kinds);
         }
         known().context("the server has no such resource")
     });
@@ -64,7 +64,10 @@ async fn find(api: &Api, description: &str, matches: impl Fn(&Kind) -> bool) -> 
 async fn discover(api: &Api) -> Result<Vec<Kind>, ApiError> {
     let mut kinds = Vec::new();
     for root in ["/api", "/apis"] {
-        let groups: Value = api.send(Method::GET, root, JSON, DISCOVERY, None).await?.object;
+        let groups: Value = match api.send(Method::GET, root, JSON, DISCOVERY, None).await {
+            Err(error) if error.code == 406 => return discover_each(api).await,
+            reply => reply?.object,
+        };
         for group in groups.items("/items") {
             for version in group.items("/versions") {
                 kinds.extend(version.items("/resources").iter().map(|resource| Kind {
@@ -76,6 +79,27 @@ async fn discover(api: &Api) -> Result<Vec<Kind>, ApiError> {
                 }));
             }
         }
+    }
+    Ok(kinds)
+}
+
+/// For servers before 1.30, which describe one group version at a time.
+async fn discover_each(api: &Api) -> Result<Vec<Kind>, ApiError> {
+    let groups = api.get("/apis").await?;
+    let versions = groups.items("/groups").iter().flat_map(|group| group.items("/versions"));
+    let mut kinds = Vec::new();
+    for api_version in std::iter::once("v1").chain(versions.map(|version| version.text("/groupVersion"))) {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let list =
+            api.get(&format!("/{}/{api_version}", if group.is_empty() { "api" } else { "apis" })).await?;
+        let resources = list.items("/resources").iter().filter(|it| !it.text("/name").contains('/'));
+        kinds.extend(resources.map(|resource| Kind {
+            group: group.to_owned(),
+            version: version.to_owned(),
+            plural: resource.text("/name").to_owned(),
+            name: resource.text("/kind").to_owned(),
+            is_namespaced: resource["namespaced"] == true,
+        }));
     }
     Ok(kinds)
 }

@@ -1,6 +1,7 @@
 //! The harness of the end-to-end tests.
 
 mod cleanup;
+mod heartbeats;
 mod kinds;
 mod managers;
 mod objects;
@@ -24,6 +25,7 @@ use crate::{
 };
 
 static USERS: RwLock<()> = RwLock::const_new(());
+static BARE_USERS: RwLock<()> = RwLock::const_new(());
 
 enum Access {
     Shared {
@@ -34,6 +36,10 @@ enum Access {
     },
     /// The cluster ends with the test, so nothing is restored.
     Sole,
+    /// The test itself leaves the cluster as it found it.
+    Bare {
+        _guard: RwLockWriteGuard<'static, ()>,
+    },
 }
 
 /// One test's use of the shared cluster, with a namespace of its own. A test holds only one at a time.
@@ -47,6 +53,7 @@ pub struct Test {
     collections: Mutex<BTreeSet<String>>,
     original_nodes: Vec<Value>,
     has_changed_flags: AtomicBool,
+    log_mark: u64,
     access: Access,
 }
 
@@ -62,6 +69,16 @@ impl Test {
             Self::begin(shared::cluster(), Access::Exclusive { _guard: USERS.write().await }).await;
         test.original_nodes = test.list("nodes", "").await;
         test
+    }
+
+    /// Runs alone on a second cluster, which has only the real node and no Refit. `None` without a real node.
+    pub async fn without_refit() -> Option<Self> {
+        if let Err(why) = RealNode::check_machine() {
+            report_skip(&why.to_string());
+            return None;
+        }
+        let access = Access::Bare { _guard: BARE_USERS.write().await };
+        Some(Self::begin(shared::bare_cluster(), access).await)
     }
 
     pub(crate) async fn alone_on(cluster: &'static Cluster) -> Self {
@@ -80,9 +97,7 @@ impl Test {
         }
         let why =
             RealNode::check_machine().err().map_or("the cluster has no real node".into(), |e| e.to_string());
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "CI must run the real-node tests, but {why}");
-        // Unlike eprintln, this is not swallowed when the test passes.
-        let _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", test_name());
+        report_skip(&why);
         false
     }
 
@@ -95,6 +110,7 @@ impl Test {
             collections: Mutex::default(),
             original_nodes: Vec::new(),
             has_changed_flags: AtomicBool::new(false),
+            log_mark: cluster.log_mark(),
             access,
         };
         let namespace = json!({"metadata": {"name": test.namespace}});
@@ -215,6 +231,12 @@ impl Nodes {
 /// The test application. Tags `1`, `2`, `2-alias` and `missing` mean the same on both kinds of node.
 pub fn image(tag: &str) -> String {
     format!("localhost:5000/app:{tag}")
+}
+
+fn report_skip(why: &str) {
+    assert!(std::env::var("CI").as_deref() != Ok("true"), "CI must run the real-node tests, but {why}");
+    // Unlike eprintln, this is not swallowed when the test passes.
+    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", test_name());
 }
 
 fn test_name() -> String {

@@ -17,11 +17,21 @@ pub(super) fn cluster() -> &'static Cluster {
     let started = CLUSTER.get_or_init(|| {
         let cluster = match env::var_os("REFIT_TEST_CLUSTER") {
             Some(dir) => Cluster::open(&crate::cluster::repository().join(dir)),
-            None => block_on(start),
+            None => block_on(async || start("", 3, 2).await),
         };
         cluster.map_err(|error| format!("{error:#}"))
     });
     started.as_ref().unwrap_or_else(|error| panic!("the test cluster did not start: {error}"))
+}
+
+/// A second one, with only the real node and without Refit.
+pub(super) fn bare_cluster() -> &'static Cluster {
+    static CLUSTER: OnceLock<Result<Cluster, String>> = OnceLock::new();
+    let start = || block_on(async || start("-bare", 0, 0).await).map_err(|error| format!("{error:#}"));
+    CLUSTER
+        .get_or_init(start)
+        .as_ref()
+        .unwrap_or_else(|error| panic!("the bare cluster did not start: {error}"))
 }
 
 /// Runs async work to its end from code that may itself be inside a runtime.
@@ -30,18 +40,18 @@ pub(super) fn block_on<T: Send>(work: impl AsyncFnOnce() -> anyhow::Result<T> + 
     std::thread::scope(|scope| scope.spawn(run).join()).unwrap_or_else(|_| anyhow::bail!("panicked"))
 }
 
-async fn start() -> anyhow::Result<Cluster> {
+async fn start(suffix: &str, simulated_nodes: usize, managers: usize) -> anyhow::Result<Cluster> {
     let test_binary = env::current_exe()?;
     let binaries = test_binary.ancestors().nth(2).context("the test binary is not in a target folder")?;
     let runs = binaries.with_file_name("e2e");
     forget_old_runs(&runs);
-    let dir = runs.join(std::process::id().to_string());
+    let dir = runs.join(format!("{}{suffix}", std::process::id()));
     stop_when_this_process_ends(binaries, &dir)?;
     let options = Options {
         binaries: binaries.to_owned(),
-        simulated_nodes: 3,
-        real_node: RealNode::check_machine().is_ok(),
-        managers: 2,
+        simulated_nodes,
+        real_node: RealNode::check_machine().is_ok() && env::var("REFIT_REAL_NODE").as_deref() != Ok("false"),
+        managers,
         manager_flags: Vec::new(),
     };
     Cluster::up(&dir, options).await
