@@ -51,7 +51,7 @@ impl Webhooks {
 
     /// For a kind whose gate is off: refuses new objects, which nothing would act on.
     pub fn refuse_creation<K: Kind>(&mut self, gate: Gate) {
-        let needs = if gate == Gate::KruiseDaemon || self.gates.is_on(Gate::KruiseDaemon) {
+        let needs = if gate != Gate::ImagePullJobGate || self.gates.is_on(Gate::KruiseDaemon) {
             ""
         } else {
             " and KruiseDaemon=true"
