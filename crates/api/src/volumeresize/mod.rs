@@ -1,0 +1,103 @@
+//! VolumeResize: the sizes that a StatefulSet's claims are grown to.
+
+mod read;
+mod status;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+pub use status::{ClaimState, ClaimStatus, Status};
+
+use crate::conversion::ALPHA;
+use crate::crd::{Builder, Column};
+use crate::{CustomResourceDefinition, FieldError, Findings, Gates, Kind, Quantity};
+
+/// Namespace label. With the value [`ENABLED`], editing a claim template's size grows the claims.
+pub const NAMESPACE_LABEL: &str = "refit.dev/volume-resize";
+pub const ENABLED: &str = "enabled";
+/// StatefulSet annotation: the sizes that its manifest asks for, as JSON.
+pub const REQUESTED_STORAGE: &str = "refit.dev/requested-storage";
+/// Label of a VolumeResize that Refit made, and whose sizes follow the set's manifest.
+pub const FOLLOWS_MANIFEST: &str = "refit.dev/follows-manifest";
+
+/// Sizes by the name of their claim template.
+pub type Sizes = BTreeMap<String, Quantity>;
+
+/// A VolumeResize's spec, with every default resolved.
+#[derive(Clone, Debug, PartialEq)]
+pub struct VolumeResize {
+    pub set_name: String,
+    /// Never empty.
+    pub sizes: Sizes,
+    /// At least 1.
+    pub max_concurrent: u32,
+    pub paused: bool,
+    /// `restartPolicy` is `IfRequired`, not `Never`.
+    pub may_restart: bool,
+    /// At least 1.
+    pub restart_after_seconds: u32,
+    /// `templatePolicy` is `Recreate`, not `Keep`.
+    pub updates_template: bool,
+}
+
+const COLUMNS: &[Column] = &[
+    Column::new("STATEFULSET", "string", ".spec.statefulSetName"),
+    Column::count("CLAIMS", ".status.totalClaims"),
+    Column::count("GROWN", ".status.grownClaims"),
+    Column::new("READY", "string", ".status.conditions[?(@.type==\"Ready\")].status"),
+    Column::new("REASON", "string", ".status.conditions[?(@.type==\"Ready\")].reason"),
+    Column::AGE,
+    Column::wide("MESSAGE", ".status.conditions[?(@.type==\"Ready\")].message"),
+];
+
+impl Kind for VolumeResize {
+    const GROUP: &'static str = "refit.dev";
+    const KIND: &'static str = "VolumeResize";
+    const PLURAL: &'static str = "volumeresizes";
+    const STORED_VERSION: &'static str = ALPHA;
+    const VERSIONS: &'static [&'static str] = &[ALPHA];
+    const NAMESPACED: bool = true;
+
+    type Status = Status;
+
+    fn resolve(stored: &Value) -> Result<Self, Vec<FieldError>> {
+        let mut findings = Findings::default();
+        match read::read(stored, &mut findings) {
+            Some(resize) => findings.into_result(resize),
+            None => Err(findings.errors),
+        }
+    }
+
+    fn definition() -> CustomResourceDefinition {
+        let description = "Grows the volumes of a native or Advanced StatefulSet.";
+        Builder::<Self>::new(description, &[], COLUMNS).version::<wire::Spec, Status>(ALPHA).build()
+    }
+
+    fn convert(object: Value, to_version: &str) -> Result<Value, FieldError> {
+        if to_version.rsplit('/').next() == Some(ALPHA) {
+            Ok(object)
+        } else {
+            Err(FieldError::new("apiVersion", format_args!("{to_version:?} is not served")))
+        }
+    }
+
+    /// Defaults are resolved as the object is read, so that it is stored as it was written.
+    fn apply_defaults(_: &mut Value, _: Option<&Value>, _: &Gates) {}
+
+    fn validate(object: &Value, old: Option<&Value>, _: &Gates) -> Findings {
+        let mut findings =
+            Findings { errors: Self::resolve(object).err().unwrap_or_default(), warnings: vec![] };
+        if let Some(old) = old {
+            let known = Self::resolve(old).err().unwrap_or_default();
+            findings.errors.retain(|error| !known.contains(error));
+            if old["spec"]["statefulSetName"] != object["spec"]["statefulSetName"] {
+                findings.error("spec.statefulSetName", "cannot be changed; create another VolumeResize");
+            }
+        }
+        findings
+    }
+}

@@ -1,0 +1,114 @@
+//! Checking that every claim can grow, and then raising them in turn.
+
+use refit_api::volumeresize::ClaimState;
+use refit_runtime::{Event, Target, Write};
+use serde_json::json;
+
+use super::claims::{Member, OUR_REQUEST};
+use super::{Cause, Plan, Planner, Purpose, Request};
+use crate::manifest;
+
+impl Planner<'_> {
+    /// Returns why the sizes cannot be granted. No claim is written then.
+    pub(super) fn grow(&self, plan: &mut Plan) -> Option<Cause> {
+        self.members.iter().filter_map(|member| member.changes_at).for_each(|time| plan.look_again_at(time));
+        let too_small: Vec<_> = self.members.iter().filter(|member| member.is_too_small()).collect();
+        let obstacle = self.shrinkage().or_else(|| self.fixed_size(&too_small)).or_else(|| self.refusal());
+        if obstacle.is_some() || self.spec.paused || self.snapshot.refusal.is_some() {
+            return obstacle;
+        }
+        let raised = self.next_to_raise(&too_small);
+        let is_new = self.snapshot.resize.status.accepted_sizes != manifest::printed(&self.targets);
+        if !too_small.is_empty() && (!raised.is_empty() || (is_new && !self.is_halted())) {
+            let growth = too_small.iter().map(|Member { claim, target, .. }| {
+                (claim.spec.class.clone().unwrap_or_default(), target.saturating_sub(claim.spec.request))
+            });
+            plan.step(Purpose::FitQuota, "", Request::FitQuota(growth.collect()));
+            for member in too_small.iter().filter(|_| is_new) {
+                plan.step(Purpose::Grow, &member.claim.meta.name, Request::Try(resize(member)));
+            }
+        }
+        for member in self.members.iter().filter(|member| member.can_be_lowered()).chain(raised) {
+            let name = &member.claim.meta.name;
+            plan.step(Purpose::Grow, name, Request::Write(resize(member)));
+            let text = format!("Asked for {} for claim {name}", member.target);
+            plan.events.push(Event::normal("SuccessfulResize", text));
+        }
+        None
+    }
+
+    /// A claim is stuck, and the others would probably be too.
+    pub(super) fn is_halted(&self) -> bool {
+        self.members.iter().any(|member| member.state == ClaimState::Failed)
+    }
+
+    fn next_to_raise<'m>(&self, too_small: &[&'m Member<'m>]) -> Vec<&'m Member<'m>> {
+        // A claim that is under way takes no second place, and a larger size may be what cures it.
+        let (under_way, idle): (Vec<_>, Vec<_>) = too_small.iter().partition(|it| it.claim.is_growing());
+        let holds_a_place = |member: &&Member<'_>| match member.state {
+            // The user will want to restart all pods in one go.
+            ClaimState::RestartRequired => self.spec.may_restart,
+            _ => member.claim.is_growing() && !member.is_grown(),
+        };
+        let taken = self.members.iter().filter(holds_a_place).count();
+        let free =
+            if self.is_halted() { 0 } else { (self.spec.max_concurrent as usize).saturating_sub(taken) };
+        under_way.into_iter().chain(idle.into_iter().take(free)).collect()
+    }
+
+    /// One claim that was grown further by hand does not make the size a shrinkage; all of them do.
+    fn shrinkage(&self) -> Option<Cause> {
+        self.targets.iter().find_map(|(template, target)| {
+            let of_template = self.members.iter().filter(|member| member.template == *template);
+            let floors =
+                of_template.map(|it| if it.can_be_lowered() { it.target } else { it.claim.spec.request });
+            let floor = floors.min().or(self.set.sizes.get(template).copied())?;
+            (*target < floor).then(|| {
+                let message =
+                    format!("volumes cannot shrink: {template} is at {floor}, above the {target} asked for");
+                Cause::new("ShrinkNotSupported", message)
+            })
+        })
+    }
+
+    fn fixed_size(&self, too_small: &[&Member<'_>]) -> Option<Cause> {
+        too_small.iter().find_map(|member| {
+            let name = member.claim.spec.class.as_deref().unwrap_or_default();
+            let why = match self.snapshot.classes.iter().find(|class| class.meta.name == name) {
+                Some(class) if class.allows_expansion => return None,
+                Some(_) => format!("its StorageClass {name} does not say allowVolumeExpansion: true"),
+                None if name.is_empty() => "it has no StorageClass".to_owned(),
+                None => format!("its StorageClass {name} does not exist"),
+            };
+            Some(Cause::new(
+                "ExpansionNotAllowed",
+                format!("claim {} cannot grow: {why}", member.claim.meta.name),
+            ))
+        })
+    }
+
+    fn refusal(&self) -> Option<Cause> {
+        let refusal = self.snapshot.refusal.as_ref()?;
+        match refusal.purpose {
+            Purpose::FitQuota => Some(Cause::new("QuotaExceeded", &refusal.message)),
+            Purpose::Grow => {
+                let reason = if refusal.message.contains("exceeded quota") {
+                    "QuotaExceeded"
+                } else {
+                    "ResizeRefused"
+                };
+                Some(Cause::new(reason, format!("claim {}: {}", refusal.subject, refusal.message)))
+            }
+            _ => None,
+        }
+    }
+}
+
+fn resize(member: &Member<'_>) -> Write {
+    let size = member.target.to_string();
+    let patch = json!({
+        "metadata": {"annotations": {OUR_REQUEST: size}},
+        "spec": {"resources": {"requests": {"storage": size}}},
+    });
+    Write::patch(Target::unchanged(member.claim), patch)
+}

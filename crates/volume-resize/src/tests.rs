@@ -1,0 +1,4 @@
+mod admission;
+mod fixture;
+mod growth;
+mod recreate;
