@@ -5,6 +5,8 @@ mod controller;
 mod placement;
 mod plan;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 
 use refit_api::Findings;
 use refit_api::daemonset::DaemonSet;

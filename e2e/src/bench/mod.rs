@@ -1,10 +1,11 @@
 //! `hack/bench`. Each scenario runs on a cluster of its own, and returns figures with their targets.
 
 mod daemon_memory;
+mod daemonset;
 mod evictions;
 mod memory;
-mod statefulset;
 mod pre_download;
+mod statefulset;
 mod workload;
 mod writes;
 
@@ -35,6 +36,12 @@ const SCENARIOS: &[Scenario] = &[
         nodes: 10,
         real_node: false,
         run: |test, size| Box::pin(statefulset::run(test, size)),
+    },
+    Scenario {
+        name: "daemonset",
+        nodes: 50,
+        real_node: false,
+        run: |test, size| Box::pin(daemonset::run(test, size)),
     },
     Scenario {
         name: "daemon-memory",
