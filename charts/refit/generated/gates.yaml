@@ -96,6 +96,9 @@ gates:
   ResourcesDeletionProtection:
     default: false
     stage: beta
+  SidecarSetController:
+    default: true
+    stage: beta
   SidecarSetPatchPodMetadataDefaultsAllowed:
     default: false
     stage: alpha
@@ -117,6 +120,9 @@ gates:
   TemplateNoDefaults:
     default: false
     stage: alpha
+  UnitedDeploymentController:
+    default: true
+    stage: beta
   VolumeResize:
     default: false
     stage: alpha

@@ -96,6 +96,19 @@ edit:
     apiGroups:
     - apps.kruise.io
     resources:
+    - uniteddeployments
+    - uniteddeployments/scale
+    verbs:
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
     - containerrecreaterequests
     verbs:
     - create
@@ -514,6 +527,91 @@ kruise-manager:
     verbs:
     - delete
 - gates:
+  - VolumeResize
+  rule:
+    apiGroups:
+    - refit.dev
+    resources:
+    - volumeresizes
+    verbs:
+    - create
+    - delete
+- gates:
+  - VolumeResize
+  rule:
+    apiGroups:
+    - apps
+    resources:
+    - statefulsets
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- gates:
+  - VolumeResize
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - persistentvolumeclaims
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - VolumeResize
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods/eviction
+    verbs:
+    - create
+- gates:
+  - VolumeResize
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - nodes
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - VolumeResize
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - namespaces
+    verbs:
+    - get
+- gates:
+  - VolumeResize
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - resourcequotas
+    verbs:
+    - list
+- gates:
+  - VolumeResize
+  rule:
+    apiGroups:
+    - storage.k8s.io
+    resources:
+    - storageclasses
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
   - CloneSetController
   rule:
     apiGroups:
@@ -792,6 +890,37 @@ kruise-manager:
     - containerrecreaterequests/finalizers
     verbs:
     - update
+- gates:
+  - VolumeResize
+  rule:
+    apiGroups:
+    - refit.dev
+    resources:
+    - volumeresizes
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - VolumeResize
+  rule:
+    apiGroups:
+    - refit.dev
+    resources:
+    - volumeresizes/status
+    verbs:
+    - get
+    - patch
+- gates:
+  - VolumeResize
+  rule:
+    apiGroups:
+    - refit.dev
+    resources:
+    - volumeresizes/finalizers
+    verbs:
+    - update
 - gates: []
   rule:
     apiGroups:
@@ -817,6 +946,8 @@ kruise-manager:
     - daemonsets.apps.kruise.io
     - podunavailablebudgets.policy.kruise.io
     - workloadspreads.apps.kruise.io
+    - uniteddeployments.apps.kruise.io
+    - sidecarsets.apps.kruise.io
     - containerrecreaterequests.apps.kruise.io
     - nodeimages.apps.kruise.io
     - imagepulljobs.apps.kruise.io
@@ -830,6 +961,17 @@ kruise-manager:
     - watch
     - patch
 kruise-webhook:
+- gates:
+  - VolumeResize
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - secrets
+    verbs:
+    - get
+    - create
+    - delete
 - gates: []
   rule:
     apiGroups:
@@ -1026,6 +1168,29 @@ view:
     resources:
     - workloadspreads
     - workloadspreads/status
+    verbs:
+    - get
+    - list
+    - watch
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - uniteddeployments
+    - uniteddeployments/scale
+    - uniteddeployments/status
+    verbs:
+    - get
+    - list
+    - watch
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - sidecarsets
+    - sidecarsets/status
     verbs:
     - get
     - list

@@ -60,8 +60,11 @@ gates! {
     CloneSetController: Beta, true;
     StatefulSetController: Beta, true;
     DaemonSetController: Beta, true;
+    SidecarSetController: Beta, true;
     WorkloadSpreadController: Beta, true;
     PodUnavailableBudgetController: Beta, true;
+    UnitedDeploymentController: Beta, true;
+    VolumeResize: Alpha, false;
 }
 
 const _: () = assert!(TABLE.len() <= u64::BITS as usize);

@@ -20,6 +20,7 @@ pub mod names;
 pub mod podunavailablebudget;
 mod quantity;
 mod selector;
+pub mod sidecarset;
 pub mod statefulset;
 mod strategy;
 pub mod template;
@@ -29,6 +30,8 @@ mod testing;
 mod tests;
 mod time;
 mod tree;
+pub mod uniteddeployment;
+pub mod volumeresize;
 mod wire;
 mod workload;
 pub mod workloadspread;
@@ -55,9 +58,12 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         daemonset::DaemonSet::definition(),
         podunavailablebudget::PodUnavailableBudget::definition(),
         workloadspread::WorkloadSpread::definition(),
+        uniteddeployment::UnitedDeployment::definition(),
+        sidecarset::SidecarSet::definition(),
         containerrecreaterequest::ContainerRecreateRequest::definition(),
         images::NodeImage::definition(),
         images::ImagePullJob::definition(),
         images::ImageListPullJob::definition(),
+        volumeresize::VolumeResize::definition(),
     ]
 }

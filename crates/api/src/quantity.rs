@@ -28,6 +28,14 @@ impl Quantity {
         }
     }
 
+    pub const fn from_billionths(billionths: i128) -> Self {
+        Self(billionths)
+    }
+
+    pub const fn billionths(self) -> i128 {
+        self.0
+    }
+
     pub fn is_zero(self) -> bool {
         self.0 == 0
     }

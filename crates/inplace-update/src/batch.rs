@@ -104,7 +104,8 @@ pub(crate) fn write_next(pod: &Pod, update: &Update, mut edit: PodEdit, options:
     resize.into_iter().chain([edit.into_write(pod, options.now)]).collect()
 }
 
-fn note_image_change(pod: &Pod, name: &str, state: &mut UpdateState, baseline: &mut Baseline, now: Time) {
+/// Records how a container stands before its image changes. Store both with that same write.
+pub fn note_image_change(pod: &Pod, name: &str, state: &mut UpdateState, baseline: &mut Baseline, now: Time) {
     let status = pod.status_of(name);
     let instance = status.and_then(|status| status.instance);
     let image_id = status.map(|status| status.image_id.to_string()).unwrap_or_default();

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use refit_api::inplace::{Grace, MetadataPatch, ResourceValues};
+use refit_api::sidecarset::marks::{self, Stamp};
 use refit_api::workloadspread::{PINNED, Pinned};
 use refit_api::{Gate, Gates, InPlaceDifference, Quantity, Template, template};
 use refit_cache::Pod;
@@ -95,11 +96,15 @@ impl Change {
         work
     }
 
-    /// The pod's containers that the template has, which leaves out injected sidecars.
+    /// The pod's containers that the template has, which leaves out injected sidecars, even one that has
+    /// taken the place of the template's.
     fn containers_in<'a>(&'a self, pod: &'a Pod) -> Vec<(&'a Container, &'a Value)> {
+        let stamps = Stamp::all(pod.meta.annotations.get(marks::HASH));
+        let injected: Vec<_> = stamps.into_values().filter_map(|stamp| stamp.sidecar_list).flatten().collect();
         pod.spec
             .containers
             .iter()
+            .filter(|found| !injected.iter().any(|name| *name == *found.name))
             .filter_map(|found| Some((found, container(&self.new, &found.name)?)))
             .collect()
     }

@@ -73,7 +73,8 @@ pub(crate) fn check_resources(pod: &Pod, update: &Update) -> Result<(), Pending>
     }
 }
 
-pub(crate) fn check_image(pod: &Pod, update: &Update, name: &str, now: Time) -> Result<(), Pending> {
+/// Whether a container whose image `update` changed runs the new one.
+pub fn check_image(pod: &Pod, update: &Update, name: &str, now: Time) -> Result<(), Pending> {
     let Some(container) = pod.container(name) else { return Ok(()) };
     let Some(status) = pod.status_of(name) else { return Err(Pending::restart_of(name, None)) };
     let verdict = match update.baseline.as_ref().and_then(|baseline| baseline.containers.get(name)) {

@@ -11,7 +11,8 @@ mod edit;
 mod image;
 mod steps;
 
+pub use batch::note_image_change;
 pub use change::{Change, Work};
-pub use completion::Pending;
+pub use completion::{Pending, check_image};
 pub use edit::PodEdit;
 pub use steps::{Next, Options, begin, proceed};

@@ -75,6 +75,11 @@ impl Cluster {
         self.begin_deletion(V::RESOURCE, name);
     }
 
+    /// Removes an object at once, whatever its finalizers.
+    pub fn remove<V: View>(&mut self, name: &str) {
+        self.objects.remove(&(V::RESOURCE.plural, name.into()));
+    }
+
     pub fn view<V: View>(&self, name: &str) -> Option<Arc<V>> {
         self.objects.get(&(V::RESOURCE.plural, name.into())).map(Stored::view)
     }
@@ -181,11 +186,15 @@ impl Cluster {
             Verb::Create(object) if stored.is_none() => {
                 self.create(resource, serde_json::from_str(object).expect("a creation holds JSON"));
             }
-            Verb::Patch { patch, .. } if is_as_planned && resource.group.ends_with("kruise.io") => {
+            Verb::Patch { patch, .. } if is_as_planned && resource.group.contains('.') => {
                 self.change(resource, name, |o| json_patch::merge(o, patch))
             }
             Verb::Patch { patch, .. } if is_as_planned => {
                 self.change(resource, name, |o| patch::strategic(o, patch))
+            }
+            Verb::JsonPatch(operations) if is_as_planned => {
+                let patch: json_patch::Patch = serde_json::from_value(json!(operations)).expect("a patch");
+                self.change(resource, name, |o| json_patch::patch(o, &patch).expect("the patch applies"))
             }
             Verb::ReplaceStatus(status) if is_as_planned => {
                 self.change(resource, name, |o| o["status"] = status.clone())

@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 use crate::patch::{self, items};
 
 /// A container status field that only the model has: the image that the container was asked to run.
-const MADE_FROM: &str = "madeFrom";
+pub const MADE_FROM: &str = "madeFrom";
 
-pub(crate) fn step(pod: &mut Value, now: Time) {
+/// Does the next thing for a pod that is bound to a node.
+pub fn step(pod: &mut Value, now: Time) {
     let generation = pod["metadata"]["generation"].clone();
     // A new spec is acknowledged first, while the old containers still run.
     if pod["status"]["observedGeneration"] == generation {

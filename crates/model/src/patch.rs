@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 /// As much of a strategic merge as Refit's own patches use.
-pub(crate) fn strategic(target: &mut Value, patch: &Value) {
+pub fn strategic(target: &mut Value, patch: &Value) {
     let Some(fields) = patch.as_object() else { return *target = patch.clone() };
     if !target.is_object() {
         *target = json!({});
@@ -47,6 +47,7 @@ fn list(value: &mut Value) -> &mut Vec<Value> {
     value.as_array_mut().expect("it was just made a list")
 }
 
-pub(crate) fn items(value: &Value) -> &[Value] {
+/// The entries of a list, or none of anything else.
+pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }

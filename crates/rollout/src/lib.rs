@@ -13,7 +13,7 @@ pub mod order;
 mod ownership;
 mod pods;
 pub mod predownload;
-mod waiting;
+pub mod waiting;
 mod workload;
 
 pub use conditions::{Deadline, Report, Stage, invalid_spec};
@@ -21,4 +21,5 @@ pub use history::{History, Labelling, Recorded, Version};
 pub use new_pod::{NewClaim, NewPod};
 pub use ownership::{members, wake_on_orphans};
 pub use pods::{Method, Pods, Strategy};
+pub use waiting::trouble;
 pub use workload::Workload;

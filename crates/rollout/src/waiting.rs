@@ -4,7 +4,7 @@ use refit_cache::Pod;
 use refit_runtime::WaitReason;
 
 /// What is wrong with the pod, if it is more than slow, with a detail.
-pub(crate) fn trouble(pod: &Pod) -> Option<(WaitReason, String)> {
+pub fn trouble(pod: &Pod) -> Option<(WaitReason, String)> {
     if let Some(cause) = pod.unschedulable.as_ref().filter(|_| pod.node.is_none()) {
         return Some((WaitReason::Unschedulable, cause.to_string()));
     }
@@ -27,7 +27,7 @@ fn waits_for_its_turn(pod: &Pod, name: &str) -> bool {
 }
 
 /// Why a pod that is in no trouble is not ready.
-pub(crate) fn unreadiness(pod: &Pod) -> String {
+pub fn unreadiness(pod: &Pod) -> String {
     let unready = pod
         .spec
         .containers

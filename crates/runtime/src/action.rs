@@ -45,6 +45,8 @@ pub enum Verb {
         subresource: Option<&'static str>,
         patch: Value,
     },
+    /// The operations of a JSON patch, which unlike a merge can replace a whole part of an object.
+    JsonPatch(Vec<Value>),
     ReplaceStatus(Value),
     Delete,
 }

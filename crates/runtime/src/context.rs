@@ -2,13 +2,14 @@
 
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kube::Client;
 use refit_api::Gates;
 use refit_cache::{Cache, Meta, Pod, Resource, View, transport};
 use serde_json::Value;
 use tokio::sync::OnceCell;
+use tokio::time::Instant;
 use tracing::warn;
 
 use crate::bucket::Bucket;

@@ -1,6 +1,6 @@
 //! Carries writes out, and leaves the cache knowing what became of them.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http::Method;
 use kube::Client;
@@ -8,7 +8,7 @@ use refit_cache::transport::{self, Reply};
 use refit_cache::{Cache, Key, Resource, WireMeta};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::bucket::Bucket;
 use crate::{Fence, Settings, Target, Verb, Write};
@@ -167,8 +167,15 @@ fn is_stale(verb: &Verb, code: u16, message: &str) -> bool {
     }
 }
 
+fn guarded(preconditions: impl Iterator<Item = (&'static str, String)>, operations: &[Value]) -> String {
+    let guards = preconditions
+        .map(|(field, value)| json!({"op": "replace", "path": format!("/metadata/{field}"), "value": value}));
+    guards.chain(operations.iter().cloned()).collect::<Value>().to_string()
+}
+
 fn request(target: &Target, verb: &Verb) -> (Method, String, &'static str, String) {
     const JSON: &str = "application/json";
+    const JSON_PATCH: &str = "application/json-patch+json";
     let path = target.resource.object_path(&target.key.namespace, &target.key.name);
     let uid = target.uid.iter().map(|uid| ("uid", uid.to_string()));
     let preconditions = uid.chain(target.version.map(|version| ("resourceVersion", version.to_string())));
@@ -190,12 +197,10 @@ fn request(target: &Target, verb: &Verb) -> (Method, String, &'static str, Strin
                 subresource.map_or_else(|| path.clone(), |subresource| format!("{path}/{subresource}"));
             (Method::PATCH, path, content_type, patch.to_string())
         }
+        Verb::JsonPatch(operations) => (Method::PATCH, path, JSON_PATCH, guarded(preconditions, operations)),
         Verb::ReplaceStatus(status) => {
-            let guards = preconditions
-                .map(|(field, value)| json!({"op": "replace", "path": format!("/metadata/{field}"), "value": value}));
-            let patch: Value =
-                guards.chain([json!({"op": "add", "path": "/status", "value": status})]).collect();
-            (Method::PATCH, format!("{path}/status"), "application/json-patch+json", patch.to_string())
+            let operation = json!({"op": "add", "path": "/status", "value": status});
+            (Method::PATCH, format!("{path}/status"), JSON_PATCH, guarded(preconditions, &[operation]))
         }
         Verb::Delete => {
             let options =

@@ -5,6 +5,7 @@ mod action;
 mod bucket;
 pub mod budget;
 pub mod client;
+mod clock;
 mod context;
 mod controller;
 mod events;
@@ -18,9 +19,8 @@ mod retries;
 mod task;
 mod wait;
 
-use std::time::SystemTime;
-
 pub use action::{Action, Event, Intent, Target, Verb, Write};
+pub use clock::{now, set_clock};
 pub use context::{Context, Server, Settings, Shared};
 pub use controller::{Controller, spawn};
 pub use executor::Outcome;
@@ -29,9 +29,3 @@ pub use plan::{Failure, Pass, Plan, Progress, StatusWrite};
 pub use queue::Queue;
 pub use task::{Task, is_stale, spawn_task};
 pub use wait::{Wait, WaitReason};
-
-/// The wall clock. Planners take the time from their [`Pass`] instead.
-pub fn now() -> refit_api::Time {
-    let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    refit_api::Time::from_millis(since_epoch.as_millis().try_into().unwrap_or(i64::MAX))
-}

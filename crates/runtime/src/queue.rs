@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
-use std::time::Instant;
 
 use parking_lot::Mutex;
 use refit_cache::{Key, Resource, Store, View};
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use crate::metrics::QueueMetrics;
 
@@ -102,7 +102,7 @@ impl Queue {
                     self.0.metrics.adds.inc();
                     return key;
                 }
-                Err(Some(timer)) => _ = tokio::time::timeout_at(timer.into(), changed).await,
+                Err(Some(timer)) => _ = tokio::time::timeout_at(timer, changed).await,
                 Err(None) => changed.await,
             }
         }

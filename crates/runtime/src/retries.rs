@@ -3,7 +3,9 @@
 //! Backoff is for each action, so a pod that cannot be changed delays no other.
 
 use std::collections::HashSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use crate::{Action, Failure, Settings};
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use futures::FutureExt;
@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use refit_api::Time;
 use refit_cache::{Key, Store, View};
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 use tracing::warn;
 
 use crate::metrics::{PassMetrics, PassResult};

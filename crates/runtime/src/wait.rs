@@ -17,6 +17,8 @@ macro_rules! wait_reasons {
         }
 
         impl WaitReason {
+            pub const ALL: &[Self] = &[$(Self::$reason,)*];
+
             /// The reason in conditions and metrics.
             pub fn as_str(self) -> &'static str {
                 match self {
@@ -40,6 +42,8 @@ wait_reasons! {
     NameTaken => "a pod that does not belong to this workload has the name of",
     UnreadableUpdateState => "an in-place update cannot go on until an annotation is repaired or removed on",
     InPlaceNotPossible => "the policy is InPlaceOnly, and the change cannot be made in place on",
+    NotUpgradable => "more than sidecar images changed, so only recreation updates",
+    NotUpdate => "the strategy is NotUpdate, so only recreation updates",
     Paused => "the rollout is paused",
     OnDelete => "the strategy is OnDelete, so these are updated only when they are deleted:",
     ClaimCannotGrow => "a claim cannot follow its template:",
@@ -55,6 +59,7 @@ wait_reasons! {
     InPlaceUpdateHook => "the inPlaceUpdate hook holds",
     PreNormalHook => "the preNormal hook holds",
     GracePeriod => "the grace period is running for",
+    HotUpgrade => "both slots of a hot upgrade run in",
     InPlaceUpdate => "the kubelet has not finished updating",
     ClaimLeaving => "a pod is created only once its old claim is gone:",
     ClaimGrowing => "still growing:",
@@ -65,6 +70,8 @@ wait_reasons! {
     ScaleLimit => "scaleStrategy.maxUnavailable allows no more new pods for now",
     MaxUnavailable => "maxUnavailable is used up; next in line:",
     MaxSurge => "maxSurge is used up; next in line:",
+    Subset => "not scaled, updated and ready yet: subset",
+    Replacement => "deleted once the other subsets are ready:",
 }
 
 /// One reason to wait, and whom it concerns.

@@ -32,20 +32,18 @@ const HANDLER_TIMEOUT: Duration = Duration::from_secs(25);
 
 type Failure = (StatusCode, String);
 
-pub(crate) struct HttpApi {
+/// Answers the requests of one server, whatever carries them.
+pub struct HttpApi {
     webhooks: Arc<Webhooks>,
     body_bytes: Semaphore,
 }
 
 impl HttpApi {
-    pub(crate) fn new(webhooks: Arc<Webhooks>) -> Self {
+    pub fn new(webhooks: Arc<Webhooks>) -> Self {
         Self { webhooks, body_bytes: Semaphore::new(MAX_BYTES_OF_ALL_REQUESTS) }
     }
 
-    pub(crate) async fn respond(
-        &self,
-        request: http::Request<impl Body<Data = Bytes>>,
-    ) -> Response<Full<Bytes>> {
+    pub async fn respond(&self, request: http::Request<impl Body<Data = Bytes>>) -> Response<Full<Bytes>> {
         let (head, body) = request.into_parts();
         let path = head.uri.path();
         let handler = self.webhooks.handlers.get(path);

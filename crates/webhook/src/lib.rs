@@ -19,6 +19,7 @@ mod server;
 mod workload;
 
 pub use entry::{Entry, Phase};
+pub use http_api::HttpApi;
 pub use kind::Checks;
 pub use options::Options;
 pub use registration::empty_configurations;

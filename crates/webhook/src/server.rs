@@ -48,6 +48,7 @@ impl Server {
         if options.host.is_some() {
             probe::add_to(&mut webhooks);
         }
+        pods::detect_namespace_names(&client).await;
         pods::inherited::add_to(&mut webhooks);
         let webhooks = Arc::new(webhooks);
         let (key_sender, key) = watch::channel(None);

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use parking_lot::Mutex;
@@ -16,6 +16,7 @@ use refit_cache::{Owner, Uid, transport};
 use refit_runtime::Context;
 use serde::Deserialize;
 use serde_json::Value;
+use tokio::time::Instant;
 
 use crate::allow_list::{self, AllowList};
 

@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// How v1alpha1 says `scaleStrategy.excludePreparingDelete`.
-const EXCLUDE_PREPARING_DELETE: &str = "apps.kruise.io/cloneset-scaling-exclude-preparing-delete";
+pub const EXCLUDE_PREPARING_DELETE: &str = "apps.kruise.io/cloneset-scaling-exclude-preparing-delete";
 
 const DEFAULT_MAX_UNAVAILABLE: Amount = Amount::percent(20);
 

@@ -57,7 +57,7 @@ pub(super) fn pull_policy_for(image: &Value) -> &'static str {
     if is_latest { "Always" } else { "IfNotPresent" }
 }
 
-fn fill_container(container: &mut Value) {
+pub(crate) fn fill_container(container: &mut Value) {
     let policy = pull_policy_for(&container["image"]);
     fill(container, "imagePullPolicy", policy);
     fill(container, "terminationMessagePath", "/dev/termination-log");
@@ -97,7 +97,7 @@ fn fill_number(object: &mut Value, key: &str, default: i64) {
     }
 }
 
-fn fill_volume(volume: &mut Value) {
+pub(crate) fn fill_volume(volume: &mut Value) {
     const WORDS: [(&str, &str, &str); 11] = [
         ("hostPath", "type", ""),
         ("ephemeral.volumeClaimTemplate.spec", "volumeMode", "Filesystem"),

@@ -7,7 +7,7 @@ mod read;
 mod status;
 #[cfg(test)]
 mod tests;
-mod wire;
+pub(crate) mod wire;
 
 use serde_json::Value;
 

@@ -8,7 +8,7 @@ impl Term {
         self.match_expressions.is_empty() && self.match_fields.is_empty()
     }
 
-    pub(super) fn validate(&self, path: &str, findings: &mut Findings) {
+    pub(crate) fn validate(&self, path: &str, findings: &mut Findings) {
         for (index, requirement) in self.match_expressions.iter().enumerate() {
             requirement.validate_on_label(&format!("{path}.matchExpressions[{index}]"), findings);
         }
@@ -57,7 +57,7 @@ impl PreferredTerm {
 }
 
 impl Toleration {
-    pub(super) fn validate(&self, path: &str, findings: &mut Findings) {
+    pub(crate) fn validate(&self, path: &str, findings: &mut Findings) {
         let at = |field: &str| format!("{path}.{field}");
         let operators = [("Equal", false), ("Exists", true)];
         let is_exists = findings.choice(at("operator"), Some(&self.operator), &operators) == Some(true);

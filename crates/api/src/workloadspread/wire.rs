@@ -65,7 +65,7 @@ pub(super) struct Subset {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
-pub(super) struct Term {
+pub(crate) struct Term {
     /// Requirements on the node's labels.
     pub(super) match_expressions: Vec<Requirement>,
     /// Requirements on the node's metadata.name.
@@ -74,7 +74,7 @@ pub(super) struct Term {
 
 /// A requirement on one label or field.
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Requirement {
+pub(crate) struct Requirement {
     /// The label or field.
     pub(super) key: String,
     /// In, NotIn, Exists, DoesNotExist, Gt or Lt.
@@ -95,7 +95,7 @@ pub(super) struct PreferredTerm {
 /// Lets pods run on nodes that have a taint.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Toleration {
+pub(crate) struct Toleration {
     /// The taint's key; empty for all.
     pub(super) key: String,
     /// Equal (the default) or Exists.

@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 use refit_api::Selector;
 use refit_cache::{Key, Meta, Pod, Uid, View};
+use tokio::time::Instant;
 use tracing::{debug, error, warn};
 
 use super::{Controller, Runner};

@@ -1,5 +1,7 @@
 //! One kind of request about pods, and the entry that sends it to a handler.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use k8s_openapi::api::admissionregistration::v1::MatchCondition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
 
@@ -7,6 +9,9 @@ use super::cover::{self, Cover, NAMESPACE_NAME};
 use crate::{Entry, Phase};
 
 pub(super) const SYSTEM_NAMESPACE: &str = "kube-system";
+
+/// Servers before 1.21 do not label a namespace with its name, so a selector for one would match nothing.
+static NAMESPACES_LACK_NAMES: AtomicBool = AtomicBool::new(false);
 
 const IS_ACTIVE: &str = "!has(oldObject.metadata.deletionTimestamp) && \
     !(has(oldObject.status) && has(oldObject.status.phase) && oldObject.status.phase in ['Succeeded', 'Failed'])";
@@ -90,23 +95,39 @@ impl PodHook {
             hook = hook.only_if("covered", &is_covered);
         }
         let mut entry = hook.base;
-        entry
-            .namespace_selector
-            .match_expressions
-            .get_or_insert_default()
-            .extend(cover::common_namespaces(covers));
+        let mut namespaces = cover::common_namespaces(covers);
+        if NAMESPACES_LACK_NAMES.load(Ordering::Relaxed) {
+            namespaces.retain(|term| term.key != NAMESPACE_NAME);
+        }
+        entry.namespace_selector.match_expressions.get_or_insert_default().extend(namespaces);
         entry.object_selector.match_expressions =
             Some(cover::common_labels(covers)).filter(|all| !all.is_empty());
         entry
     }
 }
 
-/// Asks the API server for its version until it answers.
+/// Sorts a configuration's webhooks into the order in which they must be called: sidecars go by the labels
+/// and resources that a spread has given the pod, and launch barriers must include the sidecars.
+pub(crate) fn sort_for_calling(webhooks: &mut [serde_json::Value]) {
+    const LAST: [&str; 2] = ["mpod-sidecarset.kb.io", "mpod-launch.kb.io"];
+    webhooks.sort_by_key(|webhook| LAST.iter().position(|name| webhook["name"] == *name));
+}
+
 pub(super) async fn drops_match_conditions(client: &kube::Client) -> bool {
+    is_older_than(client, 28).await
+}
+
+/// Must have returned before any entry is written.
+pub(crate) async fn detect_namespace_names(client: &kube::Client) {
+    NAMESPACES_LACK_NAMES.store(is_older_than(client, 21).await, Ordering::Relaxed);
+}
+
+/// Asks the API server for its version until it answers.
+async fn is_older_than(client: &kube::Client, release: u32) -> bool {
     loop {
         if let Ok(version) = client.apiserver_version().await {
             // Some providers append a plus sign.
-            return version.minor.trim_end_matches('+').parse().is_ok_and(|minor: u32| minor < 28);
+            return version.minor.trim_end_matches('+').parse().is_ok_and(|minor: u32| minor < release);
         }
         tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     }

@@ -1,0 +1,2143 @@
+# Written by hack/generate; do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: uniteddeployments.apps.kruise.io
+spec:
+  conversion:
+    strategy: Webhook
+    webhook:
+      clientConfig:
+        service:
+          name: kruise-webhook-service
+          namespace: kruise-system
+          path: /convert
+          port: 443
+      conversionReviewVersions:
+      - v1
+  group: apps.kruise.io
+  names:
+    kind: UnitedDeployment
+    listKind: UnitedDeploymentList
+    plural: uniteddeployments
+    shortNames:
+    - ud
+    singular: uniteddeployment
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.replicas
+      name: DESIRED
+      type: integer
+    - jsonPath: .status.replicas
+      name: CURRENT
+      type: integer
+    - jsonPath: .status.updatedReplicas
+      name: UPDATED
+      type: integer
+    - jsonPath: .status.readyReplicas
+      name: READY
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: AGE
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Keeps one workload for each subset of the nodes, and divides replicas among them.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The workloads to keep, and how replicas are divided among them.
+            properties:
+              replicas:
+                description: How many pods to run in all subsets together. Defaults to the sum of their counts if each has one, and otherwise to 1.
+                format: int32
+                type: integer
+              revisionHistoryLimit:
+                description: How many unused revisions to keep. Defaults to 10.
+                format: int32
+                type: integer
+              selector:
+                description: The labels of all pods. It must match the template, and cannot be changed.
+                properties:
+                  matchExpressions:
+                    description: Further requirements on labels.
+                    items:
+                      description: A requirement on one label.
+                      properties:
+                        key:
+                          description: The label's key.
+                          type: string
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must have exactly these values.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              template:
+                description: The workload that each subset gets. Set exactly one.
+                properties:
+                  advancedStatefulSetTemplate:
+                    description: An Advanced StatefulSet.
+                    properties:
+                      metadata:
+                        description: The workloads' labels and annotations.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      spec:
+                        description: The pods to run, and how to scale and update them.
+                        properties:
+                          lifecycle:
+                            description: Points in a pod's life at which your own controller can hold it.
+                            properties:
+                              inPlaceUpdate:
+                                description: A pod is not updated in place while it has any of these, and is not available afterwards until it has them all again.
+                                properties:
+                                  finalizersHandler:
+                                    description: Pod finalizers.
+                                    items:
+                                      type: string
+                                    type: array
+                                  labelsHandler:
+                                    additionalProperties:
+                                      type: string
+                                    description: Pod labels, each with the value that counts.
+                                    type: object
+                                  markPodNotReady:
+                                    description: Makes the pod unready, and so takes it out of its Services, while it waits at this hook.
+                                    type: boolean
+                                type: object
+                              preDelete:
+                                description: The controller does not delete a pod while it has any of these.
+                                properties:
+                                  finalizersHandler:
+                                    description: Pod finalizers.
+                                    items:
+                                      type: string
+                                    type: array
+                                  labelsHandler:
+                                    additionalProperties:
+                                      type: string
+                                    description: Pod labels, each with the value that counts.
+                                    type: object
+                                  markPodNotReady:
+                                    description: Makes the pod unready, and so takes it out of its Services, while it waits at this hook.
+                                    type: boolean
+                                type: object
+                              preNormal:
+                                description: A new pod is not available until it has all of these labels and finalizers.
+                                properties:
+                                  finalizersHandler:
+                                    description: Pod finalizers.
+                                    items:
+                                      type: string
+                                    type: array
+                                  labelsHandler:
+                                    additionalProperties:
+                                      type: string
+                                    description: Pod labels, each with the value that counts.
+                                    type: object
+                                  markPodNotReady:
+                                    description: Makes the pod unready, and so takes it out of its Services, while it waits at this hook.
+                                    type: boolean
+                                type: object
+                            type: object
+                          minReadySeconds:
+                            description: How long a pod must be ready before it counts as available. If the rolling update sets this too, the larger value holds.
+                            format: int32
+                            type: integer
+                          ordinals:
+                            description: How pods are numbered.
+                            properties:
+                              start:
+                                description: The first ordinal. Anything but 0 needs feature gate StatefulSetStartOrdinal.
+                                format: int32
+                                type: integer
+                            type: object
+                          persistentVolumeClaimRetentionPolicy:
+                            description: What becomes of claims made from the claim templates.
+                            properties:
+                              whenDeleted:
+                                description: Retain (the default) or Delete, for when the set is deleted.
+                                type: string
+                              whenScaled:
+                                description: Retain (the default) or Delete, for when an ordinal is scaled away or reserved.
+                                type: string
+                            type: object
+                          podManagementPolicy:
+                            description: OrderedReady (the default) handles one pod at a time, in order. Parallel does not wait.
+                            type: string
+                          replicas:
+                            description: How many pods to run, at most 1,000,000. Defaults to 1.
+                            format: int32
+                            type: integer
+                          reserveOrdinals:
+                            description: 'Ordinals that get no pod: integers, or inclusive ranges such as "3-5". At most 5,000 entries.'
+                            items:
+                              x-kubernetes-int-or-string: true
+                            type: array
+                          revisionHistoryLimit:
+                            description: How many unused revisions to keep. Defaults to 10.
+                            format: int32
+                            type: integer
+                          scaleStrategy:
+                            description: How pods are added.
+                            properties:
+                              maxUnavailable:
+                                description: 'No pods are added while this many are unavailable: a count, or a percentage of replicas rounded down to at least 1. Needs Parallel. Unset is no limit.'
+                                x-kubernetes-int-or-string: true
+                            type: object
+                          selector:
+                            description: The labels of this set's pods. It must match the template, and cannot be changed.
+                            properties:
+                              matchExpressions:
+                                description: Further requirements on labels.
+                                items:
+                                  description: A requirement on one label.
+                                  properties:
+                                    key:
+                                      description: The label's key.
+                                      type: string
+                                    operator:
+                                      description: In, NotIn, Exists or DoesNotExist.
+                                      type: string
+                                    values:
+                                      description: The values for In and NotIn.
+                                      items:
+                                        type: string
+                                      type: array
+                                  required:
+                                  - key
+                                  - operator
+                                  type: object
+                                type: array
+                              matchLabels:
+                                additionalProperties:
+                                  type: string
+                                description: Labels that must have exactly these values.
+                                type: object
+                            type: object
+                            x-kubernetes-map-type: atomic
+                          serviceName:
+                            description: The headless Service under which the pods get their DNS names. It cannot be changed.
+                            type: string
+                          template:
+                            description: The pods to create.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          updateStrategy:
+                            description: How pods follow a change of the template.
+                            properties:
+                              rollingUpdate:
+                                description: The pace and order of a rolling update.
+                                properties:
+                                  inPlaceUpdateStrategy:
+                                    description: Settings for updates in place.
+                                    properties:
+                                      gracePeriodSeconds:
+                                        description: How long a pod is unready, and so out of its Services, before its containers are restarted.
+                                        format: int32
+                                        type: integer
+                                      imagePreDownloadMinUpdatedReadyPods:
+                                        description: How many pods must be updated and ready before images are pulled ahead. Defaults to 0.
+                                        format: int32
+                                        type: integer
+                                      imagePreDownloadParallelism:
+                                        description: How many nodes pull a new image ahead of the update at once. Defaults to 1.
+                                        x-kubernetes-int-or-string: true
+                                      imagePreDownloadTimeoutSeconds:
+                                        description: How long such a pull may take. Defaults to 300.
+                                        format: int32
+                                        type: integer
+                                    type: object
+                                  maxUnavailable:
+                                    description: 'How many pods may be down during an update: a count, or a percentage of replicas rounded down to at least 1. Defaults to 1. Under OrderedReady they go together and return in order.'
+                                    x-kubernetes-int-or-string: true
+                                  minReadySeconds:
+                                    description: How long a pod must be ready before it counts as available, at most 300.
+                                    format: int32
+                                    type: integer
+                                  partition:
+                                    description: How many pods stay at the old revision; those with the lowest ordinals, unless the update is unordered. Defaults to 0.
+                                    format: int32
+                                    type: integer
+                                  paused:
+                                    description: Starts no further updates. Scaling goes on.
+                                    type: boolean
+                                  podUpdatePolicy:
+                                    description: ReCreate (the default), InPlaceIfPossible or InPlaceOnly.
+                                    type: string
+                                  unorderedUpdate:
+                                    description: Updates pods by priority instead of from the highest ordinal down. Needs Parallel.
+                                    properties:
+                                      priorityStrategy:
+                                        description: Which pods are updated first. Use one of the two lists.
+                                        properties:
+                                          orderPriority:
+                                            description: Groups pods by the first of these label keys that they have, earlier keys first. Within a group, the larger number at the end of the label's value goes first. Pods with none of the keys go before all.
+                                            items:
+                                              description: Orders pods by one label.
+                                              properties:
+                                                orderedKey:
+                                                  description: The label's key.
+                                                  type: string
+                                              required:
+                                              - orderedKey
+                                              type: object
+                                            type: array
+                                          weightPriority:
+                                            description: The pod with the larger sum of matching weights goes first.
+                                            items:
+                                              description: Gives some pods a weight.
+                                              properties:
+                                                matchSelector:
+                                                  description: The pods that get the weight.
+                                                  properties:
+                                                    matchExpressions:
+                                                      description: Further requirements on labels.
+                                                      items:
+                                                        description: A requirement on one label.
+                                                        properties:
+                                                          key:
+                                                            description: The label's key.
+                                                            type: string
+                                                          operator:
+                                                            description: In, NotIn, Exists or DoesNotExist.
+                                                            type: string
+                                                          values:
+                                                            description: The values for In and NotIn.
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        required:
+                                                        - key
+                                                        - operator
+                                                        type: object
+                                                      type: array
+                                                    matchLabels:
+                                                      additionalProperties:
+                                                        type: string
+                                                      description: Labels that must have exactly these values.
+                                                      type: object
+                                                  type: object
+                                                  x-kubernetes-map-type: atomic
+                                                weight:
+                                                  description: From 0 to 100.
+                                                  format: int32
+                                                  type: integer
+                                              required:
+                                              - weight
+                                              - matchSelector
+                                              type: object
+                                            type: array
+                                        type: object
+                                    type: object
+                                type: object
+                              type:
+                                description: RollingUpdate (the default), or OnDelete to update only pods that you delete.
+                                type: string
+                            type: object
+                          volumeClaimTemplates:
+                            description: Claims that each ordinal gets for itself, as volumes of the same names.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                            x-kubernetes-preserve-unknown-fields: true
+                          volumeClaimUpdateStrategy:
+                            description: How existing claims follow their template.
+                            properties:
+                              type:
+                                description: OnDelete (the default) leaves them alone. OnPodRollingUpdate grows them as part of the rolling update, and needs feature gate StatefulSetAutoResizePVCGate.
+                                type: string
+                            type: object
+                        required:
+                        - selector
+                        - template
+                        type: object
+                    required:
+                    - spec
+                    type: object
+                  cloneSetTemplate:
+                    description: A CloneSet, with the fields of either version.
+                    properties:
+                      metadata:
+                        description: The workloads' labels and annotations.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      spec:
+                        description: The pods to run, and how to scale and update them.
+                        properties:
+                          lifecycle:
+                            description: Points in a pod's life at which your own controller can hold it.
+                            properties:
+                              inPlaceUpdate:
+                                description: A pod is not updated in place while it has any of these, and is not available afterwards until it has them all again.
+                                properties:
+                                  finalizersHandler:
+                                    description: Pod finalizers.
+                                    items:
+                                      type: string
+                                    type: array
+                                  labelsHandler:
+                                    additionalProperties:
+                                      type: string
+                                    description: Pod labels, each with the value that counts.
+                                    type: object
+                                  markPodNotReady:
+                                    description: Makes the pod unready, and so takes it out of its Services, while it waits at this hook.
+                                    type: boolean
+                                type: object
+                              preDelete:
+                                description: The controller does not delete a pod while it has any of these.
+                                properties:
+                                  finalizersHandler:
+                                    description: Pod finalizers.
+                                    items:
+                                      type: string
+                                    type: array
+                                  labelsHandler:
+                                    additionalProperties:
+                                      type: string
+                                    description: Pod labels, each with the value that counts.
+                                    type: object
+                                  markPodNotReady:
+                                    description: Makes the pod unready, and so takes it out of its Services, while it waits at this hook.
+                                    type: boolean
+                                type: object
+                              preNormal:
+                                description: A new pod is not available until it has all of these labels and finalizers.
+                                properties:
+                                  finalizersHandler:
+                                    description: Pod finalizers.
+                                    items:
+                                      type: string
+                                    type: array
+                                  labelsHandler:
+                                    additionalProperties:
+                                      type: string
+                                    description: Pod labels, each with the value that counts.
+                                    type: object
+                                  markPodNotReady:
+                                    description: Makes the pod unready, and so takes it out of its Services, while it waits at this hook.
+                                    type: boolean
+                                type: object
+                            type: object
+                          minReadySeconds:
+                            description: How long a pod must be ready before it counts as available.
+                            format: int32
+                            type: integer
+                          progressDeadlineSeconds:
+                            description: How long a rollout may make no progress before condition Progressing turns False. It goes on all the same.
+                            format: int32
+                            type: integer
+                          replicas:
+                            description: How many pods to run, at most 1,000,000. Defaults to 1.
+                            format: int32
+                            type: integer
+                          revisionHistoryLimit:
+                            description: How many unused revisions to keep. Defaults to 10.
+                            format: int32
+                            type: integer
+                          scaleStrategy:
+                            description: How pods are added and removed.
+                            properties:
+                              disablePVCReuse:
+                                description: Deletes the claims of a pod that was evicted, failed or was deleted by hand, instead of passing them to its replacement.
+                                type: boolean
+                              enablePVCReuse:
+                                description: Passes the claims of a pod that was evicted, failed or was deleted by hand to its replacement, instead of deleting them. Off by default, unlike in v1alpha1.
+                                type: boolean
+                              excludePreparingDelete:
+                                description: Replaces a pod as soon as it waits at the preDelete hook.
+                                type: boolean
+                              maxUnavailable:
+                                description: 'No pods are added while this many are unavailable: a count, or a percentage of replicas rounded up. Unset is no limit.'
+                                x-kubernetes-int-or-string: true
+                              podsToDelete:
+                                description: Pods to delete. They are replaced unless replicas is lowered too. Names leave the list once their pods are gone.
+                                items:
+                                  type: string
+                                type: array
+                            type: object
+                          selector:
+                            description: The labels of this set's pods. It must match the template, and cannot be changed.
+                            properties:
+                              matchExpressions:
+                                description: Further requirements on labels.
+                                items:
+                                  description: A requirement on one label.
+                                  properties:
+                                    key:
+                                      description: The label's key.
+                                      type: string
+                                    operator:
+                                      description: In, NotIn, Exists or DoesNotExist.
+                                      type: string
+                                    values:
+                                      description: The values for In and NotIn.
+                                      items:
+                                        type: string
+                                      type: array
+                                  required:
+                                  - key
+                                  - operator
+                                  type: object
+                                type: array
+                              matchLabels:
+                                additionalProperties:
+                                  type: string
+                                description: Labels that must have exactly these values.
+                                type: object
+                            type: object
+                            x-kubernetes-map-type: atomic
+                          template:
+                            description: The pods to create.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          updateStrategy:
+                            description: How pods follow a change of the template.
+                            properties:
+                              inPlaceUpdateStrategy:
+                                description: Settings for updates in place.
+                                properties:
+                                  gracePeriodSeconds:
+                                    description: How long a pod is unready, and so out of its Services, before its containers are restarted.
+                                    format: int32
+                                    type: integer
+                                  imagePreDownloadMinUpdatedReadyPods:
+                                    description: How many pods must be updated and ready before images are pulled ahead. Defaults to 0.
+                                    format: int32
+                                    type: integer
+                                  imagePreDownloadParallelism:
+                                    description: How many nodes pull a new image ahead of the update at once. Defaults to 1.
+                                    x-kubernetes-int-or-string: true
+                                  imagePreDownloadTimeoutSeconds:
+                                    description: How long such a pull may take. Defaults to 300.
+                                    format: int32
+                                    type: integer
+                                type: object
+                              maxSurge:
+                                description: 'How many extra pods an update may create: a count, or a percentage of replicas rounded up. The extra pods stay, and as many old ones are deleted. Defaults to 0.'
+                                x-kubernetes-int-or-string: true
+                              maxUnavailable:
+                                description: 'How many pods may be unavailable during an update: a count, or a percentage of replicas, rounded down with maxSurge and up without. Defaults to 20%.'
+                                x-kubernetes-int-or-string: true
+                              partition:
+                                description: 'How many pods stay at the old revision: a count, or a percentage of replicas rounded up. Defaults to 0.'
+                                x-kubernetes-int-or-string: true
+                              paused:
+                                description: Starts no further updates. Scaling goes on.
+                                type: boolean
+                              priorityStrategy:
+                                description: Which pods are updated first. Use one of the two lists.
+                                properties:
+                                  orderPriority:
+                                    description: Groups pods by the first of these label keys that they have, earlier keys first. Within a group, the larger number at the end of the label's value goes first. Pods with none of the keys go before all.
+                                    items:
+                                      description: Orders pods by one label.
+                                      properties:
+                                        orderedKey:
+                                          description: The label's key.
+                                          type: string
+                                      required:
+                                      - orderedKey
+                                      type: object
+                                    type: array
+                                  weightPriority:
+                                    description: The pod with the larger sum of matching weights goes first.
+                                    items:
+                                      description: Gives some pods a weight.
+                                      properties:
+                                        matchSelector:
+                                          description: The pods that get the weight.
+                                          properties:
+                                            matchExpressions:
+                                              description: Further requirements on labels.
+                                              items:
+                                                description: A requirement on one label.
+                                                properties:
+                                                  key:
+                                                    description: The label's key.
+                                                    type: string
+                                                  operator:
+                                                    description: In, NotIn, Exists or DoesNotExist.
+                                                    type: string
+                                                  values:
+                                                    description: The values for In and NotIn.
+                                                    items:
+                                                      type: string
+                                                    type: array
+                                                required:
+                                                - key
+                                                - operator
+                                                type: object
+                                              type: array
+                                            matchLabels:
+                                              additionalProperties:
+                                                type: string
+                                              description: Labels that must have exactly these values.
+                                              type: object
+                                          type: object
+                                          x-kubernetes-map-type: atomic
+                                        weight:
+                                          description: From 0 to 100.
+                                          format: int32
+                                          type: integer
+                                      required:
+                                      - weight
+                                      - matchSelector
+                                      type: object
+                                    type: array
+                                type: object
+                              rollingUpdate:
+                                description: The pace and order of a rolling update.
+                                properties:
+                                  inPlaceUpdateStrategy:
+                                    description: Settings for updates in place.
+                                    properties:
+                                      gracePeriodSeconds:
+                                        description: How long a pod is unready, and so out of its Services, before its containers are restarted.
+                                        format: int32
+                                        type: integer
+                                      imagePreDownloadMinUpdatedReadyPods:
+                                        description: How many pods must be updated and ready before images are pulled ahead. Defaults to 0.
+                                        format: int32
+                                        type: integer
+                                      imagePreDownloadParallelism:
+                                        description: How many nodes pull a new image ahead of the update at once. Defaults to 1.
+                                        x-kubernetes-int-or-string: true
+                                      imagePreDownloadTimeoutSeconds:
+                                        description: How long such a pull may take. Defaults to 300.
+                                        format: int32
+                                        type: integer
+                                    type: object
+                                  maxSurge:
+                                    description: 'How many extra pods an update may create: a count, or a percentage of replicas rounded up. The extra pods stay, and as many old ones are deleted. Defaults to 0.'
+                                    x-kubernetes-int-or-string: true
+                                  maxUnavailable:
+                                    description: 'How many pods may be unavailable during an update: a count, or a percentage of replicas, rounded down with maxSurge and up without. Defaults to 20%.'
+                                    x-kubernetes-int-or-string: true
+                                  partition:
+                                    description: 'How many pods stay at the old revision: a count, or a percentage of replicas rounded up. Defaults to 0.'
+                                    x-kubernetes-int-or-string: true
+                                  paused:
+                                    description: Starts no further updates. Scaling goes on.
+                                    type: boolean
+                                  podUpdatePolicy:
+                                    description: ReCreate (the default), InPlaceIfPossible or InPlaceOnly.
+                                    type: string
+                                  priorityStrategy:
+                                    description: Which pods are updated first. Use one of the two lists.
+                                    properties:
+                                      orderPriority:
+                                        description: Groups pods by the first of these label keys that they have, earlier keys first. Within a group, the larger number at the end of the label's value goes first. Pods with none of the keys go before all.
+                                        items:
+                                          description: Orders pods by one label.
+                                          properties:
+                                            orderedKey:
+                                              description: The label's key.
+                                              type: string
+                                          required:
+                                          - orderedKey
+                                          type: object
+                                        type: array
+                                      weightPriority:
+                                        description: The pod with the larger sum of matching weights goes first.
+                                        items:
+                                          description: Gives some pods a weight.
+                                          properties:
+                                            matchSelector:
+                                              description: The pods that get the weight.
+                                              properties:
+                                                matchExpressions:
+                                                  description: Further requirements on labels.
+                                                  items:
+                                                    description: A requirement on one label.
+                                                    properties:
+                                                      key:
+                                                        description: The label's key.
+                                                        type: string
+                                                      operator:
+                                                        description: In, NotIn, Exists or DoesNotExist.
+                                                        type: string
+                                                      values:
+                                                        description: The values for In and NotIn.
+                                                        items:
+                                                          type: string
+                                                        type: array
+                                                    required:
+                                                    - key
+                                                    - operator
+                                                    type: object
+                                                  type: array
+                                                matchLabels:
+                                                  additionalProperties:
+                                                    type: string
+                                                  description: Labels that must have exactly these values.
+                                                  type: object
+                                              type: object
+                                              x-kubernetes-map-type: atomic
+                                            weight:
+                                              description: From 0 to 100.
+                                              format: int32
+                                              type: integer
+                                          required:
+                                          - weight
+                                          - matchSelector
+                                          type: object
+                                        type: array
+                                    type: object
+                                  scatterStrategy:
+                                    description: Labels whose pods are spread evenly over a rollout, instead of being updated together.
+                                    items:
+                                      description: A label whose pods are spread evenly over a rollout.
+                                      properties:
+                                        key:
+                                          description: The label's key.
+                                          type: string
+                                        value:
+                                          description: The label's value.
+                                          type: string
+                                      required:
+                                      - key
+                                      - value
+                                      type: object
+                                    type: array
+                                type: object
+                              scatterStrategy:
+                                description: Labels whose pods are spread evenly over a rollout, instead of being updated together.
+                                items:
+                                  description: A label whose pods are spread evenly over a rollout.
+                                  properties:
+                                    key:
+                                      description: The label's key.
+                                      type: string
+                                    value:
+                                      description: The label's value.
+                                      type: string
+                                  required:
+                                  - key
+                                  - value
+                                  type: object
+                                type: array
+                              type:
+                                description: RollingUpdate (the default), or OnDelete to update only pods that you delete.
+                                type: string
+                            type: object
+                          volumeClaimTemplates:
+                            description: Claims that each pod gets for itself, as volumes of the same names.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                            x-kubernetes-preserve-unknown-fields: true
+                        required:
+                        - selector
+                        - template
+                        type: object
+                    required:
+                    - spec
+                    type: object
+                  deploymentTemplate:
+                    description: A Deployment.
+                    properties:
+                      metadata:
+                        description: The workloads' labels and annotations.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      spec:
+                        description: The workloads' spec. Replicas, selector and partition are set for each subset.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    required:
+                    - spec
+                    type: object
+                  statefulSetTemplate:
+                    description: A native StatefulSet.
+                    properties:
+                      metadata:
+                        description: The workloads' labels and annotations.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      spec:
+                        description: The workloads' spec. Replicas, selector and partition are set for each subset.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    required:
+                    - spec
+                    type: object
+                type: object
+              topology:
+                description: Where the pods run.
+                properties:
+                  scheduleStrategy:
+                    description: What happens when pods find no node in their subset.
+                    properties:
+                      adaptive:
+                        description: Settings for Adaptive.
+                        properties:
+                          rescheduleCriticalSeconds:
+                            description: How long a pod may find no node. Defaults to 30.
+                            format: int32
+                            type: integer
+                          reserveUnschedulablePods:
+                            description: Keeps such pods, and runs stand-ins in later subsets until they are ready. Not for StatefulSets.
+                            type: boolean
+                          unschedulableDuration:
+                            description: For how many seconds its subset is then avoided, or a reserved pod must be ready. Defaults to 300.
+                            format: int32
+                            type: integer
+                          unschedulableLastSeconds:
+                            description: An older name of unschedulableDuration.
+                            format: int32
+                            type: integer
+                        type: object
+                      type:
+                        description: Fixed (the default) leaves them pending. Adaptive gives their replicas to other subsets.
+                        enum:
+                        - Adaptive
+                        - Fixed
+                        - ''
+                        type: string
+                    type: object
+                  subsets:
+                    description: Each gets one workload. With bounds or Adaptive, they are filled in this order.
+                    items:
+                      description: Some of the nodes, and how many pods they get.
+                      properties:
+                        maxReplicas:
+                          description: A count or whole percentage. At least one subset must have none.
+                          x-kubernetes-int-or-string: true
+                        minReplicas:
+                          description: A count or whole percentage that is given out before any subset gets more.
+                          x-kubernetes-int-or-string: true
+                        name:
+                          description: A DNS label, unique in the list.
+                          type: string
+                        nodeSelectorTerm:
+                          description: The subset's nodes. It cannot be changed.
+                          properties:
+                            matchExpressions:
+                              description: Requirements on the node's labels.
+                              items:
+                                description: A requirement on one label or field.
+                                properties:
+                                  key:
+                                    description: The label or field.
+                                    type: string
+                                  operator:
+                                    description: In, NotIn, Exists, DoesNotExist, Gt or Lt.
+                                    type: string
+                                  values:
+                                    description: The values for In and NotIn, or one integer for Gt and Lt.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchFields:
+                              description: Requirements on the node's metadata.name.
+                              items:
+                                description: A requirement on one label or field.
+                                properties:
+                                  key:
+                                    description: The label or field.
+                                    type: string
+                                  operator:
+                                    description: In, NotIn, Exists, DoesNotExist, Gt or Lt.
+                                    type: string
+                                  values:
+                                    description: The values for In and NotIn, or one integer for Gt and Lt.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        patch:
+                          description: A strategic merge patch for the pod template's metadata and spec.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        replicas:
+                          description: A count, or a whole percentage of the total. Subsets without one share the rest evenly.
+                          x-kubernetes-int-or-string: true
+                        tolerations:
+                          description: Added to the pods' own tolerations. They cannot be changed.
+                          items:
+                            description: Lets pods run on nodes that have a taint.
+                            properties:
+                              effect:
+                                description: NoSchedule, PreferNoSchedule or NoExecute; empty for all.
+                                type: string
+                              key:
+                                description: The taint's key; empty for all.
+                                type: string
+                              operator:
+                                description: Equal (the default) or Exists.
+                                type: string
+                              tolerationSeconds:
+                                description: How long a pod stays after a NoExecute taint appears.
+                                format: int64
+                                type: integer
+                              value:
+                                description: The taint's value, for Equal.
+                                type: string
+                            type: object
+                          type: array
+                      required:
+                      - name
+                      type: object
+                    type: array
+                type: object
+              updateStrategy:
+                description: How the subsets follow a change of the template.
+                properties:
+                  manualUpdate:
+                    description: Holds pods back from an update.
+                    properties:
+                      partitions:
+                        additionalProperties:
+                          format: int32
+                          type: integer
+                        description: By the name of a subset, how many of its pods stay at the old revision. Not for Deployments.
+                        type: object
+                    type: object
+                  type:
+                    description: Manual, the only type.
+                    enum:
+                    - Manual
+                    - ''
+                    type: string
+                type: object
+            required:
+            - selector
+            type: object
+          status:
+            description: What the controller last observed.
+            properties:
+              collisionCount:
+                description: How often a revision's name was already taken.
+                format: int32
+                type: integer
+              conditions:
+                description: Whether all subsets are ready, and what they wait for.
+                items:
+                  description: One aspect of the object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    lastUpdateTime:
+                      description: When the condition was last renewed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    reason:
+                      description: The cause, in one word for programs.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: Which aspect this is about.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+              currentRevision:
+                description: The revision that all pods had when a rollout last finished.
+                type: string
+              labelSelector:
+                description: The selector as a string, for autoscalers.
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              readyReplicas:
+                description: Pods that are ready.
+                format: int32
+                type: integer
+              replicas:
+                description: The pods of all workloads, less the reserved ones.
+                format: int32
+                type: integer
+              reservedPods:
+                description: Pods for which others stand in.
+                format: int32
+                type: integer
+              subsetReplicas:
+                additionalProperties:
+                  format: int32
+                  type: integer
+                description: The replicas allocated to each subset.
+                type: object
+              subsetStatuses:
+                description: Each subset of the spec.
+                items:
+                  properties:
+                    conditions:
+                      description: Under Adaptive, whether pods can be scheduled there.
+                      items:
+                        description: One aspect of the object's state.
+                        properties:
+                          lastTransitionTime:
+                            description: When the status last changed.
+                            format: date-time
+                            type: string
+                          lastUpdateTime:
+                            description: When the condition was last renewed.
+                            format: date-time
+                            type: string
+                          message:
+                            description: The cause, for people.
+                            type: string
+                          reason:
+                            description: The cause, in one word for programs.
+                            type: string
+                          status:
+                            description: True, False or Unknown.
+                            type: string
+                          type:
+                            description: Which aspect this is about.
+                            type: string
+                        required:
+                        - type
+                        - status
+                        type: object
+                      type: array
+                    name:
+                      description: The subset's name.
+                      type: string
+                    partition:
+                      description: How many of its pods stay at the old revision.
+                      format: int32
+                      type: integer
+                    readyReplicas:
+                      description: Its pods that are ready.
+                      format: int32
+                      type: integer
+                    replicas:
+                      description: The replicas allocated to it.
+                      format: int32
+                      type: integer
+                    reservedPods:
+                      description: Its pods for which others stand in.
+                      format: int32
+                      type: integer
+                  type: object
+                type: array
+              updateStatus:
+                description: What the subsets are being updated to.
+                properties:
+                  currentPartitions:
+                    additionalProperties:
+                      format: int32
+                      type: integer
+                    description: The partition of each subset.
+                    type: object
+                  updatedRevision:
+                    description: The revision of the present template.
+                    type: string
+                type: object
+              updatedReadyReplicas:
+                description: Updated pods that are ready.
+                format: int32
+                type: integer
+              updatedReplicas:
+                description: Pods that have the present template and their subset's present patch.
+                format: int32
+                type: integer
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.labelSelector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+      status: {}
+  - additionalPrinterColumns:
+    - jsonPath: .spec.replicas
+      name: DESIRED
+      type: integer
+    - jsonPath: .status.replicas
+      name: CURRENT
+      type: integer
+    - jsonPath: .status.updatedReplicas
+      name: UPDATED
+      type: integer
+    - jsonPath: .status.readyReplicas
+      name: READY
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: AGE
+      type: date
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: Keeps one workload for each subset of the nodes, and divides replicas among them.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The workloads to keep, and how replicas are divided among them.
+            properties:
+              replicas:
+                description: How many pods to run in all subsets together. Defaults to the sum of their counts if each has one, and otherwise to 1.
+                format: int32
+                type: integer
+              revisionHistoryLimit:
+                description: How many unused revisions to keep. Defaults to 10.
+                format: int32
+                type: integer
+              selector:
+                description: The labels of all pods. It must match the template, and cannot be changed.
+                properties:
+                  matchExpressions:
+                    description: Further requirements on labels.
+                    items:
+                      description: A requirement on one label.
+                      properties:
+                        key:
+                          description: The label's key.
+                          type: string
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must have exactly these values.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              template:
+                description: The workload that each subset gets. Set exactly one.
+                properties:
+                  advancedStatefulSetTemplate:
+                    description: An Advanced StatefulSet.
+                    properties:
+                      metadata:
+                        description: The workloads' labels and annotations.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      spec:
+                        description: The pods to run, and how to scale and update them.
+                        properties:
+                          lifecycle:
+                            description: Points in a pod's life at which your own controller can hold it.
+                            properties:
+                              inPlaceUpdate:
+                                description: A pod is not updated in place while it has any of these, and is not available afterwards until it has them all again.
+                                properties:
+                                  finalizersHandler:
+                                    description: Pod finalizers.
+                                    items:
+                                      type: string
+                                    type: array
+                                  labelsHandler:
+                                    additionalProperties:
+                                      type: string
+                                    description: Pod labels, each with the value that counts.
+                                    type: object
+                                  markPodNotReady:
+                                    description: Makes the pod unready, and so takes it out of its Services, while it waits at this hook.
+                                    type: boolean
+                                type: object
+                              preDelete:
+                                description: The controller does not delete a pod while it has any of these.
+                                properties:
+                                  finalizersHandler:
+                                    description: Pod finalizers.
+                                    items:
+                                      type: string
+                                    type: array
+                                  labelsHandler:
+                                    additionalProperties:
+                                      type: string
+                                    description: Pod labels, each with the value that counts.
+                                    type: object
+                                  markPodNotReady:
+                                    description: Makes the pod unready, and so takes it out of its Services, while it waits at this hook.
+                                    type: boolean
+                                type: object
+                              preNormal:
+                                description: A new pod is not available until it has all of these labels and finalizers.
+                                properties:
+                                  finalizersHandler:
+                                    description: Pod finalizers.
+                                    items:
+                                      type: string
+                                    type: array
+                                  labelsHandler:
+                                    additionalProperties:
+                                      type: string
+                                    description: Pod labels, each with the value that counts.
+                                    type: object
+                                  markPodNotReady:
+                                    description: Makes the pod unready, and so takes it out of its Services, while it waits at this hook.
+                                    type: boolean
+                                type: object
+                            type: object
+                          minReadySeconds:
+                            description: How long a pod must be ready before it counts as available. If the rolling update sets this too, the larger value holds.
+                            format: int32
+                            type: integer
+                          ordinals:
+                            description: How pods are numbered.
+                            properties:
+                              start:
+                                description: The first ordinal. Anything but 0 needs feature gate StatefulSetStartOrdinal.
+                                format: int32
+                                type: integer
+                            type: object
+                          persistentVolumeClaimRetentionPolicy:
+                            description: What becomes of claims made from the claim templates.
+                            properties:
+                              whenDeleted:
+                                description: Retain (the default) or Delete, for when the set is deleted.
+                                type: string
+                              whenScaled:
+                                description: Retain (the default) or Delete, for when an ordinal is scaled away or reserved.
+                                type: string
+                            type: object
+                          podManagementPolicy:
+                            description: OrderedReady (the default) handles one pod at a time, in order. Parallel does not wait.
+                            type: string
+                          replicas:
+                            description: How many pods to run, at most 1,000,000. Defaults to 1.
+                            format: int32
+                            type: integer
+                          reserveOrdinals:
+                            description: 'Ordinals that get no pod: integers, or inclusive ranges such as "3-5". At most 5,000 entries.'
+                            items:
+                              x-kubernetes-int-or-string: true
+                            type: array
+                          revisionHistoryLimit:
+                            description: How many unused revisions to keep. Defaults to 10.
+                            format: int32
+                            type: integer
+                          scaleStrategy:
+                            description: How pods are added.
+                            properties:
+                              maxUnavailable:
+                                description: 'No pods are added while this many are unavailable: a count, or a percentage of replicas rounded down to at least 1. Needs Parallel. Unset is no limit.'
+                                x-kubernetes-int-or-string: true
+                            type: object
+                          selector:
+                            description: The labels of this set's pods. It must match the template, and cannot be changed.
+                            properties:
+                              matchExpressions:
+                                description: Further requirements on labels.
+                                items:
+                                  description: A requirement on one label.
+                                  properties:
+                                    key:
+                                      description: The label's key.
+                                      type: string
+                                    operator:
+                                      description: In, NotIn, Exists or DoesNotExist.
+                                      type: string
+                                    values:
+                                      description: The values for In and NotIn.
+                                      items:
+                                        type: string
+                                      type: array
+                                  required:
+                                  - key
+                                  - operator
+                                  type: object
+                                type: array
+                              matchLabels:
+                                additionalProperties:
+                                  type: string
+                                description: Labels that must have exactly these values.
+                                type: object
+                            type: object
+                            x-kubernetes-map-type: atomic
+                          serviceName:
+                            description: The headless Service under which the pods get their DNS names. It cannot be changed.
+                            type: string
+                          template:
+                            description: The pods to create.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          updateStrategy:
+                            description: How pods follow a change of the template.
+                            properties:
+                              rollingUpdate:
+                                description: The pace and order of a rolling update.
+                                properties:
+                                  inPlaceUpdateStrategy:
+                                    description: Settings for updates in place.
+                                    properties:
+                                      gracePeriodSeconds:
+                                        description: How long a pod is unready, and so out of its Services, before its containers are restarted.
+                                        format: int32
+                                        type: integer
+                                      imagePreDownloadMinUpdatedReadyPods:
+                                        description: How many pods must be updated and ready before images are pulled ahead. Defaults to 0.
+                                        format: int32
+                                        type: integer
+                                      imagePreDownloadParallelism:
+                                        description: How many nodes pull a new image ahead of the update at once. Defaults to 1.
+                                        x-kubernetes-int-or-string: true
+                                      imagePreDownloadTimeoutSeconds:
+                                        description: How long such a pull may take. Defaults to 300.
+                                        format: int32
+                                        type: integer
+                                    type: object
+                                  maxUnavailable:
+                                    description: 'How many pods may be down during an update: a count, or a percentage of replicas rounded down to at least 1. Defaults to 1. Under OrderedReady they go together and return in order.'
+                                    x-kubernetes-int-or-string: true
+                                  minReadySeconds:
+                                    description: How long a pod must be ready before it counts as available, at most 300.
+                                    format: int32
+                                    type: integer
+                                  partition:
+                                    description: How many pods stay at the old revision; those with the lowest ordinals, unless the update is unordered. Defaults to 0.
+                                    format: int32
+                                    type: integer
+                                  paused:
+                                    description: Starts no further updates. Scaling goes on.
+                                    type: boolean
+                                  podUpdatePolicy:
+                                    description: ReCreate (the default), InPlaceIfPossible or InPlaceOnly.
+                                    type: string
+                                  unorderedUpdate:
+                                    description: Updates pods by priority instead of from the highest ordinal down. Needs Parallel.
+                                    properties:
+                                      priorityStrategy:
+                                        description: Which pods are updated first. Use one of the two lists.
+                                        properties:
+                                          orderPriority:
+                                            description: Groups pods by the first of these label keys that they have, earlier keys first. Within a group, the larger number at the end of the label's value goes first. Pods with none of the keys go before all.
+                                            items:
+                                              description: Orders pods by one label.
+                                              properties:
+                                                orderedKey:
+                                                  description: The label's key.
+                                                  type: string
+                                              required:
+                                              - orderedKey
+                                              type: object
+                                            type: array
+                                          weightPriority:
+                                            description: The pod with the larger sum of matching weights goes first.
+                                            items:
+                                              description: Gives some pods a weight.
+                                              properties:
+                                                matchSelector:
+                                                  description: The pods that get the weight.
+                                                  properties:
+                                                    matchExpressions:
+                                                      description: Further requirements on labels.
+                                                      items:
+                                                        description: A requirement on one label.
+                                                        properties:
+                                                          key:
+                                                            description: The label's key.
+                                                            type: string
+                                                          operator:
+                                                            description: In, NotIn, Exists or DoesNotExist.
+                                                            type: string
+                                                          values:
+                                                            description: The values for In and NotIn.
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        required:
+                                                        - key
+                                                        - operator
+                                                        type: object
+                                                      type: array
+                                                    matchLabels:
+                                                      additionalProperties:
+                                                        type: string
+                                                      description: Labels that must have exactly these values.
+                                                      type: object
+                                                  type: object
+                                                  x-kubernetes-map-type: atomic
+                                                weight:
+                                                  description: From 0 to 100.
+                                                  format: int32
+                                                  type: integer
+                                              required:
+                                              - weight
+                                              - matchSelector
+                                              type: object
+                                            type: array
+                                        type: object
+                                    type: object
+                                type: object
+                              type:
+                                description: RollingUpdate (the default), or OnDelete to update only pods that you delete.
+                                type: string
+                            type: object
+                          volumeClaimTemplates:
+                            description: Claims that each ordinal gets for itself, as volumes of the same names.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                            x-kubernetes-preserve-unknown-fields: true
+                          volumeClaimUpdateStrategy:
+                            description: How existing claims follow their template.
+                            properties:
+                              type:
+                                description: OnDelete (the default) leaves them alone. OnPodRollingUpdate grows them as part of the rolling update, and needs feature gate StatefulSetAutoResizePVCGate.
+                                type: string
+                            type: object
+                        required:
+                        - selector
+                        - template
+                        type: object
+                    required:
+                    - spec
+                    type: object
+                  cloneSetTemplate:
+                    description: A CloneSet, with the fields of either version.
+                    properties:
+                      metadata:
+                        description: The workloads' labels and annotations.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      spec:
+                        description: The pods to run, and how to scale and update them.
+                        properties:
+                          lifecycle:
+                            description: Points in a pod's life at which your own controller can hold it.
+                            properties:
+                              inPlaceUpdate:
+                                description: A pod is not updated in place while it has any of these, and is not available afterwards until it has them all again.
+                                properties:
+                                  finalizersHandler:
+                                    description: Pod finalizers.
+                                    items:
+                                      type: string
+                                    type: array
+                                  labelsHandler:
+                                    additionalProperties:
+                                      type: string
+                                    description: Pod labels, each with the value that counts.
+                                    type: object
+                                  markPodNotReady:
+                                    description: Makes the pod unready, and so takes it out of its Services, while it waits at this hook.
+                                    type: boolean
+                                type: object
+                              preDelete:
+                                description: The controller does not delete a pod while it has any of these.
+                                properties:
+                                  finalizersHandler:
+                                    description: Pod finalizers.
+                                    items:
+                                      type: string
+                                    type: array
+                                  labelsHandler:
+                                    additionalProperties:
+                                      type: string
+                                    description: Pod labels, each with the value that counts.
+                                    type: object
+                                  markPodNotReady:
+                                    description: Makes the pod unready, and so takes it out of its Services, while it waits at this hook.
+                                    type: boolean
+                                type: object
+                              preNormal:
+                                description: A new pod is not available until it has all of these labels and finalizers.
+                                properties:
+                                  finalizersHandler:
+                                    description: Pod finalizers.
+                                    items:
+                                      type: string
+                                    type: array
+                                  labelsHandler:
+                                    additionalProperties:
+                                      type: string
+                                    description: Pod labels, each with the value that counts.
+                                    type: object
+                                  markPodNotReady:
+                                    description: Makes the pod unready, and so takes it out of its Services, while it waits at this hook.
+                                    type: boolean
+                                type: object
+                            type: object
+                          minReadySeconds:
+                            description: How long a pod must be ready before it counts as available.
+                            format: int32
+                            type: integer
+                          progressDeadlineSeconds:
+                            description: How long a rollout may make no progress before condition Progressing turns False. It goes on all the same.
+                            format: int32
+                            type: integer
+                          replicas:
+                            description: How many pods to run, at most 1,000,000. Defaults to 1.
+                            format: int32
+                            type: integer
+                          revisionHistoryLimit:
+                            description: How many unused revisions to keep. Defaults to 10.
+                            format: int32
+                            type: integer
+                          scaleStrategy:
+                            description: How pods are added and removed.
+                            properties:
+                              disablePVCReuse:
+                                description: Deletes the claims of a pod that was evicted, failed or was deleted by hand, instead of passing them to its replacement.
+                                type: boolean
+                              enablePVCReuse:
+                                description: Passes the claims of a pod that was evicted, failed or was deleted by hand to its replacement, instead of deleting them. Off by default, unlike in v1alpha1.
+                                type: boolean
+                              excludePreparingDelete:
+                                description: Replaces a pod as soon as it waits at the preDelete hook.
+                                type: boolean
+                              maxUnavailable:
+                                description: 'No pods are added while this many are unavailable: a count, or a percentage of replicas rounded up. Unset is no limit.'
+                                x-kubernetes-int-or-string: true
+                              podsToDelete:
+                                description: Pods to delete. They are replaced unless replicas is lowered too. Names leave the list once their pods are gone.
+                                items:
+                                  type: string
+                                type: array
+                            type: object
+                          selector:
+                            description: The labels of this set's pods. It must match the template, and cannot be changed.
+                            properties:
+                              matchExpressions:
+                                description: Further requirements on labels.
+                                items:
+                                  description: A requirement on one label.
+                                  properties:
+                                    key:
+                                      description: The label's key.
+                                      type: string
+                                    operator:
+                                      description: In, NotIn, Exists or DoesNotExist.
+                                      type: string
+                                    values:
+                                      description: The values for In and NotIn.
+                                      items:
+                                        type: string
+                                      type: array
+                                  required:
+                                  - key
+                                  - operator
+                                  type: object
+                                type: array
+                              matchLabels:
+                                additionalProperties:
+                                  type: string
+                                description: Labels that must have exactly these values.
+                                type: object
+                            type: object
+                            x-kubernetes-map-type: atomic
+                          template:
+                            description: The pods to create.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          updateStrategy:
+                            description: How pods follow a change of the template.
+                            properties:
+                              inPlaceUpdateStrategy:
+                                description: Settings for updates in place.
+                                properties:
+                                  gracePeriodSeconds:
+                                    description: How long a pod is unready, and so out of its Services, before its containers are restarted.
+                                    format: int32
+                                    type: integer
+                                  imagePreDownloadMinUpdatedReadyPods:
+                                    description: How many pods must be updated and ready before images are pulled ahead. Defaults to 0.
+                                    format: int32
+                                    type: integer
+                                  imagePreDownloadParallelism:
+                                    description: How many nodes pull a new image ahead of the update at once. Defaults to 1.
+                                    x-kubernetes-int-or-string: true
+                                  imagePreDownloadTimeoutSeconds:
+                                    description: How long such a pull may take. Defaults to 300.
+                                    format: int32
+                                    type: integer
+                                type: object
+                              maxSurge:
+                                description: 'How many extra pods an update may create: a count, or a percentage of replicas rounded up. The extra pods stay, and as many old ones are deleted. Defaults to 0.'
+                                x-kubernetes-int-or-string: true
+                              maxUnavailable:
+                                description: 'How many pods may be unavailable during an update: a count, or a percentage of replicas, rounded down with maxSurge and up without. Defaults to 20%.'
+                                x-kubernetes-int-or-string: true
+                              partition:
+                                description: 'How many pods stay at the old revision: a count, or a percentage of replicas rounded up. Defaults to 0.'
+                                x-kubernetes-int-or-string: true
+                              paused:
+                                description: Starts no further updates. Scaling goes on.
+                                type: boolean
+                              priorityStrategy:
+                                description: Which pods are updated first. Use one of the two lists.
+                                properties:
+                                  orderPriority:
+                                    description: Groups pods by the first of these label keys that they have, earlier keys first. Within a group, the larger number at the end of the label's value goes first. Pods with none of the keys go before all.
+                                    items:
+                                      description: Orders pods by one label.
+                                      properties:
+                                        orderedKey:
+                                          description: The label's key.
+                                          type: string
+                                      required:
+                                      - orderedKey
+                                      type: object
+                                    type: array
+                                  weightPriority:
+                                    description: The pod with the larger sum of matching weights goes first.
+                                    items:
+                                      description: Gives some pods a weight.
+                                      properties:
+                                        matchSelector:
+                                          description: The pods that get the weight.
+                                          properties:
+                                            matchExpressions:
+                                              description: Further requirements on labels.
+                                              items:
+                                                description: A requirement on one label.
+                                                properties:
+                                                  key:
+                                                    description: The label's key.
+                                                    type: string
+                                                  operator:
+                                                    description: In, NotIn, Exists or DoesNotExist.
+                                                    type: string
+                                                  values:
+                                                    description: The values for In and NotIn.
+                                                    items:
+                                                      type: string
+                                                    type: array
+                                                required:
+                                                - key
+                                                - operator
+                                                type: object
+                                              type: array
+                                            matchLabels:
+                                              additionalProperties:
+                                                type: string
+                                              description: Labels that must have exactly these values.
+                                              type: object
+                                          type: object
+                                          x-kubernetes-map-type: atomic
+                                        weight:
+                                          description: From 0 to 100.
+                                          format: int32
+                                          type: integer
+                                      required:
+                                      - weight
+                                      - matchSelector
+                                      type: object
+                                    type: array
+                                type: object
+                              rollingUpdate:
+                                description: The pace and order of a rolling update.
+                                properties:
+                                  inPlaceUpdateStrategy:
+                                    description: Settings for updates in place.
+                                    properties:
+                                      gracePeriodSeconds:
+                                        description: How long a pod is unready, and so out of its Services, before its containers are restarted.
+                                        format: int32
+                                        type: integer
+                                      imagePreDownloadMinUpdatedReadyPods:
+                                        description: How many pods must be updated and ready before images are pulled ahead. Defaults to 0.
+                                        format: int32
+                                        type: integer
+                                      imagePreDownloadParallelism:
+                                        description: How many nodes pull a new image ahead of the update at once. Defaults to 1.
+                                        x-kubernetes-int-or-string: true
+                                      imagePreDownloadTimeoutSeconds:
+                                        description: How long such a pull may take. Defaults to 300.
+                                        format: int32
+                                        type: integer
+                                    type: object
+                                  maxSurge:
+                                    description: 'How many extra pods an update may create: a count, or a percentage of replicas rounded up. The extra pods stay, and as many old ones are deleted. Defaults to 0.'
+                                    x-kubernetes-int-or-string: true
+                                  maxUnavailable:
+                                    description: 'How many pods may be unavailable during an update: a count, or a percentage of replicas, rounded down with maxSurge and up without. Defaults to 20%.'
+                                    x-kubernetes-int-or-string: true
+                                  partition:
+                                    description: 'How many pods stay at the old revision: a count, or a percentage of replicas rounded up. Defaults to 0.'
+                                    x-kubernetes-int-or-string: true
+                                  paused:
+                                    description: Starts no further updates. Scaling goes on.
+                                    type: boolean
+                                  podUpdatePolicy:
+                                    description: ReCreate (the default), InPlaceIfPossible or InPlaceOnly.
+                                    type: string
+                                  priorityStrategy:
+                                    description: Which pods are updated first. Use one of the two lists.
+                                    properties:
+                                      orderPriority:
+                                        description: Groups pods by the first of these label keys that they have, earlier keys first. Within a group, the larger number at the end of the label's value goes first. Pods with none of the keys go before all.
+                                        items:
+                                          description: Orders pods by one label.
+                                          properties:
+                                            orderedKey:
+                                              description: The label's key.
+                                              type: string
+                                          required:
+                                          - orderedKey
+                                          type: object
+                                        type: array
+                                      weightPriority:
+                                        description: The pod with the larger sum of matching weights goes first.
+                                        items:
+                                          description: Gives some pods a weight.
+                                          properties:
+                                            matchSelector:
+                                              description: The pods that get the weight.
+                                              properties:
+                                                matchExpressions:
+                                                  description: Further requirements on labels.
+                                                  items:
+                                                    description: A requirement on one label.
+                                                    properties:
+                                                      key:
+                                                        description: The label's key.
+                                                        type: string
+                                                      operator:
+                                                        description: In, NotIn, Exists or DoesNotExist.
+                                                        type: string
+                                                      values:
+                                                        description: The values for In and NotIn.
+                                                        items:
+                                                          type: string
+                                                        type: array
+                                                    required:
+                                                    - key
+                                                    - operator
+                                                    type: object
+                                                  type: array
+                                                matchLabels:
+                                                  additionalProperties:
+                                                    type: string
+                                                  description: Labels that must have exactly these values.
+                                                  type: object
+                                              type: object
+                                              x-kubernetes-map-type: atomic
+                                            weight:
+                                              description: From 0 to 100.
+                                              format: int32
+                                              type: integer
+                                          required:
+                                          - weight
+                                          - matchSelector
+                                          type: object
+                                        type: array
+                                    type: object
+                                  scatterStrategy:
+                                    description: Labels whose pods are spread evenly over a rollout, instead of being updated together.
+                                    items:
+                                      description: A label whose pods are spread evenly over a rollout.
+                                      properties:
+                                        key:
+                                          description: The label's key.
+                                          type: string
+                                        value:
+                                          description: The label's value.
+                                          type: string
+                                      required:
+                                      - key
+                                      - value
+                                      type: object
+                                    type: array
+                                type: object
+                              scatterStrategy:
+                                description: Labels whose pods are spread evenly over a rollout, instead of being updated together.
+                                items:
+                                  description: A label whose pods are spread evenly over a rollout.
+                                  properties:
+                                    key:
+                                      description: The label's key.
+                                      type: string
+                                    value:
+                                      description: The label's value.
+                                      type: string
+                                  required:
+                                  - key
+                                  - value
+                                  type: object
+                                type: array
+                              type:
+                                description: RollingUpdate (the default), or OnDelete to update only pods that you delete.
+                                type: string
+                            type: object
+                          volumeClaimTemplates:
+                            description: Claims that each pod gets for itself, as volumes of the same names.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                            x-kubernetes-preserve-unknown-fields: true
+                        required:
+                        - selector
+                        - template
+                        type: object
+                    required:
+                    - spec
+                    type: object
+                  deploymentTemplate:
+                    description: A Deployment.
+                    properties:
+                      metadata:
+                        description: The workloads' labels and annotations.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      spec:
+                        description: The workloads' spec. Replicas, selector and partition are set for each subset.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    required:
+                    - spec
+                    type: object
+                  statefulSetTemplate:
+                    description: A native StatefulSet.
+                    properties:
+                      metadata:
+                        description: The workloads' labels and annotations.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      spec:
+                        description: The workloads' spec. Replicas, selector and partition are set for each subset.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    required:
+                    - spec
+                    type: object
+                type: object
+              topology:
+                description: Where the pods run.
+                properties:
+                  scheduleStrategy:
+                    description: What happens when pods find no node in their subset.
+                    properties:
+                      adaptive:
+                        description: Settings for Adaptive.
+                        properties:
+                          rescheduleCriticalSeconds:
+                            description: How long a pod may find no node. Defaults to 30.
+                            format: int32
+                            type: integer
+                          reserveUnschedulablePods:
+                            description: Keeps such pods, and runs stand-ins in later subsets until they are ready. Not for StatefulSets.
+                            type: boolean
+                          unschedulableDuration:
+                            description: For how many seconds its subset is then avoided, or a reserved pod must be ready. Defaults to 300.
+                            format: int32
+                            type: integer
+                          unschedulableLastSeconds:
+                            description: An older name of unschedulableDuration.
+                            format: int32
+                            type: integer
+                        type: object
+                      type:
+                        description: Fixed (the default) leaves them pending. Adaptive gives their replicas to other subsets.
+                        enum:
+                        - Adaptive
+                        - Fixed
+                        - ''
+                        type: string
+                    type: object
+                  subsets:
+                    description: Each gets one workload. With bounds or Adaptive, they are filled in this order.
+                    items:
+                      description: Some of the nodes, and how many pods they get.
+                      properties:
+                        maxReplicas:
+                          description: A count or whole percentage. At least one subset must have none.
+                          x-kubernetes-int-or-string: true
+                        minReplicas:
+                          description: A count or whole percentage that is given out before any subset gets more.
+                          x-kubernetes-int-or-string: true
+                        name:
+                          description: A DNS label, unique in the list.
+                          type: string
+                        nodeSelectorTerm:
+                          description: The subset's nodes. It cannot be changed.
+                          properties:
+                            matchExpressions:
+                              description: Requirements on the node's labels.
+                              items:
+                                description: A requirement on one label or field.
+                                properties:
+                                  key:
+                                    description: The label or field.
+                                    type: string
+                                  operator:
+                                    description: In, NotIn, Exists, DoesNotExist, Gt or Lt.
+                                    type: string
+                                  values:
+                                    description: The values for In and NotIn, or one integer for Gt and Lt.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchFields:
+                              description: Requirements on the node's metadata.name.
+                              items:
+                                description: A requirement on one label or field.
+                                properties:
+                                  key:
+                                    description: The label or field.
+                                    type: string
+                                  operator:
+                                    description: In, NotIn, Exists, DoesNotExist, Gt or Lt.
+                                    type: string
+                                  values:
+                                    description: The values for In and NotIn, or one integer for Gt and Lt.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        patch:
+                          description: A strategic merge patch for the pod template's metadata and spec.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        replicas:
+                          description: A count, or a whole percentage of the total. Subsets without one share the rest evenly.
+                          x-kubernetes-int-or-string: true
+                        tolerations:
+                          description: Added to the pods' own tolerations. They cannot be changed.
+                          items:
+                            description: Lets pods run on nodes that have a taint.
+                            properties:
+                              effect:
+                                description: NoSchedule, PreferNoSchedule or NoExecute; empty for all.
+                                type: string
+                              key:
+                                description: The taint's key; empty for all.
+                                type: string
+                              operator:
+                                description: Equal (the default) or Exists.
+                                type: string
+                              tolerationSeconds:
+                                description: How long a pod stays after a NoExecute taint appears.
+                                format: int64
+                                type: integer
+                              value:
+                                description: The taint's value, for Equal.
+                                type: string
+                            type: object
+                          type: array
+                      required:
+                      - name
+                      type: object
+                    type: array
+                type: object
+              updateStrategy:
+                description: How the subsets follow a change of the template.
+                properties:
+                  manualUpdate:
+                    description: Holds pods back from an update.
+                    properties:
+                      partitions:
+                        additionalProperties:
+                          format: int32
+                          type: integer
+                        description: By the name of a subset, how many of its pods stay at the old revision. Not for Deployments.
+                        type: object
+                    type: object
+                  type:
+                    description: Manual, the only type.
+                    enum:
+                    - Manual
+                    - ''
+                    type: string
+                type: object
+            required:
+            - selector
+            type: object
+          status:
+            description: What the controller last observed.
+            properties:
+              collisionCount:
+                description: How often a revision's name was already taken.
+                format: int32
+                type: integer
+              conditions:
+                description: Whether all subsets are ready, and what they wait for.
+                items:
+                  description: One aspect of the object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    lastUpdateTime:
+                      description: When the condition was last renewed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    reason:
+                      description: The cause, in one word for programs.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: Which aspect this is about.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+              currentRevision:
+                description: The revision that all pods had when a rollout last finished.
+                type: string
+              labelSelector:
+                description: The selector as a string, for autoscalers.
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              readyReplicas:
+                description: Pods that are ready.
+                format: int32
+                type: integer
+              replicas:
+                description: The pods of all workloads, less the reserved ones.
+                format: int32
+                type: integer
+              reservedPods:
+                description: Pods for which others stand in.
+                format: int32
+                type: integer
+              subsetStatuses:
+                description: Each subset of the spec.
+                items:
+                  properties:
+                    conditions:
+                      description: Under Adaptive, whether pods can be scheduled there.
+                      items:
+                        description: One aspect of the object's state.
+                        properties:
+                          lastTransitionTime:
+                            description: When the status last changed.
+                            format: date-time
+                            type: string
+                          lastUpdateTime:
+                            description: When the condition was last renewed.
+                            format: date-time
+                            type: string
+                          message:
+                            description: The cause, for people.
+                            type: string
+                          reason:
+                            description: The cause, in one word for programs.
+                            type: string
+                          status:
+                            description: True, False or Unknown.
+                            type: string
+                          type:
+                            description: Which aspect this is about.
+                            type: string
+                        required:
+                        - type
+                        - status
+                        type: object
+                      type: array
+                    name:
+                      description: The subset's name.
+                      type: string
+                    partition:
+                      description: How many of its pods stay at the old revision.
+                      format: int32
+                      type: integer
+                    readyReplicas:
+                      description: Its pods that are ready.
+                      format: int32
+                      type: integer
+                    replicas:
+                      description: The replicas allocated to it.
+                      format: int32
+                      type: integer
+                    reservedPods:
+                      description: Its pods for which others stand in.
+                      format: int32
+                      type: integer
+                  type: object
+                type: array
+              updatedReadyReplicas:
+                description: Updated pods that are ready.
+                format: int32
+                type: integer
+              updatedReplicas:
+                description: Pods that have the present template and their subset's present patch.
+                format: int32
+                type: integer
+              updatedRevision:
+                description: The revision of the present template.
+                type: string
+            type: object
+        type: object
+    served: true
+    storage: false
+    subresources:
+      scale:
+        labelSelectorPath: .status.labelSelector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+      status: {}
