@@ -3,14 +3,15 @@
 use std::any::Any;
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Instant;
 
 use anyhow::Result;
 use kube::Client;
 use parking_lot::RwLock;
 use refit_api::Selector;
 use tokio::sync::watch;
+use tokio::time::Instant;
 
+use crate::encoding::Encoded;
 use crate::informer::{self, Informer};
 use crate::resource::escape;
 use crate::{Key, Meta, Resource, Store, Uid, View, WireMeta, transport};
@@ -44,13 +45,13 @@ trait AnyStore: Any + Send + Sync {
 
 impl<V: View> AnyStore for Store<V> {
     fn absorb_json(&self, json: &str) {
-        if let Some(object) = informer::decode(json) {
+        if let Some(object) = Encoded::Json(json).view().filter(V::is_watched) {
             self.absorb(object);
         }
     }
 
     fn repair_json(&self, json: &str, complete_to: u64) {
-        if let Some(object) = informer::decode(json) {
+        if let Some(object) = Encoded::Json(json).view() {
             self.repair(object, complete_to);
         }
     }
@@ -66,6 +67,10 @@ impl<V: View> AnyStore for Store<V> {
     fn complete_to(&self) -> u64 {
         Store::complete_to(self)
     }
+}
+
+fn store_among<V: View>(running: &[Running]) -> Option<Store<V>> {
+    running.iter().find_map(|informer| (&*informer.store as &dyn Any).downcast_ref::<Store<V>>()).cloned()
 }
 
 impl Cache {
@@ -88,6 +93,11 @@ impl Cache {
         self.store_where("")
     }
 
+    /// The store of this view, if something has asked for it. For a kind whose CRD may be absent.
+    pub fn started_store<V: View>(&self) -> Option<Store<V>> {
+        store_among(&self.0.running.read())
+    }
+
     /// Like [`Cache::store`], but only for objects that match a field selector. The first call decides.
     pub fn store_where<V: View>(&self, field_selector: &str) -> Store<V> {
         self.store_selected("fieldSelector", field_selector)
@@ -100,10 +110,8 @@ impl Cache {
 
     fn store_selected<V: View>(&self, parameter: &str, selector: &str) -> Store<V> {
         let mut running = self.0.running.write();
-        let existing =
-            running.iter().find_map(|informer| (&*informer.store as &dyn Any).downcast_ref::<Store<V>>());
-        if let Some(store) = existing {
-            return store.clone();
+        if let Some(store) = store_among(&running) {
+            return store;
         }
         let store = Store::default();
         let (sender, listed_at) = watch::channel(None);

@@ -1,20 +1,19 @@
 //! Keeps a store in step with the API server: list, watch, and list again when the watch cannot resume.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use http::Request;
+use http::{Request, header};
 use http_body_util::BodyExt;
 use kube::Client;
 use kube::client::Body;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
-use tracing::{debug, warn};
+use tokio::time::{Instant, sleep, timeout};
+use tracing::{debug, info, warn};
 
+use crate::encoding::{Encoded, Encoding, Event};
 use crate::resource::escape;
-use crate::{Store, View, WireMeta, transport};
+use crate::{Store, View, transport};
 
 /// Each page is buffered whole, so this bounds the memory that a list takes.
 const PAGE_SIZE: u32 = 250;
@@ -35,13 +34,6 @@ pub(crate) struct Informer<V> {
 enum Phase {
     List,
     Watch,
-}
-
-#[derive(Deserialize)]
-struct Event<'a> {
-    #[serde(rename = "type")]
-    kind: &'a str,
-    object: &'a RawValue,
 }
 
 impl<V: View> Informer<V> {
@@ -76,8 +68,11 @@ impl<V: View> Informer<V> {
         self.store.begin_list();
         let version = list(&self.client, &self.url, |object| self.store.listed(object)).await?;
         self.store.end_list(version);
-        self.listed_at.send_replace(Some(started));
-        debug!(resource = V::RESOURCE.plural, took = ?started.elapsed(), "listed");
+        let (resource, took) = (V::RESOURCE.plural, started.elapsed());
+        match self.listed_at.send_replace(Some(started)) {
+            None => debug!(resource, ?took, "listed"),
+            Some(_) => info!(resource, ?took, "listed again, since the watch could not resume"),
+        }
         Ok(Phase::Watch)
     }
 
@@ -88,7 +83,7 @@ impl<V: View> Informer<V> {
             self.store.complete_to(),
             fastrand::u32(300..600)
         );
-        let request = Request::get(url).body(Body::empty())?;
+        let request = request::<V>(&url)?;
         let response =
             timeout(SILENCE_LIMIT, self.client.send(request)).await.context("no answer to a watch")??;
         match response.status().as_u16() {
@@ -96,79 +91,60 @@ impl<V: View> Informer<V> {
             410 | 504 => return Ok(Phase::List),
             code => bail!("a watch was answered with status {code}"),
         }
+        let encoding = Encoding::of(response.headers());
         let mut body = response.into_body();
-        let mut partial = Vec::new();
+        let mut received = Vec::new();
         while let Ok(Some(frame)) = timeout(SILENCE_LIMIT, body.frame()).await {
             let Ok(chunk) = frame?.into_data() else { continue };
-            let mut rest = &chunk[..];
-            while let Some(end) = memchr::memchr(b'\n', rest) {
-                partial.extend_from_slice(&rest[..end]);
-                if let Phase::List = self.handle(&partial)? {
+            received.extend_from_slice(&chunk);
+            let mut unread = &received[..];
+            while let Some(event) = encoding.next_event(&mut unread)? {
+                if let Phase::List = self.handle(event)? {
                     return Ok(Phase::List);
                 }
-                partial.clear();
-                rest = &rest[end + 1..];
             }
-            partial.extend_from_slice(rest);
+            received.drain(..received.len() - unread.len());
         }
         Ok(Phase::Watch)
     }
 
-    fn handle(&self, line: &[u8]) -> Result<Phase> {
-        let event: Event<'_> = serde_json::from_slice(line).context("a watch sent something unreadable")?;
-        let object = event.object.get();
-        match event.kind {
-            "ADDED" | "MODIFIED" => match decode(object) {
+    fn handle(&self, Event { kind, object }: Event<'_>) -> Result<Phase> {
+        match &*kind {
+            "ADDED" | "MODIFIED" => match object.view() {
                 Some(object) => self.store.watched(object),
-                None => self.store.watched_to(WireMeta::of(object)?.version()),
+                None => self.store.watched_to(object.meta()?.version()),
             },
-            "DELETED" => self.store.watched_deletion(&WireMeta::of(object)?.view()),
-            "BOOKMARK" => self.store.watched_to(WireMeta::of(object)?.version()),
-            _ => {
-                debug!(resource = V::RESOURCE.plural, status = object, "the watch cannot go on");
-                return Ok(Phase::List);
-            }
+            "DELETED" => self.store.watched_deletion(&object.meta()?.view()),
+            "BOOKMARK" => self.store.watched_to(object.meta()?.version()),
+            _ => return Ok(Phase::List),
         }
         Ok(Phase::Watch)
     }
-}
-
-/// One unreadable object is logged and left out, so that it stops no other.
-pub(crate) fn decode<V: View>(json: &str) -> Option<V> {
-    V::decode(json)
-        .inspect_err(|error| {
-            let object = WireMeta::of(json).map(|meta| meta.view().key().to_string()).unwrap_or_default();
-            warn!(resource = V::RESOURCE.plural, object, "cannot read an object: {error}");
-        })
-        .ok()
 }
 
 /// Reads a collection page by page, and returns the resourceVersion that it was read at.
 pub(crate) async fn list<V: View>(client: &Client, url: &str, mut each: impl FnMut(V)) -> Result<u64> {
-    #[derive(Deserialize)]
-    struct Page<'a> {
-        metadata: PageMeta,
-        #[serde(borrow)]
-        items: Option<Vec<&'a RawValue>>,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct PageMeta {
-        resource_version: String,
-        #[serde(default, rename = "continue")]
-        next: String,
-    }
-
     let mut next = String::new();
     loop {
-        let body =
-            transport::get(client, &format!("{url}limit={PAGE_SIZE}&continue={}", escape(&next))).await?;
-        let body = body.success()?;
-        let page: Page<'_> = serde_json::from_str(&body)?;
-        page.items.iter().flatten().filter_map(|item| decode(item.get())).for_each(&mut each);
-        if page.metadata.next.is_empty() {
-            return Ok(page.metadata.resource_version.parse()?);
+        let request = request::<V>(&format!("{url}limit={PAGE_SIZE}&continue={}", escape(&next)))?;
+        let (head, body) = transport::exchange(client, request).await?;
+        let encoding = Encoding::of(&head.headers);
+        if !head.status.is_success() {
+            bail!(
+                "a list was answered with {}: {}",
+                head.status,
+                encoding.refusal(&body).unwrap_or_default()
+            );
         }
-        next = page.metadata.next;
+        let page = encoding.page(&body)?;
+        page.items.into_iter().filter_map(Encoded::view).for_each(&mut each);
+        if page.next.is_empty() {
+            return Ok(page.version);
+        }
+        next = page.next;
     }
+}
+
+fn request<V: View>(url: &str) -> Result<Request<Body>> {
+    Ok(Request::get(url).header(header::ACCEPT, Encoding::accepted_for::<V>()).body(Body::empty())?)
 }

@@ -6,11 +6,13 @@
 mod cache;
 mod claim;
 mod custom;
+mod encoding;
 mod informer;
 mod labels;
 mod meta;
 mod node;
 pub mod pod;
+mod protobuf;
 mod resource;
 mod revision;
 mod store;

@@ -6,6 +6,7 @@ use std::fmt;
 use refit_api::{Time, keys};
 use serde::{Deserialize, Deserializer};
 
+use crate::protobuf::Field;
 use crate::{Labels, Name, Resource, Shared, Str, Text};
 
 /// Annotations that differ from pod to pod. The pod view keeps what it needs of them in its own fields.
@@ -81,6 +82,18 @@ pub struct Owner {
 }
 
 impl Owner {
+    fn from_protobuf(reference: Field<'_>) -> anyhow::Result<Self> {
+        let text = |tag| reference.at(&[tag]).map(Field::text);
+        Ok(Owner {
+            api_version: Text::from(&*text(5)?),
+            kind: Text::from(&*text(1)?),
+            name: Name::from(&*text(3)?),
+            uid: Uid::from(&*text(4)?),
+            controller: reference.at(&[6])?.is_true(),
+            block_owner_deletion: reference.at(&[7])?.is_true(),
+        })
+    }
+
     /// Whether the owner is of this kind, at any version.
     pub fn is(&self, resource: &Resource) -> bool {
         let group = self.api_version.split_once('/').map_or("", |(group, _)| group);
@@ -176,6 +189,27 @@ impl<'a> WireMeta<'a> {
             metadata: WireMeta<'a>,
         }
         Ok(serde_json::from_str::<Object<'a>>(object)?.metadata)
+    }
+
+    /// Reads the metadata of a whole object, by the tags in Kubernetes' `meta/v1/generated.proto`.
+    pub(crate) fn from_protobuf(object: Field<'a>) -> anyhow::Result<Self> {
+        object.at(&[1])?.read(|meta: &mut Self, tag, field| {
+            match tag {
+                1 => meta.name = field.text(),
+                3 => meta.namespace = field.text(),
+                5 => meta.uid = field.text(),
+                6 => meta.resource_version = field.text().parse()?,
+                7 => meta.generation = field.int(),
+                8 => meta.creation_timestamp = field.time()?,
+                9 => meta.deletion_timestamp = field.time()?,
+                11 => meta.labels.extend([field.pair()?]),
+                12 => meta.annotations.extend([field.pair()?]),
+                13 => meta.owner_references.push(Owner::from_protobuf(field)?),
+                14 => meta.finalizers.push(Text::from(&*field.text())),
+                _ => {}
+            }
+            Ok(())
+        })
     }
 
     pub fn version(&self) -> u64 {

@@ -1,6 +1,7 @@
 //! A pod, reduced to what planners decide on.
 
 mod decode;
+mod from_protobuf;
 #[cfg(test)]
 mod tests;
 mod wire;
@@ -10,6 +11,8 @@ use std::num::NonZeroU64;
 use refit_api::inplace::{Baseline, Grace, Hold, UpdateState};
 use refit_api::{Quantity, Time};
 
+use crate::protobuf::Field;
+use crate::store::ProtobufDecoder;
 use crate::{Index, Meta, Name, Resource, Shared, Text, View};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,6 +39,8 @@ pub struct Pod {
     pub kruise_ready: Option<bool>,
     /// The message of that condition while it is false; see [`Pod::holds`].
     pub holds_message: Option<Text>,
+    /// The message of the `SidecarSetUpgradable` condition.
+    pub sidecars_upgradable: Option<Text>,
     /// Why the scheduler finds no node.
     pub unschedulable: Option<Text>,
     /// The scheduler has tried every node, as opposed to holding the pod back or failing itself.
@@ -53,6 +58,8 @@ pub struct Pod {
 pub struct Spec {
     /// Regular containers only.
     pub containers: Vec<Container>,
+    /// Init containers that keep running.
+    pub native_sidecars: Vec<Container>,
     pub has_in_place_gate: bool,
     pub has_kruise_gate: bool,
     pub termination_grace_seconds: i64,
@@ -194,8 +201,13 @@ impl Pod {
         self.phase == Phase::Running && self.ready_since.is_some() && self.in_place_ready != Some(false)
     }
 
+    /// A regular container or a native sidecar.
     pub fn container(&self, name: &str) -> Option<&Container> {
-        self.spec.containers.iter().find(|container| &*container.name == name)
+        self.spec
+            .containers
+            .iter()
+            .chain(&self.spec.native_sidecars)
+            .find(|container| &*container.name == name)
     }
 
     pub fn status_of(&self, container: &str) -> Option<&ContainerStatus> {
@@ -210,6 +222,8 @@ impl Pod {
 
 impl View for Pod {
     const RESOURCE: Resource = Resource::built_in("", "Pod", "pods");
+    const FROM_PROTOBUF: Option<ProtobufDecoder<Self>> =
+        Some(|message| Ok(decode::pod(from_protobuf::pod(Field::message(message))?)));
 
     fn decode(json: &str) -> serde_json::Result<Self> {
         Ok(decode::pod(serde_json::from_str(json)?))

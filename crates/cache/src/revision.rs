@@ -1,4 +1,5 @@
 use refit_api::Template;
+use refit_api::sidecarset::{Content, marks};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -12,6 +13,8 @@ pub struct Revision {
     pub number: i64,
     /// `None` if the revision holds something other than a pod template.
     pub template: Option<Template>,
+    /// What a SidecarSet's revision holds.
+    pub sidecars: Option<Box<Content>>,
 }
 
 #[derive(Deserialize)]
@@ -39,6 +42,9 @@ impl View for Revision {
             meta: wire.metadata.view(),
             number: wire.revision,
             template: wire.data.and_then(template_of),
+            sidecars: (wire.metadata.label(marks::SET_NAME))
+                .and_then(|_| Content::of_revision(&serde_json::from_str(json).ok()?))
+                .map(Box::new),
         })
     }
 

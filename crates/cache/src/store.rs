@@ -9,13 +9,23 @@ use parking_lot::RwLock;
 
 use crate::{Key, Meta, Name, Resource, Text, Uid};
 
+pub(crate) type ProtobufDecoder<V> = fn(&[u8]) -> anyhow::Result<V>;
+
 /// The fields of one kind of object that Refit keeps in memory.
 pub trait View: PartialEq + Sized + Send + Sync + 'static {
     const RESOURCE: Resource;
+    /// Lists and watches of a view that has one ask for protobuf. Both decoders must give the same view.
+    const FROM_PROTOBUF: Option<ProtobufDecoder<Self>> = None;
 
     fn decode(json: &str) -> serde_json::Result<Self>;
     fn meta(&self) -> &Meta;
     fn meta_mut(&mut self) -> &mut Meta;
+
+    /// Whether the watch covers this object. One that it does not is kept out when Refit writes it, since
+    /// nothing would tell of its deletion.
+    fn is_watched(&self) -> bool {
+        true
+    }
 
     /// The indexes that list this object, besides that of its controller.
     fn indexes(&self) -> Vec<Index> {

@@ -54,6 +54,13 @@ impl<'de> Deserialize<'de> for Text {
 #[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 pub struct Str<'a>(#[serde(borrow)] Cow<'a, str>);
 
+impl<'a> Str<'a> {
+    /// Bytes that are not UTF-8 become replacement characters.
+    pub(crate) fn mended(bytes: &'a [u8]) -> Self {
+        Str(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed))
+    }
+}
+
 impl Deref for Str<'_> {
     type Target = str;
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use http::response::Parts;
 use http::{Method, Request, header};
 use kube::Client;
 use kube::client::Body;
@@ -61,15 +62,20 @@ pub async fn send(
         .uri(path)
         .header(header::CONTENT_TYPE, content_type)
         .body(Body::from(body))?;
+    let (head, body) = exchange(client, request).await?;
+    let retry_after =
+        head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+    Ok(Reply {
+        code: head.status.as_u16(),
+        retry_after: retry_after.map(Duration::from_secs),
+        body: String::from_utf8(body)?,
+    })
+}
+
+pub(crate) async fn exchange(client: &Client, request: Request<Body>) -> Result<(Parts, Vec<u8>)> {
     let exchange = async {
         let (head, body) = client.send(request).await?.into_parts();
-        let retry_after =
-            head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        Ok(Reply {
-            code: head.status.as_u16(),
-            retry_after: retry_after.map(Duration::from_secs),
-            body: String::from_utf8(body.collect_bytes().await?.into())?,
-        })
+        Ok((head, body.collect_bytes().await?.into()))
     };
     tokio::time::timeout(DEADLINE, exchange).await.context("the API server did not answer in time")?
 }

@@ -1,11 +1,11 @@
-//! From a pod's JSON fields to its view. Nothing that users can write into a pod makes this fail.
+//! From a pod's fields to its view. Nothing that users can write into a pod makes this fail.
 
 use std::num::NonZeroU64;
 
 use refit_api::inplace::{self, Baseline, RuntimeMeta, UpdateState};
+use refit_api::sidecarset::marks;
 use refit_api::{Time, keys};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use super::{
     Container, ContainerStatus, CpuAndMemory, LifecycleState, MetadataVariable, Phase, Pod, Resize,
@@ -51,6 +51,7 @@ pub(super) fn pod(wire::Pod { metadata, spec, status }: wire::Pod<'_>) -> Pod {
         in_place_ready,
         kruise_ready: truth(keys::KRUISE_POD_READY),
         holds_message: message_if_false(keys::KRUISE_POD_READY),
+        sidecars_upgradable: condition(marks::UPGRADABLE).map(|found| Text::from(&*found.message)),
         unschedulable: message_if_false("PodScheduled"),
         fits_no_node: condition("PodScheduled").is_some_and(|found| &*found.reason == "Unschedulable"),
         resize: resize(&status, meta.generation),
@@ -68,6 +69,10 @@ fn shared_spec(spec: &wire::Spec<'_>) -> Spec {
     let has_gate = |kind: &str| spec.readiness_gates.iter().any(|gate| &*gate.condition_type == kind);
     Spec {
         containers: spec.containers.iter().map(container).collect(),
+        native_sidecars: (spec.init_containers.iter())
+            .filter(|init| &*init.restart_policy == "Always")
+            .map(container)
+            .collect(),
         has_in_place_gate: has_gate(keys::IN_PLACE_UPDATE_READY),
         has_kruise_gate: has_gate(keys::KRUISE_POD_READY),
         termination_grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30),
@@ -109,13 +114,11 @@ fn resources(resources: &wire::Resources<'_>) -> Shared<Resources> {
 }
 
 fn pinned_node(spec: &wire::Spec<'_>) -> Option<Text> {
-    let affinity: Value = serde_json::from_str(spec.affinity?.get()).ok()?;
-    let terms =
-        affinity.pointer("/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms")?;
-    let mut fields = terms.as_array()?.iter().filter_map(|term| term["matchFields"].as_array()).flatten();
-    let by_name = fields.find(|field| field["key"] == "metadata.name" && field["operator"] == "In")?;
-    match by_name["values"].as_array()?.as_slice() {
-        [node] => node.as_str().map(Text::from),
+    let terms = spec.affinity.node_affinity.required.node_selector_terms.as_ref()?;
+    let mut fields = terms.iter().flat_map(|term| &term.match_fields);
+    let by_name = fields.find(|field| &*field.key == "metadata.name" && &*field.operator == "In")?;
+    match by_name.values.as_slice() {
+        [node] => Some(Text::from(&**node)),
         _ => None,
     }
 }

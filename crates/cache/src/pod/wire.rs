@@ -1,4 +1,4 @@
-//! The fields of a pod's JSON that are read at all. Everything else is skipped without being copied.
+//! The fields of a pod that are read at all. Everything else is skipped without being copied.
 
 use refit_api::Time;
 use serde::Deserialize;
@@ -19,11 +19,49 @@ pub(super) struct Pod<'a> {
 pub(super) struct Spec<'a> {
     #[serde(borrow)]
     pub(super) containers: Vec<Container<'a>>,
+    pub(super) init_containers: Vec<Container<'a>>,
     pub(super) node_name: Option<Text>,
-    pub(super) affinity: Option<&'a serde_json::value::RawValue>,
+    pub(super) affinity: Affinity<'a>,
     pub(super) readiness_gates: Vec<Gate<'a>>,
     pub(super) termination_grace_period_seconds: Option<i64>,
     pub(super) volumes: Vec<Volume>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct Affinity<'a> {
+    #[serde(borrow)]
+    pub(super) node_affinity: NodeAffinity<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct NodeAffinity<'a> {
+    #[serde(borrow, rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    pub(super) required: NodeSelector<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct NodeSelector<'a> {
+    #[serde(borrow)]
+    pub(super) node_selector_terms: Option<Vec<Term<'a>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct Term<'a> {
+    #[serde(borrow)]
+    pub(super) match_fields: Vec<Requirement<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Requirement<'a> {
+    #[serde(borrow)]
+    pub(super) key: Str<'a>,
+    pub(super) operator: Str<'a>,
+    pub(super) values: Vec<Str<'a>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -51,6 +89,7 @@ pub(super) struct Container<'a> {
     #[serde(borrow)]
     pub(super) name: Str<'a>,
     pub(super) image: Str<'a>,
+    pub(super) restart_policy: Str<'a>,
     pub(super) env: Vec<Variable<'a>>,
     pub(super) resources: Resources<'a>,
     pub(super) resize_policy: Vec<ResizePolicy<'a>>,
