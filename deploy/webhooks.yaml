@@ -1,4 +1,5 @@
 # Written by hack/generate; do not edit.
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:

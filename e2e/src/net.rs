@@ -10,7 +10,7 @@ use tokio::{
 };
 
 /// Below the ephemeral range, so that no outgoing connection takes the port of a stopped program.
-pub(crate) fn free_port() -> anyhow::Result<u16> {
+pub fn free_port() -> anyhow::Result<u16> {
     static GIVEN: Mutex<Vec<u16>> = Mutex::new(Vec::new());
     let mut given = GIVEN.lock();
     let port = std::iter::repeat_with(|| fastrand::u16(15_000..30_000))

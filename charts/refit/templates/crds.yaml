@@ -21,6 +21,8 @@ but is not in it. So do all of them while OpenKruise may be running: it cannot c
     {{- $owner := dig "metadata" "annotations" dict $live }}
     {{- $isOurs := and (eq (get $owner "meta.helm.sh/release-name") $.Release.Name) (eq (get $owner "meta.helm.sh/release-namespace") $.Release.Namespace) }}
     {{- if and $isOurs (or $facts.takingOver $.Values.crds.managed) }}
+      {{- /* Once in a manifest, the authority would be removed by the next one. */}}
+      {{- $_ := unset (dig "conversion" "webhook" "clientConfig" dict $live.spec) "caBundle" }}
       {{- $_ := set $crds $name $live.spec }}
     {{- end }}
   {{- end }}

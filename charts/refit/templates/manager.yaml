@@ -1,12 +1,22 @@
 {{- $facts := include "refit.facts" . | fromJson }}
 {{- $manager := .Values.manager }}
+{{- /* OpenKruise's manifest may hold the address, which old servers refuse to have removed. */}}
+{{- $service := lookup "v1" "Service" $facts.namespace "kruise-webhook-service" }}
+{{- $isInherited := and $service (or $facts.takingOver (dig "metadata" "annotations" "refit.dev/inherited" "" $service)) }}
 ---
 apiVersion: v1
 kind: Service
 metadata:
   name: kruise-webhook-service
   namespace: {{ $facts.namespace | quote }}
+  {{- if $isInherited }}
+  annotations:
+    refit.dev/inherited: "true"
+  {{- end }}
 spec:
+  {{- if $isInherited }}
+  clusterIP: {{ $service.spec.clusterIP | quote }}
+  {{- end }}
   selector:
     control-plane: controller-manager
   ports:

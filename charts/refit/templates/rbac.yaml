@@ -27,6 +27,11 @@ metadata:
   {{- if and (eq .name "kruise-webhook") (not $facts.gates.EnableExternalCerts) }}
     {{- $rules = concat $rules (include "refit.rules" (dict "root" $ "role" "own-certificates" "gates" $facts.gates) | fromJsonArray) }}
   {{- end }}
+  {{- /* OpenKruise's pods run under the same accounts, and must work until the last of them is replaced. */}}
+  {{- if $facts.takingOver }}
+    {{- $live := lookup "rbac.authorization.k8s.io/v1" (ternary "ClusterRole" "Role" (empty .within)) (.within | default "") (printf "%s-role" .name) }}
+    {{- $rules = concat $rules ($live.rules | default list) | uniq }}
+  {{- end }}
   {{- if $rules }}
     {{- include "refit.role" (merge (dict "rules" $rules "accountNamespace" $facts.namespace) .) }}
   {{- end }}

@@ -1,2 +1,6 @@
 {{- $facts := include "refit.facts" . | fromJson }}
-{{- include "refit.hook" (dict "root" . "facts" $facts "namespace" $facts.namespace "step" "clean-up" "event" "post-delete") }}
+{{- $hook := dict "root" . "facts" $facts "namespace" $facts.namespace }}
+{{- if $facts.gates.VolumeResize }}
+  {{- include "refit.hook" (merge (dict "step" "prepare-uninstall" "event" "pre-delete") $hook) }}
+{{- end }}
+{{- include "refit.hook" (merge (dict "step" "clean-up" "event" "post-delete") $hook) }}

@@ -1,7 +1,5 @@
 //! The controllers that the manager runs.
 
-use anyhow::Context as _;
-use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
 use refit_api::cloneset::CloneSet;
 use refit_api::containerrecreaterequest::ContainerRecreateRequest;
 use refit_api::daemonset::DaemonSet;
@@ -10,10 +8,11 @@ use refit_api::podunavailablebudget::PodUnavailableBudget;
 use refit_api::statefulset::StatefulSet;
 use refit_api::volumeresize::VolumeResize;
 use refit_api::workloadspread::WorkloadSpread;
-use refit_api::{Gate, Kind};
+use refit_api::{CustomResourceDefinition, Gate, Kind};
 use refit_runtime::Context;
 use refit_webhook::Webhooks;
 
+use crate::crds;
 use crate::flags::Flags;
 
 pub(crate) const CONTROLLERS: &[Controller] = &[
@@ -70,6 +69,7 @@ pub(crate) struct Controller {
     pub(crate) group: &'static str,
     pub(crate) plural: &'static str,
     version: &'static str,
+    definition: fn() -> CustomResourceDefinition,
     add_conversion: fn(&mut Webhooks),
     when_off: fn(&mut Webhooks, Gate),
     install: Install,
@@ -85,6 +85,7 @@ impl Controller {
             group: K::GROUP,
             plural: K::PLURAL,
             version: K::STORED_VERSION,
+            definition: K::definition,
             add_conversion,
             when_off: |_, _| {},
             install,
@@ -95,34 +96,21 @@ impl Controller {
     const fn of_task<K: Kind>(gate: Gate, workers_flag: &'static str, install: Install) -> Self {
         Self { when_off: Webhooks::refuse_creation::<K>, ..Self::of::<K>(gate, workers_flag, install) }
     }
-
-    /// Reads the CRD itself, since discovery lags behind one that has only just been installed.
-    async fn has_crd(&self, client: &kube::Client) -> anyhow::Result<bool> {
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(
-            "apiextensions.k8s.io",
-            "v1",
-            "CustomResourceDefinition",
-        ));
-        let crds = Api::<DynamicObject>::all_with(client.clone(), &resource);
-        let name = format!("{}.{}", self.plural, self.group);
-        let crd = crds.get_opt(&name).await.with_context(|| format!("cannot read the CRD {name}"))?;
-        let mut versions = crd.iter().filter_map(|crd| crd.data["spec"]["versions"].as_array()).flatten();
-        Ok(versions.any(|version| version["name"] == self.version && version["served"] == true))
-    }
 }
 
 /// Starts every controller that can run, and returns the webhooks that they need.
 pub(crate) async fn install(context: &Context, flags: &Flags) -> anyhow::Result<Webhooks> {
     let mut webhooks = Webhooks::new(context.gates);
     for controller in CONTROLLERS {
-        let Controller { kind, gate, .. } = controller;
+        let Controller { kind, gate, plural, group, version, definition, .. } = controller;
+        let served = crds::served_versions(&context.client, &format!("{plural}.{group}"), *definition).await?;
         // Stored objects must stay readable in every version, even with their controller off.
         (controller.add_conversion)(&mut webhooks);
         if !context.gates.is_on(*gate) {
             tracing::info!("skipping the {kind} controller: {gate} is off");
             (controller.when_off)(&mut webhooks, *gate);
-        } else if !controller.has_crd(&context.client).await? {
-            tracing::warn!("skipping the {kind} controller: no CRD serves it as {}", controller.version);
+        } else if served.iter().all(|served| served != version) {
+            tracing::warn!("skipping the {kind} controller: no CRD serves it as {version}");
         } else {
             (controller.install)(context, &mut webhooks, flags.workers(controller));
         }

@@ -1,6 +1,7 @@
 //! Runs Refit's controllers and webhooks.
 
 mod controllers;
+mod crds;
 mod election;
 mod flags;
 mod gates;

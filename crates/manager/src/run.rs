@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context as _, anyhow, ensure};
 use refit_api::Gate;
 use refit_cache::Cache;
+use refit_installation::Leader;
 use refit_runtime::process::{self, Readiness, variable};
 use refit_runtime::{Context, Fence, client};
 use refit_webhook::{Options, Server};
@@ -18,6 +19,8 @@ use crate::{controllers, gates};
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 /// API servers go on sending requests until they learn that this replica is leaving.
 const LINGER: Duration = Duration::from_secs(2);
+/// Behind a Service they learn it only after the endpoints, and often kube-proxy, have caught up.
+const LINGER_BEHIND_SERVICE: Duration = Duration::from_secs(5);
 
 struct Manager {
     context: Context,
@@ -61,8 +64,8 @@ impl Manager {
 
         let client = client::connect(flags.kubeconfig.as_deref(), "kruise-manager").await?;
         let (cache, fence) = (Cache::new(client.clone(), watched), Fence::new());
-        let election = Election::new(client.clone(), &flags.election, fence.clone())?;
         let context = Context::new(client.clone(), cache, gates, fence.clone(), flags.settings(namespace));
+        let election = Election::new(client.clone(), &flags.election, fence.clone(), describe(&context))?;
         let patience = flags.webhook_initialize_timeout;
         let webhooks = timeout(patience, controllers::install(&context, flags))
             .await
@@ -84,8 +87,18 @@ impl Manager {
             Ok(()) => self.election.resign().await,
             Err(_) => tracing::warn!("writes are still under way, so the Lease is left to expire"),
         }
-        sleep(LINGER).await;
+        sleep(if variable("WEBHOOK_HOST").is_some() { LINGER } else { LINGER_BEHIND_SERVICE }).await;
         self.server.shut_down().await;
+    }
+}
+
+fn describe(context: &Context) -> Leader {
+    let changed = context.gates.iter().filter(|(gate, on)| *on != gate.is_on_by_default());
+    Leader {
+        version: env!("CARGO_PKG_VERSION").into(),
+        feature_gates: changed.map(|(gate, on)| format!("{gate}={on}")).collect(),
+        cloneset_exclude_preparing_delete: context.settings.cloneset_exclude_preparing_delete,
+        ..Leader::default()
     }
 }
 

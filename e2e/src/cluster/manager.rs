@@ -10,7 +10,7 @@ use crate::{Api, Object, net};
 
 /// The user that the manager's requests come from.
 pub const MANAGER_USER: &str = "system:serviceaccount:kruise-system:kruise-manager";
-pub(super) const FEATURE_GATES: &str = "ImagePullJobGate=true";
+pub(super) const FEATURE_GATES: &str = "ImagePullJobGate=true,VolumeResize=true";
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Ports {

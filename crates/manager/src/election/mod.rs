@@ -12,6 +12,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::api::PostParams;
 use kube::{Api, Client};
 use prometheus::{IntGauge, register_int_gauge, register_int_gauge_vec};
+use refit_installation::Leader;
 use refit_runtime::Fence;
 use refit_runtime::client::signal_changes;
 use refit_runtime::process::parse_duration;
@@ -71,6 +72,8 @@ pub(crate) struct Election {
     leases: Api<Lease>,
     flags: ElectionFlags,
     identity: String,
+    /// The value of [`Leader::ANNOTATION`].
+    description: String,
     candidate: Candidate,
     /// Our last write, which spares the next renewal a read.
     written: Option<Lease>,
@@ -79,7 +82,12 @@ pub(crate) struct Election {
 }
 
 impl Election {
-    pub(crate) fn new(client: Client, flags: &ElectionFlags, fence: Fence) -> anyhow::Result<Self> {
+    pub(crate) fn new(
+        client: Client,
+        flags: &ElectionFlags,
+        fence: Fence,
+        about: Leader,
+    ) -> anyhow::Result<Self> {
         let identity = format!("{}_{}", nix::unistd::gethostname()?.to_string_lossy(), random_uuid());
         let help = "1 while this replica is the leader";
         let by_lease = register_int_gauge_vec!("leader_election_master_status", help, &["name"])?;
@@ -88,6 +96,7 @@ impl Election {
             client,
             flags: flags.clone(),
             candidate: Candidate::new(identity.clone(), flags.renew_deadline),
+            description: serde_json::to_string(&Leader { identity: identity.clone(), ..about })?,
             identity,
             written: None,
             fence,
@@ -191,6 +200,8 @@ impl Election {
     fn claim_on(&self, mut lease: Lease) -> Lease {
         let now = Some(MicroTime(Timestamp::now()));
         lease.metadata.name = Some(self.flags.lease_name.clone());
+        let annotations = lease.metadata.annotations.get_or_insert_default();
+        annotations.insert(Leader::ANNOTATION.into(), self.description.clone());
         let spec = lease.spec.get_or_insert_default();
         if spec.holder_identity.as_ref() != Some(&self.identity) {
             spec.holder_identity = Some(self.identity.clone());

@@ -5,10 +5,11 @@
 use std::collections::BTreeMap;
 
 use refit_api::Gate::{self, *};
+use refit_installation::OPENKRUISE_CONFIGURATIONS;
+use refit_installation::unserved::PROTECTABLE;
 use serde_json::{Value, json};
 
 use crate::controllers::CONTROLLERS;
-use crate::hooks::{OPENKRUISE_CONFIGURATIONS, PROTECTABLE};
 
 // The chart's roles, without the suffix `-role`.
 const MANAGER: &str = "kruise-manager";
@@ -21,12 +22,14 @@ const DAEMON: &str = "kruise-daemon";
 const DAEMON_SECRETS: &str = "kruise-daemon-secret";
 const PREPARE: &str = "prepare-takeover";
 const FINISH: &str = "finish-takeover";
+const PREPARE_UNINSTALL: &str = "prepare-uninstall";
 const CLEAN_UP: &str = "clean-up";
 
 const ALWAYS: &[Gate] = &[];
 const WORKLOADS: &[Gate] = &[CloneSetController, StatefulSetController, DaemonSetController];
 const POLICIES: &[Gate] = &[WorkloadSpreadController, PodUnavailableBudgetController];
 const IMAGES: &[Gate] = &[ImagePullJobGate];
+const RESIZES: &[Gate] = &[VolumeResize];
 
 const CORE: &str = "";
 const APPS: &str = "apps.kruise.io";
@@ -70,6 +73,16 @@ const TABLE: &[Row] = &[
     (MANAGER, IMAGES, APPS, "imagelistpulljobs", "delete"),
     (MANAGER, IMAGES, CORE, "secrets", "get"),
     (MANAGER, &[KruiseDaemon], APPS, "containerrecreaterequests", "delete"),
+    (MANAGER, RESIZES, "refit.dev", "volumeresizes", "create delete"),
+    (MANAGER, RESIZES, "apps", "statefulsets", MANAGE),
+    (MANAGER, RESIZES, CORE, "persistentvolumeclaims", EDIT),
+    (MANAGER, RESIZES, CORE, "pods/eviction", "create"),
+    (MANAGER, RESIZES, CORE, "nodes", READ),
+    (MANAGER, RESIZES, CORE, "namespaces", "get"),
+    (MANAGER, RESIZES, CORE, "resourcequotas", "list"),
+    (MANAGER, RESIZES, "storage.k8s.io", "storageclasses", READ),
+    // The journals of StatefulSets that are being recreated.
+    (OWN_NAMESPACE, RESIZES, CORE, "secrets", "get create delete"),
     (LEASE, ALWAYS, "coordination.k8s.io", "leases", "get list watch create update"),
     // Only ever as a dry run.
     (OWN_NAMESPACE, ALWAYS, CORE, "podtemplates", "create"),
@@ -86,6 +99,7 @@ const TABLE: &[Row] = &[
     (FINISH, ALWAYS, CORE, "pods", "list"),
     (FINISH, ALWAYS, EXTENSIONS, CRDS, "list"),
     (FINISH, ALWAYS, OWN_GROUPS, "*", "list patch"),
+    (PREPARE_UNINSTALL, ALWAYS, "refit.dev", "volumeresizes", "list"),
     (CLEAN_UP, ALWAYS, CORE, "pods", "list"),
     (CLEAN_UP, ALWAYS, EXTENSIONS, CRDS, "list patch"),
     (CLEAN_UP, ALWAYS, OWN_GROUPS, "*", "list patch"),

@@ -1,16 +1,37 @@
-//! After an uninstall: nothing that stays behind may wait for a manager.
+//! Around an uninstall: nothing that stays behind may wait for a manager.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use kube::ResourceExt;
 use kube::core::Version;
-use refit_api::CustomResourceDefinition as Crd;
 use refit_api::containerrecreaterequest::UNREADY_ACQUIRED;
+use refit_api::volumeresize::VolumeResize;
+use refit_api::{CustomResourceDefinition as Crd, Kind};
+use refit_installation::cluster::{Cluster, crd_path, is_served, object_path, persist, stored_version};
+use refit_volume_resize::RECREATING;
 use serde_json::{Value, json};
 
-use super::cluster::{Cluster, crd_path, object_path, persist, stored_version};
+/// Has the next manager restore a CRD. Helm does not: it adopts a kept CRD without comparing it.
+pub(crate) const UNINSTALLED: &str = "refit.dev/uninstalled";
 
 /// What Refit's and OpenKruise's controllers put on their own kinds. A user's finalizers stay.
 const FINALIZERS: [&str; 2] = ["apps.kruise.io/deletion-protection", UNREADY_ACQUIRED];
+
+/// Only a manager can bring back a StatefulSet that it has deleted in order to create it again.
+pub(super) async fn prepare(cluster: &Cluster) -> Result<()> {
+    persist(async || expect_no_recreation(cluster).await).await
+}
+
+async fn expect_no_recreation(cluster: &Cluster) -> Result<()> {
+    for resize in cluster.objects(&VolumeResize::definition()).await? {
+        ensure!(
+            resize.finalizers().iter().all(|finalizer| finalizer != RECREATING),
+            "the VolumeResize {}/{} needs a manager to finish recreating its StatefulSet",
+            resize.namespace().unwrap_or_default(),
+            resize.name_any()
+        );
+    }
+    Ok(())
+}
 
 pub(super) async fn run(cluster: &Cluster) -> Result<()> {
     persist(async || {
@@ -20,11 +41,16 @@ pub(super) async fn run(cluster: &Cluster) -> Result<()> {
             if let Some(patch) = without_conversion(&crd) {
                 cluster.patch(&crd_path(&crd), &patch).await?;
             }
+            if is_served(&crd) {
+                let mark = json!({ "metadata": { "annotations": { UNINSTALLED: "true" } } });
+                cluster.patch(&crd_path(&crd), &mark).await?;
+            }
             release_objects(cluster, &crd).await?;
         }
         Ok(())
     })
     .await?;
+    expect_no_recreation(cluster).await?;
     tracing::info!("nothing depends on a manager any more");
     Ok(())
 }
@@ -58,7 +84,6 @@ async fn release_objects(cluster: &Cluster, crd: &Crd) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use refit_api::Kind;
     use refit_api::cloneset::CloneSet;
     use refit_api::statefulset::StatefulSet;
 

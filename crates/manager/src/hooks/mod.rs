@@ -1,17 +1,14 @@
-//! The steps that the chart runs as Jobs, around a takeover and after an uninstall. Each can be repeated.
+//! The steps that the chart runs as Jobs, around a takeover and an uninstall. Each can be repeated.
 
 mod clean_up;
-mod cluster;
 mod takeover;
-mod unserved;
 
 use clap::Subcommand;
 use refit_api::Gates;
+use refit_installation::cluster::Cluster;
 use refit_runtime::client;
 
-use self::cluster::Cluster;
-pub(crate) use self::takeover::OPENKRUISE_CONFIGURATIONS;
-pub(crate) use self::unserved::PROTECTABLE;
+pub(crate) use self::clean_up::UNINSTALLED;
 use crate::flags::Flags;
 use crate::run::own_namespace;
 
@@ -28,6 +25,8 @@ pub(crate) enum Hook {
     },
     /// Delete OpenKruise's webhook configurations, once none of its managers is left
     FinishTakeover,
+    /// Wait until no StatefulSet is being recreated for a VolumeResize
+    PrepareUninstall,
     /// Once no manager is left, remove the conversion webhooks and finalizers that need one
     CleanUp,
 }
@@ -41,6 +40,7 @@ pub(crate) async fn run(hook: &Hook, flags: &Flags) -> anyhow::Result<()> {
             takeover::prepare(&cluster, gates, readable_group, *ignore_unserved).await
         }
         Hook::FinishTakeover => takeover::finish(&cluster).await,
+        Hook::PrepareUninstall => clean_up::prepare(&cluster).await,
         Hook::CleanUp => clean_up::run(&cluster).await,
     }
 }

@@ -3,24 +3,10 @@
 use anyhow::{Result, ensure};
 use kube::ResourceExt;
 use refit_api::Gates;
+use refit_installation::cluster::{Cluster, crd_path, is_served, object_path, persist};
+use refit_installation::configuration_paths;
+use refit_installation::unserved::{self, POD_POLICIES};
 use serde_json::json;
-
-use super::cluster::{Cluster, crd_path, is_served, object_path, persist};
-use super::unserved;
-
-/// Plurals and names. The mutating one is the chart's sign that a takeover is unfinished, so it goes last.
-pub(crate) const OPENKRUISE_CONFIGURATIONS: [(&str, &str); 2] = [
-    ("validatingwebhookconfigurations", "kruise-validating-webhook-configuration"),
-    ("mutatingwebhookconfigurations", "kruise-mutating-webhook-configuration"),
-];
-
-/// The kinds whose objects have pods sent to a webhook.
-const POD_POLICIES: [&str; 3] = ["SidecarSet", "WorkloadSpread", "PodUnavailableBudget"];
-
-fn configuration_paths() -> [String; 2] {
-    OPENKRUISE_CONFIGURATIONS
-        .map(|(plural, name)| format!("/apis/admissionregistration.k8s.io/v1/{plural}/{name}"))
-}
 
 async fn is_under_way(cluster: &Cluster) -> Result<bool> {
     let [_, sign] = configuration_paths();

@@ -1,0 +1,7 @@
+# Written by hack/generate; do not edit.
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: kruise-webhook-certs
+  namespace: "kruise-system"

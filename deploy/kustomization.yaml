@@ -1,0 +1,21 @@
+# Written by hack/generate; do not edit.
+resources:
+  - crds/clonesets.yaml
+  - crds/containerrecreaterequests.yaml
+  - crds/daemonsets.yaml
+  - crds/imagelistpulljobs.yaml
+  - crds/imagepulljobs.yaml
+  - crds/nodeimages.yaml
+  - crds/podunavailablebudgets.yaml
+  - crds/sidecarsets.yaml
+  - crds/statefulsets.yaml
+  - crds/uniteddeployments.yaml
+  - crds/volumeresizes.yaml
+  - crds/workloadspreads.yaml
+  - namespaces.yaml
+  - rbac.yaml
+  - priority.yaml
+  - webhooks.yaml
+  - certificates.yaml
+  - manager.yaml
+  - daemon.yaml

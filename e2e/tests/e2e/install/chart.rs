@@ -1,0 +1,91 @@
+//! What the chart renders.
+
+use std::process::Command;
+
+use refit_e2e::cluster::repository;
+use refit_e2e::{Object, Test};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{helm, output_of, try_helm};
+
+async fn render(test: &Test, values: &str) -> Vec<Value> {
+    let yaml = helm(test, &format!("template refit charts/refit --no-hooks {values}")).await;
+    serde_yaml::Deserializer::from_str(&yaml).map(|document| Value::deserialize(document).unwrap()).collect()
+}
+
+#[tokio::test]
+async fn the_deploy_folder_matches_the_chart() {
+    let test = Test::new().await;
+    let folder = test.cluster.dir().join("data/deploy");
+    let mut render = Command::new(repository().join("hack/render-deploy"));
+    render.arg(&folder).env("KUBEBUILDER_ASSETS", test.cluster.dir().join("bin"));
+    output_of(render).await.unwrap();
+    let mut diff = Command::new("diff");
+    diff.args(["--recursive", "--exclude=crds"]).arg(repository().join("deploy")).arg(folder);
+    output_of(diff).await.expect("deploy/ is stale: run hack/generate");
+}
+
+#[tokio::test]
+async fn a_bad_value_is_named() {
+    let test = Test::new().await;
+    for (value, named) in [
+        ("manager.replicas=-1", "replicas"),
+        ("manager.replica=3", "replica"),
+        ("manager.resyncPeriod=often", "resyncPeriod"),
+        ("manager.metrics.port=9876", "manager.metrics.port"),
+        ("manager.image.repository=mirror.example/openkruise/kruise-manager", "manager.image.repository"),
+        ("manager.image.tag=v1.9.0", "manager.image.tag"),
+        ("featureGates=Teleport=true", "featureGates: unknown gate \"Teleport\""),
+        ("featureGates=PodWebhook=maybe", "featureGates: \"PodWebhook=maybe\""),
+        ("daemon.credentialProvider.enable=true", "daemon.credentialProvider.hostPath"),
+    ] {
+        let error = try_helm(&test, &format!("template refit charts/refit --set {value}")).await.unwrap_err();
+        let error = error.to_string();
+        assert!(error.split_once("Error: ").unwrap().1.contains(named), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn rights_and_the_daemon_follow_the_gates() {
+    let test = Test::new().await;
+    for (gates, reads_secrets, has_daemon) in [
+        ("", false, true),
+        ("PreDownloadImageForInPlaceUpdate=true", true, true),
+        ("AllAlpha=true", true, true),
+        ("ImagePullJobGate=true,KruiseDaemon=0", false, false),
+    ] {
+        let objects = render(&test, &format!("--set-literal featureGates={gates}")).await;
+        let role = objects.iter().find(|object| object.name() == "kruise-manager-role").unwrap();
+        let has_secrets = role.items("/rules").iter().any(|rule| rule["resources"][0] == "secrets");
+        assert_eq!(has_secrets, reads_secrets, "{gates}");
+        assert_eq!(objects.iter().any(|object| object["kind"] == "DaemonSet"), has_daemon, "{gates}");
+    }
+}
+
+#[tokio::test]
+async fn with_cert_manager_the_managers_only_read_the_secret() {
+    let test = Test::new().await;
+    let objects =
+        render(&test, "--set externalCerts.certManager.enabled=true,installation.namespace=ops").await;
+    let named = |name| objects.iter().filter(move |object| object.name() == name);
+    let kinds: Vec<_> = named("kruise-webhook-certs").map(|object| object.text("/kind")).collect();
+    assert_eq!(kinds, ["Certificate"]);
+    let rules = named("kruise-webhook-role").flat_map(|role| role.items("/rules"));
+    let mut verbs =
+        rules.filter(|rule| rule["resources"][0] == "secrets").flat_map(|rule| rule.items("/verbs"));
+    assert!(verbs.all(|verb| ["get", "list", "watch"].iter().any(|read| verb == read)));
+    assert!(objects.iter().all(|object| !object.to_string().contains("kruise-system")));
+}
+
+#[tokio::test]
+async fn the_optional_monitoring_objects_carry_the_files() {
+    let test = Test::new().await;
+    let all = ["serviceMonitor", "alerts", "dashboard"].map(|part| format!("monitoring.{part}.enabled=true"));
+    let objects = render(&test, &format!("--set {}", all.join(","))).await;
+    let of = |kind: &str| objects.iter().find(|object| object["kind"] == kind).unwrap();
+    assert_eq!(of("ServiceMonitor").text("/spec/endpoints/0/port"), "metrics");
+    assert_eq!(of("PrometheusRule").text("/spec/groups/0/rules/0/alert"), "RefitManagersDown");
+    let dashboard: Value = serde_json::from_str(of("ConfigMap").text("/data/refit.json")).unwrap();
+    assert_eq!(dashboard["uid"], "refit");
+}

@@ -1,0 +1,112 @@
+//! Install, upgrade and uninstall.
+
+use std::cell::Cell;
+use std::process::Command;
+
+use refit_e2e::harness::image;
+use refit_e2e::{Object, Test, net};
+use serde_json::{Value, json};
+
+use super::{CLONESETS, CONFIGURATIONS, CRDS, bare_cluster, helm, kubectl, lives, monitoring, system_pods};
+use crate::cloneset::web;
+
+const MANAGERS: &str = "control-plane%3Dcontroller-manager";
+
+async fn add_chart_repository(test: &Test) {
+    let folder = test.cluster.dir().join("data/charts").display().to_string();
+    helm(test, &format!("package charts/refit --destination {folder}")).await;
+    helm(test, &format!("repo index {folder}")).await;
+    let address = format!("127.0.0.1:{}", net::free_port().unwrap());
+    let server = test.cluster.process("chart-repository");
+    server.start(Command::new("busybox").args(["httpd", "-f", "-p", &address, "-h", &folder])).unwrap();
+    server
+        .wait_ready(async || net::http_get(&format!("http://{address}/index.yaml")).await.map(drop))
+        .await
+        .unwrap();
+    helm(test, &format!("repo add refit http://{address}")).await;
+}
+
+async fn settled(test: &Test) -> Vec<Value> {
+    let is_settled =
+        |set: &Value| set["status"]["observedGeneration"] == set["metadata"]["generation"] && set.is_ready();
+    test.wait_for_object(CLONESETS, "web", "to be ready", is_settled).await;
+    test.pods().await
+}
+
+/// Replaces the managers while writes that need conversion and admission keep coming.
+async fn upgrade_under_load(test: &Test) {
+    let is_done = Cell::new(false);
+    let upgrade = async {
+        helm(test, "upgrade refit refit/refit --wait --set webhookConfiguration.timeoutSeconds=20").await;
+        test.wait_until("the old managers to go", async || system_pods(test, MANAGERS).await.len() == 2)
+            .await;
+        is_done.set(true);
+    };
+    let writes = test.wait_until("the upgrade", async || {
+        for replicas in 5..10 {
+            let patch = json!({"spec": {"replicas": replicas}});
+            test.patch("clonesets.v1beta1.apps.kruise.io", "web?dryRun=All", patch).await;
+        }
+        is_done.get()
+    });
+    tokio::join!(upgrade, writes);
+    let has_timeout = |configuration: &Value| configuration["webhooks"][0]["timeoutSeconds"] == 20;
+    let name = "refit-mutating-webhook-configuration";
+    test.wait_for_object("mutatingwebhookconfigurations", name, "to have the timeout", has_timeout).await;
+}
+
+#[tokio::test]
+async fn helm_installs_upgrades_and_uninstalls_without_restarting_a_pod() {
+    let Some(test) = bare_cluster().await else { return };
+    add_chart_repository(&test).await;
+    helm(&test, "install refit refit/refit --wait").await;
+    let installed = system_pods(&test, "").await;
+    assert!(installed.len() == 3 && installed.iter().all(Value::is_ready), "{installed:?}");
+
+    test.apply(web(3)).await;
+    let before = lives(&settled(&test).await);
+    let template = json!({"spec": {"containers": [{"name": "app", "image": image("2"), "imagePullPolicy": "IfNotPresent"}]}});
+    let strategy = json!({"inPlaceUpdateStrategy": {"gracePeriodSeconds": 5}, "paused": true});
+    test.patch(CLONESETS, "web", json!({"spec": {"template": template, "updateStrategy": strategy}})).await;
+    monitoring::every_query_names_metrics_that_exist(&test, &installed).await;
+
+    test.patch(CLONESETS, "web", json!({"spec": {"updateStrategy": {"paused": false}}})).await;
+    test.wait_until("the rollout to begin", async || !test.pods().await.iter().all(Value::is_ready)).await;
+    upgrade_under_load(&test).await;
+    let updated = lives(&settled(&test).await);
+    assert_eq!(updated, before.into_iter().map(|(uid, _)| (uid, 1)).collect::<Vec<_>>());
+
+    test.apply(json!({
+        "apiVersion": "apps.kruise.io/v1beta1", "kind": "ImagePullJob",
+        "metadata": {"name": "pull", "finalizers": ["apps.kruise.io/deletion-protection"]},
+        "spec": {"image": image("2"), "completionPolicy": {"type": "Never"}},
+    }))
+    .await;
+    helm(&test, "uninstall refit").await;
+    assert_eq!(lives(&test.ready_pods(3).await), updated);
+    assert!(test.api.get(CONFIGURATIONS).await.unwrap().items("/items").is_empty());
+    test.kubectl(&["label", "cloneset", "web", "still=writable"]).await;
+    test.delete("namespaces", &test.namespace).await;
+    test.wait_until_gone("namespaces", &test.namespace).await;
+
+    helm(&test, "install refit refit/refit --set manager.replicas=0,featureGates=KruiseDaemon=false").await;
+    let crd = test.api.get(&format!("{CRDS}/clonesets.apps.kruise.io")).await.unwrap();
+    assert_eq!(crd.text("/spec/conversion/strategy"), "Webhook", "a new installation converts again");
+    assert!(crd.items("/spec/versions").iter().all(|version| version["served"] == true));
+}
+
+#[tokio::test]
+async fn the_plain_manifests_work_and_applying_them_again_changes_nothing() {
+    let Some(test) = bare_cluster().await else { return };
+    kubectl(&test, "apply --kustomize deploy").await;
+    kubectl(&test, "-n kruise-system rollout status --timeout=3m deployment/kruise-controller-manager").await;
+    test.apply(web(1)).await;
+    settled(&test).await;
+
+    let filled_in = "get mutatingwebhookconfigurations,validatingwebhookconfigurations,crds,secrets \
+                     -n kruise-system -o jsonpath={..caBundle}{..data}";
+    let before = kubectl(&test, filled_in).await;
+    kubectl(&test, "apply --kustomize deploy").await;
+    kubectl(&test, "apply --server-side --kustomize deploy").await;
+    assert!(before.contains("ca-cert.pem") && kubectl(&test, filled_in).await == before);
+}

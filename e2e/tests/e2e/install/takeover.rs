@@ -1,0 +1,126 @@
+//! From a stand-in for OpenKruise's release to Refit, and back.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+
+use refit_e2e::harness::image;
+use refit_e2e::{Object, Test};
+use serde_json::{Value, json};
+
+use super::{CLONESETS, CONFIGURATIONS, CRDS, SYSTEM, bare_cluster, helm, lives, system_pods, try_helm};
+
+const AS_OPENKRUISE_LEFT_IT: &str =
+    include_str!("../../../../crates/api/testdata/cloneset-at-partition.json");
+const UPGRADE: &str = "upgrade kruise charts/refit --wait --set takeover.ignoreUnserved=true";
+
+/// Creates a CloneSet that is halfway through a rollout, with its revisions and pods.
+async fn load_workload(test: &Test) -> Vec<Value> {
+    let list: Value = serde_json::from_str(AS_OPENKRUISE_LEFT_IT).unwrap();
+    let mut owner = Value::Null;
+    for mut object in list.items("/items").iter().cloned() {
+        let metadata = object["metadata"].as_object_mut().unwrap();
+        metadata.retain(|key, _| !["uid", "resourceVersion"].contains(&key.as_str()));
+        if object["kind"] == "CloneSet" {
+            owner = test.create(&object).await;
+            object["status"]["observedGeneration"] = json!(1);
+            test.patch(CLONESETS, "web/status", json!({"status": object["status"]})).await;
+            continue;
+        }
+        object["metadata"]["ownerReferences"][0]["uid"] = json!(owner.uid());
+        test.create(&object).await;
+        if object["kind"] == "Pod" {
+            let gates = object.items("/spec/readinessGates").iter();
+            let open: Vec<_> =
+                gates.map(|gate| json!({"type": gate["conditionType"], "status": "True"})).collect();
+            test.patch("pods", &format!("{}/status", object.name()), json!({"status": {"conditions": open}}))
+                .await;
+        }
+    }
+    test.ready_pods(3).await
+}
+
+/// The UID of everything that must last, by name.
+async fn identities(test: &Test) -> BTreeMap<String, String> {
+    let mut objects = test.api.get(CRDS).await.unwrap().items("/items").to_vec();
+    objects.retain(|crd| crd.name().ends_with(".kruise.io"));
+    for resource in [CLONESETS, "controllerrevisions", "pods", "broadcastjobs"] {
+        objects.extend(test.list(resource, "").await);
+    }
+    objects.push(test.get("namespaces", "kruise-system").await);
+    objects.iter().map(|object| (object.name().into(), object.uid().into())).collect()
+}
+
+async fn authority(test: &Test) -> Value {
+    test.api.get(&format!("{SYSTEM}/secrets/kruise-webhook-certs")).await.unwrap()["data"]["ca-cert.pem"]
+        .take()
+}
+
+async fn has_old_entries(test: &Test) -> bool {
+    let configuration =
+        test.api.get(&format!("{CONFIGURATIONS}/kruise-mutating-webhook-configuration")).await;
+    configuration.is_ok_and(|configuration| configuration["webhooks"][0]["name"] == "mpod.kb.io")
+}
+
+async fn cloneset_versions(test: &Test) -> usize {
+    test.api.get(&format!("{CRDS}/clonesets.apps.kruise.io")).await.unwrap().items("/spec/versions").len()
+}
+
+async fn what_refit_does_not_serve_stops_the_upgrade(test: &Test) {
+    let thing = |kind, name| json!({"apiVersion": "apps.kruise.io/v1alpha1", "kind": kind, "metadata": {"name": name}});
+    test.create(thing("BroadcastJob", "sweep")).await;
+    test.create(thing("NodePodProbe", "real-0")).await;
+    let protection = json!({"metadata": {"labels": {"policy.kruise.io/delete-protection": "Always"}}});
+    test.patch("namespaces", &test.namespace, protection).await;
+
+    let refusal = try_helm(test, "upgrade kruise charts/refit").await.unwrap_err().to_string();
+    let namespace = &test.namespace;
+    assert!(refusal.contains(&format!("the kind BroadcastJob: {namespace}/sweep")), "{refusal}");
+    assert!(refusal.contains(&format!("protection for namespaces: {namespace}")), "{refusal}");
+    assert!(!refusal.contains("NodePodProbe"), "{refusal}");
+    let pods = system_pods(test, "control-plane").await;
+    assert!(pods.iter().all(|pod| pod.text("/spec/containers/0/image") == image("1")));
+}
+
+async fn the_old_entries_outlast_the_old_managers(test: &Test) {
+    let is_done = Cell::new(false);
+    let upgrade = async {
+        assert!(helm(test, UPGRADE).await.contains("Step 1 of 2"));
+        is_done.set(true);
+    };
+    let watch = test.wait_until("the upgrade", async || {
+        let old_managers = "control-plane%3Dcontroller-manager,!app.kubernetes.io/name";
+        let has_ended = |pod: &Value| ["Succeeded", "Failed"].contains(&pod.text("/status/phase"));
+        assert!(has_old_entries(test).await || system_pods(test, old_managers).await.iter().all(has_ended));
+        is_done.get()
+    });
+    tokio::join!(upgrade, watch);
+    assert!(!has_old_entries(test).await);
+}
+
+#[tokio::test]
+async fn an_upgrade_from_openkruise_and_a_rollback_keep_every_object() {
+    let Some(test) = bare_cluster().await else { return };
+    helm(&test, "install kruise e2e/tests/stand-in-chart --wait").await;
+    let pods = lives(&load_workload(&test).await);
+    what_refit_does_not_serve_stops_the_upgrade(&test).await;
+    let (before, old_authority) = (identities(&test).await, authority(&test).await);
+    let assert_nothing_is_lost = async || {
+        let now = identities(&test).await;
+        assert!(before.iter().all(|(name, uid)| now.get(name) == Some(uid)), "{before:?} became {now:?}");
+        assert_eq!(test.list("controllerrevisions", "").await.len(), 2);
+        assert_eq!(lives(&test.ready_pods(3).await), pods);
+        assert_eq!(authority(&test).await, old_authority);
+    };
+
+    the_old_entries_outlast_the_old_managers(&test).await;
+    assert_eq!(cloneset_versions(&test).await, 1);
+    helm(&test, UPGRADE).await;
+    test.wait_for_object("clonesets.v1beta1.apps.kruise.io", "web", "to be ready", Value::is_ready).await;
+    assert_nothing_is_lost().await;
+
+    helm(&test, "rollback kruise 1 --wait").await;
+    assert!(has_old_entries(&test).await);
+    assert_eq!(test.api.get(CONFIGURATIONS).await.unwrap().items("/items").len(), 1);
+    assert_eq!(cloneset_versions(&test).await, 1);
+    assert_nothing_is_lost().await;
+}

@@ -1,0 +1,80 @@
+apiVersion: v1
+kind: Namespace
+metadata: {name: kruise-system, labels: {control-plane: openkruise}}
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: kruise-daemon-config}
+---
+{{- $authority := genCA "webhook-cert-ca" 3650 }}
+{{- $leaf := genSignedCert "kruise-webhook-service.kruise-system.svc" nil (list "kruise-webhook-service.kruise-system.svc") 3650 $authority }}
+apiVersion: v1
+kind: Secret
+metadata: {name: kruise-webhook-certs, namespace: kruise-system}
+data:
+  ca-cert.pem: {{ b64enc $authority.Cert }}
+  ca-key.pem: {{ b64enc $authority.Key }}
+  cert.pem: {{ b64enc $leaf.Cert }}
+  key.pem: {{ b64enc $leaf.Key }}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: kruise-webhook-service, namespace: kruise-system}
+spec:
+  selector: {control-plane: controller-manager}
+  ports: [{port: 443, targetPort: 9876}]
+{{- range list
+  (dict "kind" "Deployment" "name" "kruise-controller-manager" "plane" "controller-manager" "role" "manager")
+  (dict "kind" "DaemonSet" "name" "kruise-daemon" "plane" "daemon" "role" "daemon") }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: kruise-{{ .role }}, namespace: kruise-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: kruise-{{ .role }}-role}
+rules: [{apiGroups: [""], resources: [pods], verbs: [list]}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: kruise-{{ .role }}-rolebinding}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kruise-{{ .role }}-role}
+subjects: [{kind: ServiceAccount, namespace: kruise-system, name: kruise-{{ .role }}}]
+---
+apiVersion: apps/v1
+kind: {{ .kind }}
+metadata: {name: {{ .name }}, namespace: kruise-system}
+spec:
+  selector: {matchLabels: {control-plane: {{ .plane }}}}
+  template:
+    metadata: {labels: {control-plane: {{ .plane }}}}
+    spec:
+      serviceAccountName: kruise-{{ .role }}
+      containers:
+        - name: {{ .role }}
+          image: localhost:5000/app:1
+          {{- if eq .role "manager" }}
+          ports: [{name: webhook-server, containerPort: 9876}]
+          # Outlasts Helm's wait for the new replicas.
+          lifecycle: {preStop: {exec: {command: [sleep, "6"]}}}
+          {{- end }}
+{{- end }}
+{{- range $phase, $path := dict "Mutating" "/mutate-pod" "Validating" "/validate-pod" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: {{ $phase }}WebhookConfiguration
+metadata:
+  name: kruise-{{ lower $phase }}-webhook-configuration
+  annotations: {template: ""}
+webhooks:
+  - name: {{ substr 1 2 $path }}pod.kb.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    # Nothing answers, so unlike the real entry this one must not match every pod.
+    objectSelector: {matchLabels: {stand-in: covered}}
+    rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
+    clientConfig:
+      service: {namespace: kruise-system, name: kruise-webhook-service, path: {{ $path }}}
+{{- end }}
