@@ -59,7 +59,7 @@ pub enum Change<T> {
 
 #[derive(Clone)]
 pub struct Api {
-    client: kube::Client,
+    pub(crate) client: kube::Client,
     /// The URL, which tells one cluster from another.
     pub(crate) server: String,
 }

@@ -6,6 +6,7 @@ pub mod cluster;
 pub mod harness;
 mod json;
 pub mod net;
+pub mod proxy;
 pub mod sim;
 pub mod wait;
 

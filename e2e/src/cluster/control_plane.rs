@@ -2,6 +2,7 @@
 
 use std::{fs, process::Command};
 
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Cluster, programs::Programs};
@@ -12,19 +13,41 @@ const SERVICE_RANGE: &str = "10.96.0.0/16";
 /// High enough that the API server, not a client's limit, bounds every benchmark.
 const QPS: u32 = 5000;
 
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct EtcdPorts {
+    clients: u16,
+    peers: u16,
+}
+
+impl EtcdPorts {
+    pub(super) fn choose() -> anyhow::Result<Self> {
+        Ok(Self { clients: net::free_port()?, peers: net::free_port()? })
+    }
+}
+
+impl Cluster {
+    /// Kills the API server, and returns when a new one is ready.
+    pub async fn restart_api_server(&self) -> anyhow::Result<()> {
+        self.process("kube-apiserver").kill().await?;
+        start_api_server(self, &Programs::find(false)?).await.map(drop)
+    }
+
+    /// Kills etcd, and returns when the API server is ready with a new one on the same data.
+    pub async fn restart_etcd(&self) -> anyhow::Result<()> {
+        self.process("etcd").kill().await?;
+        start_etcd(self, &Programs::find(false)?).await?;
+        wait_for_api_server(self).await.map(drop)
+    }
+
+    fn etcd_url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.state.etcd.clients)
+    }
+}
+
 /// Returns once the API server is ready; the two controllers may still be starting.
 pub(super) async fn start(cluster: &Cluster, programs: &Programs) -> anyhow::Result<Api> {
-    let etcd = start_etcd(cluster, programs).await?;
-    let server = cluster.process("kube-apiserver");
-    server.start(&mut api_server(cluster, programs, &etcd))?;
-    let api = cluster.api().await?;
-    server
-        .wait_ready(async || {
-            api.get_text("/readyz").await?;
-            api.get("/api/v1/namespaces/default").await?;
-            Ok(())
-        })
-        .await?;
+    start_etcd(cluster, programs).await?;
+    let api = start_api_server(cluster, programs).await?;
     cluster.process("kube-controller-manager").start(&mut controller_manager(programs))?;
     start_scheduler(cluster, programs)?;
     Ok(api)
@@ -37,9 +60,9 @@ pub(super) async fn wait_for_controllers(cluster: &Cluster, api: &Api) -> anyhow
     cluster.process("kube-scheduler").wait_ready(async || Ok(())).await
 }
 
-async fn start_etcd(cluster: &Cluster, programs: &Programs) -> anyhow::Result<String> {
-    let clients = format!("http://127.0.0.1:{}", net::free_port()?);
-    let peers = format!("http://127.0.0.1:{}", net::free_port()?);
+async fn start_etcd(cluster: &Cluster, programs: &Programs) -> anyhow::Result<()> {
+    let clients = cluster.etcd_url();
+    let peers = format!("http://127.0.0.1:{}", cluster.state.etcd.peers);
     let etcd = cluster.process("etcd");
     etcd.start(
         Command::new(programs.path("etcd"))
@@ -50,15 +73,30 @@ async fn start_etcd(cluster: &Cluster, programs: &Programs) -> anyhow::Result<St
             .args(["--listen-peer-urls", &peers, "--initial-advertise-peer-urls", &peers])
             .arg(format!("--initial-cluster=default={peers}")),
     )?;
-    etcd.wait_ready(async || net::http_get(&format!("{clients}/health")).await.map(drop)).await?;
-    Ok(clients)
+    etcd.wait_ready(async || net::http_get(&format!("{clients}/health")).await.map(drop)).await
 }
 
-fn api_server(cluster: &Cluster, programs: &Programs, etcd: &str) -> Command {
+async fn start_api_server(cluster: &Cluster, programs: &Programs) -> anyhow::Result<Api> {
+    cluster.process("kube-apiserver").start(&mut api_server(cluster, programs))?;
+    wait_for_api_server(cluster).await
+}
+
+async fn wait_for_api_server(cluster: &Cluster) -> anyhow::Result<Api> {
+    let api = cluster.api().await?;
+    let is_ready = async || {
+        api.get_text("/readyz").await?;
+        api.get("/api/v1/namespaces/default").await?;
+        Ok(())
+    };
+    cluster.process("kube-apiserver").wait_ready(is_ready).await?;
+    Ok(api)
+}
+
+fn api_server(cluster: &Cluster, programs: &Programs) -> Command {
     let mut command = Command::new(programs.path("kube-apiserver"));
     command
         .env("GOGC", "200")
-        .arg(format!("--etcd-servers={etcd}"))
+        .arg(format!("--etcd-servers={}", cluster.etcd_url()))
         .arg(format!("--secure-port={}", cluster.state.api_port))
         .arg(format!("--service-cluster-ip-range={SERVICE_RANGE}"))
         .args([

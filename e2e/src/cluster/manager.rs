@@ -6,7 +6,7 @@ use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 
 use super::{Cluster, Process};
-use crate::{Api, Object, net};
+use crate::{Api, Object, net, proxy::Proxy};
 
 /// The user that the manager's requests come from.
 pub const MANAGER_USER: &str = "system:serviceaccount:kruise-system:kruise-manager";
@@ -30,10 +30,16 @@ impl Ports {
 pub struct Manager<'a> {
     cluster: &'a Cluster,
     ports: Ports,
+    kubeconfig: PathBuf,
     pub process: Process,
 }
 
 impl Manager<'_> {
+    /// The same replica, which talks to `proxy` when this value starts it.
+    pub fn through(self, proxy: &Proxy) -> Self {
+        Self { kubeconfig: proxy.kubeconfig().to_owned(), ..self }
+    }
+
     pub fn metrics_url(&self) -> String {
         format!("http://127.0.0.1:{}/metrics", self.ports.metrics)
     }
@@ -74,7 +80,7 @@ impl Manager<'_> {
         let mut command = Command::new(options.binaries.join("refit-manager"));
         command
             .arg("--kubeconfig")
-            .arg(self.cluster.manager_kubeconfig())
+            .arg(&self.kubeconfig)
             .args(["--metrics-addr", &format!("127.0.0.1:{}", self.ports.metrics)])
             .args(["--health-probe-addr", &format!("127.0.0.1:{}", self.ports.health)])
             .arg(format!("--feature-gates={FEATURE_GATES}"))
@@ -92,7 +98,8 @@ impl Cluster {
     pub fn managers(&self) -> Vec<Manager<'_>> {
         let replica = |(index, ports): (usize, &Ports)| {
             let name = if index == 0 { "manager".to_owned() } else { format!("manager-{index}") };
-            Manager { cluster: self, ports: *ports, process: self.process(&name) }
+            let kubeconfig = self.manager_kubeconfig();
+            Manager { cluster: self, ports: *ports, kubeconfig, process: self.process(&name) }
         };
         self.state.managers.iter().enumerate().map(replica).collect()
     }
@@ -102,6 +109,18 @@ impl Cluster {
         ensure!(!self.state.managers.is_empty(), "this cluster was started with --no-refit");
         for manager in self.managers() {
             manager.start(flags).await?;
+        }
+        Ok(())
+    }
+
+    /// Starts the replicas that do not run, all behind one proxy.
+    pub async fn start_managers_through(
+        &self,
+        proxy: &Proxy,
+        flags: &[impl AsRef<str>],
+    ) -> anyhow::Result<()> {
+        for manager in self.managers() {
+            manager.through(proxy).start(flags).await?;
         }
         Ok(())
     }

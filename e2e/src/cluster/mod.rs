@@ -47,6 +47,8 @@ pub struct Options {
 struct State {
     options: Options,
     api_port: u16,
+    #[serde(default)]
+    etcd: control_plane::EtcdPorts,
     managers: Vec<manager::Ports>,
     real_node: real_node::State,
 }
@@ -167,6 +169,7 @@ impl Cluster {
         fs::set_permissions(dir.join("data"), fs::Permissions::from_mode(0o700))?;
         let state = State {
             api_port: net::free_port()?,
+            etcd: control_plane::EtcdPorts::choose()?,
             managers: (0..options.managers).map(|_| manager::Ports::choose()).collect::<Result<_, _>>()?,
             real_node: real_node::State::default(),
             options,
