@@ -3,8 +3,10 @@
 use std::{fmt, path::Path, time::Duration};
 
 use anyhow::Context;
+use bytes::Bytes;
 use futures::{AsyncBufRead, AsyncBufReadExt};
 use http::{Method, Request, header};
+use http_body_util::BodyExt;
 use kube::{
     client::Body,
     config::{KubeConfigOptions, Kubeconfig},
@@ -13,6 +15,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
 pub const JSON: &str = "application/json";
+pub const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 pub const MERGE_PATCH: &str = "application/merge-patch+json";
 pub const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
 pub const JSON_PATCH: &str = "application/json-patch+json";
@@ -76,6 +79,10 @@ impl Api {
         Ok(Self { server: config.cluster_url.to_string(), client: config.try_into()? })
     }
 
+    pub fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
     pub async fn get(&self, path: &str) -> Result<Value, ApiError> {
         Ok(self.send(Method::GET, path, JSON, JSON, None).await?.object)
     }
@@ -83,6 +90,23 @@ impl Api {
     /// For answers that are not JSON, such as logs and metrics.
     pub async fn get_text(&self, path: &str) -> anyhow::Result<String> {
         Ok(self.client.request_text(Request::get(path).body(Vec::new())?).await?)
+    }
+
+    /// Passes the answer on as it arrives, undecoded.
+    pub async fn get_bytes(
+        &self,
+        path: &str,
+        accept: &str,
+        mut each: impl FnMut(Bytes),
+    ) -> anyhow::Result<()> {
+        let reply =
+            self.client.send(Request::get(path).header(header::ACCEPT, accept).body(Body::empty())?).await?;
+        anyhow::ensure!(reply.status().is_success(), "GET {path}: {}", reply.status());
+        let mut body = reply.into_body();
+        while let Some(frame) = body.frame().await {
+            frame?.into_data().into_iter().for_each(&mut each);
+        }
+        Ok(())
     }
 
     pub async fn post(&self, path: &str, body: &Value) -> Result<Reply, ApiError> {

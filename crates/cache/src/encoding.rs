@@ -154,3 +154,60 @@ fn protobuf_event(frame: Field<'_>) -> Result<Event<'_>> {
     let object = Field::unwrapped(frame.at(&[2, 1])?.bytes())?;
     Ok(Event { kind: frame.at(&[1])?.text(), object: Encoded::Protobuf(object) })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Pod;
+
+    fn field(tag: u8, content: &[u8]) -> Vec<u8> {
+        [&[tag << 3 | 2, u8::try_from(content.len()).unwrap()], content].concat()
+    }
+
+    fn added(annotation: &[u8]) -> Vec<u8> {
+        let entry = [field(1, b"refit.dev/note"), field(2, annotation)].concat();
+        let pod = field(1, &[field(1, b"web"), field(6, b"7"), field(12, &entry)].concat());
+        let envelope = [b"k8s\0", &*field(2, &pod)].concat();
+        let frame = [field(1, b"ADDED"), field(2, &field(1, &envelope))].concat();
+        [&u32::try_from(frame.len()).unwrap().to_be_bytes(), &*frame].concat()
+    }
+
+    fn first_pod(encoding: Encoding, mut stream: &[u8]) -> Option<Pod> {
+        encoding.next_event(&mut stream).ok()??.object.view()
+    }
+
+    #[test]
+    fn text_that_is_not_utf8_does_not_hide_a_pod() {
+        let pod = first_pod(Encoding::Protobuf, &added(b"a\xffb")).unwrap();
+        assert_eq!(pod.meta.annotations.get("refit.dev/note"), Some("a\u{fffd}b"));
+    }
+
+    #[test]
+    fn an_event_is_taken_only_once_it_is_whole() {
+        let line = br#"{"type":"ADDED","object":{"metadata":{"name":"web","resourceVersion":"7"}}}"#;
+        for (encoding, event) in
+            [(Encoding::Protobuf, added(b"")), (Encoding::Json, [line, &b"\n"[..]].concat())]
+        {
+            for length in 0..event.len() {
+                let mut stream = &event[..length];
+                assert!(encoding.next_event(&mut stream).unwrap().is_none());
+                assert_eq!(stream.len(), length);
+            }
+            assert_eq!(first_pod(encoding, &event).unwrap().meta.version, 7);
+        }
+    }
+
+    #[test]
+    fn damaged_protobuf_gives_a_pod_or_nothing_but_no_panic() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let readable = (0..20_000).filter(|_| {
+            let mut event = added(b"note");
+            for _ in 0..random.usize(1..4) {
+                let at = random.usize(4..event.len());
+                event[at] = random.u8(..);
+            }
+            first_pod(Encoding::Protobuf, &event).is_some()
+        });
+        assert!((1..20_000).contains(&readable.count()));
+    }
+}

@@ -12,6 +12,7 @@ mod install;
 mod kubelet;
 mod manager;
 mod spread;
+mod pod_encodings;
 mod statefulset;
 mod statefulset_differential;
 mod storage;
