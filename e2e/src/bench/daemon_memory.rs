@@ -27,10 +27,10 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
 
     for name in (0..sets).map(|at| format!("shop-{at}")) {
         test.apply(clone_set(&name, replicas)).await;
-        workload::wait_until_ready(test, &name).await;
+        workload::wait_until_rolled_out(test, "clonesets", &name).await;
         let patch = json!({"spec": {"template": {"metadata": {"annotations": {"mode": "green"}}}}});
         test.patch("clonesets", &name, patch).await;
-        workload::wait_until_ready(test, &name).await;
+        workload::wait_until_rolled_out(test, "clonesets", &name).await;
     }
     let busy = resident(Duration::ZERO).await?;
     let settled = resident(QUIET).await?;

@@ -1,13 +1,18 @@
 //! `hack/bench`. Each scenario runs on a cluster of its own, and returns figures with their targets.
 
+mod bare_client;
 mod daemon_memory;
 mod daemonset;
 mod evictions;
+mod growth;
+mod large_rollout;
 mod memory;
+mod meters;
 mod pre_download;
+mod replay;
+mod rollout;
 mod statefulset;
 mod workload;
-mod writes;
 
 use std::path::Path;
 use std::pin::Pin;
@@ -26,10 +31,22 @@ const SCENARIOS: &[Scenario] = &[
         run: |test, size| Box::pin(memory::run(test, size)),
     },
     Scenario {
-        name: "writes",
+        name: "rollout",
         nodes: 10,
         real_node: false,
-        run: |test, size| Box::pin(writes::run(test, size)),
+        run: |test, size| Box::pin(rollout::run(test, size)),
+    },
+    Scenario {
+        name: "large-rollout",
+        nodes: 1,
+        real_node: false,
+        run: |test, size| Box::pin(large_rollout::run(test, size)),
+    },
+    Scenario {
+        name: "growth",
+        nodes: 0,
+        real_node: false,
+        run: |test, size| Box::pin(growth::run(test, size)),
     },
     Scenario {
         name: "statefulset",
@@ -108,6 +125,10 @@ impl Figure {
         Figure { at_most: Some(target), ..self }
     }
 
+    fn at_least(self, target: f64) -> Self {
+        Figure { at_least: Some(target), ..self }
+    }
+
     fn verdict(&self) -> String {
         let judged = |bound: &str, target: f64, is_met: bool| {
             format!("{bound} {target}: {}", if is_met { "met" } else { "MISSED" })
@@ -172,14 +193,4 @@ async fn measure(
     let figures = (scenario.run)(&Test::alone_on(cluster).await, size).await;
     cluster.stop().await?;
     figures
-}
-
-/// A process's resident memory in KiB: now, and at its peak.
-fn resident_kib(process: &crate::cluster::Process) -> anyhow::Result<(f64, f64)> {
-    let status =
-        std::fs::read_to_string(format!("/proc/{}/status", process.pid().context("it is not running")?))?;
-    let field = |name: &str| {
-        status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
-    };
-    field("VmRSS:").zip(field("VmHWM:")).context("no memory figures in /proc")
 }

@@ -51,7 +51,7 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
         let saved = Figure::new(format!("{what}: less by"), 100.0 * (1.0 - in_place / native), "%");
         figures.push(Figure::new(format!("{what}: Deployment"), native, "s"));
         figures.push(Figure::new(format!("{what}: in place with pre-download"), in_place, "s"));
-        figures.push(Figure { at_least: Some(80.0), ..saved });
+        figures.push(saved.at_least(80.0));
     }
     Ok(figures)
 }

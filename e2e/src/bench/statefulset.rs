@@ -1,13 +1,10 @@
 //! A new image for 100 pods that take 2 s to start: a native StatefulSet against `maxUnavailable: 25%`.
 
-use std::time::Instant;
-
-use anyhow::Context;
 use serde_json::{Value, json};
 
-use super::{Figure, Size};
+use super::{Figure, Size, workload};
+use crate::Test;
 use crate::harness::image;
-use crate::{Object, Test};
 
 const WAVES: f64 = 4.0;
 
@@ -39,40 +36,20 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
         Figure::new("pods recreated", pods.into(), ""),
         Figure::new("native StatefulSet", native, "s"),
         Figure::new("Refit with maxUnavailable 25%", ours, "s"),
-        Figure {
-            at_least: Some(95.0),
-            ..Figure::new("less time than native", 100.0 * (1.0 - ours / native), "%")
-        },
+        Figure::new("less time than native", 100.0 * (1.0 - ours / native), "%").at_least(95.0),
         Figure::new("multiple of the floor of four waves", ours / floor, "").at_most(1.15),
     ])
 }
 
-/// The seconds from sending the new image until the set's status says that all pods have it and are ready.
+/// Creates the set, times its rollout, and removes it again.
 async fn time_rollout(test: &Test, resource: &str, set: Value) -> anyhow::Result<f64> {
-    let is_done = |set: &Value| {
-        let counts =
-            ["/status/replicas", "/status/updatedReplicas", "/status/readyReplicas"].map(|at| set.int(at));
-        set["status"]["observedGeneration"] == set["metadata"]["generation"]
-            && counts == [set.int("/spec/replicas"); 3]
-    };
     test.apply(set).await;
-    test.wait_for_object(resource, "store", "to start", is_done).await;
-
-    // A watch gives the exact moment, which polling would not.
-    let recorder = test.record(resource).await;
-    let started = Instant::now();
-    let patch =
-        json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": image("2")}]);
-    test.patch(resource, "store", patch).await;
-    test.wait_for_object(resource, "store", "to roll out", is_done).await;
-    let history = recorder.finish().await;
-    let is_rolled_out = |set: &Value| set.int("/metadata/generation") > 1 && is_done(set);
-    let done =
-        history.changes.iter().find(|change| is_rolled_out(&change.object)).context("no end was seen")?;
+    workload::wait_until_rolled_out(test, resource, "store").await;
+    let seconds = workload::time_rollout(test, resource, "store", &image("2")).await?;
 
     test.delete(resource, "store").await;
     test.ready_pods(0).await;
     test.wait_until("the revisions to go", async || test.list("controllerrevisions", "").await.is_empty())
         .await;
-    Ok((done.at - started).as_secs_f64())
+    Ok(seconds)
 }

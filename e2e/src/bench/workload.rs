@@ -1,6 +1,8 @@
-//! A CloneSet of realistic pods: two containers with env, probes and volumes.
+//! A CloneSet of realistic pods: two containers with env, probes and volumes. And how its rollout is timed.
 
-use anyhow::ensure;
+use std::time::Instant;
+
+use anyhow::Context;
 use serde_json::{Value, json};
 
 use crate::{Object, Test};
@@ -44,19 +46,46 @@ pub(super) fn clone_set(name: &str, replicas: usize, max_unavailable: &str) -> V
     })
 }
 
-pub(super) async fn update_image(test: &Test, name: &str) {
-    let image = "registry.example/team/app:2";
-    let patch = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": image}]);
-    test.patch("clonesets", name, patch).await;
+pub(super) fn app_image(version: usize) -> String {
+    format!("registry.example/team/app:{version}")
 }
 
-pub(super) async fn wait_until_ready(test: &Test, name: &str) {
-    let path = format!("/apis/apps.kruise.io/v1alpha1/namespaces/{}/clonesets/{name}", test.namespace);
-    test.wait_for(&format!("{name} to be ready"), async || {
-        let set = test.api.get(&path).await?;
-        let is_current = set["status"]["observedGeneration"] == set["metadata"]["generation"];
-        ensure!(is_current && set.is_ready(), "{}", set["status"]);
-        Ok(())
-    })
-    .await;
+pub(super) async fn set_image(test: &Test, resource: &str, name: &str, image: &str) -> Value {
+    let patch = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": image}]);
+    test.patch(resource, name, patch).await
+}
+
+/// Whether a workload of any kind says that all its pods are updated and ready.
+pub(super) fn is_rolled_out(set: &Value) -> bool {
+    let counts =
+        ["/status/replicas", "/status/updatedReplicas", "/status/readyReplicas"].map(|at| set.int(at));
+    set["status"]["observedGeneration"] == set["metadata"]["generation"]
+        && counts == [set.int("/spec/replicas"); 3]
+        && (set["kind"] != "CloneSet" || set.is_ready())
+}
+
+pub(super) async fn wait_until_rolled_out(test: &Test, resource: &str, name: &str) {
+    test.wait_for_object(resource, name, "to roll out", is_rolled_out).await;
+}
+
+/// The seconds from sending a new image until the workload's status says that it is rolled out.
+pub(super) async fn time_rollout(
+    test: &Test,
+    resource: &str,
+    name: &str,
+    image: &str,
+) -> anyhow::Result<f64> {
+    // A watch gives the exact moment, which polling would not.
+    let recorder = test.record(resource).await;
+    let started = Instant::now();
+    let edited = set_image(test, resource, name, image).await;
+    wait_until_rolled_out(test, resource, name).await;
+    let history = recorder.finish().await;
+    let is_the_end = |set: &Value| {
+        set.name() == name
+            && set["metadata"]["generation"] == edited["metadata"]["generation"]
+            && is_rolled_out(set)
+    };
+    let end = history.changes.iter().find(|change| is_the_end(&change.object)).context("no end was seen")?;
+    Ok((end.at - started).as_secs_f64())
 }

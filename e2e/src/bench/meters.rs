@@ -1,0 +1,60 @@
+//! What a program uses, read from outside it.
+
+use std::time::Duration;
+
+use anyhow::Context;
+
+use crate::cluster::Process;
+use crate::harness::Metrics;
+
+pub(super) const WRITES: &str = "refit_api_writes_total";
+/// Linux counts CPU time in hundredths of a second on every architecture that Kubernetes runs on.
+const TICKS_PER_SECOND: f64 = 100.0;
+
+pub(super) struct Resident {
+    pub(super) mib: f64,
+    pub(super) peak_mib: f64,
+}
+
+fn about(process: &Process, file: &str) -> anyhow::Result<String> {
+    Ok(std::fs::read_to_string(format!("/proc/{}/{file}", process.pid().context("it is not running")?))?)
+}
+
+pub(super) fn resident(process: &Process) -> anyhow::Result<Resident> {
+    let status = about(process, "status")?;
+    let mib = |name: &str| {
+        let kib = status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
+        anyhow::Ok(kib.context("no memory figures in /proc")?.parse::<f64>()? / 1024.0)
+    };
+    Ok(Resident { mib: mib("VmRSS:")?, peak_mib: mib("VmHWM:")? })
+}
+
+/// User and system time together.
+pub(super) fn cpu_seconds(process: &Process) -> anyhow::Result<f64> {
+    let stat = about(process, "stat")?;
+    let (_, fields) = stat.rsplit_once(") ").context("no CPU figures in /proc")?;
+    let ticks = fields.split(' ').skip(11).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()?;
+    Ok(ticks / TICKS_PER_SECOND)
+}
+
+/// Returns once the program has used next to no CPU for half a second.
+pub(super) async fn until_idle(process: &Process) -> anyhow::Result<()> {
+    loop {
+        let before = cpu_seconds(process)?;
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        if cpu_seconds(process)? - before < 0.015 {
+            return Ok(());
+        }
+    }
+}
+
+/// All of the manager's writes but those to its Lease, failed ones included.
+pub(super) fn writes(metrics: &Metrics) -> f64 {
+    let count = |labels: &[(&str, &str)]| metrics.value(WRITES, labels).unwrap_or(0.0);
+    count(&[]) - count(&[("resource", "leases")])
+}
+
+pub(super) fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
