@@ -86,6 +86,7 @@ spec:
             - name: POD_NAMESPACE
               valueFrom:
                 fieldRef:
+                  apiVersion: v1
                   fieldPath: metadata.namespace
             - name: KRUISE_DAEMON_CONFIG_NS
               value: "kruise-daemon-config"

@@ -1100,6 +1100,15 @@ prepare-takeover:
     - customresourcedefinitions
     verbs:
     - list
+prepare-uninstall:
+- gates: []
+  rule:
+    apiGroups:
+    - refit.dev
+    resources:
+    - volumeresizes
+    verbs:
+    - list
 refit-pull-secret:
 - gates:
   - ImagePullJobGate

@@ -47,6 +47,30 @@
 {{- end -}}
 {{- end -}}
 
+{{/* Fails if the values forget how OpenKruise runs, as they do when --set comes without the old values. */}}
+{{- define "refit.checkTakeover" -}}
+{{- $facts := include "refit.facts" . | fromJson -}}
+{{- $configuration := lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" "kruise-mutating-webhook-configuration" -}}
+{{- range $configuration.webhooks -}}
+  {{- $namespace := dig "clientConfig" "service" "namespace" $facts.namespace . -}}
+  {{- if ne $namespace $facts.namespace -}}
+    {{- fail (printf "installation.namespace must be %s, where OpenKruise runs" $namespace) -}}
+  {{- end -}}
+{{- end -}}
+{{- $deployment := lookup "apps/v1" "Deployment" $facts.namespace "kruise-controller-manager" -}}
+{{- range dig "spec" "template" "spec" "containers" list $deployment -}}
+  {{- range .args -}}
+    {{- range ternary (regexFindAll "\\w+=" . -1) list (hasPrefix "--feature-gates=" .) -}}
+      {{- $name := trimSuffix "=" . -}}
+      {{- $isKnown := or (hasKey $facts.gates $name) (has $name (list "AllAlpha" "AllBeta")) -}}
+      {{- if and $isKnown (not (has . (regexFindAll "\\w+=" (nospace $facts.featureGates) -1))) -}}
+        {{- fail (printf "featureGates must name %s, as OpenKruise's do: losing a gate can replace pods" $name) -}}
+      {{- end -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}
+
 {{/* The state of every gate, worked out as the manager does. */}}
 {{- define "refit.gates" -}}
 {{- $table := .root.Files.Get "generated/gates.yaml" | fromYaml -}}

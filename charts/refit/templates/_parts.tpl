@@ -9,6 +9,15 @@ helm.sh/resource-policy: keep
 argocd.argoproj.io/sync-options: Prune=false,Delete=false
 {{- end -}}
 
+{{/* Not empty if .object, as looked up, belongs to the release. */}}
+{{- define "refit.isOurs" -}}
+{{- $owner := dig "metadata" "annotations" dict .object -}}
+{{- $release := .root.Release -}}
+{{- if and (eq (get $owner "meta.helm.sh/release-name") $release.Name) (eq (get $owner "meta.helm.sh/release-namespace") $release.Namespace) -}}
+true
+{{- end -}}
+{{- end -}}
+
 {{/* A container's security context. Takes the root context and the user. */}}
 {{- define "refit.securityContext" -}}
 runAsUser: {{ .user }}

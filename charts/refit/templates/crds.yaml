@@ -18,8 +18,7 @@ but is not in it. So do all of them while OpenKruise may be running: it cannot c
 {{- range $name := .Files.Get "generated/openkruise.yaml" | fromYamlArray | concat (keys $crds) | uniq }}
   {{- if and $.Release.IsUpgrade (or $facts.takingOver (not (hasKey $crds $name))) }}
     {{- $live := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" $name }}
-    {{- $owner := dig "metadata" "annotations" dict $live }}
-    {{- $isOurs := and (eq (get $owner "meta.helm.sh/release-name") $.Release.Name) (eq (get $owner "meta.helm.sh/release-namespace") $.Release.Namespace) }}
+    {{- $isOurs := include "refit.isOurs" (dict "root" $ "object" $live) }}
     {{- if and $isOurs (or $facts.takingOver $.Values.crds.managed) }}
       {{- /* Once in a manifest, the authority would be removed by the next one. */}}
       {{- $_ := unset (dig "conversion" "webhook" "clientConfig" dict $live.spec) "caBundle" }}

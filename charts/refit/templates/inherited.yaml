@@ -4,6 +4,7 @@ What only OpenKruise's managers need stays as it is through the first step of a 
 finish-takeover then deletes the configurations, and the second step the roles.
 */}}
 {{- if and $facts.takingOver .Release.IsUpgrade }}
+{{- include "refit.checkTakeover" . }}
 {{- range list
   (list "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "kruise-mutating-webhook-configuration")
   (list "admissionregistration.k8s.io/v1" "ValidatingWebhookConfiguration" "kruise-validating-webhook-configuration")

@@ -110,6 +110,7 @@ spec:
             - name: POD_NAMESPACE
               valueFrom:
                 fieldRef:
+                  apiVersion: v1
                   fieldPath: metadata.namespace
             - name: KRUISE_DAEMON_CONFIG_NS
               value: {{ .Values.installation.daemonSet.namespace | quote }}

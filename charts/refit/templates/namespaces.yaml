@@ -1,19 +1,17 @@
 {{- $facts := include "refit.facts" . | fromJson }}
-{{- if .Values.installation.createNamespace }}
+{{- range list .Values.installation .Values.installation.daemonSet }}
+{{- /* One that OpenKruise's chart made has no keep policy, so leaving it out would delete it. */}}
+{{- $isInherited := and $facts.takingOver (include "refit.isOurs" (dict "root" $ "object" (lookup "v1" "Namespace" "" .namespace))) }}
+{{- if or .createNamespace $isInherited }}
 ---
 apiVersion: v1
 kind: Namespace
 metadata:
-  name: {{ $facts.namespace | quote }}
+  name: {{ .namespace | quote }}
+  {{- if eq .namespace $facts.namespace }}
   labels:
     control-plane: openkruise
-  annotations: {{- include "refit.keep" . | nindent 4 }}
+  {{- end }}
+  annotations: {{- include "refit.keep" $ | nindent 4 }}
 {{- end }}
-{{- if .Values.installation.daemonSet.createNamespace }}
----
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: {{ .Values.installation.daemonSet.namespace | quote }}
-  annotations: {{- include "refit.keep" . | nindent 4 }}
 {{- end }}

@@ -14,7 +14,7 @@ use serde_json::json;
 
 use self::claims::Member;
 use self::status::{Cause, Report};
-pub(crate) use self::template::FINALIZER;
+pub use self::template::FINALIZER;
 use crate::manifest;
 use crate::quota::Growth;
 use crate::set::Set;

@@ -30,7 +30,8 @@ impl Drop for Test {
                 result => result.expect("cleaning up"),
             }
         }
-        if !forbidden.is_empty() {
+        // An uninstall takes the roles away while the managers still run.
+        if !forbidden.is_empty() && !matches!(self.access, Access::Bare { .. }) {
             eprintln!("--- forbidden while this test ran\n{forbidden}");
             assert!(
                 has_failed,
@@ -60,6 +61,11 @@ impl Test {
                 let status = serde_yaml::to_string(&object["status"]).unwrap_or_default();
                 report += &format!("--- status of {collection}/{}\n{status}", object.name());
             }
+        }
+        if matches!(self.access, Access::Bare { .. }) {
+            report += &format!("--- installed pods\n{}\n", show(&["get", "pods", "-n", "kruise-system"]));
+            let logs = ["logs", "-n", "kruise-system", "--selector=!none", "--prefix", "--ignore-errors"];
+            report += &format!("--- their logs\n{}\n", show(&logs));
         }
         let managers = self.cluster.managers().into_iter().map(|manager| manager.process);
         for process in managers.chain(self.cluster.daemon().map(|daemon| daemon.process)) {

@@ -70,6 +70,11 @@ async fn system_pods(test: &Test, selector: &str) -> Vec<Value> {
     test.api.get(&format!("{SYSTEM}/pods?labelSelector={selector}")).await.unwrap().items("/items").to_vec()
 }
 
+/// `mark` is a place in the API server's log.
+fn assert_nothing_was_forbidden(test: &Test, mark: u64) {
+    assert_eq!(test.cluster.forbidden_since(mark).unwrap(), [""; 0]);
+}
+
 /// Each pod's UID and restarts.
 fn lives(pods: &[Value]) -> Vec<(String, i64)> {
     pods.iter().map(|pod| (pod.uid().into(), pod.container_status("app").int("/restartCount"))).collect()

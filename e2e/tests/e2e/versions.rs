@@ -1,5 +1,6 @@
 //! The core workloads, using nothing that Kubernetes 1.16 lacks. `hack/test-versions` runs these on old servers.
 
+use refit_e2e::cluster::{repository, run};
 use refit_e2e::harness::image;
 use refit_e2e::{Object, Test};
 use serde_json::{Value, json};
@@ -49,6 +50,15 @@ async fn a_daemonset_rolls_in_place() {
         "type": "RollingUpdate", "maxUnavailable": null, "rollingUpdate": {"rollingUpdateType": "InPlaceIfPossible"},
     });
     rolls_in_place("DaemonSet", json!({"replicas": null, "updateStrategy": strategy})).await;
+}
+
+#[tokio::test]
+async fn the_chart_renders_only_what_the_server_has() {
+    let test = Test::new().await;
+    let mut helm = test.cluster.tool("helm");
+    helm.args(["install", "refit", "charts/refit", "--dry-run=server", "--take-ownership"]);
+    let manifest = tokio::task::spawn_blocking(move || run(helm.current_dir(repository()))).await.unwrap();
+    assert!(manifest.unwrap().contains("kind: PodDisruptionBudget"));
 }
 
 #[tokio::test]

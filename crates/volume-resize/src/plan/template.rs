@@ -16,7 +16,7 @@ use crate::set::{Advanced, Set};
 use crate::snapshot::Snapshot;
 
 /// Held by a VolumeResize for as long as it may have a journal.
-pub(crate) const FINALIZER: &str = "refit.dev/recreating-statefulset";
+pub const FINALIZER: &str = "refit.dev/recreating-statefulset";
 /// Set annotation whose only purpose is to change the resourceVersion.
 const CALLED_OFF: &str = "refit.dev/recreation-called-off";
 /// How long a set's owner gets to create it again.

@@ -7,7 +7,10 @@ use refit_e2e::harness::image;
 use refit_e2e::{Object, Test, net};
 use serde_json::{Value, json};
 
-use super::{CLONESETS, CONFIGURATIONS, CRDS, bare_cluster, helm, kubectl, lives, monitoring, system_pods};
+use super::{
+    CLONESETS, CONFIGURATIONS, assert_nothing_was_forbidden, bare_cluster, helm, kubectl, lives, monitoring,
+    system_pods,
+};
 use crate::cloneset::web;
 
 const MANAGERS: &str = "control-plane%3Dcontroller-manager";
@@ -37,7 +40,9 @@ async fn settled(test: &Test) -> Vec<Value> {
 async fn upgrade_under_load(test: &Test) {
     let is_done = Cell::new(false);
     let upgrade = async {
-        helm(test, "upgrade refit refit/refit --wait --set webhookConfiguration.timeoutSeconds=20").await;
+        let values =
+            "webhookConfiguration.timeoutSeconds=20,featureGates=ImagePullJobGate=true\\,VolumeResize=true";
+        helm(test, &format!("upgrade refit refit/refit --wait --set {values}")).await;
         test.wait_until("the old managers to go", async || system_pods(test, MANAGERS).await.len() == 2)
             .await;
         is_done.set(true);
@@ -55,9 +60,22 @@ async fn upgrade_under_load(test: &Test) {
     test.wait_for_object("mutatingwebhookconfigurations", name, "to have the timeout", has_timeout).await;
 }
 
+/// The finalizer is one that only a manager would remove.
+async fn pull_an_image(test: &Test) {
+    test.apply(json!({
+        "apiVersion": "apps.kruise.io/v1beta1", "kind": "ImagePullJob",
+        "metadata": {"name": "pull", "finalizers": ["apps.kruise.io/deletion-protection"]},
+        "spec": {"image": image("2-alias"), "completionPolicy": {"type": "Never"}},
+    }))
+    .await;
+    test.wait_for_object("imagepulljobs", "pull", "to succeed", |job| job.int("/status/succeeded") == 1)
+        .await;
+}
+
 #[tokio::test]
 async fn helm_installs_upgrades_and_uninstalls_without_restarting_a_pod() {
     let Some(test) = bare_cluster().await else { return };
+    let mark = test.cluster.log_mark();
     add_chart_repository(&test).await;
     helm(&test, "install refit refit/refit --wait").await;
     let installed = system_pods(&test, "").await;
@@ -65,39 +83,47 @@ async fn helm_installs_upgrades_and_uninstalls_without_restarting_a_pod() {
 
     test.apply(web(3)).await;
     let before = lives(&settled(&test).await);
-    let template = json!({"spec": {"containers": [{"name": "app", "image": image("2"), "imagePullPolicy": "IfNotPresent"}]}});
-    let strategy = json!({"inPlaceUpdateStrategy": {"gracePeriodSeconds": 5}, "paused": true});
-    test.patch(CLONESETS, "web", json!({"spec": {"template": template, "updateStrategy": strategy}})).await;
+    let mut spec = web(3)["spec"].take();
+    spec["template"]["spec"]["containers"][0]["image"] = json!(image("2"));
+    spec["updateStrategy"] = json!({"inPlaceUpdateStrategy": {"gracePeriodSeconds": 5}, "paused": true});
+    test.patch(CLONESETS, "web", json!({"spec": spec})).await;
     monitoring::every_query_names_metrics_that_exist(&test, &installed).await;
 
-    test.patch(CLONESETS, "web", json!({"spec": {"updateStrategy": {"paused": false}}})).await;
+    // The partition leaves one pod for the new managers, however slowly they come.
+    let set_strategy =
+        async |strategy| test.patch(CLONESETS, "web", json!({"spec": {"updateStrategy": strategy}})).await;
+    set_strategy(json!({"paused": false, "partition": 1})).await;
     test.wait_until("the rollout to begin", async || !test.pods().await.iter().all(Value::is_ready)).await;
     upgrade_under_load(&test).await;
+    set_strategy(json!({"partition": 0, "inPlaceUpdateStrategy": null})).await;
     let updated = lives(&settled(&test).await);
     assert_eq!(updated, before.into_iter().map(|(uid, _)| (uid, 1)).collect::<Vec<_>>());
+    pull_an_image(&test).await;
+    assert_nothing_was_forbidden(&test, mark);
 
-    test.apply(json!({
-        "apiVersion": "apps.kruise.io/v1beta1", "kind": "ImagePullJob",
-        "metadata": {"name": "pull", "finalizers": ["apps.kruise.io/deletion-protection"]},
-        "spec": {"image": image("2"), "completionPolicy": {"type": "Never"}},
-    }))
-    .await;
     helm(&test, "uninstall refit").await;
     assert_eq!(lives(&test.ready_pods(3).await), updated);
     assert!(test.api.get(CONFIGURATIONS).await.unwrap().items("/items").is_empty());
+    kubectl(&test, "api-resources").await;
     test.kubectl(&["label", "cloneset", "web", "still=writable"]).await;
     test.delete("namespaces", &test.namespace).await;
     test.wait_until_gone("namespaces", &test.namespace).await;
 
-    helm(&test, "install refit refit/refit --set manager.replicas=0,featureGates=KruiseDaemon=false").await;
-    let crd = test.api.get(&format!("{CRDS}/clonesets.apps.kruise.io")).await.unwrap();
-    assert_eq!(crd.text("/spec/conversion/strategy"), "Webhook", "a new installation converts again");
-    assert!(crd.items("/spec/versions").iter().all(|version| version["served"] == true));
+    helm(&test, "install refit refit/refit --wait --set manager.replicas=1,featureGates=KruiseDaemon=false")
+        .await;
+    let path = "/apis/apps.kruise.io/v1beta1/namespaces/default/clonesets?dryRun=All";
+    let mut set = web(1);
+    set["apiVersion"] = json!("apps.kruise.io/v1beta1");
+    set["spec"]["updateStrategy"] = json!({"rollingUpdate": {"partition": 1}});
+    let converted =
+        test.wait_for("v1beta1 to be served again", async || Ok(test.api.post(path, &set).await?)).await;
+    assert_eq!(converted.object.int("/spec/updateStrategy/rollingUpdate/partition"), 1);
 }
 
 #[tokio::test]
 async fn the_plain_manifests_work_and_applying_them_again_changes_nothing() {
     let Some(test) = bare_cluster().await else { return };
+    let mark = test.cluster.log_mark();
     kubectl(&test, "apply --kustomize deploy").await;
     kubectl(&test, "-n kruise-system rollout status --timeout=3m deployment/kruise-controller-manager").await;
     test.apply(web(1)).await;
@@ -109,4 +135,5 @@ async fn the_plain_manifests_work_and_applying_them_again_changes_nothing() {
     kubectl(&test, "apply --kustomize deploy").await;
     kubectl(&test, "apply --server-side --kustomize deploy").await;
     assert!(before.contains("ca-cert.pem") && kubectl(&test, filled_in).await == before);
+    assert_nothing_was_forbidden(&test, mark);
 }

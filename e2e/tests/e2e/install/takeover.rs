@@ -7,11 +7,15 @@ use refit_e2e::harness::image;
 use refit_e2e::{Object, Test};
 use serde_json::{Value, json};
 
-use super::{CLONESETS, CONFIGURATIONS, CRDS, SYSTEM, bare_cluster, helm, lives, system_pods, try_helm};
+use super::{
+    CLONESETS, CONFIGURATIONS, CRDS, SYSTEM, assert_nothing_was_forbidden, bare_cluster, helm, lives,
+    system_pods, try_helm,
+};
 
 const AS_OPENKRUISE_LEFT_IT: &str =
     include_str!("../../../../crates/api/testdata/cloneset-at-partition.json");
-const UPGRADE: &str = "upgrade kruise charts/refit --wait --set takeover.ignoreUnserved=true";
+const UPGRADE: &str = "upgrade kruise charts/refit --set-literal featureGates=ImagePullJobGate=true,CloneSetPartitionRollback=true";
+const REGARDLESS: &str = "--wait --set takeover.ignoreUnserved=true";
 
 /// Creates a CloneSet that is halfway through a rollout, with its revisions and pods.
 async fn load_workload(test: &Test) -> Vec<Value> {
@@ -39,11 +43,37 @@ async fn load_workload(test: &Test) -> Vec<Value> {
     test.ready_pods(3).await
 }
 
+async fn load_policies(test: &Test) {
+    test.create(json!({
+        "apiVersion": "policy.kruise.io/v1alpha1", "kind": "PodUnavailableBudget", "metadata": {"name": "guard"},
+        "spec": {"selector": {"matchLabels": {"app": "web"}}, "minAvailable": 3},
+    }))
+    .await;
+    test.create(json!({
+        "apiVersion": "apps.kruise.io/v1beta1", "kind": "SidecarSet", "metadata": {"name": "proxy"},
+        "spec": {
+            "selector": {"matchLabels": {"stand-in": "covered"}},
+            "containers": [{"name": "proxy", "image": image("1")}],
+        },
+    }))
+    .await;
+}
+
+/// How many containers a pod under the SidecarSet gets; `None` if it is refused.
+async fn containers_of_a_new_pod(test: &Test) -> Option<usize> {
+    let pod = json!({
+        "metadata": {"name": "new", "labels": {"stand-in": "covered"}},
+        "spec": {"containers": [{"name": "app", "image": image("1")}]},
+    });
+    let reply = test.api.post(&format!("{}?dryRun=All", test.path("pods").await), &pod).await.ok()?;
+    Some(reply.object.items("/spec/containers").len())
+}
+
 /// The UID of everything that must last, by name.
 async fn identities(test: &Test) -> BTreeMap<String, String> {
     let mut objects = test.api.get(CRDS).await.unwrap().items("/items").to_vec();
     objects.retain(|crd| crd.name().ends_with(".kruise.io"));
-    for resource in [CLONESETS, "controllerrevisions", "pods", "broadcastjobs"] {
+    for resource in [CLONESETS, "controllerrevisions", "pods", "broadcastjobs", "sidecarsets"] {
         objects.extend(test.list(resource, "").await);
     }
     objects.push(test.get("namespaces", "kruise-system").await);
@@ -65,6 +95,29 @@ async fn cloneset_versions(test: &Test) -> usize {
     test.api.get(&format!("{CRDS}/clonesets.apps.kruise.io")).await.unwrap().items("/spec/versions").len()
 }
 
+async fn values_that_forget_the_old_ones_stop_the_upgrade(test: &Test) {
+    for (line, named) in [
+        ("upgrade kruise charts/refit".to_owned(), "featureGates must name CloneSetPartitionRollback"),
+        (
+            format!("{UPGRADE} --set installation.namespace=default"),
+            "installation.namespace must be kruise-system",
+        ),
+    ] {
+        let refusal = try_helm(test, &line).await.unwrap_err().to_string();
+        assert!(refusal.contains(named), "{refusal}");
+    }
+    let manifest =
+        helm(test, &format!("{UPGRADE} --set installation.createNamespace=false --dry-run=server")).await;
+    assert!(
+        manifest.contains("kind: Namespace\nmetadata:\n  name: \"kruise-system\""),
+        "Helm would delete it"
+    );
+}
+
+async fn has_old_rights(test: &Test) -> bool {
+    test.get("clusterroles", "kruise-daemon-role").await.to_string().contains("broadcastjobs")
+}
+
 async fn what_refit_does_not_serve_stops_the_upgrade(test: &Test) {
     let thing = |kind, name| json!({"apiVersion": "apps.kruise.io/v1alpha1", "kind": kind, "metadata": {"name": name}});
     test.create(thing("BroadcastJob", "sweep")).await;
@@ -72,7 +125,7 @@ async fn what_refit_does_not_serve_stops_the_upgrade(test: &Test) {
     let protection = json!({"metadata": {"labels": {"policy.kruise.io/delete-protection": "Always"}}});
     test.patch("namespaces", &test.namespace, protection).await;
 
-    let refusal = try_helm(test, "upgrade kruise charts/refit").await.unwrap_err().to_string();
+    let refusal = try_helm(test, UPGRADE).await.unwrap_err().to_string();
     let namespace = &test.namespace;
     assert!(refusal.contains(&format!("the kind BroadcastJob: {namespace}/sweep")), "{refusal}");
     assert!(refusal.contains(&format!("protection for namespaces: {namespace}")), "{refusal}");
@@ -84,17 +137,21 @@ async fn what_refit_does_not_serve_stops_the_upgrade(test: &Test) {
 async fn the_old_entries_outlast_the_old_managers(test: &Test) {
     let is_done = Cell::new(false);
     let upgrade = async {
-        assert!(helm(test, UPGRADE).await.contains("Step 1 of 2"));
+        assert!(helm(test, &format!("{UPGRADE} {REGARDLESS}")).await.contains("Step 1 of 2"));
         is_done.set(true);
     };
     let watch = test.wait_until("the upgrade", async || {
         let old_managers = "control-plane%3Dcontroller-manager,!app.kubernetes.io/name";
         let has_ended = |pod: &Value| ["Succeeded", "Failed"].contains(&pod.text("/status/phase"));
         assert!(has_old_entries(test).await || system_pods(test, old_managers).await.iter().all(has_ended));
+        assert!(containers_of_a_new_pod(test).await.is_none_or(|count| count == 2));
         is_done.get()
     });
     tokio::join!(upgrade, watch);
     assert!(!has_old_entries(test).await);
+    assert_eq!(containers_of_a_new_pod(test).await, Some(2));
+    let refusal = test.try_delete("pods", test.pods().await[0].name()).await.unwrap_err();
+    assert!(refusal.message.contains("PodUnavailableBudget"), "{refusal}");
 }
 
 #[tokio::test]
@@ -102,7 +159,10 @@ async fn an_upgrade_from_openkruise_and_a_rollback_keep_every_object() {
     let Some(test) = bare_cluster().await else { return };
     helm(&test, "install kruise e2e/tests/stand-in-chart --wait").await;
     let pods = lives(&load_workload(&test).await);
+    load_policies(&test).await;
+    values_that_forget_the_old_ones_stop_the_upgrade(&test).await;
     what_refit_does_not_serve_stops_the_upgrade(&test).await;
+    let mark = test.cluster.log_mark();
     let (before, old_authority) = (identities(&test).await, authority(&test).await);
     let assert_nothing_is_lost = async || {
         let now = identities(&test).await;
@@ -114,9 +174,12 @@ async fn an_upgrade_from_openkruise_and_a_rollback_keep_every_object() {
 
     the_old_entries_outlast_the_old_managers(&test).await;
     assert_eq!(cloneset_versions(&test).await, 1);
-    helm(&test, UPGRADE).await;
+    assert!(has_old_rights(&test).await);
+    helm(&test, &format!("{UPGRADE} {REGARDLESS}")).await;
+    assert!(!has_old_rights(&test).await);
     test.wait_for_object("clonesets.v1beta1.apps.kruise.io", "web", "to be ready", Value::is_ready).await;
     assert_nothing_is_lost().await;
+    assert_nothing_was_forbidden(&test, mark);
 
     helm(&test, "rollback kruise 1 --wait").await;
     assert!(has_old_entries(&test).await);

@@ -23,6 +23,19 @@ metadata: {name: kruise-webhook-service, namespace: kruise-system}
 spec:
   selector: {control-plane: controller-manager}
   ports: [{port: 443, targetPort: 9876}]
+{{- range $role, $account := dict "manager" "manager" "certs" "manager" "daemon" "daemon" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: kruise-{{ $role }}-role}
+rules: [{apiGroups: [apps.kruise.io], resources: [broadcastjobs], verbs: [update]}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: kruise-{{ $role }}-rolebinding}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kruise-{{ $role }}-role}
+subjects: [{kind: ServiceAccount, namespace: kruise-system, name: kruise-{{ $account }}}]
+{{- end }}
 {{- range list
   (dict "kind" "Deployment" "name" "kruise-controller-manager" "plane" "controller-manager" "role" "manager")
   (dict "kind" "DaemonSet" "name" "kruise-daemon" "plane" "daemon" "role" "daemon") }}
@@ -30,17 +43,6 @@ spec:
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: kruise-{{ .role }}, namespace: kruise-system}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: kruise-{{ .role }}-role}
-rules: [{apiGroups: [""], resources: [pods], verbs: [list]}]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: kruise-{{ .role }}-rolebinding}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kruise-{{ .role }}-role}
-subjects: [{kind: ServiceAccount, namespace: kruise-system, name: kruise-{{ .role }}}]
 ---
 apiVersion: apps/v1
 kind: {{ .kind }}
@@ -54,6 +56,8 @@ spec:
       containers:
         - name: {{ .role }}
           image: localhost:5000/app:1
+          command: [sh, -c, "trap 'exit 0' TERM; sleep 86400 & wait"]
+          args: ["--feature-gates=ImagePullJobGate=true,CloneSetPartitionRollback=true"]
           {{- if eq .role "manager" }}
           ports: [{name: webhook-server, containerPort: 9876}]
           # Outlasts Helm's wait for the new replicas.
