@@ -76,15 +76,16 @@ async fn at_rest(test: &Test, time: Duration) -> anyhow::Result<[Figure; 2]> {
 async fn start_up(test: &Test, rounds: usize) -> anyhow::Result<[Figure; 3]> {
     let (mut starts, mut lists) = (Vec::new(), Vec::new());
     for _ in 0..rounds {
+        // The last set by name, so that the manager looks at all the others first.
+        let sets = test.list("clonesets", "").await;
+        let pods = test.list("pods", &format!("app={}", sets.last().context("no set")?.name())).await;
+        let lost = pods.first().context("no pod")?.name();
+
         test.stop_managers().await;
         let started = Instant::now();
         test.api.get_bytes("/api/v1/pods", PROTOBUF, drop).await?;
         lists.push(started.elapsed().as_secs_f64());
 
-        // The last set by name, so that the manager looks at all the others first.
-        let sets = test.list("clonesets", "").await;
-        let pods = test.list("pods", &format!("app={}", sets.last().context("no set")?.name())).await;
-        let lost = pods.first().context("no pod")?.name();
         test.delete("pods", lost).await;
         test.wait_until_gone("pods", lost).await;
         starts.push(tokio::join!(time_to_replace_a_pod(test), test.start_managers(&[])).0);

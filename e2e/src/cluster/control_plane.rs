@@ -29,7 +29,8 @@ impl Cluster {
     /// Kills the API server, and returns when a new one is ready.
     pub async fn restart_api_server(&self) -> anyhow::Result<()> {
         self.process("kube-apiserver").kill().await?;
-        start_api_server(self, &Programs::find(false)?).await.map(drop)
+        start_api_server(self, &Programs::find(false)?).await?;
+        self.overlook_refusals_so_far()
     }
 
     /// Kills etcd, and returns when the API server is ready with a new one on the same data.

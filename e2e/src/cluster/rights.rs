@@ -40,10 +40,16 @@ impl Cluster {
         fs::metadata(self.process("kube-apiserver").log_file()).map_or(0, |file| file.len())
     }
 
+    /// An API server that is starting refuses everything until it has read the roles.
+    pub(super) fn overlook_refusals_so_far(&self) -> anyhow::Result<()> {
+        Ok(fs::write(self.data("overlooked"), self.log_mark().to_string())?)
+    }
+
     /// What RBAC has refused the manager or the daemon.
     pub fn forbidden_since(&self, mark: u64) -> anyhow::Result<Vec<String>> {
         let (mut file, mut log) = (fs::File::open(self.process("kube-apiserver").log_file())?, Vec::new());
-        file.seek(SeekFrom::Start(mark))?;
+        let overlooked = fs::read_to_string(self.data("overlooked")).map_or(Ok(0), |mark| mark.parse())?;
+        file.seek(SeekFrom::Start(mark.max(overlooked)))?;
         file.read_to_end(&mut log)?;
         let log = String::from_utf8_lossy(&log);
         let refusals = log.lines().filter_map(|line| Some(line.split_once("] RBAC")?.1));
