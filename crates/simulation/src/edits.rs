@@ -1,0 +1,261 @@
+//! Seeded edits to the specs of sets, budgets and spreads.
+
+use std::fmt;
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::Workload;
+use crate::workload::NAME;
+
+pub(crate) const IMAGE: &str = "template/spec/containers/0/image";
+/// Begins the labels and finalizers of lifecycle hooks.
+pub(crate) const HOOK_PREFIX: &str = "hook.example/";
+
+/// Values for paths below `spec`. Null removes a field.
+#[derive(Clone, Default)]
+pub(crate) struct Edit(pub(crate) Vec<(String, Value)>);
+
+impl Edit {
+    pub(crate) fn of(path: impl Into<String>, value: Value) -> Self {
+        Edit::default().and(path, value)
+    }
+
+    pub(crate) fn and(mut self, path: impl Into<String>, value: Value) -> Self {
+        self.0.push((path.into(), value));
+        self
+    }
+
+    pub(crate) fn apply(&self, object: &mut Value) {
+        for (path, value) in &self.0 {
+            set(&mut object["spec"], path, value);
+        }
+    }
+}
+
+impl fmt::Debug for Edit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let fields: Vec<_> = self.0.iter().map(|(path, value)| format!("{path}={value}")).collect();
+        f.write_str(&fields.join(" "))
+    }
+}
+
+fn set(parent: &mut Value, path: &str, value: &Value) {
+    let (key, rest) = path.split_once('/').map_or((path, None), |(key, rest)| (key, Some(rest)));
+    match (key.parse::<usize>(), rest, parent) {
+        (Ok(at), Some(rest), parent) => set(&mut parent[at], rest, value),
+        (Ok(at), None, Value::Array(list)) => {
+            list.truncate(at);
+            list.extend((!value.is_null()).then(|| value.clone()));
+        }
+        (_, _, parent) if value.is_null() && parent.get(key).is_none() => {}
+        (_, Some(rest), parent) => set(&mut parent[key], rest, value),
+        (_, None, Value::Object(fields)) if value.is_null() => _ = fields.remove(key),
+        (_, None, parent) => parent[key] = value.clone(),
+    }
+}
+
+pub(crate) fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())].clone()
+}
+
+fn one_of(rng: &mut Rng, choices: Value) -> Value {
+    pick(rng, refit_model::patch::items(&choices))
+}
+
+pub(crate) fn first_set(workload: Workload, rng: &mut Rng) -> Value {
+    let mut set = json!({
+        "apiVersion": workload.resource().api_version(),
+        "kind": workload.resource().kind,
+        "metadata": {"name": NAME},
+        "spec": {
+            "selector": {"matchLabels": {"app": NAME}},
+            "template": {
+                "metadata": {"labels": {"app": NAME}},
+                "spec": {"containers": [{"name": "app", "image": "web:1"}]},
+            },
+        },
+    });
+    if workload != Workload::DaemonSet {
+        set["spec"]["replicas"] = rng.u32(1..=4).into();
+        if rng.bool() {
+            set["spec"]["volumeClaimTemplates"] = claim_templates("1Gi");
+        }
+    }
+    if workload == Workload::StatefulSet && rng.bool() {
+        set["spec"]["podManagementPolicy"] = "Parallel".into();
+    }
+    if rng.bool() {
+        Edit::of(policy_path(workload), json!("InPlaceIfPossible")).apply(&mut set);
+    }
+    set
+}
+
+fn claim_templates(size: &str) -> Value {
+    let spec = json!({
+        "accessModes": ["ReadWriteOnce"],
+        "storageClassName": "standard",
+        "resources": {"requests": {"storage": size}},
+    });
+    json!([{"metadata": {"name": "data"}, "spec": spec}])
+}
+
+pub(crate) fn policy_path(workload: Workload) -> &'static str {
+    match workload {
+        Workload::CloneSet => "updateStrategy/type",
+        Workload::StatefulSet => "updateStrategy/rollingUpdate/podUpdatePolicy",
+        Workload::DaemonSet => "updateStrategy/rollingUpdate/rollingUpdateType",
+    }
+}
+
+/// An edit that starts a rollout, or takes one back.
+pub(crate) fn template(rng: &mut Rng) -> Edit {
+    let (path, choices) = match rng.u8(..12) {
+        0..=6 => {
+            (IMAGE, json!(["web:1", "web:2", "web:2", "web:3", "web:2-alias", "web:broken", "web:missing"]))
+        }
+        7 => ("template/spec/containers/0/args", json!([null, ["a"], ["b"]])),
+        8 => ("template/metadata/labels/tier", json!([null, "a", "b"])),
+        9 => ("template/metadata/annotations/note", json!([null, "a", "b"])),
+        // The model's nodes cannot resize a pod to 200 cores.
+        10 => ("template/spec/containers/0/resources/requests/cpu", json!(["100m", "200m", "200"])),
+        _ => {
+            let side = |image| json!({"name": "side", "image": image});
+            ("template/spec/containers/1", json!([null, side("side:1"), side("side:2")]))
+        }
+    };
+    Edit::of(path, one_of(rng, choices))
+}
+
+/// An edit to how many pods there are, or where.
+pub(crate) fn size(workload: Workload, rng: &mut Rng) -> Edit {
+    match (workload, rng.u8(..6)) {
+        (Workload::DaemonSet, _) => {
+            Edit::of("template/spec/nodeSelector", one_of(rng, json!([null, {"pool": "a"}])))
+        }
+        (Workload::StatefulSet, 0) => {
+            Edit::of("reserveOrdinals", one_of(rng, json!([null, [0], [1], [1, 2]])))
+        }
+        (Workload::StatefulSet, 1) => Edit::of("ordinals/start", rng.u32(..3).into()),
+        _ => Edit::of("replicas", rng.u32(..=5).into()),
+    }
+}
+
+/// An edit to any other field. Admission may refuse it.
+pub(crate) fn strategy(workload: Workload, rng: &mut Rng) -> Edit {
+    let rolling = |field: &str| format!("{}/{field}", workload.rolling_path());
+    let (path, choices) = match (rng.u8(..20), workload) {
+        (0..=3, _) => return pace(workload, rng),
+        (4 | 5, _) => return hook(workload, rng),
+        (6, Workload::StatefulSet) => (rolling("partition"), json!([0, 1, 2])),
+        (6, _) => (rolling("partition"), json!([0, 1, 2, "50%"])),
+        (7, _) => (rolling("paused"), json!([true, false])),
+        (8, _) => ("minReadySeconds".into(), json!([0, 3, 10])),
+        (9, _) => ("revisionHistoryLimit".into(), json!([0, 1, 10])),
+        (10, Workload::DaemonSet) => (policy_path(workload).into(), json!(["Standard", "InPlaceIfPossible"])),
+        (10, _) => (policy_path(workload).into(), json!(["ReCreate", "InPlaceIfPossible", "InPlaceOnly"])),
+        (11, Workload::CloneSet) => ("updateStrategy/type".into(), json!(["OnDelete", "InPlaceIfPossible"])),
+        (11, _) => {
+            let rolls = rng.bool();
+            return Edit::of(
+                "updateStrategy",
+                json!({"type": if rolls { "RollingUpdate" } else { "OnDelete" }}),
+            );
+        }
+        (12 | 13, Workload::DaemonSet) => ("burstReplicas".into(), json!([1, "50%", 250])),
+        (14 | 15, Workload::DaemonSet) => {
+            (rolling("selector"), json!([null, {"matchLabels": {"pool": "a"}}]))
+        }
+        (16, Workload::DaemonSet) => ("scaleStrategy/partitionedScaling".into(), json!([true, false])),
+        (_, Workload::DaemonSet) => return pace(workload, rng),
+        (12, _) => ("scaleStrategy/maxUnavailable".into(), json!([null, 1, "50%"])),
+        (13, _) => (rolling("inPlaceUpdateStrategy/gracePeriodSeconds"), json!([0, 3])),
+        (14, _) => {
+            ("volumeClaimTemplates".into(), json!([null, claim_templates("1Gi"), claim_templates("2Gi")]))
+        }
+        (15 | 16, Workload::CloneSet) => ("scaleStrategy/disablePVCReuse".into(), json!([true, false])),
+        (17, Workload::CloneSet) => ("progressDeadlineSeconds".into(), json!([null, 20])),
+        (18, Workload::CloneSet) => {
+            (rolling("scatterStrategy"), json!([null, [{"key": "tier", "value": "a"}]]))
+        }
+        (_, Workload::CloneSet) => (rolling("priorityStrategy"), json!([null, priority()])),
+        (15 | 16, _) => {
+            let mut choose = || pick(rng, &["Retain", "Delete", "Delete"]);
+            let policy = json!({"whenDeleted": choose(), "whenScaled": choose()});
+            return Edit::of("persistentVolumeClaimRetentionPolicy", policy);
+        }
+        (17, _) => ("podManagementPolicy".into(), json!(["OrderedReady", "Parallel"])),
+        (18, _) => ("volumeClaimUpdateStrategy/type".into(), json!(["OnDelete", "OnPodRollingUpdate"])),
+        (_, _) => (rolling("unorderedUpdate"), json!([null, {}, {"priorityStrategy": priority()}])),
+    };
+    Edit::of(path, one_of(rng, choices))
+}
+
+fn priority() -> Value {
+    json!({"weightPriority": [{"weight": 50, "matchSelector": {"matchLabels": {"tier": "a"}}}]})
+}
+
+fn pace(workload: Workload, rng: &mut Rng) -> Edit {
+    let choices = match workload {
+        Workload::CloneSet => json!([[1, 0], [2, 0], ["50%", 0], [0, 1], [0, "50%"], [1, 1], ["30%", 2]]),
+        Workload::StatefulSet => json!([[1, null], [2, null], ["50%", null]]),
+        Workload::DaemonSet => json!([[1, 0], [2, 0], ["50%", 0], [0, 1], [0, "50%"]]),
+    };
+    let (chosen, rolling) = (one_of(rng, choices), workload.rolling_path());
+    Edit::of(format!("{rolling}/maxUnavailable"), chosen[0].clone())
+        .and(format!("{rolling}/maxSurge"), chosen[1].clone())
+}
+
+fn hook(workload: Workload, rng: &mut Rng) -> Edit {
+    let hooks = ["preDelete", "inPlaceUpdate", "preNormal"];
+    let name = pick(rng, &hooks[..if workload == Workload::DaemonSet { 1 } else { 3 }]);
+    let (handler, marks) = (format!("{HOOK_PREFIX}{name}"), name != "preNormal" && rng.bool());
+    let hook = match rng.u8(..4) {
+        0 => Value::Null,
+        1 => json!({"finalizersHandler": [handler], "markPodNotReady": marks}),
+        _ => json!({"labelsHandler": {handler: "true"}, "markPodNotReady": marks}),
+    };
+    Edit::of(format!("lifecycle/{name}"), hook)
+}
+
+fn target(workload: Workload) -> Value {
+    json!({"apiVersion": workload.resource().api_version(), "kind": workload.resource().kind, "name": NAME})
+}
+
+pub(crate) fn first_budget(workload: Workload, rng: &mut Rng) -> Value {
+    let spec = match rng.bool() {
+        true => json!({"selector": {"matchLabels": {"app": NAME}}}),
+        false => json!({"targetRef": target(workload)}),
+    };
+    let mut object = json!({
+        "apiVersion": "policy.kruise.io/v1alpha1",
+        "kind": "PodUnavailableBudget",
+        "metadata": {"name": NAME},
+        "spec": spec,
+    });
+    budget(rng).apply(&mut object);
+    object
+}
+
+pub(crate) fn budget(rng: &mut Rng) -> Edit {
+    let limit =
+        one_of(rng, json!([[1, null], [1, null], [2, null], ["40%", null], [null, 1], [null, "50%"]]));
+    Edit::of("maxUnavailable", limit[0].clone()).and("minAvailable", limit[1].clone())
+}
+
+pub(crate) fn first_spread(workload: Workload, rng: &mut Rng) -> Value {
+    let mut object = json!({
+        "apiVersion": "apps.kruise.io/v1alpha1",
+        "kind": "WorkloadSpread",
+        "metadata": {"name": NAME},
+        "spec": {"targetRef": target(workload)},
+    });
+    spread(rng).apply(&mut object);
+    object
+}
+
+pub(crate) fn spread(rng: &mut Rng) -> Edit {
+    let limits = one_of(rng, json!([[1, 1], [2, 1], [1, 2], [0, 2], ["30%", "30%"]]));
+    let limited = |at: usize, name| json!({"name": name, "maxReplicas": limits[at]});
+    Edit::of("subsets", json!([limited(0, "a"), limited(1, "b"), {"name": "rest"}]))
+}

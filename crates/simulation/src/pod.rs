@@ -1,0 +1,67 @@
+//! What is true of a pod. This reads the stored JSON, and shares no code with the controllers that it judges.
+
+use refit_api::{Time, keys};
+use refit_model::kubelet::MADE_FROM;
+use refit_model::patch::items;
+use serde_json::Value;
+
+use crate::store::{Object, text};
+
+pub(crate) fn is_finished(pod: &Object) -> bool {
+    matches!(text(&pod["status"]["phase"]), "Failed" | "Succeeded")
+}
+
+pub(crate) fn is_active(pod: &Object) -> bool {
+    !pod.is_terminating() && !is_finished(pod)
+}
+
+fn condition<'a>(pod: &'a Object, kind: &str) -> &'a Value {
+    items(&pod["status"]["conditions"]).iter().find(|found| found["type"] == kind).unwrap_or(&Value::Null)
+}
+
+/// It takes traffic, and the kubelet has no reason to restart a container.
+pub(crate) fn is_ready(pod: &Object) -> bool {
+    let mut containers =
+        items(&pod["spec"]["containers"]).iter().zip(items(&pod["status"]["containerStatuses"]));
+    is_active(pod)
+        && condition(pod, "Ready")["status"] == "True"
+        && condition(pod, keys::IN_PLACE_UPDATE_READY)["status"] != "False"
+        && containers.all(|(container, status)| container["image"] == status[MADE_FROM])
+}
+
+pub(crate) fn is_being_updated(pod: &Object) -> bool {
+    !pod["metadata"]["annotations"][keys::UPDATE_BASELINE].is_null()
+}
+
+/// Ready, and neither being updated nor at a hook.
+pub(crate) fn is_serving(pod: &Object) -> bool {
+    matches!(pod.label(keys::LIFECYCLE_STATE), None | Some("Normal"))
+        && is_ready(pod)
+        && !is_being_updated(pod)
+}
+
+pub(crate) fn is_available(pod: &Object, min_ready_seconds: i64, now: Time) -> bool {
+    let since = || Time::parse(text(&condition(pod, "Ready")["lastTransitionTime"]));
+    is_serving(pod) && since().is_some_and(|since| since.plus_seconds(min_ready_seconds) <= now)
+}
+
+pub(crate) fn claims(pod: &Object) -> impl Iterator<Item = &str> {
+    let volumes = items(&pod["spec"]["volumes"]).iter();
+    volumes.filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())
+}
+
+pub(crate) fn is_bound(pod: &Object) -> bool {
+    pod["spec"]["nodeName"].is_string()
+}
+
+/// The node that it is bound or pinned to.
+pub(crate) fn node(pod: &Object) -> Option<&str> {
+    const PIN: &str = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution\
+        /nodeSelectorTerms/0/matchFields/0/values/0";
+    pod["spec"]["nodeName"].as_str().or_else(|| pod.pointer(PIN)?.as_str())
+}
+
+/// The number that ends the name of a StatefulSet's pod or claim.
+pub(crate) fn ordinal(object: &Object) -> Option<i64> {
+    object.name().rsplit_once('-')?.1.parse().ok()
+}

@@ -1,0 +1,37 @@
+//! Updates, deletions and evictions together never overdraw a PodUnavailableBudget.
+
+use super::{any, taken_down};
+use crate::pod;
+use crate::store::{Actor, Change, Kind};
+use crate::workload::{replicas, round_up};
+use crate::world::World;
+
+const ACCOUNTABLE: [Actor; 2] = [Actor::Manager, Actor::Evictor];
+
+pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
+    if !world.history.has_budget() || !ACCOUNTABLE.contains(&change.actor) {
+        return Ok(());
+    }
+    let Some(victim) = taken_down(change, pod::is_ready) else { return Ok(()) };
+    // A budget does not hold up the teardown of a workload.
+    let has_lasting_set = world.believable(Kind::Set).all(|set| victim.controller() == Some(set.uid()));
+    if !has_lasting_set || !victim.is_selected() || pod::is_being_updated(victim) {
+        return Ok(());
+    }
+    let up = world.believably_up(&ACCOUNTABLE, |pod| pod.is_selected() && pod::is_ready(pod)).len() as i64;
+    any(world.believable(Kind::Set).flat_map(|set| {
+        let total = replicas(set);
+        world.believable(Kind::Budget).map(move |budget| {
+            let spec = &budget["spec"];
+            let least = round_up(&spec["minAvailable"], total)
+                .unwrap_or_else(|| total - round_up(&spec["maxUnavailable"], total).unwrap_or(0));
+            if total == 0 || up >= least {
+                return Ok(());
+            }
+            Err(format!(
+                "taking {} down leaves {up} of {total} ready, and the budget keeps {least}",
+                victim.name()
+            ))
+        })
+    }))
+}

@@ -1,0 +1,147 @@
+//! Once edits and faults have stopped, the declared state is reached, whatever the way there was.
+
+use std::sync::Arc;
+
+use refit_api::keys;
+use refit_model::patch::items;
+use serde_json::{Value, json};
+
+use super::{claims, is_member, surge};
+use crate::edits::HOOK_PREFIX;
+use crate::store::{Kind, Object};
+use crate::workload::{NAME, is_eligible, ordinals, replicas};
+use crate::world::World;
+use crate::{Promise, Violation, Workload, pod, steps};
+
+fn expect<T: PartialEq + std::fmt::Debug>(what: &str, found: T, wanted: T) -> Result<(), String> {
+    if found == wanted { Ok(()) } else { Err(format!("{what}: {found:?} instead of {wanted:?}")) }
+}
+
+fn pods<'a>(world: &'a World, set: &Object) -> Vec<&'a Arc<Object>> {
+    // A CloneSet leaves its finished pods for people to look at.
+    let stays = |pod: &Object| world.history.workload == Workload::CloneSet && pod::is_finished(pod);
+    world.store.all(Kind::Pod).filter(|pod| is_member(pod, set) && !stays(pod)).collect()
+}
+
+pub(crate) fn check(world: &World) -> Result<(), String> {
+    let set = world.set();
+    let pods = pods(world, &set);
+    let verdict = check_places(world, &set, &pods)
+        .and_then(|()| pods.iter().try_for_each(|pod| check_pod(world, &set, pod)))
+        .and_then(|()| check_claim_owners(world, &set))
+        .and_then(|()| check_statuses(world, &set, &pods));
+    verdict.map_err(|message| format!("{message}; the conditions are {}", set["status"]["conditions"]))
+}
+
+fn check_places(world: &World, set: &Object, pods: &[&Arc<Object>]) -> Result<(), String> {
+    match world.history.workload {
+        Workload::CloneSet => expect("pods", pods.len() as i64, replicas(set)),
+        Workload::StatefulSet => {
+            expect("ordinals", pods.iter().filter_map(|pod| pod::ordinal(pod)).collect(), ordinals(set))
+        }
+        Workload::DaemonSet => {
+            let mut nodes: Vec<_> = pods.iter().filter_map(|pod| pod::node(pod)).collect();
+            nodes.sort_unstable();
+            let eligible = world.store.all(Kind::Node).filter(|node| is_eligible(set, node));
+            expect("nodes", nodes, eligible.map(|node| node.name()).collect())
+        }
+    }
+}
+
+fn check_pod(world: &World, set: &Object, pod: &Object) -> Result<(), String> {
+    let images =
+        |spec: &Value| items(&spec["containers"]).iter().map(|it| it["image"].clone()).collect::<Vec<_>>();
+    let is_whole = |claim| world.store.get(Kind::Claim, claim).is_some_and(|claim| !claim.is_terminating());
+    expect(&format!("{} has its claims", pod.name()), pod::claims(pod).all(is_whole), true)?;
+    expect(&format!("{} serves", pod.name()), pod::is_serving(pod), true)?;
+    expect(pod.name(), images(&pod["spec"]), images(&set["spec"]["template"]["spec"]))
+}
+
+fn check_claim_owners(world: &World, set: &Object) -> Result<(), String> {
+    let claims = world.store.all(Kind::Claim).filter(|_| world.history.workload == Workload::StatefulSet);
+    claims.filter(|claim| !claim.is_terminating()).try_for_each(|claim| {
+        claim.owners().iter().try_for_each(|owner| claims::check_owner(set, claim, owner["kind"] == "Pod"))
+    })
+}
+
+fn check_statuses(world: &World, set: &Object, pods: &[&Arc<Object>]) -> Result<(), String> {
+    for object in [Kind::Set, Kind::Budget, Kind::Spread].into_iter().flat_map(|kind| world.store.all(kind)) {
+        expect(
+            "observedGeneration",
+            &object["status"]["observedGeneration"],
+            &object["metadata"]["generation"],
+        )?;
+    }
+    let ready = items(&set["status"]["conditions"]).iter().find(|condition| condition["type"] == "Ready");
+    expect("the set is Ready", ready.is_some_and(|ready| ready["status"] == "True"), true)?;
+    let count = |number: &Value| number.as_u64().unwrap_or(0) as usize;
+    if let Some(budget) = world.store.get(Kind::Budget, NAME) {
+        // By its selector, a budget also covers the pods that an earlier set left.
+        let is_left =
+            |pod: &&Arc<Object>| pod.is_selected() && pod.controller().is_none() && pod::is_ready(pod);
+        let left =
+            world.store.all(Kind::Pod).filter(is_left).filter(|_| budget["spec"]["selector"].is_object());
+        expect(
+            "the budget's count",
+            count(&budget["status"]["currentAvailable"]),
+            pods.len() + left.count(),
+        )?;
+    }
+    for subset in world.store.all(Kind::Spread).flat_map(|spread| items(&spread["status"]["subsetStatuses"]))
+    {
+        let members = pods.iter().filter(|pod| surge::subset_of(pod) == subset["name"]).count();
+        expect(&format!("the count of subset {}", subset["name"]), count(&subset["replicas"]), members)?;
+    }
+    Ok(())
+}
+
+/// What is left at the end of a history, less what may depend on the way there.
+pub(crate) struct Ending {
+    pub(crate) manifest: Value,
+    pub(crate) nodes: Vec<Value>,
+    pods: Vec<String>,
+    counts: Value,
+}
+
+impl Ending {
+    pub(crate) fn of(world: &World) -> Self {
+        let set = world.set();
+        let mut pods: Vec<_> = pods(world, &set).into_iter().map(|pod| essence(pod).to_string()).collect();
+        pods.sort_unstable();
+        let is_count = |(key, value): &(&String, &Value)| {
+            value.as_u64().is_some_and(|count| count > 0)
+                && !["observedGeneration", "collisionCount"].contains(&key.as_str())
+        };
+        let counts = set["status"].as_object().into_iter().flatten().filter(is_count);
+        Ending {
+            manifest: steps::manifest(&set),
+            nodes: world.store.all(Kind::Node).map(|node| node.json.clone()).collect(),
+            pods,
+            counts: counts.map(|(key, value)| (key.clone(), value.clone())).collect(),
+        }
+    }
+
+    pub(crate) fn compare(&self, created: &Ending) -> Result<(), Violation> {
+        let mut pods = self.pods.iter().zip(&created.pods);
+        expect("the status", &self.counts, &created.counts)
+            .and_then(|()| {
+                pods.try_for_each(|(found, wanted)| {
+                    if found == wanted { Ok(()) } else { Err(format!("{found} instead of {wanted}")) }
+                })
+            })
+            .map_err(|message| {
+                Violation::new(Promise::Convergence, format!("it ends unlike a new set: {message}"))
+            })
+    }
+}
+
+/// A pod without its name, placement, claims, readiness gates and bookkeeping.
+fn essence(pod: &Object) -> Value {
+    const OWN_LABELS: [&str; 4] = [keys::INSTANCE_ID, keys::REVISION, keys::TEMPLATE_HASH, HOOK_PREFIX];
+    let (mut labels, mut spec) = (pod["metadata"]["labels"].clone(), pod["spec"].clone());
+    if let Some((labels, spec)) = labels.as_object_mut().zip(spec.as_object_mut()) {
+        labels.retain(|key, _| !OWN_LABELS.iter().any(|own| key.starts_with(own)));
+        spec.retain(|key, _| !["nodeName", "affinity", "volumes", "readinessGates"].contains(&key.as_str()));
+    }
+    json!({"labels": labels, "note": pod["metadata"]["annotations"]["note"], "spec": spec})
+}

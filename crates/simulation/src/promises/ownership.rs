@@ -1,0 +1,22 @@
+//! Nothing is touched that the set neither owns nor selects.
+
+use crate::store::{Actor, Change, Kind, Object};
+use crate::world::World;
+
+pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
+    let Some(before) = change.before.as_ref().filter(|_| change.actor == Actor::Manager) else {
+        return Ok(());
+    };
+    // A pod that is merely selected may be adopted or annotated, but not deleted.
+    let is_ours = |pod: &Object| {
+        world.believable_sets(pod).next().is_some()
+            || (pod.is_selected() && !change.begins_deletion() && pod["spec"] == change.object()["spec"])
+    };
+    let may_touch = match change.kind {
+        _ if before.is_bystander() => false,
+        Kind::Node | Kind::Class => false,
+        Kind::Pod => world.believable(Kind::Pod).any(|pod| pod.uid() == before.uid() && is_ours(pod)),
+        _ => true,
+    };
+    if may_touch { Ok(()) } else { Err(format!("{:?} {} is not the set's", change.kind, before.name())) }
+}

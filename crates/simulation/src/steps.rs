@@ -1,0 +1,256 @@
+//! Sets the scene of a history, takes its steps, and clears up after them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use refit_api::keys;
+use refit_model::patch::{items, strategic};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use crate::api_server::{self, WriteFaults};
+use crate::edits::{self, Edit};
+use crate::history::{Mishap, NodeEvent, Step};
+use crate::manager::Role;
+use crate::store::{Actor, Kind, Object, text};
+use crate::workload::NAME;
+use crate::world::{Shared, World};
+use crate::{Workload, clock, pod};
+
+pub(crate) fn set_up(world: &mut World, nodes: Option<Vec<Value>>) {
+    let history = world.history.clone();
+    for node in nodes.unwrap_or_else(|| (0..history.nodes).map(new_node).collect()) {
+        world.create(Actor::Outside, Kind::Node, node);
+    }
+    let class =
+        json!({"metadata": {"name": "standard"}, "provisioner": "model", "allowVolumeExpansion": true});
+    world.create(Actor::Outside, Kind::Class, class);
+    let bystander = |name: &str| json!({"metadata": {"name": name, "labels": {"bystander": "true"}}});
+    world.create(Actor::Outside, Kind::Claim, bystander("data-web-9"));
+    world.create(Actor::Outside, Kind::Revision, bystander("web-other"));
+    world.create(Actor::Outside, Kind::Pod, stranger("web-9"));
+    if !history.has_budget() {
+        let mut rival = stranger("web-8");
+        let owner =
+            json!({"apiVersion": "v1", "kind": "Rival", "name": NAME, "uid": "rival", "controller": true});
+        strategic(&mut rival, &json!({"metadata": {"labels": {"app": NAME}, "ownerReferences": [owner]}}));
+        world.create(Actor::Outside, Kind::Pod, rival);
+    }
+    for (kind, object) in
+        [(Kind::Budget, history.budget), (Kind::Spread, history.spread), (Kind::Set, Some(history.set))]
+    {
+        object.map(|object| world.create(Actor::Outside, kind, object));
+    }
+}
+
+fn new_node(number: usize) -> Value {
+    json!({"metadata": {"name": format!("n{number}"), "labels": {"pool": if number == 1 { "b" } else { "a" }}}})
+}
+
+fn stranger(name: &str) -> Value {
+    json!({
+        "metadata": {"name": name, "labels": {"app": "other", "bystander": "true"}},
+        "spec": {"nodeName": "n0", "containers": [{"name": "app", "image": "other:1"}]},
+    })
+}
+
+pub(crate) fn take(shared: &Shared, step: &Step) {
+    let world = &mut *shared.lock();
+    world.note(|| format!("=== {step:?}"));
+    match *step {
+        Step::Edit(kind, ref edit) => apply(world, kind, edit),
+        Step::Recreate { orphans } => recreate(world, orphans),
+        Step::Pod(number, mishap) => {
+            let pods = world.store.all(Kind::Pod).filter(|pod| !pod.is_bystander() && pod::is_active(pod));
+            let chosen = pods.cycle().nth(number).cloned();
+            if let Some(pod) = chosen {
+                befall(shared, world, &pod, mishap);
+            }
+        }
+        Step::Node(number, event) => change_node(world, number, event),
+        Step::Writes { after, times, fault } => world.faults.arm(after, times, fault),
+        Step::Outage(seconds) => world.outage_until = Instant::now() + Duration::from_secs(seconds),
+        Step::Watch { of_standby, kind, fault } => {
+            if let Some(id) = world.manager(if of_standby { Role::Standby } else { Role::Leader }) {
+                world.managers[id].feeds[kind as usize].suffer(fault);
+                world.bells.watches[kind as usize].notify_waiters();
+            }
+        }
+        Step::KillLeader => world.manager(Role::Leader).into_iter().for_each(|id| world.kill(id)),
+        Step::ClockJumps(seconds) => {
+            world.clock_jumped_at = Some(Instant::now());
+            clock::jump(seconds);
+        }
+    }
+}
+
+/// Makes the edit, unless admission would refuse it.
+pub(crate) fn apply(world: &mut World, kind: Kind, edit: &Edit) {
+    let Some(old) = world.store.get(kind, NAME) else { return };
+    let mut new = old.json.clone();
+    edit.apply(&mut new);
+    if kind != Kind::Set || world.history.workload.admits(&new, Some(&old), &world.history.gates) {
+        world.update(Actor::Outside, kind, &old, new);
+    }
+}
+
+/// The manifest from which a user would create the set as it is now.
+pub(crate) fn manifest(set: &Object) -> Value {
+    let mut manifest = json!({"apiVersion": set["apiVersion"], "kind": set["kind"], "metadata": {"name": NAME}, "spec": set["spec"]});
+    Edit::of("scaleStrategy/podsToDelete", Value::Null).apply(&mut manifest);
+    manifest
+}
+
+fn recreate(world: &mut World, orphans: bool) {
+    let set = world.set();
+    for kind in [Kind::Pod, Kind::Claim, Kind::Revision].into_iter().filter(|_| orphans) {
+        for object in world.store.copies(kind).iter().filter(|object| !object.owners().is_empty()) {
+            let release = json!({"metadata": {"ownerReferences": [{"$patch": "delete", "uid": set.uid()}]}});
+            world.edit(Actor::Collector, kind, object, |object| strategic(object, &release));
+        }
+    }
+    world.remove(Actor::Outside, Kind::Set, &set);
+    world.create(Actor::Outside, Kind::Set, manifest(&set));
+}
+
+fn befall(shared: &Shared, world: &mut World, pod: &Arc<Object>, mishap: Mishap) {
+    let workload = world.history.workload;
+    let mut patch = |patch| world.edit(Actor::Outside, Kind::Pod, pod, |pod| strategic(pod, &patch));
+    match mishap {
+        Mishap::Fails => patch(json!({"status": {"phase": "Failed"}})),
+        Mishap::MarkedForDeletion if workload == Workload::DaemonSet => {}
+        Mishap::MarkedForDeletion => patch(json!({"metadata": {"labels": {keys::SPECIFIED_DELETE: "true"}}})),
+        Mishap::Relabelled => patch(json!({"metadata": {"labels": {"app": "debugged"}}})),
+        Mishap::Deleted => _ = world.delete(Actor::Outside, Kind::Pod, pod),
+        Mishap::Evicted => {
+            _ = tokio::spawn(api_server::evict(shared.clone(), pod.name().into(), pod.uid().into()))
+        }
+        Mishap::Vanishes => world.remove(Actor::Outside, Kind::Pod, pod),
+        Mishap::Supplanted => {
+            world.remove(Actor::Outside, Kind::Pod, pod);
+            let mut stranger = stranger(pod.name());
+            stranger["metadata"]["labels"]["bystander"] = "for a while".into();
+            world.create(Actor::Outside, Kind::Pod, stranger);
+        }
+        Mishap::Unready | Mishap::Recovers => probe(world, pod, mishap == Mishap::Recovers),
+        Mishap::Crashes => world.edit(Actor::Outside, Kind::Pod, pod, crash),
+        Mishap::ListedForDeletion if workload == Workload::CloneSet => {
+            apply(world, Kind::Set, &Edit::of("scaleStrategy/podsToDelete", json!([pod.name()])));
+        }
+        Mishap::ListedForDeletion => {}
+    }
+}
+
+fn running_containers(pod: &mut Value) -> impl Iterator<Item = &mut Value> {
+    let statuses = pod.pointer_mut("/status/containerStatuses").and_then(Value::as_array_mut);
+    statuses.into_iter().flatten().filter(|status| status["state"]["running"].is_object())
+}
+
+fn turn_unready(pod: &mut Value) {
+    let unready = |kind| json!({"type": kind, "status": "False", "lastTransitionTime": clock::now()});
+    strategic(pod, &json!({"status": {"conditions": [unready("Ready"), unready("ContainersReady")]}}));
+}
+
+fn probe(world: &mut World, pod: &Arc<Object>, passes: bool) {
+    world.edit(Actor::Outside, Kind::Pod, pod, |pod| {
+        running_containers(pod)
+            .for_each(|status| status["ready"] = (passes && status["image"] != "web:broken").into());
+        if !passes {
+            turn_unready(pod);
+        }
+    });
+}
+
+fn crash(pod: &mut Value) {
+    for status in running_containers(pod) {
+        let restarts = status["restartCount"].as_i64().unwrap_or(0) + 1;
+        status["restartCount"] = restarts.into();
+        status["containerID"] = format!("model://{restarts}").into();
+        status["state"]["running"]["startedAt"] = json!(clock::now());
+    }
+    turn_unready(pod);
+}
+
+fn change_node(world: &mut World, number: usize, event: NodeEvent) {
+    let name = format!("n{number}");
+    let Some(node) = world.store.get(Kind::Node, &name) else {
+        world.create(Actor::Outside, Kind::Node, new_node(number));
+        return;
+    };
+    let mut pods = world.store.copies(Kind::Pod);
+    pods.retain(|pod| pod["spec"]["nodeName"] == name && !pod.is_bystander());
+    let mut patch =
+        |patch| world.edit(Actor::Outside, Kind::Node, &node, |node| json_patch::merge(node, &patch));
+    match event {
+        NodeEvent::ChangesPool => patch(
+            json!({"metadata": {"labels": {"pool": if node.label("pool") == Some("a") { "b" } else { "a" }}}}),
+        ),
+        NodeEvent::Tainted(effect) => patch(
+            json!({"spec": {"taints": effect.map(|effect| [json!({"key": "trouble", "effect": effect})])}}),
+        ),
+        NodeEvent::LeavesOrJoins if world.store.all(Kind::Node).count() > 1 => {
+            world.remove(Actor::Outside, Kind::Node, &node);
+            pods.iter().for_each(|pod| _ = world.delete(Actor::Collector, Kind::Pod, pod));
+        }
+        NodeEvent::LeavesOrJoins => {}
+        NodeEvent::FailsOrRecovers if world.failed_nodes.remove(&name) => world.bells.cluster.notify_one(),
+        NodeEvent::FailsOrRecovers => {
+            world.failed_nodes.insert(name);
+            pods.iter().for_each(|pod| world.edit(Actor::Outside, Kind::Pod, pod, turn_unready));
+        }
+    }
+}
+
+/// Ends every fault, and removes the pods that only a user can.
+pub(crate) fn heal(world: &mut World) {
+    world.note(|| "=== The faults end".into());
+    world.faults = WriteFaults::default();
+    world.failed_nodes.clear();
+    world.bells.cluster.notify_one();
+    world.managers.iter_mut().flat_map(|manager| &mut manager.feeds).for_each(|feed| feed.heal());
+    for node in
+        world.store.copies(Kind::Node).iter().filter(|node| !items(&node["spec"]["taints"]).is_empty())
+    {
+        world.edit(Actor::Outside, Kind::Node, node, |node| node["spec"] = json!({}));
+    }
+    for pod in world.store.copies(Kind::Pod).iter().filter(|pod| pod.label("bystander") != Some("true")) {
+        let is_abandoned = pod.controller().is_none() && world.history.workload == Workload::CloneSet;
+        if !pod.is_selected() || is_abandoned {
+            world.remove(Actor::Outside, Kind::Pod, pod);
+        } else {
+            probe(world, pod, true);
+        }
+    }
+}
+
+/// What must be undone before a rollout can finish. A broken image goes back to the last one that worked.
+pub(crate) fn last_edit(world: &World) -> Edit {
+    let (workload, set) = (world.history.workload, world.set());
+    let image = |set: &Object| set["spec"]["template"]["spec"]["containers"][0]["image"].clone();
+    let works = |image: &Value| !matches!(text(image), "web:broken" | "web:missing");
+    let mut edit = Edit::default();
+    if !works(&image(&set)) {
+        let earlier = world.store.changes_since(0).iter().rev().filter(|change| change.kind == Kind::Set);
+        edit = edit.and(edits::IMAGE, earlier.map(|change| image(change.object())).find(works).into());
+    }
+    for field in ["partition", "paused", "selector"] {
+        let value = &workload.rolling(&set)[field];
+        if !(value.is_null() || *value == 0 || *value == false) {
+            edit = edit.and(format!("{}/{field}", workload.rolling_path()), Value::Null);
+        }
+    }
+    if set["spec"]["updateStrategy"]["type"] == "OnDelete" {
+        edit = edit.and("updateStrategy/type", Value::Null);
+    }
+    let policy = edits::policy_path(workload);
+    if set["spec"].pointer(&format!("/{policy}")).is_some_and(|policy| policy == "InPlaceOnly") {
+        edit = edit.and(policy, json!("InPlaceIfPossible"));
+    }
+    edit
+}
+
+impl World {
+    pub(crate) fn set(&self) -> Arc<Object> {
+        self.store.get(Kind::Set, NAME).expect("the set is recreated as soon as it is deleted")
+    }
+}
