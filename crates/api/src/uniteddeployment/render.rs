@@ -55,15 +55,16 @@ fn flatten_clone_set(workload: &mut Value) {
         }
         json_patch::merge(strategy, &rolling);
     });
-    let mut excludes = false;
+    let mut excludes = None;
     each(workload, "spec.scaleStrategy", &mut |scale| {
-        excludes = take(scale, "excludePreparingDelete") == Some(true.into());
+        excludes = take(scale, "excludePreparingDelete").and_then(|given| given.as_bool());
         if take(scale, "enablePVCReuse") == Some(false.into()) {
             fill(scale, "disablePVCReuse", true);
         }
     });
-    if excludes {
-        set_metadata(workload, "labels", EXCLUDE_PREPARING_DELETE, "true");
+    // A workload's labels are never removed, so `false` must be said too.
+    if let Some(excludes) = excludes {
+        set_metadata(workload, "labels", EXCLUDE_PREPARING_DELETE, excludes.to_string());
     }
 }
 

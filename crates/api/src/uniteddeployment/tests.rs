@@ -110,6 +110,15 @@ fn both_clone_set_shapes_give_the_same_workload() {
 }
 
 #[test]
+fn excluding_pods_that_prepare_for_deletion_can_be_turned_off_again() {
+    for excludes in ["true", "false"] {
+        let spec = format!("scaleStrategy: {{excludePreparingDelete: {excludes}}}");
+        let workload = rendered(&cloned(&format!("template: {{cloneSetTemplate: {{spec: {{{spec}}}}}}}")));
+        assert_eq!(workload["metadata"]["labels"][crate::cloneset::EXCLUDE_PREPARING_DELETE], excludes);
+    }
+}
+
+#[test]
 fn node_terms_join_every_term_and_the_patch_comes_last() {
     let term = "{matchFields: [{key: metadata.name, operator: In, values: [n]}]}";
     let object = cloned(&format!(

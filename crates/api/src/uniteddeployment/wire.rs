@@ -150,6 +150,8 @@ pub(super) fn describe_workloads(schema: &mut Value) {
         for version in definition.spec.versions {
             json_patch::merge(&mut spec, &json!(version.schema)["openAPIV3Schema"]["properties"]["spec"]);
         }
+        // Each subset's selector is made from the UnitedDeployment's.
+        set(&mut spec, "required", json!(["template"]));
         // It would turn claim reuse off in templates of the older shape.
         each(&mut spec, "properties.scaleStrategy.properties.enablePVCReuse", &mut |field| {
             take(field, "default");

@@ -1,0 +1,157 @@
+//! Creating, adopting and rewriting a subset's workload.
+
+use refit_api::go;
+use refit_api::uniteddeployment::{PATCH, REVISION, Stamp, Subset};
+use refit_cache::{Key, Meta};
+use refit_runtime::{Action, Intent, Plan, Verb, WaitReason, Write};
+use serde_json::{Value, json};
+
+use super::{Part, Planner, unblock};
+use crate::workload::{Workload, resource};
+
+/// Workload annotation: a hash of the subset's node term and tolerations. They are immutable, but a subset
+/// can be removed and come back with others while its workload still runs.
+const PLACEMENT: &str = "refit.dev/subset-placement";
+/// Workload annotation: the `maxUnavailable` that replaces the template's, if any.
+const MAX_UNAVAILABLE: &str = "refit.dev/max-unavailable";
+
+/// A StatefulSet with a longer name cannot label its pods.
+const LONGEST_NAME: usize = 52;
+const SUFFIX_LENGTH: usize = 5;
+const SUFFIX_LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+
+fn placement(subset: &Subset) -> String {
+    format!("{:x}", go::hash(&json!([subset.node_selector_term, subset.tolerations]).to_string()))
+}
+
+fn max_unavailable(part: &Part<'_>) -> String {
+    part.max_unavailable.map(|limit| limit.to_string()).unwrap_or_default()
+}
+
+/// Whether the workload's pod template was made from the subset as it is now.
+pub(super) fn is_shaped_by(subset: &Subset, workload: &Meta) -> bool {
+    let patch = workload.annotations.get(PATCH).and_then(|text| serde_json::from_str::<Value>(text).ok());
+    patch.unwrap_or_default() == subset.patch
+        && workload.annotations.get(PLACEMENT).is_none_or(|hash| hash == placement(subset))
+}
+
+impl Planner<'_> {
+    pub(super) fn keep_workload(&self, part: &Part<'_>, plan: &mut Plan) {
+        let action = match part.workload {
+            None => self.create(part, plan),
+            Some(workload) if workload.meta.controller().is_none() => Some(self.adopt(workload)),
+            Some(workload) if !self.is_as_wanted(part, workload) => self.rewrite(part, workload, plan),
+            Some(workload) => return unblock::delete_stuck_pods(part, workload, plan),
+        };
+        plan.actions.extend(action);
+    }
+
+    /// Whatever else differs was edited by hand, and lasts until the next rewrite.
+    pub(super) fn is_as_wanted(&self, part: &Part<'_>, workload: &Workload) -> bool {
+        let meta = &workload.meta;
+        meta.labels.get(REVISION) == Some(&self.revisions.update().label)
+            && workload.replicas == part.replicas
+            && (workload.partition == Some(part.partition)
+                || !self.spec.takes_partition(&self.template["spec"]))
+            && is_shaped_by(part.subset, meta)
+            && meta.annotations.get(MAX_UNAVAILABLE).unwrap_or_default() == max_unavailable(part)
+    }
+
+    fn render(&self, part: &Part<'_>, plan: &mut Plan) -> Option<Value> {
+        let stamp = Stamp {
+            replicas: part.replicas,
+            revision: &self.revisions.update().label,
+            pod_revision: part.pod_revision,
+            max_unavailable: part.max_unavailable,
+        };
+        let mut workload = (self.spec.render(part.subset, stamp))
+            .map_err(|error| plan.wait(WaitReason::InvalidSpec, "", &error.to_string()))
+            .ok()?;
+        let annotations = &mut workload["metadata"]["annotations"];
+        annotations[PLACEMENT] = placement(part.subset).into();
+        if part.max_unavailable.is_some() {
+            annotations[MAX_UNAVAILABLE] = max_unavailable(part).into();
+        }
+        Some(workload)
+    }
+
+    fn create(&self, part: &Part<'_>, plan: &mut Plan) -> Option<Action> {
+        let name = self.free_name(part.subset)?;
+        let mut workload = self.render(part, plan)?;
+        workload["metadata"]["ownerReferences"] = json!([self.revisions.owner]);
+        let resource = resource(self.spec.kind);
+        let key = Key { namespace: self.snapshot.united.meta.namespace.clone(), name: name.as_str().into() };
+        let action = Action::new(Intent::Create, &name, vec![Write::create(resource, key, workload)]);
+        let action = action.announced("SuccessfulUpdateSubset", format!("Created {}", resource.kind));
+        Some(Action { needs_live_owner: true, ..action })
+    }
+
+    /// The name follows from the subset, so a manager whose cache is behind makes no twin. `None` while a
+    /// StatefulSet of that name terminates: its successor needs the name to find the claims again.
+    fn free_name(&self, subset: &Subset) -> Option<String> {
+        let (united, kind) = (&self.snapshot.united.meta, self.spec.kind);
+        let mut stem = format!("{}-{}", united.name, subset.name).replace('.', "-");
+        stem.truncate(stem.floor_char_boundary(LONGEST_NAME - SUFFIX_LENGTH - 1));
+        let seed = format!("{} {} {} {}", united.uid, subset.name, kind.field(), placement(subset));
+        for attempt in 0u32.. {
+            let hash = go::hash(&format!("{attempt} {seed}")) as usize;
+            let base = SUFFIX_LETTERS.len();
+            let letter = |place: usize| char::from(SUFFIX_LETTERS[hash / base.pow(place as u32) % base]);
+            let name = format!("{stem}-{}", (0..SUFFIX_LENGTH).map(letter).collect::<String>());
+            match (self.snapshot.workload_named)(&name) {
+                None => return Some(name),
+                Some(taken) if kind.is_stateful() && taken.meta.terminating => break,
+                Some(_) => {}
+            }
+        }
+        None
+    }
+
+    fn adopt(&self, workload: &Workload) -> Action {
+        let owner = &self.revisions.owner;
+        let operation = match workload.meta.owners.is_empty() {
+            true => add("/metadata/ownerReferences", json!([owner])),
+            false => add("/metadata/ownerReferences/-", owner.clone()),
+        };
+        Action { needs_live_owner: true, ..edit(workload, vec![operation]) }
+    }
+
+    /// Replaces the spec, and merges labels and annotations in.
+    fn rewrite(&self, part: &Part<'_>, workload: &Workload, plan: &mut Plan) -> Option<Action> {
+        let mut wanted = self.render(part, plan)?;
+        let mut operations = Vec::new();
+        if !workload.has_annotations {
+            operations.push(add("/metadata/annotations", json!({})));
+        }
+        if workload.meta.annotations.has(MAX_UNAVAILABLE) {
+            operations.push(json!({"op": "remove", "path": entry("annotations", MAX_UNAVAILABLE)}));
+        }
+        for map in ["labels", "annotations"] {
+            let entries = wanted["metadata"][map].as_object().into_iter().flatten();
+            operations.extend(entries.map(|(key, value)| add(&entry(map, key), value.clone())));
+        }
+        let replace_spec = add("/spec", wanted["spec"].take());
+        if workload.kind.is_stateful() && workload.has_claim_templates {
+            // The template's cannot change, so any difference comes from volumes that have been grown.
+            let (inside, aside) = ("/spec/volumeClaimTemplates", "/volumeClaimTemplates");
+            let shift = |from: &str, path: &str| json!({"op": "move", "from": from, "path": path});
+            operations.extend([shift(inside, aside), replace_spec, shift(aside, inside)]);
+        } else {
+            operations.push(replace_spec);
+        }
+        Some(edit(workload, operations))
+    }
+}
+
+fn entry(map: &str, key: &str) -> String {
+    format!("/metadata/{map}/{}", key.replace('~', "~0").replace('/', "~1"))
+}
+
+fn add(path: &str, value: Value) -> Value {
+    json!({"op": "add", "path": path, "value": value})
+}
+
+fn edit(workload: &Workload, operations: Vec<Value>) -> Action {
+    let write = Write { target: workload.target(), verb: Verb::JsonPatch(operations) };
+    Action::new(Intent::Maintain, &workload.meta.name, vec![write])
+}

@@ -1,0 +1,6 @@
+mod adaptive;
+mod allocation;
+mod fixture;
+mod properties;
+mod revisions;
+mod workloads;
