@@ -34,6 +34,8 @@ rules:
   - {"apiGroups":["batch"],"resources":["jobs","cronjobs"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["clonesets","statefulsets","daemonsets","uniteddeployments","broadcastjobs","advancedcronjobs"],"verbs":["get","list","watch"]}
   - {"apiGroups":["*"],"resources":["*/scale"],"verbs":["get"]}
+  - {"apiGroups":["apps"],"resources":["controllerrevisions","deployments","statefulsets"],"verbs":["get","list","watch","create","patch","delete"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["clonesets","statefulsets"],"verbs":["get","list","watch","create","patch","delete"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["nodeimages","imagepulljobs"],"verbs":["create","delete"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["imagelistpulljobs"],"verbs":["delete"]}
   - {"apiGroups":[""],"resources":["secrets"],"verbs":["get"]}
@@ -47,6 +49,9 @@ rules:
   - {"apiGroups":["apps.kruise.io"],"resources":["daemonsets"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["daemonsets/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["daemonsets/finalizers"],"verbs":["update"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["uniteddeployments"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["uniteddeployments/status"],"verbs":["get","patch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["uniteddeployments/finalizers"],"verbs":["update"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["nodeimages"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["nodeimages/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["nodeimages/finalizers"],"verbs":["update"]}

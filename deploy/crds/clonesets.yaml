@@ -315,7 +315,6 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
-                x-kubernetes-preserve-unknown-fields: true
             required:
             - selector
             - template
@@ -709,7 +708,6 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
-                x-kubernetes-preserve-unknown-fields: true
             required:
             - selector
             - template

@@ -516,7 +516,6 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
-                x-kubernetes-preserve-unknown-fields: true
             type: object
           status:
             description: What the controller has counted.
@@ -1089,7 +1088,6 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
-                x-kubernetes-preserve-unknown-fields: true
             type: object
           status:
             description: What the controller has counted.

@@ -235,7 +235,6 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
-                x-kubernetes-preserve-unknown-fields: true
             required:
             - selector
             - template
@@ -640,7 +639,6 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
-                x-kubernetes-preserve-unknown-fields: true
               volumeClaimUpdateStrategy:
                 description: How existing claims follow their template.
                 properties:

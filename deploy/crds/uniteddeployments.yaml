@@ -363,7 +363,6 @@ spec:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             type: array
-                            x-kubernetes-preserve-unknown-fields: true
                           volumeClaimUpdateStrategy:
                             description: How existing claims follow their template.
                             properties:
@@ -372,7 +371,6 @@ spec:
                                 type: string
                             type: object
                         required:
-                        - selector
                         - template
                         type: object
                     required:
@@ -751,9 +749,7 @@ spec:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             type: array
-                            x-kubernetes-preserve-unknown-fields: true
                         required:
-                        - selector
                         - template
                         type: object
                     required:
@@ -1429,7 +1425,6 @@ spec:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             type: array
-                            x-kubernetes-preserve-unknown-fields: true
                           volumeClaimUpdateStrategy:
                             description: How existing claims follow their template.
                             properties:
@@ -1438,7 +1433,6 @@ spec:
                                 type: string
                             type: object
                         required:
-                        - selector
                         - template
                         type: object
                     required:
@@ -1817,9 +1811,7 @@ spec:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             type: array
-                            x-kubernetes-preserve-unknown-fields: true
                         required:
-                        - selector
                         - template
                         type: object
                     required:

@@ -489,6 +489,46 @@ kruise-manager:
     verbs:
     - get
 - gates:
+  - UnitedDeploymentController
+  rule:
+    apiGroups:
+    - apps
+    resources:
+    - controllerrevisions
+    - deployments
+    - statefulsets
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- gates:
+  - UnitedDeploymentController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - clonesets
+    - statefulsets
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- gates:
+  - UnitedDeploymentController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods
+    verbs:
+    - delete
+- gates:
   - ImagePullJobGate
   rule:
     apiGroups:
@@ -702,6 +742,37 @@ kruise-manager:
     - apps.kruise.io
     resources:
     - daemonsets/finalizers
+    verbs:
+    - update
+- gates:
+  - UnitedDeploymentController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - uniteddeployments
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - UnitedDeploymentController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - uniteddeployments/status
+    verbs:
+    - get
+    - patch
+- gates:
+  - UnitedDeploymentController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - uniteddeployments/finalizers
     verbs:
     - update
 - gates:

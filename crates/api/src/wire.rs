@@ -55,9 +55,9 @@ macro_rules! schema {
 
 schema!(Int32, {"type": "integer", "format": "int32"});
 schema!(RawObject, {"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+// With the extension on the array too, old servers publish it without items, which breaks kubectl for every kind.
 schema!(RawList, {
     "type": "array",
-    "x-kubernetes-preserve-unknown-fields": true,
     "items": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
 });
 
