@@ -11,7 +11,11 @@ use crate::hooks::UNINSTALLED;
 /// None if the CRD is absent. One that an uninstall has left behind first becomes `definition` again.
 ///
 /// Reads the CRD itself, since discovery lags behind one that has only just been installed.
-pub(crate) async fn served_versions(client: &Client, name: &str, definition: fn() -> Crd) -> Result<Vec<String>> {
+pub(crate) async fn served_versions(
+    client: &Client,
+    name: &str,
+    definition: fn() -> Crd,
+) -> Result<Vec<String>> {
     let crds = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::erase::<Crd>(&()));
     loop {
         let crd = crds.get_opt(name).await.with_context(|| format!("cannot read the CRD {name}"))?;

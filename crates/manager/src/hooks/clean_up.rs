@@ -42,7 +42,9 @@ pub(super) async fn run(cluster: &Cluster) -> Result<()> {
                 cluster.patch(&crd_path(&crd), &patch).await?;
             }
             if is_served(&crd) {
-                let mark = json!({ "metadata": { "annotations": { UNINSTALLED: "true" } } });
+                // The fields go back to their owners, or a server-side apply could not restore them.
+                let owners = &crd.metadata.managed_fields;
+                let mark = json!({ "metadata": { "annotations": { UNINSTALLED: "true" }, "managedFields": owners } });
                 cluster.patch(&crd_path(&crd), &mark).await?;
             }
             release_objects(cluster, &crd).await?;
