@@ -95,18 +95,19 @@ impl Bench<'_> {
         self.replay.pods("DELETED", sets).await
     }
 
-    /// Also checks that the manager has planned for exactly this many replayed sets, and the real one.
+    /// Fails unless the manager has planned for exactly this many replayed sets, and the real one.
     async fn read(&self, sets: usize) -> anyhow::Result<Reading> {
         meters::until_idle(&self.manager).await?;
         let cpu_seconds = cpu_seconds(&self.manager)?;
         tokio::time::sleep(self.size.pick(Duration::ZERO, Duration::from_secs(10))).await;
         let mib = resident(&self.manager)?.mib;
-        let metrics = self.test.metrics().await;
-        let ready = metrics.value("refit_workload_pods", &[("state", "available")]).unwrap_or(0.0);
-        anyhow::ensure!(
-            ready == ((sets + 1) * PODS_PER_SET) as f64,
-            "the manager counts {ready} available pods"
-        );
+        let counted = async || {
+            let metrics = self.test.metrics().await;
+            let pods = metrics.value("refit_workload_pods", &[("state", "available")]).unwrap_or(0.0);
+            anyhow::ensure!(pods == ((sets + 1) * PODS_PER_SET) as f64, "it counts {pods}");
+            Ok(metrics)
+        };
+        let metrics = self.test.wait_for("the manager to count all pods as available", counted).await;
         let series = metrics.0.lines().filter(|line| !line.starts_with('#')).count();
         Ok(Reading { mib, cpu_seconds, writes: meters::writes(&metrics), series })
     }

@@ -33,6 +33,7 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
         Figure::new("one pod as JSON", sample["items"][0].to_string().len() as f64 / 1000.0, "KB"),
         Figure::new("resident memory with no pods", empty, "MiB"),
         Figure::new("resident memory with the pods", loaded.mib, "MiB").at_most(50.0),
+        Figure::new("  of which heap and stacks", loaded.anonymous_mib, "MiB"),
         Figure::new("its peak during the rollouts", loaded.peak_mib, "MiB"),
         Figure::new("growth for each pod", (loaded.mib - empty) * 1024.0 / pods, "KiB").at_most(2.0),
         Figure::new("kube-controller-manager's resident memory", native, "MiB"),

@@ -14,6 +14,8 @@ const TICKS_PER_SECOND: f64 = 100.0;
 pub(super) struct Resident {
     pub(super) mib: f64,
     pub(super) peak_mib: f64,
+    /// The part that is not the program's file, and that the kernel therefore cannot drop.
+    pub(super) anonymous_mib: f64,
 }
 
 fn about(process: &Process, file: &str) -> anyhow::Result<String> {
@@ -26,7 +28,7 @@ pub(super) fn resident(process: &Process) -> anyhow::Result<Resident> {
         let kib = status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
         anyhow::Ok(kib.context("no memory figures in /proc")?.parse::<f64>()? / 1024.0)
     };
-    Ok(Resident { mib: mib("VmRSS:")?, peak_mib: mib("VmHWM:")? })
+    Ok(Resident { mib: mib("VmRSS:")?, peak_mib: mib("VmHWM:")?, anonymous_mib: mib("RssAnon:")? })
 }
 
 /// User and system time together.
