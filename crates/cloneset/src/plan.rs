@@ -63,7 +63,8 @@ struct Draft<'a> {
     handled: HashSet<&'a Name>,
 }
 
-pub(crate) fn plan(snapshot: &Snapshot<'_>) -> Plan {
+/// Decides what to do next for one set.
+pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
     let set = snapshot.set;
     let mut draft = Draft::default();
     let spec = match &set.spec {

@@ -10,20 +10,20 @@ use refit_runtime::Pass;
 pub(crate) type NodeLabel<'a> = &'a dyn Fn(&str, &str) -> Option<Text>;
 
 /// Everything that the plan for one CloneSet depends on.
-pub(crate) struct Snapshot<'a> {
-    pub(crate) set: &'a Custom<CloneSet>,
+pub struct Snapshot<'a> {
+    pub set: &'a Custom<CloneSet>,
     /// The pods that it controls.
-    pub(crate) pods: Vec<Arc<Pod>>,
+    pub pods: Vec<Arc<Pod>>,
     /// The claims that it controls.
-    pub(crate) claims: Vec<Arc<Claim>>,
+    pub claims: Vec<Arc<Claim>>,
     /// Pods of others that mount one of those claims, or have the name that goes with one.
-    pub(crate) strangers: Vec<Arc<Pod>>,
-    pub(crate) revisions: Vec<Arc<Revision>>,
+    pub strangers: Vec<Arc<Pod>>,
+    pub revisions: Vec<Arc<Revision>>,
     /// The ImagePullJobs that it controls; `None` with pre-download off.
-    pub(crate) pull_jobs: Option<Vec<Arc<predownload::Job>>>,
-    pub(crate) node_label: NodeLabel<'a>,
-    pub(crate) gates: Gates,
+    pub pull_jobs: Option<Vec<Arc<predownload::Job>>>,
+    pub node_label: NodeLabel<'a>,
+    pub gates: Gates,
     /// The manager's flag, which holds for every CloneSet.
-    pub(crate) exclude_preparing_delete: bool,
-    pub(crate) pass: Pass<'a>,
+    pub exclude_preparing_delete: bool,
+    pub pass: Pass<'a>,
 }

@@ -78,7 +78,8 @@ struct Draft {
     unsettled: HashSet<u32>,
 }
 
-pub(crate) fn plan(snapshot: &Snapshot<'_>) -> Plan {
+/// Decides what to do next for one set.
+pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
     let set = snapshot.set;
     let mut draft = Draft::default();
     let spec = match &set.spec {

@@ -7,17 +7,17 @@ use refit_rollout::predownload;
 use refit_runtime::Pass;
 
 /// Everything that the plan for one StatefulSet depends on. The lists may hold more than is said here.
-pub(crate) struct Snapshot<'a> {
-    pub(crate) set: &'a Custom<StatefulSet>,
+pub struct Snapshot<'a> {
+    pub set: &'a Custom<StatefulSet>,
     /// The pods that it controls, and all that have the name of one of its ordinals.
-    pub(crate) pods: Vec<Arc<Pod>>,
+    pub pods: Vec<Arc<Pod>>,
     /// The claims that are named after its templates, and those that it or one of its pods owns.
-    pub(crate) claims: Vec<Arc<Claim>>,
+    pub claims: Vec<Arc<Claim>>,
     /// Needed only while claims grow with their template.
-    pub(crate) classes: Vec<Arc<StorageClass>>,
-    pub(crate) revisions: Vec<Arc<Revision>>,
+    pub classes: Vec<Arc<StorageClass>>,
+    pub revisions: Vec<Arc<Revision>>,
     /// The ImagePullJobs that it controls; `None` with pre-download off.
-    pub(crate) pull_jobs: Option<Vec<Arc<predownload::Job>>>,
-    pub(crate) gates: Gates,
-    pub(crate) pass: Pass<'a>,
+    pub pull_jobs: Option<Vec<Arc<predownload::Job>>>,
+    pub gates: Gates,
+    pub pass: Pass<'a>,
 }

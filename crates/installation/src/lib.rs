@@ -1,0 +1,19 @@
+//! What is installed in a cluster, as the chart's hooks and the kubectl plugin see it.
+
+pub mod cluster;
+mod leader;
+pub mod unserved;
+
+pub use leader::Leader;
+
+/// Plurals and names. The mutating one is the chart's sign that a takeover is unfinished, so it goes last.
+pub const OPENKRUISE_CONFIGURATIONS: [(&str, &str); 2] = [
+    ("validatingwebhookconfigurations", "kruise-validating-webhook-configuration"),
+    ("mutatingwebhookconfigurations", "kruise-mutating-webhook-configuration"),
+];
+
+/// The URL paths of [`OPENKRUISE_CONFIGURATIONS`].
+pub fn configuration_paths() -> [String; 2] {
+    OPENKRUISE_CONFIGURATIONS
+        .map(|(plural, name)| format!("/apis/admissionregistration.k8s.io/v1/{plural}/{name}"))
+}

@@ -1,0 +1,139 @@
+//! What a cluster uses of OpenKruise that Refit would leave unattended.
+
+use anyhow::Result;
+use kube::ResourceExt;
+use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
+use refit_api::{CustomResourceDefinition as Crd, Gate, Gates};
+use refit_cache::transport;
+use serde_json::Value;
+
+use crate::cluster::{Cluster, is_served, stored_version};
+
+const PROTECTION: &str = "policy.kruise.io/delete-protection";
+const NAMED: usize = 5;
+
+/// The groups and plurals of Kubernetes' own kinds that OpenKruise can protect from deletion.
+pub const PROTECTABLE: [(&str, &str); 7] = [
+    ("", "namespaces"),
+    ("", "services"),
+    ("apps", "deployments"),
+    ("apps", "replicasets"),
+    ("apps", "statefulsets"),
+    ("networking.k8s.io", "ingresses"),
+    ("apiextensions.k8s.io", "customresourcedefinitions"),
+];
+
+/// The kinds whose objects have pods sent to a webhook.
+pub const POD_POLICIES: [&str; 3] = ["SidecarSet", "WorkloadSpread", "PodUnavailableBudget"];
+
+/// The groups whose workloads the manager's role always lets it read.
+const READABLE_GROUPS: [&str; 4] = ["", "apps", "batch", "apps.kruise.io"];
+
+/// One sentence for each cause.
+pub async fn find(cluster: &Cluster, crds: &[Crd], gates: Gates, groups: &[String]) -> Result<Vec<String>> {
+    let mut causes = Vec::new();
+    for crd in crds {
+        let kind = &crd.spec.names.kind;
+        if kind == "NodePodProbe" && !is_served(crd) && !has_probes(cluster, crd).await? {
+            continue;
+        }
+        let objects = cluster.objects(crd).await?;
+        if is_served(crd) {
+            causes.extend(faults_of_served(kind, &objects, gates, groups));
+            if POD_POLICIES.contains(&kind.as_str()) && !has_refits_stored_version(crd) {
+                let text =
+                    format!("upgrade to OpenKruise 1.9 first, or pods would be admitted without a {kind}");
+                causes.extend(cause(text, &objects));
+            }
+        } else {
+            causes.extend(cause(format!("Refit does not serve the kind {kind}"), &objects));
+        }
+    }
+    for (group, plural) in PROTECTABLE {
+        let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, "v1", ""), plural);
+        let protected = cluster.list(&resource, PROTECTION).await?;
+        causes.extend(cause(format!("Refit has no deletion protection for {plural}"), &protected));
+    }
+    Ok(causes)
+}
+
+/// Without it, the kind's controller and webhooks rest until the second step of the takeover.
+fn has_refits_stored_version(crd: &Crd) -> bool {
+    let own = refit_api::definitions().into_iter().find(|own| own.metadata.name == crd.metadata.name);
+    own.is_some_and(|own| crd.spec.versions.iter().any(|it| it.served && it.name == stored_version(&own)))
+}
+
+/// OpenKruise makes a NodePodProbe for every node, whether or not anything is to be probed.
+async fn has_probes(cluster: &Cluster, crd: &Crd) -> Result<bool> {
+    let path = format!("/apis/{}/{}/{}", crd.spec.group, stored_version(crd), crd.spec.names.plural);
+    let list: Value = serde_json::from_str(&transport::get(&cluster.client, &path).await?.success()?)?;
+    let mut objects = list["items"].as_array().into_iter().flatten();
+    Ok(objects.any(|object| !object["spec"]["podProbes"][0].is_null()))
+}
+
+fn faults_of_served(kind: &str, objects: &[DynamicObject], gates: Gates, groups: &[String]) -> Vec<String> {
+    let is_unguarded = |object: &&DynamicObject| {
+        object.labels().contains_key(PROTECTION) && !gates.is_on(Gate::ResourcesDeletionProtection)
+    };
+    let has_unreadable_target = |object: &&DynamicObject| {
+        let api_version = object.data["target"]["apiVersion"].as_str().unwrap_or_default();
+        let group = api_version.split_once('/').map_or("", |(group, _)| group);
+        !READABLE_GROUPS.contains(&group) && groups.iter().all(|known| known != "*" && known != group)
+    };
+    let unguarded =
+        format!("deletion protection of a {kind} needs ResourcesDeletionProtection=true in featureGates");
+    let unreadable = format!("the API group of a {kind}'s target must be in installation.roleListGroups");
+    let unguarded = cause(unguarded, objects.iter().filter(is_unguarded));
+    unguarded.into_iter().chain(cause(unreadable, objects.iter().filter(has_unreadable_target))).collect()
+}
+
+/// `None` if no object is concerned.
+fn cause<'a>(text: String, objects: impl IntoIterator<Item = &'a DynamicObject>) -> Option<String> {
+    let name = |object: &DynamicObject| match object.namespace() {
+        Some(namespace) => format!("{namespace}/{}", object.name_any()),
+        None => object.name_any(),
+    };
+    let mut names: Vec<_> = objects.into_iter().map(name).collect();
+    if names.len() > NAMED {
+        let more = names.split_off(NAMED).len();
+        names.push(format!("and {more} more"));
+    }
+    (!names.is_empty()).then(|| format!("{text}: {}", names.join(", ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn faults(object: Value, gates: Gates, groups: &[&str]) -> Vec<String> {
+        let groups: Vec<_> = groups.iter().map(ToString::to_string).collect();
+        faults_of_served("Thing", &[serde_json::from_value(object).unwrap()], gates, &groups)
+    }
+
+    #[test]
+    fn the_sidecarsets_of_a_release_before_1_9_cannot_be_read() {
+        let mut crd = <refit_api::sidecarset::SidecarSet as refit_api::Kind>::definition();
+        assert!(has_refits_stored_version(&crd));
+        crd.spec.versions.retain(|version| version.name == "v1alpha1");
+        assert!(!has_refits_stored_version(&crd));
+    }
+
+    #[test]
+    fn a_protected_workload_needs_its_gate() {
+        let set = json!({"metadata": {"namespace": "shop", "name": "web", "labels": {PROTECTION: "Always"}}});
+        assert!(faults(set.clone(), Gates::default(), &[])[0].ends_with("featureGates: shop/web"));
+        assert!(faults(set, Gates::default().with(Gate::ResourcesDeletionProtection, true), &[]).is_empty());
+    }
+
+    #[test]
+    fn a_target_of_another_project_needs_its_group_to_be_readable() {
+        let count = |api_version: &str, groups| {
+            let policy = json!({"metadata": {"name": "web"}, "target": {"apiVersion": api_version}});
+            faults(policy, Gates::default(), groups).len()
+        };
+        assert_eq!([count("v1", &[]), count("apps/v1", &[]), count("argoproj.io/v1", &[])], [0, 0, 1]);
+        assert_eq!([count("argoproj.io/v1", &["argoproj.io"]), count("argoproj.io/v1", &["*"])], [0, 0]);
+    }
+}
