@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 
 use refit_api::inplace::UpdateState;
 use refit_api::podunavailablebudget::{NO_PROTECT, RELATED_BUDGET, UNAVAILABLE_LABEL_PREFIX};
+use refit_api::sidecarset::marks;
 use refit_cache::Pod;
-
-/// By SidecarSet, the state of its latest in-place update.
-const SIDECAR_UPDATE_STATE: &str = "kruise.io/sidecarset-inplace-update-state";
 
 pub(crate) fn is_available(pod: &Pod) -> bool {
     pod.is_active()
@@ -42,8 +40,8 @@ fn runs_its_digests(pod: &Pod) -> bool {
     })
 }
 
-fn awaits_sidecar_update(pod: &Pod) -> bool {
-    let Some(text) = pod.meta.annotations.get(SIDECAR_UPDATE_STATE) else { return false };
+pub(crate) fn awaits_sidecar_update(pod: &Pod) -> bool {
+    let Some(text) = pod.meta.annotations.get(marks::UPDATE_STATE) else { return false };
     let states: BTreeMap<String, UpdateState> = serde_json::from_str(text).unwrap_or_default();
     let mut replaced = states.values().flat_map(|state| state.last_container_statuses.iter().flatten());
     replaced.any(|(name, before)| {

@@ -9,7 +9,7 @@ use refit_cache::Pod;
 use refit_runtime::{Action, Event, Intent, Plan, Target, Write};
 use serde_json::{Value, json};
 
-use crate::availability::{is_available, related_budget};
+use crate::availability::{awaits_sidecar_update, is_available, related_budget};
 use crate::census::Census;
 use crate::{Budget, Spec};
 
@@ -88,8 +88,10 @@ impl Snapshot<'_> {
     pub(crate) fn status(&self) -> Status {
         let old = &self.budget.status;
         let disrupted_pods = self.open(&old.disrupted_pods, DELETION_SECONDS, |_| true);
-        // A workload's in-place update keeps the pod out of the count by itself, from start to finish.
-        let unavailable_pods = self.open(&old.unavailable_pods, UPDATE_SECONDS, |pod| pod.update.is_none());
+        // An in-place update by Refit keeps the pod out of the count by itself, from start to finish.
+        let unavailable_pods = self.open(&old.unavailable_pods, UPDATE_SECONDS, |pod| {
+            pod.update.is_none() && !awaits_sidecar_update(pod)
+        });
         let is_listed = |name: &str| disrupted_pods.contains_key(name) || unavailable_pods.contains_key(name);
         let available = self.census.pods.iter().filter(|pod| is_available(pod) && !is_listed(&pod.meta.name));
         let (current, desired) =

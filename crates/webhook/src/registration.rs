@@ -159,12 +159,15 @@ impl Registrar {
             let to_cover = self.narrower.next(&covered, &hooks, is_leader, Instant::now());
             let pod_entries: Vec<_> = hooks.iter().filter_map(|it| to_cover.entry(&it.hook)).collect();
             let client_config = |path: &str| client_config(&self.options, path, authorities);
-            let wanted = match target.phase {
+            let mut wanted: Value = match target.phase {
                 Some(phase) => (entries.iter().filter(|entry| entry.phase == phase).chain(&pod_entries))
                     .map(|entry| entry.to_webhook(client_config(&entry.path), self.options.timeout_seconds))
                     .collect(),
                 None => client_config(conversion::PATH),
             };
+            if let Value::Array(webhooks) = &mut wanted {
+                pods::sort_for_calling(webhooks);
+            }
             let written = self.written.get(&target.name);
             let is_current =
                 part == wanted || written.is_some_and(|(sent, stored)| *sent == wanted && *stored == part);

@@ -201,8 +201,12 @@ impl<C: Controller> Running<C> {
     async fn recheck_awaited_pods(&mut self, plan: &Plan) {
         let namespace = &self.object.meta().namespace;
         let subjects = plan.waits.iter().flat_map(|wait| &wait.named);
-        let pods = subjects.filter_map(|(name, _)| Some(self.runner.pods.get(namespace, name)?.meta.key()));
-        let pods: Vec<Key> = pods.collect();
+        // An object that has no namespace names its pods with theirs.
+        let pods = subjects.filter_map(|(subject, _)| match subject.split_once('/') {
+            Some((namespace, name)) => self.runner.pods.get(&namespace.into(), name),
+            None => self.runner.pods.get(namespace, subject),
+        });
+        let pods: Vec<Key> = pods.map(|pod| pod.meta.key()).collect();
         let interval = match self.memory.recheck.take() {
             _ if pods.is_empty() => return,
             Some(recheck) if recheck.pods != pods => FIRST_RECHECK,

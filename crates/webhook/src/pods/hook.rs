@@ -106,11 +106,14 @@ impl PodHook {
     }
 }
 
-/// Sorts a configuration's webhooks into the order in which they must be called: sidecars go by the labels
+/// The names and paths of the hooks that are called after all others, in this order: sidecars go by the labels
 /// and resources that a spread has given the pod, and launch barriers must include the sidecars.
+pub(super) const CALLED_LAST: [(&str, &str); 2] =
+    [("mpod-sidecarset.kb.io", "/mutate-pod-sidecarset"), ("mpod-launch.kb.io", "/mutate-pod-launch")];
+
+/// Sorts a configuration's webhooks into the order in which they must be called.
 pub(crate) fn sort_for_calling(webhooks: &mut [serde_json::Value]) {
-    const LAST: [&str; 2] = ["mpod-sidecarset.kb.io", "mpod-launch.kb.io"];
-    webhooks.sort_by_key(|webhook| LAST.iter().position(|name| webhook["name"] == *name));
+    webhooks.sort_by_key(|webhook| CALLED_LAST.iter().position(|(name, _)| webhook["name"] == *name));
 }
 
 pub(super) async fn drops_match_conditions(client: &kube::Client) -> bool {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use refit_api::Findings;
 
+use super::hook::CALLED_LAST;
 use crate::registry::Handler;
 use crate::{Request, Verdict, Webhooks};
 
@@ -18,7 +19,7 @@ pub(crate) fn add_to(webhooks: &mut Webhooks) {
         }
         let prefix = format!("{path}-");
         let mut parts: Vec<_> = webhooks.handlers.iter().filter(|(it, _)| it.starts_with(&prefix)).collect();
-        parts.sort_by_key(|(path, _)| *path);
+        parts.sort_by_key(|(path, _)| (CALLED_LAST.iter().position(|(_, last)| last == path), *path));
         let handlers: Arc<[Handler]> = parts.into_iter().map(|(_, handler)| handler.clone()).collect();
         webhooks.mount([path], move |request| in_turn(handlers.clone(), request));
     }
@@ -47,12 +48,12 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_pod_sent_by_openkruises_entry_passes_through_every_rule() {
+    async fn a_pod_sent_by_openkruises_entry_passes_through_every_rule_in_order() {
         let mut webhooks = Webhooks::new(Gates::default());
-        for rule in ["budget", "spread"] {
+        for rule in ["budget", "launch", "sidecarset", "workloadspread"] {
             webhooks.mount([format!("{MUTATE}-{rule}")], move |request| async move {
                 let mut pod = request.object.clone();
-                pod[rule] = true.into();
+                pod[rule] = pod.as_object().unwrap().len().into();
                 Ok(Verdict::Mutate(pod))
             });
         }
@@ -60,6 +61,7 @@ mod tests {
         let request =
             json!({"uid": "u", "kind": {"group": "", "kind": "Pod"}, "operation": "CREATE", "object": {}});
         let verdict = webhooks.handlers[MUTATE](Arc::new(serde_json::from_value(request).unwrap())).await;
-        assert_eq!(verdict.unwrap(), Verdict::Mutate(json!({"budget": true, "spread": true})));
+        let turns = json!({"budget": 0, "workloadspread": 1, "sidecarset": 2, "launch": 3});
+        assert_eq!(verdict.unwrap(), Verdict::Mutate(turns));
     }
 }
