@@ -27,6 +27,7 @@ rules:
   - {"apiGroups":["apps"],"resources":["statefulsets","daemonsets"],"verbs":["get"]}
   - {"apiGroups":[""],"resources":["persistentvolumeclaims"],"verbs":["get","list","watch","create","patch","delete"]}
   - {"apiGroups":[""],"resources":["nodes"],"verbs":["get","list","watch"]}
+  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list","watch"]}
   - {"apiGroups":[""],"resources":["pods"],"verbs":["delete"]}
   - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get"]}
   - {"apiGroups":[""],"resources":["replicationcontrollers"],"verbs":["get","list","watch"]}
@@ -52,6 +53,9 @@ rules:
   - {"apiGroups":["apps.kruise.io"],"resources":["uniteddeployments"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["uniteddeployments/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["uniteddeployments/finalizers"],"verbs":["update"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["sidecarsets"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["sidecarsets/status"],"verbs":["get","patch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["sidecarsets/finalizers"],"verbs":["update"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["nodeimages"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["nodeimages/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["nodeimages/finalizers"],"verbs":["update"]}

@@ -404,6 +404,31 @@ kruise-manager:
     - list
     - watch
 - gates:
+  - SidecarSetController
+  rule:
+    apiGroups:
+    - apps
+    resources:
+    - controllerrevisions
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- gates:
+  - SidecarSetController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - namespaces
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
   - WorkloadSpreadController
   rule:
     apiGroups:
@@ -773,6 +798,37 @@ kruise-manager:
     - apps.kruise.io
     resources:
     - uniteddeployments/finalizers
+    verbs:
+    - update
+- gates:
+  - SidecarSetController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - sidecarsets
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - SidecarSetController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - sidecarsets/status
+    verbs:
+    - get
+    - patch
+- gates:
+  - SidecarSetController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - sidecarsets/finalizers
     verbs:
     - update
 - gates:

@@ -5,7 +5,9 @@ use refit_api::containerrecreaterequest::ContainerRecreateRequest;
 use refit_api::daemonset::DaemonSet;
 use refit_api::images::{ImageListPullJob, ImagePullJob, NodeImage};
 use refit_api::podunavailablebudget::PodUnavailableBudget;
+use refit_api::sidecarset::SidecarSet;
 use refit_api::statefulset::StatefulSet;
+use refit_api::uniteddeployment::UnitedDeployment;
 use refit_api::volumeresize::VolumeResize;
 use refit_api::workloadspread::WorkloadSpread;
 use refit_api::{CustomResourceDefinition, Gate, Kind};
@@ -23,6 +25,13 @@ pub(crate) const CONTROLLERS: &[Controller] = &[
         refit_statefulset::install,
     ),
     Controller::of::<DaemonSet>(Gate::DaemonSetController, "daemonset-workers", refit_daemonset::install),
+    // After the kinds that its subsets can be.
+    Controller::of::<UnitedDeployment>(
+        Gate::UnitedDeploymentController,
+        "uniteddeployment-workers",
+        refit_uniteddeployment::install,
+    ),
+    Controller::of::<SidecarSet>(Gate::SidecarSetController, "sidecarset-workers", refit_sidecarset::install),
     Controller::of::<NodeImage>(
         Gate::ImagePullJobGate,
         "nodeimage-workers",
@@ -103,7 +112,8 @@ pub(crate) async fn install(context: &Context, flags: &Flags) -> anyhow::Result<
     let mut webhooks = Webhooks::new(context.gates);
     for controller in CONTROLLERS {
         let Controller { kind, gate, plural, group, version, definition, .. } = controller;
-        let served = crds::served_versions(&context.client, &format!("{plural}.{group}"), *definition).await?;
+        let served =
+            crds::served_versions(&context.client, &format!("{plural}.{group}"), *definition).await?;
         // Stored objects must stay readable in every version, even with their controller off.
         (controller.add_conversion)(&mut webhooks);
         if !context.gates.is_on(*gate) {

@@ -11,6 +11,7 @@ mod meters;
 mod pre_download;
 mod replay;
 mod rollout;
+mod sidecars;
 mod statefulset;
 mod workload;
 
@@ -71,6 +72,12 @@ const SCENARIOS: &[Scenario] = &[
         nodes: 10,
         real_node: false,
         run: |test, size| Box::pin(evictions::run(test, size)),
+    },
+    Scenario {
+        name: "sidecars",
+        nodes: 1,
+        real_node: false,
+        run: |test, size| Box::pin(sidecars::run(test, size)),
     },
     Scenario {
         name: "pre-download",

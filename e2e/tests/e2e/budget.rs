@@ -12,7 +12,7 @@ const CONFIGURATION: &str = "/apis/admissionregistration.k8s.io/v1/validatingweb
     refit-validating-webhook-configuration";
 
 /// Selects `app=web` unless `spec` says otherwise.
-fn budget(name: &str, mut spec: Value) -> Value {
+pub(crate) fn budget(name: &str, mut spec: Value) -> Value {
     if spec.get("targetRef").is_none() && spec.get("selector").is_none() {
         spec["selector"] = json!({"matchLabels": {"app": "web"}});
     }
@@ -29,7 +29,7 @@ fn pod(name: &str, app: &str) -> Value {
     })
 }
 
-fn deployment(replicas: u32) -> Value {
+pub(crate) fn deployment(replicas: u32) -> Value {
     let mut spec = web(replicas)["spec"].take();
     spec.as_object_mut().unwrap().remove("updateStrategy");
     spec["template"]["spec"]["nodeSelector"] = json!({sim::SIMULATED_LABEL: "true"});
@@ -43,7 +43,7 @@ async fn bare_pods(test: &Test, count: usize) {
     test.ready_pods(count).await;
 }
 
-async fn allowing(test: &Test, name: &str, allowed: i64) -> Value {
+pub(crate) async fn allowing(test: &Test, name: &str, allowed: i64) -> Value {
     test.wait_for_object(BUDGETS, name, &format!("to allow {allowed}"), |budget| {
         budget["status"]["observedGeneration"] == budget["metadata"]["generation"]
             && budget["status"]["unavailableAllowed"] == allowed
@@ -55,7 +55,7 @@ fn code(result: Result<Reply, ApiError>) -> u16 {
     result.map_or_else(|error| error.code, |_| 200)
 }
 
-fn fewest_ready(history: &History) -> usize {
+pub(crate) fn fewest_ready(history: &History) -> usize {
     let mut fewest = usize::MAX;
     history.replay(|_, pods| {
         fewest = fewest.min(pods.values().filter(|pod| pod.is_ready() && !pod.is_terminating()).count());
@@ -342,7 +342,7 @@ async fn kubectl_drain_waits_and_retries() {
     assert_eq!(fewest_ready(&recorder.finish().await), 1);
 }
 
-const UPDATE_GATE: &str = "--feature-gates=PodUnavailableBudgetUpdateGate=true";
+pub(crate) const UPDATE_GATE: &str = "--feature-gates=PodUnavailableBudgetUpdateGate=true";
 
 #[tokio::test]
 async fn under_the_update_gate_updates_and_resizes_draw_on_the_count() {

@@ -11,6 +11,7 @@ mod in_place;
 mod install;
 mod kubelet;
 mod manager;
+mod sidecarset;
 mod spread;
 mod pod_encodings;
 mod statefulset;

@@ -28,6 +28,7 @@ const CLEAN_UP: &str = "clean-up";
 const ALWAYS: &[Gate] = &[];
 const WORKLOADS: &[Gate] = &[CloneSetController, StatefulSetController, DaemonSetController];
 const POLICIES: &[Gate] = &[WorkloadSpreadController, PodUnavailableBudgetController];
+const SUBSETS: &[Gate] = &[UnitedDeploymentController];
 const IMAGES: &[Gate] = &[ImagePullJobGate];
 const RESIZES: &[Gate] = &[VolumeResize];
 
@@ -62,6 +63,8 @@ const TABLE: &[Row] = &[
     (MANAGER, &[InPlaceWorkloadVerticalScaling], CORE, "pods/resize", "patch"),
     (MANAGER, &[StatefulSetAutoResizePVCGate], "storage.k8s.io", "storageclasses", READ),
     (MANAGER, &[CloneSetController, DaemonSetController, WorkloadSpreadController, KruiseDaemon], CORE, "nodes", READ),
+    (MANAGER, &[SidecarSetController], "apps", "controllerrevisions", MANAGE),
+    (MANAGER, &[SidecarSetController], CORE, "namespaces", READ),
     (MANAGER, &[WorkloadSpreadController], CORE, "pods", "delete"),
     (MANAGER, &[PodUnavailableBudgetController], CORE, "namespaces", "get"),
     (MANAGER, POLICIES, CORE, "replicationcontrollers", READ),
@@ -69,6 +72,9 @@ const TABLE: &[Row] = &[
     (MANAGER, POLICIES, "batch", "jobs cronjobs", READ),
     (MANAGER, POLICIES, APPS, "clonesets statefulsets daemonsets uniteddeployments broadcastjobs advancedcronjobs", READ),
     (MANAGER, POLICIES, "*", "*/scale", "get"),
+    (MANAGER, SUBSETS, "apps", "controllerrevisions deployments statefulsets", MANAGE),
+    (MANAGER, SUBSETS, APPS, "clonesets statefulsets", MANAGE),
+    (MANAGER, SUBSETS, CORE, "pods", "delete"),
     (MANAGER, IMAGES, APPS, "nodeimages imagepulljobs", "create delete"),
     (MANAGER, IMAGES, APPS, "imagelistpulljobs", "delete"),
     (MANAGER, IMAGES, CORE, "secrets", "get"),

@@ -1,0 +1,108 @@
+//! The rules for a SidecarSet that need a look at the cluster, or the means of injection.
+
+pub(crate) mod allow_list;
+pub(crate) mod conflicts;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use refit_api::sidecarset::{Content, Sidecar, SidecarSet};
+use refit_api::{FieldError, Findings, Gate, names};
+use refit_cache::{Resource, View, transport};
+use refit_runtime::Context;
+use refit_webhook::{Checks, Request, check_templates};
+use serde_json::{Value, json};
+
+use crate::Set;
+use crate::directory::Directory;
+use crate::history::History;
+use crate::inject::resources;
+use crate::pod_admission::lacking;
+
+const CONFIG_MAPS: Resource = Resource::built_in("", "ConfigMap", "configmaps");
+
+pub(crate) struct SetChecks {
+    pub(crate) context: Context,
+    pub(crate) directory: Arc<Directory>,
+}
+
+impl Checks for SetChecks {
+    async fn validate(&self, request: &Request) -> Result<Findings> {
+        let new = Set::decode(&request.object.to_string())?;
+        let old = request.old_object.as_ref().map(|old| Set::decode(&old.to_string())).transpose()?;
+        let old = old.as_ref().and_then(|old| Some((old, &**old.spec.as_ref().ok()?)));
+        let Ok(spec) = new.spec.as_deref() else { return Ok(Findings::default()) };
+        if old.is_some_and(|(old, was)| was == spec && old.meta.labels == new.meta.labels) {
+            return Ok(Findings::default());
+        }
+        self.directory.catch_up().await?;
+        let mut findings = self.examine(&new, spec).await?;
+        // A stored set can be repaired one field at a time.
+        if let Some((old, was)) = old.filter(|_| !findings.errors.is_empty()) {
+            let known = self.examine(old, was).await?.errors;
+            findings.errors.retain(|error| !known.contains(error));
+        }
+        if old.is_none_or(|(_, was)| was.content.data != spec.content.data) {
+            let Findings { errors, warnings } = self.judge_as_pod(&spec.content).await?;
+            findings.errors.extend(errors);
+            findings.warnings.extend(warnings);
+        }
+        Ok(findings)
+    }
+
+    async fn prepare(&self, request: &Request) -> Result<()> {
+        if ["/spec", "/metadata/annotations"].iter().any(|part| request.changes(part)) {
+            self.directory.expect(&Set::decode(&request.object.to_string())?.meta);
+        }
+        Ok(())
+    }
+}
+
+impl SetChecks {
+    async fn examine(&self, set: &Set, spec: &SidecarSet) -> Result<Findings> {
+        let mut findings = Findings::default();
+        for (path, sidecar) in spec.content.with_paths() {
+            if let Some(policy) = &sidecar.resources {
+                resources::check(&format!("{path}.resourcesPolicy"), policy, &mut findings);
+            }
+        }
+        if let Some(pin) = &spec.pin {
+            let revisions = self.directory.revisions_with_pin(set, spec).await?;
+            if History::new(set, spec, &revisions).find(&pin.target).is_none() {
+                let message = format!("after this write, {}", lacking(&pin.target));
+                findings.error("spec.injectionStrategy.revision", message);
+            }
+        }
+        if !spec.content.annotations.is_empty() {
+            let path = CONFIG_MAPS.object_path(&self.context.settings.namespace, allow_list::CONFIG_MAP);
+            let config_map = transport::get_if_exists(&self.context.client, &path).await?;
+            let config_map =
+                config_map.map(|json| serde_json::from_str(&json)).transpose()?.unwrap_or_default();
+            let is_open = self.context.gates.is_on(Gate::SidecarSetPatchPodMetadataDefaultsAllowed);
+            allow_list::check(&config_map, &set.meta.labels, &spec.content, is_open, &mut findings)?;
+        }
+        if let Some(base) = spec.canary_of.as_ref().filter(|base| names::is_dns_subdomain(base)) {
+            self.directory.read_set(base).await?;
+        }
+        conflicts::check(&set.meta.name, spec, &self.directory.catalog(), &mut findings);
+        Ok(findings)
+    }
+
+    /// The cluster's own verdict on a pod that has nothing but the set's containers and volumes.
+    async fn judge_as_pod(&self, content: &Content) -> Result<Findings> {
+        const POD_SPEC: &str = "spec.template.spec";
+        let list =
+            |sidecars: &[Sidecar]| sidecars.iter().map(|it| it.container.to_value()).collect::<Vec<_>>();
+        let mut containers = list(&content.containers);
+        containers.push(json!({"name": "refit-stand-in", "image": "stand-in"}));
+        let volumes: Value = content.volumes.iter().map(|(_, volume)| volume.to_value()).collect();
+        let pod = json!({"containers": containers, "initContainers": list(&content.init_containers), "volumes": volumes});
+        let (client, namespace) = (&self.context.client, &self.context.settings.namespace);
+        let found = check_templates(client, namespace, &json!({"template": {"spec": pod}})).await?;
+        let reroot = |text: &str| text.replace(POD_SPEC, "spec").replace("spec.template", "spec");
+        Ok(Findings {
+            errors: found.errors.iter().map(|it| FieldError::new(reroot(&it.path), &it.message)).collect(),
+            warnings: found.warnings.iter().map(|warning| reroot(warning)).collect(),
+        })
+    }
+}

@@ -1,0 +1,158 @@
+//! A set's ControllerRevisions. They are matched by content and keep their names, which pods and pins use.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use refit_api::sidecarset::{Content, PinTarget, SidecarSet, marks};
+use refit_api::{keys, template};
+use refit_cache::{Key, Revision, Text, View};
+use refit_runtime::{Action, Intent, Plan, Target, Write};
+use serde_json::{Value, json};
+
+use crate::Set;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Version<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) content: &'a Content,
+}
+
+pub(crate) struct History<'a> {
+    set: &'a Set,
+    spec: &'a SidecarSet,
+    /// Oldest first.
+    own: Vec<&'a Revision>,
+    /// The revision of the spec, once it is stored.
+    stored: Option<&'a Revision>,
+    latest_name: String,
+    pub(crate) collision_count: i32,
+}
+
+impl<'a> History<'a> {
+    pub(crate) fn new(set: &'a Set, spec: &'a SidecarSet, candidates: &'a [Arc<Revision>]) -> Self {
+        let is_own = |revision: &&Revision| {
+            let meta = &revision.meta;
+            revision.sidecars.is_some()
+                && meta.labels.get(marks::SET_NAME) == Some(&set.meta.name)
+                && meta.controller().is_none_or(|owner| owner.uid == set.meta.uid)
+        };
+        let mut own: Vec<_> = candidates.iter().map(Arc::as_ref).filter(is_own).collect();
+        own.sort_by_key(|revision| (revision.number, revision.meta.created));
+        let holds_spec = |it: &&Revision| it.sidecars.as_ref().is_some_and(|it| it.data == spec.content.data);
+        let stored = own.iter().copied().rfind(holds_spec);
+        let mut collision_count = set.status.collision_count;
+        let latest_name = stored.map(|revision| revision.meta.name.to_string()).unwrap_or_else(|| {
+            let data = spec.content.data.to_value();
+            loop {
+                let name = format!("{}-{}", set.meta.name, template::revision_hash(&data, collision_count));
+                if candidates.iter().all(|taken| taken.meta.name != name) {
+                    break name;
+                }
+                collision_count = collision_count.wrapping_add(1);
+            }
+        });
+        History { set, spec, own, stored, latest_name, collision_count }
+    }
+
+    /// Its name follows from its content, so it is known before the revision exists.
+    pub(crate) fn latest(&self) -> Version<'_> {
+        Version { name: &self.latest_name, content: &self.spec.content }
+    }
+
+    pub(crate) fn is_latest_stored(&self) -> bool {
+        self.stored.is_some()
+    }
+
+    pub(crate) fn named(&self, name: &str) -> Option<Version<'_>> {
+        match name == self.latest_name {
+            true => Some(self.latest()),
+            false => version_of(self.own.iter().find(|revision| revision.meta.name == name)?),
+        }
+    }
+
+    /// Goes by the labels as they are once the latest revision has the spec's custom version.
+    pub(crate) fn find(&self, target: &PinTarget) -> Option<Version<'_>> {
+        let wanted = match target {
+            PinTarget::Name(name) => return self.named(name),
+            PinTarget::CustomVersion(wanted) => wanted.as_str(),
+        };
+        let label = |revision: &'a Revision| revision.meta.labels.get(marks::CUSTOM_VERSION);
+        if self.spec.custom_version.as_deref().or_else(|| label(self.stored?)) == Some(wanted) {
+            return Some(self.latest());
+        }
+        let mut earlier = self.own.iter().filter(|revision| revision.meta.name != self.latest_name);
+        version_of(earlier.rfind(|revision| label(revision) == Some(wanted))?)
+    }
+
+    /// Plans to store, renumber, relabel and adopt revisions.
+    pub(crate) fn maintain(&self, namespace: &Text, plan: &mut Plan) {
+        let next_number = self.own.last().map_or(1, |newest| newest.number.saturating_add(1));
+        if self.stored.is_none() {
+            plan.actions.push(self.create(namespace, next_number));
+        }
+        for revision in &self.own {
+            let mut patch = Value::Null;
+            if revision.meta.controller().is_none() {
+                patch["metadata"]["ownerReferences"] = json!([self.owner_reference()]);
+            }
+            if revision.meta.name == self.latest_name {
+                if revision.number < next_number - 1 {
+                    patch["revision"] = next_number.into();
+                }
+                let label = revision.meta.labels.get(marks::CUSTOM_VERSION);
+                if let Some(version) = self.spec.custom_version.as_deref().filter(|it| label != Some(it)) {
+                    patch["metadata"]["labels"] = json!({marks::CUSTOM_VERSION: version});
+                }
+            }
+            if !patch.is_null() {
+                plan.actions.push(maintain(revision, Write::patch(Target::unchanged(*revision), patch)));
+            }
+        }
+    }
+
+    /// Plans to delete the oldest revisions beyond the limit that nothing uses.
+    pub(crate) fn prune<'p>(&'p self, on_pods: impl Iterator<Item = &'p str>, plan: &mut Plan) {
+        let limit = self.spec.history_limit as usize;
+        if self.own.len() <= limit.saturating_add(1) || self.stored.is_none() {
+            return;
+        }
+        let pinned = self.spec.pin.as_ref().and_then(|pin| self.find(&pin.target)).map(|it| it.name);
+        let in_use: HashSet<_> = on_pods.chain(pinned).chain([self.latest_name.as_str()]).collect();
+        let unused = self.own.iter().rev().filter(|revision| !in_use.contains(revision.meta.name.as_str()));
+        for revision in unused.skip(limit).filter(|it| it.meta.controller().is_some() && !it.meta.terminating)
+        {
+            plan.actions.push(maintain(revision, Write::delete(Target::unchanged(*revision))));
+        }
+    }
+
+    fn create(&self, namespace: &Text, number: i64) -> Action {
+        let (set, name) = (self.set, &self.latest_name);
+        let mut labels: BTreeMap<_, _> = set.meta.labels.iter().collect();
+        labels.insert(marks::SET_NAME, &set.meta.name);
+        labels.insert(keys::REVISION_HASH, name.rsplit('-').next().unwrap_or_default());
+        labels.extend(self.spec.custom_version.as_deref().map(|version| (marks::CUSTOM_VERSION, version)));
+        let revision = json!({
+            "metadata": {"labels": labels, "annotations": set.annotations, "ownerReferences": [self.owner_reference()]},
+            "data": self.spec.content.data.to_value(),
+            "revision": number,
+        });
+        let key = Key { namespace: namespace.clone(), name: name.into() };
+        Action::new(Intent::Create, name, vec![Write::create(Revision::RESOURCE, key, revision)])
+    }
+
+    fn owner_reference(&self) -> Value {
+        let (resource, meta) = (Set::RESOURCE, &self.set.meta);
+        json!({
+            "apiVersion": resource.api_version(), "kind": resource.kind, "name": meta.name,
+            "uid": meta.uid.to_string(), "controller": true, "blockOwnerDeletion": true,
+        })
+    }
+}
+
+fn version_of(revision: &Revision) -> Option<Version<'_>> {
+    Some(Version { name: &revision.meta.name, content: revision.sidecars.as_deref()? })
+}
+
+fn maintain(revision: &Revision, write: Write) -> Action {
+    Action::new(Intent::Maintain, &revision.meta.name, vec![write])
+}

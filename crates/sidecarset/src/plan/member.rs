@@ -1,0 +1,124 @@
+//! A pod that has the set's sidecars, and how it stands.
+
+use refit_api::Time;
+use refit_api::inplace::Baseline;
+use refit_api::sidecarset::marks::{self, Stamp};
+use refit_cache::Pod;
+use refit_cache::pod::Update;
+use refit_inplace_update::{Pending, check_image};
+use serde::{Deserialize, Serialize};
+
+use super::hot::Slots;
+use crate::annotations::entry;
+use crate::history::History;
+
+/// A set's entry in [`marks::UPGRADE_NOTES`].
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Notes {
+    /// Present from the change of an image until that has been seen to take effect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) baseline: Option<Baseline>,
+    /// What the pod was created with, where the revision that it names has something else.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) fixed_hash: Option<String>,
+}
+
+pub(super) struct Member<'a> {
+    pub(super) pod: &'a Pod,
+    /// The name of its revision, which may be empty or gone.
+    pub(super) revision: String,
+    pub(super) has_latest_images: bool,
+    /// It has the latest images and annotations.
+    pub(super) is_updated: bool,
+    pub(super) is_upgradable: bool,
+    /// What its condition says about that.
+    pub(super) reported_upgradable: Option<bool>,
+    pub(super) notes: Notes,
+    /// The hash of its volumes, pull secrets and plain init containers, if that is known.
+    pub(super) fixed_hash: Option<String>,
+    pub(super) update: Update,
+    /// The containers that do not run the image in their spec yet.
+    pub(super) unfinished: Vec<(String, Pending)>,
+    /// The hot-upgraded sidecars in which both slots have a real image.
+    pub(super) doubled: Vec<Slots<'a>>,
+}
+
+pub(super) fn injected_sets(pod: &Pod) -> impl Iterator<Item = &str> {
+    pod.meta.annotations.get(marks::INJECTED_LIST).into_iter().flat_map(|list| list.split(','))
+}
+
+impl<'a> Member<'a> {
+    /// `None` if the pod lacks the set's containers.
+    pub(super) fn of(pod: &'a Pod, set: &str, history: &'a History<'_>, now: Time) -> Option<Self> {
+        let (latest, annotations) = (history.latest().content, &pod.meta.annotations);
+        let holds = |slots: Vec<String>| slots.iter().all(|slot| pod.container(slot).is_some());
+        if !injected_sets(pod).any(|name| name == set)
+            || !latest.containers.iter().all(|it| holds(it.slots()))
+        {
+            return None;
+        }
+        let stamp_in = |key| Stamp::all(annotations.get(key)).remove(set).unwrap_or_default();
+        let stamp = stamp_in(marks::HASH);
+        let own = history.named(&stamp.controller_revision).map(|version| version.content);
+        let has_latest_images = stamp.hash == latest.hash;
+        let notes: Notes = entry(annotations.get(marks::UPGRADE_NOTES), set).unwrap_or_default();
+        let update = Update {
+            state: entry(annotations.get(marks::UPDATE_STATE), set).unwrap_or_default(),
+            baseline: notes.baseline.clone(),
+            ..Update::default()
+        };
+        let slots = own.unwrap_or(latest).sidecars().filter_map(|sidecar| Slots::of(pod, sidecar));
+        Some(Member {
+            pod,
+            has_latest_images,
+            is_updated: has_latest_images && own.is_none_or(|own| own.annotations == latest.annotations),
+            is_upgradable: has_latest_images
+                || (stamp_in(marks::HASH_WITHOUT_IMAGE).hash == latest.hash_without_image
+                    && latest.sidecars().all(|it| !it.keeps_running || holds(it.slots()))),
+            reported_upgradable: entry(pod.sidecars_upgradable.as_deref(), set),
+            fixed_hash: notes.fixed_hash.clone().or_else(|| Some(own?.fixed_hash.clone())),
+            unfinished: unfinished(pod, &update, now),
+            doubled: slots.filter(Slots::is_doubled).collect(),
+            revision: stamp.controller_revision,
+            notes,
+            update,
+        })
+    }
+
+    pub(super) fn is_mid_upgrade(&self) -> bool {
+        !self.unfinished.is_empty() || !self.doubled.is_empty()
+    }
+
+    pub(super) fn is_available(&self) -> bool {
+        self.pod.is_ready() && !self.is_mid_upgrade()
+    }
+
+    pub(super) fn awaits(&self, container: &str) -> bool {
+        self.unfinished.iter().any(|(name, _)| name == container)
+    }
+
+    pub(super) fn is_container_ready(&self, container: &str) -> bool {
+        self.pod.status_of(container).is_some_and(|status| status.ready)
+    }
+
+    /// Ready, and on the image in its spec.
+    pub(super) fn is_sound(&self, container: &str) -> bool {
+        self.is_container_ready(container) && !self.awaits(container)
+    }
+
+    /// A sidecar still serves on the image before its present one, so the kubelet is about to act on it.
+    pub(super) fn is_about_to_restart(&self) -> bool {
+        self.unfinished.iter().any(|(name, _)| self.is_container_ready(name))
+    }
+}
+
+fn unfinished(pod: &Pod, update: &Update, now: Time) -> Vec<(String, Pending)> {
+    let noted = update.baseline.iter().flat_map(|baseline| baseline.containers.keys());
+    let inherited = update.state.last_container_statuses.iter().flat_map(|statuses| statuses.keys());
+    let changed: std::collections::BTreeSet<_> = noted.chain(inherited).collect();
+    changed
+        .into_iter()
+        .filter_map(|name| Some((name.clone(), check_image(pod, update, name, now).err()?)))
+        .collect()
+}
