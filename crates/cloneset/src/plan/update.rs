@@ -40,7 +40,8 @@ impl<'a> Planner<'a> {
             if draft.plan.is_full() {
                 break;
             }
-            let method = (unproven < budget
+            // With pods missing there may be no budget at all, and a broken pod must still get its repair.
+            let method = (unproven < budget.max(1)
                 && (!member.is_available || unavailable < budget)
                 && (!member.is_serving || not_serving < budget))
                 .then(|| self.method(member.pod, target));

@@ -134,6 +134,17 @@ fn a_broken_revision_halts_and_a_rollback_repairs_it() {
 }
 
 #[test]
+fn a_broken_pod_that_holds_up_scaling_is_repaired_although_no_budget_is_left() {
+    let mut world = World::unsettled(3, json!({"scaleStrategy": {"maxUnavailable": 1}}));
+    world.image("broken");
+    world.settle();
+    assert_eq!(world.tags(), ["broken"]);
+    world.image("2");
+    world.settle();
+    assert_eq!(world.tags(), ["2"; 3]);
+}
+
+#[test]
 fn a_broken_pod_is_repaired_although_priority_puts_a_healthy_one_first() {
     let priority =
         json!({"weightPriority": [{"weight": 10, "matchSelector": {"matchLabels": {"first": "yes"}}}]});
