@@ -17,5 +17,6 @@ mod pod_encodings;
 mod statefulset;
 mod statefulset_differential;
 mod storage;
+mod uniteddeployment;
 mod versions;
 mod volume_resize;
