@@ -311,10 +311,7 @@ spec:
                 type: object
               volumeClaimTemplates:
                 description: Claims that each pod gets for itself, as volumes of the same names.
-                items:
-                  type: object
-                  x-kubernetes-preserve-unknown-fields: true
-                type: array
+                x-kubernetes-preserve-unknown-fields: true
             required:
             - selector
             - template
@@ -704,10 +701,7 @@ spec:
                 type: object
               volumeClaimTemplates:
                 description: Claims that each pod gets for itself, as volumes of the same names.
-                items:
-                  type: object
-                  x-kubernetes-preserve-unknown-fields: true
-                type: array
+                x-kubernetes-preserve-unknown-fields: true
             required:
             - selector
             - template

@@ -512,10 +512,7 @@ spec:
                 type: object
               volumes:
                 description: Volumes for the injected containers. A pod's own volume of the same name wins.
-                items:
-                  type: object
-                  x-kubernetes-preserve-unknown-fields: true
-                type: array
+                x-kubernetes-preserve-unknown-fields: true
             type: object
           status:
             description: What the controller has counted.
@@ -1084,10 +1081,7 @@ spec:
                 type: object
               volumes:
                 description: Volumes for the injected containers. A pod's own volume of the same name wins.
-                items:
-                  type: object
-                  x-kubernetes-preserve-unknown-fields: true
-                type: array
+                x-kubernetes-preserve-unknown-fields: true
             type: object
           status:
             description: What the controller has counted.

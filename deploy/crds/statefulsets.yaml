@@ -231,10 +231,7 @@ spec:
                 type: object
               volumeClaimTemplates:
                 description: Claims that each ordinal gets for itself, as volumes of the same names.
-                items:
-                  type: object
-                  x-kubernetes-preserve-unknown-fields: true
-                type: array
+                x-kubernetes-preserve-unknown-fields: true
             required:
             - selector
             - template
@@ -635,10 +632,7 @@ spec:
                 type: object
               volumeClaimTemplates:
                 description: Claims that each ordinal gets for itself, as volumes of the same names.
-                items:
-                  type: object
-                  x-kubernetes-preserve-unknown-fields: true
-                type: array
+                x-kubernetes-preserve-unknown-fields: true
               volumeClaimUpdateStrategy:
                 description: How existing claims follow their template.
                 properties:

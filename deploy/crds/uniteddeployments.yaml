@@ -359,10 +359,7 @@ spec:
                             type: object
                           volumeClaimTemplates:
                             description: Claims that each ordinal gets for itself, as volumes of the same names.
-                            items:
-                              type: object
-                              x-kubernetes-preserve-unknown-fields: true
-                            type: array
+                            x-kubernetes-preserve-unknown-fields: true
                           volumeClaimUpdateStrategy:
                             description: How existing claims follow their template.
                             properties:
@@ -745,10 +742,7 @@ spec:
                             type: object
                           volumeClaimTemplates:
                             description: Claims that each pod gets for itself, as volumes of the same names.
-                            items:
-                              type: object
-                              x-kubernetes-preserve-unknown-fields: true
-                            type: array
+                            x-kubernetes-preserve-unknown-fields: true
                         required:
                         - template
                         type: object
@@ -1421,10 +1415,7 @@ spec:
                             type: object
                           volumeClaimTemplates:
                             description: Claims that each ordinal gets for itself, as volumes of the same names.
-                            items:
-                              type: object
-                              x-kubernetes-preserve-unknown-fields: true
-                            type: array
+                            x-kubernetes-preserve-unknown-fields: true
                           volumeClaimUpdateStrategy:
                             description: How existing claims follow their template.
                             properties:
@@ -1807,10 +1798,7 @@ spec:
                             type: object
                           volumeClaimTemplates:
                             description: Claims that each pod gets for itself, as volumes of the same names.
-                            items:
-                              type: object
-                              x-kubernetes-preserve-unknown-fields: true
-                            type: array
+                            x-kubernetes-preserve-unknown-fields: true
                         required:
                         - template
                         type: object

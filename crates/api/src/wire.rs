@@ -55,11 +55,9 @@ macro_rules! schema {
 
 schema!(Int32, {"type": "integer", "format": "int32"});
 schema!(RawObject, {"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-// With the extension on the array too, old servers publish it without items, which breaks kubectl for every kind.
-schema!(RawList, {
-    "type": "array",
-    "items": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
-});
+// Untyped, as in OpenKruise, so admission checks the shape. Old servers publish an array that has this extension
+// without its items, which breaks kubectl for every kind.
+schema!(RawList, {"x-kubernetes-preserve-unknown-fields": true});
 
 /// Settings for updates in place.
 #[derive(Default, Deserialize, JsonSchema)]
