@@ -11,6 +11,7 @@ use refit_cache::pod::Update;
 use refit_runtime::{Target, Write};
 use serde_json::{Value, json};
 
+use crate::edit::in_pod_order;
 use crate::{Options, PodEdit};
 
 /// What an update has recorded but not yet written, whether it waits for the grace period or for a batch.
@@ -127,7 +128,8 @@ pub fn note_image_change(pod: &Pod, name: &str, state: &mut UpdateState, baselin
 }
 
 fn resize(pod: &Pod, containers: Vec<Value>, options: &Options) -> Write {
-    let (target, patch) = (Target::unchanged(pod), json!({"spec": {"containers": containers}}));
+    let patch = json!({"spec": {"containers": in_pod_order(pod, containers)}});
+    let target = Target::unchanged(pod);
     if options.server.has_resize_subresource {
         Write::patch_subresource(target, "resize", patch)
     } else {

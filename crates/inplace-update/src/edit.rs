@@ -76,7 +76,7 @@ impl PodEdit {
         }
         if !self.images.is_empty() {
             let containers = self.images.iter().map(|(name, image)| json!({"name": name, "image": image}));
-            patch["spec"] = json!({"containers": containers.collect::<Value>()});
+            patch["spec"] = json!({"containers": in_pod_order(pod, containers.collect())});
         }
         Write::patch(target, patch)
     }
@@ -115,4 +115,10 @@ impl PodEdit {
         }
         conditions
     }
+}
+
+/// A strategic merge moves containers into the order of the patch, and the API server refuses that.
+pub(crate) fn in_pod_order(pod: &Pod, mut patches: Vec<Value>) -> Vec<Value> {
+    patches.sort_by_key(|patch| pod.spec.containers.iter().position(|found| patch["name"] == *found.name));
+    patches
 }
