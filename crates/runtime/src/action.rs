@@ -62,7 +62,8 @@ impl Write {
         }
         Write {
             target: Target { resource, key, uid: None, version: None },
-            verb: Verb::Create(object.to_string()),
+            // A patch rewrites a revision's data with Go's escapes, and is refused if that changes a byte.
+            verb: Verb::Create(refit_api::go::json(&object)),
         }
     }
 

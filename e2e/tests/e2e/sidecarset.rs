@@ -6,7 +6,7 @@ use refit_e2e::harness::{Nodes, image};
 use refit_e2e::{Object, Test, on_both_nodes};
 use serde_json::{Value, json};
 
-use crate::cloneset::{identities, rolled_out, set_container, web};
+use crate::cloneset::{identities, rolled_out, web};
 
 const SETS: &str = "sidecarsets";
 const EMPTY_IMAGE: &str = "localhost:5000/pause:1";
@@ -74,6 +74,12 @@ async fn the_example_covers_its_first_pod_and_is_upgraded_in_place() {
     let after = test.pods().await;
     assert_eq!(identities(&after), identities(&before));
     assert!(after.iter().all(|pod| (restarts(pod, "agent"), restarts(pod, "app")) == (1, 0)));
+
+    // Going back patches the first revision, whose command has a character that Go escapes.
+    set_images(&test, "log-agent", &["containers/0"], "busybox:1.36").await;
+    let back = upgraded(&test, "log-agent", 3).await;
+    assert_eq!(back["status"]["latestRevision"], set["status"]["latestRevision"]);
+    assert!(back.condition("FailedUpdate").is_null(), "{}", back["status"]);
 }
 
 async fn an_upgrade_restarts_only_the_sidecars(test: &Test, nodes: Nodes) {
@@ -147,6 +153,10 @@ async fn a_workloads_update_and_a_sidecar_upgrade_do_not_undo_each_other() {
     let test = Test::new().await;
     test.create(set(&test, json!({"updateStrategy": {"maxUnavailable": "100%"}}))).await;
     let mut workload = web(4);
+    // Out of alphabetical order, which a patch of both must keep.
+    let containers =
+        |tag| json!([{"name": "app", "image": image(tag)}, {"name": "agent", "image": image(tag)}]);
+    workload["spec"]["template"]["spec"]["containers"] = containers("1");
     workload["spec"]["updateStrategy"]["maxUnavailable"] = json!("100%");
     workload["spec"]["template"]["metadata"]["labels"]["start-ms"] = json!("400");
     test.create(workload).await;
@@ -154,7 +164,11 @@ async fn a_workloads_update_and_a_sidecar_upgrade_do_not_undo_each_other() {
 
     let new_image = image("2");
     tokio::join!(
-        set_container(&test, "web", "image", json!(new_image)),
+        test.patch(
+            "clonesets",
+            "web",
+            json!({"spec": {"template": {"spec": {"containers": containers("2")}}}})
+        ),
         set_images(&test, &test.namespace, &["containers/0"], &new_image),
     );
     upgraded(&test, &test.namespace, 4).await;
