@@ -179,6 +179,11 @@ impl Cache {
         informers.all(|informer| informer.listed_at.borrow().is_some_and(|at| at >= moment))
     }
 
+    /// Whether every store holds all changes up to this resourceVersion.
+    pub fn is_complete_to(&self, version: u64) -> bool {
+        self.0.running.read().iter().all(|informer| informer.store.complete_to() >= version)
+    }
+
     /// Takes in the object that a write returned.
     pub fn absorb(&self, resource: &Resource, json: &str) {
         self.stores_of(resource).iter().for_each(|store| store.absorb_json(json));
@@ -211,7 +216,9 @@ impl Cache {
         let store = self.store::<V>();
         let complete_to = store.complete_to();
         let mut seen = HashSet::new();
-        let path = V::RESOURCE.collection_path(&owner.namespace);
+        // An owner that has no namespace selects in all that are watched.
+        let is_global = owner.namespace.is_empty();
+        let path = V::RESOURCE.collection_path(if is_global { &self.0.namespace } else { &owner.namespace });
         let url = format!("{path}?labelSelector={}&", escape(&selector.to_string()));
         informer::list(&self.0.client, &url, |object: V| {
             seen.insert(object.meta().uid.clone());
@@ -219,7 +226,7 @@ impl Cache {
         })
         .await?;
         let concerns = |meta: &Meta| meta.is_controlled_by(owner) || meta.labels.matches(selector);
-        let cached = store.in_namespace(&owner.namespace);
+        let cached = if is_global { store.all() } else { store.in_namespace(&owner.namespace) };
         for unseen in
             cached.iter().filter(|found| concerns(found.meta()) && !seen.contains(&found.meta().uid))
         {

@@ -277,6 +277,21 @@ fn all_operations_share_one_count_and_a_pod_is_counted_once() {
 }
 
 #[test]
+fn a_sidecar_upgrade_counts_until_its_restart_and_no_longer() {
+    let mut namespace = Namespace::of(3, 3, json!({ "maxUnavailable": 1 }));
+    assert!(namespace.admits(Operation::Update, "a0"));
+    let state = r#"{"mesh":{"lastContainerStatuses":{"app":{"imageID":"web@sha256:1"}}}}"#;
+    let upgraded = pod("a0", json!({ "spec": { "containers": [{ "name": "app", "image": "web:2" }] } }));
+    namespace.edit("a0", |pod| {
+        pod.meta.annotations = [("kruise.io/sidecarset-inplace-update-state", state)].into_iter().collect();
+        pod.spec = upgraded.spec.clone();
+    });
+    assert_eq!(namespace.count(), [3, 2, 2, 0]);
+    namespace.edit("a0", |pod| pod.statuses[0].image_id = "web@sha256:2".into());
+    assert_eq!(namespace.count()[3], 1);
+}
+
+#[test]
 fn a_dry_run_gets_the_real_answer_and_spends_nothing() {
     let mut namespace = Namespace::of(3, 3, json!({ "maxUnavailable": 1 }));
     let before = namespace.status().clone();
