@@ -75,6 +75,14 @@ impl Numbers {
             -for_update
         };
 
+        // A marked new pod may be waiting for a broken old one, so its place among the new is as good as free.
+        let repairs = count(members, |member| is_waiting_mark(member) && member.is_new)
+            .min(count(members, |member| {
+                !member.is_new && !member.is_preparing_delete() && is_disrupted(member)
+            }))
+            .min(count(members, |member| !member.is_new && !member.is_preparing_delete()) - partition);
+        let to_update = moves(&|member| !member.is_new);
+
         let excludes = spec.scale.exclude_preparing_delete || snapshot.exclude_preparing_delete;
         let is_counted = |member: &Member<'_>| !(excludes && member.is_preparing_delete());
         Numbers {
@@ -82,7 +90,7 @@ impl Numbers {
             partition,
             max_surge,
             max_unavailable,
-            to_update: moves(&|member| !member.is_new),
+            to_update: if repairs > 0 { to_update.max(repairs) } else { to_update },
             surge,
             old_target: partition + old_surge.clamp(0, surge),
             counted: count(members, is_counted),

@@ -145,6 +145,22 @@ fn a_broken_pod_that_holds_up_scaling_is_repaired_although_no_budget_is_left() {
 }
 
 #[test]
+fn a_broken_old_pod_is_repaired_while_a_marked_new_one_waits_for_it() {
+    let strategy = json!({"maxUnavailable": 0, "maxSurge": 1, "paused": true});
+    let mut world = World::new(2, json!({"updateStrategy": strategy}));
+    let names = world.names();
+    world.mark(&names[0]);
+    world.image("broken");
+    world.cluster.delete::<refit_cache::Pod>(&names[1]);
+    world.settle();
+    world.image("1");
+    world.strategy(json!({"paused": false}));
+    world.settle();
+    assert_eq!(world.tags(), ["1"; 2]);
+    assert!(!world.names().contains(&names[0]));
+}
+
+#[test]
 fn a_broken_pod_is_repaired_although_priority_puts_a_healthy_one_first() {
     let priority =
         json!({"weightPriority": [{"weight": 10, "matchSelector": {"matchLabels": {"first": "yes"}}}]});
