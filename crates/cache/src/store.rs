@@ -66,6 +66,7 @@ struct Objects<V> {
     complete_to: u64,
     /// Counts full lists.
     epoch: u32,
+    is_listing: bool,
 }
 
 struct Entry<V> {
@@ -110,8 +111,13 @@ impl<V> Clone for Store<V> {
 
 impl<V> Default for Store<V> {
     fn default() -> Self {
-        let objects =
-            Objects { by_namespace: HashMap::new(), by_index: HashMap::new(), complete_to: 0, epoch: 0 };
+        let objects = Objects {
+            by_namespace: HashMap::new(),
+            by_index: HashMap::new(),
+            complete_to: 0,
+            epoch: 0,
+            is_listing: false,
+        };
         Store(Arc::new(Inner { objects: RwLock::new(objects), listeners: RwLock::default() }))
     }
 }
@@ -170,6 +176,12 @@ impl<V: View> Store<V> {
         self.0.objects.read().complete_to
     }
 
+    /// The number of the list that is being read, if any. Until it ends, the store mixes old and new states.
+    pub fn list_under_way(&self) -> Option<u32> {
+        let objects = self.0.objects.read();
+        objects.is_listing.then_some(objects.epoch)
+    }
+
     /// Takes in an object that a write or a direct read returned, ahead of the watch.
     pub(crate) fn absorb(&self, object: V) {
         self.change(|objects| {
@@ -223,7 +235,8 @@ impl<V: View> Store<V> {
     }
 
     pub(crate) fn begin_list(&self) {
-        self.0.objects.write().epoch += 1;
+        let mut objects = self.0.objects.write();
+        (objects.epoch, objects.is_listing) = (objects.epoch + 1, true);
     }
 
     /// Objects are replaced one by one, so a relist needs no second copy of the store.
@@ -247,7 +260,7 @@ impl<V: View> Store<V> {
     pub(crate) fn end_list(&self, version: u64) {
         let changes: Vec<_> = {
             let mut objects = self.0.objects.write();
-            objects.complete_to = version;
+            (objects.complete_to, objects.is_listing) = (version, false);
             let entries = objects.by_namespace.values().flat_map(BTreeMap::values);
             let vanished: Vec<_> = entries
                 .filter(|entry| entry.epoch != objects.epoch)

@@ -75,6 +75,13 @@ impl Controller for CloneSets {
     fn pod_selector<'a>(&self, set: &'a Custom<CloneSet>) -> Option<&'a Selector> {
         Some(&set.spec.as_ref().ok()?.selector)
     }
+
+    async fn read_others(&self, set: &Custom<CloneSet>, _version: u64) -> anyhow::Result<()> {
+        let Some(spec) = set.spec.as_ref().ok().filter(|spec| !spec.claim_templates.is_empty()) else {
+            return Ok(());
+        };
+        self.context.cache.refresh_selected::<Claim>(&set.meta, &spec.selector).await
+    }
 }
 
 impl CloneSets {

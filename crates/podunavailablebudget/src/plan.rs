@@ -51,7 +51,9 @@ pub(crate) fn plan(snapshot: &Snapshot<'_>, names_another: impl Fn(&Pod) -> bool
     if census.pods.is_empty() {
         plan.events.push(Event::normal("NoPods", "The budget covers no pod"));
     }
-    let is_urgent = new.unavailable_allowed < old.unavailable_allowed
+    plan.needs_live_pods = snapshot.gives_back_unseen(&new);
+    let is_urgent = plan.needs_live_pods
+        || new.unavailable_allowed < old.unavailable_allowed
         || (old.unavailable_allowed == 0 && new.unavailable_allowed > 0)
         // The pod may be back before a held-back write, which would then leave the entry in place.
         || new.unavailable_pods.len() < old.unavailable_pods.len()
@@ -107,6 +109,16 @@ impl Snapshot<'_> {
             unavailable_pods,
             conditions: vec![condition(old, reason, message, self.now)],
         }
+    }
+
+    /// Whether `new` counts a pod as available again whose admitted disruption may merely not have shown yet.
+    fn gives_back_unseen(&self, new: &Status) -> bool {
+        let old = &self.budget.status;
+        old.disrupted_pods.iter().chain(&old.unavailable_pods).any(|(name, at)| {
+            !new.disrupted_pods.contains_key(name)
+                && !new.unavailable_pods.contains_key(name)
+                && self.census.pod(name).is_some_and(|pod| is_about(*at, pod) && is_available(pod))
+        })
     }
 
     /// Pods whose admitted deletion never came.

@@ -92,7 +92,8 @@ impl Spending {
     /// What the controller would write, for a budget that it has not caught up with.
     async fn count(&self, budget: &Budget, spec: &Spec) -> Result<Status> {
         let (cache, namespace) = (&self.context.cache, &budget.meta.namespace);
-        if !cache.is_synced() {
+        // A standby's pods may be older than the last count, which this one replaces.
+        if !cache.is_synced() || budget.status.observed_generation != budget.meta.generation {
             let all = Selector::default();
             let selector = if let Scope::Selector(selector) = &spec.scope { selector } else { &all };
             cache.refresh_selected::<Pod>(&budget.meta, selector).await?;

@@ -77,6 +77,8 @@ pub struct Server {
 /// The state of the cluster when this manager began to lead.
 pub(crate) struct Term {
     pub(crate) server: Server,
+    /// A store that has reached this version holds all that the previous leader knew.
+    pub(crate) version: u64,
     /// A pod cache that has reached this version holds all that the previous leader wrote.
     pub(crate) pods_version: u64,
 }
@@ -168,8 +170,8 @@ impl Context {
         let mut resources = core["resources"].as_array().into_iter().flatten();
         let server =
             Server { has_resize_subresource: resources.any(|resource| resource["name"] == "pods/resize") };
-        let is_fresh = self.cache.listed_since(&Pod::RESOURCE, since);
-        let pods_version = if is_fresh { 0 } else { self.cache.latest_version(&Pod::RESOURCE).await? };
-        Ok(Term { server, pods_version })
+        let version = self.cache.latest_version(&Pod::RESOURCE).await?;
+        let pods_version = if self.cache.listed_since(&Pod::RESOURCE, since) { 0 } else { version };
+        Ok(Term { server, version, pods_version })
     }
 }

@@ -5,6 +5,7 @@ mod pass;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use anyhow::Result;
 use parking_lot::Mutex;
 use refit_api::Selector;
 use refit_cache::{Key, Pod, Store, View};
@@ -32,6 +33,12 @@ pub trait Controller: Send + Sync + 'static {
     /// The pods that decisions rest on. They are read live when the cache cannot be trusted.
     /// Without a selector, a status that is a decision has all pods of the namespace read.
     fn pod_selector<'a>(&self, object: &'a Self::Object) -> Option<&'a Selector>;
+
+    /// Reads live what decisions rest on besides the object and its pods, when the caches cannot be trusted.
+    /// A store that is complete to `version` lacks nothing that the previous leader knew.
+    fn read_others(&self, _object: &Self::Object, _version: u64) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
 }
 
 struct Runner<C: Controller> {

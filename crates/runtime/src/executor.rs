@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use http::Method;
 use kube::Client;
 use refit_cache::transport::{self, Reply};
@@ -17,6 +18,10 @@ const FIRST_RESEND: Duration = Duration::from_millis(50);
 const LAST_RESEND: Duration = Duration::from_secs(5);
 /// A server error that repeats this often is reported instead of resent.
 const SERVER_ERROR_ATTEMPTS: u32 = 4;
+/// Well within the time for which a budget books a disruption.
+const CONSENT_HOLDS: Duration = Duration::from_secs(1);
+
+type Ask<'a> = dyn Fn() -> BoxFuture<'a, Option<Outcome>> + Sync + 'a;
 
 /// What became of some writes.
 #[derive(Clone, Debug, PartialEq)]
@@ -68,6 +73,11 @@ impl Executor {
 
     /// Makes the writes in order, up to the first that does not succeed.
     pub(crate) async fn run(&self, writes: &[Write]) -> Outcome {
+        self.run_asking(writes, &|| Box::pin(async { None })).await
+    }
+
+    /// The same, but a write is sent again only if `ask` does not refuse: a budget's consent expires.
+    pub(crate) async fn run_asking(&self, writes: &[Write], ask: &Ask<'_>) -> Outcome {
         let mut written: Option<(Resource, &Key, u64)> = None;
         for write in writes {
             let mut target = write.target.clone();
@@ -76,7 +86,7 @@ impl Executor {
             {
                 target.version = target.version.and(Some(version));
             }
-            match self.write(&target, &write.verb).await {
+            match self.write(&target, &write.verb, ask).await {
                 Ok(version) => written = Some((target.resource, &write.target.key, version)),
                 Err(outcome) => return outcome,
             }
@@ -85,13 +95,14 @@ impl Executor {
     }
 
     /// Returns the object's new resourceVersion.
-    async fn write(&self, target: &Target, verb: &Verb) -> Result<u64, Outcome> {
-        let reply = self.send_until_answered(target, verb).await?;
+    async fn write(&self, target: &Target, verb: &Verb, ask: &Ask<'_>) -> Result<u64, Outcome> {
+        let (reply, may_have_landed) = self.send_until_answered(target, verb, ask).await?;
         if reply.is_success() {
             return Ok(self.remember(target, verb, &reply.body));
         }
         let refusal = reply.refusal();
-        if !is_stale(verb, reply.code, &refusal.message) {
+        // A quota or a webhook can refuse a copy because the first was stored.
+        if !may_have_landed && !is_stale(verb, reply.code, &refusal.message) {
             return Err(Outcome::Refused(refusal.message));
         }
         match self.cache.refresh(&target.resource, &target.key).await {
@@ -103,19 +114,27 @@ impl Executor {
         }
     }
 
-    /// Once a resent write has an answer, its first copy can no longer take effect unnoticed.
-    async fn send_until_answered(&self, target: &Target, verb: &Verb) -> Result<Reply, Outcome> {
+    /// Returns the answer, and whether an earlier copy of the write may have been stored.
+    async fn send_until_answered(
+        &self,
+        target: &Target,
+        verb: &Verb,
+        ask: &Ask<'_>,
+    ) -> Result<(Reply, bool), Outcome> {
         let started = Instant::now();
         let mut backoff = FIRST_RESEND;
-        let mut server_errors = 0;
+        let (mut server_errors, mut is_reply_lost) = (0, false);
         loop {
             let (delay, problem) = match self.send(target, verb).await.ok_or(Outcome::Abandoned)? {
-                Err(error) => (backoff, format!("{error:#}")),
+                Err(error) => {
+                    is_reply_lost = true;
+                    (backoff, format!("{error:#}"))
+                }
                 Ok(reply) => {
                     let message = if reply.is_success() { String::new() } else { reply.refusal().message };
                     let is_from_webhook = message.contains("webhook \"");
                     if is_from_webhook || !(reply.code == 429 || reply.code >= 500) {
-                        return Ok(reply);
+                        return Ok((reply, is_reply_lost || server_errors > 0));
                     }
                     server_errors += u32::from(reply.code >= 500);
                     (reply.retry_after.unwrap_or(backoff), message)
@@ -127,6 +146,11 @@ impl Executor {
                 return Err(Outcome::Unknown(problem));
             }
             sleep(delay).await;
+            if started.elapsed() > CONSENT_HOLDS
+                && let Some(Outcome::Refused(objection)) = ask().await
+            {
+                return Err(Outcome::Unknown(objection));
+            }
             backoff = (backoff * 2).min(LAST_RESEND);
         }
     }

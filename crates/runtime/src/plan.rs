@@ -57,6 +57,8 @@ pub struct Plan {
     /// When the plan would differ through time alone.
     pub look_again: Option<Time>,
     pub progress: Option<Progress>,
+    /// The plan rests on something not having happened to a pod, so it is made again from live pods.
+    pub needs_live_pods: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -79,6 +79,13 @@ impl Controller for StatefulSets {
     fn pod_selector<'a>(&self, set: &'a Custom<StatefulSet>) -> Option<&'a Selector> {
         Some(&set.spec.as_ref().ok()?.selector)
     }
+
+    async fn read_others(&self, set: &Custom<StatefulSet>, _version: u64) -> anyhow::Result<()> {
+        let Some(spec) = set.spec.as_ref().ok().filter(|spec| !spec.claim_templates.is_empty()) else {
+            return Ok(());
+        };
+        self.context.cache.refresh_selected::<Claim>(&set.meta, &spec.selector).await
+    }
 }
 
 impl StatefulSets {

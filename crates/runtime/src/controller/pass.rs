@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 use refit_api::Selector;
-use refit_cache::{Key, Meta, Pod, Uid, View};
+use refit_cache::{Key, Meta, Pod, Uid, View, WireMeta, transport};
 use tokio::time::Instant;
 use tracing::{debug, error, warn};
 
@@ -40,6 +40,12 @@ pub(super) struct Memory {
     distrust_cache: bool,
     /// Short of this version, the pod cache may lack a write of the previous leader.
     needs_pods_version: u64,
+    /// The same for all other stores, if the object is older than this leader's term.
+    needs_version: u64,
+    /// The last pass read the live state.
+    has_just_read: bool,
+    /// The list of all pods during which this object's own were last read live.
+    read_during_list: Option<u32>,
     fruitless_passes: u32,
     status_written: Option<Instant>,
     events: Vec<Event>,
@@ -59,7 +65,10 @@ pub(super) struct Running<C: Controller> {
     memory: Memory,
     /// `None` after a panic.
     plan: Option<Plan>,
+    /// The cached pods cannot be trusted.
     is_behind: bool,
+    /// Nor can the object itself, or something else that it rests on.
+    others_are_behind: bool,
     started: Instant,
     rest_until: Instant,
     again: Option<Instant>,
@@ -81,6 +90,9 @@ impl<C: Controller> Running<C> {
             retries: Retries::default(),
             distrust_cache: false,
             needs_pods_version: term.pods_version,
+            needs_version: if meta.version <= term.version { term.version } else { 0 },
+            has_just_read: false,
+            read_during_list: None,
             fruitless_passes: 0,
             status_written: None,
             events: Vec::new(),
@@ -91,7 +103,9 @@ impl<C: Controller> Running<C> {
             memory.retries.retry_now(started);
         }
         // Judged before planning, since the cache may catch up while the plan is made.
-        let is_behind = runner.pods.complete_to() < memory.needs_pods_version;
+        let is_behind = runner.pods.complete_to() < memory.needs_pods_version
+            || runner.pods.list_under_way().is_some_and(|list| memory.read_during_list != Some(list));
+        let others_are_behind = !runner.context.cache.is_complete_to(memory.needs_version);
         let pass = Pass {
             now: now(),
             seed: fastrand::u64(..),
@@ -101,7 +115,18 @@ impl<C: Controller> Running<C> {
         let plan = catch_unwind(AssertUnwindSafe(|| runner.controller.plan(&object, pass))).ok();
         let rest_until = Instant::now() + started.elapsed() * REST_FACTOR;
         runner.metrics.active.inc();
-        Some(Running { runner, object, memory, plan, is_behind, started, rest_until, again: None })
+        let again = None;
+        Some(Running {
+            runner,
+            object,
+            memory,
+            plan,
+            is_behind,
+            others_are_behind,
+            started,
+            rest_until,
+            again,
+        })
     }
 
     pub(super) async fn finish(mut self) {
@@ -136,7 +161,8 @@ impl<C: Controller> Running<C> {
         plan.actions.truncate(Plan::MAX_ACTIONS);
         let status = self.status_if_due(&mut plan);
         let decides = !plan.actions.is_empty() || (C::STATUS_IS_A_DECISION && status.is_some());
-        if decides && (self.memory.distrust_cache || self.is_behind) {
+        self.is_behind |= !std::mem::take(&mut self.memory.has_just_read) && plan.needs_live_pods;
+        if decides && (self.memory.distrust_cache || self.is_behind || self.others_are_behind) {
             return self.read_live().await;
         }
         if plan.actions.iter().any(|action| action.needs_live_owner) && !self.owner_is_live().await {
@@ -176,10 +202,13 @@ impl<C: Controller> Running<C> {
     /// Replaces the cached object and pods by live ones, and asks for a new plan.
     async fn read_live(&mut self) -> PassResult {
         let (cache, meta) = (&self.runner.context.cache, self.object.meta());
+        let list = self.runner.pods.list_under_way();
+        let reads_pods = self.memory.distrust_cache || self.is_behind;
         let read = async {
             cache.refresh(&C::Object::RESOURCE, &meta.key()).await?;
+            self.runner.controller.read_others(&self.object, self.memory.needs_version).await?;
             let all = C::STATUS_IS_A_DECISION.then(Selector::default);
-            match self.runner.controller.pod_selector(&self.object).or(all.as_ref()) {
+            match self.runner.controller.pod_selector(&self.object).or(all.as_ref()).filter(|_| reads_pods) {
                 Some(selector) => cache.refresh_selected::<Pod>(meta, selector).await,
                 None => Ok(()),
             }
@@ -189,6 +218,8 @@ impl<C: Controller> Running<C> {
             return self.back_off();
         }
         (self.memory.distrust_cache, self.memory.needs_pods_version) = (false, 0);
+        (self.memory.has_just_read, self.memory.needs_version) = (reads_pods, 0);
+        self.memory.read_during_list = list;
         self.again_at(self.started);
         PassResult::Requeue
     }
@@ -212,10 +243,8 @@ impl<C: Controller> Running<C> {
             Some(recheck) if recheck.pods != pods => FIRST_RECHECK,
             Some(recheck) if recheck.at > self.started => recheck.at - self.started,
             Some(recheck) => {
-                for pod in &pods {
-                    // After an error, the next recheck tries again.
-                    _ = self.runner.context.cache.refresh(&Pod::RESOURCE, pod).await;
-                }
+                // After an error, the next recheck tries again.
+                _ = self.catch_up_on(&pods).await;
                 (recheck.interval * 2).min(LAST_RECHECK)
             }
             None => FIRST_RECHECK,
@@ -223,6 +252,30 @@ impl<C: Controller> Running<C> {
         self.again_at(self.started + interval);
         self.memory.recheck =
             Some(Recheck { pods, at: self.started + interval, interval: interval.max(FIRST_RECHECK) });
+    }
+
+    /// A watch that missed one pod's recovery may have missed another's failure, so all are read with it.
+    async fn catch_up_on(&mut self, pods: &[Key]) -> anyhow::Result<()> {
+        let (context, mut missed) = (self.runner.context.clone(), Vec::new());
+        for key in pods {
+            let path = Pod::RESOURCE.object_path(&key.namespace, &key.name);
+            let live = match transport::get_if_exists(&context.client, &path).await? {
+                Some(json) => Some(WireMeta::of(&json)?.view().version),
+                None => None,
+            };
+            if live != self.runner.pods.get(&key.namespace, &key.name).map(|pod| pod.meta.version) {
+                missed.push(key);
+            }
+        }
+        if !missed.is_empty() {
+            self.memory.distrust_cache = true;
+            self.read_live().await;
+        }
+        // A selector need not cover every pod that is waited for.
+        for key in missed {
+            context.cache.refresh(&Pod::RESOURCE, key).await?;
+        }
+        Ok(())
     }
 
     async fn run(&self, actions: Vec<Action>) -> Vec<(Action, Outcome)> {
@@ -236,7 +289,10 @@ impl<C: Controller> Running<C> {
             }
             let outcome = match self.ask_budget(&action).await {
                 Some(objection) => objection,
-                None => self.runner.context.executor.run(&action.writes).await,
+                None => {
+                    let ask_again = || self.ask_budget(&action).boxed();
+                    self.runner.context.executor.run_asking(&action.writes, &ask_again).await
+                }
             };
             debug!(object = %self.meta().key(), intent = ?action.intent, subject = %action.subject, ?outcome, "acted");
             if action.fails_together && matches!(outcome, Outcome::Refused(_) | Outcome::Unknown(_)) {
