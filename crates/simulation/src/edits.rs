@@ -14,10 +14,10 @@ pub(crate) const HOOK_PREFIX: &str = "hook.example/";
 
 /// Values for paths below `spec`. Null removes a field.
 #[derive(Clone, Default)]
-pub(crate) struct Edit(pub(crate) Vec<(String, Value)>);
+pub struct Edit(pub(crate) Vec<(String, Value)>);
 
 impl Edit {
-    pub(crate) fn of(path: impl Into<String>, value: Value) -> Self {
+    pub fn of(path: impl Into<String>, value: Value) -> Self {
         Edit::default().and(path, value)
     }
 
@@ -63,8 +63,8 @@ fn one_of(rng: &mut Rng, choices: Value) -> Value {
     pick(rng, refit_model::patch::items(&choices))
 }
 
-pub(crate) fn first_set(workload: Workload, rng: &mut Rng) -> Value {
-    let mut set = json!({
+pub(crate) fn smallest_set(workload: Workload) -> Value {
+    json!({
         "apiVersion": workload.resource().api_version(),
         "kind": workload.resource().kind,
         "metadata": {"name": NAME},
@@ -75,7 +75,11 @@ pub(crate) fn first_set(workload: Workload, rng: &mut Rng) -> Value {
                 "spec": {"containers": [{"name": "app", "image": "web:1"}]},
             },
         },
-    });
+    })
+}
+
+pub(crate) fn first_set(workload: Workload, rng: &mut Rng) -> Value {
+    let mut set = smallest_set(workload);
     if workload != Workload::DaemonSet {
         set["spec"]["replicas"] = rng.u32(1..=4).into();
         if rng.bool() {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use fastrand::Rng;
 use refit_api::{Gate, Gates};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::Workload;
 use crate::edits::{self, Edit, pick};
@@ -27,15 +27,15 @@ pub struct History {
     pub seed: u64,
     pub workload: Workload,
     pub sabotage: Option<Sabotage>,
-    pub(crate) gates: Gates,
-    pub(crate) excludes_preparing_delete: bool,
-    pub(crate) has_standby: bool,
-    pub(crate) nodes: usize,
-    pub(crate) set: Value,
-    pub(crate) budget: Option<Value>,
-    pub(crate) spread: Option<Value>,
+    pub gates: Gates,
+    pub excludes_preparing_delete: bool,
+    pub has_standby: bool,
+    pub nodes: usize,
+    pub set: Value,
+    pub budget: Option<Value>,
+    pub spread: Option<Value>,
     /// Each with the milliseconds that pass before it.
-    pub(crate) steps: Vec<(u64, Step)>,
+    pub steps: Vec<(u64, Step)>,
 }
 
 /// A defect of the model that takes a safeguard away from the managers, to show that the checks notice.
@@ -54,7 +54,7 @@ pub enum Sabotage {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Step {
+pub enum Step {
     Edit(Kind, Edit),
     /// The set is deleted, and created again under its name.
     Recreate {
@@ -78,10 +78,12 @@ pub(crate) enum Step {
     },
     KillLeader,
     ClockJumps(i64),
+    /// Only the pause before it counts.
+    Nothing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Mishap {
+pub enum Mishap {
     Deleted,
     Evicted,
     /// Removed at once, as by a forced deletion.
@@ -100,7 +102,7 @@ pub(crate) enum Mishap {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum NodeEvent {
+pub enum NodeEvent {
     /// Its pods become unready and freeze, or thaw again.
     FailsOrRecovers,
     LeavesOrJoins,
@@ -109,7 +111,7 @@ pub(crate) enum NodeEvent {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Fault {
+pub enum Fault {
     /// The manager dies.
     Crash {
         stored: bool,
@@ -137,7 +139,7 @@ pub(crate) enum Fault {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum WatchFault {
+pub enum WatchFault {
     /// From now on events take so many milliseconds.
     Lags(u64),
     /// Events are held back for so many seconds.
@@ -151,12 +153,31 @@ pub(crate) enum WatchFault {
 }
 
 impl History {
+    /// Nothing happens to a set with this merge patch on the smallest spec.
+    pub fn calm(workload: Workload, spec: &Value) -> Self {
+        let mut set = edits::smallest_set(workload);
+        json_patch::merge(&mut set["spec"], spec);
+        History {
+            seed: 0,
+            workload,
+            sabotage: None,
+            gates: Gates::default().with(Gate::PodUnavailableBudgetUpdateGate, true),
+            excludes_preparing_delete: false,
+            has_standby: false,
+            nodes: 2,
+            set,
+            budget: None,
+            spread: None,
+            steps: Vec::new(),
+        }
+    }
+
     pub fn from_seed(seed: u64) -> Self {
         // Neighbouring seeds would otherwise begin alike.
         let rng = &mut Rng::with_seed(Rng::with_seed(seed).u64(..));
         let workload = pick(rng, &[Workload::CloneSet, Workload::StatefulSet, Workload::DaemonSet]);
-        let gates = Gates::default().with(Gate::PodUnavailableBudgetUpdateGate, true);
-        let gates = VARIED_GATES.into_iter().fold(gates, |gates, gate| gates.with(gate, rng.bool()));
+        let calm = History::calm(workload, &json!({}));
+        let gates = VARIED_GATES.into_iter().fold(calm.gates, |gates, gate| gates.with(gate, rng.bool()));
         let mut set = edits::first_set(workload, rng);
         for _ in 0..rng.usize(..8) {
             let mut edited = set.clone();
@@ -169,8 +190,6 @@ impl History {
         let has_spread = workload == Workload::CloneSet && rng.u8(..5) == 0;
         let mut history = History {
             seed,
-            workload,
-            sabotage: None,
             gates,
             excludes_preparing_delete: rng.u8(..4) == 0,
             has_standby: rng.u8(..3) == 0,
@@ -178,13 +197,10 @@ impl History {
             set,
             budget: has_budget.then(|| edits::first_budget(workload, rng)),
             spread: has_spread.then(|| edits::first_spread(workload, rng)),
-            steps: Vec::new(),
+            ..calm
         };
-        for at in 0..rng.usize(4..=16) {
-            // Most histories begin with a set that runs.
-            let longest = if at == 0 { pick(rng, &[500, 30_000, 30_000]) } else { pause(rng) };
-            let step = history.step(rng);
-            history.steps.push((rng.u64(..=longest), step));
+        for _ in 0..rng.usize(2..=5) {
+            history.add_episode(rng);
         }
         history
     }
@@ -197,40 +213,65 @@ impl History {
         self.spread.is_some()
     }
 
-    pub fn step_count(&self) -> usize {
-        self.steps.len()
+    /// A fault on an idle cluster shows nothing, so each is followed by changes that it can spoil.
+    fn add_episode(&mut self, rng: &mut Rng) {
+        let mut steps: Vec<_> = (0..rng.usize(..=2)).map(|_| self.fault(rng)).collect();
+        let is_rewind = self.has_standby && rng.u8(..3) == 0;
+        for _ in (0..rng.usize(1..=2)).filter(|_| is_rewind) {
+            let (kind, fault) = (self.watched_kind(rng), WatchFault::Stalls(rng.u64(30..80)));
+            steps.push(Step::Watch { of_standby: true, kind, fault });
+        }
+        steps.extend((0..rng.usize(1..=3)).map(|_| self.change(rng)));
+        if is_rewind {
+            // The next leader knows less than the last one did.
+            steps.extend([Step::KillLeader, self.change(rng)]);
+        } else if rng.u8(..3) == 0 {
+            steps.push(self.fault(rng));
+        }
+        for (at, step) in steps.into_iter().enumerate() {
+            let longest = match at {
+                0 => pick(rng, &[500, 8000, 30_000, 30_000]),
+                _ => pick(rng, &[0, 20, 20, 300, 300, 2000, 2000, 8000]),
+            };
+            self.steps.push((rng.u64(..=longest), step));
+        }
     }
 
-    fn step(&self, rng: &mut Rng) -> Step {
+    fn change(&self, rng: &mut Rng) -> Step {
         let pod = rng.usize(..60);
-        if self.has_budget() && rng.u8(..5) == 0 {
-            let edit = Step::Edit(Kind::Budget, edits::budget(rng));
-            return if rng.u8(..5) == 0 { edit } else { Step::Pod(pod, Mishap::Evicted) };
-        }
-        if self.has_spread() && rng.u8(..12) == 0 {
-            return Step::Edit(Kind::Spread, edits::spread(rng));
-        }
         match rng.u8(..100) {
-            0..20 => Step::Edit(Kind::Set, edits::template(rng)),
-            20..30 => Step::Edit(Kind::Set, edits::size(self.workload, rng)),
-            30..40 => Step::Edit(Kind::Set, edits::strategy(self.workload, rng)),
-            40..55 => Step::Pod(pod, mishap(rng)),
-            55..61 => Step::Node(rng.usize(..=self.nodes), node_event(rng)),
-            61..76 => write_fault(rng),
-            76..90 => self.watch_fault(rng),
-            90..94 => Step::KillLeader,
-            94..96 => Step::Outage(pick(rng, &[1, 10, 40])),
-            96..98 => Step::ClockJumps(pick(rng, &[-60, -5, 5, 3600])),
+            0..25 if self.has_budget() && rng.bool() => Step::Pod(pod, Mishap::Evicted),
+            25..28 if self.has_budget() => Step::Edit(Kind::Budget, edits::budget(rng)),
+            28..32 if self.has_spread() => Step::Edit(Kind::Spread, edits::spread(rng)),
+            0..35 => Step::Edit(Kind::Set, edits::template(rng)),
+            35..53 => Step::Edit(Kind::Set, edits::size(self.workload, rng)),
+            53..66 => Step::Edit(Kind::Set, edits::strategy(self.workload, rng)),
+            66..89 => Step::Pod(pod, mishap(rng)),
+            89..97 => Step::Node(rng.usize(..=self.nodes), node_event(rng)),
             _ => Step::Recreate { orphans: rng.bool() },
         }
     }
 
-    fn watch_fault(&self, rng: &mut Rng) -> Step {
+    fn fault(&self, rng: &mut Rng) -> Step {
+        match rng.u8(..20) {
+            0..9 => write_fault(rng),
+            9..17 => self.watch_fault(rng),
+            17 => Step::KillLeader,
+            18 => Step::Outage(pick(rng, &[1, 10, 40])),
+            _ => Step::ClockJumps(pick(rng, &[-60, -5, 5, 3600])),
+        }
+    }
+
+    fn watched_kind(&self, rng: &mut Rng) -> Kind {
         let mut kinds = vec![Kind::Pod, Kind::Pod, Kind::Pod, Kind::Set, Kind::Revision];
         kinds.push(if self.workload == Workload::DaemonSet { Kind::Node } else { Kind::Claim });
         kinds.extend(self.has_budget().then_some(Kind::Budget));
         kinds.extend(self.has_spread().then_some(Kind::Spread));
-        let kind = pick(rng, &kinds);
+        pick(rng, &kinds)
+    }
+
+    fn watch_fault(&self, rng: &mut Rng) -> Step {
+        let kind = self.watched_kind(rng);
         let fault = match rng.u8(..6) {
             0 => WatchFault::Lags(rng.u64(..3000)),
             1 => WatchFault::FallsSilent,
@@ -238,12 +279,8 @@ impl History {
             3 if kind == Kind::Pod => WatchFault::Drops(rng.u32(1..=4)),
             _ => WatchFault::Stalls(rng.u64(1..60)),
         };
-        Step::Watch { of_standby: self.has_standby && rng.bool(), kind, fault }
+        Step::Watch { of_standby: self.has_standby && rng.u8(..4) == 0, kind, fault }
     }
-}
-
-fn pause(rng: &mut Rng) -> u64 {
-    pick(rng, &[0, 20, 20, 300, 300, 2000, 2000, 2000, 8000, 30_000])
 }
 
 fn mishap(rng: &mut Rng) -> Mishap {
@@ -272,7 +309,7 @@ fn write_fault(rng: &mut Rng) -> Step {
         10 => (Fault::Throttled, 4),
         _ => (Fault::Forbidden, 12),
     };
-    Step::Writes { after: rng.u32(..10), times: rng.u32(1..=most), fault }
+    Step::Writes { after: rng.u32(..8), times: rng.u32(1..=most), fault }
 }
 
 impl fmt::Display for History {

@@ -17,8 +17,10 @@ mod store;
 mod workload;
 mod world;
 
-pub use history::{History, Sabotage};
+pub use edits::Edit;
+pub use history::{Fault, History, Mishap, NodeEvent, Sabotage, Step, WatchFault};
 pub use promises::{Promise, Violation};
 pub use run::{Report, run, run_traced};
 pub use shrink::shrink;
+pub use store::Kind;
 pub use workload::Workload;

@@ -76,6 +76,7 @@ pub(crate) fn take(shared: &Shared, step: &Step) {
                 world.bells.watches[kind as usize].notify_waiters();
             }
         }
+        Step::Nothing => {}
         Step::KillLeader => world.manager(Role::Leader).into_iter().for_each(|id| world.kill(id)),
         Step::ClockJumps(seconds) => {
             world.clock_jumped_at = Some(Instant::now());

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Kind {
+pub enum Kind {
     Pod,
     Claim,
     Revision,

@@ -11,11 +11,11 @@ use hyper::body::Frame;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Body, Call};
-use crate::Sabotage;
 use crate::history::WatchFault;
 use crate::manager::Role;
 use crate::store::{Actor, Change, Kind};
 use crate::world::{Shared, World};
+use crate::{Sabotage, Workload};
 
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -132,7 +132,9 @@ impl Watch {
             }
             self.sent = change.version;
             manager.informed.insert((self.kind, self.is_shared), self.sent);
-            if feed.drops > 0 && change.actor == Actor::Kubelet {
+            // A real watch skips nothing. Refit makes up for it all the same, but only for pods that it waits for.
+            let is_awaited = change.after.is_some() || world.history.workload == Workload::StatefulSet;
+            if feed.drops > 0 && change.actor == Actor::Kubelet && is_awaited {
                 feed.drops -= 1;
             } else if !loses_edits {
                 manager.stays_busy(false);

@@ -15,7 +15,9 @@ pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
     let Some(victim) = taken_down(change, pod::is_ready) else { return Ok(()) };
     // A budget does not hold up the teardown of a workload.
     let has_lasting_set = world.believable(Kind::Set).all(|set| victim.controller() == Some(set.uid()));
-    if !has_lasting_set || !victim.is_selected() || pod::is_being_updated(victim) {
+    // What has been admitted is booked for a time by the clock.
+    let has_lost_bookings = world.clock_jumped_at >= Some(world.horizon.at);
+    if !has_lasting_set || has_lost_bookings || !victim.is_selected() || pod::is_being_updated(victim) {
         return Ok(());
     }
     let up = world.believably_up(&ACCOUNTABLE, |pod| pod.is_selected() && pod::is_ready(pod)).len() as i64;

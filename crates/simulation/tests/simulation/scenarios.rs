@@ -1,0 +1,116 @@
+//! Histories written by hand, for faults that must coincide too exactly for a few hundred seeds to find them.
+
+use refit_simulation::{Edit, Fault, History, Kind, Mishap, NodeEvent, Step, WatchFault, Workload, run};
+use serde_json::{Value, json};
+
+/// Long enough for a set to settle.
+const SETTLED: u64 = 30_000;
+
+/// The seed decides how long requests and kubelets take.
+fn assert_promises_kept(history: History, steps: Vec<(u64, Step)>) {
+    for seed in 0..4 {
+        let history = History { seed, steps: steps.clone(), ..history.clone() };
+        if let Some(violation) = run(&history).violation {
+            panic!("{violation}\n{history}");
+        }
+    }
+}
+
+fn with_standby(workload: Workload, spec: Value) -> History {
+    History { has_standby: true, ..History::calm(workload, &spec) }
+}
+
+fn with_budget(spec: Value) -> History {
+    let budget = json!({
+        "apiVersion": "policy.kruise.io/v1alpha1",
+        "kind": "PodUnavailableBudget",
+        "metadata": {"name": "web"},
+        "spec": {"selector": {"matchLabels": {"app": "web"}}, "maxUnavailable": 1},
+    });
+    History { budget: Some(budget), ..History::calm(Workload::CloneSet, &spec) }
+}
+
+fn stall(of_standby: bool, kind: Kind) -> Step {
+    Step::Watch { of_standby, kind, fault: WatchFault::Stalls(80) }
+}
+
+fn edit(path: &str, value: Value) -> Step {
+    Step::Edit(Kind::Set, Edit::of(path, value))
+}
+
+#[test]
+fn a_new_leader_does_not_act_on_an_old_spec() {
+    let steps = vec![
+        (SETTLED, stall(true, Kind::Set)),
+        (0, edit("replicas", json!(4))),
+        (20_000, Step::KillLeader),
+        // The last change is a pod's, so the standby's pods are up to date.
+        (1000, Step::Pod(0, Mishap::Crashes)),
+    ];
+    assert_promises_kept(with_standby(Workload::CloneSet, json!({"replicas": 1})), steps);
+}
+
+#[test]
+fn a_new_leader_does_not_reuse_a_claim_that_is_gone() {
+    let spec = json!({"replicas": 2, "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": {}}]});
+    let steps = vec![
+        (SETTLED, stall(true, Kind::Claim)),
+        (0, edit("replicas", json!(1))),
+        (10_000, Step::KillLeader),
+        (1000, edit("replicas", json!(2))),
+        (20_000, Step::Nothing),
+    ];
+    assert_promises_kept(with_standby(Workload::CloneSet, spec), steps);
+}
+
+#[test]
+fn a_new_leader_does_not_clear_a_node_by_its_old_labels() {
+    let spec = json!({"template": {"spec": {"nodeSelector": {"pool": "a"}}}, "updateStrategy": {
+        "rollingUpdate": {"maxSurge": 1},
+    }});
+    let steps = vec![
+        (SETTLED, stall(true, Kind::Node)),
+        (0, Step::Node(1, NodeEvent::ChangesPool)),
+        (20_000, Step::KillLeader),
+    ];
+    assert_promises_kept(with_standby(Workload::DaemonSet, spec), steps);
+}
+
+#[test]
+fn a_budget_does_not_forget_an_eviction_that_its_watch_has_not_shown() {
+    let steps = vec![
+        (SETTLED, stall(false, Kind::Pod)),
+        (0, edit("template/spec/containers/0/image", json!("web:broken"))),
+        (1000, Step::Pod(0, Mishap::Evicted)),
+        (30_000, Step::Pod(0, Mishap::Evicted)),
+    ];
+    assert_promises_kept(with_budget(json!({"replicas": 3, "updateStrategy": {"paused": true}})), steps);
+}
+
+#[test]
+fn a_budget_that_has_just_been_edited_is_not_counted_from_an_old_cache() {
+    let mut steps = vec![
+        (SETTLED, stall(true, Kind::Pod)),
+        (0, edit("template/spec/containers/0/image", json!("web:broken"))),
+        (5000, Step::KillLeader),
+        (0, Step::Edit(Kind::Budget, Edit::of("maxUnavailable", json!("10%")))),
+    ];
+    steps.extend((0..3).map(|pod| (1000, Step::Pod(pod, Mishap::Evicted))));
+    assert_promises_kept(History { has_standby: true, ..with_budget(json!({"replicas": 3})) }, steps);
+}
+
+#[test]
+fn an_update_that_is_sent_again_asks_its_budget_again() {
+    let spec = json!({"replicas": 3, "updateStrategy": {"type": "InPlaceIfPossible", "paused": true}});
+    // Whichever write after the resumption is the one that takes the first pod down.
+    for after in 0..4 {
+        let steps = vec![
+            (SETTLED, edit("template/spec/containers/0/image", json!("web:broken"))),
+            (5000, Step::Writes { after, times: 1, fault: Fault::Hang { stored: false } }),
+            (0, edit("updateStrategy/paused", json!(false))),
+            (30_000, Step::Pod(1, Mishap::Evicted)),
+            (40_000, Step::Nothing),
+        ];
+        assert_promises_kept(with_budget(spec.clone()), steps);
+    }
+}
