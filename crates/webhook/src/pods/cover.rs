@@ -124,16 +124,22 @@ impl Cover {
 ///
 /// The covers are data in a fixed program, since the time to compile grows with the square of the operators.
 pub(super) fn expression(covers: &[&Cover], pod: &str) -> Option<String> {
-    let rows: Vec<_> = covers.iter().map(|cover| cover.tests()).collect();
-    if rows.iter().any(Vec::is_empty) || !covers.iter().any(|cover| cover.picks_pods()) {
+    // Whole namespaces can number hundreds, so they are looked up instead of tried row by row.
+    let whole: BTreeSet<_> =
+        covers.iter().filter(|cover| !cover.picks_pods()).filter_map(|it| it.namespace.as_ref()).collect();
+    let others = covers.iter().filter(|cover| cover.namespace.as_ref().is_none_or(|it| !whole.contains(it)));
+    let rows: Vec<_> = others.map(|cover| cover.tests()).collect();
+    if rows.is_empty() || rows.iter().any(Vec::is_empty) {
         return None;
     }
+    let is_whole =
+        if whole.is_empty() { String::new() } else { format!("request.namespace in {} || ", json!(whole)) };
     let (labels, owners) = (format!("{pod}.metadata.labels"), format!("{pod}.metadata.ownerReferences"));
     let is_named = "(t[0] == 'owner' ? o.name == t[2] : o.name.startsWith(t[2]))";
     let has_owner = format!("has({owners}) && {owners}.exists(o, o.kind == t[1] && {is_named})");
     let has_value = format!("(t[2] == '' || t[2].contains(',' + {labels}[t[1]] + ','))");
     Some(format!(
-        "{}.exists(c, c.all(t, t[0] == 'namespace' ? request.namespace == t[1] : \
+        "{is_whole}{}.exists(c, c.all(t, t[0] == 'namespace' ? request.namespace == t[1] : \
          t[0].startsWith('owner') ? {has_owner} : \
          (has({labels}) && t[1] in {labels} && {has_value}) == (t[0] == 'with')))",
         json!(rows)

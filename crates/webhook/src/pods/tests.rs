@@ -85,6 +85,15 @@ fn evictions_are_narrowed_by_namespace_only() {
 }
 
 #[test]
+fn a_whole_namespace_needs_no_row_and_replaces_those_within_it() {
+    let (whole, within, other) = (Cover::namespace("a"), app("a", "web"), app("b", "api"));
+    assert_eq!(cover::expression(&[&whole, &within], "object"), None);
+    let expression = cover::expression(&[&whole, &within, &other], "object").unwrap();
+    let start = r#"request.namespace in ["a"] || [[["namespace","b",""],["with","app",",api,"]]]."#;
+    assert!(expression.starts_with(start), "{expression}");
+}
+
+#[test]
 fn text_from_an_object_cannot_break_an_entry() {
     assert_eq!(app("a", "not a label"), Cover::namespace("a"));
     let expression =
