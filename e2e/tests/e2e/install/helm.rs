@@ -78,6 +78,8 @@ async fn helm_installs_upgrades_and_uninstalls_without_restarting_a_pod() {
     let mark = test.cluster.log_mark();
     add_chart_repository(&test).await;
     helm(&test, "install refit refit/refit --wait").await;
+    // Helm lets one daemon be unavailable, which here is all of them.
+    kubectl(&test, "-n kruise-system rollout status --timeout=3m daemonset/kruise-daemon").await;
     let installed = system_pods(&test, "").await;
     assert!(installed.len() == 3 && installed.iter().all(Value::is_ready), "{installed:?}");
 
@@ -93,7 +95,8 @@ async fn helm_installs_upgrades_and_uninstalls_without_restarting_a_pod() {
     let set_strategy =
         async |strategy| test.patch(CLONESETS, "web", json!({"spec": {"updateStrategy": strategy}})).await;
     set_strategy(json!({"paused": false, "partition": 1})).await;
-    test.wait_until("the rollout to begin", async || !test.pods().await.iter().all(Value::is_ready)).await;
+    let has_begun = |pods: Vec<Value>| !pods.iter().all(Value::is_ready) || lives(&pods) != before;
+    test.wait_until("the rollout to begin", async || has_begun(test.pods().await)).await;
     upgrade_under_load(&test).await;
     set_strategy(json!({"partition": 0, "inPlaceUpdateStrategy": null})).await;
     let updated = lives(&settled(&test).await);
@@ -109,6 +112,7 @@ async fn helm_installs_upgrades_and_uninstalls_without_restarting_a_pod() {
     test.delete("namespaces", &test.namespace).await;
     test.wait_until_gone("namespaces", &test.namespace).await;
 
+    kubectl(&test, "label namespace kruise-system pod-security.kubernetes.io/enforce=restricted").await;
     helm(&test, "install refit refit/refit --wait --set manager.replicas=1,featureGates=KruiseDaemon=false")
         .await;
     let path = "/apis/apps.kruise.io/v1beta1/namespaces/default/clonesets?dryRun=All";
@@ -128,6 +132,15 @@ async fn the_plain_manifests_work_and_applying_them_again_changes_nothing() {
     kubectl(&test, "-n kruise-system rollout status --timeout=3m deployment/kruise-controller-manager").await;
     test.apply(web(1)).await;
     settled(&test).await;
+
+    for (role, may_write) in [("view", false), ("edit", true), ("admin", true)] {
+        let grants = |role: &Value, verb: &str| {
+            let mut rules = role.items("/rules").iter().filter(|rule| rule["resources"][0] == "clonesets");
+            rules.any(|rule| rule.items("/verbs").contains(&json!(verb)))
+        };
+        let is_extended = |role: &Value| grants(role, "list") && grants(role, "create") == may_write;
+        test.wait_for_object("clusterroles", role, "to gain CloneSets", is_extended).await;
+    }
 
     let filled_in = "get mutatingwebhookconfigurations,validatingwebhookconfigurations,crds,secrets \
                      -n kruise-system -o jsonpath={..caBundle}{..data}";

@@ -125,7 +125,8 @@ async fn what_refit_does_not_serve_stops_the_upgrade(test: &Test) {
     let protection = json!({"metadata": {"labels": {"policy.kruise.io/delete-protection": "Always"}}});
     test.patch("namespaces", &test.namespace, protection).await;
 
-    let refusal = try_helm(test, UPGRADE).await.unwrap_err().to_string();
+    let refusal = try_helm(test, &format!("{UPGRADE} --atomic")).await.unwrap_err().to_string();
+    assert!(refusal.contains("has been rolled back"), "{refusal}");
     let namespace = &test.namespace;
     assert!(refusal.contains(&format!("the kind BroadcastJob: {namespace}/sweep")), "{refusal}");
     assert!(refusal.contains(&format!("protection for namespaces: {namespace}")), "{refusal}");
