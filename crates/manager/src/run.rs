@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context as _, anyhow, ensure};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use refit_api::Gate;
 use refit_cache::Cache;
 use refit_installation::Leader;
@@ -60,6 +61,7 @@ impl Manager {
         tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting refit-manager");
         flags.log_inert();
         gates::report(gates)?;
+        raise_open_file_limit();
         let readiness = serve_probes(flags).await?;
 
         let client = client::connect(flags.kubeconfig.as_deref(), "kruise-manager").await?;
@@ -110,6 +112,14 @@ pub(crate) fn own_namespace() -> anyhow::Result<String> {
 pub(crate) fn check_namespace(source: &str, name: &str) -> anyhow::Result<()> {
     ensure!(refit_api::names::is_dns_label(name), "{source} must name a namespace, not {name:?}");
     Ok(())
+}
+
+/// Container runtimes often start with 1,024, which webhook connections alone could take from the Lease.
+fn raise_open_file_limit() {
+    let files = Resource::RLIMIT_NOFILE;
+    if let Err(error) = getrlimit(files).and_then(|(_, most)| setrlimit(files, most, most)) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
 }
 
 async fn serve_probes(flags: &Flags) -> anyhow::Result<Readiness> {

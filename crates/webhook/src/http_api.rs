@@ -12,12 +12,12 @@ use http::{Method, Response, StatusCode};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Body;
 use prometheus::IntGauge;
-use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 use crate::metrics::METRICS;
 use crate::registry::Handler;
-use crate::review::Review;
+use crate::review::{Review, refuse_unreadable_object};
+use crate::room::{Room, Seat};
 use crate::{Verdict, Webhooks, conversion};
 
 const MIB: usize = 1 << 20;
@@ -35,12 +35,12 @@ type Failure = (StatusCode, String);
 /// Answers the requests of one server, whatever carries them.
 pub struct HttpApi {
     webhooks: Arc<Webhooks>,
-    body_bytes: Semaphore,
+    body_bytes: Room,
 }
 
 impl HttpApi {
     pub fn new(webhooks: Arc<Webhooks>) -> Self {
-        Self { webhooks, body_bytes: Semaphore::new(MAX_BYTES_OF_ALL_REQUESTS) }
+        Self { webhooks, body_bytes: Room::new(MAX_BYTES_OF_ALL_REQUESTS) }
     }
 
     pub async fn respond(&self, request: http::Request<impl Body<Data = Bytes>>) -> Response<Full<Bytes>> {
@@ -79,7 +79,7 @@ impl HttpApi {
         body: impl Body<Data = Bytes>,
     ) -> Result<Vec<u8>, Failure> {
         let limit = if handler.is_some() { MAX_ADMISSION_BYTES } else { MAX_CONVERSION_BYTES };
-        let (body, _permit) = timeout(BODY_TIMEOUT, self.read(body, limit))
+        let (body, _seat) = timeout(BODY_TIMEOUT, self.read(body, limit))
             .await
             .map_err(|_| (StatusCode::REQUEST_TIMEOUT, "the body came too slowly".to_owned()))??;
         let answer = match handler {
@@ -93,28 +93,36 @@ impl HttpApi {
         &self,
         body: impl Body<Data = Bytes>,
         limit: usize,
-    ) -> Result<(Vec<u8>, SemaphorePermit<'_>), Failure> {
-        let reserve = |bytes: usize| {
-            let permit = self.body_bytes.try_acquire_many(u32::try_from(bytes).unwrap_or(u32::MAX));
-            permit
-                .map_err(|_| (StatusCode::SERVICE_UNAVAILABLE, "too many large requests at once".to_owned()))
-        };
-        let (mut body, mut bytes, mut permit) = (pin!(body), Vec::new(), reserve(0)?);
-        while let Some(frame) = body.frame().await {
+    ) -> Result<(Vec<u8>, Seat<'_>), Failure> {
+        let crowded = || (StatusCode::SERVICE_UNAVAILABLE, "too many large requests at once".to_owned());
+        let (mut body, mut bytes, mut seat) = (pin!(body), Vec::new(), self.body_bytes.enter());
+        loop {
+            let frame = tokio::select! {
+                biased;
+                () = seat.evicted() => return Err(crowded()),
+                frame = body.frame() => frame,
+            };
+            let Some(frame) = frame else { break };
             let frame = frame.map_err(|_| (StatusCode::BAD_REQUEST, "the body was cut short".to_owned()))?;
             let Some(data) = frame.data_ref() else { continue };
             if bytes.len() + data.len() > limit {
                 return Err((StatusCode::PAYLOAD_TOO_LARGE, format!("the limit is {} MiB", limit / MIB)));
             }
-            permit.merge(reserve(data.len())?);
+            if !seat.grow(data.len()) {
+                return Err(crowded());
+            }
             bytes.extend_from_slice(data);
         }
-        Ok((bytes, permit))
+        seat.secure();
+        Ok((bytes, seat))
     }
 }
 
 async fn admit(handler: &Handler, body: &[u8]) -> serde_json::Result<Vec<u8>> {
-    let Review { api_version, request } = serde_json::from_slice(body)?;
+    let Review { api_version, request } = match serde_json::from_slice(body) {
+        Ok(review) => review,
+        Err(error) => return serde_json::to_vec(&refuse_unreadable_object(body).ok_or(error)?),
+    };
     let request = Arc::new(request);
     let outcome = timeout(HANDLER_TIMEOUT, handler(request.clone())).await;
     let verdict = outcome.unwrap_or_else(|elapsed| Err(elapsed.into())).unwrap_or_else(|error| {
@@ -185,7 +193,29 @@ mod tests {
         assert_eq!(post(&api, "/allow", vec![b' '; 9 * MIB]).await, StatusCode::PAYLOAD_TOO_LARGE);
         assert_eq!(post(&api, "/elsewhere", REVIEW).await, StatusCode::NOT_FOUND);
         assert_eq!(post(&api, "/allow", REVIEW).await, StatusCode::OK);
-        assert_eq!(api.body_bytes.available_permits(), MAX_BYTES_OF_ALL_REQUESTS);
+        assert!(api.body_bytes.enter().grow(MAX_BYTES_OF_ALL_REQUESTS));
+    }
+
+    #[tokio::test]
+    async fn a_stalled_body_gives_up_its_memory_to_a_later_request() {
+        let api = HttpApi { body_bytes: Room::new(1000), ..api() };
+        let start = futures::stream::iter([Ok::<_, ()>(Frame::data(Bytes::from(vec![b' '; 1000])))]);
+        let stalled = StreamBody::new(futures::StreamExt::chain(start, futures::stream::pending()));
+        let stalled = api.respond(http::Request::post("/allow").body(stalled).unwrap());
+        let (stalled, later) = futures::future::join(stalled, post(&api, "/allow", REVIEW)).await;
+        assert_eq!((stalled.status(), later), (StatusCode::SERVICE_UNAVAILABLE, StatusCode::OK));
+    }
+
+    #[tokio::test]
+    async fn an_object_that_is_nested_too_deeply_is_refused_by_its_path() {
+        let deep =
+            format!(r#""object": {{"spec": {{"odd": {}{}}}}}, "uid""#, "[".repeat(9000), "]".repeat(9000));
+        let request = http::Request::post("/allow").body(Full::new(REVIEW.replace(r#""uid""#, &deep).into()));
+        let answer = api().respond(request.unwrap()).await.into_body().collect().await.unwrap().to_bytes();
+        let answer: serde_json::Value = serde_json::from_slice(&answer).unwrap();
+        let message = answer["response"]["status"]["message"].as_str().unwrap();
+        assert_eq!(answer["response"]["allowed"], false);
+        assert!(message.contains(": spec.odd[0]") && message.ends_with("nested too deeply"), "{message}");
     }
 
     #[tokio::test]

@@ -15,6 +15,7 @@ mod probe;
 mod registration;
 mod registry;
 mod review;
+mod room;
 mod server;
 mod workload;
 

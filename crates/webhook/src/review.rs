@@ -1,12 +1,17 @@
 //! Admission requests and answers, and their wire form.
 
+use std::collections::BTreeMap;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use refit_api::{FieldError, Findings};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 /// A refusal lists no more errors than this, however many the object has.
 const MAX_CAUSES: usize = 50;
+/// Enough of a path to find the field by.
+const MAX_PATH: usize = 120;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -126,6 +131,36 @@ impl Verdict {
         response["allowed"] = response.get("status").is_none().into();
         json!({ "apiVersion": api_version, "kind": "AdmissionReview", "response": response })
     }
+}
+
+/// The answer to a sound review whose object the API server can read but Refit cannot. An HTTP error would tell
+/// the user nothing, and would admit the object wherever failures are ignored.
+pub(crate) fn refuse_unreadable_object(body: &[u8]) -> Option<Value> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Envelope<'a> {
+        api_version: String,
+        #[serde(borrow)]
+        request: BTreeMap<&'a str, &'a RawValue>,
+    }
+
+    let mut json = serde_json::Deserializer::from_slice(body);
+    let error = serde_path_to_error::deserialize::<_, Review>(&mut json).err()?;
+    let path = error.path().to_string();
+    let path = path.strip_prefix("request.object.").or(path.strip_prefix("request.oldObject."))?;
+    let is_too_deep = error.inner().to_string().starts_with("recursion limit");
+    let error = FieldError {
+        path: path[..path.floor_char_boundary(MAX_PATH)].to_owned(),
+        message: if is_too_deep { "is nested too deeply" } else { "cannot be read" }.to_owned(),
+    };
+
+    let Envelope { api_version, mut request } = serde_json::from_slice(body).ok()?;
+    request.retain(|field, _| !matches!(*field, "object" | "oldObject"));
+    let request = serde_json::from_str(&serde_json::to_string(&request).ok()?).ok()?;
+    Some(
+        Verdict::Judged(Findings { errors: vec![error], warnings: Vec::new() })
+            .into_review(&api_version, &request),
+    )
 }
 
 fn failure(code: u16, reason: &str, message: &str) -> Value {

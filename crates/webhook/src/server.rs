@@ -21,8 +21,11 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use crate::http_api::HttpApi;
 use crate::keeper::{Keeper, Progress};
+use crate::room::Room;
 use crate::{Options, Webhooks, certificates, pods, probe};
 
+/// Beyond this, the one that has gone longest without a request is closed.
+const MAX_CONNECTIONS: usize = 1024;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the API server keeps an idle connection, so that it never sends on one that we are closing.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -62,6 +65,7 @@ impl Server {
         let connections = Connections {
             tls: TlsAcceptor::from(Arc::new(tls)),
             api: Arc::new(HttpApi::new(webhooks.clone())),
+            room: Arc::new(Room::new(MAX_CONNECTIONS)),
             closing: CancellationToken::new(),
             tasks: TaskTracker::new(),
         };
@@ -104,6 +108,7 @@ impl ResolvesServerCert for CurrentCertificate {
 struct Connections {
     tls: TlsAcceptor,
     api: Arc<HttpApi>,
+    room: Arc<Room>,
     closing: CancellationToken,
     tasks: TaskTracker,
 }
@@ -117,7 +122,17 @@ impl Connections {
 
     async fn serve(self, stream: TcpStream) {
         let _ = stream.set_nodelay(true);
-        let Ok(Ok(stream)) = timeout(HANDSHAKE_TIMEOUT, self.tls.accept(stream)).await else { return };
+        let take_seat = || {
+            let seat = self.room.enter();
+            seat.grow(1);
+            seat
+        };
+        let mut seat = take_seat();
+        let handshake = tokio::select! {
+            handshake = timeout(HANDSHAKE_TIMEOUT, self.tls.accept(stream)) => handshake,
+            () = seat.evicted() => return,
+        };
+        let Ok(Ok(stream)) = handshake else { return };
         let active = Arc::new(Notify::new());
         let service = service_fn(|request| {
             active.notify_one();
@@ -130,10 +145,13 @@ impl Connections {
         loop {
             tokio::select! {
                 _ = connection.as_mut() => return,
+                () = seat.evicted() => return,
                 () = active.notified() => {}
                 () = sleep(IDLE_TIMEOUT) => break,
                 () = self.closing.cancelled() => break,
             }
+            drop(seat);
+            seat = take_seat();
         }
         connection.as_mut().graceful_shutdown();
         let _ = timeout(LAST_REQUEST_TIMEOUT, connection).await;
