@@ -12,11 +12,12 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use crate::certificates::{self, Certificates, Store};
-use crate::registration::{Endpoint, Registrar, Target};
+use crate::registration::{Endpoint, Registered, Registrar, Target};
 use crate::{Options, Webhooks, probe};
 
 const RESYNC: Duration = Duration::from_secs(60);
 const PASS_TIMEOUT: Duration = Duration::from_secs(20);
+const READ_ATTEMPTS: u32 = 4;
 const PEER_CHECK: Duration = Duration::from_millis(500);
 /// How long a replaced authority stays trusted, for replicas that have not switched yet.
 const AUTHORITY_OVERLAP: Duration = Duration::from_secs(10 * 60);
@@ -157,21 +158,39 @@ impl Keeper {
         authority: &str,
         bundle: &str,
     ) -> anyhow::Result<Standing> {
-        let registered = try_join_all(targets.iter().map(|target| target.read(&self.client))).await?;
+        let registered = try_join_all(targets.iter().map(|target| self.read(target))).await?;
         let registered: Vec<_> = registered.into_iter().flatten().collect();
         let is_leader = self.leader.is_held();
-        if let Some(endpoint) = Endpoint::common_to(&registered).filter(|_| !is_leader) {
-            let is_own = endpoint.origin == self.options.origin();
-            if is_own && self.has_registered && endpoint.authorities.contains(authority) {
-                return Ok(Standing::Following);
-            }
-            if !is_own && probe::answers(&endpoint).await {
-                return Ok(Standing::BehindPeer(endpoint));
-            }
+        if !is_leader && let Some(standing) = self.leave_alone(&registered, authority).await {
+            return Ok(standing);
         }
         self.registrar.register(registered, &self.webhooks, bundle, is_leader).await?;
         self.has_registered = true;
         Ok(if is_leader { Standing::Leading } else { Standing::Following })
+    }
+
+    /// A pass needs a dozen reads, which a server that sheds load rarely answers all at the first try.
+    async fn read(&self, target: &Target) -> anyhow::Result<Option<Registered>> {
+        for attempt in 1..READ_ATTEMPTS {
+            match target.read(&self.client).await {
+                Err(_) => sleep(Duration::from_millis(100) * attempt).await,
+                read => return read,
+            }
+        }
+        target.read(&self.client).await
+    }
+
+    /// `None` if some part cannot work. Parts may differ, as they do while the leader rewrites them one by one.
+    async fn leave_alone(&self, registered: &[Registered], authority: &str) -> Option<Standing> {
+        let mut standing = Standing::Following;
+        for endpoint in Endpoint::all_in(registered)? {
+            if endpoint.origin != self.options.origin() {
+                standing = probe::answers(&endpoint).await.then_some(Standing::BehindPeer(endpoint))?;
+            } else if !self.has_registered || !endpoint.authorities.contains(authority) {
+                return None;
+            }
+        }
+        Some(standing)
     }
 
     /// Resolves when entries are due to narrow, this replica has become the leader, or the registered peer

@@ -101,7 +101,7 @@ impl Target {
 }
 
 /// Where the API server sends requests, and whom it trusts there.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Endpoint {
     /// `None` for a Service.
     pub(crate) origin: Option<String>,
@@ -110,17 +110,19 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
-    /// The one endpoint of all that is registered; `None` if there is none, or several.
-    pub(crate) fn common_to(registered: &[Registered]) -> Option<Self> {
-        let mut endpoints = registered
+    /// The different endpoints that are registered; `None` if a part has none.
+    pub(crate) fn all_in(registered: &[Registered]) -> Option<Vec<Self>> {
+        let endpoints = registered
             .iter()
             .flat_map(|registered| match &registered.part {
                 Value::Array(webhooks) => webhooks.iter().map(|webhook| &webhook["clientConfig"]).collect(),
                 client_config => vec![client_config],
             })
             .map(Self::parse);
-        let first = endpoints.next()??;
-        endpoints.all(|other| other.as_ref() == Some(&first)).then_some(first)
+        let mut endpoints: Vec<_> = endpoints.collect::<Option<_>>()?;
+        endpoints.sort();
+        endpoints.dedup();
+        (!endpoints.is_empty()).then_some(endpoints)
     }
 
     fn parse(client_config: &Value) -> Option<Self> {
@@ -216,15 +218,15 @@ mod tests {
     }
 
     #[test]
-    fn an_endpoint_is_registered_only_if_every_part_agrees() {
+    fn each_registered_endpoint_is_found_once() {
         let url = [("WEBHOOK_HOST", "::1")];
         let endpoint =
             |origin: Option<&str>| Endpoint { origin: origin.map(Into::into), authorities: "pem".into() };
+        let half_moved = [crd_converted_at(&url), crd_converted_at(&[]), crd_converted_at(&url)];
         assert_eq!(
-            Endpoint::common_to(&[crd_converted_at(&url)]),
-            Some(endpoint(Some("https://[::1]:9876")))
+            Endpoint::all_in(&half_moved),
+            Some(vec![endpoint(None), endpoint(Some("https://[::1]:9876"))])
         );
-        assert_eq!(Endpoint::common_to(&[crd_converted_at(&[])]), Some(endpoint(None)));
-        assert_eq!(Endpoint::common_to(&[crd_converted_at(&url), crd_converted_at(&[])]), None);
+        assert_eq!(Endpoint::all_in(&[]), None);
     }
 }
