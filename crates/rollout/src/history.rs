@@ -13,6 +13,7 @@ use crate::{Workload, ownership};
 
 const MAX_NAME_PREFIX: usize = 223;
 const MAX_LABEL_VALUE: usize = 63;
+const MAX_CREATED_BYTES: usize = 4 << 20;
 
 /// What a pod's `controller-revision-hash` label holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,6 +50,11 @@ impl Version {
 
     pub fn means_the_same_as(&self, other: &Version) -> bool {
         self.meaning == other.meaning
+    }
+
+    /// How many pods of this version one plan may create. It bounds the memory that a huge template takes.
+    pub fn creations_per_plan(&self) -> usize {
+        (MAX_CREATED_BYTES / self.template.as_json().len().max(1)).clamp(1, Plan::MAX_ACTIONS)
     }
 
     fn number(&self) -> i64 {

@@ -29,7 +29,8 @@ impl<'a> Planner<'a> {
 
         let old = usize::try_from(numbers.old_target - numbers.counted_old).unwrap_or(0);
         let [old_pod, new_pod] = [self.current, self.history.update()].map(|version| self.prototype(version));
-        for (at, id) in self.choose_ids(wanted.min(Plan::MAX_ACTIONS), plan).iter().enumerate() {
+        let most = self.current.creations_per_plan().min(self.history.update().creations_per_plan());
+        for (at, id) in self.choose_ids(wanted.min(most), plan).iter().enumerate() {
             plan.actions.push(self.creation(if at < old { old_pod.clone() } else { new_pod.clone() }, id));
         }
     }

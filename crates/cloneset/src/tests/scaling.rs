@@ -29,6 +29,12 @@ fn a_huge_replica_count_makes_a_bounded_plan() {
 }
 
 #[test]
+fn a_huge_template_makes_a_plan_of_few_pods() {
+    let spec = json!({"template": {"spec": {"novelty": "x".repeat(1_000_000)}}});
+    assert_eq!(World::unsettled(1000, spec).plan_for_pods().actions.len(), 4);
+}
+
+#[test]
 fn the_scale_limit_counts_unavailable_pods() {
     let mut world = World::new(5, json!({}));
     world.make_unready(&world.names()[0]);

@@ -43,8 +43,11 @@ impl<'a> Planner<'a> {
             random.shuffle(&mut sites);
         }
         let latest = self.prototype(self.history.update());
-        let previous = self.previous().map(|(version, placement)| (self.prototype(version), placement));
-        for (site, name) in sites.iter().take(self.limits.burst).zip(self.names(random)) {
+        let previous = self.previous();
+        let versions = previous.iter().map(|(version, _)| *version).chain([self.history.update()]);
+        let most = versions.map(Version::creations_per_plan).fold(self.limits.burst, usize::min);
+        let previous = previous.map(|(version, placement)| (self.prototype(version), placement));
+        for (site, name) in sites.iter().take(most).zip(self.names(random)) {
             let previous = previous.as_ref().filter(|(_, placement)| {
                 (self.spec.update.paused || !site.is_in_window) && placement.fit(site.node) == Fit::Eligible
             });

@@ -17,10 +17,12 @@ impl<'a> Planner<'a> {
         }
         let [old_pod, new_pod] = [self.current, self.history.update()].map(|version| self.prototype(version));
         let mut old_pods = self.wanted_members().filter(|member| self.stays_old(member)).count() as u32;
+        let mut room = self.current.creations_per_plan().min(self.history.update().creations_per_plan());
         for ordinal in missing {
-            if self.is_obstructed(ordinal, draft) {
+            if self.is_obstructed(ordinal, draft) || room == 0 {
                 continue;
             }
+            room -= 1;
             let update = &self.spec.update;
             let position =
                 if update.unordered.is_some() { Some(old_pods) } else { self.wanted.rank(ordinal) };
