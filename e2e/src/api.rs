@@ -83,6 +83,11 @@ impl Api {
         self.client.clone()
     }
 
+    /// For a server that takes JSON over plain HTTP, such as etcd.
+    pub(crate) fn plain(url: &str) -> anyhow::Result<Self> {
+        Ok(Self { server: url.to_owned(), client: kube::Config::new(url.parse()?).try_into()? })
+    }
+
     pub async fn get(&self, path: &str) -> Result<Value, ApiError> {
         Ok(self.send(Method::GET, path, JSON, JSON, None).await?.object)
     }
@@ -178,8 +183,21 @@ impl Api {
         let mut last = String::new();
         loop {
             let query = format!("{path}?watch=1&allowWatchBookmarks=true&resourceVersion={version}");
-            let stream = self.client.request_stream(Request::get(query).body(Vec::new())?).await?;
-            follow(Box::pin(stream), &mut last, report).await?;
+            let followed = async {
+                let stream = self.client.request_stream(Request::get(query).body(Vec::new())?).await?;
+                follow(Box::pin(stream), &mut last, report).await
+            };
+            match followed.await {
+                Ok(()) => {}
+                Err(error) if error.downcast_ref::<ApiError>().is_some_and(|error| error.code == 410) => {
+                    return Err(error);
+                }
+                // The server may be restarting. Going on from the same place leaves no gap.
+                Err(error) => {
+                    tracing::warn!("watch of {path} resumes: {error:#}");
+                    tokio::time::sleep(Duration::from_millis(500)).await;
+                }
+            }
             // Only the last event's version matters, which spares decoding each event twice.
             if !last.is_empty() {
                 let event: WatchEvent = serde_json::from_str(&last)?;
@@ -201,7 +219,11 @@ async fn follow<T: DeserializeOwned>(
             "ADDED" | "MODIFIED" => report(Change::Applied(serde_json::from_str(event.object.get())?)),
             "DELETED" => report(Change::Deleted(serde_json::from_str(event.object.get())?)),
             "BOOKMARK" => {}
-            _ => anyhow::bail!("{}", event.object),
+            _ => {
+                let status: Value = serde_json::from_str(event.object.get())?;
+                let code = status["code"].as_u64().unwrap_or_default() as u16;
+                return Err(ApiError { code, ..ApiError::local(status) }.into());
+            }
         }
         std::mem::swap(last, &mut line);
         line.clear();

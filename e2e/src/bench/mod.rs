@@ -4,6 +4,7 @@ mod bare_client;
 mod daemon_memory;
 mod daemonset;
 mod evictions;
+mod failover;
 mod growth;
 mod large_rollout;
 mod memory;
@@ -66,6 +67,12 @@ const SCENARIOS: &[Scenario] = &[
         nodes: 0,
         real_node: true,
         run: |test, size| Box::pin(daemon_memory::run(test, size)),
+    },
+    Scenario {
+        name: "failover",
+        nodes: 10,
+        real_node: false,
+        run: |test, size| Box::pin(failover::run(test, size)),
     },
     Scenario {
         name: "evictions",

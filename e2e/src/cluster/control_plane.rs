@@ -2,6 +2,7 @@
 
 use std::{fs, process::Command};
 
+use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -38,6 +39,15 @@ impl Cluster {
         self.process("etcd").kill().await?;
         start_etcd(self, &Programs::find(false)?).await?;
         wait_for_api_server(self).await.map(drop)
+    }
+
+    /// Makes etcd forget all history up to now.
+    pub async fn compact_etcd(&self) -> anyhow::Result<()> {
+        let etcd = Api::plain(&self.etcd_url())?;
+        let status = etcd.post("/v3/maintenance/status", &json!({})).await?.object;
+        let revision = status.pointer("/header/revision").context("etcd names no revision")?;
+        etcd.post("/v3/kv/compaction", &json!({"revision": revision})).await?;
+        Ok(())
     }
 
     fn etcd_url(&self) -> String {
@@ -117,7 +127,7 @@ fn api_server(cluster: &Cluster, programs: &Programs) -> Command {
             "--allow-privileged",
             "--enable-aggregator-routing",
         ]);
-    command.args(programs.is_ancient.then_some("--insecure-port=0"));
+    command.args(programs.is_ancient.then_some("--insecure-port=0")).args(&cluster.state.api_server_flags);
     match cluster.real_node() {
         Some(node) => command.arg(format!("--advertise-address={}", node.host_address())),
         None => command.args(["--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"]),

@@ -104,6 +104,12 @@ impl Cluster {
         self.state.managers.iter().enumerate().map(replica).collect()
     }
 
+    /// One more replica, which is not among [`Cluster::managers`] and does not run yet.
+    pub fn spare_manager(&self) -> anyhow::Result<Manager<'_>> {
+        let (ports, kubeconfig) = (Ports::choose()?, self.manager_kubeconfig());
+        Ok(Manager { cluster: self, ports, kubeconfig, process: self.process("manager-spare") })
+    }
+
     /// Starts the replicas that do not run.
     pub async fn start_managers(&self, flags: &[impl AsRef<str>]) -> anyhow::Result<()> {
         ensure!(!self.state.managers.is_empty(), "this cluster was started with --no-refit");

@@ -48,6 +48,8 @@ struct State {
     options: Options,
     api_port: u16,
     #[serde(default)]
+    api_server_flags: Vec<String>,
+    #[serde(default)]
     etcd: control_plane::EtcdPorts,
     managers: Vec<manager::Ports>,
     real_node: real_node::State,
@@ -62,11 +64,19 @@ pub struct Cluster {
 impl Cluster {
     /// Returns when everything is usable. After a failure nothing runs, and the logs are kept.
     pub async fn up(dir: &Path, options: Options) -> anyhow::Result<Self> {
+        Self::up_with(dir, options, &[]).await
+    }
+
+    pub(crate) async fn up_with(
+        dir: &Path,
+        options: Options,
+        api_server_flags: &[&str],
+    ) -> anyhow::Result<Self> {
         if options.real_node {
             RealNode::check_machine()?;
         }
         let programs = Programs::find(options.real_node)?;
-        let mut cluster = Self::create(dir, options).await?;
+        let mut cluster = Self::create(dir, options, api_server_flags).await?;
         if let Err(error) = cluster.start(&programs).await {
             if let Err(also) = cluster.stop().await {
                 eprintln!("could not clean up: {also:#}");
@@ -153,7 +163,7 @@ impl Cluster {
         Ok(fs::rename(draft, self.dir.join(STATE_FILE))?)
     }
 
-    async fn create(dir: &Path, options: Options) -> anyhow::Result<Self> {
+    async fn create(dir: &Path, options: Options, api_server_flags: &[&str]) -> anyhow::Result<Self> {
         ensure!(
             Process::new(dir, "kube-apiserver").pid().is_none(),
             "a cluster already runs in {}; remove it with hack/cluster down",
@@ -169,6 +179,7 @@ impl Cluster {
         fs::set_permissions(dir.join("data"), fs::Permissions::from_mode(0o700))?;
         let state = State {
             api_port: net::free_port()?,
+            api_server_flags: api_server_flags.iter().map(ToString::to_string).collect(),
             etcd: control_plane::EtcdPorts::choose()?,
             managers: (0..options.managers).map(|_| manager::Ports::choose()).collect::<Result<_, _>>()?,
             real_node: real_node::State::default(),

@@ -22,6 +22,14 @@ impl Drop for Test {
         if has_failed {
             eprintln!("{}", self.report());
         }
+        // Refusals are not looked for, since an API server that has just restarted knows no roles yet.
+        if matches!(self.access, Access::Own) {
+            let cluster = self.cluster;
+            if let Err(error) = shared::block_on(async move || cluster.stop().await) {
+                eprintln!("could not stop the cluster: {error:#}");
+            }
+            return;
+        }
         let forbidden = self.cluster.forbidden_since(self.log_mark).unwrap_or_default().join("\n");
         if !matches!(self.access, Access::Sole | Access::Bare { .. }) {
             let this = &*self;

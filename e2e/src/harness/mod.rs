@@ -36,6 +36,8 @@ enum Access {
     },
     /// The cluster ends with the test, so nothing is restored.
     Sole,
+    /// The test has a cluster to itself, and stops it.
+    Own,
     /// The test itself leaves the cluster as it found it.
     Bare {
         _guard: RwLockWriteGuard<'static, ()>,
@@ -79,6 +81,13 @@ impl Test {
         }
         let access = Access::Bare { _guard: BARE_USERS.write().await };
         Some(Self::begin(shared::bare_cluster(), access).await)
+    }
+
+    /// Runs beside other tests on a new cluster, so it may disturb the control plane.
+    pub async fn on_own_cluster(simulated_nodes: usize, api_server_flags: &[&str]) -> Self {
+        let cluster = shared::own_cluster(simulated_nodes, api_server_flags).await;
+        let cluster = cluster.unwrap_or_else(|error| panic!("the cluster did not start: {error:#}"));
+        Self::begin(Box::leak(Box::new(cluster)), Access::Own).await
     }
 
     pub(crate) async fn alone_on(cluster: &'static Cluster) -> Self {

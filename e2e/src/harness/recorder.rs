@@ -92,7 +92,7 @@ impl Test {
 
 impl Recorder<'_> {
     /// Waits until the recording has caught up with the server.
-    pub async fn finish(self) -> History {
+    pub async fn catch_up(&self) {
         self.test
             .wait_for("the recording to catch up", async || {
                 let present = self.test.list(&self.resource, "").await;
@@ -101,6 +101,11 @@ impl Recorder<'_> {
                 Ok(())
             })
             .await;
+    }
+
+    /// Catches up, and ends the recording.
+    pub async fn finish(self) -> History {
+        self.catch_up().await;
         let history = std::mem::take(&mut *self.history.lock());
         assert_eq!(history.lists, 1, "the watch broke off, so the recording has a gap");
         history

@@ -1,11 +1,14 @@
-//! The one cluster that all tests of a process share.
+//! The clusters of a test process: the one that most tests share, and those beside it.
 
 use std::{
     env, fs,
     os::unix::process::CommandExt,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
-    sync::OnceLock,
+    sync::{
+        OnceLock,
+        atomic::{AtomicUsize, Ordering},
+    },
 };
 
 use anyhow::Context;
@@ -34,6 +37,13 @@ pub(super) fn bare_cluster() -> &'static Cluster {
         .unwrap_or_else(|error| panic!("the bare cluster did not start: {error}"))
 }
 
+/// A new one each time, with two managers and no real node.
+pub(super) async fn own_cluster(nodes: usize, api_server_flags: &[&str]) -> anyhow::Result<Cluster> {
+    static STARTED: AtomicUsize = AtomicUsize::new(0);
+    let (dir, options) = prepare(&format!("-own-{}", STARTED.fetch_add(1, Ordering::Relaxed)), nodes, 2)?;
+    Cluster::up_with(&dir, Options { real_node: false, ..options }, api_server_flags).await
+}
+
 /// Runs async work to its end from code that may itself be inside a runtime.
 pub(super) fn block_on<T: Send>(work: impl AsyncFnOnce() -> anyhow::Result<T> + Send) -> anyhow::Result<T> {
     let run = || tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work());
@@ -41,6 +51,11 @@ pub(super) fn block_on<T: Send>(work: impl AsyncFnOnce() -> anyhow::Result<T> + 
 }
 
 async fn start(suffix: &str, simulated_nodes: usize, managers: usize) -> anyhow::Result<Cluster> {
+    let (dir, options) = prepare(suffix, simulated_nodes, managers)?;
+    Cluster::up(&dir, options).await
+}
+
+fn prepare(suffix: &str, simulated_nodes: usize, managers: usize) -> anyhow::Result<(PathBuf, Options)> {
     let test_binary = env::current_exe()?;
     let binaries = test_binary.ancestors().nth(2).context("the test binary is not in a target folder")?;
     let runs = binaries.with_file_name("e2e");
@@ -54,7 +69,7 @@ async fn start(suffix: &str, simulated_nodes: usize, managers: usize) -> anyhow:
         managers,
         manager_flags: Vec::new(),
     };
-    Cluster::up(&dir, options).await
+    Ok((dir, options))
 }
 
 /// The guard reads a pipe that only this process holds, and the kernel closes it even on KILL.

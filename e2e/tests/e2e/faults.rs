@@ -1,0 +1,184 @@
+//! Real faults in the middle of rollouts. After each, a recording of all pods must show that no workload went
+//! beyond its limits; all must converge; and the managers must then write nothing.
+//!
+//! A test has a cluster of its own and goes through several faults, so that few clusters have to start.
+
+mod fleet;
+mod link;
+mod rig;
+mod webhook_port;
+
+use anyhow::ensure;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::future::join_all;
+use nix::sys::signal::Signal;
+use refit_e2e::harness::Metrics;
+use refit_e2e::{Object, Test, wait};
+use serde_json::json;
+
+use crate::cloneset::web;
+use link::Mode;
+use rig::Rig;
+use webhook_port::{MIB, WebhookPort, closed};
+
+const SECRET: &str = "/api/v1/namespaces/kruise-system/secrets/kruise-webhook-certs";
+/// One leader has to get through the fault, with no help from a fresh start.
+const LONG_LEASE: &[&str] = &["--leader-election-lease-duration=1h", "--leader-election-renew-deadline=30m"];
+
+#[tokio::test]
+async fn rollouts_survive_trouble_with_the_managers() {
+    let rig = Rig::new(&[]).await;
+    a_killed_leader(&rig).await;
+    a_frozen_leader(&rig).await;
+    a_new_authority(&rig).await;
+    slow_and_oversized_requests(&rig).await;
+}
+
+#[tokio::test]
+async fn rollouts_survive_trouble_with_the_control_plane() {
+    let rig = Rig::new(LONG_LEASE).await;
+    errors_and_lost_replies(&rig).await;
+    compacted_history(&rig).await;
+    a_restarted_api_server(&rig).await;
+    a_restarted_etcd(&rig).await;
+}
+
+#[tokio::test]
+async fn rollouts_survive_a_watch_that_goes_silent() {
+    let rig = Rig::new(LONG_LEASE).await;
+    let leader = rig.leader().await;
+    let rollout = rig.begin_rollout("a silent watch", Mode::SilencingPodWatches).await;
+    rollout.fail_pods_unseen().await;
+    // The manager's own patience comes on top of ours.
+    let reopened = wait::until("a new watch", 2 * wait::DEADLINE, async || {
+        ensure!(rig.link.traffic().opened_pod_watches.contains(&leader), "the leader has opened none");
+        Ok(())
+    });
+    reopened.await.unwrap();
+    rollout.assert_safe_and_complete().await;
+}
+
+async fn a_killed_leader(rig: &Rig) {
+    let rollout = rig.begin_held_rollout("a killed leader").await;
+    rig.test.kill_leader().await;
+    rig.link.set(Mode::Healthy);
+    rollout.assert_safe_and_complete().await;
+}
+
+async fn a_frozen_leader(rig: &Rig) {
+    let rollout = rig.begin_held_rollout("a frozen leader").await;
+    let frozen = rig.leader().await;
+    let process = &rig.managers[frozen].process;
+    process.signal(Signal::SIGSTOP);
+    // The held replies are there when it wakes, and each invites a next step.
+    rig.link.set(Mode::Healthy);
+    let wrote_to_pod = |(manager, write): &(usize, String)| *manager != frozen && write.contains("/pods");
+    rig.test
+        .wait_until("the standby to act", async || rig.link.traffic().writes.iter().any(wrote_to_pod))
+        .await;
+
+    rig.link.set(Mode::Healthy);
+    process.signal(Signal::SIGCONT);
+    rig.test.wait_until("the old leader to end", async || process.pid().is_none()).await;
+    assert!(process.log_tail(20).contains("lost the Lease"), "{}", process.log_tail(20));
+    rollout.complete().await;
+    let mut late = rig.link.traffic().writes.clone();
+    late.retain(|(manager, write)| *manager == frozen && write.contains(&rig.test.namespace));
+    assert_eq!(late, [], "the old leader wrote after it woke");
+    rollout.assert_safe_and_complete().await;
+}
+
+async fn a_new_authority(rig: &Rig) {
+    let test = &rig.test;
+    let rollout = rig.begin_held_rollout("a new authority").await;
+    let old = authority(test).await;
+    let have_switched = || rig.managers.iter().all(|it| it.process.log().contains("from the new authority"));
+    let client = async || {
+        let ask = async || {
+            let is_last = have_switched();
+            assert_webhooks_answer(test).await;
+            is_last
+        };
+        test.wait_until("both replicas to serve the new certificate", ask).await;
+    };
+    let rotate = async {
+        test.api.delete(SECRET, &json!({})).await.unwrap();
+        rig.link.set(Mode::Healthy);
+    };
+    tokio::join!(join_all((0..4).map(|_| client())), rotate);
+    assert_ne!(authority(test).await, old);
+    rollout.assert_safe_and_complete().await;
+}
+
+async fn slow_and_oversized_requests(rig: &Rig) {
+    let test = &rig.test;
+    let rollout = rig.begin_held_rollout("slow and oversized requests").await;
+    let leader = test.leader().await;
+    let port = WebhookPort::of(&leader, &authority(test).await);
+    let idle = port.idle_connections(1500).await;
+    let open_files = Metrics::scrape(&leader.metrics_url()).await.unwrap().value("process_open_fds", &[]);
+    assert!(open_files.unwrap() < 1200.0, "it has {open_files:?} open files");
+
+    let mute = port.connection_without_handshake().await;
+    let oversized = port.post("/validate-apps-kruise-io-cloneset", 1 << 40, 9 * MIB).await;
+    // Together they are all that the server will hold, and each lacks its last byte.
+    let stalled = join_all((0..4).map(|_| port.post("/convert", 32 * MIB + 1, 32 * MIB))).await;
+    rig.link.set(Mode::Healthy);
+    for _ in 0..5 {
+        assert_webhooks_answer(test).await;
+    }
+    rollout.complete().await;
+    tokio::join!(closed(mute), closed(oversized), join_all(stalled.into_iter().map(closed)));
+    assert!(leader.process.pid().is_some());
+    drop(idle);
+    rollout.assert_safe_and_complete().await;
+}
+
+async fn errors_and_lost_replies(rig: &Rig) {
+    let rollout = rig.begin_rollout("errors and lost replies", Mode::Unreliable).await;
+    rollout.complete().await;
+    assert_eq!(rig.link.traffic().mishaps_of_pod_writes.len(), 5);
+    rollout.assert_safe_and_complete().await;
+}
+
+async fn compacted_history(rig: &Rig) {
+    let (test, leader) = (&rig.test, rig.leader().await);
+    let rollout = rig.begin_rollout("compacted history", Mode::RefusingPodWatches).await;
+    rollout.fail_pods_unseen().await;
+    rollout.recorder.catch_up().await;
+    test.cluster.compact_etcd().await.unwrap();
+    rig.link.set(Mode::ListingSlowly);
+    test.wait_until("a 410", async || rig.link.traffic().expired_pod_watches.contains(&leader)).await;
+    rig.link.traffic().opened_pod_watches.remove(&leader);
+    test.wait_until("a new watch", async || rig.link.traffic().opened_pod_watches.contains(&leader)).await;
+    rollout.assert_safe_and_complete().await;
+}
+
+async fn a_restarted_api_server(rig: &Rig) {
+    let rollout = rig.begin_held_rollout("a restarted API server").await;
+    rig.test.cluster.process("kube-apiserver").kill().await.unwrap();
+    rig.link.set(Mode::Healthy);
+    rig.test.cluster.restart_api_server().await.unwrap();
+    rollout.assert_safe_and_complete().await;
+}
+
+async fn a_restarted_etcd(rig: &Rig) {
+    let rollout = rig.begin_held_rollout("a restarted etcd").await;
+    rig.test.cluster.process("etcd").kill().await.unwrap();
+    rig.link.set(Mode::Healthy);
+    rig.test.cluster.restart_etcd().await.unwrap();
+    rollout.assert_safe_and_complete().await;
+}
+
+async fn authority(test: &Test) -> Vec<u8> {
+    BASE64_STANDARD.decode(test.api.get(SECRET).await.unwrap().text("/data/ca-cert.pem")).unwrap()
+}
+
+/// Both kinds of admission, and conversion.
+async fn assert_webhooks_answer(test: &Test) {
+    let mut trial = web(0);
+    trial["metadata"]["name"] = "trial".into();
+    let path = format!("{}?dryRun=All", test.path("clonesets.v1alpha1.apps.kruise.io").await);
+    assert_eq!(test.api.post(&path, &trial).await.unwrap().object["spec"]["revisionHistoryLimit"], 10);
+    test.get("clonesets.v1beta1.apps.kruise.io", "web").await;
+}
