@@ -9,7 +9,9 @@ pub fn strategic(target: &mut Value, patch: &Value) {
     for (key, value) in fields {
         match (key.as_str(), value) {
             (_, Value::Null) => _ = target.as_object_mut().map(|fields| fields.remove(key)),
-            ("containers", Value::Array(items)) => merge_by("name", &mut target[key], items),
+            ("containers" | "initContainers", Value::Array(items)) => {
+                merge_by("name", &mut target[key], items)
+            }
             ("conditions", Value::Array(items)) => merge_by("type", &mut target[key], items),
             ("ownerReferences", Value::Array(items)) => merge_by("uid", &mut target[key], items),
             ("finalizers", Value::Array(added)) => {

@@ -10,6 +10,7 @@ mod inject;
 mod namespace;
 mod plan;
 mod pod_admission;
+mod preview;
 mod readings;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,9 @@ use refit_api::sidecarset::SidecarSet;
 use refit_runtime::Context;
 use refit_webhook::Webhooks;
 use serde_json::Value;
+
+#[doc(hidden)]
+pub use preview::preview;
 
 type Set = refit_cache::Custom<SidecarSet>;
 

@@ -4,6 +4,7 @@ mod admission;
 mod allocation;
 mod controller;
 mod plan;
+mod preview;
 mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,9 @@ mod workload;
 
 use refit_runtime::Context;
 use refit_webhook::Webhooks;
+
+#[doc(hidden)]
+pub use preview::preview;
 
 /// Registers UnitedDeployment's admission rules and starts its controller.
 ///

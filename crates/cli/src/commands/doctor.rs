@@ -1,0 +1,342 @@
+//! `doctor`: checks an installation, or whether Refit can take over from OpenKruise.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use refit_api::{Gate, Time};
+use refit_cache::Resource;
+use refit_installation::cluster::{Cluster, is_served};
+use refit_installation::{Leader, configuration_paths, unserved};
+use serde::Serialize;
+use serde_json::json;
+use x509_parser::pem::Pem;
+
+use crate::Session;
+use crate::api::{self, items, number, text};
+use crate::kind::Kind;
+use crate::output::Report;
+use crate::output::text::{Line, Tone, counted, few, line, plain, table};
+use crate::poll::Poll;
+
+const SECRETS: Resource = Resource::built_in("", "Secret", "secrets");
+const DAEMON_SETS: Resource = Resource::built_in("apps", "DaemonSet", "daemonsets");
+const RENEWAL_DAYS: i64 = 30;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Check for a takeover. That is the default where OpenKruise is installed
+    #[arg(long)]
+    takeover: bool,
+    /// For a takeover, a group that will be in installation.roleListGroups; may be repeated
+    #[arg(long, value_name = "GROUP")]
+    readable_group: Vec<String>,
+}
+
+#[derive(Default, Serialize)]
+struct Diagnosis {
+    checks: Vec<Check>,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: &'static str,
+    result: Verdict,
+    message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Verdict {
+    Ok,
+    Warning,
+    Failed,
+    /// The user may not read what the check needs.
+    Unknown,
+}
+
+/// An error is a failed check.
+type Finding = Result<(Verdict, String)>;
+
+impl Diagnosis {
+    fn add(&mut self, name: &'static str, finding: Finding) {
+        let (result, message) = finding.unwrap_or_else(|error| {
+            let message = format!("{error:#}");
+            let is_forbidden = api::code(&error) == Some(403) || message.contains(" is forbidden: User ");
+            (if is_forbidden { Verdict::Unknown } else { Verdict::Failed }, message)
+        });
+        self.checks.push(Check { name, result, message });
+    }
+}
+
+pub(crate) async fn run(session: &Session, args: &Args) -> Result<ExitCode> {
+    let version = session.api.get("/version").await?;
+    let namespace = session.manager.manager_namespace.clone();
+    let doctor = Doctor { session, cluster: Cluster { client: session.api.client.clone(), namespace } };
+    let mut diagnosis = Diagnosis::default();
+    diagnosis.add("cluster", Ok((Verdict::Ok, format!("Kubernetes {}", text(&version, "/gitVersion")))));
+    let [_, sign] = configuration_paths();
+    let has_openkruise = doctor.cluster.exists(&sign).await;
+    if args.takeover || has_openkruise.as_ref().is_ok_and(|exists| *exists) {
+        diagnosis.add("OpenKruise", doctor.openkruise(has_openkruise).await);
+        match doctor.obstacles(&args.readable_group).await {
+            Ok(causes) if causes.is_empty() => {
+                diagnosis
+                    .add("takeover", Ok((Verdict::Ok, "Refit serves all that this cluster uses".into())));
+            }
+            Ok(causes) => {
+                causes.into_iter().for_each(|cause| diagnosis.add("takeover", Ok((Verdict::Failed, cause))))
+            }
+            Err(error) => diagnosis.add("takeover", Err(error)),
+        }
+    } else {
+        diagnosis.add("CRDs", doctor.definitions().await);
+        diagnosis.add("managers", doctor.managers().await);
+        diagnosis.add("Lease", doctor.lease().await);
+        diagnosis.add("gates", doctor.gates().await);
+        diagnosis.add("webhooks", doctor.webhooks().await);
+        diagnosis.add("admission", doctor.admission().await);
+        diagnosis.add("certificates", doctor.certificates().await);
+        diagnosis.add("daemons", doctor.daemons().await);
+    }
+    session.out.report(&diagnosis);
+    // A takeover must not be waved through on a check that could not be made.
+    let fails = |check: &Check| {
+        check.result == Verdict::Failed || (check.name, check.result) == ("takeover", Verdict::Unknown)
+    };
+    Ok(if diagnosis.checks.iter().any(fails) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+struct Doctor<'a> {
+    session: &'a Session,
+    cluster: Cluster,
+}
+
+fn configuration(phase: &str) -> String {
+    format!(
+        "/apis/admissionregistration.k8s.io/v1/{phase}webhookconfigurations/refit-{phase}-webhook-configuration"
+    )
+}
+
+impl Doctor<'_> {
+    async fn openkruise(&self, exists: Result<bool>) -> Finding {
+        if !exists? {
+            return Ok((Verdict::Warning, "it is not installed, so there is nothing to take over".into()));
+        }
+        let Session { api, manager, .. } = self.session;
+        if api.find(&configuration("mutating")).await?.is_some() {
+            return Ok((
+                Verdict::Warning,
+                "a takeover has begun, and its webhook configurations are still there".into(),
+            ));
+        }
+        let deployment = api.find(&manager.deployment_path()).await?.unwrap_or_default();
+        Ok((
+            Verdict::Ok,
+            format!("installed {}", text(&deployment, "/spec/template/spec/containers/0/image")),
+        ))
+    }
+
+    /// What would stop the chart's own check.
+    async fn obstacles(&self, groups: &[String]) -> Result<Vec<String>> {
+        let gates = self.session.manager.read_settings(&self.session.api).await?.unwrap_or_default().gates;
+        unserved::find(&self.cluster, &self.cluster.crds().await?, gates, groups).await
+    }
+
+    async fn definitions(&self) -> Finding {
+        let (mut installed, own) = (self.cluster.crds().await?, refit_api::definitions());
+        installed.retain(|crd| {
+            let conditions = crd.status.iter().flat_map(|status| status.conditions.iter().flatten());
+            is_served(crd)
+                && conditions.into_iter().any(|found| found.type_ == "Established" && found.status == "True")
+        });
+        ensure!(!installed.is_empty(), "none is installed");
+        let missing =
+            own.iter().filter(|own| installed.iter().all(|crd| crd.metadata.name != own.metadata.name));
+        let missing: Vec<_> = missing.map(|crd| crd.spec.names.kind.clone()).collect();
+        Ok(match missing.is_empty() {
+            true => (Verdict::Ok, format!("all {} are established", own.len())),
+            false => (Verdict::Warning, format!("missing, so not served: {}", few(&missing))),
+        })
+    }
+
+    async fn managers(&self) -> Finding {
+        let Some(deployment) = self.session.api.find(&self.session.manager.deployment_path()).await? else {
+            return Ok((
+                Verdict::Warning,
+                format!("no Deployment in {}; any manager runs elsewhere", self.cluster.namespace),
+            ));
+        };
+        let (ready, wanted) =
+            (number(&deployment, "/status/readyReplicas"), number(&deployment, "/spec/replicas"));
+        Ok(match ready {
+            0 => (Verdict::Failed, format!("none of {wanted} is ready")),
+            1 if wanted == 1 => {
+                (Verdict::Warning, "one replica, so admission fails while it restarts".into())
+            }
+            _ => (
+                if ready < wanted { Verdict::Warning } else { Verdict::Ok },
+                format!("{ready} of {wanted} are ready"),
+            ),
+        })
+    }
+
+    /// Waits to see a renewal, since this machine's clock may differ from the leader's.
+    async fn lease(&self) -> Finding {
+        let (api, path) = (&self.session.api, self.session.manager.lease_path());
+        let first = api.find(&path).await?.context("there is none, so no manager has ever led")?;
+        ensure!(
+            !text(&first, "/spec/holderIdentity").is_empty(),
+            "no manager holds it, so nothing is reconciled"
+        );
+        let seconds = number(&first, "/spec/leaseDurationSeconds").clamp(1, 60).unsigned_abs();
+        let renewed = async || Ok(Some(api.get(&path).await?).filter(|lease| lease["spec"] != first["spec"]));
+        let lease = Poll::new(Duration::from_secs(seconds)).until("its holder to renew it", renewed).await?;
+        let holder = text(&lease, "/spec/holderIdentity").split('_').next().unwrap_or_default();
+        Ok(match Leader::of(&lease) {
+            _ if holder.is_empty() => bail!("its holder has just given it up"),
+            None => (Verdict::Warning, format!("held by {holder}, which is not Refit")),
+            Some(Leader { version, .. }) if version != env!("CARGO_PKG_VERSION") => (
+                Verdict::Warning,
+                format!("held by {holder}, whose version {version} may plan unlike this plugin"),
+            ),
+            Some(Leader { version, .. }) => {
+                (Verdict::Ok, format!("held and renewed by {holder}, version {version}"))
+            }
+        })
+    }
+
+    async fn gates(&self) -> Finding {
+        let Some(settings) = self.session.manager.read_settings(&self.session.api).await? else {
+            return Ok((Verdict::Unknown, "neither the Lease nor the Deployment tells them".into()));
+        };
+        let changed = settings.gates.iter().filter(|(gate, on)| *on != gate.is_on_by_default());
+        let changed: Vec<_> = changed.map(|(gate, on)| format!("{gate}={on}")).collect();
+        Ok((Verdict::Ok, if changed.is_empty() { "the defaults".into() } else { changed.join(", ") }))
+    }
+
+    async fn webhooks(&self) -> Finding {
+        let mut entries = 0;
+        for phase in ["mutating", "validating"] {
+            let found = self.session.api.find(&configuration(phase)).await?;
+            let found =
+                found.with_context(|| format!("the {phase} configuration is missing; install the chart"))?;
+            ensure!(
+                !items(&found, "/webhooks").is_empty(),
+                "no manager has filled the {phase} configuration"
+            );
+            entries += items(&found, "/webhooks").len();
+        }
+        Ok((Verdict::Ok, format!("{entries} entries are registered")))
+    }
+
+    /// A dry run at the version that is not stored goes through both webhooks and through conversion.
+    async fn admission(&self) -> Finding {
+        let (api, labels) = (self.session.api.without_warnings(), json!({"app": "refit-doctor"}));
+        let resource = Resource { version: "v1beta1", ..Kind::CloneSet.resource() };
+        let template =
+            json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "a", "image": "a:1"}]}});
+        let set = json!({
+            "apiVersion": resource.api_version(),
+            "kind": resource.kind,
+            "metadata": {"generateName": "refit-doctor-"},
+            "spec": {"selector": {"matchLabels": labels}, "template": template},
+        });
+        let admitted =
+            api.create(&format!("{}?dryRun=All", resource.collection_path(&api.namespace)), &set).await?;
+        Ok(match admitted["spec"]["revisionHistoryLimit"].is_null() {
+            true => (Verdict::Warning, "a dry run of a CloneSet reached no webhook".into()),
+            false => (Verdict::Ok, "a dry run of a CloneSet was admitted and converted".into()),
+        })
+    }
+
+    async fn certificates(&self) -> Finding {
+        let api = &self.session.api;
+        let registered = api.find(&configuration("validating")).await?.unwrap_or_default();
+        // An old authority stays in the bundle for a while, beside its successor.
+        let authority = expiries(text(&registered, "/webhooks/0/clientConfig/caBundle")).into_iter().max();
+        let authority = authority.context("no authority is registered")?;
+        let secret = api.get(&SECRETS.object_path(&self.cluster.namespace, "kruise-webhook-certs")).await;
+        let serving =
+            secret.ok().and_then(|secret| expiries(text(&secret, "/data/tls.crt")).first().copied());
+        Ok(match serving {
+            Some(serving) if serving < authority => {
+                judge_expiry("the serving certificate", serving, refit_runtime::now())
+            }
+            _ => judge_expiry("the authority", authority, refit_runtime::now()),
+        })
+    }
+
+    async fn daemons(&self) -> Finding {
+        let Session { api, manager, .. } = self.session;
+        if manager.read_settings(api).await?.is_some_and(|settings| !settings.gates.is_on(Gate::KruiseDaemon))
+        {
+            return Ok((Verdict::Ok, "not needed, since KruiseDaemon is off".into()));
+        }
+        let lost = "restarts, image pulls and env from metadata";
+        let Some(set) = api.find(&DAEMON_SETS.object_path(&self.cluster.namespace, "kruise-daemon")).await?
+        else {
+            return Ok((
+                Verdict::Warning,
+                format!("no DaemonSet kruise-daemon; {lost} need the node daemon"),
+            ));
+        };
+        let (ready, wanted) =
+            (number(&set, "/status/numberReady"), number(&set, "/status/desiredNumberScheduled"));
+        Ok(match ready {
+            _ if ready >= wanted => (Verdict::Ok, format!("{ready} of {wanted} are ready")),
+            0 => (Verdict::Failed, format!("none of {wanted} is ready, so {lost} do not work")),
+            _ => (
+                Verdict::Warning,
+                format!("{ready} of {wanted} are ready; {lost} do not work on the other nodes"),
+            ),
+        })
+    }
+}
+
+/// When each certificate of a PEM file in base64 expires.
+fn expiries(encoded: &str) -> Vec<Time> {
+    let file = BASE64_STANDARD.decode(encoded).unwrap_or_default();
+    let expiry = |pem: Pem| Some(Time::from_seconds(pem.parse_x509().ok()?.validity().not_after.timestamp()));
+    Pem::iter_from_buffer(&file).map_while(Result::ok).filter_map(expiry).collect()
+}
+
+fn judge_expiry(what: &str, expiry: Time, now: Time) -> (Verdict, String) {
+    match (expiry.millis() - now.millis()).div_euclid(24 * 3600 * 1000) {
+        ..0 => (Verdict::Failed, format!("{what} expired at {expiry}")),
+        days @ ..RENEWAL_DAYS => {
+            (Verdict::Warning, format!("{what} expires in {}", counted(days as usize, "day")))
+        }
+        _ => (Verdict::Ok, format!("{what} is valid until {expiry}")),
+    }
+}
+
+impl Report for Diagnosis {
+    fn lines(&self) -> Vec<Line> {
+        let row = |check: &Check| {
+            let verdict = match check.result {
+                Verdict::Ok => line(Tone::Good, "ok"),
+                Verdict::Warning => line(Tone::Busy, "warning"),
+                Verdict::Failed => line(Tone::Bad, "FAILED"),
+                Verdict::Unknown => line(Tone::Dim, "unknown"),
+            };
+            vec![verdict, line(Tone::Bold, check.name), plain(&check.message)]
+        };
+        table(self.checks.iter().map(row).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_certificate_is_a_warning_for_its_last_month_and_then_a_failure() {
+        let verdict = |hours: i64| judge_expiry("it", Time::from_seconds(hours * 3600), Time::default()).0;
+        assert_eq!(
+            [-1, 1, 29 * 24, 31 * 24].map(verdict),
+            [Verdict::Failed, Verdict::Warning, Verdict::Warning, Verdict::Ok]
+        );
+    }
+}

@@ -1,0 +1,329 @@
+//! The commands that change a workload's spec: `pause`, `resume`, `promote`, `undo` and `set image`.
+
+use anyhow::{Context, Result, bail, ensure};
+use refit_api::Amount;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::history;
+use crate::Session;
+use crate::api::{JSON_PATCH, items, nested, number, text};
+use crate::kind::{Kind, Reference, Target, assignments};
+use crate::output::Report;
+use crate::output::text::{Line, Tone, line};
+use crate::preview::{Preview, Previews};
+use crate::workload::Workload;
+
+#[derive(clap::Args)]
+pub(crate) struct DryRun {
+    /// Change nothing, and show what would happen to the pods
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    mode: DryRun,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Promote {
+    #[command(flatten)]
+    common: Args,
+    /// How many pods keep their revision, as a count or a percentage
+    #[arg(long, default_value = "0", value_parser = parse_amount)]
+    partition: Amount,
+    /// Only this subset of a UnitedDeployment
+    #[arg(long, value_name = "NAME")]
+    subset: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Undo {
+    #[command(flatten)]
+    common: Args,
+    /// The revision's number; 0 for the one before the present
+    #[arg(long, default_value_t = 0, value_name = "NUMBER")]
+    to_revision: u32,
+}
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Set {
+    /// Change containers' images
+    Image(SetImage),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct SetImage {
+    /// The workload, then CONTAINER=IMAGE for each container; * stands for all
+    #[arg(required = true, value_name = "WORKLOAD CONTAINER=IMAGE")]
+    words: Vec<String>,
+    #[command(flatten)]
+    mode: DryRun,
+}
+
+fn parse_amount(text: &str) -> Result<Amount, &'static str> {
+    text.parse().map_err(|_| "expected a count or a percentage, such as 2 or 50%")
+}
+
+pub(crate) async fn pause(session: &Session, args: &Args, paused: bool) -> Result<()> {
+    let workload = Workload::get(&session.api, &args.target.reference()?).await?;
+    let edited = with_pause(&workload, paused)?;
+    save(session, &args.mode, &workload, edited, if paused { "paused" } else { "resumed" }).await
+}
+
+pub(crate) async fn promote(session: &Session, args: &Promote) -> Result<()> {
+    let workload = Workload::get(&session.api, &args.common.target.reference()?).await?;
+    let edited = with_partition(&workload, args.partition, args.subset.as_deref())?;
+    if workload.rolling("paused") == true {
+        crate::output::warning(&format!("{workload} is paused, so no pod is updated until it is resumed"));
+    }
+    save(session, &args.common.mode, &workload, edited, &format!("promoted to partition {}", args.partition))
+        .await
+}
+
+pub(crate) async fn undo(session: &Session, args: &Undo) -> Result<()> {
+    let workload = Workload::get_observed(&session.api, &args.common.target.reference()?).await?;
+    let revisions = workload.revisions(session).await?;
+    let revision = match args.to_revision {
+        0 => history::previous(&workload, &revisions)?,
+        wanted => history::numbered(&workload, &revisions, wanted)?,
+    };
+    let done = format!("rolled back to revision {}", number(revision, "/revision"));
+    let is_present = workload.is_observed() && history::is_present(&workload, revision);
+    let edited = if is_present { workload.json.clone() } else { with_revision(&workload, revision)? };
+    save(session, &args.common.mode, &workload, edited, &done).await
+}
+
+pub(crate) async fn set_image(session: &Session, args: &SetImage) -> Result<()> {
+    let (reference, rest) = Reference::take(&args.words)?;
+    let images = assignments(rest, "CONTAINER=IMAGE")?;
+    let workload = Workload::get(&session.api, &reference).await?;
+    save(session, &args.mode, &workload, with_images(&workload, &images)?, "image updated").await
+}
+
+fn with(workload: &Workload, pointer: &str, value: Value) -> Value {
+    let mut edited = workload.json.clone();
+    json_patch::merge(&mut edited, &nested(pointer, value));
+    edited
+}
+
+fn with_pause(workload: &Workload, paused: bool) -> Result<Value> {
+    let pointer = workload.kind.rolling("paused").with_context(|| {
+        format!("{workload} has no pause; its subsets are held back by spec.updateStrategy.manualUpdate.partitions")
+    })?;
+    if (workload.rolling("paused") == true) == paused {
+        return Ok(workload.json.clone());
+    }
+    let is_manual = text(&workload.json, "/spec/updateStrategy/type") == "OnDelete";
+    ensure!(
+        !(paused && is_manual),
+        "{workload} updates pods only when they are deleted, so it cannot be paused"
+    );
+    Ok(with(workload, &pointer, if paused { true.into() } else { Value::Null }))
+}
+
+fn with_partition(workload: &Workload, wanted: Amount, subset: Option<&str>) -> Result<Value> {
+    let Some(pointer) = workload.kind.rolling("partition") else {
+        return with_subset_partitions(workload, wanted, subset);
+    };
+    ensure!(subset.is_none(), "--subset is for a UnitedDeployment");
+    let present: Amount = match workload.rolling("partition") {
+        Value::Null => Amount::Count(0),
+        Value::String(percent) => percent.parse().unwrap_or_default(),
+        count => count.to_string().parse().unwrap_or_default(),
+    };
+    let total = workload.desired().try_into().unwrap_or(u32::MAX);
+    let pods = |amount: Amount| match workload.kind {
+        Kind::DaemonSet => amount.round_down(total),
+        _ => amount.round_up(total),
+    };
+    ensure!(
+        pods(wanted) <= pods(present),
+        "the partition of {workload} is {present}, and promoting only lowers it"
+    );
+    let value = match wanted {
+        _ if wanted == present => return Ok(workload.json.clone()),
+        // A StatefulSet's partition is always a count.
+        Amount::Percent(_) if workload.kind != Kind::StatefulSet => wanted.to_string().into(),
+        _ => pods(wanted).into(),
+    };
+    Ok(with(workload, &pointer, value))
+}
+
+fn with_subset_partitions(workload: &Workload, wanted: Amount, only: Option<&str>) -> Result<Value> {
+    const PARTITIONS: &str = "/spec/updateStrategy/manualUpdate/partitions";
+    let subsets = items(&workload.json, "/spec/topology/subsets").iter().map(|subset| text(subset, "/name"));
+    let chosen: Vec<_> = subsets.filter(|name| only.is_none_or(|only| only == *name)).collect();
+    ensure!(only.is_none() || !chosen.is_empty(), "{workload} has no subset {}", only.unwrap_or_default());
+    let mut edited = workload.json.clone();
+    for name in chosen {
+        let replicas = number(&workload.json["status"]["subsetReplicas"][name], "").try_into().unwrap_or(0);
+        let wanted = wanted.round_up(replicas);
+        let present = edited.pointer_mut(PARTITIONS).and_then(|partitions| partitions.get_mut(name));
+        if let Some(present) = present.filter(|present| present.as_u64() > Some(wanted.into())) {
+            *present = wanted.into();
+        }
+    }
+    Ok(edited)
+}
+
+fn with_revision(workload: &Workload, revision: &Value) -> Result<Value> {
+    let content = history::content(revision);
+    let fields = content.as_object().filter(|fields| !fields.is_empty());
+    let fields =
+        fields.with_context(|| format!("revision {} holds no spec", text(revision, "/metadata/name")))?;
+    let mut edited = workload.json.clone();
+    for (field, value) in fields {
+        crate::api::remove(&mut edited, "/spec", field);
+        json_patch::merge(&mut edited, &json!({"spec": {field: value}}));
+    }
+    Ok(edited)
+}
+
+fn with_images(workload: &Workload, images: &[(&str, &str)]) -> Result<Value> {
+    let (mut edited, spec) = (workload.json.clone(), workload.pod_spec());
+    let all = ["containers", "initContainers"].into_iter().flat_map(|list| {
+        let pointer = format!("{spec}/{list}");
+        let containers = items(&workload.json, &pointer).iter().enumerate();
+        containers.map(move |(at, container)| (format!("{pointer}/{at}"), text(container, "/name")))
+    });
+    let all: Vec<_> = all.collect();
+    for (wanted, image) in images {
+        ensure!(!image.contains(char::is_whitespace), "{image:?} is not an image");
+        let mut chosen = all.iter().filter(|(_, name)| *wanted == "*" || name == wanted).peekable();
+        if chosen.peek().is_none() {
+            let names: Vec<_> = all.iter().map(|(_, name)| *name).collect();
+            bail!("{workload} has no container {wanted}; it has {}", names.join(", "));
+        }
+        for (pointer, _) in chosen {
+            if let Some(container) = edited.pointer_mut(pointer).and_then(Value::as_object_mut) {
+                container.insert("image".into(), (*image).into());
+            }
+        }
+    }
+    Ok(edited)
+}
+
+#[derive(Serialize)]
+struct Edited {
+    workload: String,
+    changed: bool,
+    message: String,
+}
+
+impl Report for Edited {
+    fn lines(&self) -> Vec<Line> {
+        let message = if self.changed { &self.message } else { "unchanged" };
+        vec![line(Tone::Bold, &self.workload).add(Tone::Plain, format!(" {message}"))]
+    }
+}
+
+async fn save(
+    session: &Session,
+    mode: &DryRun,
+    workload: &Workload,
+    edited: Value,
+    done: &str,
+) -> Result<()> {
+    let api = &session.api;
+    if let Some(owner) = workload.meta.controller().filter(|by| by.is(&Kind::UnitedDeployment.resource())) {
+        bail!(
+            "{workload} belongs to uniteddeployment/{}, which would undo the change; change that",
+            owner.name
+        );
+    }
+    let changes = json_patch::diff(&workload.json, &edited).0;
+    let mut after = workload.clone();
+    if !changes.is_empty() {
+        // The status changes all the time, so the edit rests on the generation and not on the resourceVersion.
+        let test = |path: &str| json!({"op": "test", "path": path, "value": workload.json.pointer(path)});
+        let patch = [test("/metadata/uid"), test("/metadata/generation")].into_iter();
+        let patch = patch.chain(changes.iter().map(|change| json!(change))).collect();
+        let path = workload.path() + if mode.dry_run { "?dryRun=All" } else { "" };
+        match api.patch(&path, JSON_PATCH, &patch).await {
+            Ok(stored) => after = Workload::new(workload.kind, stored)?,
+            Err(error) => {
+                let is_refused = crate::api::code(&error).is_some();
+                let is_stale =
+                    is_refused && workload.reread(api).await?.meta.generation != workload.meta.generation;
+                ensure!(
+                    !is_stale,
+                    "someone else has just changed {workload}, so nothing was done; try again"
+                );
+                return Err(error);
+            }
+        }
+    }
+    if mode.dry_run {
+        let workloads =
+            Preview::of(session, session.manager.settings(api).await?, Some(workload), &after).await?;
+        session.out.report(&Previews { workloads, skipped: Vec::new() });
+    } else {
+        let (workload, changed) = (workload.to_string(), !changes.is_empty());
+        session.out.report(&Edited { workload, changed, message: done.into() });
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn workload(kind: Kind, spec: Value) -> Workload {
+        let status = json!({"subsetReplicas": {"a": 4, "b": 4}});
+        Workload::new(kind, json!({"metadata": {"name": "web"}, "spec": spec, "status": status})).unwrap()
+    }
+
+    #[test]
+    fn promoting_only_lowers_the_partition() {
+        let set = workload(Kind::CloneSet, json!({"replicas": 10, "updateStrategy": {"partition": "50%"}}));
+        let promoted = |to: &str| with_partition(&set, to.parse().unwrap(), None);
+        assert_eq!(promoted("20%").unwrap()["spec"]["updateStrategy"]["partition"], "20%");
+        assert!(promoted("6").unwrap_err().to_string().contains("is 50%"));
+
+        let spec = json!({"replicas": 10, "updateStrategy": {"rollingUpdate": {"partition": 8}}});
+        let promoted = with_partition(&workload(Kind::StatefulSet, spec), Amount::percent(25), None).unwrap();
+        assert_eq!(promoted["spec"]["updateStrategy"]["rollingUpdate"]["partition"], 3);
+    }
+
+    #[test]
+    fn subsets_are_promoted_together_or_alone() {
+        let spec = json!({
+            "topology": {"subsets": [{"name": "a"}, {"name": "b"}]},
+            "updateStrategy": {"manualUpdate": {"partitions": {"a": 4, "b": 1}}},
+        });
+        let united = workload(Kind::UnitedDeployment, spec);
+        let partitions = |to: &str, subset| {
+            let edited = with_partition(&united, to.parse().unwrap(), subset);
+            edited.map(|edited| edited["spec"]["updateStrategy"]["manualUpdate"]["partitions"].clone())
+        };
+        assert_eq!(partitions("50%", None).unwrap(), json!({"a": 2, "b": 1}));
+        assert_eq!(partitions("0", Some("b")).unwrap(), json!({"a": 4, "b": 0}));
+        assert!(partitions("0", Some("c")).is_err());
+    }
+
+    #[test]
+    fn an_image_goes_to_the_named_container_or_to_all() {
+        let spec =
+            json!({"containers": [{"name": "a"}, {"name": "b"}], "initContainers": [{"name": "init"}]});
+        let set = workload(Kind::SidecarSet, spec);
+        let edited = with_images(&set, &[("*", "x:1"), ("b", "y:2")]).unwrap();
+        let images = ["containers/0", "containers/1", "initContainers/0"];
+        assert_eq!(images.map(|at| text(&edited, &format!("/spec/{at}/image"))), ["x:1", "y:2", "x:1"]);
+        assert!(with_images(&set, &[("c", "x")]).unwrap_err().to_string().ends_with("it has a, b, init"));
+    }
+
+    #[test]
+    fn going_back_replaces_all_that_the_revision_holds() {
+        let set = workload(Kind::SidecarSet, json!({"containers": [1], "volumes": [2], "selector": {}}));
+        let revision = json!({"data": {"spec": {"$patch": "replace", "containers": [3], "volumes": null}}});
+        assert_eq!(
+            with_revision(&set, &revision).unwrap()["spec"],
+            json!({"containers": [3], "selector": {}})
+        );
+    }
+}

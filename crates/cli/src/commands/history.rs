@@ -1,0 +1,149 @@
+//! `history`: a workload's revisions, and what each changed.
+
+use anyhow::{Context, Result, ensure};
+use refit_api::Time;
+use serde::Serialize;
+use serde_json::Value;
+use similar::TextDiff;
+
+use crate::Session;
+use crate::api::{number, remove, text};
+use crate::kind::Target;
+use crate::output::Report;
+use crate::output::text::{Line, Tone, counted, indented, line, plain};
+use crate::workload::{Workload, hash_of};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    target: Target,
+    /// Show all of this revision
+    #[arg(long, value_name = "NUMBER")]
+    revision: Option<u32>,
+}
+
+#[derive(Serialize)]
+struct History {
+    workload: String,
+    revisions: Vec<Entry>,
+    #[serde(skip)]
+    shows_content: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Entry {
+    revision: i64,
+    name: String,
+    created: Option<Time>,
+    is_present: bool,
+    pods: usize,
+    change_cause: String,
+    /// A unified diff from the revision before.
+    diff: Vec<String>,
+    spec: Value,
+}
+
+pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
+    let workload = Workload::get_observed(&session.api, &args.target.reference()?).await?;
+    let (revisions, pods) = (workload.revisions(session).await?, workload.pods(&session.api).await?);
+    let on_pods: Vec<_> =
+        pods.iter().filter(|pod| pod.is_active()).map(|pod| workload.revision_of(pod)).collect();
+    let entry = |(at, revision): (usize, &Value)| {
+        let name = text(revision, "/metadata/name");
+        let before = at.checked_sub(1).map(|before| content(&revisions[before]));
+        Entry {
+            revision: number(revision, "/revision"),
+            name: name.into(),
+            created: Time::parse(text(revision, "/metadata/creationTimestamp")),
+            is_present: is_present(&workload, revision),
+            pods: on_pods.iter().filter(|hash| *hash == hash_of(name)).count(),
+            change_cause: text(revision, "/metadata/annotations/kubernetes.io~1change-cause").into(),
+            diff: before.map(|before| diff(&before, &content(revision))).unwrap_or_default(),
+            spec: content(revision),
+        }
+    };
+    let mut entries: Vec<_> = revisions.iter().enumerate().map(entry).collect();
+    if let Some(wanted) = args.revision {
+        numbered(&workload, &revisions, wanted)?;
+        entries.retain(|entry| entry.revision == i64::from(wanted));
+    }
+    let shows_content = args.revision.is_some();
+    session.out.report(&History { workload: workload.to_string(), revisions: entries, shows_content });
+    Ok(())
+}
+
+pub(super) fn is_present(workload: &Workload, revision: &Value) -> bool {
+    hash_of(text(revision, "/metadata/name")) == workload.update_revision()
+}
+
+pub(super) fn numbered<'a>(workload: &Workload, revisions: &'a [Value], wanted: u32) -> Result<&'a Value> {
+    revisions.iter().find(|revision| revision["revision"] == wanted).with_context(|| {
+        let numbers: Vec<_> = revisions.iter().map(|revision| revision["revision"].to_string()).collect();
+        format!("{workload} has no revision {wanted}; it has {}", numbers.join(", "))
+    })
+}
+
+pub(super) fn previous<'a>(workload: &Workload, revisions: &'a [Value]) -> Result<&'a Value> {
+    ensure!(
+        workload.is_observed(),
+        "no controller has seen the present spec of {workload}; use --to-revision"
+    );
+    let mut earlier = revisions.iter().filter(|revision| !is_present(workload, revision));
+    earlier.next_back().with_context(|| format!("{workload} has no earlier revision"))
+}
+
+/// The fields of the spec that a revision stands for. One that the spec did not have is null.
+pub(super) fn content(revision: &Value) -> Value {
+    let mut spec = revision["data"]["spec"].clone();
+    for (parent, key) in
+        [("", "$patch"), ("/template", "$patch"), ("/template/metadata", "creationTimestamp")]
+    {
+        remove(&mut spec, parent, key);
+    }
+    spec
+}
+
+fn yaml(value: &Value) -> String {
+    serde_yaml::to_string(value).unwrap_or_default()
+}
+
+fn diff(before: &Value, after: &Value) -> Vec<String> {
+    let (before, after) = (yaml(before), yaml(after));
+    let diff = TextDiff::from_lines(&before, &after).unified_diff().context_radius(2).to_string();
+    diff.lines().map(String::from).collect()
+}
+
+impl Report for History {
+    fn lines(&self) -> Vec<Line> {
+        let mut sections = Vec::new();
+        for entry in &self.revisions {
+            let created = entry.created.map(|time| time.to_string()).unwrap_or_default();
+            let mut lines = vec![
+                line(Tone::Bold, format!("revision {}", entry.revision))
+                    .add(Tone::Plain, format!("  {}  {}", entry.name, counted(entry.pods, "pod")))
+                    .add(Tone::Dim, format!("  {created}"))
+                    .add(Tone::Accent, if entry.is_present { "  present" } else { "" }),
+            ];
+            lines.extend(indented((!entry.change_cause.is_empty()).then(|| plain(&entry.change_cause))));
+            match self.shows_content {
+                true => lines.extend(indented(yaml(&entry.spec).lines().map(plain))),
+                false => lines.extend(indented(entry.diff.iter().skip(1).map(|row| diff_line(row)))),
+            }
+            sections.push(lines);
+        }
+        if sections.is_empty() {
+            sections.push(vec![plain(format!("{} has no revisions yet", self.workload))]);
+        }
+        sections.join(&Line::default())
+    }
+}
+
+fn diff_line(row: &str) -> Line {
+    match row.chars().next() {
+        Some('+') => line(Tone::Good, row),
+        Some('-') => line(Tone::Bad, row),
+        Some('@') => line(Tone::Dim, " ..."),
+        _ => line(Tone::Dim, row),
+    }
+}

@@ -1,0 +1,255 @@
+//! Back to the native kind, whose controller holds still for no one and matches revisions by their bytes.
+//!
+//! So the Advanced set goes first, and the native one begins with the strategy `OnDelete`. It gets its own
+//! strategy once the pods carry the name that it has given to their template.
+
+use anyhow::{Context, Result, bail, ensure};
+use refit_api::{Template, keys};
+use refit_cache::{Pod, Revision, View};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{CONFIG_MAPS, Counts, Migration, check_not_deleted, is_terminating, recast};
+use crate::api::{JSON_PATCH, MERGE_PATCH, items, number, text};
+use crate::kind::Kind;
+use crate::manifest::apply::without_server_fields;
+use crate::members::controlled;
+use crate::workload::{Workload, hash_of, meta_of};
+
+/// On the native set, until it has its own strategy.
+const UNFINISHED: &str = "refit.dev/migrating";
+
+/// What is saved before the Advanced set is deleted.
+#[derive(Serialize, Deserialize)]
+struct Journal {
+    /// The native set, as the API server has defaulted it.
+    manifest: Value,
+    /// The hash of the revision that all pods are at.
+    revision: String,
+}
+
+impl Migration<'_> {
+    pub(super) async fn move_to_native(&mut self) -> Result<()> {
+        let (api, resource) = (self.api, self.kind.resource());
+        let (old_name, new_name) = (self.advanced_name(), self.native_name());
+        let (advanced, native) =
+            (api.find(&self.path(resource)).await?, api.find(&self.path(self.native)).await?);
+        ensure!(
+            advanced.is_none() || native.is_none(),
+            "both {old_name} and {new_name} exist; delete the one without pods"
+        );
+        let journal = match (&advanced, self.read_journal().await?) {
+            (Some(set), _) if !is_terminating(set) => self.save_and_orphan(set).await?,
+            (Some(set), Some(journal)) => check_not_deleted(set, &old_name).map(|()| journal)?,
+            (Some(_), None) => bail!("{old_name} is being deleted"),
+            (None, Some(journal)) => journal,
+            (None, None) if native.is_some() => return Ok(()),
+            (None, None) => {
+                bail!("there is no {} {} in namespace {}", resource.kind, self.name, api.namespace)
+            }
+        };
+        if native.is_none() && self.step(format!("create {new_name}, with updates held back")) {
+            self.wait_until_gone(resource).await?;
+            let mut held = journal.manifest.clone();
+            held["spec"]["updateStrategy"] = json!({"type": "OnDelete"});
+            held["metadata"]["annotations"][UNFINISHED] = "true".into();
+            api.create(&self.native.collection_path(&api.namespace), &held).await?;
+        }
+        if native.is_none_or(|set| !set["metadata"]["annotations"][UNFINISHED].is_null()) {
+            if self.step("wait until it has adopted the pods, and label them with its revision".into()) {
+                self.relabel(&journal).await?;
+            }
+            if self.step("give it the update strategy".into()) {
+                let patch = json!([
+                    {"op": "replace", "path": "/spec/updateStrategy", "value": journal.manifest["spec"]["updateStrategy"]},
+                    {"op": "remove", "path": format!("/metadata/annotations/{}", UNFINISHED.replace('/', "~1"))},
+                ]);
+                api.patch(&self.path(self.native), JSON_PATCH, &patch).await?;
+            }
+        }
+        if self.step(format!("delete configmap/{}", self.journal_name())) {
+            api.delete(&self.journal_path(), &json!({})).await?;
+        }
+        Ok(())
+    }
+
+    async fn read_journal(&self) -> Result<Option<Journal>> {
+        let Some(map) = self.api.find(&self.journal_path()).await? else { return Ok(None) };
+        let journal = serde_json::from_str(text(&map, "/data/journal")).ok().filter(|journal: &Journal| {
+            let manifest = &journal.manifest;
+            manifest["metadata"]["name"] == *self.name
+                && manifest["spec"].is_object()
+                && (manifest["metadata"]["annotations"].is_object()
+                    || manifest["metadata"]["annotations"].is_null())
+        });
+        journal
+            .map(Some)
+            .with_context(|| format!("configmap/{} is not what this command saved", self.journal_name()))
+    }
+
+    async fn save_and_orphan(&mut self, set: &Value) -> Result<Journal> {
+        let (api, resource, old_name) = (self.api, self.kind.resource(), self.advanced_name());
+        let journal = self.check(&Workload::new(self.kind, set.clone())?).await?;
+        if self.step(format!("save the spec in configmap/{}", self.journal_name())) {
+            let data = json!({"journal": json!(journal).to_string()});
+            let map = json!({"metadata": {"name": self.journal_name()}, "data": data});
+            match api.find(&self.journal_path()).await? {
+                Some(_) => api.patch(&self.journal_path(), MERGE_PATCH, &map).await?,
+                None => api.create(&CONFIG_MAPS.collection_path(&api.namespace), &map).await?,
+            };
+        }
+        if self.step(format!("delete {old_name}, leaving its pods, revisions and claims")) {
+            self.orphan(resource, set, false).await?;
+        }
+        Ok(journal)
+    }
+
+    async fn check(&self, set: &Workload) -> Result<Journal> {
+        let (api, new_name) = (self.api.without_warnings(), self.native_name());
+        self.check_settled(&set.json, &set.to_string())?;
+        if let Some(obstacle) = obstacle(set) {
+            bail!("{set} {obstacle}");
+        }
+        for pod in self.pods_of(&set.json).await? {
+            let name = &pod.meta.name;
+            ensure!(pod.update.is_none(), "pod {name} is in the middle of an in-place update");
+            ensure!(
+                set.revision_of(&pod) == set.update_revision(),
+                "pod {name} is not at the present revision"
+            );
+            let has_closed_gate = pod.kruise_ready == Some(false) || pod.in_place_ready == Some(false);
+            ensure!(!has_closed_gate, "pod {name} is held unready by a gate that only Refit opens");
+        }
+        let mut manifest = recast(&set.json, self.native)?;
+        if manifest["spec"]["updateStrategy"]["type"] == "OnDelete" {
+            manifest["spec"]["updateStrategy"] = json!({"type": "OnDelete"});
+        }
+        let admitted = api
+            .create(&format!("{}?dryRun=All", self.native.collection_path(&api.namespace)), &manifest)
+            .await;
+        let admitted = admitted.with_context(|| format!("{new_name} would be refused"))?;
+        let dropped = dropped_fields("spec", &manifest["spec"], &admitted["spec"]);
+        ensure!(
+            dropped.is_empty() || self.args.drop_fields,
+            "the native kind lacks {}; pass --drop-fields to do without",
+            dropped.join(", ")
+        );
+        self.orphan(self.kind.resource(), &set.json, true)
+            .await
+            .with_context(|| format!("{set} cannot be deleted"))?;
+        self.passed(match dropped.is_empty() {
+            true => format!("{new_name} takes the whole spec"),
+            false => format!("{new_name} takes the spec without {}", dropped.join(", ")),
+        });
+        Ok(Journal { manifest: without_server_fields(admitted), revision: set.update_revision().into() })
+    }
+
+    async fn relabel(&mut self, journal: &Journal) -> Result<()> {
+        let set = self.wait_for_adoption(self.native).await?;
+        let meaning = |set: &Value| Template::new(&set["spec"]["template"]).meaning();
+        if meaning(&set) != meaning(&journal.manifest) {
+            // Someone has changed the template since, so the pods really are outdated.
+            return Ok(());
+        }
+        let label = self.revision_label(&set).await?;
+        for pod in self.pods_of(&set).await? {
+            let own = pod.meta.labels.get(keys::REVISION).unwrap_or_default();
+            if own != label && hash_of(own) == journal.revision {
+                let patch =
+                    json!({"metadata": {"uid": pod.meta.uid.to_string(), "labels": {keys::REVISION: label}}});
+                let path = Pod::RESOURCE.object_path(&pod.meta.namespace, &pod.meta.name);
+                self.api.patch(&path, MERGE_PATCH, &patch).await?;
+            }
+        }
+        // Were the strategy to reach the controller ahead of the labels, it would replace a pod.
+        let (api, kind, path) = (self.api, self.kind, self.path(self.native));
+        let adopted = self.pods_of(&set).await?.iter().filter(|pod| pod.is_active()).count() as i64;
+        let has_seen = async || {
+            let Counts { wanted, present, updated } = Counts::of(kind, &api.get(&path).await?);
+            // A status from before the adoption counts no pods at all.
+            Ok((updated >= present.max(adopted.min(wanted))).then_some(()))
+        };
+        self.poll.until("the native controller to count all pods as updated", has_seen).await
+    }
+
+    /// What the native controller expects on a pod that has its template.
+    async fn revision_label(&self, set: &Value) -> Result<String> {
+        let label = if self.kind == Kind::StatefulSet {
+            text(set, "/status/updateRevision").to_owned()
+        } else {
+            let revisions =
+                controlled(self.api, Revision::RESOURCE, &self.api.namespace, "", &meta_of(set)?).await?;
+            let newest = revisions.iter().max_by_key(|revision| number(revision, "/revision"));
+            newest
+                .and_then(|newest| newest["metadata"]["labels"][keys::REVISION].as_str())
+                .unwrap_or_default()
+                .into()
+        };
+        ensure!(!label.is_empty(), "the native controller has recorded no revision");
+        Ok(label)
+    }
+}
+
+/// What the native controller would get wrong, as opposed to merely lack.
+fn obstacle(set: &Workload) -> Option<&'static str> {
+    let gates = items(&set.json, "/spec/template/spec/readinessGates")
+        .iter()
+        .map(|gate| text(gate, "/conditionType"));
+    let lifecycle = set.lifecycle();
+    let mut hooks =
+        [lifecycle.pre_normal, lifecycle.in_place_update, lifecycle.pre_delete].into_iter().flatten();
+    if !items(&set.json, "/spec/reserveOrdinals").is_empty() {
+        Some("has spec.reserveOrdinals; the native kind would move pods to those ordinals")
+    } else if gates.into_iter().any(|gate| gate == keys::IN_PLACE_UPDATE_READY) {
+        Some(
+            "lists the readiness gate InPlaceUpdateReady, which nothing would open on new pods; remove it first",
+        )
+    } else if hooks.any(|hook| !hook.finalizers_handler.is_empty()) {
+        Some(
+            "has lifecycle hooks with finalizers, which would keep deleted pods from going; remove them first",
+        )
+    } else {
+        None
+    }
+}
+
+/// The fields of `given` that ask for something, and are not in `kept`.
+fn dropped_fields(path: &str, given: &Value, kept: &Value) -> Vec<String> {
+    let is_default = || match path.rsplit('.').next().unwrap_or_default() {
+        "podUpdatePolicy" => given == "ReCreate",
+        "rollingUpdateType" => given == "Standard",
+        "maxUnavailable" if path.contains("rollingUpdate") => given == 1,
+        "burstReplicas" => given == 250,
+        "type" => given == "OnDelete",
+        _ => given.is_null() || given == 0 || given == false || given == "",
+    };
+    match given {
+        Value::Object(fields) => fields
+            .iter()
+            .flat_map(|(key, field)| dropped_fields(&format!("{path}.{key}"), field, &kept[key]))
+            .collect(),
+        Value::Array(all) => all
+            .iter()
+            .enumerate()
+            .flat_map(|(at, item)| dropped_fields(&format!("{path}[{at}]"), item, &kept[at]))
+            .collect(),
+        _ if kept.is_null() && !is_default() => vec![path.to_owned()],
+        _ => Vec::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_fields_that_ask_for_something_count_as_dropped() {
+        let rolling =
+            json!({"podUpdatePolicy": "ReCreate", "maxUnavailable": 2, "minReadySeconds": 0, "paused": true});
+        let given = json!({"replicas": 3, "updateStrategy": {"rollingUpdate": rolling}});
+        assert_eq!(
+            dropped_fields("spec", &given, &json!({"replicas": 3})),
+            ["spec.updateStrategy.rollingUpdate.maxUnavailable", "spec.updateStrategy.rollingUpdate.paused"]
+        );
+    }
+}

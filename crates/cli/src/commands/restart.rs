@@ -1,0 +1,327 @@
+//! `restart`: restarts containers in place, through a ContainerRecreateRequest for each pod.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use refit_api::containerrecreaterequest::{self as crr, ContainerRecreateRequest};
+use refit_api::{Amount, Time, cloneset, daemonset, sidecarset, statefulset};
+use refit_cache::pod::LifecycleState;
+use refit_cache::{Pod, Resource, Uid};
+use refit_runtime::WaitReason;
+use refit_runtime::process::parse_duration;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::why::waits;
+use crate::Session;
+use crate::api::{items, text};
+use crate::kind::{Kind, Target};
+use crate::output::Report;
+use crate::output::text::{Line, Tone, counted, few, line, plain};
+use crate::poll::{Poll, Timeout};
+use crate::workload::Workload;
+
+const REQUESTS: Resource = Resource::of::<ContainerRecreateRequest>();
+/// A finished request is kept this long, for whoever wants to know why it failed.
+const KEEP_SECONDS: u32 = 1800;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    target: Target,
+    /// A container to restart; may be repeated. Else all that the workload itself defines
+    #[arg(short, long = "container", value_name = "NAME")]
+    containers: Vec<String>,
+    /// Stop if one pod's containers are not ready again after this long
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse_duration)]
+    pod_timeout: Duration,
+    #[command(flatten)]
+    timeout: Timeout,
+}
+
+#[derive(Serialize)]
+struct Restarted {
+    workload: String,
+    restarted: Vec<String>,
+}
+
+impl Report for Restarted {
+    fn lines(&self) -> Vec<Line> {
+        let count = counted(self.restarted.len(), "pod");
+        vec![line(Tone::Bold, &self.workload).add(Tone::Good, format!(" restarted in place: {count}"))]
+    }
+}
+
+pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
+    let workload = Workload::get_observed(&session.api, &args.target.reference()?).await?;
+    let parts = match workload.kind {
+        Kind::UnitedDeployment => workload.subsets(&session.api).await?.with_context(|| {
+            format!(
+                "the subsets of {workload} are native workloads, whose containers are not restarted in place"
+            )
+        })?,
+        _ => vec![workload.clone()],
+    };
+    let (mut poll, mut restarted) = (Poll::new(args.timeout.timeout), Vec::new());
+    for part in parts {
+        let mut restart = Restart::begin(session, args, part).await?;
+        let outcome = restart.carry_out(&mut poll).await;
+        restarted.append(&mut restart.done);
+        outcome.with_context(|| format!("stopped after {}", counted(restarted.len(), "pod")))?;
+    }
+    session.out.report(&Restarted { workload: workload.to_string(), restarted });
+    Ok(())
+}
+
+#[derive(Clone, Copy)]
+struct Limits {
+    max_unavailable: usize,
+    min_ready_seconds: u32,
+    grace_seconds: u32,
+}
+
+impl Limits {
+    fn of(workload: &Workload) -> Result<Self> {
+        let total = workload.desired().try_into().unwrap_or(u32::MAX);
+        let share = |amount: Amount| amount.round_down(total);
+        let (max_unavailable, min_ready_seconds, grace_seconds) = match workload.kind {
+            Kind::StatefulSet => {
+                let set: statefulset::StatefulSet = workload.spec()?;
+                (set.update_budget(), set.min_ready_seconds, set.update.grace_seconds)
+            }
+            Kind::DaemonSet => {
+                let set: daemonset::DaemonSet = workload.spec()?;
+                (set.update.budgets(total).0, set.min_ready_seconds, 0)
+            }
+            Kind::SidecarSet => {
+                (share(workload.spec::<sidecarset::SidecarSet>()?.update.max_unavailable), 0, 0)
+            }
+            _ => {
+                let set: cloneset::CloneSet = workload.spec()?;
+                (share(set.update.max_unavailable), set.min_ready_seconds, set.update.grace_seconds)
+            }
+        };
+        let surge = workload.rolling("maxSurge");
+        ensure!(
+            max_unavailable > 0 || surge.is_null() || surge == 0 || surge == "0%",
+            "maxUnavailable lets no pod of {workload} be down, and a restart in place cannot surge"
+        );
+        Ok(Limits { max_unavailable: max_unavailable.max(1) as usize, min_ready_seconds, grace_seconds })
+    }
+
+    fn is_available(&self, pod: &Pod, now: Time) -> bool {
+        let is_old_enough = |since: Time| {
+            self.min_ready_seconds == 0 || since.plus_seconds(self.min_ready_seconds.into()) <= now
+        };
+        pod.is_active() && pod.is_ready() && !is_in_rollout(pod) && pod.ready_since.is_some_and(is_old_enough)
+    }
+
+    /// The pods to restart now. `busy` are those that anyone's request is restarting.
+    fn choose<'a>(
+        &self,
+        pods: &'a [Pod],
+        desired: usize,
+        left: &HashSet<Uid>,
+        busy: &HashSet<Uid>,
+        now: Time,
+    ) -> Vec<&'a Pod> {
+        let free = || pods.iter().filter(|pod| !busy.contains(&pod.meta.uid));
+        let available = free().filter(|pod| self.is_available(pod, now)).count();
+        let spare = (available + self.max_unavailable).saturating_sub(desired);
+        let wanted = || free().rev().filter(|pod| left.contains(&pod.meta.uid) && !is_in_rollout(pod));
+        // A pod that is down already costs nothing, and may be the very reason for the restart.
+        let down = wanted().filter(|pod| !pod.is_ready());
+        let up = wanted().filter(|pod| self.is_available(pod, now)).take(spare);
+        let under_way = pods.len() - free().count();
+        down.chain(up).take(self.max_unavailable.saturating_sub(under_way)).collect()
+    }
+}
+
+fn is_in_rollout(pod: &Pod) -> bool {
+    pod.update.is_some() || !matches!(pod.state, None | Some(LifecycleState::Normal))
+}
+
+struct Restart<'a> {
+    session: &'a Session,
+    args: &'a Args,
+    workload: Workload,
+    /// The pods that were there at the start, and have no request yet.
+    left: HashSet<Uid>,
+    /// Our unfinished requests, by path, with their pod's name.
+    open: BTreeMap<String, String>,
+    done: Vec<String>,
+}
+
+impl<'a> Restart<'a> {
+    async fn begin(session: &'a Session, args: &'a Args, workload: Workload) -> Result<Self> {
+        let pods = workload.pods(&session.api).await?;
+        let mut restart = Restart {
+            session,
+            args,
+            workload,
+            left: HashSet::new(),
+            open: BTreeMap::new(),
+            done: Vec::new(),
+        };
+        for pod in pods.iter().filter(|pod| pod.is_active()) {
+            let name = restart.workload.name_of(pod);
+            if let Some(missing) = args.containers.iter().find(|wanted| pod.container(wanted).is_none()) {
+                bail!("pod {name} has no container {missing}");
+            }
+            match restart.containers_of(pod).is_empty() {
+                true => crate::output::warning(&format!("pod {name} is left out: it has not started")),
+                false => drop(restart.left.insert(pod.meta.uid.clone())),
+            }
+        }
+        Ok(restart)
+    }
+
+    /// Those of the wanted containers that have started.
+    fn containers_of(&self, pod: &Pod) -> Vec<String> {
+        let mut names = match self.workload.kind {
+            _ if !self.args.containers.is_empty() => self.args.containers.clone(),
+            Kind::SidecarSet => {
+                self.workload.stamp_on(pod).and_then(|stamp| stamp.sidecar_list).unwrap_or_default()
+            }
+            _ => self.workload.containers().iter().map(|(name, _)| name.to_string()).collect(),
+        };
+        let has_started = |name: &str| pod.status_of(name).is_some_and(|status| status.instance.is_some());
+        names.retain(|name| pod.container(name).is_some() && has_started(name));
+        names
+    }
+
+    async fn carry_out(&mut self, poll: &mut Poll) -> Result<()> {
+        let (api, mut reported) = (&self.session.api, String::new());
+        loop {
+            // In this order, a pod whose request has ended is seen as it was afterwards.
+            self.collect_finished(poll).await?;
+            let active = poll
+                .read(async || api.list(REQUESTS, &self.workload.meta.namespace, crr::ACTIVE).await)
+                .await?;
+            let busy =
+                active.iter().filter_map(|request| request["metadata"]["labels"][crr::POD_UID].as_str());
+            let busy: HashSet<Uid> = busy.map(Uid::from).collect();
+            self.workload = poll.read(async || self.workload.reread(api).await).await?;
+            let pods = poll.read(async || self.workload.pods(api).await).await?;
+
+            let staying: HashSet<_> =
+                pods.iter().filter(|pod| pod.is_active()).map(|pod| &pod.meta.uid).collect();
+            self.left.retain(|uid| staying.contains(uid));
+            if self.left.is_empty() && self.open.is_empty() {
+                return Ok(());
+            }
+            self.refuse_during_rollout()?;
+            let (limits, now) = (Limits::of(&self.workload)?, refit_runtime::now());
+            for pod in limits.choose(&pods, self.workload.desired(), &self.left, &busy, now) {
+                self.request(pod, limits).await?;
+            }
+            let down =
+                pods.iter().filter(|pod| !limits.is_available(pod, now) || busy.contains(&pod.meta.uid));
+            let down: Vec<_> = down.map(|pod| self.workload.name_of(pod)).collect();
+            let awaited = format!("pods to become available: {}", few(&down));
+            if self.open.is_empty() && awaited != reported {
+                self.session.out.step(line(Tone::Dim, format!("waiting for {awaited}")));
+                reported.clone_from(&awaited);
+            }
+            poll.pause(&awaited).await?;
+        }
+    }
+
+    /// The controller does not know of pods that are about to restart, so both would spend the same budget.
+    fn refuse_during_rollout(&self) -> Result<()> {
+        use WaitReason::{GracePeriod, InPlaceUpdate, MaxSurge, MaxUnavailable, OrderedReady};
+        let workload = &self.workload;
+        let is_rolling =
+            |reason| matches!(reason, GracePeriod | InPlaceUpdate | MaxSurge | MaxUnavailable | OrderedReady);
+        ensure!(
+            workload.is_observed() && !waits::of(workload).iter().any(|wait| is_rolling(wait.reason)),
+            "{workload} is in the middle of a rollout; let it finish, or pause it"
+        );
+        Ok(())
+    }
+
+    async fn request(&mut self, pod: &Pod, limits: Limits) -> Result<()> {
+        let (name, containers) = (self.workload.name_of(pod), self.containers_of(pod));
+        let stem = pod.meta.name[..pod.meta.name.floor_char_boundary(200)].trim_end_matches(['-', '.']);
+        let own_name = format!("{stem}-restart-{:06x}", fastrand::u32(..1 << 24));
+        let drains = limits.grace_seconds > 0 && pod.spec.has_kruise_gate;
+        let request = json!({
+            "apiVersion": REQUESTS.api_version(),
+            "kind": REQUESTS.kind,
+            "metadata": {"name": own_name},
+            "spec": {
+                "podName": pod.meta.name,
+                "containers": containers.iter().map(|name| json!({"name": name})).collect::<Value>(),
+                "strategy": {
+                    "minStartedSeconds": limits.min_ready_seconds,
+                    "unreadyGracePeriodSeconds": drains.then_some(limits.grace_seconds),
+                },
+                "activeDeadlineSeconds": Some(self.args.pod_timeout.as_secs()).filter(|seconds| *seconds > 0),
+                "ttlSecondsAfterFinished": KEEP_SECONDS,
+            },
+        });
+        let created = self.session.api.create(&REQUESTS.collection_path(&pod.meta.namespace), &request).await;
+        created.with_context(|| format!("cannot restart pod {name}"))?;
+        self.session.out.step(plain(format!("{name}: restarting {}", containers.join(", "))));
+        self.left.remove(&pod.meta.uid);
+        self.open.insert(REQUESTS.object_path(&pod.meta.namespace, &own_name), name);
+        Ok(())
+    }
+
+    async fn collect_finished(&mut self, poll: &mut Poll) -> Result<()> {
+        for (path, pod) in self.open.clone() {
+            let request = poll.read(async || self.session.api.get(&path).await).await?;
+            if request["status"]["completionTime"].is_null() {
+                continue;
+            }
+            if let Some(cause) = failure(&request) {
+                bail!("pod {pod} did not restart: {cause}");
+            }
+            self.session.out.step(plain(format!("{pod}: ")).add(Tone::Good, "ready"));
+            self.open.remove(&path);
+            self.done.push(pod);
+        }
+        Ok(())
+    }
+}
+
+fn failure(request: &Value) -> Option<&str> {
+    let states = items(request, "/status/containerRecreateStates");
+    let unfinished = states.iter().find(|state| state["phase"] != "Succeeded");
+    let own = unfinished.map(|state| text(state, "/message")).filter(|message| !message.is_empty());
+    (unfinished.is_some() || states.is_empty()).then(|| own.unwrap_or(text(request, "/status/message")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::members::decode;
+
+    /// Chooses among pods `0`, `1`… that are `r`eady, `d`own, `b`usy with a request, or ready and `f`inished.
+    fn chosen(states: &str, desired: usize, max_unavailable: usize) -> String {
+        let pod = |(at, state): (usize, char)| -> Pod {
+            let status = if state == 'd' { "False" } else { "True" };
+            let ready =
+                json!({"type": "Ready", "status": status, "lastTransitionTime": "2026-01-01T00:00:00Z"});
+            let metadata = json!({"name": at.to_string(), "uid": at.to_string()});
+            decode(&json!({"metadata": metadata, "status": {"phase": "Running", "conditions": [ready]}}))
+                .unwrap()
+        };
+        let pods: Vec<_> = states.chars().enumerate().map(pod).collect();
+        let uids =
+            |wanted: &[char]| states.match_indices(wanted).map(|(at, _)| pods[at].meta.uid.clone()).collect();
+        let limits = Limits { max_unavailable, min_ready_seconds: 0, grace_seconds: 0 };
+        let chosen = limits.choose(&pods, desired, &uids(&['r', 'd']), &uids(&['b']), Time::default());
+        chosen.iter().map(|pod| &*pod.meta.name).collect()
+    }
+
+    #[test]
+    fn pods_that_are_down_missing_or_being_restarted_use_up_the_budget() {
+        assert_eq!(chosen("rrrr", 4, 2), "32");
+        assert_eq!(chosen("rrbf", 4, 2), "1");
+        assert_eq!(chosen("rrr", 4, 1), "");
+        assert_eq!(chosen("drrr", 4, 2), "03");
+        assert_eq!(chosen("dddr", 4, 2), "21");
+    }
+}

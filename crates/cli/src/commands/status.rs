@@ -1,0 +1,362 @@
+//! `status`: a picture of a rollout.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use refit_cache::Pod;
+use refit_cache::pod::LifecycleState;
+use refit_runtime::WaitReason;
+use serde::Serialize;
+
+use super::why::waits;
+use crate::Session;
+use crate::api::number;
+use crate::kind::{Kind, Target};
+use crate::output::text::{Line, Tone, bar, heading, line, plain, table};
+use crate::output::{Live, Report};
+use crate::poll::{Poll, Timeout};
+use crate::workload::Workload;
+
+const BAR_WIDTH: usize = 40;
+const PODS_SHOWN: usize = 6;
+/// With more pods than this, there is no dot for each.
+const MAX_DOTS: usize = 24;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    target: Target,
+    /// Follow the rollout until it is complete or at its partition
+    #[arg(short, long, num_args = 0..=1, require_equals = true, default_value = "false")]
+    #[arg(default_missing_value = "true", action = clap::ArgAction::Set, hide_possible_values = true)]
+    watch: bool,
+    #[command(flatten)]
+    timeout: Timeout,
+}
+
+pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
+    let api = &session.api;
+    let mut workload = Workload::get(api, &args.target.reference()?).await?;
+    let (mut poll, mut live) = (Poll::new(args.timeout.timeout), Live::new(&session.out));
+    loop {
+        // Read after the status, the pods are never behind a rollout that it calls complete.
+        let pods = poll.read(async || workload.pods(api).await).await?;
+        let status = Status::new(&workload, &pods, args.watch.then(|| poll.elapsed()));
+        match args.watch {
+            true => live.show(&status, &status.log()),
+            false => session.out.report(&status),
+        }
+        if let Some(message) = workload.missed_deadline() {
+            bail!("{workload} has missed its progress deadline: {message}");
+        }
+        if !args.watch || matches!(status.stage, Stage::Complete | Stage::AtPartition) {
+            return Ok(());
+        }
+        poll.pause(&format!("the rollout of {workload}")).await?;
+        workload = poll.read(async || workload.reread(api).await).await?;
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    workload: String,
+    stage: Stage,
+    desired: usize,
+    updated: usize,
+    updated_ready: usize,
+    ready: usize,
+    /// The newest first.
+    revisions: Vec<Revision>,
+    /// The pods that are not simply ready.
+    pods: Vec<Unsettled>,
+    waits: Vec<String>,
+    #[serde(skip)]
+    elapsed: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+enum Stage {
+    NotObserved,
+    RollingOut,
+    Paused,
+    DeadlineExceeded,
+    AtPartition,
+    Complete,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Revision {
+    hash: String,
+    is_newest: bool,
+    images: Vec<String>,
+    pods: BTreeMap<State, usize>,
+}
+
+#[derive(Serialize)]
+struct Unsettled {
+    name: String,
+    node: String,
+    state: State,
+    detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum State {
+    Ready,
+    Failing,
+    Held,
+    Updating,
+    Unready,
+    Terminating,
+}
+
+impl State {
+    fn of(pod: &Pod) -> (State, String) {
+        match (refit_rollout::trouble(pod), pod.state) {
+            _ if pod.meta.terminating => (State::Terminating, String::new()),
+            (Some((reason, detail)), _) => (State::Failing, format!("{}: {detail}", reason.as_str())),
+            (_, Some(LifecycleState::PreparingDelete)) => (State::Held, "preDelete hook".into()),
+            (_, Some(LifecycleState::PreparingUpdate | LifecycleState::Updated)) => {
+                (State::Held, "inPlaceUpdate hook".into())
+            }
+            _ if pod.update.as_ref().is_some_and(|update| update.grace.is_some()) => {
+                (State::Updating, "leaving its Services".into())
+            }
+            _ if pod.update.is_some() => (State::Updating, "restarting in place".into()),
+            (_, Some(LifecycleState::PreparingNormal)) if pod.is_ready() => {
+                (State::Held, "preNormal hook".into())
+            }
+            _ if pod.is_ready() => (State::Ready, String::new()),
+            _ => (State::Unready, refit_rollout::waiting::unreadiness(pod)),
+        }
+    }
+
+    /// Its word, and a symbol that tells it apart without colour.
+    fn look(self) -> (Tone, &'static str, &'static str) {
+        match self {
+            State::Ready => (Tone::Good, "ready", "●"),
+            State::Failing => (Tone::Bad, "failing", "×"),
+            State::Held => (Tone::Accent, "held", "◆"),
+            State::Updating => (Tone::Busy, "updating", "◐"),
+            State::Unready => (Tone::Busy, "unready", "○"),
+            State::Terminating => (Tone::Dim, "terminating", "·"),
+        }
+    }
+}
+
+impl Stage {
+    fn of(workload: &Workload) -> Stage {
+        match workload.condition("Ready", true) {
+            _ if !workload.is_observed() => Stage::NotObserved,
+            Some(ready) if ready.reason == "PartitionReached" => Stage::AtPartition,
+            Some(_) => Stage::Complete,
+            None if workload.missed_deadline().is_some() => Stage::DeadlineExceeded,
+            None if waits::of(workload).iter().any(|wait| wait.reason == WaitReason::Paused) => Stage::Paused,
+            None => Stage::RollingOut,
+        }
+    }
+
+    fn look(self) -> (Tone, &'static str) {
+        match self {
+            Stage::NotObserved => (Tone::Busy, "waiting for the controller"),
+            Stage::RollingOut => (Tone::Busy, "rolling out"),
+            Stage::Paused => (Tone::Accent, "paused"),
+            Stage::DeadlineExceeded => (Tone::Bad, "past its deadline"),
+            Stage::AtPartition => (Tone::Good, "complete up to its partition"),
+            Stage::Complete => (Tone::Good, "complete"),
+        }
+    }
+}
+
+impl Status {
+    fn new(workload: &Workload, pods: &[Pod], elapsed: Option<Duration>) -> Self {
+        let (mut revisions, mut unsettled) = (Vec::<Revision>::new(), Vec::new());
+        let containers = workload.containers();
+        for pod in pods.iter().filter(|pod| !pod.is_finished()) {
+            let (hash, (state, detail)) = (workload.revision_of(pod), State::of(pod));
+            let at = revisions.iter().position(|found| found.hash == hash).unwrap_or_else(|| {
+                let is_newest = workload.is_observed() && hash == workload.update_revision();
+                // A pod has its new revision a moment before its new images.
+                let image = |(name, wanted): &(&str, &str)| match is_newest {
+                    true => Some(wanted.to_string()),
+                    false => Some(pod.container(name)?.image.to_string()),
+                };
+                let images = containers.iter().filter_map(image).collect();
+                revisions.push(Revision { hash, is_newest, images, pods: BTreeMap::new() });
+                revisions.len() - 1
+            });
+            *revisions[at].pods.entry(state).or_default() += 1;
+            if state != State::Ready {
+                let node = pod.node.as_ref().map(ToString::to_string).unwrap_or_default();
+                unsettled.push(Unsettled { name: workload.name_of(pod), node, state, detail });
+            }
+        }
+        revisions.sort_by_key(|revision| (!revision.is_newest, revision.hash.clone()));
+        unsettled.sort_by_key(|pod| pod.state);
+        let (updated, updated_ready) = updated_counts(workload, &revisions);
+        Status {
+            workload: workload.to_string(),
+            stage: Stage::of(workload),
+            desired: workload.desired(),
+            updated,
+            updated_ready,
+            ready: revisions.iter().filter_map(|revision| revision.pods.get(&State::Ready)).sum(),
+            revisions,
+            pods: unsettled,
+            waits: waits::of(workload).iter().map(ToString::to_string).collect(),
+            elapsed,
+        }
+    }
+
+    fn progress(&self) -> String {
+        format!("{} of {} updated and ready", self.updated_ready, self.desired)
+    }
+
+    fn log(&self) -> Vec<Line> {
+        let waits = self.waits.first().map(|wait| format!("; {wait}")).unwrap_or_default();
+        vec![plain(format!("{} {}: {}{waits}", self.workload, self.stage.look().1, self.progress()))]
+    }
+
+    fn revision_row(&self, revision: &Revision) -> Vec<Line> {
+        let (mut dots, mut words) = (Line::default(), Vec::new());
+        for (state, count) in &revision.pods {
+            let (tone, word, symbol) = state.look();
+            if self.desired <= MAX_DOTS {
+                let is_old = *state == State::Ready && !revision.is_newest;
+                dots =
+                    dots.add(if is_old { Tone::Plain } else { tone }, symbol.repeat(*count.min(&MAX_DOTS)));
+            }
+            words.push(format!("{count} {word}"));
+        }
+        let gap = if self.desired <= MAX_DOTS { "  " } else { "" };
+        let hash = match revision.is_newest {
+            true => line(Tone::Bold, &revision.hash).add(Tone::Accent, " new"),
+            false => plain(&revision.hash),
+        };
+        vec![
+            hash,
+            plain(revision.images.join(", ")),
+            dots.add(Tone::Plain, format!("{gap}{}", words.join(", "))),
+        ]
+    }
+}
+
+/// How many pods are updated, and how many of those are ready.
+fn updated_counts(workload: &Workload, revisions: &[Revision]) -> (usize, usize) {
+    let counter = |pointer| number(&workload.json, pointer).try_into().unwrap_or(0);
+    match workload.kind {
+        // For these, a pod can be up to date at an earlier revision.
+        Kind::SidecarSet => (counter("/status/updatedPods"), counter("/status/updatedReadyPods")),
+        Kind::UnitedDeployment => {
+            (counter("/status/updatedReplicas"), counter("/status/updatedReadyReplicas"))
+        }
+        _ => revisions.iter().find(|revision| revision.is_newest).map_or((0, 0), |newest| {
+            let count = |state| newest.pods.get(&state).copied().unwrap_or(0);
+            (newest.pods.values().sum::<usize>() - count(State::Terminating), count(State::Ready))
+        }),
+    }
+}
+
+impl Report for Status {
+    fn lines(&self) -> Vec<Line> {
+        let (tone, stage) = self.stage.look();
+        let seconds = self.elapsed.map(|elapsed| elapsed.as_secs());
+        let clock =
+            seconds.map(|seconds| format!("  {}:{:02}", seconds / 60, seconds % 60)).unwrap_or_default();
+        let parts =
+            [(Tone::Good, self.updated_ready), (Tone::Busy, self.updated.saturating_sub(self.updated_ready))];
+        let mut sections = vec![vec![
+            line(Tone::Bold, &self.workload).add(tone, format!("  {stage}")).add(Tone::Dim, clock),
+            bar(&parts, self.desired, BAR_WIDTH).add(Tone::Plain, format!("  {}", self.progress())),
+        ]];
+        if !self.revisions.is_empty() {
+            let rows = self.revisions.iter().map(|revision| self.revision_row(revision));
+            sections
+                .push(table([heading(&["REVISION", "IMAGES", "PODS"])].into_iter().chain(rows).collect()));
+        }
+        if !self.pods.is_empty() {
+            let rows = self.pods.iter().take(PODS_SHOWN).map(|pod| {
+                let (tone, word, _) = pod.state.look();
+                vec![plain(&pod.name), plain(&pod.node), line(tone, word), line(Tone::Dim, &pod.detail)]
+            });
+            let mut lines = table([heading(&["POD", "NODE", "STATE"])].into_iter().chain(rows).collect());
+            let more = self.pods.len().saturating_sub(PODS_SHOWN);
+            lines.extend((more > 0).then(|| line(Tone::Dim, format!("and {more} more"))));
+            sections.push(lines);
+        }
+        if !self.waits.is_empty() {
+            let wait = |wait| line(Tone::Dim, "waiting: ").add(Tone::Plain, wait);
+            sections.push(self.waits.iter().map(wait).collect());
+        }
+        sections.join(&Line::default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::members::decode;
+
+    fn workload(observed: i64, ready: &str) -> Workload {
+        let json = json!({
+            "metadata": {"name": "web", "namespace": "shop", "generation": 2},
+            "spec": {"replicas": 4, "template": {"spec": {"containers": [{"name": "app", "image": "web:2"}]}}},
+            "status": {
+                "observedGeneration": observed,
+                "updateRevision": "web-new",
+                "conditions": [{"type": "Ready", "status": ready}],
+            },
+        });
+        Workload::new(Kind::CloneSet, json).unwrap()
+    }
+
+    fn pod(name: &str, revision: &str, state: Value) -> Pod {
+        let ready = if state.is_null() { "True" } else { "False" };
+        decode(&json!({
+            "metadata": {"name": name, "labels": {"controller-revision-hash": revision}},
+            "spec": {"nodeName": "n1", "containers": [{"name": "app", "image": "web:1"}]},
+            "status": {
+                "phase": "Running",
+                "conditions": [{"type": "Ready", "status": ready, "lastTransitionTime": "2026-01-01T00:00:00Z"}],
+                "containerStatuses": [{"name": "app", "state": if state.is_null() { json!({}) } else { state }}],
+            },
+        }))
+        .unwrap()
+    }
+
+    #[test]
+    fn pods_are_shown_by_revision_and_state() {
+        let failing = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+        let pods =
+            [pod("a", "web-old", Value::Null), pod("b", "web-new", Value::Null), pod("c", "new", failing)];
+        let lines = Status::new(&workload(2, "False"), &pods, None).lines();
+        assert_eq!(
+            lines.iter().map(|line| line.render(false)).collect::<Vec<_>>(),
+            [
+                "cloneset/web  rolling out",
+                "██████████▒▒▒▒▒▒▒▒▒▒░░░░░░░░░░░░░░░░░░░░  1 of 4 updated and ready",
+                "",
+                "REVISION  IMAGES  PODS",
+                "new new   web:2   ●×  1 ready, 1 failing",
+                "old       web:1   ●  1 ready",
+                "",
+                "POD  NODE  STATE",
+                "c    n1    failing  ContainerFailing: container app: CrashLoopBackOff",
+            ]
+        );
+    }
+
+    #[test]
+    fn a_status_from_before_the_last_edit_completes_nothing() {
+        assert_eq!(
+            [1, 2].map(|seen| Stage::of(&workload(seen, "True"))),
+            [Stage::NotObserved, Stage::Complete]
+        );
+    }
+}

@@ -1,0 +1,181 @@
+//! `why`: what a workload waits for.
+
+mod remedy;
+pub(crate) mod waits;
+
+use anyhow::Result;
+use refit_cache::{Node, Pod, View};
+use refit_runtime::{Wait, WaitReason};
+use serde::Serialize;
+
+use crate::Session;
+use crate::api::Api;
+use crate::kind::{Kind, Target};
+use crate::members::decode;
+use crate::output::Report;
+use crate::output::text::{Line, Tone, indented, line, plain};
+use crate::workload::Workload;
+use remedy::Adviser;
+
+#[derive(Serialize)]
+struct Explanation {
+    workload: String,
+    /// The root cause first. Empty if the rollout is complete.
+    causes: Vec<Cause>,
+}
+
+#[derive(Default, Serialize)]
+struct Cause {
+    /// The workload, or a subset's.
+    workload: String,
+    reason: String,
+    message: String,
+    subjects: Vec<Subject>,
+    advice: String,
+    /// Any one of these would resolve it, or tell more.
+    commands: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Subject {
+    name: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    node: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    detail: String,
+}
+
+pub(crate) async fn run(session: &Session, target: &Target) -> Result<()> {
+    let workload = Workload::get_observed(&session.api, &target.reference()?).await?;
+    let mut causes = causes_of(session, &workload, &workload).await?;
+    if workload.kind == Kind::UnitedDeployment && workload.condition("Ready", false).is_some() {
+        let mut deeper = Vec::new();
+        for subset in workload.subsets(&session.api).await?.unwrap_or_default() {
+            if subset.condition("Ready", true).is_none() {
+                deeper.extend(causes_of(session, &subset, &workload).await?);
+            }
+        }
+        let at = causes.iter().position(|cause| cause.reason == WaitReason::Subset.as_str());
+        let at = at.unwrap_or(causes.len());
+        causes.splice(at..at, deeper);
+    }
+    session.out.report(&Explanation { workload: workload.to_string(), causes });
+    Ok(())
+}
+
+/// `edited` is the workload that a remedy has to change: this one, or its UnitedDeployment.
+async fn causes_of(session: &Session, workload: &Workload, edited: &Workload) -> Result<Vec<Cause>> {
+    let api = &session.api;
+    let own = |reason: &str, message: &str, advice: &str, words: &[&str]| Cause {
+        workload: workload.to_string(),
+        reason: reason.into(),
+        message: message.into(),
+        advice: advice.into(),
+        commands: vec![api.flags.kubectl(&workload.meta.namespace, words)],
+        ..Cause::default()
+    };
+    if !workload.is_observed() {
+        let advice = "No manager leads, or this kind's controller is off.";
+        return Ok(vec![own(
+            "NotObserved",
+            "no controller has seen its present spec",
+            advice,
+            &["refit", "doctor"],
+        )]);
+    }
+    let name = edited.to_string();
+    match workload.condition("Ready", true) {
+        Some(ready) if ready.reason == "PartitionReached" => {
+            let advice = "The other pods keep their revision until the partition is lowered.";
+            return Ok(vec![own(&ready.reason, &ready.message, advice, &["refit", "promote", &name])]);
+        }
+        Some(_) => return Ok(Vec::new()),
+        None => {}
+    }
+    let can_undo = edited.revisions(session).await.is_ok_and(|revisions| revisions.len() > 1);
+    let adviser = Adviser { api, workload, edited, can_undo };
+    let mut causes = Vec::new();
+    for wait in waits::of(workload) {
+        causes.push(explain(&adviser, &wait).await);
+    }
+    if causes.is_empty() {
+        let (reason, message) = match workload.condition("Waiting", true) {
+            Some(waiting) => (waiting.reason, waiting.message),
+            None => ("InProgress".into(), "the controller reports nothing that holds it up".into()),
+        };
+        causes.push(own(&reason, &message, "", &["refit", "status", &name, "--watch"]));
+    }
+    Ok(causes)
+}
+
+async fn explain(adviser: &Adviser<'_>, wait: &Wait) -> Cause {
+    let (mut subjects, mut pods) = (Vec::new(), Vec::new());
+    for (name, detail) in wait.named.iter().filter(|(name, _)| !name.is_empty()) {
+        let pod = find_pod(adviser.api, adviser.workload, name).await;
+        let node =
+            pod.as_ref().and_then(|pod| pod.node.as_ref()).map(ToString::to_string).unwrap_or_default();
+        subjects.push(Subject { name: name.to_string(), node, detail: detail.clone() });
+        pods.extend(pod);
+    }
+    let (advice, commands) = match dead_node(adviser.api, wait, &subjects).await {
+        Some(node) => (
+            format!("Node {node} is not ready."),
+            vec![adviser.api.flags.kubectl("", &["describe", "node", node])],
+        ),
+        None => adviser.advise(wait, &pods).await,
+    };
+    let (workload, reason) = (adviser.workload.to_string(), wait.reason.as_str().into());
+    Cause { workload, reason, message: wait.to_string(), subjects, advice, commands }
+}
+
+/// A subject that is no pod, or that the user may not read, just adds nothing.
+async fn find_pod(api: &Api, workload: &Workload, subject: &str) -> Option<Pod> {
+    let (namespace, name) = subject.split_once('/').unwrap_or((&workload.meta.namespace, subject));
+    if !(refit_api::names::is_dns_label(namespace) && refit_api::names::is_dns_subdomain(name)) {
+        return None;
+    }
+    decode(&api.get(&Pod::RESOURCE.object_path(namespace, name)).await.ok()?).ok()
+}
+
+/// A node that is down, where the wait is for a kubelet.
+async fn dead_node<'a>(api: &Api, wait: &Wait, subjects: &'a [Subject]) -> Option<&'a str> {
+    use WaitReason::{InPlaceUpdate, NodeDaemon, PodNotReady, PodTerminating};
+    if !matches!(wait.reason, InPlaceUpdate | NodeDaemon | PodNotReady | PodTerminating) {
+        return None;
+    }
+    for name in subjects.iter().map(|subject| &subject.node).filter(|node| !node.is_empty()) {
+        let node =
+            api.get(&Node::RESOURCE.object_path("", name)).await.and_then(|json| decode::<Node>(&json));
+        if node.is_ok_and(|node| !node.is_ready) {
+            return Some(name);
+        }
+    }
+    None
+}
+
+impl Report for Explanation {
+    fn lines(&self) -> Vec<Line> {
+        if self.causes.is_empty() {
+            let verdict = " waits for nothing: all pods are updated and available.";
+            return vec![line(Tone::Bold, &self.workload).add(Tone::Good, verdict)];
+        }
+        let mut lines = vec![line(Tone::Bold, &self.workload).add(Tone::Plain, " is waiting.")];
+        for (at, cause) in self.causes.iter().enumerate() {
+            let within = if cause.workload == self.workload {
+                String::new()
+            } else {
+                format!(" in {}", cause.workload)
+            };
+            let reason = line(if at == 0 { Tone::Bad } else { Tone::Busy }, &cause.reason);
+            lines.extend([Line::default(), reason.add(Tone::Plain, format!("{within}: {}", cause.message))]);
+            let placed =
+                cause.subjects.iter().filter(|pod| !pod.node.is_empty() && !cause.commands.is_empty());
+            let placed: Vec<_> = placed.map(|pod| format!("{} is on node {}", pod.name, pod.node)).collect();
+            let places = (!placed.is_empty()).then(|| line(Tone::Dim, placed.join(", ")));
+            let advice = (!cause.advice.is_empty()).then(|| plain(&cause.advice));
+            let commands = indented(cause.commands.iter().map(|command| line(Tone::Accent, command)));
+            lines.extend(indented(places.into_iter().chain(advice).chain(commands)));
+        }
+        lines
+    }
+}

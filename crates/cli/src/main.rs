@@ -1,0 +1,121 @@
+//! `kubectl refit`: shows what a change will do and why a rollout waits, and steers rollouts.
+
+mod api;
+mod commands;
+mod connection;
+mod kind;
+mod manager;
+mod manifest;
+mod members;
+mod output;
+mod poll;
+mod preview;
+mod workload;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use api::Api;
+use commands::{complete, doctor, edit, history, migrate, plan, resize, restart, status, why};
+use output::{Format, Output};
+
+/// See what a change will do and why a rollout waits, for Refit's workloads
+#[derive(Parser)]
+#[command(name = "kubectl-refit", bin_name = "kubectl refit", version)]
+#[command(after_help = "A workload is KIND/NAME or KIND NAME. The kinds are cloneset (clone), statefulset \
+(asts, sts),\ndaemonset (ads, ds), sidecarset and uniteddeployment (ud).")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print the result for programs
+    #[arg(short, long, global = true, help_heading = "Global options")]
+    output: Option<Format>,
+    #[command(flatten, next_help_heading = "Global options")]
+    connection: connection::Flags,
+    #[command(flatten, next_help_heading = "Global options")]
+    manager: manager::Flags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show what applying manifests would do to pods and claims; writes nothing
+    Plan(plan::Args),
+    /// Show a rollout, or follow it to its end
+    Status(status::Args),
+    /// Say what a workload waits for, and what would resolve it
+    Why(kind::Target),
+    /// Stop updating further pods
+    Pause(edit::Args),
+    /// Go on with a paused rollout
+    Resume(edit::Args),
+    /// Lower the partition, so that more pods are updated
+    Promote(edit::Promote),
+    /// List the revisions, and what each changed
+    History(history::Args),
+    /// Go back to an earlier revision
+    Undo(edit::Undo),
+    /// Change a workload's template
+    #[command(subcommand)]
+    Set(edit::Set),
+    /// Restart containers in place, within maxUnavailable
+    Restart(restart::Args),
+    /// Turn a native StatefulSet or DaemonSet into the Advanced kind, or back, with no pod restarted
+    Migrate(migrate::Args),
+    /// Grow the volumes of a native or Advanced StatefulSet
+    Resize(resize::Args),
+    /// Check an installation, or whether Refit can take over from OpenKruise
+    Doctor(doctor::Args),
+    /// Print a shell's completion script for kubectl-refit
+    Completion { shell: clap_complete::Shell },
+}
+
+/// What every command works with.
+struct Session {
+    api: Api,
+    out: Output,
+    manager: manager::Flags,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let words: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    if words.first().is_some_and(|program| program.ends_with(complete::PROGRAM)) {
+        return complete::for_kubectl(&words[1..]).await;
+    }
+    run(Cli::parse()).await.unwrap_or_else(|error| {
+        output::error(&format!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+async fn run(cli: Cli) -> Result<ExitCode> {
+    let Cli { command, output, connection, manager } = cli;
+    let session = async || -> Result<Session> {
+        Ok(Session { api: connection.connect().await?, out: Output::new(output), manager: manager.clone() })
+    };
+    match command {
+        Command::Plan(args) => return plan::run(&session().await?, &args).await,
+        Command::Doctor(args) => return doctor::run(&session().await?, &args).await,
+        Command::Status(args) => status::run(&session().await?, &args).await?,
+        Command::Why(target) => why::run(&session().await?, &target).await?,
+        Command::Pause(args) => edit::pause(&session().await?, &args, true).await?,
+        Command::Resume(args) => edit::pause(&session().await?, &args, false).await?,
+        Command::Promote(args) => edit::promote(&session().await?, &args).await?,
+        Command::History(args) => history::run(&session().await?, &args).await?,
+        Command::Undo(args) => edit::undo(&session().await?, &args).await?,
+        Command::Set(edit::Set::Image(args)) => edit::set_image(&session().await?, &args).await?,
+        Command::Restart(args) => restart::run(&session().await?, &args).await?,
+        Command::Migrate(args) => migrate::run(&session().await?, &args).await?,
+        Command::Resize(args) => resize::run(&session().await?, &args).await?,
+        Command::Completion { shell } => complete::script(shell),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+#[cfg(test)]
+#[test]
+fn the_flags_are_consistent() {
+    <Cli as clap::CommandFactory>::command().debug_assert();
+}

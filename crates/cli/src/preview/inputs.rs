@@ -1,0 +1,65 @@
+//! Reads what a workload's planner looks at.
+
+use anyhow::Result;
+use refit_cache::{Claim, Node, Pod, Revision, StorageClass, View};
+use serde_json::Value;
+
+use crate::Session;
+use crate::api::{items, text};
+use crate::kind::Kind;
+use crate::workload::{Workload, meta_of};
+
+#[derive(Default)]
+pub(crate) struct Inputs {
+    pub(crate) pods: Vec<Value>,
+    pub(crate) claims: Vec<Value>,
+    pub(crate) revisions: Vec<Value>,
+    pub(crate) nodes: Vec<Value>,
+    pub(crate) classes: Vec<Value>,
+}
+
+impl Inputs {
+    pub(crate) async fn gather(session: &Session, workload: &Workload) -> Result<Self> {
+        let api = &session.api;
+        if workload.kind == Kind::SidecarSet {
+            let mut pods = workload.selected_pods(api).await?;
+            // The model has one namespace.
+            for pod in &mut pods {
+                let name = format!("{}/{}", text(pod, "/metadata/namespace"), text(pod, "/metadata/name"));
+                pod["metadata"]["name"] = name.into();
+            }
+            return Ok(Inputs { pods, revisions: workload.revisions(session).await?, ..Inputs::default() });
+        }
+        let (meta, json, selector) = (&workload.meta, &workload.json, workload.selector());
+        let is_related = |object: &Value, infix: &str| {
+            text(object, "/metadata/name").contains(infix)
+                || meta_of(object).is_ok_and(|own| own.owners.iter().any(|owner| owner.uid == meta.uid))
+        };
+        let revisions = api.list(Revision::RESOURCE, &meta.namespace, "").await?;
+        let mut inputs = Inputs { revisions, ..Inputs::default() };
+        inputs.revisions.retain(|revision| is_related(revision, &format!("{}-", meta.name)));
+        if workload.kind != Kind::DaemonSet {
+            inputs.claims = api.list(Claim::RESOURCE, &meta.namespace, "").await?;
+            inputs.claims.retain(|claim| is_related(claim, &format!("-{}-", meta.name)));
+        }
+        // Someone else's pod can keep a claim from being deleted.
+        let labels = if inputs.claims.is_empty() { selector.to_string() } else { String::new() };
+        inputs.pods = api.list(Pod::RESOURCE, &meta.namespace, &labels).await?;
+        inputs.pods.retain(|pod| {
+            let mut volumes = items(pod, "/spec/volumes").iter();
+            selector.matches(|key| pod["metadata"]["labels"][key].as_str())
+                || volumes
+                    .any(|volume| text(volume, "/persistentVolumeClaim/claimName").contains(&*meta.name))
+        });
+        if workload.kind == Kind::DaemonSet {
+            inputs.nodes = api.list(Node::RESOURCE, "", "").await?;
+        } else if !items(json, "/spec/template/spec/topologySpreadConstraints").is_empty() {
+            // They only bear on which pods a scale-down picks, and few users may read them.
+            inputs.nodes = api.list(Node::RESOURCE, "", "").await.unwrap_or_default();
+        }
+        if text(json, "/spec/volumeClaimUpdateStrategy/type") == "OnPodRollingUpdate" {
+            inputs.classes = api.list(StorageClass::RESOURCE, "", "").await?;
+        }
+        Ok(inputs)
+    }
+}

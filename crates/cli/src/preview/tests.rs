@@ -1,0 +1,174 @@
+use refit_api::{Gate, Gates};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::output::Report;
+
+/// Previews `edit` of the settled workload `web`, which has `spec` merged into four pods of two containers.
+fn preview(kind: Kind, spec: Value, edit: impl FnOnce(&mut Value, &mut Inputs)) -> Preview {
+    let mut json = json!({
+        "apiVersion": kind.resource().api_version(),
+        "metadata": {"name": "web", "namespace": "shop", "uid": "set", "generation": 1},
+        "spec": {
+            "replicas": 4,
+            "selector": {"matchLabels": {"app": "web"}},
+            "template": {
+                "metadata": {"labels": {"app": "web"}},
+                "spec": {"containers": [{"name": "app", "image": "web:1"}, {"name": "log", "image": "log:1"}]},
+            },
+        },
+    });
+    json_patch::merge(&mut json["spec"], &spec);
+    let nodes = (0..4).map(|at| json!({"metadata": {"name": format!("n{at}")}})).collect();
+    let first = Workload::new(kind, json).unwrap();
+    let mut world = World::new(&first, Inputs { nodes, ..Inputs::default() }, Settings::default()).unwrap();
+    world.roll_out().unwrap();
+
+    let (mut json, mut inputs) = world.export();
+    // The model that the preview gets counts UIDs from the start again.
+    inputs = Inputs { pods: renamed(inputs.pods), claims: renamed(inputs.claims), ..inputs };
+    json["spec"] = first.json["spec"].clone();
+    json["metadata"]["generation"] = 100.into();
+    edit(&mut json["spec"], &mut inputs);
+    let gates = Gates::default().with(Gate::StatefulSetAutoResizePVCGate, true);
+    Preview::play(
+        &Workload::new(kind, json).unwrap(),
+        inputs,
+        Settings { gates, ..Settings::default() },
+        Change::Configured,
+    )
+    .unwrap()
+}
+
+fn renamed(objects: Vec<Value>) -> Vec<Value> {
+    serde_json::from_str(&json!(objects).to_string().replace("uid-", "real-")).unwrap()
+}
+
+fn app(spec: &mut Value) -> &mut Value {
+    &mut spec["template"]["spec"]["containers"][0]
+}
+
+fn new_image(spec: &mut Value, _: &mut Inputs) {
+    app(spec)["image"] = "web:2".into();
+}
+
+fn new_command(spec: &mut Value, _: &mut Inputs) {
+    app(spec)["command"] = json!(["serve"]);
+}
+
+fn in_place(mut strategy: Value) -> Value {
+    strategy["type"] = "InPlaceIfPossible".into();
+    json!({"updateStrategy": strategy})
+}
+
+fn with_claims(mut spec: Value) -> Value {
+    spec["volumeClaimTemplates"] =
+        json!([{"metadata": {"name": "data"}, "spec": {"resources": {"requests": {"storage": "1Gi"}}}}]);
+    spec
+}
+
+fn text(preview: Preview) -> String {
+    let lines = Previews { workloads: vec![preview], skipped: Vec::new() }.lines();
+    lines.iter().map(|line| line.render(false) + "\n").collect()
+}
+
+#[test]
+fn a_new_image_restarts_one_container_of_each_pod_in_waves() {
+    let rolling = json!({"podUpdatePolicy": "InPlaceIfPossible", "maxUnavailable": 3});
+    let spec = json!({"podManagementPolicy": "Parallel", "updateStrategy": {"rollingUpdate": rolling}});
+    assert_eq!(
+        text(preview(Kind::StatefulSet, spec, new_image)),
+        "asts/web would be changed\n  4 pods updated in place; container app restarts\n  \
+         wave 1  update web-3, web-2, web-1\n  wave 2  update web-0\n"
+    );
+}
+
+#[test]
+fn a_recreation_names_the_field_and_the_claims_that_go() {
+    let preview = preview(Kind::CloneSet, with_claims(in_place(json!({}))), new_command);
+    assert_eq!((preview.recreations(), preview.effects.claims_deleted.len()), (4, 4));
+    assert!(
+        text(preview).contains("because spec.template.spec.containers[0].command cannot change in place")
+    );
+}
+
+#[test]
+fn an_image_is_never_judged_by_its_name() {
+    let preview =
+        preview(Kind::CloneSet, in_place(json!({})), |spec, _| app(spec)["image"] = "web:broken".into());
+    assert_eq!((preview.effects.in_place[0].pods.len(), preview.waits.len()), (4, 0));
+}
+
+#[test]
+fn recreations_that_a_pause_or_partition_puts_off_still_count() {
+    for (hold, at_once) in [(json!({"paused": true}), 0), (json!({"partition": 3}), 1)] {
+        let preview = preview(Kind::CloneSet, in_place(hold), new_command);
+        let now: usize = preview.effects.recreated.iter().map(|group| group.pods.len()).sum();
+        assert_eq!((now, preview.recreations()), (at_once, 4));
+    }
+}
+
+#[test]
+fn a_scale_down_deletes_only_the_claims_that_the_policy_gives_up() {
+    for (policy, claims) in [("Delete", vec!["data-web-3"]), ("Retain", vec![])] {
+        let spec = with_claims(json!({"persistentVolumeClaimRetentionPolicy": {"whenScaled": policy}}));
+        let effects = preview(Kind::StatefulSet, spec, |spec, inputs| {
+            spec["replicas"] = 3.into();
+            inputs.claims[0]["metadata"]["ownerReferences"] =
+                json!([{"apiVersion": "a.b/v1", "kind": "Backup", "name": "b", "uid": "elsewhere"}]);
+        })
+        .effects;
+        assert_eq!((effects.deleted, effects.recreated.len()), (vec!["web-3".to_owned()], 0));
+        assert_eq!(effects.claims_deleted, claims);
+    }
+}
+
+#[test]
+fn a_surge_counts_as_recreating_and_a_move_to_other_nodes_does_not() {
+    let surge = json!({"updateStrategy": {"rollingUpdate": {"maxSurge": 2, "maxUnavailable": 0}}});
+    let surged = preview(Kind::DaemonSet, surge, new_image);
+    assert_eq!((surged.recreations(), surged.effects.created), (4, 0));
+
+    let moved = preview(Kind::DaemonSet, json!({}), |spec, inputs| {
+        inputs.nodes.push(json!({"metadata": {"name": "new", "labels": {"pool": "b"}}}));
+        spec["template"]["spec"]["nodeSelector"] = json!({"pool": "b"});
+    });
+    assert_eq!((moved.recreations(), moved.effects.created, moved.effects.deleted.len()), (0, 1, 4));
+}
+
+#[test]
+fn hooks_and_unready_pods_are_assumed_to_clear_and_are_named() {
+    let spec = json!({
+        "template": {"metadata": {"labels": {"hold": "yes"}}},
+        "lifecycle": {"preDelete": {"labelsHandler": {"hold": "yes"}}},
+    });
+    let preview = preview(Kind::StatefulSet, spec, |spec, inputs| {
+        spec["replicas"] = 2.into();
+        inputs.pods[0]["status"]["conditions"] = json!([]);
+    });
+    assert_eq!(preview.effects.deleted, ["web-3", "web-2"]);
+    assert!(preview.assumptions[0].contains("preDelete") && preview.assumptions[1].ends_with(": web-0"));
+}
+
+#[test]
+fn a_rollout_of_very_many_waves_is_still_counted_in_full() {
+    let mut spec = in_place(json!({"maxUnavailable": 1}));
+    spec["replicas"] = 150.into();
+    let effects = preview(Kind::CloneSet, spec, new_image).effects;
+    assert!(effects.has_more_waves && effects.waves.iter().all(|wave| wave.in_place.len() == 1));
+    assert_eq!(effects.in_place[0].pods.len(), 150);
+}
+
+#[test]
+fn claims_that_follow_their_template_grow_and_their_pods_stay() {
+    let preview = preview(Kind::StatefulSet, with_claims(json!({})), |spec, inputs| {
+        spec["volumeClaimUpdateStrategy"] = json!({"type": "OnPodRollingUpdate"});
+        spec["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"] = "2Gi".into();
+        inputs.classes.push(json!({"metadata": {"name": "fast"}, "allowVolumeExpansion": true}));
+        for claim in &mut inputs.claims {
+            claim["spec"]["storageClassName"] = "fast".into();
+            claim["status"] = json!({"phase": "Bound", "capacity": {"storage": "1Gi"}});
+        }
+    });
+    assert_eq!((preview.effects.claims_grown.len(), preview.effects.disrupts()), (4, false));
+}

@@ -1,0 +1,51 @@
+//! `doctor` tells a sound installation from a broken one.
+
+use refit_e2e::{Object, Test};
+use serde_json::{Value, json};
+
+use super::{kubectl, refit, rolled_out};
+use crate::cloneset::web;
+
+/// The exit code, and the result and message of each check by its name.
+async fn diagnose(test: &Test, flags: &str) -> (i32, Value) {
+    let ran = refit(test, format!("doctor -o json {flags}").trim()).await;
+    let report: Value = serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{}", ran.stderr));
+    let checks = report.items("/checks").iter().map(|check| (check.text("/name").to_owned(), check.clone()));
+    (ran.code, Value::Object(checks.collect()))
+}
+
+#[tokio::test]
+async fn the_managers_gates_and_their_absence_are_seen() {
+    let test = Test::exclusive().await;
+    test.restart_managers(&["--feature-gates=InPlaceWorkloadVerticalScaling=true"]).await;
+    let mut set = web(1);
+    set["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({"requests": {"cpu": "10m"}});
+    test.apply(&set).await;
+    rolled_out(&test, "cloneset/web").await;
+
+    let (code, checks) = diagnose(&test, "").await;
+    for name in ["CRDs", "Lease", "gates", "webhooks", "admission", "certificates"] {
+        assert_eq!((code, checks[name].text("/result")), (0, "ok"), "{checks:#}");
+    }
+    assert!(checks["gates"].text("/message").contains("InPlaceWorkloadVerticalScaling=true"));
+    set["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "20m".into();
+    let plan = kubectl(&test, "refit plan -f -", &set.to_string()).await.succeeds();
+    assert!(plan.contains("1 pod updated in place; no container restarts"), "{plan}");
+    assert_eq!(diagnose(&test, "--as nobody").await.1["Lease"]["result"], "unknown");
+
+    test.stop_managers().await;
+    let (code, checks) = diagnose(&test, "").await;
+    assert_eq!(
+        (code, checks["Lease"].text("/result"), checks["admission"].text("/result")),
+        (1, "failed", "failed")
+    );
+
+    // No other test's objects are in the way while this one runs alone.
+    let mut service = json!({"apiVersion": "v1", "kind": "Service", "spec": {"ports": [{"port": 80}]}});
+    service["metadata"] = json!({"name": "shop", "labels": {"policy.kruise.io/delete-protection": "Always"}});
+    assert_eq!(diagnose(&test, "--takeover").await.1["takeover"]["result"], "ok");
+    test.apply(service).await;
+    let (code, checks) = diagnose(&test, "--takeover").await;
+    assert!(code == 1 && checks["takeover"].text("/message").ends_with("/shop"), "{checks:#}");
+    test.delete("services", "shop").await;
+}
