@@ -35,7 +35,9 @@ impl Checks for SetChecks {
         if old.is_some_and(|(old, was)| was == spec && old.meta.labels == new.meta.labels) {
             return Ok(Findings::default());
         }
-        self.directory.catch_up().await?;
+        self.directory
+            .catch_up(|other| other.canary_of.is_some() || conflicts::may_meet(spec, other))
+            .await?;
         let mut findings = self.examine(&new, spec).await?;
         // A stored set can be repaired one field at a time.
         if let Some((old, was)) = old.filter(|_| !findings.errors.is_empty()) {
@@ -52,7 +54,7 @@ impl Checks for SetChecks {
 
     async fn prepare(&self, request: &Request) -> Result<()> {
         if ["/spec", "/metadata/annotations"].iter().any(|part| request.changes(part)) {
-            self.directory.expect(&Set::decode(&request.object.to_string())?.meta);
+            self.directory.expect(Set::decode(&request.object.to_string())?);
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use refit_webhook::pods::is_exempt;
 
 use crate::Set;
 use crate::catalog::Entry;
-use crate::directory::Directory;
+use crate::directory::{Directory, cluster_key};
 use crate::namespace::{self, Namespace};
 use crate::plan::{self, Snapshot};
 use crate::readings::Readings;
@@ -54,7 +54,7 @@ pub(crate) fn spawn(context: &Context, directory: Arc<Directory>, workers: usize
         readings.forget(&gone.meta.name);
         // The pods that a canary had are its base's to report now.
         let base = gone.spec.iter().filter_map(|spec| spec.canary_of.as_deref());
-        base.for_each(|base| queue.wake(crate::directory::cluster_key(base)));
+        base.for_each(|base| queue.wake(cluster_key(base)));
     });
 }
 

@@ -29,6 +29,7 @@ pub(crate) struct Directory {
 }
 
 struct Expected {
+    spec: Arc<SidecarSet>,
     uid: Uid,
     replaced_version: u64,
     since: Instant,
@@ -63,29 +64,33 @@ impl Directory {
         catalog.replace(name, self.sets.get(&Text::default(), name).and_then(Entry::of));
     }
 
-    /// Notes that the set is about to be stored. `meta` still has the version that it replaces.
-    pub(crate) fn expect(&self, meta: &Meta) {
-        let write = Expected { uid: meta.uid.clone(), replaced_version: meta.version, since: Instant::now() };
-        self.expected.lock().insert(meta.name.clone(), write);
+    /// Notes that the set is about to be stored. It still has the version that it replaces.
+    pub(crate) fn expect(&self, set: Set) {
+        let Ok(spec) = set.spec else { return };
+        let write =
+            Expected { spec, uid: set.meta.uid, replaced_version: set.meta.version, since: Instant::now() };
+        self.expected.lock().insert(set.meta.name, write);
     }
 
-    /// Afterwards the catalog has every stored write that this replica admitted.
-    pub(crate) async fn catch_up(&self) -> Result<()> {
+    /// Afterwards the catalog has every stored write that this replica admitted to a set that `matters`.
+    pub(crate) async fn catch_up(&self, matters: impl Fn(&SidecarSet) -> bool) -> Result<()> {
         self.context.cache.filled(&Set::RESOURCE).await;
-        for name in self.still_expected() {
+        for name in self.still_expected(matters) {
             self.read_set(&name).await?;
         }
         Ok(())
     }
 
-    fn still_expected(&self) -> Vec<Name> {
+    fn still_expected(&self, matters: impl Fn(&SidecarSet) -> bool) -> Vec<Name> {
         let (mut expected, catalog) = (self.expected.lock(), self.catalog());
         expected.retain(|name, write| {
             let has_it = |meta: &Meta| meta.uid == write.uid && meta.version > write.replaced_version;
             write.since.elapsed() < STORED_WITHIN
                 && !catalog.get(name).is_some_and(|it| has_it(&it.object.meta))
         });
-        expected.keys().cloned().collect()
+        let mattered = |name: &str| catalog.get(name).is_some_and(|before| matters(&before.spec));
+        let relevant = expected.iter().filter(|(name, write)| matters(&write.spec) || mattered(name));
+        relevant.map(|(name, _)| name.clone()).collect()
     }
 
     /// Brings one set in the catalog up to date.

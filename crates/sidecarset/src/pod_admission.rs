@@ -86,7 +86,7 @@ impl PodAdmission {
     /// Sorted by name.
     async fn selecting(&self, namespace: &str, pod: &Labels) -> Result<Vec<Entry>> {
         let directory = &self.directory;
-        directory.catch_up().await?;
+        directory.catch_up(|set| pod.matches(&set.selector)).await?;
         let known = match directory.namespace(namespace) {
             Some(known) => known,
             None => directory.read_namespace(namespace).await?,

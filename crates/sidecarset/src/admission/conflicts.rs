@@ -24,11 +24,7 @@ pub(crate) fn check(name: &str, set: &SidecarSet, catalog: &Catalog, findings: &
             findings.error(format_args!("metadata.annotations[{}]", marks::CANARY), message);
         }
         // A canary displaces its base, so the two never meet in a pod.
-        if !is_its_base
-            && set.canary_of.as_deref() != Some(other.name())
-            && may_overlap(&set.namespace_selector, &other.spec.namespace_selector)
-            && may_overlap(&set.selector, &other.spec.selector)
-        {
+        if !is_its_base && set.canary_of.as_deref() != Some(other.name()) && may_meet(set, &other.spec) {
             for (path, clash) in clashes(&set.content, &other.spec.content) {
                 findings.error(
                     path,
@@ -67,6 +63,12 @@ fn clashes(own: &Content, other: &Content) -> Vec<(String, String)> {
         }
     }
     clashes
+}
+
+/// Whether some pod could be selected by both.
+pub(super) fn may_meet(one: &SidecarSet, other: &SidecarSet) -> bool {
+    may_overlap(&one.namespace_selector, &other.namespace_selector)
+        && may_overlap(&one.selector, &other.selector)
 }
 
 /// Whether some set of labels satisfies both selectors.

@@ -1,5 +1,7 @@
 //! A pod that has the set's sidecars, and how it stands.
 
+use std::collections::BTreeSet;
+
 use refit_api::Time;
 use refit_api::inplace::Baseline;
 use refit_api::sidecarset::marks::{self, Stamp};
@@ -116,7 +118,7 @@ impl<'a> Member<'a> {
 fn unfinished(pod: &Pod, update: &Update, now: Time) -> Vec<(String, Pending)> {
     let noted = update.baseline.iter().flat_map(|baseline| baseline.containers.keys());
     let inherited = update.state.last_container_statuses.iter().flat_map(|statuses| statuses.keys());
-    let changed: std::collections::BTreeSet<_> = noted.chain(inherited).collect();
+    let changed: BTreeSet<_> = noted.chain(inherited).collect();
     changed
         .into_iter()
         .filter_map(|name| Some((name.clone(), check_image(pod, update, name, now).err()?)))

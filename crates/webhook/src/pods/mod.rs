@@ -25,8 +25,8 @@ use serde_json::value::RawValue;
 
 use crate::{Checks, Entry, Phase, Webhooks, kind};
 pub use cover::{Cover, owns_pods_directly};
-pub(crate) use hook::sort_for_calling;
 pub(crate) use hook::detect_namespace_names;
+pub(crate) use hook::sort_for_calling;
 pub use hook::{PodHook, PodOperation};
 pub(crate) use record::{ANNOTATION, NarrowHook, Narrower, Record};
 pub use reservations::{Ledger, Reservations};
