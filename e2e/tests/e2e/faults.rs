@@ -37,10 +37,11 @@ async fn rollouts_survive_trouble_with_the_managers() {
 #[tokio::test]
 async fn rollouts_survive_trouble_with_the_control_plane() {
     let rig = Rig::new(LONG_LEASE).await;
-    errors_and_lost_replies(&rig).await;
     compacted_history(&rig).await;
     a_restarted_api_server(&rig).await;
     a_restarted_etcd(&rig).await;
+    // Last, since the watches that it opens go on lagging.
+    errors_and_lost_replies(&rig).await;
 }
 
 #[tokio::test]

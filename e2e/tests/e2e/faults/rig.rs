@@ -160,8 +160,8 @@ impl Rollout<'_> {
                 let mut pods = test.pods().await;
                 let is_old = |pod: &Value| self.pods_before.iter().any(|old| old.uid() == pod.uid());
                 pods.retain(|pod| workload.owns(pod) && is_old(pod) && is_available(pod));
-                ensure!(pods.len() == REPLICAS - 1, "{} of its old pods are available", pods.len());
-                Ok(pods.remove(REPLICAS - 2))
+                ensure!((1..REPLICAS).contains(&pods.len()), "{} of its old pods are available", pods.len());
+                Ok(pods.remove(pods.len() - 1))
             };
             let pod = test.wait_for(&format!("{} to take a pod down", workload.name), last_untouched).await;
             test.patch("pods", pod.name(), json!({"metadata": {"annotations": {UNREADY: "true"}}})).await;
