@@ -49,8 +49,7 @@ impl Effects {
     }
 
     pub(super) fn disrupts(&self) -> bool {
-        !(self.in_place.is_empty() && self.recreated.is_empty())
-            || !(self.deleted.is_empty() && self.claims_deleted.is_empty())
+        self.in_place.len() + self.recreated.len() + self.deleted.len() + self.claims_deleted.len() > 0
     }
 }
 
