@@ -8,7 +8,7 @@ use anyhow::Result;
 use kube::Client;
 use parking_lot::RwLock;
 use refit_api::Selector;
-use tokio::sync::watch;
+use tokio::sync::{OnceCell, watch};
 use tokio::time::Instant;
 
 use crate::encoding::Encoded;
@@ -32,6 +32,8 @@ struct Running {
     resource: Resource,
     store: Arc<dyn AnyStore>,
     listed_at: watch::Receiver<Option<Instant>>,
+    /// Wakes those who wait for the first list in order, which `watch` does not. A simulation must repeat.
+    filled: Arc<OnceCell<()>>,
 }
 
 /// A store, for callers that know the kind but not the view.
@@ -115,7 +117,12 @@ impl Cache {
         }
         let store = Store::default();
         let (sender, listed_at) = watch::channel(None);
-        running.push(Running { resource: V::RESOURCE, store: Arc::new(store.clone()), listed_at });
+        running.push(Running {
+            resource: V::RESOURCE,
+            store: Arc::new(store.clone()),
+            listed_at,
+            filled: Arc::default(),
+        });
         let url =
             format!("{}?{parameter}={}&", V::RESOURCE.collection_path(&self.0.namespace), escape(selector));
         tokio::spawn(
@@ -140,6 +147,7 @@ impl Cache {
         let informer = Informer { client: self.0.client.clone(), store: store.clone(), url, listed_at };
         tokio::spawn(async move {
             tokio::select! {
+                biased;
                 () = informer.run() => {}
                 () = until => {}
             }
@@ -159,11 +167,14 @@ impl Cache {
 
     async fn all_filled(&self, is_awaited: impl Fn(&Running) -> bool) {
         let running = self.0.running.read().clone();
-        for mut informer in running.into_iter().filter(is_awaited) {
-            if informer.listed_at.wait_for(Option::is_some).await.is_err() {
-                // The informer is gone, so its store never fills.
-                std::future::pending::<()>().await;
-            }
+        for Running { mut listed_at, filled, .. } in running.into_iter().filter(is_awaited) {
+            let first_list = async move {
+                if listed_at.wait_for(Option::is_some).await.is_err() {
+                    // The informer is gone, so its store never fills.
+                    std::future::pending::<()>().await;
+                }
+            };
+            filled.get_or_init(|| first_list).await;
         }
     }
 

@@ -1,10 +1,16 @@
+use std::sync::Arc;
 use std::time::Instant;
 
-use tokio::sync::watch;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 /// Permission to write. It lapses by the clock, so a frozen leader that wakes up writes nothing.
 #[derive(Clone, Default)]
-pub struct Fence(watch::Sender<Option<Instant>>);
+pub struct Fence {
+    deadline: Arc<Mutex<Option<Instant>>>,
+    /// Wakes in order, which a `watch` channel does not. A simulation must repeat.
+    extended: Arc<Notify>,
+}
 
 impl Fence {
     pub fn new() -> Self {
@@ -12,24 +18,26 @@ impl Fence {
     }
 
     pub fn hold_until(&self, deadline: Instant) {
-        self.0.send_replace(Some(deadline));
+        *self.deadline.lock() = Some(deadline);
+        self.extended.notify_waiters();
     }
 
     pub fn release(&self) {
-        self.0.send_replace(None);
+        *self.deadline.lock() = None;
     }
 
     pub fn is_held(&self) -> bool {
-        is_ahead(&self.0.borrow())
+        self.deadline.lock().is_some_and(|deadline| Instant::now() < deadline)
     }
 
     /// Waits until the fence is held.
     pub async fn held(&self) {
-        // `self` is a sender, so the channel cannot close.
-        _ = self.0.subscribe().wait_for(is_ahead).await;
+        loop {
+            let extended = self.extended.notified();
+            if self.is_held() {
+                return;
+            }
+            extended.await;
+        }
     }
-}
-
-fn is_ahead(deadline: &Option<Instant>) -> bool {
-    deadline.is_some_and(|deadline| Instant::now() < deadline)
 }
