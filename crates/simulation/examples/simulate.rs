@@ -28,6 +28,9 @@ struct Flags {
     /// How many run at a time. Defaults to the number of cores.
     #[arg(long)]
     jobs: Option<usize>,
+    /// Skip the seeds whose history has no object of this kind, such as SidecarSet.
+    #[arg(long, value_name = "KIND")]
+    with: Option<String>,
     /// Instead, shrink the history of this seed if it fails, and print every step and write.
     #[arg(long, value_name = "SEED")]
     replay: Option<u64>,
@@ -50,7 +53,7 @@ fn main() -> Result<ExitCode> {
     let has_passed = match flags.replay {
         Some(seed) => replay(seed),
         None if flags.batch => {
-            println!("{}", serde_json::to_string(&batch(flags.start..end))?);
+            println!("{}", serde_json::to_string(&batch(flags.start..end, flags.with.as_deref()))?);
             true
         }
         None => long_run(&flags)?,
@@ -66,24 +69,30 @@ fn replay(seed: u64) -> bool {
     report.violation.is_none()
 }
 
-fn batch(seeds: std::ops::Range<u64>) -> Tally {
+fn batch(seeds: std::ops::Range<u64>, with: Option<&str>) -> Tally {
     let mut tally = Tally::default();
-    for history in seeds.map(History::from_seed) {
+    let is_wanted = |history: &History| {
+        with.is_none_or(|kind| {
+            history.companions.values().chain([&history.set]).any(|object| object["kind"] == kind)
+        })
+    };
+    for history in seeds.map(History::from_seed).filter(is_wanted) {
         let (report, workload) = (run(&history), format!("{:?}", history.workload));
         tally.histories += 1;
         tally.writes += report.writes;
         tally
             .failures
             .extend(report.violation.map(|violation| (history.seed, format!("{workload}, {violation}"))));
-        let companions = [(history.has_budget(), "with a budget"), (history.has_spread(), "with a spread")];
-        let companions = companions.into_iter().filter(|(has, _)| *has).map(|(_, name)| name.to_owned());
+        let companions = history.companions.values().filter_map(|object| object["kind"].as_str());
+        let companions = companions.map(|kind| format!("with a {kind}"));
         companions.chain([workload]).for_each(|kind| *tally.by_kind.entry(kind).or_default() += 1);
     }
     tally
 }
 
-fn batch_in_child(start: u64, count: u64) -> Result<Tally> {
+fn batch_in_child(start: u64, count: u64, with: Option<&str>) -> Result<Tally> {
     let mut command = Command::new(std::env::current_exe()?);
+    command.args(with.map(|kind| format!("--with={kind}")));
     let output = command
         .args(["--batch", &count.to_string(), &start.to_string()])
         .stderr(Stdio::inherit())
@@ -100,14 +109,15 @@ fn long_run(flags: &Flags) -> Result<bool> {
         if offset >= flags.count {
             return anyhow::Ok(());
         }
-        let tally = batch_in_child(flags.start + offset, BATCH.min(flags.count - offset))?;
+        let tally =
+            batch_in_child(flags.start + offset, BATCH.min(flags.count - offset), flags.with.as_deref())?;
         let mut total = total.lock();
         total.histories += tally.histories;
         total.writes += tally.writes;
         tally.by_kind.into_iter().for_each(|(kind, count)| *total.by_kind.entry(kind).or_default() += count);
         tally.failures.iter().for_each(|(seed, failure)| eprintln!("seed {seed}: {failure}"));
         total.failures.extend(tally.failures);
-        if total.histories % (20 * BATCH) == 0 {
+        if offset % (20 * BATCH) == 19 * BATCH {
             eprintln!("{} histories after {:.0?}", total.histories, started.elapsed());
         }
     };
@@ -117,6 +127,7 @@ fn long_run(flags: &Flags) -> Result<bool> {
     })?;
 
     let Tally { histories, writes, by_kind, failures } = total.into_inner();
+    ensure!(histories > 0, "no history was run");
     println!(
         "{histories} histories from seed {}, {writes} writes, {:.0?}, {jobs} at a time",
         flags.start,

@@ -80,15 +80,19 @@ impl Call {
             _ => scoped,
         };
         let [plural, name, subresource] = [0, 1, 2].map(|at| rest.get(at).copied().unwrap_or("").to_owned());
+        let set = world.history.workload.resource();
         let kind = match plural.as_str() {
             "pods" => Some(Kind::Pod),
             "persistentvolumeclaims" => Some(Kind::Claim),
             "controllerrevisions" => Some(Kind::Revision),
+            "namespaces" => Some(Kind::Namespace),
+            "sidecarsets" => Some(Kind::Sidecars),
+            "volumeresizes" => Some(Kind::Resize),
             "nodes" => Some(Kind::Node),
             "storageclasses" => Some(Kind::Class),
             "podunavailablebudgets" => Some(Kind::Budget),
             "workloadspreads" => Some(Kind::Spread),
-            other => (other == world.history.workload.resource().plural).then_some(Kind::Set),
+            other => (other == set.plural && segments[1] == set.group).then_some(Kind::Set),
         };
         let content_type = head.headers.get("content-type").and_then(|value| value.to_str().ok());
         let content_type = content_type.unwrap_or_default().to_owned();

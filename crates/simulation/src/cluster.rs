@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use refit_api::{Gate, keys};
+use refit_api::keys;
 use refit_model::kubelet;
 use refit_model::patch::items;
 use serde_json::{Value, json};
@@ -15,7 +15,7 @@ use crate::edits::{HOOK_PREFIX, pick};
 use crate::store::{Actor, Kind, Object, text};
 use crate::workload::NAME;
 use crate::world::{Shared, World};
-use crate::{clock, pod};
+use crate::{Workload, clock, pod};
 
 pub(crate) async fn run(shared: Shared) {
     let bells = shared.lock().bells.clone();
@@ -41,7 +41,7 @@ pub(crate) async fn run(shared: Shared) {
             }
         }
         collect_garbage(world);
-        if world.history.gates.is_on(Gate::StatefulSetAutoResizePVCGate) {
+        if world.history.workload == Workload::StatefulSet {
             provide_volumes(world);
         }
     }
@@ -112,7 +112,11 @@ fn serve_hooks(world: &mut World, pod: &Arc<Object>) -> bool {
 
 fn collect_garbage(world: &mut World) {
     let is_gone = |world: &World, owner: &Value| {
-        let kind = if owner["kind"] == "Pod" { Kind::Pod } else { Kind::Set };
+        let kind = match text(&owner["kind"]) {
+            "Pod" => Kind::Pod,
+            "SidecarSet" => Kind::Sidecars,
+            _ => Kind::Set,
+        };
         world.store.get(kind, text(&owner["name"])).is_none_or(|found| owner["uid"] != found.uid())
     };
     for kind in [Kind::Pod, Kind::Claim, Kind::Revision] {
@@ -134,7 +138,12 @@ fn collect_garbage(world: &mut World) {
 
 /// Binds claims, and grows them online.
 fn provide_volumes(world: &mut World) {
-    for claim in world.store.copies(Kind::Claim).iter().filter(|claim| !claim.is_terminating()) {
+    for claim in world
+        .store
+        .copies(Kind::Claim)
+        .iter()
+        .filter(|claim| !claim.is_terminating() && !claim.is_bystander())
+    {
         let size = &claim["spec"]["resources"]["requests"]["storage"];
         if claim["status"]["capacity"]["storage"] != *size {
             let status = json!({"phase": "Bound", "capacity": {"storage": size}});

@@ -1,4 +1,4 @@
-//! Seeded edits to the specs of sets, budgets and spreads.
+//! Seeded edits to the spec of a set.
 
 use std::fmt;
 
@@ -59,7 +59,7 @@ pub(crate) fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())].clone()
 }
 
-fn one_of(rng: &mut Rng, choices: Value) -> Value {
+pub(crate) fn one_of(rng: &mut Rng, choices: Value) -> Value {
     pick(rng, refit_model::patch::items(&choices))
 }
 
@@ -220,46 +220,4 @@ fn hook(workload: Workload, rng: &mut Rng) -> Edit {
         _ => json!({"labelsHandler": {handler: "true"}, "markPodNotReady": marks}),
     };
     Edit::of(format!("lifecycle/{name}"), hook)
-}
-
-fn target(workload: Workload) -> Value {
-    json!({"apiVersion": workload.resource().api_version(), "kind": workload.resource().kind, "name": NAME})
-}
-
-pub(crate) fn first_budget(workload: Workload, rng: &mut Rng) -> Value {
-    let spec = match rng.bool() {
-        true => json!({"selector": {"matchLabels": {"app": NAME}}}),
-        false => json!({"targetRef": target(workload)}),
-    };
-    let mut object = json!({
-        "apiVersion": "policy.kruise.io/v1alpha1",
-        "kind": "PodUnavailableBudget",
-        "metadata": {"name": NAME},
-        "spec": spec,
-    });
-    budget(rng).apply(&mut object);
-    object
-}
-
-pub(crate) fn budget(rng: &mut Rng) -> Edit {
-    let limit =
-        one_of(rng, json!([[1, null], [1, null], [2, null], ["40%", null], [null, 1], [null, "50%"]]));
-    Edit::of("maxUnavailable", limit[0].clone()).and("minAvailable", limit[1].clone())
-}
-
-pub(crate) fn first_spread(workload: Workload, rng: &mut Rng) -> Value {
-    let mut object = json!({
-        "apiVersion": "apps.kruise.io/v1alpha1",
-        "kind": "WorkloadSpread",
-        "metadata": {"name": NAME},
-        "spec": {"targetRef": target(workload)},
-    });
-    spread(rng).apply(&mut object);
-    object
-}
-
-pub(crate) fn spread(rng: &mut Rng) -> Edit {
-    let limits = one_of(rng, json!([[1, 1], [2, 1], [1, 2], [0, 2], ["30%", "30%"]]));
-    let limited = |at: usize, name| json!({"name": name, "maxReplicas": limits[at]});
-    Edit::of("subsets", json!([limited(0, "a"), limited(1, "b"), {"name": "rest"}]))
 }

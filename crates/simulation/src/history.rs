@@ -1,14 +1,15 @@
 //! What happens in one simulation, as data: it is made from a seed, and shrinks by losing steps.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use fastrand::Rng;
 use refit_api::{Gate, Gates};
 use serde_json::{Value, json};
 
-use crate::Workload;
 use crate::edits::{self, Edit, pick};
 use crate::store::Kind;
+use crate::{Workload, companions};
 
 /// Gates that change what a simulated controller does. Each is on in some histories.
 const VARIED_GATES: [Gate; 8] = [
@@ -32,8 +33,8 @@ pub struct History {
     pub has_standby: bool,
     pub nodes: usize,
     pub set: Value,
-    pub budget: Option<Value>,
-    pub spread: Option<Value>,
+    /// The budget, spread, SidecarSet or VolumeResize that goes with the set.
+    pub companions: BTreeMap<Kind, Value>,
     /// Each with the milliseconds that pass before it.
     pub steps: Vec<(u64, Step)>,
 }
@@ -43,8 +44,8 @@ pub struct History {
 pub enum Sabotage {
     /// The API server ignores the UID and resourceVersion of a write.
     NoPreconditions,
-    /// Managers see this merge patch on the set's spec, while the checks go by the real one.
-    MisreadSpec(&'static str),
+    /// Managers see this merge patch on the spec of this kind, while the checks go by the real one.
+    MisreadSpec(Kind, &'static str),
     /// The API server calls no webhook.
     NoAdmission,
     /// Managers see every pod as if it matched the selector and had no owner.
@@ -161,13 +162,14 @@ impl History {
             seed: 0,
             workload,
             sabotage: None,
-            gates: Gates::default().with(Gate::PodUnavailableBudgetUpdateGate, true),
+            gates: Gates::default()
+                .with(Gate::PodUnavailableBudgetUpdateGate, true)
+                .with(Gate::VolumeResize, true),
             excludes_preparing_delete: false,
             has_standby: false,
             nodes: 2,
             set,
-            budget: None,
-            spread: None,
+            companions: BTreeMap::new(),
             steps: Vec::new(),
         }
     }
@@ -186,8 +188,17 @@ impl History {
                 set = edited;
             }
         }
-        let has_budget = workload != Workload::DaemonSet && rng.u8(..4) == 0;
-        let has_spread = workload == Workload::CloneSet && rng.u8(..5) == 0;
+        let is_possible = |kind: &Kind| match kind {
+            Kind::Budget => workload != Workload::DaemonSet,
+            Kind::Spread => workload == Workload::CloneSet,
+            Kind::Resize => {
+                workload == Workload::StatefulSet && set["spec"]["volumeClaimTemplates"].is_array()
+            }
+            _ => true,
+        };
+        let odds = [(Kind::Budget, 4), (Kind::Spread, 5), (Kind::Sidecars, 7), (Kind::Resize, 4)];
+        let kinds: Vec<_> =
+            odds.into_iter().filter(|(kind, one_in)| is_possible(kind) && rng.u8(..*one_in) == 0).collect();
         let mut history = History {
             seed,
             gates,
@@ -195,8 +206,10 @@ impl History {
             has_standby: rng.u8(..3) == 0,
             nodes: if workload == Workload::DaemonSet { rng.usize(2..=4) } else { 2 },
             set,
-            budget: has_budget.then(|| edits::first_budget(workload, rng)),
-            spread: has_spread.then(|| edits::first_spread(workload, rng)),
+            companions: kinds
+                .into_iter()
+                .map(|(kind, _)| (kind, companions::first(kind, workload, rng)))
+                .collect(),
             ..calm
         };
         for _ in 0..rng.usize(2..=5) {
@@ -205,12 +218,8 @@ impl History {
         history
     }
 
-    pub fn has_budget(&self) -> bool {
-        self.budget.is_some()
-    }
-
-    pub fn has_spread(&self) -> bool {
-        self.spread.is_some()
+    pub fn has(&self, companion: Kind) -> bool {
+        self.companions.contains_key(&companion)
     }
 
     /// A fault on an idle cluster shows nothing, so each is followed by changes that it can spoil.
@@ -222,6 +231,10 @@ impl History {
             steps.push(Step::Watch { of_standby: true, kind, fault });
         }
         steps.extend((0..rng.usize(1..=3)).map(|_| self.change(rng)));
+        if self.has(Kind::Budget) && rng.bool() {
+            // A drain.
+            steps.extend((0..rng.usize(2..=3)).map(|_| Step::Pod(rng.usize(..60), Mishap::Evicted)));
+        }
         if is_rewind {
             // The next leader knows less than the last one did.
             steps.extend([Step::KillLeader, self.change(rng)]);
@@ -239,10 +252,16 @@ impl History {
 
     fn change(&self, rng: &mut Rng) -> Step {
         let pod = rng.usize(..60);
+        for &kind in self.companions.keys() {
+            match (kind, rng.u8(..20)) {
+                (Kind::Budget, 0..3) => return Step::Pod(pod, Mishap::Evicted),
+                (_, 3) | (Kind::Sidecars | Kind::Resize, 4..10) => {
+                    return Step::Edit(kind, companions::edit(kind, rng));
+                }
+                _ => {}
+            }
+        }
         match rng.u8(..100) {
-            0..25 if self.has_budget() && rng.bool() => Step::Pod(pod, Mishap::Evicted),
-            25..28 if self.has_budget() => Step::Edit(Kind::Budget, edits::budget(rng)),
-            28..32 if self.has_spread() => Step::Edit(Kind::Spread, edits::spread(rng)),
             0..35 => Step::Edit(Kind::Set, edits::template(rng)),
             35..53 => Step::Edit(Kind::Set, edits::size(self.workload, rng)),
             53..66 => Step::Edit(Kind::Set, edits::strategy(self.workload, rng)),
@@ -265,8 +284,7 @@ impl History {
     fn watched_kind(&self, rng: &mut Rng) -> Kind {
         let mut kinds = vec![Kind::Pod, Kind::Pod, Kind::Pod, Kind::Set, Kind::Revision];
         kinds.push(if self.workload == Workload::DaemonSet { Kind::Node } else { Kind::Claim });
-        kinds.extend(self.has_budget().then_some(Kind::Budget));
-        kinds.extend(self.has_spread().then_some(Kind::Spread));
+        kinds.extend(self.companions.keys());
         pick(rng, &kinds)
     }
 
@@ -321,7 +339,7 @@ impl fmt::Display for History {
             self.seed, self.nodes, self.has_standby
         )?;
         writeln!(f, "  excludes PreparingDelete: {}", self.excludes_preparing_delete)?;
-        for object in [&self.set].into_iter().chain(&self.budget).chain(&self.spread) {
+        for object in [&self.set].into_iter().chain(self.companions.values()) {
             writeln!(f, "  {} {}", object["kind"], object["spec"])?;
         }
         self.steps.iter().try_for_each(|(pause, step)| writeln!(f, "  after {pause} ms: {step:?}"))

@@ -5,6 +5,7 @@
 mod api_server;
 mod clock;
 mod cluster;
+mod companions;
 mod edits;
 mod history;
 mod manager;

@@ -122,11 +122,14 @@ fn start(shared: &Shared) {
         Workload::DaemonSet => refit_daemonset::install,
     };
     install(&context, &mut webhooks, 1);
-    if history.has_budget() {
-        refit_podunavailablebudget::install(&context, &mut webhooks, 1);
-    }
-    if history.has_spread() {
-        refit_workloadspread::install(&context, &mut webhooks, 1);
+    for kind in history.companions.keys() {
+        let install = match kind {
+            Kind::Budget => refit_podunavailablebudget::install,
+            Kind::Spread => refit_workloadspread::install,
+            Kind::Sidecars => refit_sidecarset::install,
+            _ => refit_volume_resize::install,
+        };
+        install(&context, &mut webhooks, 1);
     }
     world.managers.push(Manager {
         role: Role::Standby,

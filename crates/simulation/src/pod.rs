@@ -5,6 +5,7 @@ use refit_model::kubelet::MADE_FROM;
 use refit_model::patch::items;
 use serde_json::Value;
 
+use crate::companions::SIDECAR;
 use crate::store::{Object, text};
 
 pub(crate) fn is_finished(pod: &Object) -> bool {
@@ -19,24 +20,38 @@ fn condition<'a>(pod: &'a Object, kind: &str) -> &'a Value {
     items(&pod["status"]["conditions"]).iter().find(|found| found["type"] == kind).unwrap_or(&Value::Null)
 }
 
+pub(crate) fn is_sidecar(container: &Value) -> bool {
+    text(&container["name"]).starts_with(SIDECAR)
+}
+
+pub(crate) fn sidecar_images(pod: &Object) -> Vec<&str> {
+    let sidecars = items(&pod["spec"]["containers"]).iter().filter(|container| is_sidecar(container));
+    sidecars.map(|container| text(&container["image"])).collect()
+}
+
 /// It takes traffic, and the kubelet has no reason to restart a container.
 pub(crate) fn is_ready(pod: &Object) -> bool {
+    is_ready_but_for(pod, |_| false)
+}
+
+fn is_ready_but_for(pod: &Object, may_restart: fn(&Value) -> bool) -> bool {
     let mut containers =
         items(&pod["spec"]["containers"]).iter().zip(items(&pod["status"]["containerStatuses"]));
     is_active(pod)
         && condition(pod, "Ready")["status"] == "True"
         && condition(pod, keys::IN_PLACE_UPDATE_READY)["status"] != "False"
-        && containers.all(|(container, status)| container["image"] == status[MADE_FROM])
+        && containers
+            .all(|(container, status)| container["image"] == status[MADE_FROM] || may_restart(container))
 }
 
 pub(crate) fn is_being_updated(pod: &Object) -> bool {
     !pod["metadata"]["annotations"][keys::UPDATE_BASELINE].is_null()
 }
 
-/// Ready, and neither being updated nor at a hook.
+/// Ready, and neither being updated nor at a hook. A workload learns of a sidecar's restart only from the kubelet.
 pub(crate) fn is_serving(pod: &Object) -> bool {
     matches!(pod.label(keys::LIFECYCLE_STATE), None | Some("Normal"))
-        && is_ready(pod)
+        && is_ready_but_for(pod, is_sidecar)
         && !is_being_updated(pod)
 }
 

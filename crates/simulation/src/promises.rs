@@ -9,6 +9,7 @@ mod budget;
 mod claims;
 pub(crate) mod convergence;
 mod ownership;
+mod sidecars;
 mod surge;
 
 use std::collections::BTreeMap;
@@ -50,7 +51,8 @@ impl fmt::Display for Violation {
 
 type Check = fn(&World, &Change) -> Result<(), String>;
 
-const CHECKS: [(Promise, Check); 6] = [
+const CHECKS: [(Promise, Check); 7] = [
+    (Promise::MaxUnavailable, sidecars::check),
     (Promise::Ownership, ownership::check),
     (Promise::MaxUnavailable, availability::check),
     (Promise::MaxPods, surge::check),

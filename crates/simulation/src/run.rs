@@ -1,19 +1,20 @@
 //! Runs one history from its first write to its verdict.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic;
 use std::sync::Once;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::sleep;
 
-use crate::edits::Edit;
 use crate::promises::convergence::{self, Ending};
 use crate::store::Kind;
-use crate::world::Shared;
-use crate::{History, Promise, Violation, clock, cluster, manager, steps};
+use crate::workload::NAME;
+use crate::world::{Shared, World};
+use crate::{History, Promise, Violation, clock, cluster, companions, manager, steps};
 
 /// Longer than a silent watch is trusted, so a cluster that is quiet for this long has no news on its way.
 const QUIET: Duration = Duration::from_secs(100);
@@ -45,8 +46,13 @@ fn run_and_compare(history: &History, is_traced: bool) -> Report {
     let Some(ending) = ending.filter(|_| report.violation.is_none()) else { return report };
     // However it got there, the set must have ended as if it had been created so.
     let set = ending.manifest.clone();
-    let creation =
-        History { set, steps: Vec::new(), budget: None, spread: None, has_standby: false, ..history.clone() };
+    let creation = History {
+        set,
+        steps: Vec::new(),
+        companions: BTreeMap::new(),
+        has_standby: false,
+        ..history.clone()
+    };
     let (fresh, expected) = simulate(&creation, Some(ending.nodes.clone()), false);
     report.violation = fresh.violation.or_else(|| ending.compare(&expected?).err());
     report
@@ -93,13 +99,14 @@ async fn play(shared: &Shared, history: &History) -> Result<Ending, Violation> {
     wait(shared, Duration::from_secs(3)).await?;
     steps::heal(&mut shared.lock());
     let last_edit = steps::last_edit(&shared.lock());
-    if history.has_budget() {
-        // A budget may forbid a rollout for good, and the workload then keeps asking.
-        let lets_one_go = Edit::of("maxUnavailable", json!(1)).and("minAvailable", Value::Null);
-        steps::apply(&mut shared.lock(), Kind::Budget, &lets_one_go);
-    } else if !last_edit.0.is_empty() {
-        // A rollout that is held up must come to rest too.
+    // A rollout that is held up must come to rest too. Only one that a budget refuses keeps asking.
+    if !history.has(Kind::Budget) && !last_edit.0.is_empty() {
         settle(shared, |_| Ok(())).await?;
+    }
+    for &kind in history.companions.keys() {
+        let world = &mut *shared.lock();
+        let edit = world.store.get(kind, NAME).map(|object| companions::last_edit(kind, &object));
+        steps::apply(world, kind, &edit.unwrap_or_default());
     }
     shared.lock().note(|| format!("=== At last {last_edit:?}"));
     steps::apply(&mut shared.lock(), Kind::Set, &last_edit);
@@ -125,10 +132,7 @@ async fn wait(shared: &Shared, duration: Duration) -> Result<(), Violation> {
 }
 
 /// Waits for a period in which nothing is written, and after which `is_reached` holds.
-async fn settle(
-    shared: &Shared,
-    is_reached: fn(&crate::world::World) -> Result<(), String>,
-) -> Result<(), Violation> {
+async fn settle(shared: &Shared, is_reached: fn(&World) -> Result<(), String>) -> Result<(), Violation> {
     let progress = || {
         let world = shared.lock();
         (world.store.version(), world.writes)

@@ -2,7 +2,7 @@
 
 use crate::{History, run};
 
-/// A history that breaks the same promise, and from which no step, standby, budget or spread can be taken.
+/// A history that breaks the same promise, and from which no step, standby or companion can be taken.
 pub fn shrink(history: &History) -> History {
     let broken = |history: &History| run(history).violation.map(|violation| violation.promise);
     let (mut smallest, promise) = (history.clone(), broken(history));
@@ -31,11 +31,8 @@ fn simplifications(history: &History) -> impl Iterator<Item = History> + use<> {
     if history.has_standby {
         try_with(&|history| history.has_standby = false);
     }
-    if history.has_budget() {
-        try_with(&|history| history.budget = None);
-    }
-    if history.has_spread() {
-        try_with(&|history| history.spread = None);
+    for kind in history.companions.keys() {
+        try_with(&|history| _ = history.companions.remove(kind));
     }
     simpler.into_iter()
 }

@@ -25,21 +25,20 @@ pub(crate) fn set_up(world: &mut World, nodes: Option<Vec<Value>>) {
     let class =
         json!({"metadata": {"name": "standard"}, "provisioner": "model", "allowVolumeExpansion": true});
     world.create(Actor::Outside, Kind::Class, class);
+    world.create(Actor::Outside, Kind::Namespace, json!({"metadata": {"name": refit_model::NAMESPACE}}));
     let bystander = |name: &str| json!({"metadata": {"name": name, "labels": {"bystander": "true"}}});
     world.create(Actor::Outside, Kind::Claim, bystander("data-web-9"));
     world.create(Actor::Outside, Kind::Revision, bystander("web-other"));
     world.create(Actor::Outside, Kind::Pod, stranger("web-9"));
-    if !history.has_budget() {
+    if !history.has(Kind::Budget) {
         let mut rival = stranger("web-8");
         let owner =
             json!({"apiVersion": "v1", "kind": "Rival", "name": NAME, "uid": "rival", "controller": true});
         strategic(&mut rival, &json!({"metadata": {"labels": {"app": NAME}, "ownerReferences": [owner]}}));
         world.create(Actor::Outside, Kind::Pod, rival);
     }
-    for (kind, object) in
-        [(Kind::Budget, history.budget), (Kind::Spread, history.spread), (Kind::Set, Some(history.set))]
-    {
-        object.map(|object| world.create(Actor::Outside, kind, object));
+    for (kind, object) in history.companions.into_iter().chain([(Kind::Set, history.set)]) {
+        world.create(Actor::Outside, kind, object);
     }
 }
 
@@ -154,8 +153,9 @@ fn turn_unready(pod: &mut Value) {
 
 fn probe(world: &mut World, pod: &Arc<Object>, passes: bool) {
     world.edit(Actor::Outside, Kind::Pod, pod, |pod| {
-        running_containers(pod)
-            .for_each(|status| status["ready"] = (passes && status["image"] != "web:broken").into());
+        running_containers(pod).for_each(|status| {
+            status["ready"] = (passes && !text(&status["image"]).ends_with(":broken")).into()
+        });
         if !passes {
             turn_unready(pod);
         }

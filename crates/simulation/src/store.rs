@@ -15,8 +15,11 @@ pub enum Kind {
     Revision,
     Node,
     Class,
+    Namespace,
     /// The history's CloneSet, StatefulSet or DaemonSet.
     Set,
+    Sidecars,
+    Resize,
     Budget,
     Spread,
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::store::{Object, text};
 
-/// The name of the one set, budget and spread.
+/// The name of the set, and of each of its companions.
 pub(crate) const NAME: &str = "web";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

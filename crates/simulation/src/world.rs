@@ -94,7 +94,9 @@ impl World {
         metadata["uid"] = format!("uid-{}", self.store.version() + 1).into();
         metadata["generation"] = 1.into();
         metadata["creationTimestamp"] = json!(clock::now());
-        if !matches!(kind, Kind::Node | Kind::Class) {
+        if !matches!(kind, Kind::Node | Kind::Class | Kind::Namespace | Kind::Sidecars)
+            && metadata["namespace"].is_null()
+        {
             metadata["namespace"] = NAMESPACE.into();
         }
         self.commit(actor, kind, json)
@@ -162,7 +164,7 @@ impl World {
 
     fn as_managers_see(&self, kind: Kind, json: &Value) -> String {
         let misreading = match (self.history.sabotage, kind) {
-            (Some(Sabotage::MisreadSpec(patch)), Kind::Set) => {
+            (Some(Sabotage::MisreadSpec(misread, patch)), _) if misread == kind => {
                 json!({"spec": serde_json::from_str::<Value>(patch).expect("the sabotage is JSON")})
             }
             (Some(Sabotage::MisreadOwners), Kind::Pod)

@@ -1,4 +1,4 @@
-//! Calls the real pod webhooks of budgets and spreads, on whichever manager is alive.
+//! Calls the real pod webhooks of budgets, spreads and SidecarSets, on whichever manager is alive.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
@@ -22,10 +22,11 @@ const JOIN_BUDGET: Hook = Hook { kind: Kind::Budget, path: "/mutate-pod-budget",
 const SPEND: Hook = Hook { kind: Kind::Budget, path: "/validate-pod", ignores_failure: false };
 const JOIN_SPREAD: Hook =
     Hook { kind: Kind::Spread, path: "/mutate-pod-workloadspread", ignores_failure: false };
+const INJECT: Hook = Hook { kind: Kind::Sidecars, path: "/mutate-pod-sidecarset", ignores_failure: false };
 const LEAVE: Hook = Hook { kind: Kind::Spread, path: "/validate-pod-workloadspread", ignores_failure: true };
 
 pub(super) async fn create(shared: &Shared, client: usize, pod: &mut Value) -> Result<(), Reply> {
-    for hook in [JOIN_BUDGET, JOIN_SPREAD] {
+    for hook in [JOIN_BUDGET, JOIN_SPREAD, INJECT] {
         let request = || json!({"operation": "CREATE", "name": pod["metadata"]["name"], "object": &*pod});
         if let Some(patch) = ask(shared, Some(client), &hook, request).await? {
             json_patch::patch(pod, &patch).expect("a webhook's patch applies");

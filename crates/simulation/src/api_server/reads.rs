@@ -14,7 +14,6 @@ pub(super) fn answer(world: &World, call: &Call) -> Reply {
         (Some(kind), _, name) => {
             world.store.get(kind, name).map_or_else(Reply::not_found, |object| Reply::ok(&object.text))
         }
-        (None, "namespaces", name) => Reply::ok(json!({"metadata": {"name": name}}).to_string()),
         _ => Reply::not_found(),
     }
 }

@@ -59,7 +59,9 @@ async fn delete(shared: &Shared, call: &Call, kind: Kind, preconditions: &Value)
 async fn patch(shared: &Shared, call: &Call, kind: Kind, patch: &Value) -> Result<Reply, Reply> {
     loop {
         let (old, new) = patched(&shared.lock(), call, kind, patch)?;
-        if kind == Kind::Pod && new["spec"] != old["spec"] {
+        if call.parameter("dryRun").is_some() {
+            return Ok(Reply::ok(new.to_string()));
+        } else if kind == Kind::Pod && new["spec"] != old["spec"] {
             check_pod_spec(&old, &new, &call.subresource)?;
             admission::update(shared, call, &old, &new).await?;
         }

@@ -1,5 +1,7 @@
 //! Updates, deletions and evictions together never overdraw a PodUnavailableBudget.
 
+use refit_api::sidecarset::marks::UPGRADE_NOTES;
+
 use super::{any, taken_down};
 use crate::pod;
 use crate::store::{Actor, Change, Kind};
@@ -9,7 +11,7 @@ use crate::world::World;
 const ACCOUNTABLE: [Actor; 2] = [Actor::Manager, Actor::Evictor];
 
 pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
-    if !world.history.has_budget() || !ACCOUNTABLE.contains(&change.actor) {
+    if !world.history.has(Kind::Budget) || !ACCOUNTABLE.contains(&change.actor) {
         return Ok(());
     }
     let Some(victim) = taken_down(change, pod::is_ready) else { return Ok(()) };
@@ -17,7 +19,9 @@ pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
     let has_lasting_set = world.believable(Kind::Set).all(|set| victim.controller() == Some(set.uid()));
     // What has been admitted is booked for a time by the clock.
     let has_lost_bookings = world.clock_jumped_at >= Some(world.horizon.at);
-    if !has_lasting_set || has_lost_bookings || !victim.is_selected() || pod::is_being_updated(victim) {
+    let is_counted_as_down =
+        pod::is_being_updated(victim) || victim["metadata"]["annotations"][UPGRADE_NOTES].is_string();
+    if !has_lasting_set || has_lost_bookings || !victim.is_selected() || is_counted_as_down {
         return Ok(());
     }
     let up = world.believably_up(&ACCOUNTABLE, |pod| pod.is_selected() && pod::is_ready(pod)).len() as i64;

@@ -7,8 +7,9 @@ use refit_model::patch::items;
 use serde_json::{Value, json};
 
 use super::{claims, is_member, surge};
+use crate::companions::EMPTY_SIDECAR;
 use crate::edits::HOOK_PREFIX;
-use crate::store::{Kind, Object};
+use crate::store::{Kind, Object, text};
 use crate::workload::{NAME, is_eligible, ordinals, replicas};
 use crate::world::World;
 use crate::{Promise, Violation, Workload, pod, steps};
@@ -49,11 +50,30 @@ fn check_places(world: &World, set: &Object, pods: &[&Arc<Object>]) -> Result<()
 }
 
 fn check_pod(world: &World, set: &Object, pod: &Object) -> Result<(), String> {
-    let images =
-        |spec: &Value| items(&spec["containers"]).iter().map(|it| it["image"].clone()).collect::<Vec<_>>();
+    let images = |spec: &Value| -> Vec<_> {
+        items(&spec["containers"])
+            .iter()
+            .filter(|it| !pod::is_sidecar(it))
+            .map(|it| it["image"].clone())
+            .collect()
+    };
+    for sidecars in world.store.all(Kind::Sidecars) {
+        let mut running = pod::sidecar_images(pod);
+        running.retain(|image| *image != EMPTY_SIDECAR);
+        expect(pod.name(), running, vec![text(&sidecars["spec"]["containers"][0]["image"])])?;
+    }
+    let has_template = set["spec"]["volumeClaimTemplates"].is_array();
+    for resize in world.store.all(Kind::Resize).filter(|_| has_template) {
+        // All sizes have one digit and the same unit.
+        let least = text(&resize["spec"]["claims"][0]["size"]);
+        for claim in pod::claims(pod).filter_map(|name| world.store.get(Kind::Claim, name)) {
+            let has_grown = text(&claim["status"]["capacity"]["storage"]) >= least;
+            expect(&format!("{} has grown to {least}", claim.name()), has_grown, true)?;
+        }
+    }
     let is_whole = |claim| world.store.get(Kind::Claim, claim).is_some_and(|claim| !claim.is_terminating());
     expect(&format!("{} has its claims", pod.name()), pod::claims(pod).all(is_whole), true)?;
-    expect(&format!("{} serves", pod.name()), pod::is_serving(pod), true)?;
+    expect(&format!("{} serves", pod.name()), pod::is_serving(pod) && pod::is_ready(pod), true)?;
     expect(pod.name(), images(&pod["spec"]), images(&set["spec"]["template"]["spec"]))
 }
 
@@ -65,7 +85,8 @@ fn check_claim_owners(world: &World, set: &Object) -> Result<(), String> {
 }
 
 fn check_statuses(world: &World, set: &Object, pods: &[&Arc<Object>]) -> Result<(), String> {
-    for object in [Kind::Set, Kind::Budget, Kind::Spread].into_iter().flat_map(|kind| world.store.all(kind)) {
+    for object in world.history.companions.keys().chain([&Kind::Set]).flat_map(|kind| world.store.all(*kind))
+    {
         expect(
             "observedGeneration",
             &object["status"]["observedGeneration"],
@@ -135,7 +156,7 @@ impl Ending {
     }
 }
 
-/// A pod without its name, placement, claims, readiness gates and bookkeeping.
+/// A pod without its name, placement, claims, sidecars, readiness gates and bookkeeping.
 fn essence(pod: &Object) -> Value {
     const OWN_LABELS: [&str; 4] = [keys::INSTANCE_ID, keys::REVISION, keys::TEMPLATE_HASH, HOOK_PREFIX];
     let (mut labels, mut spec) = (pod["metadata"]["labels"].clone(), pod["spec"].clone());
@@ -143,5 +164,6 @@ fn essence(pod: &Object) -> Value {
         labels.retain(|key, _| !OWN_LABELS.iter().any(|own| key.starts_with(own)));
         spec.retain(|key, _| !["nodeName", "affinity", "volumes", "readinessGates"].contains(&key.as_str()));
     }
+    spec["containers"].as_array_mut().into_iter().for_each(|all| all.retain(|it| !pod::is_sidecar(it)));
     json!({"labels": labels, "note": pod["metadata"]["annotations"]["note"], "spec": spec})
 }

@@ -1,5 +1,6 @@
 //! Nothing is touched that the set neither owns nor selects.
 
+use crate::pod;
 use crate::store::{Actor, Change, Kind, Object};
 use crate::world::World;
 
@@ -7,14 +8,17 @@ pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
     let Some(before) = change.before.as_ref().filter(|_| change.actor == Actor::Manager) else {
         return Ok(());
     };
-    // A pod that is merely selected may be adopted or annotated, but not deleted.
+    // A pod that is merely selected may be adopted, annotated or given another sidecar, but not updated or deleted.
+    let after = change.object();
+    let is_only_selected_part =
+        before["spec"] == after["spec"] || pod::sidecar_images(before) != pod::sidecar_images(after);
     let is_ours = |pod: &Object| {
         world.believable_sets(pod).next().is_some()
-            || (pod.is_selected() && !change.begins_deletion() && pod["spec"] == change.object()["spec"])
+            || (pod.is_selected() && !change.begins_deletion() && is_only_selected_part)
     };
     let may_touch = match change.kind {
         _ if before.is_bystander() => false,
-        Kind::Node | Kind::Class => false,
+        Kind::Node | Kind::Class | Kind::Namespace => false,
         Kind::Pod => world.believable(Kind::Pod).any(|pod| pod.uid() == before.uid() && is_ours(pod)),
         _ => true,
     };

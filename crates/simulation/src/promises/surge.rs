@@ -76,7 +76,7 @@ pub(super) fn subset_of(pod: &Object) -> Value {
 }
 
 pub(super) fn check_subset(world: &World, change: &Change) -> Result<(), String> {
-    let Some(new) = created_pod(change).filter(|_| world.history.has_spread()) else { return Ok(()) };
+    let Some(new) = created_pod(change).filter(|_| world.history.has(Kind::Spread)) else { return Ok(()) };
     let name = &subset_of(new);
     any(world.believable_sets(new).flat_map(|set| {
         let count = active(world, set).filter(|pod| subset_of(pod) == *name).count() as i64;

@@ -1,2 +1,4 @@
 mod histories;
+mod sabotage;
 mod scenarios;
+mod script;

@@ -1,10 +1,9 @@
 //! Histories written by hand, for faults that must coincide too exactly for a few hundred seeds to find them.
 
-use refit_simulation::{Edit, Fault, History, Kind, Mishap, NodeEvent, Step, WatchFault, Workload, run};
+use refit_simulation::{Edit, Fault, History, Kind, Mishap, NodeEvent, Step, Workload, run};
 use serde_json::{Value, json};
 
-/// Long enough for a set to settle.
-const SETTLED: u64 = 30_000;
+use crate::script::{SETTLED, edit, image, stall, with_budget};
 
 /// The seed decides how long requests and kubelets take.
 fn assert_promises_kept(history: History, steps: Vec<(u64, Step)>) {
@@ -18,24 +17,6 @@ fn assert_promises_kept(history: History, steps: Vec<(u64, Step)>) {
 
 fn with_standby(workload: Workload, spec: Value) -> History {
     History { has_standby: true, ..History::calm(workload, &spec) }
-}
-
-fn with_budget(spec: Value) -> History {
-    let budget = json!({
-        "apiVersion": "policy.kruise.io/v1alpha1",
-        "kind": "PodUnavailableBudget",
-        "metadata": {"name": "web"},
-        "spec": {"selector": {"matchLabels": {"app": "web"}}, "maxUnavailable": 1},
-    });
-    History { budget: Some(budget), ..History::calm(Workload::CloneSet, &spec) }
-}
-
-fn stall(of_standby: bool, kind: Kind) -> Step {
-    Step::Watch { of_standby, kind, fault: WatchFault::Stalls(80) }
-}
-
-fn edit(path: &str, value: Value) -> Step {
-    Step::Edit(Kind::Set, Edit::of(path, value))
 }
 
 #[test]
@@ -80,7 +61,7 @@ fn a_new_leader_does_not_clear_a_node_by_its_old_labels() {
 fn a_budget_does_not_forget_an_eviction_that_its_watch_has_not_shown() {
     let steps = vec![
         (SETTLED, stall(false, Kind::Pod)),
-        (0, edit("template/spec/containers/0/image", json!("web:broken"))),
+        (0, image("web:broken")),
         (1000, Step::Pod(0, Mishap::Evicted)),
         (30_000, Step::Pod(0, Mishap::Evicted)),
     ];
@@ -91,7 +72,7 @@ fn a_budget_does_not_forget_an_eviction_that_its_watch_has_not_shown() {
 fn a_budget_that_has_just_been_edited_is_not_counted_from_an_old_cache() {
     let mut steps = vec![
         (SETTLED, stall(true, Kind::Pod)),
-        (0, edit("template/spec/containers/0/image", json!("web:broken"))),
+        (0, image("web:broken")),
         (5000, Step::KillLeader),
         (0, Step::Edit(Kind::Budget, Edit::of("maxUnavailable", json!("10%")))),
     ];
@@ -105,7 +86,7 @@ fn an_update_that_is_sent_again_asks_its_budget_again() {
     // Whichever write after the resumption is the one that takes the first pod down.
     for after in 0..4 {
         let steps = vec![
-            (SETTLED, edit("template/spec/containers/0/image", json!("web:broken"))),
+            (SETTLED, image("web:broken")),
             (5000, Step::Writes { after, times: 1, fault: Fault::Hang { stored: false } }),
             (0, edit("updateStrategy/paused", json!(false))),
             (30_000, Step::Pod(1, Mishap::Evicted)),
