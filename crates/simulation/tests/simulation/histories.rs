@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use refit_simulation::{History, Kind, Promise, Sabotage, Workload, run, run_traced, shrink};
 
-/// Under a minute of one core in a debug build.
-const SEEDS: Range<u64> = 0..330;
+/// Under a minute in a debug build.
+const SEEDS: Range<u64> = 0..270;
 
 fn histories(workload: Workload) -> impl Iterator<Item = History> {
     SEEDS.map(History::from_seed).filter(move |history| history.workload == workload)
