@@ -17,6 +17,7 @@ use refit_e2e::{Object, Test, wait};
 use serde_json::json;
 
 use crate::cloneset::web;
+use fleet::{WORKLOADS, Workload};
 use link::Mode;
 use rig::Rig;
 use webhook_port::{MIB, WebhookPort, closed};
@@ -27,7 +28,7 @@ const LONG_LEASE: &[&str] = &["--leader-election-lease-duration=1h", "--leader-e
 
 #[tokio::test]
 async fn rollouts_survive_trouble_with_the_managers() {
-    let rig = Rig::new(&[]).await;
+    let rig = Rig::new(&WORKLOADS, &[]).await;
     a_killed_leader(&rig).await;
     a_frozen_leader(&rig).await;
     a_new_authority(&rig).await;
@@ -36,7 +37,7 @@ async fn rollouts_survive_trouble_with_the_managers() {
 
 #[tokio::test]
 async fn rollouts_survive_trouble_with_the_control_plane() {
-    let rig = Rig::new(LONG_LEASE).await;
+    let rig = Rig::new(&WORKLOADS, LONG_LEASE).await;
     compacted_history(&rig).await;
     a_restarted_api_server(&rig).await;
     a_restarted_etcd(&rig).await;
@@ -46,10 +47,9 @@ async fn rollouts_survive_trouble_with_the_control_plane() {
 
 #[tokio::test]
 async fn rollouts_survive_a_watch_that_goes_silent() {
-    let rig = Rig::new(LONG_LEASE).await;
+    let rig = Rig::new(&WORKLOADS.map(Workload::enlarged), LONG_LEASE).await;
     let leader = rig.leader().await;
-    let rollout = rig.begin_rollout("a silent watch", Mode::SilencingPodWatches).await;
-    rollout.fail_pods_unseen().await;
+    let rollout = rig.begin_blind_rollout("a silent watch", Mode::SilencingPodWatches).await;
     // The manager's own patience comes on top of ours.
     let reopened = wait::until("a new watch", 2 * wait::DEADLINE, async || {
         ensure!(rig.link.traffic().opened_pod_watches.contains(&leader), "the leader has opened none");
@@ -144,8 +144,7 @@ async fn errors_and_lost_replies(rig: &Rig) {
 
 async fn compacted_history(rig: &Rig) {
     let (test, leader) = (&rig.test, rig.leader().await);
-    let rollout = rig.begin_rollout("compacted history", Mode::RefusingPodWatches).await;
-    rollout.fail_pods_unseen().await;
+    let rollout = rig.begin_blind_rollout("compacted history", Mode::RefusingPodWatches).await;
     rollout.recorder.catch_up().await;
     test.cluster.compact_etcd().await.unwrap();
     rig.link.set(Mode::ListingSlowly);

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use crate::{cloneset, daemonset, statefulset};
 
-/// Of each workload. It is also the number of nodes.
-pub(super) const REPLICAS: usize = 4;
+/// Also the usual size of a workload.
+pub(super) const NODES: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -31,28 +31,35 @@ enum Style {
     Budgeted,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Workload {
     pub(super) name: &'static str,
     kind: Kind,
     style: Style,
+    pub(super) replicas: usize,
 }
 
 pub(super) const WORKLOADS: [Workload; 7] = [
-    Workload { name: "web", kind: Kind::CloneSet, style: Style::InPlace },
-    Workload { name: "worker", kind: Kind::CloneSet, style: Style::Recreate },
-    Workload { name: "gateway", kind: Kind::CloneSet, style: Style::Surge },
-    Workload { name: "queue", kind: Kind::CloneSet, style: Style::Budgeted },
-    Workload { name: "store", kind: Kind::StatefulSet, style: Style::Recreate },
-    Workload { name: "logs", kind: Kind::DaemonSet, style: Style::Recreate },
-    Workload { name: "dns", kind: Kind::DaemonSet, style: Style::Surge },
+    Workload { name: "web", kind: Kind::CloneSet, style: Style::InPlace, replicas: NODES },
+    Workload { name: "worker", kind: Kind::CloneSet, style: Style::Recreate, replicas: NODES },
+    Workload { name: "gateway", kind: Kind::CloneSet, style: Style::Surge, replicas: NODES },
+    Workload { name: "queue", kind: Kind::CloneSet, style: Style::Budgeted, replicas: NODES },
+    Workload { name: "store", kind: Kind::StatefulSet, style: Style::Recreate, replicas: NODES },
+    Workload { name: "logs", kind: Kind::DaemonSet, style: Style::Recreate, replicas: NODES },
+    Workload { name: "dns", kind: Kind::DaemonSet, style: Style::Surge, replicas: NODES },
 ];
 
-pub(super) fn is_available(pod: &Value) -> bool {
+fn is_available(pod: &Value) -> bool {
     // Ready follows a closed gate a moment later, but the pod's end has been decided.
     pod.is_ready() && !pod.is_terminating() && pod.condition("InPlaceUpdateReady")["status"] != "False"
 }
 
 impl Workload {
+    /// With so many pods that the StatefulSet's `Waiting` condition cannot name them all, so not all are rechecked.
+    pub(super) fn enlarged(self) -> Self {
+        Self { replicas: if self.kind == Kind::StatefulSet { 8 } else { self.replicas }, ..self }
+    }
+
     pub(super) fn resource(&self) -> &'static str {
         match self.kind {
             Kind::CloneSet => "clonesets",
@@ -61,13 +68,18 @@ impl Workload {
         }
     }
 
-    pub(super) fn owns(&self, pod: &Value) -> bool {
+    fn owns(&self, pod: &Value) -> bool {
         pod["metadata"]["labels"]["app"] == self.name
     }
 
     /// Whether one pod that fails by itself uses up all that the workload's own setting allows.
     pub(super) fn stops_for_one_failure(&self) -> bool {
         matches!(self.style, Style::InPlace | Style::Recreate)
+    }
+
+    /// One that a list brings late, unless that is sure to be the next in line anyway.
+    pub(super) fn pod_to_fail<'a>(&self, by_name: &'a [Value]) -> &'a Value {
+        &by_name[if self.kind == Kind::StatefulSet { 0 } else { by_name.len() - 1 }]
     }
 
     pub(super) fn manifests(&self) -> Vec<Value> {
@@ -77,9 +89,9 @@ impl Workload {
             _ => json!({"maxUnavailable": 1}),
         };
         let mut set = match self.kind {
-            Kind::CloneSet => cloneset::web(REPLICAS as u32),
+            Kind::CloneSet => cloneset::web(self.replicas as u32),
             Kind::StatefulSet => {
-                statefulset::manifest(statefulset::OURS, self.name, json!({"replicas": REPLICAS}))
+                statefulset::manifest(statefulset::OURS, self.name, json!({"replicas": self.replicas}))
             }
             Kind::DaemonSet => daemonset::agent("apps.kruise.io/v1beta1", self.name),
         };
@@ -113,15 +125,15 @@ impl Workload {
         ensure!(is_current && set.is_ready(), "{} reports {}", self.name, set["status"]);
         let own: Vec<_> = pods.iter().filter(|pod| self.owns(pod)).collect();
         let is_done = |pod: &&Value| is_available(pod) && pod.container_status("app")["image"] == image;
-        ensure!(own.len() == REPLICAS && own.iter().all(is_done), "{} has pods to go", self.name);
+        ensure!(own.len() == self.replicas && own.iter().all(is_done), "{} has pods to go", self.name);
         Ok(())
     }
 
     /// `failed` are the UIDs of pods that the test itself made unready.
     pub(super) fn assert_kept_its_limits(&self, history: &History, failed: &BTreeSet<String>) {
         let surge = usize::from(self.style == Style::Surge);
-        let (floor, ceiling) = (REPLICAS - 1 + surge, REPLICAS + surge);
-        let mut available = REPLICAS;
+        let (floor, ceiling) = (self.replicas - 1 + surge, self.replicas + surge);
+        let mut available = self.replicas;
         let mut pods_seen: BTreeSet<_> =
             history.initial.iter().filter(|pod| self.owns(pod)).map(Value::uid).collect();
         history.replay(|change, pods| {
@@ -137,7 +149,7 @@ impl Workload {
             let active = own.iter().filter(|pod| !pod.is_terminating()).count();
             assert!(active <= ceiling, "{} is one too many: {:?}", change.object.name(), state());
         });
-        let needed = if self.style == Style::InPlace { REPLICAS } else { 2 * REPLICAS };
+        let needed = if self.style == Style::InPlace { self.replicas } else { 2 * self.replicas };
         assert_eq!(pods_seen.len(), needed, "{} replaced a pod for nothing", self.name);
     }
 

@@ -33,7 +33,7 @@ pub(super) enum Mode {
     SilencingPodWatches,
     /// Pod watches are closed, and new ones are refused.
     RefusingPodWatches,
-    /// Pods are listed two at a time, and slowly.
+    /// Pods are listed one at a time, and slowly.
     ListingSlowly,
     /// Some of all requests meet a [`Mishap`], and watches lag and break.
     Unreliable,
@@ -94,7 +94,7 @@ impl Link {
             _ if is_pod_read && call.is_watch() => self.watch_pods(manager, call).await,
             Mode::ListingSlowly if is_pod_read => {
                 let page = call.parameter("continue").unwrap_or_default();
-                *call.request.uri_mut() = format!("/api/v1/pods?limit=2&continue={page}").parse()?;
+                *call.request.uri_mut() = format!("/api/v1/pods?limit=1&continue={page}").parse()?;
                 sleep(LATENCY).await;
                 call.forward().await
             }

@@ -1,6 +1,6 @@
 //! A cluster of its own, whose managers talk through a [`Link`] and roll the whole fleet out again and again.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use anyhow::ensure;
@@ -10,9 +10,9 @@ use refit_e2e::proxy::Proxy;
 use refit_e2e::{Object, Test};
 use serde_json::{Value, json};
 
-use super::fleet::{REPLICAS, WORKLOADS, is_available};
+use super::fleet::{NODES, Workload};
 use super::link::{Link, Mode};
-use crate::statefulset::{CLAIMS, image_patch};
+use crate::statefulset::CLAIMS;
 
 /// Pods are watched straight from etcd. So a recording can go on after the API server has restarted, and a
 /// compaction has its full effect.
@@ -23,6 +23,7 @@ pub(super) struct Rig {
     pub(super) test: Test,
     pub(super) link: Link,
     pub(super) managers: Vec<Manager<'static>>,
+    workloads: Vec<Workload>,
     flags: &'static [&'static str],
     version: Cell<u32>,
     _proxies: Vec<Proxy>,
@@ -32,14 +33,14 @@ pub(super) struct Rig {
 pub(super) struct Rollout<'a> {
     rig: &'a Rig,
     pub(super) recorder: Recorder<'a>,
-    pods_before: Vec<Value>,
     claims_before: BTreeSet<String>,
-    failed: RefCell<Vec<Value>>,
+    /// The UIDs of the pods that the test made unready.
+    failed: BTreeSet<String>,
 }
 
 impl Rig {
-    pub(super) async fn new(flags: &'static [&'static str]) -> Self {
-        let (test, link) = (Test::on_own_cluster(REPLICAS, &[NO_POD_WATCH_CACHE]).await, Link::default());
+    pub(super) async fn new(workloads: &[Workload], flags: &'static [&'static str]) -> Self {
+        let (test, link) = (Test::on_own_cluster(NODES, &[NO_POD_WATCH_CACHE]).await, Link::default());
         test.stop_managers().await;
         let (mut managers, mut proxies) = (Vec::new(), Vec::new());
         for (index, manager) in test.cluster.managers().into_iter().enumerate() {
@@ -49,9 +50,17 @@ impl Rig {
             managers.push(manager.through(&proxy));
             proxies.push(proxy);
         }
-        let rig = Self { test, link, managers, flags, version: Cell::new(1), _proxies: proxies };
+        let rig = Self {
+            test,
+            link,
+            managers,
+            workloads: workloads.to_vec(),
+            flags,
+            version: Cell::new(1),
+            _proxies: proxies,
+        };
         rig.revive_managers().await;
-        for workload in &WORKLOADS {
+        for workload in workloads {
             for manifest in workload.manifests() {
                 rig.test.wait_for("admission", async || Ok(rig.test.try_apply(&manifest).await?)).await;
             }
@@ -68,17 +77,24 @@ impl Rig {
 
     /// Sets the link's mode, and gives every workload a new image.
     pub(super) async fn begin_rollout(&self, fault: &str, mode: Mode) -> Rollout<'_> {
+        self.begin(fault, mode, json!({})).await
+    }
+
+    async fn begin(&self, fault: &str, mode: Mode, pod_annotations: Value) -> Rollout<'_> {
         eprintln!("--- a rollout with {fault}");
         let rollout = Rollout {
             rig: self,
-            pods_before: self.test.pods().await,
             claims_before: self.claims().await,
             recorder: self.test.record_pods().await,
-            failed: RefCell::default(),
+            failed: BTreeSet::new(),
         };
         self.link.set(mode);
         self.version.set(self.version.get() + 1);
-        self.patch_workloads(image_patch(&self.image())).await;
+        self.patch_workloads(json!([
+            {"op": "add", "path": "/spec/template/spec/containers/0/image", "value": self.image()},
+            {"op": "add", "path": "/spec/template/metadata/annotations", "value": pod_annotations},
+        ]))
+        .await;
         rollout
     }
 
@@ -88,11 +104,52 @@ impl Rig {
         self.test
             .wait_for("a write of each workload to be held", async || {
                 let held = self.link.traffic().held_workloads.clone();
-                ensure!(held.len() == WORKLOADS.len(), "there are only {held:?}");
+                ensure!(held.len() == self.workloads.len(), "there are only {held:?}");
                 Ok(())
             })
             .await;
         rollout
+    }
+
+    /// Workloads wait for their first updated pod, and then `blindness` sets in. Unseen, an old pod fails and the
+    /// updated one gets ready. A manager that learns only of the second takes down one pod too many.
+    pub(super) async fn begin_blind_rollout(&self, fault: &str, blindness: Mode) -> Rollout<'_> {
+        let mut rollout = self.begin(fault, Mode::Healthy, json!({UNREADY: "true"})).await;
+        let mut changes = Vec::new();
+        for workload in self.workloads.iter().filter(|workload| workload.stops_for_one_failure()) {
+            let stuck = async || {
+                let pods = self.test.list("pods", &format!("app={}", workload.name)).await;
+                let (mut updated, old): (Vec<_>, Vec<_>) =
+                    pods.into_iter().partition(|pod| pod.container_status("app")["image"] == self.image());
+                ensure!(
+                    updated.len() == 1 && old.len() == workload.replicas - 1,
+                    "{} are updated",
+                    updated.len()
+                );
+                ensure!(updated[0].condition("KruisePodReady")["status"] == "True", "its gate is closed");
+                Ok((workload.pod_to_fail(&old).clone(), updated.remove(0)))
+            };
+            changes.push(self.test.wait_for(&format!("{} to update one pod", workload.name), stuck).await);
+        }
+        self.link.set(blindness);
+        for (old, updated) in changes {
+            self.test
+                .patch("pods", old.name(), json!({"metadata": {"annotations": {UNREADY: "true"}}}))
+                .await;
+            self.test.wait_for_object("pods", old.name(), "to fail", |pod| !pod.is_ready()).await;
+            rollout.failed.insert(old.uid().to_owned());
+            self.heal(&updated).await.unwrap();
+            let has_recovered = |pod: &Value| pod.container_status("app")["ready"] == true;
+            self.test.wait_for_object("pods", updated.name(), "to recover", has_recovered).await;
+        }
+        rollout
+    }
+
+    async fn heal(&self, pod: &Value) -> anyhow::Result<()> {
+        self.test
+            .try_patch("pods", pod.name(), json!({"metadata": {"annotations": {UNREADY: null}}}))
+            .await?;
+        Ok(())
     }
 
     fn image(&self) -> String {
@@ -105,7 +162,7 @@ impl Rig {
 
     /// Admission may fail for a moment, as it does for a user.
     async fn patch_workloads(&self, patch: Value) {
-        for workload in &WORKLOADS {
+        for workload in &self.workloads {
             let attempt =
                 async || Ok(self.test.try_patch(workload.resource(), workload.name, patch.clone()).await?);
             self.test.wait_for(&format!("{} to take an edit", workload.name), attempt).await;
@@ -127,7 +184,10 @@ impl Rig {
                 self.revive_managers().await;
             }
             let pods = self.test.api.get(&pods).await?.items("/items").to_vec();
-            for workload in &WORKLOADS {
+            for pod in pods.iter().filter(|pod| pod["metadata"]["annotations"][UNREADY] == "true") {
+                self.heal(pod).await?;
+            }
+            for workload in &self.workloads {
                 workload.check_converged(&self.test, &pods, &self.image()).await?;
             }
             Ok(pods)
@@ -151,32 +211,8 @@ impl Rig {
 }
 
 impl Rollout<'_> {
-    /// For managers that do not see pods change. Once each workload has taken a pod down and waits for it,
-    /// a second one fails by itself: the last by name, which a list brings last.
-    pub(super) async fn fail_pods_unseen(&self) {
-        let test = &self.rig.test;
-        for workload in WORKLOADS.iter().filter(|workload| workload.stops_for_one_failure()) {
-            let last_untouched = async || {
-                let mut pods = test.pods().await;
-                let is_old = |pod: &Value| self.pods_before.iter().any(|old| old.uid() == pod.uid());
-                pods.retain(|pod| workload.owns(pod) && is_old(pod) && is_available(pod));
-                ensure!((1..REPLICAS).contains(&pods.len()), "{} of its old pods are available", pods.len());
-                Ok(pods.remove(pods.len() - 1))
-            };
-            let pod = test.wait_for(&format!("{} to take a pod down", workload.name), last_untouched).await;
-            test.patch("pods", pod.name(), json!({"metadata": {"annotations": {UNREADY: "true"}}})).await;
-            test.wait_for_object("pods", pod.name(), "to fail", |pod| !pod.is_ready()).await;
-            self.failed.borrow_mut().push(pod);
-        }
-    }
-
-    /// Lets failed pods recover, and waits for the end of the rollout.
+    /// Waits for the end of the rollout, with no pod kept unready any longer.
     pub(super) async fn complete(&self) -> Vec<Value> {
-        for pod in self.failed.borrow().clone() {
-            let recover = json!({"metadata": {"annotations": {UNREADY: null}}});
-            let outcome = self.rig.test.try_patch("pods", pod.name(), recover).await;
-            assert!(outcome.as_ref().err().is_none_or(|error| error.code == 404), "{outcome:?}");
-        }
         self.rig.converged().await
     }
 
@@ -188,8 +224,7 @@ impl Rollout<'_> {
         rig.fallen_silent().await;
 
         let history = self.recorder.finish().await;
-        let failed = self.failed.borrow().iter().map(|pod| pod.uid().to_owned()).collect();
-        WORKLOADS.iter().for_each(|workload| workload.assert_kept_its_limits(&history, &failed));
+        rig.workloads.iter().for_each(|workload| workload.assert_kept_its_limits(&history, &self.failed));
         assert_eq!(rig.claims().await, self.claims_before);
         let specs =
             |pods: &[Value]| pods.iter().map(|pod| json!([pod.uid(), pod["spec"]])).collect::<Vec<_>>();
