@@ -13,6 +13,7 @@ use crate::{cloneset, daemonset, statefulset};
 pub(super) const NODES: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
+#[allow(clippy::enum_variant_names, reason = "they are the kinds' names")]
 enum Kind {
     CloneSet,
     StatefulSet,
