@@ -326,6 +326,17 @@ fn an_old_entry_is_renewed_for_the_request_that_relies_on_it() {
 }
 
 #[test]
+fn an_entry_lapses_only_by_live_pods() {
+    let mut namespace = Namespace::of(3, 3, json!({ "maxUnavailable": 1 }));
+    assert!(namespace.admits(Operation::Evict, "a0"));
+    assert!(!namespace.plan().needs_live_pods);
+    namespace.now = START.plus_seconds(30);
+    assert!(namespace.plan().needs_live_pods);
+    namespace.edit("a0", |pod| pod.meta.terminating = true);
+    assert!(!namespace.plan().needs_live_pods);
+}
+
+#[test]
 fn a_pod_does_not_inherit_the_entry_of_an_earlier_one_of_its_name() {
     let mut namespace = Namespace::of(3, 3, json!({ "maxUnavailable": 1 }));
     assert!(namespace.admits(Operation::Delete, "a0"));
