@@ -45,8 +45,14 @@ impl Guard {
         }
     }
 
-    /// The budgets of a pod that reached a webhook. If the cache has none, it may lack a new one.
-    pub(crate) async fn budgets_of(&self, pod: &Pod, namespace: &Text) -> Result<Vec<Arc<Budget>>> {
+    /// The budgets of a pod that reached a webhook. If the cache has none, it may lack a new one,
+    /// so they are listed live, and the cached workloads are then believed as far as `trust` says.
+    pub(crate) async fn budgets_of(
+        &self,
+        pod: &Pod,
+        namespace: &Text,
+        trust: Trust,
+    ) -> Result<Vec<Arc<Budget>>> {
         if self.context.cache.is_synced() {
             let cached =
                 self.covering(self.budgets.in_namespace(namespace), pod, Trust::WhatIsPresent).await?;
@@ -54,7 +60,7 @@ impl Guard {
                 return Ok(cached);
             }
         }
-        self.covering(list_live::<Spec>(&self.context, namespace).await?, pod, Trust::WhatIsPresent).await
+        self.covering(list_live::<Spec>(&self.context, namespace).await?, pod, trust).await
     }
 
     async fn covering(&self, budgets: Vec<Arc<Budget>>, pod: &Pod, trust: Trust) -> Result<Vec<Arc<Budget>>> {

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use crate::availability::{is_marked_unavailable, is_worth_guarding};
 use crate::guard::{Guard, Refusal};
+use crate::workloads::Trust;
 
 const ANNOTATE: &str = "/mutate-pod-budget";
 const JUDGE: &str = "/validate-pod";
@@ -56,7 +57,9 @@ pub(crate) fn mount(webhooks: &mut Webhooks, guard: &Guard) {
 }
 
 async fn annotate(guard: &Guard, request: &Request) -> Result<Verdict> {
-    let budgets = guard.budgets_of(&view(&request.object)?, &Text::from(&*request.namespace)).await?;
+    let budgets = guard
+        .budgets_of(&view(&request.object)?, &Text::from(&*request.namespace), Trust::WhatIsPresent)
+        .await?;
     let Some(budget) = budgets.first() else { return Ok(Verdict::Allow) };
     let mut pod = request.object.clone();
     for key in RELATED_BUDGET {
@@ -72,7 +75,7 @@ async fn judge(guard: Guard, request: Arc<Request>) -> Result<Verdict> {
         return Ok(Verdict::Allow);
     };
     let is_dry_run = request.dry_run || !request.object["deleteOptions"]["dryRun"][0].is_null();
-    let budgets = guard.budgets_of(&pod, &pod.meta.namespace).await?;
+    let budgets = guard.budgets_of(&pod, &pod.meta.namespace, Trust::Nothing).await?;
     let Some(Refusal { budget, cause }) = guard.spend(budgets, &pod, &[operation], is_dry_run).await? else {
         return Ok(Verdict::Allow);
     };
@@ -102,12 +105,8 @@ async fn disruption(guard: &Guard, request: &Request) -> Result<Option<(Arc<Pod>
     operation.map(|operation| Ok((Arc::new(view(old)?), operation))).transpose()
 }
 
-/// The cache is believed only where that leads to asking the budget.
+/// Read live: by an old state, the pod might seem to be down, or another workload's.
 async fn evicted(guard: &Guard, request: &Request) -> Result<Option<Arc<Pod>>> {
-    let cached = guard.context.cache.store::<Pod>().get(&Text::from(&*request.namespace), &request.name);
-    if let Some(pod) = cached.filter(|pod| is_worth_guarding(pod)) {
-        return Ok(Some(pod));
-    }
     let path = Pod::RESOURCE.object_path(&request.namespace, &request.name);
     let reply = transport::get(&guard.context.client, &path).await?;
     Ok(if reply.code == 404 { None } else { Some(Arc::new(Pod::decode(&reply.success()?)?)) })

@@ -247,6 +247,12 @@ pub(crate) fn last_edit(world: &World) -> Edit {
     if set["spec"].pointer(&format!("/{policy}")).is_some_and(|policy| policy == "InPlaceOnly") {
         edit = edit.and(policy, json!("InPlaceIfPossible"));
     }
+    let mut edited = set.json.clone();
+    edit.apply(&mut edited);
+    // OnDelete admits settings that a rolling update does not.
+    if !workload.admits(&edited, Some(&set), &world.history.gates) {
+        edit = edit.and("updateStrategy", Value::Null);
+    }
     edit
 }
 

@@ -81,6 +81,20 @@ fn a_budget_that_has_just_been_edited_is_not_counted_from_an_old_cache() {
 }
 
 #[test]
+fn a_standby_does_not_take_a_pod_for_unguarded_by_its_earlier_owner() {
+    for stale in [Kind::Pod, Kind::Set] {
+        let mut steps = vec![
+            (SETTLED, stall(true, stale)),
+            (0, Step::Recreate { orphans: true }),
+            (10_000, Step::KillLeader),
+        ];
+        steps.extend((0..2).map(|pod| (100, Step::Pod(pod, Mishap::Evicted))));
+        let stateful = with_standby(Workload::StatefulSet, json!({"replicas": 3}));
+        assert_promises_kept(History { companions: with_budget(json!({})).companions, ..stateful }, steps);
+    }
+}
+
+#[test]
 fn an_update_that_is_sent_again_asks_its_budget_again() {
     let spec = json!({"replicas": 3, "updateStrategy": {"type": "InPlaceIfPossible", "paused": true}});
     // Whichever write after the resumption is the one that takes the first pod down.
