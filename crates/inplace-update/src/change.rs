@@ -100,7 +100,8 @@ impl Change {
     /// taken the place of the template's.
     fn containers_in<'a>(&'a self, pod: &'a Pod) -> Vec<(&'a Container, &'a Value)> {
         let stamps = Stamp::all(pod.meta.annotations.get(marks::HASH));
-        let injected: Vec<_> = stamps.into_values().filter_map(|stamp| stamp.sidecar_list).flatten().collect();
+        let injected: Vec<_> =
+            stamps.into_values().filter_map(|stamp| stamp.sidecar_list).flatten().collect();
         pod.spec
             .containers
             .iter()

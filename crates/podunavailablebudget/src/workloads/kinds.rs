@@ -1,7 +1,7 @@
 //! Finds out where a kind is served, and starts its watch.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::FutureExt;
@@ -9,7 +9,7 @@ use futures::future::{BoxFuture, Shared};
 use refit_api::names;
 use refit_cache::{Store, transport};
 use serde_json::Value;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{Object, Reference, Workloads};
 
