@@ -22,7 +22,7 @@ fn claims(world: &World) -> Vec<Uid> {
 fn each_pod_mounts_its_own_claim() {
     let (world, name) = with_claim(true);
     let claim = world.cluster.view::<Claim>(&format!("data-{name}")).unwrap();
-    assert_eq!(*world.pod(&name).claims, [claim.meta.name.clone()]);
+    assert_eq!(*world.pod(&name).claims, *std::slice::from_ref(&claim.meta.name));
     assert_eq!(
         (claim.meta.labels.get("app"), claim.meta.labels.get(keys::INSTANCE_ID)),
         (Some("web"), Some(&name[4..]))
