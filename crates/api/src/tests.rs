@@ -11,8 +11,9 @@ use crate::testing::*;
 use crate::{Gate, Gates, Kind, Template, definitions, template};
 
 fn assert_structural_and_described(schema: &Value, path: &str) {
+    let is_raw_list = schema["type"].is_null() && schema["x-kubernetes-preserve-unknown-fields"] == true;
     assert!(
-        schema["type"].is_string() != (schema["x-kubernetes-int-or-string"] == true),
+        is_raw_list || schema["type"].is_string() != (schema["x-kubernetes-int-or-string"] == true),
         "{path} needs one type"
     );
     for (name, field) in schema["properties"].as_object().into_iter().flatten() {

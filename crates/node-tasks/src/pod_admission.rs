@@ -35,7 +35,7 @@ fn asks_for_order() -> String {
     let has_variable =
         |name: &str| format!("has(c.env) && c.env.exists(e, has(e.name) && e.name == '{name}')");
     format!(
-        "has(object.spec.containers) && size(object.spec.containers) > 1 \
+        "has(object.spec.containers) && object.spec.containers != null && size(object.spec.containers) > 1 \
          && (has(object.metadata.annotations) && '{annotation}' in object.metadata.annotations \
          || object.spec.containers.exists(c, {priority})) \
          && !(has(object.metadata.ownerReferences) \

@@ -56,23 +56,23 @@ async fn a_listed_custom_workload_is_spread_through_its_replica_set() {
     test.apply(json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": "convoys.spread.example.com"},
+        "metadata": {"name": "convoys.example.com"},
         "spec": {
-            "group": "spread.example.com",
+            "group": "example.com",
             "scope": "Namespaced",
             "names": {"kind": "Convoy", "plural": "convoys"},
             "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
         },
     }))
     .await;
-    let list = json!({"workloads": [{"Group": "spread.example.com", "Kind": "Convoy", "replicasPath": "spec.parts.0.size"}]});
+    let list = json!({"workloads": [{"Group": "example.com", "Kind": "Convoy", "replicasPath": "spec.parts.0.size"}]});
     let configuration = json!({
         "metadata": {"name": "kruise-configuration"},
         "data": {"WorkloadSpread_Watch_Custom_Workload_WhiteList": list.to_string()},
     });
     let config_maps = "/api/v1/namespaces/kruise-system/configmaps";
     test.api.post(config_maps, &configuration).await.unwrap();
-    let mut convoy = workload("spread.example.com/v1", "Convoy", 0);
+    let mut convoy = workload("example.com/v1", "Convoy", 0);
     convoy["spec"] = json!({"parts": [{"size": 4}]});
     let convoy = test.apply(convoy).await;
     test.apply(spread(&convoy, json!(["25%", "75%"]))).await;
