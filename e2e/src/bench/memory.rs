@@ -21,21 +21,23 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
         tokio::time::sleep(size.pick(Duration::ZERO, QUIET)).await;
         resident(&manager)
     };
-    let empty = settled().await?.mib;
+    let empty = settled().await?;
     fill(test, sets, replicas).await;
     let loaded = settled().await?;
     let native = resident(&test.cluster.process("kube-controller-manager"))?.mib;
 
     let sample = test.api.get(&format!("{}?limit=1", test.path("pods").await)).await?;
     let pods = (sets * replicas) as f64;
+    // Pages of the program that the kernel has dropped meanwhile must not count as a saving.
+    let growth = (loaded.mib - empty.mib).max(loaded.anonymous_mib - empty.anonymous_mib);
     let mut figures = vec![
         Figure::new("pods, each updated in place once", pods, ""),
         Figure::new("one pod as JSON", sample["items"][0].to_string().len() as f64 / 1000.0, "KB"),
-        Figure::new("resident memory with no pods", empty, "MiB"),
+        Figure::new("resident memory with no pods", empty.mib, "MiB"),
         Figure::new("resident memory with the pods", loaded.mib, "MiB").at_most(50.0),
         Figure::new("  of which heap and stacks", loaded.anonymous_mib, "MiB"),
         Figure::new("its peak during the rollouts", loaded.peak_mib, "MiB"),
-        Figure::new("growth for each pod", (loaded.mib - empty) * 1024.0 / pods, "KiB").at_most(2.0),
+        Figure::new("growth for each pod", growth * 1024.0 / pods, "KiB").at_most(2.0),
         Figure::new("kube-controller-manager's resident memory", native, "MiB"),
         Figure::new("  as a multiple of Refit's", native / loaded.mib, "times").at_least(12.0),
     ];
