@@ -109,7 +109,11 @@ impl<'a> Replay<'a> {
 async fn answer(call: Call, watches: Watches) -> anyhow::Result<proxy::Response> {
     let replayed =
         [PODS, SETS, REVISIONS].into_iter().find(|kind| call.path().rsplit('/').next() == Some(kind));
-    let Some(resource) = replayed.filter(|_| call.is_watch()) else { return call.forward().await };
+    // Other controllers have narrower watches of these kinds, which no copy would match.
+    let is_whole = call.parameter("labelSelector").is_none_or(str::is_empty);
+    let Some(resource) = replayed.filter(|_| call.is_watch() && is_whole) else {
+        return call.forward().await;
+    };
     let (sender, mut receiver) = mpsc::channel(4);
     watches.lock().insert(resource, sender);
     let chunks =
