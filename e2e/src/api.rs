@@ -62,7 +62,7 @@ pub enum Change<T> {
 
 #[derive(Clone)]
 pub struct Api {
-    pub(crate) client: kube::Client,
+    client: kube::Client,
     /// The URL, which tells one cluster from another.
     pub(crate) server: String,
 }

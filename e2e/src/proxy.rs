@@ -121,7 +121,7 @@ impl Call {
     /// Sends the request on with the manager's credentials. The reply's body is streamed.
     pub async fn forward(mut self) -> anyhow::Result<Response> {
         self.request.headers_mut().remove(header::HOST);
-        let reply = self.upstream.client.send(self.request.map(Into::into)).await.context("forwarding")?;
+        let reply = self.upstream.client().send(self.request.map(Into::into)).await.context("forwarding")?;
         Ok(reply.map(|body| body.map_err(io::Error::other).boxed_unsync()))
     }
 }

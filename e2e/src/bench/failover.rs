@@ -7,9 +7,8 @@ use anyhow::ensure;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use super::{Figure, Size, workload};
+use super::{Figure, Size, meters, workload};
 use crate::cluster::Manager;
-use crate::harness::Metrics;
 use crate::{Object, Test, net, wait};
 
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kruise-system/leases/kruise-manager";
@@ -68,11 +67,7 @@ async fn take_over(
     // This needs no webhook, so it works while nobody leads.
     test.patch("clonesets.v1alpha1.apps.kruise.io", "shop/scale", json!({"spec": {"replicas": replicas}}))
         .await;
-    soon("the standby to create a pod", async || {
-        let metrics = Metrics::scrape(&standby.metrics_url()).await?;
-        Ok(metrics.value("refit_api_writes_total", &[("resource", "pods"), ("code", "201")]).is_some())
-    })
-    .await?;
+    soon("the standby to create a pod", async || meters::has_created_a_pod(standby).await).await?;
     Ok(started.elapsed())
 }
 

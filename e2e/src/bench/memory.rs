@@ -5,10 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use futures::{StreamExt, stream};
 
-use super::meters::{self, WRITES, cpu_seconds, median, resident};
+use super::meters::{self, cpu_seconds, median, resident};
 use super::{Figure, Size, workload};
 use crate::api::PROTOBUF;
-use crate::harness::Metrics;
 use crate::{Object, Test};
 
 /// So that events are written and the allocator has returned what is free, as in a cluster at rest.
@@ -108,8 +107,7 @@ async fn time_to_replace_a_pod(test: &Test) -> f64 {
         tokio::time::sleep(Duration::from_millis(1)).await;
     }
     let started = Instant::now();
-    let has_created = |page: Metrics| page.value(WRITES, &[("resource", "pods"), ("code", "201")]).is_some();
-    while !Metrics::scrape(&manager.metrics_url()).await.is_ok_and(has_created) {
+    while !meters::has_created_a_pod(manager).await.unwrap_or(false) {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
     started.elapsed().as_secs_f64()

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 
-use crate::cluster::Process;
+use crate::cluster::{Manager, Process};
 use crate::harness::Metrics;
 
 pub(super) const WRITES: &str = "refit_api_writes_total";
@@ -54,6 +54,12 @@ pub(super) async fn until_idle(process: &Process) -> anyhow::Result<()> {
 pub(super) fn writes(metrics: &Metrics) -> f64 {
     let count = |labels: &[(&str, &str)]| metrics.value(WRITES, labels).unwrap_or(0.0);
     count(&[]) - count(&[("resource", "leases")])
+}
+
+/// Whether this run of the manager has created a pod yet.
+pub(super) async fn has_created_a_pod(manager: &Manager<'_>) -> anyhow::Result<bool> {
+    let metrics = Metrics::scrape(&manager.metrics_url()).await?;
+    Ok(metrics.value(WRITES, &[("resource", "pods"), ("code", "201")]).is_some())
 }
 
 pub(super) fn median(mut values: Vec<f64>) -> f64 {
