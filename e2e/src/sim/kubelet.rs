@@ -79,13 +79,19 @@ pub(super) fn step(pod: &Pod, around: &Surroundings, timers: &mut Timers) -> Opt
     run(pod, around, timers).into_write()
 }
 
+/// The API server removes a pod in two writes: it stores a grace period of 0, and then drops the pod. One that
+/// stays in between for this long has lost its second write to a crash.
+const REMOVAL_PATIENCE: Duration = Duration::from_secs(5);
+
 fn terminate(pod: &Pod, around: &Surroundings, timers: &mut Timers, grace: Duration) -> Option<Write> {
     if !timers.has_passed("termination", pod.stop_time().min(grace)) {
         return None;
     }
+    let is_held = !pod.metadata.finalizers.is_empty();
     // The last status is worth a write only if a finalizer keeps the pod around to show it.
-    if pod.metadata.finalizers.is_empty() || pod.is_finished() {
-        return (!grace.is_zero()).then_some(Write::Remove);
+    if !is_held || pod.is_finished() {
+        let is_due = !grace.is_zero() || (!is_held && timers.has_passed("removal", REMOVAL_PATIENCE));
+        return is_due.then_some(Write::Remove);
     }
     let stopped = |statuses: &[ContainerStatus]| {
         let mut statuses = statuses.to_vec();

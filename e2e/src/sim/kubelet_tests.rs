@@ -175,3 +175,12 @@ fn a_deleted_pod_is_removed_after_stop_ms_and_shows_its_end_if_a_finalizer_keeps
     fixture.pod["metadata"]["deletionGracePeriodSeconds"] = json!(0);
     assert_eq!(fixture.step(), None);
 }
+
+#[test]
+fn a_removal_that_the_api_server_left_half_done_is_asked_for_again() {
+    let mut fixture = Fixture::running("web:1");
+    fixture.pod["metadata"]["deletionGracePeriodSeconds"] = json!(0);
+    assert_eq!(fixture.step(), None);
+    fixture.now_ms = 5000;
+    assert_eq!(fixture.step(), Some(Write::Remove));
+}
