@@ -1,5 +1,7 @@
 //! The set of informers of one process.
 
+mod write;
+
 use std::any::Any;
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -15,6 +17,7 @@ use crate::encoding::Encoded;
 use crate::informer::{self, Informer};
 use crate::resource::escape;
 use crate::{Key, Meta, Resource, Store, Uid, View, WireMeta, transport};
+pub use write::Answer;
 
 /// Starts one informer for each view that is asked for, and shares its store.
 #[derive(Clone)]
@@ -38,7 +41,8 @@ struct Running {
 
 /// A store, for callers that know the kind but not the view.
 trait AnyStore: Any + Send + Sync {
-    fn absorb_json(&self, json: &str);
+    fn reads_protobuf(&self) -> bool;
+    fn absorb(&self, object: Encoded<'_>);
     fn repair_json(&self, json: &str, complete_to: u64);
     fn forget(&self, key: &Key, uid: &Uid);
     fn uid_of(&self, key: &Key) -> Option<Uid>;
@@ -46,9 +50,13 @@ trait AnyStore: Any + Send + Sync {
 }
 
 impl<V: View> AnyStore for Store<V> {
-    fn absorb_json(&self, json: &str) {
-        if let Some(object) = Encoded::Json(json).view().filter(V::is_watched) {
-            self.absorb(object);
+    fn reads_protobuf(&self) -> bool {
+        V::FROM_PROTOBUF.is_some()
+    }
+
+    fn absorb(&self, object: Encoded<'_>) {
+        if let Some(object) = object.view().filter(V::is_watched) {
+            Store::absorb(self, object);
         }
     }
 
@@ -197,12 +205,7 @@ impl Cache {
 
     /// Takes in the object that a write returned.
     pub fn absorb(&self, resource: &Resource, json: &str) {
-        self.stores_of(resource).iter().for_each(|store| store.absorb_json(json));
-    }
-
-    /// Hides an object that the API server has said is deleted.
-    pub fn forget(&self, resource: &Resource, key: &Key, uid: &Uid) {
-        self.stores_of(resource).iter().for_each(|store| store.forget(key, uid));
+        self.stores_of(resource).iter().for_each(|store| store.absorb(Encoded::Json(json)));
     }
 
     /// Reads one object from the API server into the cache, and returns its metadata if it exists.

@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 use tracing::warn;
 
 use crate::protobuf::Field;
+use crate::transport::Refusal;
 use crate::{Str, View, WireMeta};
 
 const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
@@ -37,11 +38,12 @@ pub(crate) struct Event<'a> {
 }
 
 impl Encoding {
-    /// The `Accept` header for a view. Protobuf costs the API server a fraction of what JSON does.
-    pub(crate) fn accepted_for<V: View>() -> &'static str {
-        match V::FROM_PROTOBUF {
-            Some(_) => "application/vnd.kubernetes.protobuf, application/json",
-            None => "application/json",
+    /// The `Accept` header. Protobuf costs both sides a fraction of what JSON does.
+    pub(crate) fn accepted(reads_protobuf: bool) -> &'static str {
+        if reads_protobuf {
+            "application/vnd.kubernetes.protobuf, application/json"
+        } else {
+            "application/json"
         }
     }
 
@@ -76,13 +78,21 @@ impl Encoding {
         }
     }
 
+    /// The one object in the body of a reply.
+    pub(crate) fn object(self, body: &[u8]) -> Result<Encoded<'_>> {
+        Ok(match self {
+            Encoding::Json => Encoded::Json(str::from_utf8(body)?),
+            Encoding::Protobuf => Encoded::Protobuf(Field::unwrapped(body)?),
+        })
+    }
+
     /// What the API server says in the body of an error.
-    pub(crate) fn refusal(self, body: &[u8]) -> Option<String> {
-        let message = match self {
-            Encoding::Json => serde_json::from_slice::<crate::transport::Refusal>(body).ok()?.message,
-            Encoding::Protobuf => Field::unwrapped(body).ok()?.at(&[3]).ok()?.text().to_owned(),
-        };
-        Some(message).filter(|message| !message.is_empty())
+    pub(crate) fn refusal(self, code: u16, body: &[u8]) -> Refusal {
+        let mut refusal = self.object(body).map(Encoded::refusal).unwrap_or_default();
+        if refusal.message.is_empty() {
+            refusal.message = format!("the API server answered with status {code}");
+        }
+        refusal
     }
 }
 
@@ -99,6 +109,17 @@ impl<'a> Encoded<'a> {
             warn!(resource = V::RESOURCE.plural, object, "cannot read an object: {error}");
         })
         .ok()
+    }
+
+    /// Reads it as a `Status`.
+    pub(crate) fn refusal(self) -> Refusal {
+        match self {
+            Encoded::Json(json) => serde_json::from_str(json).unwrap_or_default(),
+            Encoded::Protobuf(status) => {
+                let text = |tag| status.at(&[tag]).unwrap_or_default().text().to_owned();
+                Refusal { message: text(3), reason: text(4) }
+            }
+        }
     }
 
     pub(crate) fn meta(self) -> Result<WireMeta<'a>> {

@@ -94,7 +94,8 @@ impl<V: View> Informer<V> {
         let encoding = Encoding::of(response.headers());
         let mut body = response.into_body();
         let mut received = Vec::new();
-        while let Ok(Some(frame)) = timeout(SILENCE_LIMIT, body.frame()).await {
+        while let Ok(frame) = timeout(SILENCE_LIMIT, body.frame()).await {
+            let Some(frame) = frame else { return Ok(Phase::Watch) };
             let Ok(chunk) = frame?.into_data() else { continue };
             received.extend_from_slice(&chunk);
             let mut unread = &received[..];
@@ -105,18 +106,23 @@ impl<V: View> Informer<V> {
             }
             received.drain(..received.len() - unread.len());
         }
+        debug!(resource = V::RESOURCE.plural, "a watch has gone silent");
         Ok(Phase::Watch)
     }
 
     fn handle(&self, Event { kind, object }: Event<'_>) -> Result<Phase> {
         match &*kind {
+            "ADDED" | "MODIFIED" if self.store.is_ahead() && self.store.watched_known(&object.meta()?) => {}
             "ADDED" | "MODIFIED" => match object.view() {
                 Some(object) => self.store.watched(object),
                 None => self.store.watched_to(object.meta()?.version()),
             },
             "DELETED" => self.store.watched_deletion(&object.meta()?.view()),
             "BOOKMARK" => self.store.watched_to(object.meta()?.version()),
-            _ => return Ok(Phase::List),
+            _ => {
+                debug!(resource = V::RESOURCE.plural, why = object.refusal().message, "a watch cannot go on");
+                return Ok(Phase::List);
+            }
         }
         Ok(Phase::Watch)
     }
@@ -130,11 +136,7 @@ pub(crate) async fn list<V: View>(client: &Client, url: &str, mut each: impl FnM
         let (head, body) = transport::exchange(client, request).await?;
         let encoding = Encoding::of(&head.headers);
         if !head.status.is_success() {
-            bail!(
-                "a list was answered with {}: {}",
-                head.status,
-                encoding.refusal(&body).unwrap_or_default()
-            );
+            bail!("a list was refused: {}", encoding.refusal(head.status.as_u16(), &body).message);
         }
         let page = encoding.page(&body)?;
         page.items.into_iter().filter_map(Encoded::view).for_each(&mut each);
@@ -146,5 +148,6 @@ pub(crate) async fn list<V: View>(client: &Client, url: &str, mut each: impl FnM
 }
 
 fn request<V: View>(url: &str) -> Result<Request<Body>> {
-    Ok(Request::get(url).header(header::ACCEPT, Encoding::accepted_for::<V>()).body(Body::empty())?)
+    let accepted = Encoding::accepted(V::FROM_PROTOBUF.is_some());
+    Ok(Request::get(url).header(header::ACCEPT, accepted).body(Body::empty())?)
 }

@@ -1,6 +1,6 @@
 //! Shared informers: one watch for each kind, kept as slim, interned views that readers share by `Arc`.
 //!
-//! The replies to Refit's own writes are fed into the same stores ([`Cache::absorb`]), so no reader sees
+//! The replies to Refit's own writes are fed into the same stores ([`Cache::write`]), so no reader sees
 //! a state from before those writes.
 
 mod cache;
@@ -19,7 +19,7 @@ mod store;
 mod text;
 pub mod transport;
 
-pub use cache::Cache;
+pub use cache::{Answer, Cache};
 pub use claim::{Claim, ClaimSpec, Expansion, ExpansionStage, StorageClass};
 pub use custom::Custom;
 pub use labels::Labels;

@@ -216,6 +216,14 @@ impl<'a> WireMeta<'a> {
         self.resource_version
     }
 
+    pub(crate) fn key(&self) -> Key {
+        Key { namespace: Text::from(&*self.namespace), name: Name::from(&*self.name) }
+    }
+
+    pub(crate) fn is_terminating(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+
     pub fn label(&self, key: &str) -> Option<&str> {
         self.labels.get(key).map(|value| &**value)
     }
@@ -237,7 +245,7 @@ impl<'a> WireMeta<'a> {
             version: self.resource_version,
             generation: self.generation,
             created: self.creation_timestamp.unwrap_or_default(),
-            terminating: self.deletion_timestamp.is_some(),
+            terminating: self.is_terminating(),
             labels: self.labels.iter().map(|(key, value)| (&**key, &**value)).collect(),
             annotations: self
                 .annotations()

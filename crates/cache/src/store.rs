@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use crate::{Key, Meta, Name, Resource, Text, Uid};
+use crate::{Key, Meta, Name, Resource, Text, Uid, WireMeta};
 
 pub(crate) type ProtobufDecoder<V> = fn(&[u8]) -> anyhow::Result<V>;
 
@@ -64,6 +64,8 @@ struct Objects<V> {
     by_index: HashMap<Index, BTreeSet<ByName<V>>>,
     /// Every change up to this resourceVersion is in the store.
     complete_to: u64,
+    /// The highest version among the replies to writes.
+    absorbed_to: u64,
     /// Counts full lists.
     epoch: u32,
     is_listing: bool,
@@ -115,6 +117,7 @@ impl<V> Default for Store<V> {
             by_namespace: HashMap::new(),
             by_index: HashMap::new(),
             complete_to: 0,
+            absorbed_to: 0,
             epoch: 0,
             is_listing: false,
         };
@@ -185,6 +188,7 @@ impl<V: View> Store<V> {
     /// Takes in an object that a write or a direct read returned, ahead of the watch.
     pub(crate) fn absorb(&self, object: V) {
         self.change(|objects| {
+            objects.absorbed_to = objects.absorbed_to.max(object.meta().version);
             // The watch has been there already, and may have seen the object deleted since.
             if object.meta().version <= objects.complete_to { None } else { objects.put(object) }
         });
@@ -212,6 +216,23 @@ impl<V: View> Store<V> {
             objects.unindex(&object);
             Some((Some(object), None))
         });
+    }
+
+    /// Whether the watch has yet to bring a write whose reply is in the store.
+    pub(crate) fn is_ahead(&self) -> bool {
+        let objects = self.0.objects.read();
+        objects.absorbed_to > objects.complete_to
+    }
+
+    /// Takes an event as seen if its state, or a later one, is in the store. It then needs no decoding.
+    pub(crate) fn watched_known(&self, meta: &WireMeta<'_>) -> bool {
+        let (key, version, mut objects) = (meta.key(), meta.version(), self.0.objects.write());
+        let is_known =
+            objects.entry(&key.namespace, &key.name).is_some_and(|it| it.object.meta().version >= version);
+        if is_known {
+            objects.complete_to = version;
+        }
+        is_known
     }
 
     pub(crate) fn watched(&self, object: V) {

@@ -9,13 +9,14 @@ use kube::Client;
 use kube::client::Body;
 use serde::Deserialize;
 
+use crate::encoding::Encoding;
+
 /// Longer than the API server's own limit on a request, so that it has given up before we do.
 const DEADLINE: Duration = Duration::from_secs(65);
 
 /// The API server's whole answer, whatever its status code.
 pub struct Reply {
     pub code: u16,
-    pub retry_after: Option<Duration>,
     pub body: String,
 }
 
@@ -33,11 +34,7 @@ impl Reply {
     }
 
     pub fn refusal(&self) -> Refusal {
-        let mut refusal: Refusal = serde_json::from_str(&self.body).unwrap_or_default();
-        if refusal.message.is_empty() {
-            refusal.message = format!("the API server answered with status {}", self.code);
-        }
-        refusal
+        Encoding::Json.refusal(self.code, self.body.as_bytes())
     }
 
     /// The body of a successful reply.
@@ -57,19 +54,9 @@ pub async fn send(
     content_type: &str,
     body: Vec<u8>,
 ) -> Result<Reply> {
-    let request = Request::builder()
-        .method(method)
-        .uri(path)
-        .header(header::CONTENT_TYPE, content_type)
-        .body(Body::from(body))?;
-    let (head, body) = exchange(client, request).await?;
-    let retry_after =
-        head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-    Ok(Reply {
-        code: head.status.as_u16(),
-        retry_after: retry_after.map(Duration::from_secs),
-        body: String::from_utf8(body)?,
-    })
+    let request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content_type);
+    let (head, body) = exchange(client, request.body(Body::from(body))?).await?;
+    Ok(Reply { code: head.status.as_u16(), body: String::from_utf8(body)? })
 }
 
 pub(crate) async fn exchange(client: &Client, request: Request<Body>) -> Result<(Parts, Vec<u8>)> {

@@ -110,7 +110,7 @@ impl Deref for Context {
 
 impl Context {
     pub fn new(client: Client, cache: Cache, gates: Gates, fence: Fence, settings: Settings) -> Self {
-        let executor = Arc::new(Executor::new(client.clone(), cache.clone(), fence.clone(), &settings));
+        let executor = Arc::new(Executor::new(cache.clone(), fence.clone(), &settings));
         let recorder = Recorder::start(executor.clone());
         let retries = Bucket::new(settings.retry_qps, settings.retry_burst);
         let (budget, term) = (OnceLock::new(), OnceCell::new());

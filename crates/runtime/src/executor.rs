@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use http::Method;
-use kube::Client;
-use refit_cache::transport::{self, Reply};
-use refit_cache::{Cache, Key, Resource, WireMeta};
+use http::header::CONTENT_TYPE;
+use http::{Method, Request};
+use refit_cache::{Answer, Cache, Key, Resource};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
@@ -38,7 +37,6 @@ pub enum Outcome {
 }
 
 pub(crate) struct Executor {
-    client: Client,
     cache: Cache,
     fence: Fence,
     /// First come, first served, which shares it fairly between workloads.
@@ -49,10 +47,9 @@ pub(crate) struct Executor {
 }
 
 impl Executor {
-    pub(crate) fn new(client: Client, cache: Cache, fence: Fence, settings: &Settings) -> Self {
+    pub(crate) fn new(cache: Cache, fence: Fence, settings: &Settings) -> Self {
         let max_in_flight = settings.max_in_flight.clamp(1, 10_000);
         Executor {
-            client,
             cache,
             fence,
             in_flight: Semaphore::new(max_in_flight),
@@ -96,17 +93,22 @@ impl Executor {
 
     /// Returns the object's new resourceVersion.
     async fn write(&self, target: &Target, verb: &Verb, ask: &Ask<'_>) -> Result<u64, Outcome> {
-        let (reply, may_have_landed) = self.send_until_answered(target, verb, ask).await?;
-        if reply.is_success() {
-            return Ok(self.remember(target, verb, &reply.body));
-        }
-        let refusal = reply.refusal();
+        let (answer, may_have_landed) = self.send_until_answered(target, verb, ask).await?;
+        let (code, refusal) = match answer {
+            Answer::Stored { version } => return Ok(version),
+            Answer::Failed { code, refusal, .. } => (code, refusal),
+        };
+        let is_stale = is_stale(verb, code, &refusal.message);
         // A quota or a webhook can refuse a copy because the first was stored.
-        if !may_have_landed && !is_stale(verb, reply.code, &refusal.message) {
+        if !may_have_landed && !is_stale {
             return Err(Outcome::Refused(refusal.message));
         }
         match self.cache.refresh(&target.resource, &target.key).await {
-            Ok(None) if *verb == Verb::Delete => Ok(0),
+            Ok(None) if *verb == Verb::Delete && code == 404 => Ok(0),
+            // The first copy may yet be stored. A refused creation is tried again under the same name.
+            Ok(None) if matches!(verb, Verb::Create(_)) && !is_stale => {
+                Err(Outcome::Refused(refusal.message))
+            }
             // The object is as it was, so the refusal has another cause, such as a missing subresource.
             Ok(Some(meta)) if Some(meta.version) == target.version => Err(Outcome::Refused(refusal.message)),
             Ok(_) => Err(Outcome::Stale),
@@ -120,7 +122,7 @@ impl Executor {
         target: &Target,
         verb: &Verb,
         ask: &Ask<'_>,
-    ) -> Result<(Reply, bool), Outcome> {
+    ) -> Result<(Answer, bool), Outcome> {
         let started = Instant::now();
         let mut backoff = FIRST_RESEND;
         let (mut server_errors, mut is_reply_lost) = (0, false);
@@ -130,15 +132,13 @@ impl Executor {
                     is_reply_lost = true;
                     (backoff, format!("{error:#}"))
                 }
-                Ok(reply) => {
-                    let message = if reply.is_success() { String::new() } else { reply.refusal().message };
-                    let is_from_webhook = message.contains("webhook \"");
-                    if is_from_webhook || !(reply.code == 429 || reply.code >= 500) {
-                        return Ok((reply, is_reply_lost || server_errors > 0));
-                    }
-                    server_errors += u32::from(reply.code >= 500);
-                    (reply.retry_after.unwrap_or(backoff), message)
+                Ok(Answer::Failed { code: code @ (429 | 500..), retry_after, refusal })
+                    if !refusal.message.contains("webhook \"") =>
+                {
+                    server_errors += u32::from(code >= 500);
+                    (retry_after.unwrap_or(backoff), refusal.message)
                 }
+                Ok(answer) => return Ok((answer, is_reply_lost || server_errors > 0)),
             };
             if server_errors >= SERVER_ERROR_ATTEMPTS
                 || started.elapsed().saturating_add(delay) > self.write_timeout
@@ -156,7 +156,7 @@ impl Executor {
     }
 
     /// `None` if the fence is no longer held.
-    async fn send(&self, target: &Target, verb: &Verb) -> Option<anyhow::Result<Reply>> {
+    async fn send(&self, target: &Target, verb: &Verb) -> Option<anyhow::Result<Answer>> {
         if let Some(rate) = &self.rate {
             sleep(rate.reserve(Instant::now())).await;
         }
@@ -165,19 +165,12 @@ impl Executor {
             return None;
         }
         let (method, path, content_type, body) = request(target, verb);
-        Some(transport::send(&self.client, method, &path, content_type, body.into_bytes()).await)
-    }
-
-    fn remember(&self, target: &Target, verb: &Verb, body: &str) -> u64 {
-        let meta = WireMeta::of(body).unwrap_or_default().view();
-        match (&target.uid, verb) {
-            // A deletion is answered with a `Status`, or with the object, which may linger.
-            (Some(uid), Verb::Delete) if !meta.terminating => {
-                self.cache.forget(&target.resource, &target.key, uid)
-            }
-            _ => self.cache.absorb(&target.resource, body),
-        }
-        meta.version
+        let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type);
+        let deleted = target.uid.as_ref().filter(|_| *verb == Verb::Delete).map(|uid| (&target.key, uid));
+        Some(match request.body(body.into_bytes()) {
+            Ok(request) => self.cache.write(&target.resource, request, deleted).await,
+            Err(error) => Err(error.into()),
+        })
     }
 }
 

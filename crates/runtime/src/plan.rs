@@ -22,6 +22,11 @@ impl Pass<'_> {
     pub fn is_failing(&self, action: &Action) -> bool {
         self.failures.iter().any(|failure| failure.holds_back(action))
     }
+
+    /// Whether a budget refused the last attempt to take this pod down.
+    pub fn awaits_budget(&self, pod: &str) -> bool {
+        self.failures.iter().any(|failure| failure.subject == pod && failure.budget().is_some())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

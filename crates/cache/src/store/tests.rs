@@ -26,6 +26,20 @@ fn a_lagging_watch_does_not_undo_our_own_write() {
 }
 
 #[test]
+fn only_the_echo_of_our_own_write_is_known_without_decoding() {
+    let store = Store::default();
+    store.absorb(pod("a", "1", 10, "Running"));
+    let is_known = |name: &str, version: &str| {
+        let event = json!({"metadata": {"namespace": "ns", "name": name, "resourceVersion": version}});
+        store.watched_known(&WireMeta::of(&event.to_string()).unwrap())
+    };
+    assert!(!is_known("b", "9") && store.is_ahead());
+    assert!(is_known("a", "10") && !store.is_ahead());
+    assert!(!is_known("a", "11"));
+    assert_eq!(store.complete_to(), 10);
+}
+
+#[test]
 fn a_late_reply_does_not_bring_back_a_deleted_object() {
     let store = Store::default();
     store.watched(pod("a", "1", 10, "Pending"));

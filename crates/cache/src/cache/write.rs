@@ -1,0 +1,51 @@
+//! Sends a write, and takes its reply into the stores.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use http::{HeaderValue, Request, header};
+
+use super::Cache;
+use crate::encoding::Encoding;
+use crate::transport::{self, Refusal};
+use crate::{Key, Resource, Uid};
+
+/// What the API server said to a write.
+pub enum Answer {
+    Stored { version: u64 },
+    Failed { code: u16, retry_after: Option<Duration>, refusal: Refusal },
+}
+
+impl Cache {
+    /// `deleted` is the object that the request deletes, if any. After an error, it may have been carried out.
+    pub async fn write(
+        &self,
+        resource: &Resource,
+        mut request: Request<Vec<u8>>,
+        deleted: Option<(&Key, &Uid)>,
+    ) -> Result<Answer> {
+        let stores = self.stores_of(resource);
+        let reads_protobuf = !stores.is_empty() && stores.iter().all(|store| store.reads_protobuf());
+        let accepted = HeaderValue::from_static(Encoding::accepted(reads_protobuf));
+        request.headers_mut().insert(header::ACCEPT, accepted);
+        let (head, body) = transport::exchange(&self.0.client, request.map(Into::into)).await?;
+        let (encoding, code) = (Encoding::of(&head.headers), head.status.as_u16());
+        if !head.status.is_success() {
+            let seconds = head.headers.get(header::RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+            let retry_after = seconds.map(Duration::from_secs);
+            return Ok(Answer::Failed { code, retry_after, refusal: encoding.refusal(code, &body) });
+        }
+        let object = encoding.object(&body)?;
+        let meta = object.meta().unwrap_or_default();
+        for store in stores {
+            match deleted {
+                // A deletion is answered with a `Status`, or with the object, which may linger.
+                Some((key, uid)) if !meta.is_terminating() => store.forget(key, uid),
+                // The watch was faster.
+                _ if meta.version() <= store.complete_to() => {}
+                _ => store.absorb(object),
+            }
+        }
+        Ok(Answer::Stored { version: meta.version() })
+    }
+}
