@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::future::{join, join_all, try_join_all};
+use futures::future::{join, join_all};
 use kube::Client;
 use refit_runtime::Fence;
 use refit_runtime::client::signal_changes;
@@ -158,8 +158,11 @@ impl Keeper {
         authority: &str,
         bundle: &str,
     ) -> anyhow::Result<Standing> {
-        let registered = try_join_all(targets.iter().map(|target| self.read(target))).await?;
-        let registered: Vec<_> = registered.into_iter().flatten().collect();
+        // One at a time: at once they would take a dozen TLS handshakes, and megabytes for their schemas.
+        let mut registered = Vec::new();
+        for target in targets {
+            registered.extend(self.read(target).await?);
+        }
         let is_leader = self.leader.is_held();
         if !is_leader && let Some(standing) = self.leave_alone(&registered, authority).await {
             return Ok(standing);
