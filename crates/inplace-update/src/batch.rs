@@ -117,12 +117,18 @@ pub fn note_image_change(pod: &Pod, name: &str, state: &mut UpdateState, baselin
         state.last_container_statuses.get_or_insert_default().insert(name.into(), last);
     }
     state.update_images = true;
+    let unsettled = awaits_earlier_image || instance.is_none();
+    let instance = instance.map(|hash| format!("{hash:x}")).unwrap_or_default();
+    let earlier = baseline.containers.get(name).filter(|earlier| earlier.instance == instance);
+    let made_from =
+        earlier.map(|earlier| if earlier.unsettled { &earlier.made_from } else { &earlier.image });
     let before = ContainerBaseline {
-        instance: instance.map(|hash| format!("{hash:x}")).unwrap_or_default(),
+        made_from: made_from.cloned().unwrap_or_default(),
+        instance,
         image_id,
         image: pod.container(name).map(|container| container.image.to_string()).unwrap_or_default(),
         changed_ms: now.millis(),
-        unsettled: awaits_earlier_image || instance.is_none(),
+        unsettled,
     };
     baseline.containers.insert(name.into(), before);
 }

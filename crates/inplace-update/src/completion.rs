@@ -110,7 +110,10 @@ fn judge(pod: &Pod, status: &ContainerStatus, image: &str, before: &ContainerBas
         || (status.daemon_confirms_image && (is_new || kubelet_has_seen_spec))
     {
         Verdict::Done
-    } else if !kubelet_is_behind(pod) && (is_new || status.daemon_confirms_image || reports(status, image)) {
+    } else if !kubelet_is_behind(pod)
+        // The status may name another tag of the image that a rollback has returned to.
+        && (is_new || status.daemon_confirms_image || reports(status, image) || before.made_from == image)
+    {
         Verdict::DoneAt(after_any_restart(pod, running_since.max(Time::from_millis(before.changed_ms))))
     } else {
         Verdict::NotDone
