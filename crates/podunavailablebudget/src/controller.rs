@@ -91,6 +91,11 @@ impl Controller for Budgets {
             Scope::Target(_) => None,
         }
     }
+
+    async fn read_others(&self, _budget: &Budget, version: u64) -> anyhow::Result<()> {
+        self.workloads.forget_watches_behind(version);
+        Ok(())
+    }
 }
 
 impl Budgets {

@@ -37,6 +37,11 @@ pub(crate) fn is_about(entry: Time, pod: &Pod) -> bool {
     pod.meta.created < entry
 }
 
+/// Too few pods would be left even if only those went down that have been admitted.
+pub(crate) fn is_overdrawn(status: &Status) -> bool {
+    status.current_available < status.desired_available
+}
+
 /// `names_another` says whether a pod's annotation names another budget that covers it.
 pub(crate) fn plan(snapshot: &Snapshot<'_>, names_another: impl Fn(&Pod) -> bool) -> Plan {
     let Snapshot { budget, census, now, .. } = snapshot;
@@ -54,6 +59,7 @@ pub(crate) fn plan(snapshot: &Snapshot<'_>, names_another: impl Fn(&Pod) -> bool
     plan.needs_live_pods = snapshot.gives_back_unseen(&new);
     let is_urgent = plan.needs_live_pods
         || new.unavailable_allowed < old.unavailable_allowed
+        || (is_overdrawn(&new) && !is_overdrawn(old))
         || (old.unavailable_allowed == 0 && new.unavailable_allowed > 0)
         // The pod may be back before a held-back write, which would then leave the entry in place.
         || new.unavailable_pods.len() < old.unavailable_pods.len()

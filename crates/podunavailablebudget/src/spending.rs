@@ -10,7 +10,7 @@ use refit_runtime::{Context, now};
 use refit_webhook::pods::{Ledger, is_exempt};
 
 use crate::census::Census;
-use crate::plan::{Snapshot, is_about};
+use crate::plan::{Snapshot, is_about, is_overdrawn};
 use crate::workloads::{Trust, Workloads};
 use crate::{Budget, Spec};
 
@@ -40,13 +40,16 @@ pub(crate) fn spend(status: &mut Status, claim: &Claim, now: Time) -> Answer {
         .filter(|at| is_about(**at, pod))
         .max()
         .copied();
-    if booked.is_none() {
-        let under_way = status.disrupted_pods.len() + status.unavailable_pods.len();
-        if status.unavailable_allowed <= 0 {
-            return Err(format!("it keeps at least {} available", status.desired_available));
-        } else if under_way >= MOST_ENTRIES {
-            return Err(format!("{under_way} admitted disruptions have not been seen yet"));
-        }
+    let has_room = match booked {
+        // Others may have failed since it was booked, or the budget may have shrunk.
+        Some(_) => !is_overdrawn(status),
+        None => status.unavailable_allowed > 0,
+    };
+    let under_way = status.disrupted_pods.len() + status.unavailable_pods.len();
+    if !has_room {
+        return Err(format!("it keeps at least {} available", status.desired_available));
+    } else if booked.is_none() && under_way >= MOST_ENTRIES {
+        return Err(format!("{under_way} admitted disruptions have not been seen yet"));
     }
     if claim.is_dry_run || booked.is_some_and(|at| now < at.plus_seconds(RENEWAL_SECONDS)) {
         return Ok(());

@@ -277,6 +277,15 @@ fn all_operations_share_one_count_and_a_pod_is_counted_once() {
 }
 
 #[test]
+fn a_booking_is_void_once_another_pod_has_failed() {
+    let mut namespace = Namespace::of(3, 3, json!({ "maxUnavailable": 1 }));
+    assert!(namespace.admits(Operation::Evict, "a0"));
+    namespace.edit("a1", |pod| pod.ready_since = None);
+    assert_eq!(namespace.count(), [3, 2, 1, 0]);
+    assert!(!namespace.admits(Operation::Evict, "a0"));
+}
+
+#[test]
 fn a_sidecar_upgrade_counts_until_its_restart_and_no_longer() {
     let mut namespace = Namespace::of(3, 3, json!({ "maxUnavailable": 1 }));
     assert!(namespace.admits(Operation::Update, "a0"));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::FutureExt;
-use futures::future::{BoxFuture, Shared};
+use futures::future::{AbortHandle, BoxFuture, Shared, abortable};
 use refit_api::names;
 use refit_cache::{Store, transport};
 use serde_json::Value;
@@ -40,6 +40,7 @@ pub(super) struct Watched {
     pub(super) has_own_scale: bool,
     pub(super) store: Store<Object>,
     filled: Shared<BoxFuture<'static, ()>>,
+    stop: AbortHandle,
 }
 
 impl Watched {
@@ -62,6 +63,14 @@ impl Workloads {
         let kinds = self.0.kinds.read();
         let known = kinds.iter().find(|known| known.group == group && known.kind == kind)?;
         (known.watched.is_some() || known.since.elapsed() < ABSENCE_HOLDS).then(|| known.watched.clone())
+    }
+
+    /// Drops the watches that may lack a change up to `version`. Their kinds are listed anew when next needed.
+    pub(crate) fn forget_watches_behind(&self, version: u64) {
+        self.0.kinds.write().retain(|known| {
+            let behind = known.watched.as_ref().filter(|it| (1..version).contains(&it.store.complete_to()));
+            behind.inspect(|watched| watched.stop.abort()).is_none()
+        });
     }
 
     pub(super) async fn discover(&self, reference: &Reference) -> Result<Option<Arc<Watched>>> {
@@ -143,8 +152,9 @@ impl Workloads {
             group.into(),
             kind.into(),
         );
+        let (until, stop) = abortable(removed);
         let (store, filled) =
-            self.0.context.cache.watch_kind::<Object, _>(&served.root, &served.plural, removed);
+            self.0.context.cache.watch_kind::<Object, _>(&served.root, &served.plural, until.map(drop));
         let workloads = self.clone();
         store.subscribe(move |old, new| {
             if let Some(gone) = old.filter(|old| new.is_none_or(|new| new.meta.uid != old.meta.uid)) {
@@ -155,6 +165,6 @@ impl Workloads {
             }
         });
         let has_own_scale = served.has_scale && !PLAIN_GROUPS.contains(&group);
-        Arc::new(Watched { served, has_own_scale, store, filled: filled.boxed().shared() })
+        Arc::new(Watched { served, has_own_scale, store, filled: filled.boxed().shared(), stop })
     }
 }
