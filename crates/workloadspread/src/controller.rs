@@ -7,7 +7,7 @@ use refit_api::workloadspread::MEMBERSHIP;
 use refit_cache::{Index, Node, Pod, Store, Text};
 use refit_runtime::{Context, Controller, Pass, Plan, Queue};
 
-use crate::membership::{Spread, in_force};
+use crate::membership::{Spread, in_force, membership};
 use crate::plan::{Snapshot, halt, plan};
 use crate::survey::Surveyor;
 use crate::surveys::Surveys;
@@ -58,6 +58,10 @@ impl Spreads {
             let mut controllers = old.iter().chain(&new).filter_map(|pod| pod.meta.controller());
             if controllers.any(|controller| may_lead_to(controller, &spread.target)) {
                 if old.map(surveyed_part) != new.map(surveyed_part) {
+                    let member = new.filter(|pod| membership(&pod.meta, &object.meta.name).is_some());
+                    if let Some(controller) = member.and_then(|pod| pod.meta.controller()) {
+                        self.surveys.require(&object.meta.key(), &controller.uid);
+                    }
                     self.surveys.renew(&object.meta.key());
                 }
                 queue.wake(object.meta.key());

@@ -69,7 +69,12 @@ impl Books<'_> {
             positions.clone().find(|at| self.entry(status, version, *at).is_some_and(|it| has(it, key)))
         };
         if let Some(booked) = holding(status, |entry, key| entry.creating_pods.contains_key(key)) {
-            return Some(booked);
+            let taken = self.taken(status, version, booked);
+            if self.limit(booked).is_none_or(|limit| taken <= limit as usize) {
+                return Some(booked);
+            }
+            // The subset has shrunk since an earlier attempt to create this pod.
+            self.edit(status, version, booked, |entry| _ = entry.creating_pods.remove(key));
         }
         // A pod that comes back under its old name may have volumes that tie it to its old subset.
         let former = holding(status, |entry, key| entry.deleting_pods.contains_key(key));
@@ -99,12 +104,14 @@ impl Books<'_> {
     }
 
     fn has_room(&self, status: &Status, version: &str, position: usize) -> bool {
-        let entry = self.entry(status, version, position);
-        let taken = entry.map_or(0, |entry| {
+        !self.entry(status, version, position).is_some_and(|entry| self.is_passed_over(entry))
+            && self.limit(position).is_none_or(|limit| self.taken(status, version, position) < limit as usize)
+    }
+
+    fn taken(&self, status: &Status, version: &str, position: usize) -> usize {
+        self.entry(status, version, position).map_or(0, |entry| {
             entry.taken(entry.deleting_pods.keys().filter(|pod| self.gone.contains(*pod)).count())
-        });
-        !entry.is_some_and(|entry| self.is_passed_over(entry))
-            && self.limit(position).is_none_or(|limit| taken < limit as usize)
+        })
     }
 
     fn by_ordinal(&self, status: &Status, ordinal: u32) -> Option<usize> {

@@ -1,6 +1,6 @@
 //! Keeps the latest survey of each spread, and renews it when the spread's pods have changed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -42,6 +42,8 @@ struct Followed {
 struct State {
     latest: Mutex<Option<Surveyed>>,
     is_outdated: Notify,
+    /// Controllers of member pods that no survey has looked at. Until one has, any count would be too low.
+    newcomers: Mutex<HashSet<Uid>>,
 }
 
 impl Drop for Followed {
@@ -64,7 +66,8 @@ impl Surveys {
     pub(crate) fn latest(self: &Arc<Self>, object: &Meta, spread: &Arc<WorkloadSpread>) -> Option<Surveyed> {
         let (mut all, spec) = (self.followed.lock(), (object.uid.clone(), object.generation));
         if let Some(followed) = all.get(&object.key()).filter(|followed| followed.spec == spec) {
-            return followed.state.latest.lock().clone();
+            let is_complete = followed.state.newcomers.lock().is_empty();
+            return followed.state.latest.lock().clone().filter(|_| is_complete);
         }
         let state = Arc::<State>::default();
         let task = tokio::spawn(self.clone().follow(object.clone(), spread.clone(), state.clone()));
@@ -74,6 +77,15 @@ impl Surveys {
 
     pub(crate) fn renew(&self, spread: &Key) {
         self.followed.lock().get(spread).inspect(|followed| followed.state.is_outdated.notify_one());
+    }
+
+    /// Holds the latest survey back if it lacks the controller of a member pod.
+    pub(crate) fn require(&self, spread: &Key, controller: &Uid) {
+        let all = self.followed.lock();
+        let Some(Followed { state, .. }) = all.get(spread) else { return };
+        if !matches!(&*state.latest.lock(), Some(Ok(survey)) if survey.controllers.contains(controller)) {
+            state.newcomers.lock().insert(controller.clone());
+        }
     }
 
     pub(crate) fn forget(&self, spread: &Key) {
@@ -97,6 +109,7 @@ impl Surveys {
         let mut last = Arc::<Survey>::default();
         loop {
             let slot = self.slots.acquire().await;
+            let newcomers = state.newcomers.lock().clone();
             let result = self.surveyor.survey(&object, &spread, &last).await;
             drop(slot);
             let result = result.map(Arc::new).map_err(|error| format!("{error:#}"));
@@ -107,7 +120,9 @@ impl Surveys {
                 Err(_) => RETRY,
             };
             last = result.clone().unwrap_or(last);
-            if state.latest.lock().replace(result.clone()) != Some(result) {
+            let has_changed = state.latest.lock().replace(result.clone()) != Some(result);
+            state.newcomers.lock().retain(|controller| !newcomers.contains(controller));
+            if has_changed || !newcomers.is_empty() {
                 self.queue.get().inspect(|queue| queue.wake(object.key()));
             }
             sleep(SHORTEST_PAUSE).await;

@@ -49,6 +49,14 @@ fn a_repeated_claim_gets_the_same_place() {
 }
 
 #[test]
+fn a_repeated_claim_loses_a_place_that_no_longer_exists() {
+    let mut fixture = Fixture::new(TWO_ONE_REST);
+    assert_eq!(fixture.join("1 2"), "aa");
+    fixture.object["spec"]["subsets"][0]["maxReplicas"] = json!(1);
+    assert_eq!(fixture.join("1 2"), "ba");
+}
+
+#[test]
 fn with_every_subset_full_a_pod_gets_none() {
     assert_eq!(
         Fixture::new("subsets: [{name: a, maxReplicas: 1}, {name: b, maxReplicas: 0}]").join("1 2"),
