@@ -80,15 +80,23 @@ impl Controller for CloneSets {
         let Some(spec) = set.spec.as_ref().ok().filter(|spec| !spec.claim_templates.is_empty()) else {
             return Ok(());
         };
-        self.context.cache.refresh_selected::<Claim>(&set.meta, &spec.selector).await
+        let cache = &self.context.cache;
+        cache.refresh_selected::<Claim>(&set.meta, &spec.selector).await?;
+        // A pod that was relabelled before this cache saw it is in no list by selector, yet uses its claims.
+        for claim in self.claims.controlled_by(&set.meta) {
+            let key = namesake(&set.meta, &claim);
+            if let Some(key) = key.filter(|key| self.pods.get(&key.namespace, &key.name).is_none()) {
+                cache.refresh(&Pod::RESOURCE, &key).await?;
+            }
+        }
+        Ok(())
     }
 }
 
 impl CloneSets {
     fn strangers(&self, set: &Meta, claims: &[Arc<Claim>]) -> Vec<Arc<Pod>> {
         let related = claims.iter().flat_map(|claim| {
-            let id = claim.meta.labels.get(keys::INSTANCE_ID);
-            let namesake = id.and_then(|id| self.pods.get(&set.namespace, &format!("{}-{id}", set.name)));
+            let namesake = namesake(set, claim).and_then(|key| self.pods.get(&key.namespace, &key.name));
             self.pods
                 .indexed(&Index::Mounting(set.namespace.clone(), claim.meta.name.clone()))
                 .into_iter()
@@ -96,4 +104,10 @@ impl CloneSets {
         });
         related.filter(|pod| !pod.meta.is_controlled_by(set)).collect()
     }
+}
+
+/// The pod that a claim was made for.
+fn namesake(set: &Meta, claim: &Claim) -> Option<Key> {
+    let id = claim.meta.labels.get(keys::INSTANCE_ID)?;
+    Some(Key { namespace: set.namespace.clone(), name: format!("{}-{id}", set.name).into() })
 }

@@ -13,10 +13,10 @@ use std::collections::HashSet;
 use refit_api::cloneset::CloneSet;
 use refit_api::{Gate, keys, template};
 use refit_cache::pod::LifecycleState;
-use refit_cache::{Custom, Name, Pod, View};
+use refit_cache::{Name, Pod};
 use refit_inplace_update::PodEdit;
 use refit_rollout::predownload::{self, Scope};
-use refit_rollout::{History, Labelling, Pods, Recorded, Strategy, Version, Workload};
+use refit_rollout::{History, Labelling, Pods, Strategy, Version, Workload, WorkloadKind};
 use refit_runtime::{Action, Intent, Plan, Target, Write};
 use serde_json::json;
 
@@ -69,18 +69,9 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
     let mut draft = Draft::default();
     let spec = match &set.spec {
         Ok(spec) => &**spec,
-        Err(error) => return status::invalid(snapshot, error),
+        Err(error) => return refit_rollout::invalid(set, error, &snapshot.pass),
     };
-    let workload = Workload {
-        resource: Custom::<CloneSet>::RESOURCE,
-        meta: &set.meta,
-        annotations: &set.annotations,
-        selector: &spec.selector,
-        template: &spec.template,
-        lifecycle: &spec.lifecycle,
-        min_ready_seconds: spec.min_ready_seconds,
-        revision_history_limit: spec.revision_history_limit,
-    };
+    let workload = spec.workload(set);
     let history = resolve_history(snapshot, spec, &workload, &mut draft.plan);
     let (pods, _) = refit_rollout::members(&workload, &snapshot.pods, |_| true, &mut draft.plan);
     let planner = Planner::new(snapshot, spec, workload, &history, &pods);
@@ -98,12 +89,7 @@ fn resolve_history(
     workload: &Workload<'_>,
     plan: &mut Plan,
 ) -> History {
-    let status = &snapshot.set.status;
-    let recorded = Recorded {
-        observed_generation: status.observed_generation,
-        update_revision: &status.update_revision,
-        collision_count: status.collision_count,
-    };
+    let recorded = CloneSet::recorded(&snapshot.set.status);
     let labelling =
         if snapshot.gates.is_on(Gate::CloneSetShortHash) { Labelling::Hash } else { Labelling::Name };
     let annotations = [(keys::CLAIM_TEMPLATES_HASH, template::claim_templates_hash(&spec.claim_templates))];

@@ -13,7 +13,7 @@ use refit_api::daemonset::DaemonSet;
 use refit_cache::{Name, Pod};
 use refit_inplace_update::PodEdit;
 use refit_rollout::predownload::{self, Scope};
-use refit_rollout::{History, Labelling, Pods, Recorded, Strategy, Workload, native};
+use refit_rollout::{History, Labelling, Pods, Strategy, Workload, WorkloadKind, native};
 use refit_runtime::Plan;
 use refit_scheduling::Placement;
 
@@ -69,32 +69,19 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
     }
     let spec = match &set.spec {
         Ok(spec) => &**spec,
-        Err(error) => return status::invalid(snapshot, error),
+        Err(error) => return refit_rollout::invalid(set, error, &snapshot.pass),
     };
     let placement = match placement::of(&spec.template) {
         Ok(placement) => placement,
-        Err(error) => return status::invalid(snapshot, &error),
+        Err(error) => return refit_rollout::invalid(set, &error, &snapshot.pass),
     };
     let mut draft = Draft::default();
     let plan = &mut draft.plan;
     if native::holds_back(DAEMON_SETS, &set.meta, &snapshot.namesakes, &snapshot.revisions, plan) {
         return status::behind_native_owner(snapshot, &placement, draft.plan);
     }
-    let workload = Workload {
-        resource: DAEMON_SETS,
-        meta: &set.meta,
-        annotations: &set.annotations,
-        selector: &spec.selector,
-        template: &spec.template,
-        lifecycle: &spec.lifecycle,
-        min_ready_seconds: spec.min_ready_seconds,
-        revision_history_limit: spec.revision_history_limit,
-    };
-    let recorded = Recorded {
-        observed_generation: set.status.observed_generation,
-        update_revision: &set.status.update_revision,
-        collision_count: set.status.collision_count,
-    };
+    let workload = spec.workload(set);
+    let recorded = DaemonSet::recorded(&set.status);
     let history =
         History::resolve(&workload, &snapshot.revisions, recorded, Labelling::RevisionLabel, &[], plan);
     let candidates = snapshot.pods.iter().chain(&snapshot.orphans);

@@ -163,3 +163,12 @@ pub fn invalid_spec(error: &str, previous: &[Condition], pass: &Pass<'_>, plan: 
         .push(Event::warning("InvalidSpec", format!("Nothing is done until the spec is repaired: {error}")));
     Report::new(previous, Stage::Underway, pass, plan).finish().0
 }
+
+/// The runtime reports a refused recreation as such, but alerts on StatefulSets and DaemonSets know `FailedDelete`.
+pub fn report_failed_recreations(pass: &Pass<'_>, plan: &mut Plan) {
+    let faults = pass.failures.iter().filter(|failure| failure.budget().is_none());
+    for failure in faults.filter(|failure| failure.intent == Intent::Recreate) {
+        let (subject, cause) = (Some(failure.subject.clone()), Some(failure.message.clone()));
+        plan.events.push(Event { subject, cause, ..Event::warning("FailedDelete", "Cannot delete") });
+    }
+}

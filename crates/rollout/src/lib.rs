@@ -7,6 +7,7 @@ pub mod barriers;
 mod conditions;
 mod history;
 mod hooks;
+mod kinds;
 pub mod native;
 mod new_pod;
 pub mod order;
@@ -16,8 +17,9 @@ pub mod predownload;
 pub mod waiting;
 mod workload;
 
-pub use conditions::{Deadline, Report, Stage, invalid_spec};
+pub use conditions::{Deadline, Report, Stage, invalid_spec, report_failed_recreations};
 pub use history::{History, Labelling, Recorded, Version};
+pub use kinds::{WorkloadKind, invalid};
 pub use new_pod::{NewClaim, NewPod};
 pub use ownership::{members, wake_on_orphans};
 pub use pods::{Method, Pods, Strategy};

@@ -16,7 +16,7 @@ use refit_cache::Pod;
 use refit_cache::pod::LifecycleState;
 use refit_inplace_update::PodEdit;
 use refit_rollout::predownload::{self, Scope};
-use refit_rollout::{History, Labelling, Pods, Recorded, Strategy, Version, Workload, native};
+use refit_rollout::{History, Labelling, Pods, Strategy, Version, Workload, WorkloadKind, native};
 use refit_runtime::{Action, Intent, Plan, WaitReason};
 
 use crate::controller::STATEFUL_SETS;
@@ -84,26 +84,13 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
     let mut draft = Draft::default();
     let spec = match &set.spec {
         Ok(spec) => &**spec,
-        Err(error) => return status::invalid(snapshot, error),
+        Err(error) => return refit_rollout::invalid(set, error, &snapshot.pass),
     };
     if native::holds_back(STATEFUL_SETS, &set.meta, &snapshot.pods, &snapshot.revisions, &mut draft.plan) {
         return status::held_back(snapshot, spec, draft.plan);
     }
-    let workload = Workload {
-        resource: STATEFUL_SETS,
-        meta: &set.meta,
-        annotations: &set.annotations,
-        selector: &spec.selector,
-        template: &spec.template,
-        lifecycle: &spec.lifecycle,
-        min_ready_seconds: spec.min_ready_seconds,
-        revision_history_limit: spec.revision_history_limit,
-    };
-    let recorded = Recorded {
-        observed_generation: set.status.observed_generation,
-        update_revision: &set.status.update_revision,
-        collision_count: set.status.collision_count,
-    };
+    let workload = spec.workload(set);
+    let recorded = StatefulSet::recorded(&set.status);
     let plan = &mut draft.plan;
     let history = History::resolve(&workload, &snapshot.revisions, recorded, Labelling::Name, &[], plan);
     let has_ordinal = |pod: &Pod| names::pod_ordinal(&set.meta.name, &pod.meta.name).is_some();

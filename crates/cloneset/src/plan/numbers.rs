@@ -76,12 +76,14 @@ impl Numbers {
         };
 
         // A marked new pod may be waiting for a broken old one, so its place among the new is as good as free.
+        let is_lasting_old =
+            |member: &Member<'_>| !member.is_new && !member.is_marked && !member.is_preparing_delete();
+        let spare_old = count(members, is_lasting_old) - partition;
         let repairs = count(members, |member| is_waiting_mark(member) && member.is_new)
-            .min(count(members, |member| {
-                !member.is_new && !member.is_preparing_delete() && is_disrupted(member)
-            }))
-            .min(count(members, |member| !member.is_new && !member.is_preparing_delete()) - partition);
-        let to_update = moves(&|member| !member.is_new);
+            .min(count(members, |member| is_lasting_old(member) && is_disrupted(member)))
+            .min(spare_old);
+        // A marked old pod is no reason to update another, which may have just been created to replace it.
+        let to_update = moves(&|member| !member.is_new).min(spare_old.max(0));
 
         let excludes = spec.scale.exclude_preparing_delete || snapshot.exclude_preparing_delete;
         let is_counted = |member: &Member<'_>| !(excludes && member.is_preparing_delete());
@@ -95,7 +97,12 @@ impl Numbers {
             old_target: partition + old_surge.clamp(0, surge),
             counted: count(members, is_counted),
             counted_old: count(members, |member| is_counted(member) && is_old(member)),
-            disrupted: count(members, |member| is_counted(member) && is_disrupted(member)),
+            // A budget that holds a pod back may be waiting for the very pods that are missing.
+            disrupted: count(members, |member| {
+                is_counted(member)
+                    && is_disrupted(member)
+                    && !snapshot.pass.awaits_budget(&member.pod.meta.name)
+            }),
             may_roll_back,
         }
     }

@@ -5,22 +5,12 @@ use refit_rollout::{Deadline, Report, Stage};
 use refit_runtime::{Intent, Plan, Progress, WaitReason};
 
 use super::{Member, Planner};
-use crate::snapshot::Snapshot;
-
-/// Counts stay as they were, since they cannot be told without a selector.
-pub(super) fn invalid(snapshot: &Snapshot<'_>, error: &str) -> Plan {
-    let (set, mut plan) = (snapshot.set, Plan::default());
-    let conditions = refit_rollout::invalid_spec(error, &set.status.conditions, &snapshot.pass, &mut plan);
-    let status = Status { observed_generation: set.meta.generation, conditions, ..set.status.clone() };
-    plan.set_status(set, &set.status, &status, true);
-    plan
-}
 
 impl Planner<'_> {
     pub(super) fn report(&self, plan: &mut Plan) {
         let (set, pass) = (self.snapshot.set, &self.snapshot.pass);
         let before = &set.status;
-        let mut status = self.counts();
+        let status = self.counts();
         let stage = self.stage(&status);
         let mut report = Report::new(&before.conditions, stage, pass, plan);
         report.failures("FailedScale", &[Intent::Create, Intent::Delete], pass);
@@ -44,18 +34,14 @@ impl Planner<'_> {
             };
             report.progress(&deadline, stage, plan);
         }
-        let (conditions, conditions_changed) = report.finish();
-        status.conditions = conditions;
-        let is_urgent = conditions_changed
-            || (status.observed_generation, &status.current_revision)
-                != (before.observed_generation, &before.current_revision);
-        plan.set_status(set, before, &status, is_urgent);
         plan.progress = Some(Progress {
             desired: self.spec.replicas,
             current: status.replicas,
             available: status.available_replicas,
             updated: status.updated_replicas,
         });
+        let has_finished = status.current_revision != before.current_revision;
+        report.write(set, status, has_finished, plan);
     }
 
     fn counts(&self) -> Status {

@@ -35,7 +35,11 @@ impl<'a> Planner<'a> {
         let mut unavailable = count(&|member| !member.is_available || is_leaving(member));
         let mut not_serving = count(&|member| !member.is_serving || is_leaving(member));
         // Counting these halts a revision that does not work, even where the pods it replaces are broken too.
-        let mut unproven = count(&|member| !member.is_available && self.history.is_at(member.pod, target));
+        // A pod that a PodUnavailableBudget holds back may be waiting for just such a repair.
+        let is_tried = |member: &Member<'_>| !self.snapshot.pass.awaits_budget(&member.pod.meta.name);
+        let mut unproven = count(&|member| {
+            !member.is_available && self.history.is_at(member.pod, target) && is_tried(member)
+        });
         for member in wanted {
             if draft.plan.is_full() {
                 break;
@@ -57,7 +61,7 @@ impl<'a> Planner<'a> {
                 }
             }
             if draft.handled.contains(&member.pod.meta.name) {
-                unproven += 1;
+                unproven += i64::from(is_tried(member));
                 unavailable += i64::from(member.is_available);
                 not_serving += i64::from(member.is_serving);
             }

@@ -1,10 +1,10 @@
 use refit_api::keys;
 use refit_cache::Pod;
 use refit_cache::pod::LifecycleState::{self, *};
-use refit_runtime::WaitReason;
+use refit_runtime::{Failure, Intent, WaitReason, budget};
 use serde_json::json;
 
-use super::fixture::World;
+use super::fixture::{World, subjects};
 
 /// A set of pods that carry the handler of `hook`, and the first one's name.
 fn hooked(replicas: u32, hook: &str, marks_not_ready: bool) -> (World, String) {
@@ -151,4 +151,31 @@ fn an_excluded_pod_is_replaced_at_once_even_with_a_scale_limit_of_one() {
     );
     world.mark(&name);
     assert_eq!((settled(&mut world, &name).0, world.pods().len()), (PreparingDelete, 3));
+}
+
+#[test]
+fn a_pod_that_a_budget_holds_back_does_not_keep_a_broken_one_from_its_repair() {
+    let (mut world, held) = hooked(2, "inPlaceUpdate", false);
+    let broken = world.names().remove(1);
+    world.image("2");
+    world.settle();
+    assert_eq!(world.pod(&held).state, Some(PreparingUpdate));
+    world.label(&held, "hold", None);
+    world.make_unready(&broken);
+    let message = budget::refusal("web");
+    world.failures.push(Failure { intent: Intent::UpdateInPlace, subject: held.as_str().into(), message });
+    assert_eq!(subjects(&world.plan(), Intent::UpdateInPlace), [held, broken]);
+}
+
+#[test]
+fn nor_does_it_use_up_the_limit_on_scaling() {
+    let (mut world, held) = hooked(1, "preDelete", false);
+    world.mark(&held);
+    world.settle();
+    world.label(&held, "hold", None);
+    world.spec(json!({"replicas": 2, "scaleStrategy": {"maxUnavailable": 1}}));
+    assert!(subjects(&world.plan(), Intent::Create).is_empty());
+    let message = budget::refusal("web");
+    world.failures.push(Failure { intent: Intent::Delete, subject: held.as_str().into(), message });
+    assert_eq!(subjects(&world.plan(), Intent::Create).len(), 1);
 }

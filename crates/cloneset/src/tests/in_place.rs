@@ -134,6 +134,20 @@ fn a_rollback_that_the_kubelet_never_acts_on_completes_without_a_restart() {
 }
 
 #[test]
+fn such_a_rollback_also_completes_if_the_status_names_another_tag() {
+    let (mut world, name) = one_pod(json!({}));
+    world.image("1-alias");
+    world.settle();
+    for tag in ["2", "1-alias"] {
+        world.image(tag);
+        world.reconcile();
+    }
+    world.cluster.wait(600);
+    world.settle();
+    assert_eq!((restarts(&world, &name), world.is_ready()), (vec![1], true));
+}
+
+#[test]
 fn a_container_of_the_superseded_image_does_not_complete_the_next_update() {
     let (mut world, name) = one_pod(json!({}));
     world.image("2");

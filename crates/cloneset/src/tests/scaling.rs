@@ -166,3 +166,15 @@ fn a_blocked_scale_up_does_not_block_deletions() {
     world.fail(Intent::Create, "web-bbbbb");
     assert_eq!(subjects(&world.plan(), Intent::Delete), [broken]);
 }
+
+#[test]
+fn the_replacement_of_a_marked_old_pod_is_not_updated_in_its_stead() {
+    let mut world = World::new(2, json!({"scaleStrategy": {"maxUnavailable": 1}}));
+    world.strategy(json!({"type": "ReCreate", "maxSurge": 1, "maxUnavailable": 0, "partition": 1}));
+    world.image("2");
+    let names = world.names();
+    world.cluster.remove::<Pod>(&names[0]);
+    world.mark(&names[1]);
+    world.settle();
+    assert_eq!(world.tags(), ["1", "2"]);
+}

@@ -3,37 +3,25 @@
 use refit_api::daemonset::Status;
 use refit_cache::Pod;
 use refit_rollout::{Report, Stage};
-use refit_runtime::{Event, Intent, Plan, Progress};
+use refit_runtime::{Intent, Plan, Progress};
 use refit_scheduling::{Fit, Placement};
 
 use super::{Member, Planner, Site};
 use crate::Snapshot;
 use crate::placement::node_of;
 
-/// Counts stay as they were, since they cannot be told without a selector and a template.
-pub(super) fn invalid(snapshot: &Snapshot<'_>, error: &str) -> Plan {
-    let (set, mut plan) = (snapshot.set, Plan::default());
-    let conditions = refit_rollout::invalid_spec(error, &set.status.conditions, &snapshot.pass, &mut plan);
-    let status = Status { observed_generation: set.meta.generation, conditions, ..set.status.clone() };
-    plan.set_status(set, &set.status, &status, true);
-    plan
-}
-
 /// No pod is this set's yet, so every node that should have one counts as unavailable.
 pub(super) fn behind_native_owner(snapshot: &Snapshot<'_>, placement: &Placement, mut plan: Plan) -> Plan {
     let set = snapshot.set;
     let desired = snapshot.nodes.iter().filter(|node| placement.fit(node) == Fit::Eligible).count() as u32;
     let status = Status {
-        observed_generation: set.meta.generation,
         desired_number_scheduled: desired,
         number_unavailable: desired,
         collision_count: set.status.collision_count,
-        conditions: Report::new(&set.status.conditions, Stage::Underway, &snapshot.pass, &mut plan)
-            .finish()
-            .0,
         ..Status::default()
     };
-    plan.set_status(set, &set.status, &status, true);
+    Report::new(&set.status.conditions, Stage::Underway, &snapshot.pass, &mut plan)
+        .write(set, status, true, &mut plan);
     plan
 }
 
@@ -41,27 +29,19 @@ impl Planner<'_> {
     pub(super) fn report(&self, plan: &mut Plan) {
         let (set, pass) = (self.snapshot.set, &self.snapshot.pass);
         let before = &set.status;
-        let mut status = self.counts(plan);
+        let status = self.counts(plan);
         self.name_nodes(plan);
-        // The runtime reports these as failed recreations, but alerts on DaemonSets know this reason.
-        let faults = pass.failures.iter().filter(|failure| failure.budget().is_none());
-        for failure in faults.filter(|failure| failure.intent == Intent::Recreate) {
-            let (subject, cause) = (Some(failure.subject.clone()), Some(failure.message.clone()));
-            plan.events.push(Event { subject, cause, ..Event::warning("FailedDelete", "Cannot delete") });
-        }
+        refit_rollout::report_failed_recreations(pass, plan);
         let mut report = Report::new(&before.conditions, self.stage(&status), pass, plan);
         report.failures("FailedScale", &[Intent::Create, Intent::Delete], pass);
         report.failures("FailedUpdate", &[Intent::UpdateInPlace, Intent::Recreate, Intent::Maintain], pass);
-        let (conditions, conditions_changed) = report.finish();
-        status.conditions = conditions;
-        let is_urgent = conditions_changed || status.observed_generation != before.observed_generation;
-        plan.set_status(set, before, &status, is_urgent);
         plan.progress = Some(Progress {
             desired: status.desired_number_scheduled,
             current: status.current_number_scheduled,
             available: status.number_available,
             updated: status.updated_number_scheduled,
         });
+        report.write(set, status, false, plan);
     }
 
     /// As in Kubernetes, a node is judged by its oldest pod, even one that is on its way out.

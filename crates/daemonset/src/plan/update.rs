@@ -23,7 +23,7 @@ enum Health {
 impl Health {
     fn of(site: &Site<'_>) -> Health {
         let Some(member) = site.kept().find(|member| member.pod.is_ready()) else { return Health::Down };
-        if !member.is_serving || site.pods.iter().any(|other| other.is_live() && !other.is_kept) {
+        if !member.is_serving || has_duplicate(site) {
             return Health::Unproven;
         }
         match (member.is_available, member.is_new) {
@@ -69,7 +69,8 @@ impl<'a> Planner<'a> {
         for (site, member) in wanted {
             let health = Health::of(site);
             let worse_off: usize = nodes_by_health[..health as usize].iter().sum();
-            if health != Health::Down && worse_off >= self.limits.max_unavailable {
+            // A duplicate makes its node count against the others, but its agent no cheaper to take down.
+            if health != Health::Down && (worse_off >= self.limits.max_unavailable || has_duplicate(site)) {
                 draft.plan.wait(WaitReason::MaxUnavailable, &member.pod.meta.name, "");
                 continue;
             }
@@ -122,6 +123,10 @@ impl<'a> Planner<'a> {
         }
         chosen
     }
+}
+
+fn has_duplicate(site: &Site<'_>) -> bool {
+    site.pods.iter().any(|other| other.is_live() && !other.is_kept)
 }
 
 /// A second pod holds its node's place in `maxSurge` until it is deleted, also while the preDelete hook has it.

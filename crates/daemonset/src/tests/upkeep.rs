@@ -155,3 +155,12 @@ fn a_terminating_set_is_left_alone() {
     world.cluster.patch::<Set>("web", json!({"metadata": {"deletionTimestamp": world.cluster.now}}));
     assert_eq!(world.plan(), Default::default());
 }
+
+#[test]
+fn a_duplicate_does_not_make_its_nodes_agent_free_to_update() {
+    let mut world = World::new(2, json!({}));
+    world.duplicate("n0", "y");
+    world.duplicate("n1", "z");
+    world.image("2");
+    assert_eq!(world.next(Intent::Recreate).len(), 2, "only the duplicates go");
+}

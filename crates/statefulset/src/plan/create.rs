@@ -48,7 +48,8 @@ impl<'a> Planner<'a> {
         let mut missing = self.wanted.iter().filter(|ordinal| !self.members.contains_key(ordinal));
         if !self.spec.parallel {
             let Some(next) = missing.next() else { return Vec::new() };
-            if self.first_unavailable() == Some(next) {
+            let mut ahead = self.wanted_members().take_while(|member| member.ordinal < next);
+            if ahead.all(|member| member.is_available || self.awaits_a_budget(member)) {
                 return vec![next];
             }
             plan.wait(WaitReason::OrderedReady, &self.pod_name(next), "");
@@ -61,6 +62,14 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// Past its hook and still ready. The budget may be waiting for the very pod that is missing.
+    fn awaits_a_budget(&self, member: &Member<'_>) -> bool {
+        member.is_preparing()
+            && member.pod.is_active()
+            && member.pod.is_ready()
+            && self.snapshot.pass.awaits_budget(member.name())
+    }
+
     /// A new ordinal waits for all unavailable pods. One that had a pod waits only for those below it, so that
     /// pods which depend on it cannot keep it away.
     fn within_scale_limit(
@@ -71,7 +80,7 @@ impl<'a> Planner<'a> {
     ) -> Vec<u32> {
         let unavailable: Vec<_> = self
             .wanted_members()
-            .filter(|member| !member.is_available)
+            .filter(|member| !member.is_available && !self.awaits_a_budget(member))
             .map(|member| member.ordinal)
             .collect();
         let (mut allowed, mut is_limited) = (Vec::new(), false);

@@ -1,40 +1,19 @@
 //! The status that describes the snapshot.
 
-use refit_api::Condition;
 use refit_api::statefulset::{StatefulSet, Status, VolumeClaimStatus};
 use refit_rollout::{Report, Stage};
-use refit_runtime::{Event, Intent, Plan, Progress};
+use refit_runtime::{Intent, Plan, Progress};
 
 use super::claims::ClaimTemplate;
 use super::{Member, Planner};
 use crate::snapshot::Snapshot;
 
-pub(super) fn invalid(snapshot: &Snapshot<'_>, error: &str) -> Plan {
-    let (before, mut plan) = (&snapshot.set.status, Plan::default());
-    let conditions = refit_rollout::invalid_spec(error, &before.conditions, &snapshot.pass, &mut plan);
-    without_counting(snapshot, conditions, before.label_selector.clone(), plan)
-}
-
 /// For a set that may not touch the pods yet. `plan` says why.
 pub(super) fn held_back(snapshot: &Snapshot<'_>, spec: &StatefulSet, mut plan: Plan) -> Plan {
-    let report = Report::new(&snapshot.set.status.conditions, Stage::Underway, &snapshot.pass, &mut plan);
-    without_counting(snapshot, report.finish().0, spec.selector.to_string(), plan)
-}
-
-fn without_counting(
-    snapshot: &Snapshot<'_>,
-    conditions: Vec<Condition>,
-    selector: String,
-    mut plan: Plan,
-) -> Plan {
     let set = snapshot.set;
-    let status = Status {
-        observed_generation: set.meta.generation,
-        label_selector: selector,
-        conditions,
-        ..set.status.clone()
-    };
-    plan.set_status(set, &set.status, &status, true);
+    let status = Status { label_selector: spec.selector.to_string(), ..set.status.clone() };
+    Report::new(&set.status.conditions, Stage::Underway, &snapshot.pass, &mut plan)
+        .write(set, status, true, &mut plan);
     plan
 }
 
@@ -42,27 +21,19 @@ impl<'a> Planner<'a> {
     pub(super) fn report(&self, plan: &mut Plan) {
         let (set, pass) = (self.snapshot.set, &self.snapshot.pass);
         let before = &set.status;
-        let mut status = self.counts();
+        let status = self.counts();
         let mut report = Report::new(&before.conditions, self.stage(&status, plan), pass, plan);
         report.failures("FailedCreatePod", &[Intent::Create], pass);
         report.failures("FailedUpdatePod", &[Intent::Maintain, Intent::UpdateInPlace], pass);
-        // To a StatefulSet's users, a refused recreation is a failed deletion.
-        for failure in pass.failures.iter().filter(|failure| failure.intent == Intent::Recreate) {
-            let (subject, cause) = (Some(failure.subject.clone()), Some(failure.message.clone()));
-            plan.events.push(Event { subject, cause, ..Event::warning("FailedDelete", "Cannot delete") });
-        }
-        let (conditions, conditions_changed) = report.finish();
-        status.conditions = conditions;
-        let is_urgent = conditions_changed
-            || (status.observed_generation, &status.current_revision)
-                != (before.observed_generation, &before.current_revision);
-        plan.set_status(set, before, &status, is_urgent);
+        refit_rollout::report_failed_recreations(pass, plan);
         plan.progress = Some(Progress {
             desired: self.spec.replicas,
             current: status.replicas,
             available: status.available_replicas,
             updated: status.updated_replicas,
         });
+        let has_finished = status.current_revision != before.current_revision;
+        report.write(set, status, has_finished, plan);
     }
 
     fn counts(&self) -> Status {

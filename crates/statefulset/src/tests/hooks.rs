@@ -1,5 +1,5 @@
 use refit_cache::pod::LifecycleState::{self, *};
-use refit_runtime::WaitReason;
+use refit_runtime::{Failure, Intent, WaitReason, budget};
 
 use super::fixture::*;
 
@@ -37,6 +37,20 @@ fn a_step_that_has_begun_is_finished_although_another_pod_is_unready() {
         world.settle();
         assert_ne!(world.tags(), "1 1", "{name}");
     }
+}
+
+#[test]
+fn a_pod_that_a_budget_holds_back_does_not_keep_the_next_from_being_created() {
+    let hook = "lifecycle: {preDelete: {labelsHandler: {hold: 'yes'}}}";
+    let mut world = World::new(2, &[ORDERED, HELD, hook]);
+    world.mark(0);
+    world.settle();
+    world.label(0, "hold", None);
+    world.lose(1);
+    assert!(world.planned(Intent::Create).is_empty());
+    let message = budget::refusal("web");
+    world.failures.push(Failure { intent: Intent::Delete, subject: name(0).into(), message });
+    assert_eq!(world.planned(Intent::Create), [1]);
 }
 
 #[test]
