@@ -11,6 +11,9 @@ use parking_lot::Mutex;
 use refit_simulation::{History, run, run_traced, shrink};
 use serde::{Deserialize, Serialize};
 
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
 /// A manager is built to live as long as its process, so each history leaks a little. Batches also share no lock.
 const BATCH: u64 = 500;
 const FAILURES_SHOWN: usize = 20;

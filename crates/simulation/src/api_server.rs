@@ -66,6 +66,8 @@ struct Call {
     subresource: String,
     content_type: String,
     body: Bytes,
+    /// The store's version when it was sent.
+    sent_at: u64,
 }
 
 impl Call {
@@ -106,6 +108,7 @@ impl Call {
             subresource,
             content_type,
             body,
+            sent_at: world.store.version(),
         }
     }
 

@@ -94,7 +94,8 @@ fn is_member(pod: &Object, set: &Object) -> bool {
 impl World {
     /// The states that a leader may believe objects of this kind to be in.
     fn believable(&self, kind: Kind) -> impl Iterator<Item = &Arc<Object>> + Clone {
-        self.store.states_since(kind, self.horizon.version)
+        let changes = self.unseen_changes().filter(move |change| change.kind == kind);
+        self.store.all(kind).chain(changes.filter_map(|change| change.before.as_ref()))
     }
 
     /// The same for the set that controls `object`.
@@ -102,8 +103,21 @@ impl World {
         self.believable(Kind::Set).filter(|set| object.controller() == Some(set.uid()))
     }
 
-    fn unseen_changes(&self) -> impl Iterator<Item = &Change> {
-        self.store.changes_since(self.horizon.version).iter()
+    /// Those since the horizon, and earlier ones that a watch skipped and has not made up for.
+    fn unseen_changes(&self) -> impl Iterator<Item = &Change> + Clone {
+        let horizon = self.horizon.version;
+        let is_made_up_for = move |skipped: &Change| {
+            let later = self.store.changes_since(skipped.version).iter();
+            let mut told = later.filter(|it| it.version <= horizon && !self.skipped.contains(&it.version));
+            told.any(|it| it.object().uid() == skipped.object().uid())
+        };
+        let skipped = self.skipped.range(..=horizon).map(|version| &self.store.changes_since(version - 1)[0]);
+        skipped.filter(move |change| !is_made_up_for(change)).chain(self.store.changes_since(horizon))
+    }
+
+    fn is_unheard_of(&self, object: &Object) -> bool {
+        let mut by_others = self.unseen_changes().filter(|change| change.actor == Actor::Outside);
+        by_others.any(|change| change.before.is_none() && change.object().uid() == object.uid())
     }
 
     /// The pods that are up, and those that are down only through the unseen doing of others than `accountable`.

@@ -147,16 +147,6 @@ impl Store {
         &self.log[version as usize..]
     }
 
-    /// Every state that objects of this kind have had from `version` on.
-    pub(crate) fn states_since(
-        &self,
-        kind: Kind,
-        version: u64,
-    ) -> impl Iterator<Item = &Arc<Object>> + Clone {
-        let changes = self.changes_since(version).iter().filter(move |change| change.kind == kind);
-        self.all(kind).chain(changes.filter_map(|change| change.before.as_ref()))
-    }
-
     pub(crate) fn put(&mut self, actor: Actor, kind: Kind, name: &str, after: Option<Arc<Object>>) {
         let objects = &mut self.objects[kind as usize];
         let before = match &after {

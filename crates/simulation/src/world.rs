@@ -32,6 +32,7 @@ impl Shared {
             failed_nodes: BTreeSet::new(),
             dismissed: BTreeSet::new(),
             horizon: Horizon { version: 0, at: Instant::now() },
+            skipped: BTreeSet::new(),
             clock_jumped_at: None,
             writes: 0,
             violation: None,
@@ -74,6 +75,8 @@ pub(crate) struct World {
     /// The names of pods that a manager has deleted while they were active, or found gone when it tried to.
     pub(crate) dismissed: BTreeSet<String>,
     pub(crate) horizon: Horizon,
+    /// The versions of changes that a watch has left out.
+    pub(crate) skipped: BTreeSet<u64>,
     pub(crate) clock_jumped_at: Option<Instant>,
     /// The managers' attempts, events aside.
     pub(crate) writes: u64,

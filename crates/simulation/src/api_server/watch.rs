@@ -136,6 +136,7 @@ impl Watch {
             let is_awaited = change.after.is_some() || world.history.workload == Workload::StatefulSet;
             if feed.drops > 0 && change.actor == Actor::Kubelet && is_awaited {
                 feed.drops -= 1;
+                world.skipped.insert(change.version);
             } else if !loses_edits {
                 manager.stays_busy(false);
                 return Ok(event_of(change));

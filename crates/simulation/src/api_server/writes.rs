@@ -27,11 +27,15 @@ async fn create(shared: &Shared, call: &Call, kind: Kind, mut object: Value) -> 
         admission::create(shared, call.manager, &mut object).await?;
     }
     let mut world = shared.lock();
-    if world.store.get(kind, text(&object["metadata"]["name"])).is_some() {
+    let name = text(&object["metadata"]["name"]);
+    if world.store.get(kind, name).is_some() {
         return Err(Reply::failure(409, "AlreadyExists", "it already exists"));
     }
-    world.dismissed.remove(text(&object["metadata"]["name"]));
-    Ok(Reply::ok(&world.create(Actor::Manager, kind, object).text))
+    // No precondition can stop a creation that arrives after its resend was stored and deleted again.
+    let mut meanwhile = world.store.changes_since(call.sent_at).iter();
+    let is_revival = meanwhile.any(|change| change.kind == kind && change.object().name() == name);
+    world.dismissed.remove(name);
+    Ok(Reply::ok(&world.create(if is_revival { Actor::Outside } else { Actor::Manager }, kind, object).text))
 }
 
 async fn delete(shared: &Shared, call: &Call, kind: Kind, preconditions: &Value) -> Result<Reply, Reply> {

@@ -21,7 +21,11 @@ pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
     let has_lost_bookings = world.clock_jumped_at >= Some(world.horizon.at);
     let is_counted_as_down =
         pod::is_being_updated(victim) || victim["metadata"]["annotations"][UPGRADE_NOTES].is_string();
-    if !has_lasting_set || has_lost_bookings || !victim.is_selected() || is_counted_as_down {
+    // An eviction that was admitted because the pod was not ready goes ahead even if it now is.
+    let mut states = world.believable(Kind::Pod).filter(|state| state.uid() == victim.uid());
+    let was_free = change.actor == Actor::Evictor
+        && states.any(|state| !state.is_terminating() && !pod::is_ready(state));
+    if !has_lasting_set || has_lost_bookings || !victim.is_selected() || is_counted_as_down || was_free {
         return Ok(());
     }
     let up = world.believably_up(&ACCOUNTABLE, |pod| pod.is_selected() && pod::is_ready(pod)).len() as i64;

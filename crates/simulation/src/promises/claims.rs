@@ -43,7 +43,7 @@ fn check_unused(world: &World, actor: Actor, claim: &Object) -> Result<(), Strin
     };
     let mut users =
         world.store.all(Kind::Pod).filter(|pod| pod::claims(pod).any(|name| name == claim.name()));
-    match users.find(|pod| pod::is_active(pod) && is_protected(pod)) {
+    match users.find(|pod| pod::is_active(pod) && is_protected(pod) && !world.is_unheard_of(pod)) {
         Some(pod) => Err(format!("{} is deleted while {} uses it", claim.name(), pod.name())),
         None => Ok(()),
     }

@@ -20,7 +20,8 @@ fn created_pod(change: &Change) -> Option<&Arc<Object>> {
 }
 
 fn active<'a>(world: &'a World, set: &'a Object) -> impl Iterator<Item = &'a Arc<Object>> {
-    world.store.all(Kind::Pod).filter(|pod| is_member(pod, set) && pod::is_active(pod))
+    let pods = world.store.all(Kind::Pod);
+    pods.filter(move |pod| is_member(pod, set) && pod::is_active(pod) && !world.is_unheard_of(pod))
 }
 
 pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {

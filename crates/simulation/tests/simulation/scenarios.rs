@@ -3,7 +3,7 @@
 use refit_simulation::{Edit, Fault, History, Kind, Mishap, NodeEvent, Step, Workload, run};
 use serde_json::{Value, json};
 
-use crate::script::{SETTLED, edit, image, stall, with_budget};
+use crate::script::{SETTLED, accompanied, edit, image, stall, with_budget};
 
 /// The seed decides how long requests and kubelets take.
 fn assert_promises_kept(history: History, steps: Vec<(u64, Step)>) {
@@ -45,6 +45,23 @@ fn a_new_leader_does_not_reuse_a_claim_that_is_gone() {
 }
 
 #[test]
+fn a_new_leader_does_not_take_the_claim_of_a_relabelled_pod_for_unused() {
+    let spec = json!({
+        "replicas": 0,
+        "scaleStrategy": {"disablePVCReuse": true},
+        "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": {}}],
+    });
+    let steps = vec![
+        (SETTLED, stall(true, Kind::Pod)),
+        (0, edit("replicas", json!(1))),
+        (10_000, Step::KillLeader),
+        (1000, Step::Pod(0, Mishap::Relabelled)),
+        (20_000, Step::Nothing),
+    ];
+    assert_promises_kept(with_standby(Workload::CloneSet, spec), steps);
+}
+
+#[test]
 fn a_new_leader_does_not_clear_a_node_by_its_old_labels() {
     let spec = json!({"template": {"spec": {"nodeSelector": {"pool": "a"}}}, "updateStrategy": {
         "rollingUpdate": {"maxSurge": 1},
@@ -55,6 +72,37 @@ fn a_new_leader_does_not_clear_a_node_by_its_old_labels() {
         (20_000, Step::KillLeader),
     ];
     assert_promises_kept(with_standby(Workload::DaemonSet, spec), steps);
+}
+
+#[test]
+fn a_new_leader_does_not_size_a_budget_by_an_old_spec() {
+    let mut steps = vec![
+        (SETTLED, stall(true, Kind::Set)),
+        (0, edit("replicas", json!(4))),
+        (10_000, Step::KillLeader),
+        (1000, image("web:broken")),
+    ];
+    steps.extend([(20_000, Step::Pod(0, Mishap::Evicted)), (100, Step::Pod(1, Mishap::Evicted))]);
+    assert_promises_kept(History { has_standby: true, ..with_budget(json!({"replicas": 2})) }, steps);
+}
+
+#[test]
+fn a_new_leader_counts_the_subsets_of_pods_that_its_watch_has_not_shown() {
+    let subsets = json!([{"name": "a", "maxReplicas": 1}, {"name": "rest"}]);
+    let target = json!({"apiVersion": "apps.kruise.io/v1alpha1", "kind": "CloneSet", "name": "web"});
+    let spec = json!({"targetRef": target, "subsets": subsets});
+    let spread =
+        accompanied(json!({"replicas": 0}), Kind::Spread, "apps.kruise.io/v1alpha1", "WorkloadSpread", spec);
+    for pause in [1000, 15_100] {
+        let steps = vec![
+            (SETTLED, stall(true, Kind::Pod)),
+            (0, edit("replicas", json!(1))),
+            (10_000, Step::KillLeader),
+            (pause, edit("replicas", json!(2))),
+            (20_000, Step::Nothing),
+        ];
+        assert_promises_kept(History { has_standby: true, ..spread.clone() }, steps);
+    }
 }
 
 #[test]
@@ -92,6 +140,30 @@ fn a_standby_does_not_take_a_pod_for_unguarded_by_its_earlier_owner() {
         let stateful = with_standby(Workload::StatefulSet, json!({"replicas": 3}));
         assert_promises_kept(History { companions: with_budget(json!({})).companions, ..stateful }, steps);
     }
+}
+
+#[test]
+fn a_creation_that_lands_after_its_resend_was_refused_makes_no_pod_too_many() {
+    for after in 0..2 {
+        let steps = vec![
+            (SETTLED, Step::Writes { after, times: 1, fault: Fault::Late(190) }),
+            (0, Step::Writes { after: 2, times: 1, fault: Fault::Forbidden }),
+            (0, edit("replicas", json!(2))),
+        ];
+        assert_promises_kept(History::calm(Workload::CloneSet, &json!({"replicas": 1})), steps);
+    }
+}
+
+#[test]
+fn a_pod_that_went_before_its_deletion_could_succeed_leaves_its_claim_for_reuse() {
+    let spec = json!({"replicas": 1, "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": {}}]});
+    let steps = vec![
+        (SETTLED, stall(false, Kind::Pod)),
+        (0, Step::Pod(0, Mishap::Relabelled)),
+        (0, Step::Writes { after: 0, times: 2, fault: Fault::SlowReply(5000) }),
+        (0, edit("replicas", json!(0))),
+    ];
+    assert_promises_kept(History::calm(Workload::CloneSet, &spec), steps);
 }
 
 #[test]
