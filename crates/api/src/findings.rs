@@ -66,13 +66,13 @@ impl Findings {
         found.map(|(_, choice)| *choice)
     }
 
-    pub fn label_key(&mut self, path: impl Display, key: &str) {
+    pub(crate) fn label_key(&mut self, path: impl Display, key: &str) {
         if !names::is_label_key(key) {
             self.error(path, format_args!("{key:?} is not a name such as \"tier\" or \"example.com/tier\""));
         }
     }
 
-    pub fn label_value(&mut self, path: impl Display, value: &str) {
+    pub(crate) fn label_value(&mut self, path: impl Display, value: &str) {
         if !names::is_label_value(value) {
             let rule = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end";
             self.error(path, format_args!("{value:?} is not a label value: {rule}"));

@@ -67,7 +67,8 @@ impl Manager {
         let client = client::connect(flags.kubeconfig.as_deref(), "kruise-manager").await?;
         let (cache, fence) = (Cache::new(client.clone(), watched), Fence::new());
         let context = Context::new(client.clone(), cache, gates, fence.clone(), flags.settings(namespace));
-        let election = Election::new(client.clone(), &flags.election, fence.clone(), describe(&context))?;
+        let mut election = Election::new(client.clone(), &flags.election, fence.clone(), describe(&context))?;
+        election.note_vacancy().await;
         let patience = flags.webhook_initialize_timeout;
         let webhooks = timeout(patience, controllers::install(&context, flags))
             .await

@@ -104,7 +104,7 @@ pub struct NewClaim {
 
 impl NewClaim {
     /// `<template>-<pod>`.
-    pub fn name_for(template: &Value, pod: &str) -> String {
+    pub(crate) fn name_for(template: &Value, pod: &str) -> String {
         format!("{}-{pod}", template["metadata"]["name"].as_str().unwrap_or_default())
     }
 

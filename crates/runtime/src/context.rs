@@ -152,7 +152,7 @@ impl Context {
     pub(crate) async fn term(&self) -> &Term {
         let begin = async {
             self.fence.held().await;
-            let since = Instant::now();
+            let since = self.fence.unopposed_since().map_or_else(Instant::now, Instant::from_std);
             self.cache.synced().await;
             loop {
                 match self.read_term(since).await {

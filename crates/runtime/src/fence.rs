@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -10,6 +10,7 @@ pub struct Fence {
     deadline: Arc<Mutex<Option<Instant>>>,
     /// Wakes in order, which a `watch` channel does not. A simulation must repeat.
     extended: Arc<Notify>,
+    unopposed_since: Arc<OnceLock<Instant>>,
 }
 
 impl Fence {
@@ -20,6 +21,15 @@ impl Fence {
     pub fn hold_until(&self, deadline: Instant) {
         *self.deadline.lock() = Some(deadline);
         self.extended.notify_waiters();
+    }
+
+    /// Says, before the fence is first held, that no other manager has written since `moment`.
+    pub fn set_unopposed_since(&self, moment: Instant) {
+        self.unopposed_since.get_or_init(|| moment);
+    }
+
+    pub(crate) fn unopposed_since(&self) -> Option<Instant> {
+        self.unopposed_since.get().copied()
     }
 
     pub fn release(&self) {

@@ -44,10 +44,9 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
 }
 
 async fn start_warm(manager: &Manager<'_>) -> anyhow::Result<()> {
-    let fills = || manager.process.log().matches("the caches are filled").count();
-    let before = fills();
+    let before = meters::cache_fills(&manager.process);
     manager.start(&[] as &[&str]).await?;
-    soon("its caches to fill", async || Ok(fills() > before)).await
+    soon("its caches to fill", async || Ok(meters::cache_fills(&manager.process) > before)).await
 }
 
 async fn take_over(

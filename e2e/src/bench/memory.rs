@@ -27,24 +27,24 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
 
     let sample = test.api.get(&format!("{}?limit=1", test.path("pods").await)).await?;
     let pods = (sets * replicas) as f64;
-    // Pages of the program that the kernel has dropped meanwhile must not count as a saving.
-    let growth = (loaded.mib - empty.mib).max(loaded.anonymous_mib - empty.anonymous_mib);
+    let ours = loaded.mib_with_pages_of(&empty);
     let mut figures = vec![
         Figure::new("pods, each updated in place once", pods, ""),
         Figure::new("one pod as JSON", sample["items"][0].to_string().len() as f64 / 1000.0, "KB"),
         Figure::new("resident memory with no pods", empty.mib, "MiB"),
-        Figure::new("resident memory with the pods", loaded.mib, "MiB").at_most(50.0),
+        Figure::new("resident memory with the pods", ours, "MiB").at_most(50.0),
         Figure::new("  of which heap and stacks", loaded.anonymous_mib, "MiB"),
+        Figure::new("  of which program pages that the kernel has dropped", ours - loaded.mib, "MiB"),
         Figure::new("its peak during the rollouts", loaded.peak_mib, "MiB"),
-        Figure::new("growth for each pod", growth * 1024.0 / pods, "KiB").at_most(2.0),
+        Figure::new("growth for each pod", (ours - empty.mib) * 1024.0 / pods, "KiB").at_most(2.0),
         Figure::new("kube-controller-manager's resident memory", native, "MiB"),
-        Figure::new("  as a multiple of Refit's", native / loaded.mib, "times").at_least(12.0),
+        Figure::new("  as a multiple of Refit's", native / ours, "times").at_least(12.0),
     ];
     figures.extend(at_rest(test, size.pick(Duration::from_secs(1), Duration::from_secs(60))).await?);
     figures.extend(start_up(test, size.pick(1, 3)).await?);
     let peak = peak_with_relist(test).await?;
     figures.push(Figure::new("peak during start-up and a forced relist", peak, "MiB"));
-    figures.push(Figure::new("  against the resident memory", peak / loaded.mib, "times").at_most(1.3));
+    figures.push(Figure::new("  against the resident memory", peak / ours, "times").at_most(1.3));
     Ok(figures)
 }
 

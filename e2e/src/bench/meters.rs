@@ -18,6 +18,13 @@ pub(super) struct Resident {
     pub(super) anonymous_mib: f64,
 }
 
+impl Resident {
+    /// As if the kernel had dropped none of the program's pages since `earlier`. Some machines drop idle ones.
+    pub(super) fn mib_with_pages_of(&self, earlier: &Resident) -> f64 {
+        self.mib.max(self.anonymous_mib + earlier.mib - earlier.anonymous_mib)
+    }
+}
+
 fn about(process: &Process, file: &str) -> anyhow::Result<String> {
     Ok(std::fs::read_to_string(format!("/proc/{}/{file}", process.pid().context("it is not running")?))?)
 }
@@ -60,6 +67,11 @@ pub(super) fn writes(metrics: &Metrics) -> f64 {
 pub(super) async fn has_created_a_pod(manager: &Manager<'_>) -> anyhow::Result<bool> {
     let metrics = Metrics::scrape(&manager.metrics_url()).await?;
     Ok(metrics.value(WRITES, &[("resource", "pods"), ("code", "201")]).is_some())
+}
+
+/// How often the manager has filled its caches, in all of its runs.
+pub(super) fn cache_fills(manager: &Process) -> usize {
+    manager.log().matches("the caches are filled").count()
 }
 
 pub(super) fn median(mut values: Vec<f64>) -> f64 {

@@ -16,6 +16,7 @@ const VERSIONS: [usize; 3] = [2, 3, 4];
 struct Cost {
     seconds: f64,
     cpu_seconds: f64,
+    server_cpu_seconds: f64,
 }
 
 pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> {
@@ -42,6 +43,7 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
     let to_pods = count(("resource", "pods")) + count(("resource", "pods/status"));
     let all = (meters::writes(&after) - meters::writes(&before)) / updates;
     let cpu_ms = |cost: &Cost| cost.cpu_seconds * 1000.0 / updates;
+    let server_ms = |cost: &Cost| cost.server_cpu_seconds * 1000.0 / updates;
     Ok(vec![
         Figure::new("pods", pods as f64, ""),
         Figure::new("time: Refit, in place", ours.seconds, "s"),
@@ -53,6 +55,8 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
         Figure::new("CPU for each pod: kube-controller-manager", cpu_ms(&native), "ms"),
         Figure::new("CPU against kube-controller-manager", cpu_ms(&ours) / cpu_ms(&native), "times")
             .at_most(0.2),
+        Figure::new("API server's CPU for each pod: in place", server_ms(&ours), "ms"),
+        Figure::new("API server's CPU for each pod: Deployment", server_ms(&native), "ms"),
         Figure::new("writes to each pod, conflicts included", to_pods, "").at_most(3.0),
         Figure::new("conflicts for each pod", count(("code", "409")), ""),
         Figure::new("all writes but the Lease, for each pod", all, "").at_most(3.2),
@@ -60,12 +64,17 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
 }
 
 async fn roll_out(test: &Test, resource: &str, controller: &Process) -> anyhow::Result<Cost> {
-    let (before, mut times) = (cpu_seconds(controller)?, Vec::new());
+    let server = test.cluster.process("kube-apiserver");
+    let (before, server_before, mut times) = (cpu_seconds(controller)?, cpu_seconds(&server)?, Vec::new());
     for version in VERSIONS {
         times.push(workload::time_rollout(test, resource, "shop", &workload::app_image(version)).await?);
         meters::until_idle(controller).await?;
     }
-    Ok(Cost { seconds: median(times), cpu_seconds: cpu_seconds(controller)? - before })
+    Ok(Cost {
+        seconds: median(times),
+        cpu_seconds: cpu_seconds(controller)? - before,
+        server_cpu_seconds: cpu_seconds(&server)? - server_before,
+    })
 }
 
 async fn deployment(test: &Test, pods: usize) -> anyhow::Result<Cost> {

@@ -111,7 +111,7 @@ async fn edit_after_restart(test: &Test, set: usize, namespaces: usize) -> anyho
     let manager = test.leader().await.process;
     test.stop_managers().await;
 
-    let fills = || manager.log().matches("the caches are filled").count();
+    let fills = || meters::cache_fills(&manager);
     let (fills_before, deadline) = (fills(), Instant::now() + Duration::from_secs(600));
     let filled = async {
         while fills() == fills_before && Instant::now() < deadline {

@@ -6,15 +6,13 @@ mod read;
 mod tests;
 mod wire;
 
-use std::collections::BTreeSet;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::conversion::{self, ALPHA, BETA, version_of};
 use crate::crd::{Builder, Column};
-use crate::tree::{each, fill, items};
+use crate::tree::{each, fill};
 use crate::wire::is_zero;
 use crate::workload::{self, DEFAULT_HISTORY_LIMIT};
 use crate::{
@@ -23,7 +21,7 @@ use crate::{
 };
 
 /// How v1alpha1 says `scaleStrategy.excludePreparingDelete`.
-pub const EXCLUDE_PREPARING_DELETE: &str = "apps.kruise.io/cloneset-scaling-exclude-preparing-delete";
+pub(crate) const EXCLUDE_PREPARING_DELETE: &str = "apps.kruise.io/cloneset-scaling-exclude-preparing-delete";
 
 const DEFAULT_MAX_UNAVAILABLE: Amount = Amount::percent(20);
 
@@ -242,19 +240,4 @@ fn fill_rolling(rolling: &mut Value, policy_field: &str) {
     if matches!(rolling[policy_field].as_str(), Some("InPlaceIfPossible" | "InPlaceOnly")) {
         fill(rolling, "inPlaceUpdateStrategy", json!({}));
     }
-}
-
-/// The entries that a write adds to `podsToDelete`, each as its field path and the pod's name. Whether they
-/// name live pods of the set takes a cluster to tell.
-pub fn added_pods_to_delete(object: &Value, old: Option<&Value>) -> Vec<(String, String)> {
-    fn names(object: &Value) -> impl Iterator<Item = &str> {
-        items(&object["spec"]["scaleStrategy"]["podsToDelete"])
-            .iter()
-            .map(|name| name.as_str().unwrap_or_default())
-    }
-    let known: BTreeSet<_> = old.into_iter().flat_map(names).collect();
-    let added = names(object).enumerate().filter(|(_, name)| !known.contains(name));
-    added
-        .map(|(index, name)| (format!("spec.scaleStrategy.podsToDelete[{index}]"), name.to_owned()))
-        .collect()
 }

@@ -147,16 +147,6 @@ fn in_place_only_admits_just_the_changes_that_qualify() {
 }
 
 #[test]
-fn only_new_entries_of_pods_to_delete_are_listed() {
-    let old = workload(ALPHA, "scaleStrategy: {podsToDelete: [gone]}");
-    let new = workload(ALPHA, "scaleStrategy: {podsToDelete: [gone, next]}");
-    assert_eq!(
-        added_pods_to_delete(&new, Some(&old)),
-        [("spec.scaleStrategy.podsToDelete[1]".into(), "next".into())]
-    );
-}
-
-#[test]
 fn claim_reuse_survives_conversion_and_turning_it_off_is_warned_of() {
     let stored = defaulted::<CloneSet>(workload(ALPHA, CLAIM), None);
     let seen = converted::<CloneSet>(&stored, BETA);

@@ -32,8 +32,8 @@ pub const SECRET_USERS: &str = "imagepulljobs.kruise.io/references";
 
 pub const ALWAYS: &str = "Always";
 pub const IF_NOT_PRESENT: &str = "IfNotPresent";
-pub const DEFAULT_TIMEOUT_SECONDS: u32 = 600;
-pub const DEFAULT_BACKOFF_LIMIT: u32 = 3;
+pub(crate) const DEFAULT_TIMEOUT_SECONDS: u32 = 600;
+pub(crate) const DEFAULT_BACKOFF_LIMIT: u32 = 3;
 
 /// Both versions have the same fields, so the API server converts them without a webhook.
 fn define<K: Kind, Spec: schemars::JsonSchema, Status: schemars::JsonSchema>(

@@ -15,7 +15,7 @@ pub struct Reference {
 }
 
 impl Reference {
-    pub fn is_digest(&self) -> bool {
+    pub(crate) fn is_digest(&self) -> bool {
         self.tag.contains(':')
     }
 

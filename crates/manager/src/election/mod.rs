@@ -77,6 +77,8 @@ pub(crate) struct Election {
     candidate: Candidate,
     /// Our last write, which spares the next renewal a read.
     written: Option<Lease>,
+    /// The version of a Lease that was found released, and when.
+    vacancy: Option<(String, Instant)>,
     fence: Fence,
     gauges: [IntGauge; 2],
 }
@@ -99,12 +101,25 @@ impl Election {
             description: serde_json::to_string(&Leader { identity: identity.clone(), ..about })?,
             identity,
             written: None,
+            vacancy: None,
             fence,
             gauges: [
                 register_int_gauge!("kruise_manager_is_leader", help)?,
                 by_lease.with_label_values(&[&flags.lease_name]),
             ],
         })
+    }
+
+    /// Call this before the caches begin to fill. If nobody holds the Lease from now until we do, they lack no
+    /// write of an earlier leader, and pods need not be read again.
+    pub(crate) async fn note_vacancy(&mut self) {
+        if self.flags.enabled
+            && let Ok(Ok(Some(lease))) =
+                timeout(self.flags.retry_period, self.leases.get_opt(&self.flags.lease_name)).await
+        {
+            let record = self.record_of(&lease);
+            self.vacancy = record.holder.is_empty().then(|| (record.version, Instant::now()));
+        }
     }
 
     /// Waits for the Lease, then holds the fence for as long as it can renew. Returns why it no longer can.
@@ -181,6 +196,11 @@ impl Election {
         if next == Move::Claim {
             let sent = Instant::now();
             self.written = Some(self.write(self.claim_on(lease.unwrap_or_default())).await?);
+            if let Some((version, since)) = self.vacancy.take()
+                && record.is_some_and(|record| record.version == version)
+            {
+                self.fence.set_unopposed_since(since);
+            }
             self.fence.hold_until(self.candidate.claimed(sent));
             self.show_leading(true);
         }

@@ -68,7 +68,7 @@ impl Cover {
     }
 
     #[must_use]
-    pub fn controlled_by_prefix(self, kind: &str, prefix: &str) -> Self {
+    pub(crate) fn controlled_by_prefix(self, kind: &str, prefix: &str) -> Self {
         Self { owner: Some(Owner { kind: kind.into(), name: prefix.into(), prefix: true }), ..self }
     }
 
