@@ -80,7 +80,9 @@ async fn load_config(kubeconfig: Option<&Path>) -> anyhow::Result<Config> {
 /// A hint only: a deletion between two watches is missed, so callers also look now and then.
 pub async fn signal_changes(client: &Client, collection: &str, name: &str, changed: &Notify) {
     const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
-    let url = format!("{collection}?watch=true&timeoutSeconds=600&fieldSelector=metadata.name%3D{name}");
+    // With no version, the server waits for its cache to be current, and for a quiet kind may give up every time.
+    let from_any_state = "watch=true&resourceVersion=0&timeoutSeconds=600";
+    let url = format!("{collection}?{from_any_state}&fieldSelector=metadata.name%3D{name}");
     loop {
         let watch = async {
             let request = Request::get(&url).header(ACCEPT, METADATA_ONLY).body(Body::empty())?;

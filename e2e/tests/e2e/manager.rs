@@ -1,11 +1,14 @@
 //! The manager itself: admission, conversion, certificates, leadership, start-up and metrics.
 
 use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::ensure;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use refit_e2e::api::{JSON_PATCH, MERGE_PATCH};
 use refit_e2e::harness::{Metrics, image};
+use refit_e2e::proxy::Proxy;
 use refit_e2e::{Object, Test, cluster};
 use serde_json::{Value, json};
 
@@ -218,6 +221,33 @@ async fn the_standby_takes_over_a_released_lease() {
     let after = test.api.get(LEASE).await.unwrap();
     assert_eq!(after.int("/spec/leaseTransitions"), before.int("/spec/leaseTransitions") + 1);
     test.wait_for("admission to work", async || try_admission(&test).await).await;
+}
+
+#[tokio::test]
+async fn after_a_clean_stop_the_first_action_needs_no_second_read_of_pods() {
+    let test = Test::exclusive().await;
+    test.apply(crate::cloneset::web(1)).await;
+    let lost = test.ready_pods(1).await.remove(0);
+    // The standby first, or it might claim the Lease on its way out.
+    let leader = test.leader().await.metrics_url();
+    for standby in test.cluster.managers().iter().filter(|manager| manager.metrics_url() != leader) {
+        standby.process.stop().await.unwrap();
+    }
+    test.stop_managers().await;
+    test.delete("pods", lost.name()).await;
+    test.wait_until_gone("pods", lost.name()).await;
+
+    let selected = Arc::new(AtomicUsize::new(0));
+    let (seen, pods) = (selected.clone(), test.path("pods").await);
+    let proxy = Proxy::start(test.cluster, move |call| {
+        seen.fetch_add(usize::from(call.path() == pods && !call.is_write()), Ordering::Relaxed);
+        call.forward()
+    });
+    let proxy = proxy.await.unwrap();
+    test.cluster.managers().remove(0).through(&proxy).start(&[] as &[&str]).await.unwrap();
+    test.ready_pods(1).await;
+    test.stop_managers().await;
+    assert_eq!(selected.load(Ordering::Relaxed), 0);
 }
 
 #[tokio::test]
