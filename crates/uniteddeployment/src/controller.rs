@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use anyhow::Result;
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use refit_api::Selector;
 use refit_api::uniteddeployment::{REVISION, SUBSET, WorkloadKind};
 use refit_cache::{Cache, Index, Key, Meta, Pod, Revision, Store, Text, View};
@@ -22,6 +25,12 @@ trait Workloads: Send + Sync {
     /// Those that `owner` controls or might adopt.
     fn of(&self, owner: &Meta, selector: &Selector) -> Vec<Workload>;
     fn wake(&self, queue: &Queue, owners: Store<United>);
+    fn read_live<'a>(
+        &self,
+        cache: &'a Cache,
+        owner: &'a Meta,
+        selector: &'a Selector,
+    ) -> BoxFuture<'a, Result<()>>;
 }
 
 impl<const KIND: usize> Workloads for Store<Watched<KIND>> {
@@ -43,6 +52,15 @@ impl<const KIND: usize> Workloads for Store<Watched<KIND>> {
     fn wake(&self, queue: &Queue, owners: Store<United>) {
         queue.wake_owners_of(self, United::RESOURCE);
         wake_on_orphans(queue, self, owners, |spec| &spec.selector);
+    }
+
+    fn read_live<'a>(
+        &self,
+        cache: &'a Cache,
+        owner: &'a Meta,
+        selector: &'a Selector,
+    ) -> BoxFuture<'a, Result<()>> {
+        cache.refresh_selected::<Watched<KIND>>(owner, selector).boxed()
     }
 }
 
@@ -90,7 +108,7 @@ impl Controller for UnitedDeployments {
 
     fn plan(&self, united: &United, pass: Pass<'_>) -> Plan {
         let spec = united.spec.as_ref().ok();
-        let store = self.workloads.iter().find(|store| spec.is_some_and(|spec| spec.kind == store.kind()));
+        let store = spec.and_then(|spec| self.store_of(spec.kind));
         let workloads = spec
             .into_iter()
             .flat_map(|spec| self.workloads.iter().flat_map(|store| store.of(&united.meta, &spec.selector)));
@@ -107,9 +125,20 @@ impl Controller for UnitedDeployments {
     fn pod_selector<'a>(&self, united: &'a United) -> Option<&'a Selector> {
         Some(&united.spec.as_ref().ok()?.selector)
     }
+
+    /// An adopted workload has a name of its own, so nothing else would stop a twin from being created.
+    async fn read_others(&self, united: &United, _version: u64) -> Result<()> {
+        let Ok(spec) = &united.spec else { return Ok(()) };
+        let Some(store) = self.store_of(spec.kind) else { return Ok(()) };
+        store.read_live(&self.cache, &united.meta, &spec.selector).await
+    }
 }
 
 impl UnitedDeployments {
+    fn store_of(&self, kind: WorkloadKind) -> Option<&Arc<dyn Workloads>> {
+        self.workloads.iter().find(|store| store.kind() == kind)
+    }
+
     fn pods_of(&self, workload: &Workload) -> Vec<Arc<Pod>> {
         let meta = &workload.meta;
         if workload.kind != WorkloadKind::Deployment {
