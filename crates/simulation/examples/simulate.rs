@@ -80,7 +80,7 @@ fn batch(seeds: std::ops::Range<u64>, with: Option<&str>) -> Tally {
         })
     };
     for history in seeds.map(History::from_seed).filter(is_wanted) {
-        let (report, workload) = (run(&history), format!("{:?}", history.workload));
+        let (report, workload) = (run(&history), history.set["kind"].as_str().unwrap_or_default().to_owned());
         tally.histories += 1;
         tally.writes += report.writes;
         tally

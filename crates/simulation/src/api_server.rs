@@ -93,6 +93,7 @@ impl Call {
             "nodes" => Some(Kind::Node),
             "storageclasses" => Some(Kind::Class),
             "podunavailablebudgets" => Some(Kind::Budget),
+            "uniteddeployments" => Some(Kind::United),
             "workloadspreads" => Some(Kind::Spread),
             other => (other == set.plural && segments[1] == set.group).then_some(Kind::Set),
         };
@@ -116,13 +117,14 @@ impl Call {
         self.uri.query()?.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
     }
 
-    /// Tells a kind's shared informer from the one that a budget starts.
+    /// Tells a kind's shared informer from the one that a budget or UnitedDeployment starts.
     fn is_of_shared_informer(&self) -> bool {
         self.parameter("fieldSelector").is_some()
     }
 
     fn is_informers_list(&self) -> bool {
-        self.parameter("continue").is_some() && self.parameter("labelSelector").is_none()
+        self.parameter("continue").is_some()
+            && (self.parameter("labelSelector").is_none() || self.kind == Some(Kind::Set))
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use refit_api::keys;
 use refit_model::kubelet;
-use refit_model::patch::items;
+use refit_model::patch::{items, strategic};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -15,7 +15,9 @@ use crate::edits::{HOOK_PREFIX, pick};
 use crate::store::{Actor, Kind, Object, text};
 use crate::workload::NAME;
 use crate::world::{Shared, World};
-use crate::{Workload, clock, pod};
+use crate::{Workload, clock, pod, united};
+
+const SCHEDULED: &str = "PodScheduled";
 
 pub(crate) async fn run(shared: Shared) {
     let bells = shared.lock().bells.clone();
@@ -73,16 +75,26 @@ fn schedule(world: &mut World, pod: &Arc<Object>) {
     if !pod::claims(pod).all(is_usable) || pod::is_finished(pod) {
         return;
     }
-    let fits = |node: &&Arc<Object>| pod::node(pod).is_none_or(|pinned| pinned == node.name());
+    let fits = |node: &&Arc<Object>| {
+        pod::node(pod).is_none_or(|pinned| pinned == node.name())
+            && pod::pool(pod).is_none_or(|pool| node.label("pool") == Some(pool))
+    };
     let nodes: Vec<_> = world.store.all(Kind::Node).filter(fits).cloned().collect();
     if let Some(node) = world.rng.choice(nodes) {
-        world.edit(Actor::Kubelet, Kind::Pod, pod, |pod| pod["spec"]["nodeName"] = node.name().into());
+        world.edit(Actor::Kubelet, Kind::Pod, pod, |pod| {
+            pod["spec"]["nodeName"] = node.name().into();
+            strategic(pod, &json!({"status": {"conditions": [{"type": SCHEDULED, "$patch": "delete"}]}}));
+        });
+    } else if pod::pool(pod).is_some() && pod::condition(pod, SCHEDULED).is_null() {
+        let stuck = json!({"type": SCHEDULED, "status": "False", "reason": "Unschedulable", "lastTransitionTime": clock::now()});
+        let status = json!({"status": {"phase": "Pending", "conditions": [stuck]}});
+        world.edit(Actor::Kubelet, Kind::Pod, pod, |pod| strategic(pod, &status));
     }
 }
 
 /// Holds every pod at every hook of the spec, and lets it go when asked to. Returns whether it wrote.
 fn serve_hooks(world: &mut World, pod: &Arc<Object>) -> bool {
-    let set = world.store.get(Kind::Set, NAME);
+    let set = world.store.get(Kind::Set, pod.owners().first().map_or(NAME, |owner| text(&owner["name"])));
     let lifecycle = set.as_ref().map_or(&Value::Null, |set| &set["spec"]["lifecycle"]);
     let (mut labels, mut finalizers) = (Vec::new(), Vec::new());
     for (name, hook) in lifecycle.as_object().into_iter().flatten().filter(|_| !pod.is_terminating()) {
@@ -115,11 +127,12 @@ fn collect_garbage(world: &mut World) {
         let kind = match text(&owner["kind"]) {
             "Pod" => Kind::Pod,
             "SidecarSet" => Kind::Sidecars,
+            united::KIND => Kind::United,
             _ => Kind::Set,
         };
         world.store.get(kind, text(&owner["name"])).is_none_or(|found| owner["uid"] != found.uid())
     };
-    for kind in [Kind::Pod, Kind::Claim, Kind::Revision] {
+    for kind in [Kind::Set, Kind::Pod, Kind::Claim, Kind::Revision] {
         for object in world.store.copies(kind).iter().filter(|object| !object.is_bystander()) {
             if object.is_terminating() {
                 let keeps_it = |pod: &Arc<Object>| {

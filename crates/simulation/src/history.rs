@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use fastrand::Rng;
-use refit_api::{Gate, Gates};
+use refit_api::uniteddeployment::UnitedDeployment;
+use refit_api::{Gate, Gates, Kind as _};
 use serde_json::{Value, json};
 
 use crate::edits::{self, Edit, pick};
@@ -32,6 +33,7 @@ pub struct History {
     pub excludes_preparing_delete: bool,
     pub has_standby: bool,
     pub nodes: usize,
+    /// The set, or the UnitedDeployment that makes the sets.
     pub set: Value,
     /// The budget, spread, SidecarSet or VolumeResize that goes with the set.
     pub companions: BTreeMap<Kind, Value>,
@@ -46,6 +48,8 @@ pub enum Sabotage {
     NoPreconditions,
     /// Managers see this merge patch on the spec of this kind, while the checks go by the real one.
     MisreadSpec(Kind, &'static str),
+    /// The same, from the object's first edit on.
+    MisreadLaterSpec(Kind, &'static str),
     /// The API server calls no webhook.
     NoAdmission,
     /// Managers see every pod as if it matched the selector and had no owner.
@@ -61,6 +65,8 @@ pub enum Step {
     Recreate {
         orphans: bool,
     },
+    /// Someone deletes a workload of the UnitedDeployment.
+    WorkloadDeleted(usize),
     /// Pods are counted in the order of their names, round and round.
     Pod(usize, Mishap),
     Node(usize, NodeEvent),
@@ -215,7 +221,19 @@ impl History {
         for _ in 0..rng.usize(2..=5) {
             history.add_episode(rng);
         }
+        if workload != Workload::DaemonSet && history.companions.is_empty() && rng.u8(..4) == 0 {
+            history = history.united();
+            history.vary_subsets(rng);
+        }
         history
+    }
+
+    /// Whether admission takes this state of the set.
+    pub(crate) fn admits(&self, set: &Value, old: Option<&Value>) -> bool {
+        match self.top() {
+            Kind::United => UnitedDeployment::validate(set, old, &self.gates).errors.is_empty(),
+            _ => self.workload.admits(set, old, &self.gates),
+        }
     }
 
     pub fn has(&self, companion: Kind) -> bool {

@@ -15,6 +15,7 @@ mod run;
 mod shrink;
 mod steps;
 mod store;
+mod united;
 mod workload;
 mod world;
 

@@ -122,6 +122,9 @@ fn start(shared: &Shared) {
         Workload::DaemonSet => refit_daemonset::install,
     };
     install(&context, &mut webhooks, 1);
+    if history.top() == Kind::United {
+        refit_uniteddeployment::install(&context, &mut webhooks, 1);
+    }
     for kind in history.companions.keys() {
         let install = match kind {
             Kind::Budget => refit_podunavailablebudget::install,

@@ -16,7 +16,7 @@ pub(crate) fn is_active(pod: &Object) -> bool {
     !pod.is_terminating() && !is_finished(pod)
 }
 
-fn condition<'a>(pod: &'a Object, kind: &str) -> &'a Value {
+pub(crate) fn condition<'a>(pod: &'a Object, kind: &str) -> &'a Value {
     items(&pod["status"]["conditions"]).iter().find(|found| found["type"] == kind).unwrap_or(&Value::Null)
 }
 
@@ -71,9 +71,17 @@ pub(crate) fn is_bound(pod: &Object) -> bool {
 
 /// The node that it is bound or pinned to.
 pub(crate) fn node(pod: &Object) -> Option<&str> {
-    const PIN: &str = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution\
-        /nodeSelectorTerms/0/matchFields/0/values/0";
-    pod["spec"]["nodeName"].as_str().or_else(|| pod.pointer(PIN)?.as_str())
+    pod["spec"]["nodeName"].as_str().or_else(|| required(pod, "matchFields"))
+}
+
+/// The pool that its subset confines it to.
+pub(crate) fn pool(pod: &Object) -> Option<&str> {
+    required(pod, "matchExpressions")
+}
+
+fn required<'a>(pod: &'a Object, part: &str) -> Option<&'a str> {
+    let affinity = &pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    affinity["nodeSelectorTerms"][0][part][0]["values"][0].as_str()
 }
 
 /// The number that ends the name of a StatefulSet's pod or claim.

@@ -10,6 +10,7 @@ mod claims;
 pub(crate) mod convergence;
 mod ownership;
 mod sidecars;
+mod subsets;
 mod surge;
 
 use std::collections::BTreeMap;
@@ -51,7 +52,9 @@ impl fmt::Display for Violation {
 
 type Check = fn(&World, &Change) -> Result<(), String>;
 
-const CHECKS: [(Promise, Check); 7] = [
+const CHECKS: [(Promise, Check); 9] = [
+    (Promise::MaxUnavailable, subsets::check_deletion),
+    (Promise::MaxPods, subsets::check_size),
     (Promise::MaxUnavailable, sidecars::check),
     (Promise::Ownership, ownership::check),
     (Promise::MaxUnavailable, availability::check),

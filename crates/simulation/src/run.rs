@@ -109,7 +109,7 @@ async fn play(shared: &Shared, history: &History) -> Result<Ending, Violation> {
         steps::apply(world, kind, &edit.unwrap_or_default());
     }
     shared.lock().note(|| format!("=== At last {last_edit:?}"));
-    steps::apply(&mut shared.lock(), Kind::Set, &last_edit);
+    steps::apply(&mut shared.lock(), history.top(), &last_edit);
     settle(shared, convergence::check).await?;
     Ok(Ending::of(&shared.lock()))
 }

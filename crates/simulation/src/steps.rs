@@ -13,6 +13,7 @@ use crate::edits::{self, Edit};
 use crate::history::{Mishap, NodeEvent, Step};
 use crate::manager::Role;
 use crate::store::{Actor, Kind, Object, text};
+use crate::united::{self, as_set};
 use crate::workload::NAME;
 use crate::world::{Shared, World};
 use crate::{Workload, clock, pod};
@@ -37,7 +38,8 @@ pub(crate) fn set_up(world: &mut World, nodes: Option<Vec<Value>>) {
         strategic(&mut rival, &json!({"metadata": {"labels": {"app": NAME}, "ownerReferences": [owner]}}));
         world.create(Actor::Outside, Kind::Pod, rival);
     }
-    for (kind, object) in history.companions.into_iter().chain([(Kind::Set, history.set)]) {
+    let top = history.top();
+    for (kind, object) in history.companions.into_iter().chain([(top, history.set)]) {
         world.create(Actor::Outside, kind, object);
     }
 }
@@ -59,6 +61,10 @@ pub(crate) fn take(shared: &Shared, step: &Step) {
     match *step {
         Step::Edit(kind, ref edit) => apply(world, kind, edit),
         Step::Recreate { orphans } => recreate(world, orphans),
+        Step::WorkloadDeleted(number) => {
+            let chosen = world.store.all(Kind::Set).cycle().nth(number).cloned();
+            chosen.into_iter().for_each(|set| world.remove(Actor::Outside, Kind::Set, &set));
+        }
         Step::Pod(number, mishap) => {
             let pods = world.store.all(Kind::Pod).filter(|pod| !pod.is_bystander() && pod::is_active(pod));
             let chosen = pods.cycle().nth(number).cloned();
@@ -89,7 +95,7 @@ pub(crate) fn apply(world: &mut World, kind: Kind, edit: &Edit) {
     let Some(old) = world.store.get(kind, NAME) else { return };
     let mut new = old.json.clone();
     edit.apply(&mut new);
-    if kind != Kind::Set || world.history.workload.admits(&new, Some(&old), &world.history.gates) {
+    if kind != world.history.top() || world.history.admits(&new, Some(&old)) {
         world.update(Actor::Outside, kind, &old, new);
     }
 }
@@ -102,15 +108,15 @@ pub(crate) fn manifest(set: &Object) -> Value {
 }
 
 fn recreate(world: &mut World, orphans: bool) {
-    let set = world.set();
-    for kind in [Kind::Pod, Kind::Claim, Kind::Revision].into_iter().filter(|_| orphans) {
+    let (set, top) = (world.set(), world.history.top());
+    for kind in [Kind::Set, Kind::Pod, Kind::Claim, Kind::Revision].into_iter().filter(|_| orphans) {
         for object in world.store.copies(kind).iter().filter(|object| !object.owners().is_empty()) {
             let release = json!({"metadata": {"ownerReferences": [{"$patch": "delete", "uid": set.uid()}]}});
             world.edit(Actor::Collector, kind, object, |object| strategic(object, &release));
         }
     }
-    world.remove(Actor::Outside, Kind::Set, &set);
-    world.create(Actor::Outside, Kind::Set, manifest(&set));
+    world.remove(Actor::Outside, top, &set);
+    world.create(Actor::Outside, top, manifest(&set));
 }
 
 fn befall(shared: &Shared, world: &mut World, pod: &Arc<Object>, mishap: Mishap) {
@@ -214,6 +220,9 @@ pub(crate) fn heal(world: &mut World) {
     {
         world.edit(Actor::Outside, Kind::Node, node, |node| node["spec"] = json!({}));
     }
+    if world.history.top() == Kind::United {
+        restore_pools(world);
+    }
     for pod in world.store.copies(Kind::Pod).iter().filter(|pod| pod.label("bystander") != Some("true")) {
         let is_abandoned = pod.controller().is_none() && world.history.workload == Workload::CloneSet;
         if !pod.is_selected() || is_abandoned {
@@ -224,18 +233,32 @@ pub(crate) fn heal(world: &mut World) {
     }
 }
 
+/// Gives each subset a node again.
+fn restore_pools(world: &mut World) {
+    for fresh in [0, 1].map(new_node) {
+        match world.store.get(Kind::Node, text(&fresh["metadata"]["name"])) {
+            Some(node) => {
+                world.edit(Actor::Outside, Kind::Node, &node, |node| json_patch::merge(node, &fresh))
+            }
+            None => _ = world.create(Actor::Outside, Kind::Node, fresh),
+        }
+    }
+}
+
 /// What must be undone before a rollout can finish. A broken image goes back to the last one that worked.
 pub(crate) fn last_edit(world: &World) -> Edit {
-    let (workload, set) = (world.history.workload, world.set());
-    let image = |set: &Object| set["spec"]["template"]["spec"]["containers"][0]["image"].clone();
+    let (workload, top, kind) = (world.history.workload, world.set(), world.history.top());
+    let set = as_set(workload, &top);
+    let image =
+        |top: &Object| as_set(workload, top)["spec"]["template"]["spec"]["containers"][0]["image"].clone();
     let works = |image: &Value| !matches!(text(image), "web:broken" | "web:missing");
     let mut edit = Edit::default();
-    if !works(&image(&set)) {
-        let earlier = world.store.changes_since(0).iter().rev().filter(|change| change.kind == Kind::Set);
+    if !works(&image(&top)) {
+        let earlier = world.store.changes_since(0).iter().rev().filter(|change| change.kind == kind);
         edit = edit.and(edits::IMAGE, earlier.map(|change| image(change.object())).find(works).into());
     }
     for field in ["partition", "paused", "selector"] {
-        let value = &workload.rolling(&set)[field];
+        let value = &workload.rolling(set)[field];
         if !(value.is_null() || *value == 0 || *value == false) {
             edit = edit.and(format!("{}/{field}", workload.rolling_path()), Value::Null);
         }
@@ -247,17 +270,21 @@ pub(crate) fn last_edit(world: &World) -> Edit {
     if set["spec"].pointer(&format!("/{policy}")).is_some_and(|policy| policy == "InPlaceOnly") {
         edit = edit.and(policy, json!("InPlaceIfPossible"));
     }
-    let mut edited = set.json.clone();
-    edit.apply(&mut edited);
+    let to_top = |edit: Edit| match kind {
+        Kind::United => united::lift(workload, &edit).and(united::PARTITIONS, Value::Null),
+        _ => edit,
+    };
+    let mut edited = top.json.clone();
+    to_top(edit.clone()).apply(&mut edited);
     // OnDelete admits settings that a rolling update does not.
-    if !workload.admits(&edited, Some(&set), &world.history.gates) {
+    if !world.history.admits(&edited, Some(&top)) {
         edit = edit.and("updateStrategy", Value::Null);
     }
-    edit
+    to_top(edit)
 }
 
 impl World {
     pub(crate) fn set(&self) -> Arc<Object> {
-        self.store.get(Kind::Set, NAME).expect("the set is recreated as soon as it is deleted")
+        self.store.get(self.history.top(), NAME).expect("the set is recreated as soon as it is deleted")
     }
 }

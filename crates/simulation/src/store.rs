@@ -16,15 +16,16 @@ pub enum Kind {
     Node,
     Class,
     Namespace,
-    /// The history's CloneSet, StatefulSet or DaemonSet.
+    /// The history's CloneSet, StatefulSet or DaemonSet, or the workloads of its UnitedDeployment.
     Set,
     Sidecars,
     Resize,
     Budget,
     Spread,
+    United,
 }
 
-pub(crate) const KINDS: usize = Kind::Spread as usize + 1;
+pub(crate) const KINDS: usize = Kind::United as usize + 1;
 
 /// Who made a change.
 #[derive(Clone, Copy, Debug, PartialEq)]

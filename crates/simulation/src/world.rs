@@ -166,9 +166,14 @@ impl World {
     }
 
     fn as_managers_see(&self, kind: Kind, json: &Value) -> String {
+        let on_spec =
+            |patch| json!({"spec": serde_json::from_str::<Value>(patch).expect("the sabotage is JSON")});
         let misreading = match (self.history.sabotage, kind) {
-            (Some(Sabotage::MisreadSpec(misread, patch)), _) if misread == kind => {
-                json!({"spec": serde_json::from_str::<Value>(patch).expect("the sabotage is JSON")})
+            (Some(Sabotage::MisreadSpec(misread, patch)), _) if misread == kind => on_spec(patch),
+            (Some(Sabotage::MisreadLaterSpec(misread, patch)), _)
+                if misread == kind && json["metadata"]["generation"] != 1 =>
+            {
+                on_spec(patch)
             }
             (Some(Sabotage::MisreadOwners), Kind::Pod)
                 if json["metadata"]["labels"]["bystander"].is_string() =>

@@ -22,7 +22,8 @@ fn list(world: &World, call: &Call) -> Reply {
     let selector =
         percent_decode_str(call.parameter("labelSelector").unwrap_or_default()).decode_utf8_lossy();
     let is_selected = |object: &Object| {
-        selector.split_once('=').is_none_or(|(key, value)| object.label(key) == Some(value))
+        let mut terms = selector.split(',').filter_map(|term| term.split_once('='));
+        terms.all(|(key, value)| object.label(key) == Some(value))
     };
     let objects = call.kind.into_iter().flat_map(|kind| world.store.all(kind));
     let items: Vec<_> = objects.filter(|object| is_selected(object)).map(|object| &*object.text).collect();

@@ -1,10 +1,8 @@
 //! No claim is deleted, or handed to the garbage collector, that a pod uses or the policy keeps.
 
-use refit_api::keys;
-
 use super::{any, is_member};
 use crate::store::{Actor, Change, Kind, Object};
-use crate::workload::{NAME, ordinals};
+use crate::workload::ordinals;
 use crate::world::World;
 use crate::{Workload, pod};
 
@@ -34,11 +32,10 @@ pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
 }
 
 fn check_unused(world: &World, actor: Actor, claim: &Object) -> Result<(), String> {
-    let set = world.store.get(Kind::Set, NAME);
     // The collector takes a deleted set's claims whoever uses them.
     let is_protected = |pod: &Object| {
         actor == Actor::Manager
-            || (set.as_ref().is_some_and(|set| is_member(pod, set))
+            || (world.store.all(Kind::Set).any(|set| is_member(pod, set))
                 && claim.owners().iter().all(|owner| owner["kind"] == "Pod"))
     };
     let mut users =
@@ -51,9 +48,9 @@ fn check_unused(world: &World, actor: Actor, claim: &Object) -> Result<(), Strin
 
 /// With reuse, a claim goes only with a pod that the CloneSet itself has deleted.
 fn check_not_for_reuse(world: &World, claim: &Object) -> Result<(), String> {
-    let name = format!("{NAME}-{}", claim.label(keys::INSTANCE_ID).unwrap_or_default());
+    let pod = claim.name().trim_start_matches("data-");
     let mut sets = world.believable(Kind::Set);
-    if world.dismissed.contains(&name)
+    if world.dismissed.contains(pod)
         || sets.any(|set| set["spec"]["scaleStrategy"]["disablePVCReuse"] == true)
     {
         return Ok(());

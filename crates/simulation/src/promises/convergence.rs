@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use refit_api::keys;
+use refit_api::uniteddeployment::{REVISION, SUBSET};
 use refit_model::patch::items;
 use serde_json::{Value, json};
 
@@ -10,7 +11,7 @@ use super::{claims, is_member, surge};
 use crate::companions::EMPTY_SIDECAR;
 use crate::edits::HOOK_PREFIX;
 use crate::store::{Kind, Object, text};
-use crate::workload::{NAME, is_eligible, ordinals, replicas};
+use crate::workload::{NAME, is_eligible, ordinals, replicas, round_up};
 use crate::world::World;
 use crate::{Promise, Violation, Workload, pod, steps};
 
@@ -25,13 +26,34 @@ fn pods<'a>(world: &'a World, set: &Object) -> Vec<&'a Arc<Object>> {
 }
 
 pub(crate) fn check(world: &World) -> Result<(), String> {
-    let set = world.set();
-    let pods = pods(world, &set);
-    let verdict = check_places(world, &set, &pods)
-        .and_then(|()| pods.iter().try_for_each(|pod| check_pod(world, &set, pod)))
-        .and_then(|()| check_claim_owners(world, &set))
-        .and_then(|()| check_statuses(world, &set, &pods));
-    verdict.map_err(|message| format!("{message}; the conditions are {}", set["status"]["conditions"]))
+    let top = world.set();
+    let verdict = if world.history.top() == Kind::United { check_united } else { check_set }(world, &top);
+    verdict.map_err(|message| format!("{message}; the conditions are {}", top["status"]["conditions"]))
+}
+
+fn check_set(world: &World, set: &Object) -> Result<(), String> {
+    let pods = pods(world, set);
+    check_places(world, set, &pods)?;
+    pods.iter().try_for_each(|pod| check_pod(world, set, pod))?;
+    check_claim_owners(world, set)?;
+    check_statuses(world, set, &pods)
+}
+
+fn check_united(world: &World, united: &Object) -> Result<(), String> {
+    let (subsets, total) = (items(&united["spec"]["topology"]["subsets"]), replicas(united));
+    let sets: Vec<_> = world.workloads_of(united).collect();
+    expect("workloads", sets.len(), subsets.len())?;
+    expect("the workloads' replicas", sets.iter().map(|set| replicas(set)).sum(), total)?;
+    for subset in subsets {
+        let set = sets.iter().find(|set| set.label(SUBSET) == subset["name"].as_str());
+        let set = set.ok_or_else(|| format!("subset {} has no workload", subset["name"]))?;
+        let (size, given) = (replicas(set), |field: &str| round_up(&subset[field], total));
+        let fits = given("replicas").is_none_or(|count| size == count)
+            && given("maxReplicas").is_none_or(|most| size <= most);
+        expect(&format!("{} has its share", set.name()), fits, true)?;
+        check_set(world, set)?;
+    }
+    check_is_ready(united)
 }
 
 fn check_places(world: &World, set: &Object, pods: &[&Arc<Object>]) -> Result<(), String> {
@@ -79,22 +101,30 @@ fn check_pod(world: &World, set: &Object, pod: &Object) -> Result<(), String> {
 
 fn check_claim_owners(world: &World, set: &Object) -> Result<(), String> {
     let claims = world.store.all(Kind::Claim).filter(|_| world.history.workload == Workload::StatefulSet);
-    claims.filter(|claim| !claim.is_terminating()).try_for_each(|claim| {
-        claim.owners().iter().try_for_each(|owner| claims::check_owner(set, claim, owner["kind"] == "Pod"))
-    })
+    claims.filter(|claim| claim.name().contains(set.name()) && !claim.is_terminating()).try_for_each(
+        |claim| {
+            claim
+                .owners()
+                .iter()
+                .try_for_each(|owner| claims::check_owner(set, claim, owner["kind"] == "Pod"))
+        },
+    )
+}
+
+fn check_is_observed(object: &Object) -> Result<(), String> {
+    expect("observedGeneration", &object["status"]["observedGeneration"], &object["metadata"]["generation"])
+}
+
+fn check_is_ready(set: &Object) -> Result<(), String> {
+    check_is_observed(set)?;
+    let ready = items(&set["status"]["conditions"]).iter().find(|condition| condition["type"] == "Ready");
+    expect(&format!("{} is Ready", set.name()), ready.is_some_and(|ready| ready["status"] == "True"), true)
 }
 
 fn check_statuses(world: &World, set: &Object, pods: &[&Arc<Object>]) -> Result<(), String> {
-    for object in world.history.companions.keys().chain([&Kind::Set]).flat_map(|kind| world.store.all(*kind))
-    {
-        expect(
-            "observedGeneration",
-            &object["status"]["observedGeneration"],
-            &object["metadata"]["generation"],
-        )?;
-    }
-    let ready = items(&set["status"]["conditions"]).iter().find(|condition| condition["type"] == "Ready");
-    expect("the set is Ready", ready.is_some_and(|ready| ready["status"] == "True"), true)?;
+    let mut companions = world.history.companions.keys().flat_map(|kind| world.store.all(*kind));
+    companions.try_for_each(|object| check_is_observed(object))?;
+    check_is_ready(set)?;
     let count = |number: &Value| number.as_u64().unwrap_or(0) as usize;
     if let Some(budget) = world.store.get(Kind::Budget, NAME) {
         // By its selector, a budget also covers the pods that an earlier set left.
@@ -120,15 +150,18 @@ fn check_statuses(world: &World, set: &Object, pods: &[&Arc<Object>]) -> Result<
 pub(crate) struct Ending {
     pub(crate) manifest: Value,
     pub(crate) nodes: Vec<Value>,
-    pods: Vec<String>,
+    /// The pods, or a UnitedDeployment's workloads.
+    parts: Vec<String>,
     counts: Value,
 }
 
 impl Ending {
     pub(crate) fn of(world: &World) -> Self {
         let set = world.set();
-        let mut pods: Vec<_> = pods(world, &set).into_iter().map(|pod| essence(pod).to_string()).collect();
-        pods.sort_unstable();
+        let pods = pods(world, &set).into_iter().map(|pod| essence(pod));
+        let workloads = world.workloads_of(&set).map(|workload| essence_of_workload(workload));
+        let mut parts: Vec<_> = pods.chain(workloads).map(|part| part.to_string()).collect();
+        parts.sort_unstable();
         let is_count = |(key, value): &(&String, &Value)| {
             value.as_u64().is_some_and(|count| count > 0)
                 && !["observedGeneration", "collisionCount"].contains(&key.as_str())
@@ -137,22 +170,41 @@ impl Ending {
         Ending {
             manifest: steps::manifest(&set),
             nodes: world.store.all(Kind::Node).map(|node| node.json.clone()).collect(),
-            pods,
+            parts,
             counts: counts.map(|(key, value)| (key.clone(), value.clone())).collect(),
         }
     }
 
     pub(crate) fn compare(&self, created: &Ending) -> Result<(), Violation> {
-        let mut pods = self.pods.iter().zip(&created.pods);
+        let mut parts = self.parts.iter().zip(&created.parts);
         expect("the status", &self.counts, &created.counts)
             .and_then(|()| {
-                pods.try_for_each(|(found, wanted)| {
+                parts.try_for_each(|(found, wanted)| {
                     if found == wanted { Ok(()) } else { Err(format!("{found} instead of {wanted}")) }
                 })
             })
             .map_err(|message| {
                 Violation::new(Promise::Convergence, format!("it ends unlike a new set: {message}"))
             })
+    }
+}
+
+/// Which subset gets a remainder, and the revision that stands for its pods, depend on what was before.
+fn essence_of_workload(workload: &Object) -> Value {
+    let mut spec = workload["spec"].clone();
+    json_patch::merge(
+        &mut spec,
+        &json!({"replicas": null, "template": {"metadata": {"labels": {REVISION: null}}}}),
+    );
+    drop_empty_maps(&mut spec);
+    json!([workload.label(SUBSET), spec])
+}
+
+/// They mean the same as none, so an edit that leaves one behind is no new revision.
+fn drop_empty_maps(value: &mut Value) {
+    if let Some(fields) = value.as_object_mut() {
+        fields.values_mut().for_each(drop_empty_maps);
+        fields.retain(|_, field| !field.as_object().is_some_and(|map| map.is_empty()));
     }
 }
 

@@ -2,17 +2,18 @@
 
 use std::ops::Range;
 
-use refit_simulation::{History, Kind, Promise, Sabotage, Workload, run, run_traced, shrink};
+use refit_simulation::{History, Kind, Promise, Sabotage, run, run_traced, shrink};
 
 /// Under a minute in a debug build.
 const SEEDS: Range<u64> = 0..270;
 
-fn histories(workload: Workload) -> impl Iterator<Item = History> {
-    SEEDS.map(History::from_seed).filter(move |history| history.workload == workload)
+fn histories(kind: &str) -> impl Iterator<Item = History> {
+    SEEDS.map(History::from_seed).filter(move |history| history.set["kind"] == kind)
 }
 
-fn assert_promises_kept(workload: Workload) {
-    for history in histories(workload) {
+fn assert_promises_kept(kind: &str) {
+    assert!(histories(kind).count() >= 10);
+    for history in histories(kind) {
         if let Some(violation) = run(&history).violation {
             panic!(
                 "{violation}\n{}See every write with: hack/simulate --replay {}",
@@ -25,24 +26,29 @@ fn assert_promises_kept(workload: Workload) {
 
 #[test]
 fn clone_sets_keep_the_promises() {
-    assert_promises_kept(Workload::CloneSet);
+    assert_promises_kept("CloneSet");
 }
 
 #[test]
 fn stateful_sets_keep_the_promises() {
-    assert_promises_kept(Workload::StatefulSet);
+    assert_promises_kept("StatefulSet");
 }
 
 #[test]
 fn daemon_sets_keep_the_promises() {
-    assert_promises_kept(Workload::DaemonSet);
+    assert_promises_kept("DaemonSet");
+}
+
+#[test]
+fn united_deployments_keep_the_promises() {
+    assert_promises_kept("UnitedDeployment");
 }
 
 #[test]
 fn a_seed_gives_the_same_writes_at_the_same_times() {
     let with = |kind| (0..).map(History::from_seed).filter(move |history| history.has(kind)).take(2);
     let busy = [Kind::Budget, Kind::Spread, Kind::Sidecars, Kind::Resize].into_iter().flat_map(with);
-    for history in (0..6).map(History::from_seed).chain(busy) {
+    for history in (0..6).map(History::from_seed).chain(busy).chain(histories("UnitedDeployment").take(2)) {
         assert_eq!(run(&history).digest, run_traced(&history).digest, "{history}");
     }
 }
@@ -52,7 +58,7 @@ fn a_failure_is_found_and_shrinks_to_a_few_steps_that_fail_alike() {
     let sabotage = Some(Sabotage::MisreadSpec(Kind::Set, r#"{"updateStrategy": {"maxUnavailable": 99}}"#));
     let fails =
         |history: &History| run(history).violation.is_some_and(|it| it.promise == Promise::MaxUnavailable);
-    let long = histories(Workload::CloneSet).filter(|history| history.steps.len() > 8);
+    let long = histories("CloneSet").filter(|history| history.steps.len() > 8);
     let small = shrink(&long.map(|history| History { sabotage, ..history }).find(fails).unwrap());
     assert!(small.steps.len() <= 4 && fails(&small), "{small}");
 }

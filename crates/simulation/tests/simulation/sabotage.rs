@@ -120,6 +120,19 @@ fn a_spread_that_ignores_its_limit_is_caught() {
 }
 
 #[test]
+fn a_united_deployment_that_drops_a_subset_or_exceeds_its_total_is_caught() {
+    let united = || History::calm(CloneSet, &json!({"replicas": 2})).united();
+    let subsets = |names: &[&str]| {
+        let subsets = names.iter().map(|name| json!({"name": name})).collect();
+        Step::Edit(Kind::United, Edit::of("topology/subsets", subsets))
+    };
+    // With no total, nothing seems to be lost with the old workloads.
+    let nothing = Sabotage::MisreadLaterSpec(Kind::United, r#"{"replicas": 0}"#);
+    assert_caught(united(), &[subsets(&["c"])], nothing, Promise::MaxUnavailable);
+    assert_caught(united(), &[], Sabotage::MisreadSpec(Kind::United, r#"{"replicas": 9}"#), Promise::MaxPods);
+}
+
+#[test]
 fn a_manager_that_misses_an_edit_is_caught() {
     assert_caught(
         History::calm(DaemonSet, &json!({})),

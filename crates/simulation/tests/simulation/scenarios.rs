@@ -181,3 +181,14 @@ fn an_update_that_is_sent_again_asks_its_budget_again() {
         assert_promises_kept(with_budget(spec.clone()), steps);
     }
 }
+
+#[test]
+fn a_new_leader_that_has_missed_an_adoption_creates_no_second_workload() {
+    let steps = vec![
+        (SETTLED, stall(true, Kind::Set)),
+        (0, Step::Recreate { orphans: true }),
+        (5000, Step::KillLeader),
+        (30_000, Step::Nothing),
+    ];
+    assert_promises_kept(with_standby(Workload::CloneSet, json!({"replicas": 2})).united(), steps);
+}
