@@ -45,7 +45,7 @@ pub(crate) struct Place {
 pub(crate) struct Books<'a> {
     pub(crate) spread: &'a WorkloadSpread,
     pub(crate) size: u32,
-    /// Those of the `deletingPods` that are really terminating or gone.
+    /// Those of the `deletingPods`, and of the pods that ask to leave, that are really terminating or gone.
     pub(crate) gone: HashSet<String>,
     pub(crate) now: Time,
 }
@@ -56,6 +56,8 @@ impl Books<'_> {
         match claim {
             Claim::JoinByOrdinal(ordinal) => self.by_ordinal(status, *ordinal),
             Claim::Join { key, version } => self.join(status, key, version),
+            // Another deletion came first, and the count may be without this pod already.
+            Claim::Leave { pod, .. } if self.gone.contains(pod) => None,
             Claim::Leave { pod, key, version, subset } => {
                 self.leave(status, pod, key, version, subset);
                 None
@@ -199,21 +201,32 @@ impl Places {
         let lists = status.versioned_subset_statuses.iter().filter(|(version, _)| is_joined(version));
         let asked: Vec<String> =
             lists.flat_map(|(_, list)| list).flat_map(|entry| entry.deleting_pods.keys().cloned()).collect();
-        let checks = asked
-            .into_iter()
-            .map(|pod| async move { anyhow::Ok(self.is_gone(namespace, &pod).await?.then_some(pod)) });
+        let leaving = claims.iter().filter_map(|claim| match claim {
+            Claim::Leave { pod, .. } => Some((pod.clone(), false)),
+            _ => None,
+        });
+        let asked: Vec<_> = asked.into_iter().map(|pod| (pod, true)).chain(leaving).collect();
+        // A pod that asks to leave may be too young for the cache.
+        let checks = asked.into_iter().map(|(pod, trusts_cache)| async move {
+            let is_gone = (trusts_cache && self.is_gone_from_cache(namespace, &pod))
+                || self.is_gone(namespace, &pod).await?;
+            anyhow::Ok(is_gone.then_some(pod))
+        });
         let answers: Vec<_> = stream::iter(checks).buffer_unordered(READS_AT_ONCE).try_collect().await?;
         Ok(answers.into_iter().flatten().collect())
     }
 
-    async fn is_gone(&self, namespace: &Text, pod: &str) -> Result<bool> {
+    fn is_gone_from_cache(&self, namespace: &Text, pod: &str) -> bool {
         let cache = &self.context.cache;
-        if cache.is_synced() && cache.store::<Pod>().get(namespace, pod).is_none_or(|pod| !pod.is_active()) {
-            return Ok(true);
-        }
-        // Whoever creates the replacement may have heard of the deletion before this cache has.
-        let live =
-            cache.refresh(&Pod::RESOURCE, &Key { namespace: namespace.clone(), name: pod.into() }).await?;
-        Ok(live.is_none_or(|pod| pod.terminating))
+        cache.is_synced() && cache.store::<Pod>().get(namespace, pod).is_none_or(|pod| !pod.is_active())
+    }
+
+    /// Whoever creates the replacement may have heard of the deletion before this cache has.
+    async fn is_gone(&self, namespace: &Text, pod: &str) -> Result<bool> {
+        let key = Key { namespace: namespace.clone(), name: pod.into() };
+        let live = self.context.cache.refresh(&Pod::RESOURCE, &key).await?;
+        let has_finished =
+            self.context.cache.store::<Pod>().get(namespace, pod).is_some_and(|pod| !pod.is_active());
+        Ok(has_finished || live.is_none_or(|pod| pod.terminating))
     }
 }

@@ -57,6 +57,16 @@ fn a_repeated_claim_loses_a_place_that_no_longer_exists() {
 }
 
 #[test]
+fn a_second_deletion_of_a_pod_that_is_no_longer_counted_frees_no_place() {
+    let mut fixture = Fixture::new(TWO_ONE_REST);
+    assert_eq!(fixture.join("1 2"), "aa");
+    let (spread, mut status) = (fixture.spread(), fixture.status());
+    let books = Books { spread: &spread, size: fixture.size, gone: ["a0".into()].into(), now: fixture.now };
+    books.settle(&mut status, &leave("a0"));
+    assert_eq!(books.settle(&mut status, &join("3")), Some(1));
+}
+
+#[test]
 fn with_every_subset_full_a_pod_gets_none() {
     assert_eq!(
         Fixture::new("subsets: [{name: a, maxReplicas: 1}, {name: b, maxReplicas: 0}]").join("1 2"),
