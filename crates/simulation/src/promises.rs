@@ -103,7 +103,20 @@ impl World {
 
     /// The same for the set that controls `object`.
     fn believable_sets<'a>(&'a self, object: &'a Object) -> impl Iterator<Item = &'a Arc<Object>> + Clone {
-        self.believable(Kind::Set).filter(|set| object.controller() == Some(set.uid()))
+        self.believable_owners(Kind::Set, object)
+    }
+
+    fn believable_owners<'a>(
+        &'a self,
+        kind: Kind,
+        object: &'a Object,
+    ) -> impl Iterator<Item = &'a Arc<Object>> + Clone {
+        self.believable(kind).filter(|owner| object.controller() == Some(owner.uid()))
+    }
+
+    /// Whether this holds in every state that a leader may believe the pod to be in.
+    fn is_undoubtedly(&self, pod: &Object, holds: fn(&Object) -> bool) -> bool {
+        self.believable(Kind::Pod).filter(|state| state.uid() == pod.uid()).all(|state| holds(state))
     }
 
     /// Those since the horizon, and earlier ones that a watch skipped and has not made up for.

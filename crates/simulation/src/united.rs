@@ -38,7 +38,7 @@ impl History {
     }
 
     /// The kind of [`History::set`], which is the object that the user edits.
-    pub fn top(&self) -> Kind {
+    pub(crate) fn top(&self) -> Kind {
         if self.set["kind"] == KIND { Kind::United } else { Kind::Set }
     }
 

@@ -15,10 +15,6 @@ impl World {
     pub(super) fn workloads_of<'a>(&'a self, united: &'a Object) -> impl Iterator<Item = &'a Arc<Object>> {
         self.store.all(Kind::Set).filter(|set| set.controller() == Some(united.uid()))
     }
-
-    fn believable_owners<'a>(&'a self, set: &'a Object) -> impl Iterator<Item = &'a Arc<Object>> {
-        self.believable(Kind::United).filter(|united| set.controller() == Some(united.uid()))
-    }
 }
 
 fn is_to_a_workload(change: &Change) -> bool {
@@ -36,7 +32,7 @@ pub(super) fn check_size(world: &World, change: &Change) -> Result<(), String> {
     if change.before.as_ref().is_some_and(|before| replicas(before) == replicas(set)) {
         return Ok(());
     }
-    any(world.believable_owners(set).map(|united| {
+    any(world.believable_owners(Kind::United, set).map(|united| {
         match twins(world, united, set).find(|twin| change.before.is_none() && !world.is_unheard_of(twin)) {
             Some(twin) => Err(format!("{} is created beside {}", set.name(), twin.name())),
             None if replicas(set) > replicas(united) => Err(format!("{} outgrows the total", set.name())),
@@ -50,14 +46,14 @@ pub(super) fn check_deletion(world: &World, change: &Change) -> Result<(), Strin
         return Ok(());
     }
     let set = change.object();
-    let has_been_ready = |pod: &Object| {
-        world.believable(Kind::Pod).filter(|state| state.uid() == pod.uid()).all(|state| pod::is_ready(state))
-    };
-    let is_idle = !world.store.all(Kind::Pod).any(|pod| is_member(pod, set) && has_been_ready(pod));
+    let is_idle = !world
+        .store
+        .all(Kind::Pod)
+        .any(|pod| is_member(pod, set) && world.is_undoubtedly(pod, pod::is_ready));
     // The workloads' own controller plans at the same time, and may take a pod down that was counted on.
     let is_elsewhere = |pod: &Object| pod.is_selected() && pod.controller() != Some(set.uid());
     let up = world.believably_up(&[], |pod| is_elsewhere(pod) && pod::is_ready(pod)).len() as i64;
-    any(world.believable_owners(set).map(|united| {
+    any(world.believable_owners(Kind::United, set).map(|united| {
         let subsets = items(&united["spec"]["topology"]["subsets"]);
         let is_wanted = subsets.iter().any(|subset| subset["name"].as_str() == set.label(SUBSET));
         if is_wanted && twins(world, united, set).next().is_none() {

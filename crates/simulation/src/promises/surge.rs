@@ -53,12 +53,7 @@ fn count_doubled_nodes(world: &World, set: &Object, new: &Object) -> Result<(), 
     let eligible: Vec<_> = world.store.all(Kind::Node).filter(|node| is_eligible(set, node)).collect();
     let most = Workload::DaemonSet.limits(set, eligible.len() as i64).max_surge;
     // A pod that does not work, or is on its way out, is replaced without a place in `maxSurge`.
-    let has_worked_throughout = |pod: &&Arc<Object>| {
-        world
-            .believable(Kind::Pod)
-            .filter(|state| state.uid() == pod.uid())
-            .all(|state| pod::is_serving(state))
-    };
+    let has_worked_throughout = |pod: &&Arc<Object>| world.is_undoubtedly(pod, pod::is_serving);
     let is_doubled = |pods: &Vec<_>| pods.len() > 1 && pods.iter().any(has_worked_throughout);
     let doubled =
         eligible.iter().filter(|node| by_node.get(&Some(node.name())).is_some_and(is_doubled)).count();
