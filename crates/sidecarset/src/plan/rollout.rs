@@ -62,6 +62,8 @@ impl<'a> Planner<'a> {
         if self.history.is_latest_stored() {
             candidates.retain(|it| !it.is_about_to_restart() && !draft.handled.contains(&it.pod.meta.uid));
             let mut next = self.in_order(&candidates);
+            // New annotations must not carry the image to more pods than a partition lets have it.
+            next.sort_by_key(|member| !member.has_latest_images);
             next.truncate(due.min(2 * Plan::MAX_ACTIONS));
             self.upgrade_within_limit(&next, draft);
         }
@@ -80,8 +82,9 @@ impl<'a> Planner<'a> {
     }
 
     fn upgrade_within_limit(&self, next: &[&Member<'a>], draft: &mut Draft) {
-        let counts =
-            |member: &Member<'_>| member.is_mid_upgrade() || (member.is_updated && !member.is_available());
+        let counts = |member: &Member<'_>| {
+            member.is_mid_upgrade() || (member.has_latest_images && !member.is_available())
+        };
         let limit = self.spec.update.max_unavailable.round_up(self.members.len() as u32) as usize;
         let mut unavailable = self.members.iter().filter(|member| counts(member)).count();
         for member in next {

@@ -44,6 +44,24 @@ fn bad_images_stop_at_the_limit_however_many_follow_each_other() {
 }
 
 #[test]
+fn new_annotations_carry_an_image_past_neither_the_limit_nor_the_partition() {
+    for (tag, partition) in [("broken", 0), ("2", 2)] {
+        let mut world = World::new(3, &format!("updateStrategy: {{partition: {partition}}}"));
+        world.image(tag);
+        world.settle();
+        let tags = world.tags();
+        // The pods that are still old come first from now on.
+        for (at, _) in tags.iter().enumerate().filter(|(_, found)| *found == "1") {
+            world.patch_pod(&format!("web-{at}"), "metadata: {labels: {urgent: 'yes'}}");
+        }
+        world.strategy("priorityStrategy: {weightPriority: [{weight: 50, matchSelector: {matchLabels: {urgent: 'yes'}}}]}");
+        world.spec("patchPodMetadata: [{annotations: {note: new}}]");
+        world.settle();
+        assert_eq!((count(&world, tag), world.tags(), world.status().updated_pods), (1, tags, 1));
+    }
+}
+
+#[test]
 fn a_pod_that_is_down_is_upgraded_even_with_no_room() {
     let mut world = World::new(3, "updateStrategy: {maxUnavailable: 0}");
     world.set_app_ready("web-2", false);
