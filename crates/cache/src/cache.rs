@@ -10,13 +10,13 @@ use anyhow::Result;
 use kube::Client;
 use parking_lot::RwLock;
 use refit_api::Selector;
-use tokio::sync::{OnceCell, watch};
+use tokio::sync::{Mutex, OnceCell, watch};
 use tokio::time::Instant;
 
 use crate::encoding::Encoded;
 use crate::informer::{self, Informer};
 use crate::resource::escape;
-use crate::{Key, Meta, Resource, Store, Uid, View, WireMeta, transport};
+use crate::{Key, Meta, Resource, Store, Text, Uid, View, WireMeta, transport};
 pub use write::Answer;
 
 /// Starts one informer for each view that is asked for, and shares its store.
@@ -37,6 +37,8 @@ struct Running {
     listed_at: watch::Receiver<Option<Instant>>,
     /// Wakes those who wait for the first list in order, which `watch` does not. A simulation must repeat.
     filled: Arc<OnceCell<()>>,
+    /// A version that the server had reached before the whole store was last read live.
+    caught_up_to: Arc<Mutex<u64>>,
 }
 
 /// A store, for callers that know the kind but not the view.
@@ -130,6 +132,7 @@ impl Cache {
             store: Arc::new(store.clone()),
             listed_at,
             filled: Arc::default(),
+            caught_up_to: Arc::default(),
         });
         let url =
             format!("{}?{parameter}={}&", V::RESOURCE.collection_path(&self.0.namespace), escape(selector));
@@ -227,20 +230,44 @@ impl Cache {
 
     /// Reads into the cache what `owner` selects, and checks that what it selected or controls still exists.
     pub async fn refresh_selected<V: View>(&self, owner: &Meta, selector: &Selector) -> Result<()> {
+        let concerns = |meta: &Meta| meta.is_controlled_by(owner) || meta.labels.matches(selector);
+        self.refresh_listed::<V>(&owner.namespace, selector, concerns).await
+    }
+
+    /// Reads a whole store live, if it may lack a change up to `version`. All who ask share one read.
+    pub async fn catch_up<V: View>(&self, version: u64) -> Result<()> {
+        let is_behind = |informer: &&Running| {
+            (&*informer.store as &dyn Any).is::<Store<V>>() && informer.store.complete_to() < version
+        };
+        let behind = self.0.running.read().iter().find(is_behind).cloned();
+        let Some(informer) = behind else { return Ok(()) };
+        let mut caught_up_to = informer.caught_up_to.lock().await;
+        if *caught_up_to < version {
+            self.refresh_listed::<V>(&Text::default(), &Selector::default(), |_| true).await?;
+            *caught_up_to = version;
+        }
+        Ok(())
+    }
+
+    /// With no namespace, in all that are watched.
+    async fn refresh_listed<V: View>(
+        &self,
+        namespace: &Text,
+        selector: &Selector,
+        concerns: impl Fn(&Meta) -> bool,
+    ) -> Result<()> {
         let store = self.store::<V>();
         let complete_to = store.complete_to();
         let mut seen = HashSet::new();
-        // An owner that has no namespace selects in all that are watched.
-        let is_global = owner.namespace.is_empty();
-        let path = V::RESOURCE.collection_path(if is_global { &self.0.namespace } else { &owner.namespace });
+        let is_global = namespace.is_empty();
+        let path = V::RESOURCE.collection_path(if is_global { &self.0.namespace } else { namespace });
         let url = format!("{path}?labelSelector={}&", escape(&selector.to_string()));
         informer::list(&self.0.client, &url, |object: V| {
             seen.insert(object.meta().uid.clone());
             store.repair(object, complete_to);
         })
         .await?;
-        let concerns = |meta: &Meta| meta.is_controlled_by(owner) || meta.labels.matches(selector);
-        let cached = if is_global { store.all() } else { store.in_namespace(&owner.namespace) };
+        let cached = if is_global { store.all() } else { store.in_namespace(namespace) };
         for unseen in
             cached.iter().filter(|found| concerns(found.meta()) && !seen.contains(&found.meta().uid))
         {

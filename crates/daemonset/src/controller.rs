@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use refit_api::daemonset::DaemonSet;
 use refit_api::{Gate, Selector};
-use refit_cache::{Custom, Index, Meta, Node, Pod, Resource, Revision, Store, Text, Uid, View};
+use refit_cache::{Custom, Index, Node, Pod, Resource, Revision, Store, Uid, View};
 use refit_rollout::{History, native, predownload, wake_on_orphans};
 use refit_runtime::{Context, Controller, Pass, Plan};
 
@@ -109,12 +109,7 @@ impl Controller for DaemonSets {
         Some(&set.spec.as_ref().ok()?.selector)
     }
 
-    /// Where nodes are many, some change all the time, so their store is seldom behind.
-    async fn read_others(&self, set: &Custom<DaemonSet>, version: u64) -> anyhow::Result<()> {
-        if self.nodes.complete_to() >= version {
-            return Ok(());
-        }
-        let in_no_namespace = Meta { namespace: Text::default(), ..set.meta.clone() };
-        self.context.cache.refresh_selected::<Node>(&in_no_namespace, &Selector::default()).await
+    async fn read_others(&self, _: &Custom<DaemonSet>, version: u64) -> anyhow::Result<()> {
+        self.context.cache.catch_up::<Node>(version).await
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use refit_api::images::{Completion, FailedImage, ImageListPullJob, ListJobStatus};
 use refit_api::{Kind, Selector, Time, go, keys};
-use refit_cache::{Custom, Key, Store, View};
+use refit_cache::{Cache, Custom, Key, Store, View};
 use refit_runtime::{Action, Context, Controller, Event, Intent, Pass, Plan, Target, Write};
 use refit_webhook::Webhooks;
 use serde_json::json;
@@ -21,11 +21,13 @@ const MAX_NAME_PREFIX: usize = 244;
 pub fn install_list_jobs(context: &Context, webhooks: &mut Webhooks, workers: usize) {
     webhooks.add_kind::<ImageListPullJob>(());
     let jobs: Store<Job> = context.cache.store();
-    let queue = refit_runtime::spawn(context, ListJobs { jobs: jobs.clone() }, workers);
+    let controller = ListJobs { cache: context.cache.clone(), jobs: jobs.clone() };
+    let queue = refit_runtime::spawn(context, controller, workers);
     queue.wake_owners_of(&jobs, ListJob::RESOURCE);
 }
 
 struct ListJobs {
+    cache: Cache,
     jobs: Store<Job>,
 }
 
@@ -33,6 +35,7 @@ impl Controller for ListJobs {
     type Object = ListJob;
 
     const NAME: &'static str = "imagelistpulljob-controller";
+    const STATUS_CAN_BE_FINAL: bool = true;
 
     fn plan(&self, list: &ListJob, pass: Pass<'_>) -> Plan {
         plan(list, &self.jobs.controlled_by(&list.meta), pass.now)
@@ -40,6 +43,10 @@ impl Controller for ListJobs {
 
     fn pod_selector<'a>(&self, _: &'a ListJob) -> Option<&'a Selector> {
         None
+    }
+
+    async fn read_others(&self, _: &ListJob, version: u64) -> anyhow::Result<()> {
+        self.cache.catch_up::<Job>(version).await
     }
 }
 

@@ -27,6 +27,9 @@ pub trait Controller: Send + Sync + 'static {
     /// Admission acts on the status, so it needs a trusted cache as much as an action does.
     const STATUS_IS_A_DECISION: bool = false;
 
+    /// A status can end a job for good, so it too needs a trusted cache, however new the object is.
+    const STATUS_CAN_BE_FINAL: bool = false;
+
     /// Gathers a snapshot from the caches, and plans. It must not block or read a clock.
     fn plan(&self, object: &Self::Object, pass: Pass<'_>) -> Plan;
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use refit_api::Selector;
 use refit_api::images::{ImagePullJob, Targets};
-use refit_cache::{Pod, Store};
+use refit_cache::{Cache, Pod, Store};
 use refit_runtime::{Context, Controller, Pass, Plan, Queue};
 use refit_webhook::Webhooks;
 
@@ -22,6 +22,7 @@ pub fn install_jobs(context: &Context, webhooks: &mut Webhooks, workers: usize) 
     let (jobs, nodes, pods) = (context.cache.store(), context.cache.store(), context.cache.store());
     let copier = Arc::new(Copier::new(context));
     let controller = PullJobs {
+        cache: context.cache.clone(),
         jobs: jobs.clone(),
         nodes: nodes.clone(),
         pods: pods.clone(),
@@ -71,6 +72,7 @@ fn pod_selector(job: &Job) -> Option<&Selector> {
 }
 
 struct PullJobs {
+    cache: Cache,
     jobs: Store<Job>,
     nodes: Store<NodeTasks>,
     pods: Store<Pod>,
@@ -82,6 +84,7 @@ impl Controller for PullJobs {
     type Object = Job;
 
     const NAME: &'static str = "imagepulljob-controller";
+    const STATUS_CAN_BE_FINAL: bool = true;
 
     fn plan(&self, job: &Job, pass: Pass<'_>) -> Plan {
         let is_running = owners::is_running(job);
@@ -98,8 +101,13 @@ impl Controller for PullJobs {
         })
     }
 
-    /// A stale pod costs at most a needless pull, so none is ever read live.
-    fn pod_selector<'a>(&self, _: &'a Job) -> Option<&'a Selector> {
-        None
+    fn pod_selector<'a>(&self, job: &'a Job) -> Option<&'a Selector> {
+        pod_selector(job)
+    }
+
+    /// The other jobs decide who else still owns a shared tag.
+    async fn read_others(&self, _: &Job, version: u64) -> anyhow::Result<()> {
+        self.cache.catch_up::<NodeTasks>(version).await?;
+        self.cache.catch_up::<Job>(version).await
     }
 }

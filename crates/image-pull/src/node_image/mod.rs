@@ -4,7 +4,7 @@ pub(crate) mod plan;
 
 use refit_api::images::NodeImage;
 use refit_api::{Selector, Time};
-use refit_cache::{Node, Store, Text, View};
+use refit_cache::{Cache, Node, Store, Text, View};
 use refit_runtime::{Context, Controller, Pass, Plan, Queue};
 use refit_webhook::{Checks, Request, Webhooks};
 use serde_json::{Value, json};
@@ -27,7 +27,8 @@ pub fn install_node_images(context: &Context, webhooks: &mut Webhooks, workers: 
         }
     });
 
-    let upkeep = refit_runtime::spawn(context, Upkeep { nodes: nodes.clone(), jobs: jobs.clone() }, workers);
+    let upkeep = Upkeep { cache: context.cache.clone(), nodes: nodes.clone(), jobs: jobs.clone() };
+    let upkeep = refit_runtime::spawn(context, upkeep, workers);
     wake_on_ended_jobs(upkeep.clone(), &jobs, images);
     nodes.subscribe(move |old, new| new.or(old).into_iter().for_each(|node| upkeep.wake(node.meta().key())));
 }
@@ -64,6 +65,7 @@ impl Controller for Creation {
 }
 
 struct Upkeep {
+    cache: Cache,
     nodes: Store<Node>,
     jobs: Store<Job>,
 }
@@ -72,6 +74,7 @@ impl Controller for Upkeep {
     type Object = NodeTasks;
 
     const NAME: &'static str = "nodeimage-controller";
+    const STATUS_CAN_BE_FINAL: bool = true;
 
     fn plan(&self, images: &NodeTasks, pass: Pass<'_>) -> Plan {
         let node = self.nodes.get(&Text::default(), &images.meta.name);
@@ -80,6 +83,12 @@ impl Controller for Upkeep {
 
     fn pod_selector<'a>(&self, _: &'a NodeTasks) -> Option<&'a Selector> {
         None
+    }
+
+    /// A node or job that is missing from its store counts as deleted.
+    async fn read_others(&self, _: &NodeTasks, version: u64) -> anyhow::Result<()> {
+        self.cache.catch_up::<Node>(version).await?;
+        self.cache.catch_up::<Job>(version).await
     }
 }
 

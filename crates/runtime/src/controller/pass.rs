@@ -90,7 +90,11 @@ impl<C: Controller> Running<C> {
             retries: Retries::default(),
             distrust_cache: false,
             needs_pods_version: term.pods_version,
-            needs_version: if meta.version <= term.version { term.version } else { 0 },
+            needs_version: if meta.version <= term.version || C::STATUS_CAN_BE_FINAL {
+                term.version
+            } else {
+                0
+            },
             has_just_read: false,
             read_during_list: None,
             fruitless_passes: 0,
@@ -160,7 +164,8 @@ impl<C: Controller> Running<C> {
         plan.actions.sort_by_key(|action| action.intent != Intent::Maintain);
         plan.actions.truncate(Plan::MAX_ACTIONS);
         let status = self.status_if_due(&mut plan);
-        let decides = !plan.actions.is_empty() || (C::STATUS_IS_A_DECISION && status.is_some());
+        let status_decides = C::STATUS_IS_A_DECISION || C::STATUS_CAN_BE_FINAL;
+        let decides = !plan.actions.is_empty() || (status_decides && status.is_some());
         self.is_behind |= !std::mem::take(&mut self.memory.has_just_read) && plan.needs_live_pods;
         if decides && (self.memory.distrust_cache || self.is_behind || self.others_are_behind) {
             return self.read_live().await;
