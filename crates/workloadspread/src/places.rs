@@ -3,7 +3,7 @@
 //! A place is taken from the moment a pod is admitted. It is free again only when the pod is known to be
 //! going: a deletion that admission has seen may still be refused by a budget.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -46,7 +46,7 @@ pub(crate) struct Books<'a> {
     pub(crate) spread: &'a WorkloadSpread,
     pub(crate) size: u32,
     /// Those of the `deletingPods`, and of the pods that ask to leave, that are really terminating or gone.
-    pub(crate) gone: HashSet<String>,
+    pub(crate) gone: BTreeSet<String>,
     pub(crate) now: Time,
 }
 
@@ -192,28 +192,27 @@ impl Places {
         namespace: &Text,
         status: &Status,
         claims: &[Claim],
-    ) -> Result<HashSet<String>> {
+    ) -> Result<BTreeSet<String>> {
         let is_joined = |version: &String| {
             claims
                 .iter()
                 .any(|claim| matches!(claim, Claim::Join { version: wanted, .. } if wanted == version))
         };
         let lists = status.versioned_subset_statuses.iter().filter(|(version, _)| is_joined(version));
-        let asked: Vec<String> =
-            lists.flat_map(|(_, list)| list).flat_map(|entry| entry.deleting_pods.keys().cloned()).collect();
-        let leaving = claims.iter().filter_map(|claim| match claim {
-            Claim::Leave { pod, .. } => Some((pod.clone(), false)),
-            _ => None,
-        });
-        let asked: Vec<_> = asked.into_iter().map(|pod| (pod, true)).chain(leaving).collect();
+        let deleting = lists.flat_map(|(_, list)| list).flat_map(|entry| entry.deleting_pods.keys().cloned());
+        let (mut gone, mut unsure): (BTreeSet<_>, _) =
+            deleting.partition(|pod| self.is_gone_from_cache(namespace, pod));
         // A pod that asks to leave may be too young for the cache.
-        let checks = asked.into_iter().map(|(pod, trusts_cache)| async move {
-            let is_gone = (trusts_cache && self.is_gone_from_cache(namespace, &pod))
-                || self.is_gone(namespace, &pod).await?;
-            anyhow::Ok(is_gone.then_some(pod))
-        });
-        let answers: Vec<_> = stream::iter(checks).buffer_unordered(READS_AT_ONCE).try_collect().await?;
-        Ok(answers.into_iter().flatten().collect())
+        unsure.extend(claims.iter().filter_map(|claim| match claim {
+            Claim::Leave { pod, .. } => Some(pod.clone()),
+            _ => None,
+        }));
+        let check =
+            |pod: String| async move { anyhow::Ok(self.is_gone(namespace, &pod).await?.then_some(pod)) };
+        let answers: Vec<_> =
+            stream::iter(unsure).map(check).buffer_unordered(READS_AT_ONCE).try_collect().await?;
+        gone.extend(answers.into_iter().flatten());
+        Ok(gone)
     }
 
     fn is_gone_from_cache(&self, namespace: &Text, pod: &str) -> bool {
