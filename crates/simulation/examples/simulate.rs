@@ -74,11 +74,7 @@ fn replay(seed: u64) -> bool {
 
 fn batch(seeds: std::ops::Range<u64>, with: Option<&str>) -> Tally {
     let mut tally = Tally::default();
-    let is_wanted = |history: &History| {
-        with.is_none_or(|kind| {
-            history.companions.values().chain([&history.set]).any(|object| object["kind"] == kind)
-        })
-    };
+    let is_wanted = |history: &History| with.is_none_or(|wanted| history.kinds().any(|kind| kind == wanted));
     for history in seeds.map(History::from_seed).filter(is_wanted) {
         let (report, workload) = (run(&history), history.set["kind"].as_str().unwrap_or_default().to_owned());
         tally.histories += 1;
@@ -86,8 +82,7 @@ fn batch(seeds: std::ops::Range<u64>, with: Option<&str>) -> Tally {
         tally
             .failures
             .extend(report.violation.map(|violation| (history.seed, format!("{workload}, {violation}"))));
-        let companions = history.companions.values().filter_map(|object| object["kind"].as_str());
-        let companions = companions.map(|kind| format!("with a {kind}"));
+        let companions = history.kinds().skip(1).map(|kind| format!("with {kind}"));
         companions.chain([workload]).for_each(|kind| *tally.by_kind.entry(kind).or_default() += 1);
     }
     tally

@@ -95,6 +95,10 @@ impl Call {
             "podunavailablebudgets" => Some(Kind::Budget),
             "uniteddeployments" => Some(Kind::United),
             "workloadspreads" => Some(Kind::Spread),
+            "imagepulljobs" => Some(Kind::PullJob),
+            "imagelistpulljobs" => Some(Kind::PullList),
+            "nodeimages" => Some(Kind::NodeImage),
+            "containerrecreaterequests" => Some(Kind::Restart),
             other => (other == set.plural && segments[1] == set.group).then_some(Kind::Set),
         };
         let content_type = head.headers.get("content-type").and_then(|value| value.to_str().ok());

@@ -15,7 +15,7 @@ use crate::edits::{HOOK_PREFIX, pick};
 use crate::store::{Actor, Kind, Object, text};
 use crate::workload::NAME;
 use crate::world::{Shared, World};
-use crate::{Workload, clock, pod, united};
+use crate::{Workload, clock, daemons, pod, united};
 
 const SCHEDULED: &str = "PodScheduled";
 
@@ -42,6 +42,7 @@ pub(crate) async fn run(shared: Shared) {
                 settled.insert(pod.uid().to_owned(), pod.version);
             }
         }
+        daemons::work(world);
         collect_garbage(world);
         if world.history.workload == Workload::StatefulSet {
             provide_volumes(world);
@@ -56,7 +57,7 @@ fn tend(world: &mut World, pod: &Arc<Object>) -> bool {
     if node.is_some_and(|node| world.failed_nodes.contains(node)) && !has_lost_its_node {
         return false;
     } else if pod.is_terminating() {
-        if items(&pod["metadata"]["finalizers"]).is_empty() {
+        if !pod.has_finalizers() {
             world.remove(Actor::Kubelet, Kind::Pod, pod);
         }
     } else if has_lost_its_node {
@@ -127,18 +128,24 @@ fn collect_garbage(world: &mut World) {
         let kind = match text(&owner["kind"]) {
             "Pod" => Kind::Pod,
             "SidecarSet" => Kind::Sidecars,
+            "ImageListPullJob" => Kind::PullList,
             united::KIND => Kind::United,
             _ => Kind::Set,
         };
         world.store.get(kind, text(&owner["name"])).is_none_or(|found| owner["uid"] != found.uid())
     };
-    for kind in [Kind::Set, Kind::Pod, Kind::Claim, Kind::Revision] {
+    for kind in [Kind::Set, Kind::Pod, Kind::Claim, Kind::Revision, Kind::PullJob, Kind::Restart] {
         for object in world.store.copies(kind).iter().filter(|object| !object.is_bystander()) {
             if object.is_terminating() {
                 let keeps_it = |pod: &Arc<Object>| {
                     pod::is_bound(pod) && pod::claims(pod).any(|name| name == object.name())
                 };
-                if kind == Kind::Claim && !world.store.all(Kind::Pod).any(keeps_it) {
+                let is_free = match kind {
+                    Kind::Pod => false,
+                    Kind::Claim => !world.store.all(Kind::Pod).any(keeps_it),
+                    _ => !object.has_finalizers(),
+                };
+                if is_free {
                     world.remove(Actor::Collector, kind, object);
                 }
             } else if !object.owners().is_empty() && object.owners().iter().all(|owner| is_gone(world, owner))

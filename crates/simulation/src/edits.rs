@@ -195,7 +195,12 @@ pub(crate) fn strategy(workload: Workload, rng: &mut Rng) -> Edit {
     Edit::of(path, one_of(rng, choices))
 }
 
-fn priority() -> Value {
+/// A node selector term.
+pub(crate) fn in_pool(name: &str) -> Value {
+    json!({"matchExpressions": [{"key": "pool", "operator": "In", "values": [name]}]})
+}
+
+pub(crate) fn priority() -> Value {
     json!({"weightPriority": [{"weight": 50, "matchSelector": {"matchLabels": {"tier": "a"}}}]})
 }
 

@@ -9,8 +9,8 @@ use refit_api::{Gate, Gates, Kind as _};
 use serde_json::{Value, json};
 
 use crate::edits::{self, Edit, pick};
-use crate::store::Kind;
-use crate::{Workload, companions};
+use crate::store::{Kind, text};
+use crate::{Workload, companions, restart};
 
 /// Gates that change what a simulated controller does. Each is on in some histories.
 const VARIED_GATES: [Gate; 8] = [
@@ -24,6 +24,16 @@ const VARIED_GATES: [Gate; 8] = [
     Gate::DaemonSetPruneIneligibleNodes,
 ];
 
+/// Of the histories that can have such a companion, one in so many does.
+const COMPANION_ODDS: [(Kind, u8); 6] = [
+    (Kind::Budget, 4),
+    (Kind::Spread, 6),
+    (Kind::Sidecars, 7),
+    (Kind::Resize, 4),
+    (Kind::PullJob, 20),
+    (Kind::PullList, 40),
+];
+
 #[derive(Clone)]
 pub struct History {
     pub seed: u64,
@@ -35,7 +45,7 @@ pub struct History {
     pub nodes: usize,
     /// The set, or the UnitedDeployment that makes the sets.
     pub set: Value,
-    /// The budget, spread, SidecarSet or VolumeResize that goes with the set.
+    /// The budget, spread, SidecarSet, VolumeResize or pull job that goes with the set.
     pub companions: BTreeMap<Kind, Value>,
     /// Each with the milliseconds that pass before it.
     pub steps: Vec<(u64, Step)>,
@@ -67,6 +77,12 @@ pub enum Step {
     },
     /// Someone deletes a workload of the UnitedDeployment.
     WorkloadDeleted(usize),
+    /// The pull job or list job is deleted, if it still exists, and created as it first was.
+    Resubmit(Kind),
+    /// A ContainerRecreateRequest for this pod, with these settings in its spec.
+    Restart(usize, Edit),
+    /// Someone deletes such a request.
+    RestartCancelled(usize),
     /// Pods are counted in the order of their names, round and round.
     Pod(usize, Mishap),
     Node(usize, NodeEvent),
@@ -195,16 +211,16 @@ impl History {
             }
         }
         let is_possible = |kind: &Kind| match kind {
-            Kind::Budget => workload != Workload::DaemonSet,
-            Kind::Spread => workload == Workload::CloneSet,
+            Kind::Budget | Kind::Spread => workload != Workload::DaemonSet,
             Kind::Resize => {
                 workload == Workload::StatefulSet && set["spec"]["volumeClaimTemplates"].is_array()
             }
             _ => true,
         };
-        let odds = [(Kind::Budget, 4), (Kind::Spread, 5), (Kind::Sidecars, 7), (Kind::Resize, 4)];
-        let kinds: Vec<_> =
-            odds.into_iter().filter(|(kind, one_in)| is_possible(kind) && rng.u8(..*one_in) == 0).collect();
+        let kinds: Vec<_> = COMPANION_ODDS
+            .into_iter()
+            .filter(|(kind, one_in)| is_possible(kind) && rng.u8(..*one_in) == 0)
+            .collect();
         let mut history = History {
             seed,
             gates,
@@ -218,8 +234,12 @@ impl History {
                 .collect(),
             ..calm
         };
+        for gate in [Gate::PreDownloadImageForInPlaceUpdate, Gate::PreDownloadImageForDaemonSetUpdate] {
+            history.gates = history.gates.with(gate, history.pulls_images());
+        }
+        let has_restarts = rng.u8(..12) == 0;
         for _ in 0..rng.usize(2..=5) {
-            history.add_episode(rng);
+            history.add_episode(has_restarts, rng);
         }
         if workload != Workload::DaemonSet && history.companions.is_empty() && rng.u8(..4) == 0 {
             history = history.united();
@@ -240,14 +260,29 @@ impl History {
         self.companions.contains_key(&companion)
     }
 
+    /// The kinds of the objects that the user makes, that of [`History::set`] first.
+    pub fn kinds(&self) -> impl Iterator<Item = &str> {
+        let objects = [&self.set].into_iter().chain(self.companions.values());
+        objects.map(|object| text(&object["kind"])).chain(self.restarts_containers().then_some(restart::KIND))
+    }
+
+    pub(crate) fn pulls_images(&self) -> bool {
+        self.has(Kind::PullJob) || self.has(Kind::PullList)
+    }
+
+    pub(crate) fn restarts_containers(&self) -> bool {
+        self.steps.iter().any(|(_, step)| matches!(step, Step::Restart(..)))
+    }
+
     /// A fault on an idle cluster shows nothing, so each is followed by changes that it can spoil.
-    fn add_episode(&mut self, rng: &mut Rng) {
+    fn add_episode(&mut self, has_restarts: bool, rng: &mut Rng) {
         let mut steps: Vec<_> = (0..rng.usize(..=2)).map(|_| self.fault(rng)).collect();
         let is_rewind = self.has_standby && rng.u8(..3) == 0;
         for _ in (0..rng.usize(1..=2)).filter(|_| is_rewind) {
             let (kind, fault) = (self.watched_kind(rng), WatchFault::Stalls(rng.u64(30..80)));
             steps.push(Step::Watch { of_standby: true, kind, fault });
         }
+        steps.extend((0..rng.usize(..=2)).filter(|_| has_restarts).map(|_| restart::step(rng)));
         steps.extend((0..rng.usize(1..=3)).map(|_| self.change(rng)));
         if self.has(Kind::Budget) && rng.bool() {
             // A drain.
@@ -273,8 +308,12 @@ impl History {
         for &kind in self.companions.keys() {
             match (kind, rng.u8(..20)) {
                 (Kind::Budget, 0..3) => return Step::Pod(pod, Mishap::Evicted),
-                (_, 3) | (Kind::Sidecars | Kind::Resize, 4..10) => {
-                    return Step::Edit(kind, companions::edit(kind, rng));
+                (Kind::PullJob | Kind::PullList, 0..3) => return Step::Resubmit(kind),
+                (Kind::Spread | Kind::PullJob | Kind::PullList, 7 | 8) => {
+                    return Step::Node(rng.usize(..=self.nodes), node_event(rng));
+                }
+                (_, 3) | (Kind::Sidecars | Kind::Resize, 4..10) | (Kind::PullJob | Kind::PullList, 4..7) => {
+                    return Step::Edit(kind, companions::edit(kind, self.workload, rng));
                 }
                 _ => {}
             }
@@ -303,6 +342,10 @@ impl History {
         let mut kinds = vec![Kind::Pod, Kind::Pod, Kind::Pod, Kind::Set, Kind::Revision];
         kinds.push(if self.workload == Workload::DaemonSet { Kind::Node } else { Kind::Claim });
         kinds.extend(self.companions.keys());
+        if self.pulls_images() {
+            kinds.extend([Kind::PullJob, Kind::NodeImage, Kind::Node]);
+        }
+        kinds.extend(self.restarts_containers().then_some(Kind::Restart));
         pick(rng, &kinds)
     }
 

@@ -112,6 +112,7 @@ fn start(shared: &Shared) {
     let (cache, fence) = (Cache::new(client.clone(), None), Fence::new());
     let settings = Settings {
         cloneset_exclude_preparing_delete: history.excludes_preparing_delete,
+        node_image_delay: Duration::from_secs(1),
         ..Settings::default()
     };
     let context = Context::new(client, cache, history.gates, fence.clone(), settings);
@@ -130,9 +131,18 @@ fn start(shared: &Shared) {
             Kind::Budget => refit_podunavailablebudget::install,
             Kind::Spread => refit_workloadspread::install,
             Kind::Sidecars => refit_sidecarset::install,
-            _ => refit_volume_resize::install,
+            Kind::Resize => refit_volume_resize::install,
+            Kind::PullList => refit_image_pull::install_list_jobs,
+            _ => continue,
         };
         install(&context, &mut webhooks, 1);
+    }
+    if history.pulls_images() {
+        refit_image_pull::install_node_images(&context, &mut webhooks, 1);
+        refit_image_pull::install_jobs(&context, &mut webhooks, 1);
+    }
+    if history.restarts_containers() {
+        refit_node_tasks::install_recreate_requests(&context, &mut webhooks, 1);
     }
     world.managers.push(Manager {
         role: Role::Standby,

@@ -16,7 +16,7 @@ pub(crate) fn is_active(pod: &Object) -> bool {
     !pod.is_terminating() && !is_finished(pod)
 }
 
-pub(crate) fn condition<'a>(pod: &'a Object, kind: &str) -> &'a Value {
+pub(crate) fn condition<'a>(pod: &'a Value, kind: &str) -> &'a Value {
     items(&pod["status"]["conditions"]).iter().find(|found| found["type"] == kind).unwrap_or(&Value::Null)
 }
 

@@ -9,6 +9,8 @@ mod budget;
 mod claims;
 pub(crate) mod convergence;
 mod ownership;
+mod pulls;
+mod restarts;
 mod sidecars;
 mod subsets;
 mod surge;
@@ -52,16 +54,19 @@ impl fmt::Display for Violation {
 
 type Check = fn(&World, &Change) -> Result<(), String>;
 
-const CHECKS: [(Promise, Check); 9] = [
+const CHECKS: [(Promise, Check); 12] = [
     (Promise::MaxUnavailable, subsets::check_deletion),
     (Promise::MaxPods, subsets::check_size),
     (Promise::MaxUnavailable, sidecars::check),
     (Promise::Ownership, ownership::check),
+    (Promise::Ownership, pulls::check),
+    (Promise::Ownership, restarts::check),
     (Promise::MaxUnavailable, availability::check),
     (Promise::MaxPods, surge::check),
     (Promise::Budget, budget::check),
     (Promise::SubsetLimit, surge::check_subset),
     (Promise::KeptClaims, claims::check),
+    (Promise::Convergence, pulls::check_reach),
 ];
 
 /// `change` has just been stored.
@@ -82,6 +87,10 @@ fn any(verdicts: impl Iterator<Item = Result<(), String>>) -> Result<(), String>
         first.get_or_insert(message);
     }
     Err(first.unwrap_or_else(|| "its set is known to be gone".into()))
+}
+
+fn expect<T: PartialEq + fmt::Debug>(what: &str, found: T, wanted: T) -> Result<(), String> {
+    if found == wanted { Ok(()) } else { Err(format!("{what}: {found:?} instead of {wanted:?}")) }
 }
 
 /// The pod as it was before a change that made `is_up` false.
@@ -129,6 +138,11 @@ impl World {
         };
         let skipped = self.skipped.range(..=horizon).map(|version| &self.store.changes_since(version - 1)[0]);
         skipped.filter(move |change| !is_made_up_for(change)).chain(self.store.changes_since(horizon))
+    }
+
+    /// Whether a plan or booking that is under way may go by the time from before a jump.
+    fn has_clock_just_jumped(&self) -> bool {
+        self.clock_jumped_at >= Some(self.horizon.at)
     }
 
     fn is_unheard_of(&self, object: &Object) -> bool {

@@ -11,7 +11,6 @@ use serde_json::Value;
 use tokio::time::sleep;
 
 use crate::promises::convergence::{self, Ending};
-use crate::store::Kind;
 use crate::workload::NAME;
 use crate::world::{Shared, World};
 use crate::{History, Promise, Violation, clock, cluster, companions, manager, steps};
@@ -99,8 +98,8 @@ async fn play(shared: &Shared, history: &History) -> Result<Ending, Violation> {
     wait(shared, Duration::from_secs(3)).await?;
     steps::heal(&mut shared.lock());
     let last_edit = steps::last_edit(&shared.lock());
-    // A rollout that is held up must come to rest too. Only one that a budget refuses keeps asking.
-    if !history.has(Kind::Budget) && !last_edit.0.is_empty() {
+    // A rollout that is held up must come to rest too. Only one that admission refuses keeps asking.
+    if !companions::may_refuse_pods(&shared.lock()) && !last_edit.0.is_empty() {
         settle(shared, |_| Ok(())).await?;
     }
     for &kind in history.companions.keys() {
@@ -110,6 +109,11 @@ async fn play(shared: &Shared, history: &History) -> Result<Ending, Violation> {
     }
     shared.lock().note(|| format!("=== At last {last_edit:?}"));
     steps::apply(&mut shared.lock(), history.top(), &last_edit);
+    if companions::may_leave_pods_alone(history) {
+        // From then on, every manager injects the latest spec.
+        wait(shared, QUIET).await?;
+        steps::replace_pods_beyond_upgrade(&mut shared.lock());
+    }
     settle(shared, convergence::check).await?;
     Ok(Ending::of(&shared.lock()))
 }

@@ -16,7 +16,7 @@ use crate::store::{Actor, Kind, Object, text};
 use crate::united::{self, as_set};
 use crate::workload::NAME;
 use crate::world::{Shared, World};
-use crate::{Workload, clock, pod};
+use crate::{Workload, clock, companions, pod, restart};
 
 pub(crate) fn set_up(world: &mut World, nodes: Option<Vec<Value>>) {
     let history = world.history.clone();
@@ -31,6 +31,12 @@ pub(crate) fn set_up(world: &mut World, nodes: Option<Vec<Value>>) {
     world.create(Actor::Outside, Kind::Claim, bystander("data-web-9"));
     world.create(Actor::Outside, Kind::Revision, bystander("web-other"));
     world.create(Actor::Outside, Kind::Pod, stranger("web-9"));
+    if history.pulls_images() {
+        let mut job = bystander("web-other-app");
+        job["spec"] = json!({"image": "other:1"});
+        job["status"] = json!({"completionTime": clock::now()});
+        world.create(Actor::Outside, Kind::PullJob, job);
+    }
     if !history.has(Kind::Budget) {
         let mut rival = stranger("web-8");
         let owner =
@@ -66,11 +72,19 @@ pub(crate) fn take(shared: &Shared, step: &Step) {
             chosen.into_iter().for_each(|set| world.remove(Actor::Outside, Kind::Set, &set));
         }
         Step::Pod(number, mishap) => {
-            let pods = world.store.all(Kind::Pod).filter(|pod| !pod.is_bystander() && pod::is_active(pod));
-            let chosen = pods.cycle().nth(number).cloned();
-            if let Some(pod) = chosen {
-                befall(shared, world, &pod, mishap);
-            }
+            nth_pod(world, number).into_iter().for_each(|pod| befall(shared, world, &pod, mishap))
+        }
+        Step::Resubmit(kind) => {
+            world.store.get(kind, NAME).into_iter().for_each(|job| world.remove(Actor::Outside, kind, &job));
+            let first = world.history.companions.get(&kind).cloned();
+            first.into_iter().for_each(|job| _ = world.create(Actor::Outside, kind, job));
+        }
+        Step::Restart(number, ref settings) => {
+            nth_pod(world, number).into_iter().for_each(|pod| restart::request(world, &pod, settings))
+        }
+        Step::RestartCancelled(number) => {
+            let chosen = world.store.all(Kind::Restart).cycle().nth(number).cloned();
+            chosen.into_iter().for_each(|request| _ = world.delete(Actor::Outside, Kind::Restart, &request));
         }
         Step::Node(number, event) => change_node(world, number, event),
         Step::Writes { after, times, fault } => world.faults.arm(after, times, fault),
@@ -90,12 +104,21 @@ pub(crate) fn take(shared: &Shared, step: &Step) {
     }
 }
 
+fn nth_pod(world: &World, number: usize) -> Option<Arc<Object>> {
+    let pods = world.store.all(Kind::Pod).filter(|pod| !pod.is_bystander() && pod::is_active(pod));
+    pods.cycle().nth(number).cloned()
+}
+
 /// Makes the edit, unless admission would refuse it.
 pub(crate) fn apply(world: &mut World, kind: Kind, edit: &Edit) {
     let Some(old) = world.store.get(kind, NAME) else { return };
     let mut new = old.json.clone();
     edit.apply(&mut new);
-    if kind != world.history.top() || world.history.admits(&new, Some(&old)) {
+    let is_admitted = match kind == world.history.top() {
+        true => world.history.admits(&new, Some(&old)),
+        false => companions::admits(kind, &new, Some(&old)),
+    };
+    if is_admitted {
         world.update(Actor::Outside, kind, &old, new);
     }
 }
@@ -109,7 +132,8 @@ pub(crate) fn manifest(set: &Object) -> Value {
 
 fn recreate(world: &mut World, orphans: bool) {
     let (set, top) = (world.set(), world.history.top());
-    for kind in [Kind::Set, Kind::Pod, Kind::Claim, Kind::Revision].into_iter().filter(|_| orphans) {
+    let dependents = [Kind::Set, Kind::Pod, Kind::Claim, Kind::Revision, Kind::PullJob];
+    for kind in dependents.into_iter().filter(|_| orphans) {
         for object in world.store.copies(kind).iter().filter(|object| !object.owners().is_empty()) {
             let release = json!({"metadata": {"ownerReferences": [{"$patch": "delete", "uid": set.uid()}]}});
             world.edit(Actor::Collector, kind, object, |object| strategic(object, &release));
@@ -168,7 +192,7 @@ fn probe(world: &mut World, pod: &Arc<Object>, passes: bool) {
     });
 }
 
-fn crash(pod: &mut Value) {
+pub(crate) fn crash(pod: &mut Value) {
     for status in running_containers(pod) {
         let restarts = status["restartCount"].as_i64().unwrap_or(0) + 1;
         status["restartCount"] = restarts.into();
@@ -220,7 +244,7 @@ pub(crate) fn heal(world: &mut World) {
     {
         world.edit(Actor::Outside, Kind::Node, node, |node| node["spec"] = json!({}));
     }
-    if world.history.top() == Kind::United {
+    if world.history.top() == Kind::United || world.history.has(Kind::Spread) {
         restore_pools(world);
     }
     for pod in world.store.copies(Kind::Pod).iter().filter(|pod| pod.label("bystander") != Some("true")) {
@@ -229,6 +253,19 @@ pub(crate) fn heal(world: &mut World) {
             world.remove(Actor::Outside, Kind::Pod, pod);
         } else {
             probe(world, pod, true);
+        }
+    }
+}
+
+/// Deletes the pods that a SidecarSet leaves alone: those without its sidecar, or with other arguments for it.
+pub(crate) fn replace_pods_beyond_upgrade(world: &mut World) {
+    let Some(set) = world.store.get(Kind::Sidecars, NAME) else { return };
+    let is_upgradable = |container: &Value| {
+        pod::is_sidecar(container) && container["args"] == set["spec"]["containers"][0]["args"]
+    };
+    for pod in world.store.copies(Kind::Pod).iter().filter(|pod| !pod.is_bystander()) {
+        if !items(&pod["spec"]["containers"]).iter().any(is_upgradable) {
+            world.delete(Actor::Outside, Kind::Pod, pod);
         }
     }
 }

@@ -23,9 +23,15 @@ pub enum Kind {
     Budget,
     Spread,
     United,
+    /// The user's ImagePullJob, and those of a list job or a pre-download.
+    PullJob,
+    PullList,
+    NodeImage,
+    /// A ContainerRecreateRequest.
+    Restart,
 }
 
-pub(crate) const KINDS: usize = Kind::United as usize + 1;
+pub(crate) const KINDS: usize = Kind::Restart as usize + 1;
 
 /// Who made a change.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,7 +41,7 @@ pub(crate) enum Actor {
     Evictor,
     /// The history: users, failures and whatever else asks nobody.
     Outside,
-    /// The scheduler, a kubelet or the volume driver, carrying out what was asked of it.
+    /// The scheduler, a kubelet, a node daemon or the volume driver, carrying out what was asked of it.
     Kubelet,
     Collector,
     /// The user's controller at the lifecycle hooks.
@@ -81,6 +87,10 @@ impl Object {
 
     pub(crate) fn owners(&self) -> &[Value] {
         items(&self["metadata"]["ownerReferences"])
+    }
+
+    pub(crate) fn has_finalizers(&self) -> bool {
+        !items(&self["metadata"]["finalizers"]).is_empty()
     }
 
     /// The UID of its controller.

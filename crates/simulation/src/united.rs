@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::edits::{Edit, one_of, pick};
+use crate::edits::{Edit, in_pool, one_of, pick};
 use crate::store::Kind;
 use crate::workload::NAME;
 use crate::{History, Step, Workload};
@@ -86,8 +86,7 @@ pub(crate) fn lift(workload: Workload, edit: &Edit) -> Edit {
 
 /// Subsets `a` and `b` run in the pools of those names, and `c` anywhere.
 fn subset(name: &str) -> Value {
-    let in_pool = json!({"matchExpressions": [{"key": "pool", "operator": "In", "values": [name]}]});
-    if name == "c" { json!({"name": name}) } else { json!({"name": name, "nodeSelectorTerm": in_pool}) }
+    if name == "c" { json!({"name": name}) } else { json!({"name": name, "nodeSelectorTerm": in_pool(name)}) }
 }
 
 fn topology(rng: &mut Rng) -> Edit {

@@ -97,7 +97,7 @@ impl World {
         metadata["uid"] = format!("uid-{}", self.store.version() + 1).into();
         metadata["generation"] = 1.into();
         metadata["creationTimestamp"] = json!(clock::now());
-        if !matches!(kind, Kind::Node | Kind::Class | Kind::Namespace | Kind::Sidecars)
+        if !matches!(kind, Kind::Node | Kind::Class | Kind::Namespace | Kind::Sidecars | Kind::NodeImage)
             && metadata["namespace"].is_null()
         {
             metadata["namespace"] = NAMESPACE.into();
@@ -137,7 +137,7 @@ impl World {
 
     /// Returns the terminating object, for the kinds that linger.
     pub(crate) fn delete(&mut self, actor: Actor, kind: Kind, old: &Arc<Object>) -> Option<Arc<Object>> {
-        if !matches!(kind, Kind::Pod | Kind::Claim) {
+        if !matches!(kind, Kind::Pod | Kind::Claim) && !old.has_finalizers() {
             self.remove(actor, kind, old);
             return None;
         } else if old.is_terminating() {
@@ -147,7 +147,7 @@ impl World {
         json["metadata"]["deletionTimestamp"] = json!(clock::now());
         let terminating = self.commit(actor, kind, json);
         let needs_no_kubelet = kind == Kind::Pod && (!pod::is_bound(old) || pod::is_finished(old));
-        if needs_no_kubelet && items(&old["metadata"]["finalizers"]).is_empty() {
+        if needs_no_kubelet && !old.has_finalizers() {
             self.remove(Actor::Collector, kind, &terminating);
         }
         Some(terminating)

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{Call, Reply, admission};
 use crate::store::{Actor, Kind, Object, text};
 use crate::world::{Shared, World};
-use crate::{Sabotage, pod};
+use crate::{Sabotage, pod, restart};
 
 pub(super) async fn carry_out(shared: &Shared, call: &Call) -> Reply {
     let Some(kind) = call.kind else { return Reply::not_found() };
@@ -71,7 +71,10 @@ async fn patch(shared: &Shared, call: &Call, kind: Kind, patch: &Value) -> Resul
         }
         let mut world = shared.lock();
         if world.store.get(kind, &call.name).is_some_and(|stored| stored.version == old.version) {
-            return Ok(Reply::ok(&world.update(Actor::Manager, kind, &old, new).text));
+            // A pod that is taken out of service for a restart is down by the user's wish.
+            let is_asked_for = restart::new_holders(&old, &new).next().is_some();
+            let actor = if is_asked_for { Actor::Outside } else { Actor::Manager };
+            return Ok(Reply::ok(&world.update(actor, kind, &old, new).text));
         }
     }
 }

@@ -17,7 +17,7 @@ pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
         let planned = now.plus_millis(-(world.horizon.at.elapsed().as_millis() as i64));
         if seconds == 0
             || !pod::is_available(victim, seconds, planned)
-            || world.clock_jumped_at >= Some(world.horizon.at)
+            || world.has_clock_just_jumped()
             || may_be_scaling_down(world, set)
         {
             return Ok(());

@@ -18,7 +18,7 @@ pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
     // A budget does not hold up the teardown of a workload.
     let has_lasting_set = world.believable(Kind::Set).all(|set| victim.controller() == Some(set.uid()));
     // What has been admitted is booked for a time by the clock.
-    let has_lost_bookings = world.clock_jumped_at >= Some(world.horizon.at);
+    let has_lost_bookings = world.has_clock_just_jumped();
     let is_counted_as_down =
         pod::is_being_updated(victim) || victim["metadata"]["annotations"][UPGRADE_NOTES].is_string();
     // An eviction that was admitted because the pod was not ready goes ahead even if it now is.

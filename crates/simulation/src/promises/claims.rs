@@ -1,5 +1,7 @@
 //! No claim is deleted, or handed to the garbage collector, that a pod uses or the policy keeps.
 
+use std::sync::Arc;
+
 use super::{any, is_member};
 use crate::store::{Actor, Change, Kind, Object};
 use crate::workload::ordinals;
@@ -25,10 +27,16 @@ pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
             Err(format!("{} is deleted outright", claim.name()))
         }
         (Actor::Manager, _) => new_owners.try_for_each(|owner| {
-            any(world.believable(Kind::Set).map(|set| check_owner(set, claim, owner["kind"] == "Pod")))
+            any(sets_of(world, claim).map(|set| check_owner(set, claim, owner["kind"] == "Pod")))
         }),
         _ => Ok(()),
     }
+}
+
+/// By name, since a claim may have no owner.
+fn sets_of<'a>(world: &'a World, claim: &'a Object) -> impl Iterator<Item = &'a Arc<Object>> {
+    let name = claim.name().trim_start_matches("data-").rsplit_once('-').map(|(set, _)| set);
+    world.believable(Kind::Set).filter(move |set| Some(set.name()) == name)
 }
 
 fn check_unused(world: &World, actor: Actor, claim: &Object) -> Result<(), String> {
@@ -49,7 +57,7 @@ fn check_unused(world: &World, actor: Actor, claim: &Object) -> Result<(), Strin
 /// With reuse, a claim goes only with a pod that the CloneSet itself has deleted.
 fn check_not_for_reuse(world: &World, claim: &Object) -> Result<(), String> {
     let pod = claim.name().trim_start_matches("data-");
-    let mut sets = world.believable(Kind::Set);
+    let mut sets = sets_of(world, claim);
     if world.dismissed.contains(pod)
         || sets.any(|set| set["spec"]["scaleStrategy"]["disablePVCReuse"] == true)
     {

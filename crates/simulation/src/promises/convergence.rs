@@ -7,17 +7,13 @@ use refit_api::uniteddeployment::{REVISION, SUBSET};
 use refit_model::patch::items;
 use serde_json::{Value, json};
 
-use super::{claims, is_member, surge};
-use crate::companions::EMPTY_SIDECAR;
+use super::{claims, expect, is_member, pulls, restarts, surge};
+use crate::companions::{EMPTY_SIDECAR, SIDECAR};
 use crate::edits::HOOK_PREFIX;
 use crate::store::{Kind, Object, text};
 use crate::workload::{NAME, is_eligible, ordinals, replicas, round_up};
 use crate::world::World;
 use crate::{Promise, Violation, Workload, pod, steps};
-
-fn expect<T: PartialEq + std::fmt::Debug>(what: &str, found: T, wanted: T) -> Result<(), String> {
-    if found == wanted { Ok(()) } else { Err(format!("{what}: {found:?} instead of {wanted:?}")) }
-}
 
 fn pods<'a>(world: &'a World, set: &Object) -> Vec<&'a Arc<Object>> {
     // A CloneSet leaves its finished pods for people to look at.
@@ -26,6 +22,8 @@ fn pods<'a>(world: &'a World, set: &Object) -> Vec<&'a Arc<Object>> {
 }
 
 pub(crate) fn check(world: &World) -> Result<(), String> {
+    pulls::check_at_rest(world)?;
+    restarts::check_at_rest(world)?;
     let top = world.set();
     let verdict = if world.history.top() == Kind::United { check_united } else { check_set }(world, &top);
     verdict.map_err(|message| format!("{message}; the conditions are {}", top["status"]["conditions"]))
@@ -83,6 +81,10 @@ fn check_pod(world: &World, set: &Object, pod: &Object) -> Result<(), String> {
         let mut running = pod::sidecar_images(pod);
         running.retain(|image| *image != EMPTY_SIDECAR);
         expect(pod.name(), running, vec![text(&sidecars["spec"]["containers"][0]["image"])])?;
+        let note = &sidecars["spec"]["patchPodMetadata"][0]["annotations"][SIDECAR];
+        if !note.is_null() {
+            expect(pod.name(), &pod["metadata"]["annotations"][SIDECAR], note)?;
+        }
     }
     let has_template = set["spec"]["volumeClaimTemplates"].is_array();
     for resize in world.store.all(Kind::Resize).filter(|_| has_template) {
@@ -122,7 +124,10 @@ fn check_is_ready(set: &Object) -> Result<(), String> {
 }
 
 fn check_statuses(world: &World, set: &Object, pods: &[&Arc<Object>]) -> Result<(), String> {
-    let mut companions = world.history.companions.keys().flat_map(|kind| world.store.all(*kind));
+    let mut companions = [Kind::Budget, Kind::Spread, Kind::Sidecars, Kind::Resize]
+        .map(|kind| world.store.all(kind))
+        .into_iter()
+        .flatten();
     companions.try_for_each(|object| check_is_observed(object))?;
     check_is_ready(set)?;
     let count = |number: &Value| number.as_u64().unwrap_or(0) as usize;

@@ -1,6 +1,7 @@
 //! Nothing is touched that the set neither owns nor selects.
 
 use crate::pod;
+use crate::restart::holders;
 use crate::store::{Actor, Change, Kind, Object};
 use crate::world::World;
 
@@ -16,8 +17,11 @@ pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
         world.believable_sets(pod).next().is_some()
             || (pod.is_selected() && !change.begins_deletion() && is_only_selected_part)
     };
+    let is_given_back = || holders(after).len() < holders(before).len() && before["spec"] == after["spec"];
     let may_touch = match change.kind {
         _ if before.is_bystander() => false,
+        // A restart is for a pod of any owner.
+        Kind::Pod if is_given_back() => true,
         Kind::Node | Kind::Class | Kind::Namespace => false,
         Kind::Pod => world.believable(Kind::Pod).any(|pod| pod.uid() == before.uid() && is_ours(pod)),
         _ => true,

@@ -1,9 +1,12 @@
 //! A SidecarSet's upgrade keeps no more pods down than its own `maxUnavailable`.
 
+use std::collections::BTreeSet;
+
 use super::{any, taken_down};
 use crate::companions::EMPTY_SIDECAR;
 use crate::pod;
 use crate::store::{Change, Kind};
+use crate::workload::round_up;
 use crate::world::World;
 
 /// The image for which this change restarts a sidecar of a ready pod.
@@ -29,8 +32,10 @@ pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
             == Some(image)
     });
     let count = through_the_upgrade.count() as i64;
+    let selected = world.believable(Kind::Pod).filter(|pod| pod.is_selected() && pod::is_active(pod));
+    let size = selected.map(|pod| pod.uid()).collect::<BTreeSet<_>>().len() as i64;
     any(world.believable(Kind::Sidecars).map(|set| {
-        match set["spec"]["updateStrategy"]["maxUnavailable"].as_i64().unwrap_or(1) {
+        match round_up(&set["spec"]["updateStrategy"]["maxUnavailable"], size).unwrap_or(1) {
             most if count > most => Err(format!("{count} pods are down for {image}, and the most is {most}")),
             _ => Ok(()),
         }

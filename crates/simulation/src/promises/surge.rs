@@ -72,7 +72,11 @@ pub(super) fn subset_of(pod: &Object) -> Value {
 }
 
 pub(super) fn check_subset(world: &World, change: &Change) -> Result<(), String> {
-    let Some(new) = created_pod(change).filter(|_| world.history.has(Kind::Spread)) else { return Ok(()) };
+    // A StatefulSet's pods go by ordinal, whatever earlier limits have left in a subset.
+    let is_counted = world.history.has(Kind::Spread) && world.history.workload == Workload::CloneSet;
+    let Some(new) = created_pod(change).filter(|_| is_counted && !world.has_clock_just_jumped()) else {
+        return Ok(());
+    };
     let name = &subset_of(new);
     any(world.believable_sets(new).flat_map(|set| {
         let count = active(world, set).filter(|pod| subset_of(pod) == *name).count() as i64;

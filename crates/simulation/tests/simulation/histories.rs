@@ -1,5 +1,6 @@
 //! The fixed set of histories, and their replay.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use refit_simulation::{History, Kind, Promise, Sabotage, run, run_traced, shrink};
@@ -46,11 +47,18 @@ fn united_deployments_keep_the_promises() {
 
 #[test]
 fn a_seed_gives_the_same_writes_at_the_same_times() {
-    let with = |kind| (0..).map(History::from_seed).filter(move |history| history.has(kind)).take(2);
-    let busy = [Kind::Budget, Kind::Spread, Kind::Sidecars, Kind::Resize].into_iter().flat_map(with);
-    for history in (0..6).map(History::from_seed).chain(busy).chain(histories("UnitedDeployment").take(2)) {
-        assert_eq!(run(&history).digest, run_traced(&history).digest, "{history}");
+    let mut seen = BTreeMap::new();
+    for history in SEEDS.map(History::from_seed) {
+        let mut is_among_first = false;
+        for kind in history.kinds() {
+            let count = seen.entry(kind.to_owned()).and_modify(|count| *count += 1).or_insert(1);
+            is_among_first |= *count <= 2;
+        }
+        if is_among_first {
+            assert_eq!(run(&history).digest, run_traced(&history).digest, "{history}");
+        }
     }
+    assert_eq!(seen.len(), 11, "the fixed set lacks a kind: {seen:?}");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use refit_simulation::Workload::{CloneSet, DaemonSet, StatefulSet};
 use refit_simulation::{Edit, History, Kind, Mishap, Promise, Sabotage, Step, run};
 use serde_json::json;
 
-use crate::script::{SETTLED, accompanied, edit, image, stall, with_budget};
+use crate::script::{SETTLED, accompanied, edit, image, stall, with_budget, with_pull_job};
 
 /// The steps follow each other at once, after the set has settled.
 fn assert_caught(history: History, steps: &[Step], sabotage: Sabotage, promise: Promise) {
@@ -130,6 +130,24 @@ fn a_united_deployment_that_drops_a_subset_or_exceeds_its_total_is_caught() {
     let nothing = Sabotage::MisreadLaterSpec(Kind::United, r#"{"replicas": 0}"#);
     assert_caught(united(), &[subsets(&["c"])], nothing, Promise::MaxUnavailable);
     assert_caught(united(), &[], Sabotage::MisreadSpec(Kind::United, r#"{"replicas": 9}"#), Promise::MaxPods);
+}
+
+#[test]
+fn a_pull_job_that_skips_a_node_or_deletes_itself_is_caught() {
+    let job = || with_pull_job(json!({"image": "web:2"}));
+    let resubmit = [Step::Resubmit(Kind::PullJob)];
+    let one_node = Sabotage::MisreadSpec(Kind::PullJob, r#"{"selector": {"names": ["n0"]}}"#);
+    assert_caught(job(), &resubmit, one_node, Promise::Convergence);
+    let expiring =
+        Sabotage::MisreadSpec(Kind::PullJob, r#"{"completionPolicy": {"ttlSecondsAfterFinished": 1}}"#);
+    assert_caught(job(), &resubmit, expiring, Promise::Ownership);
+}
+
+#[test]
+fn a_restart_that_is_not_cleared_away_is_caught() {
+    let restart = Step::Restart(0, Edit::of("ttlSecondsAfterFinished", json!(0)));
+    let kept = Sabotage::MisreadSpec(Kind::Restart, r#"{"ttlSecondsAfterFinished": null}"#);
+    assert_caught(History::calm(CloneSet, &json!({})), &[restart], kept, Promise::Convergence);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use refit_simulation::{Edit, Fault, History, Kind, Mishap, NodeEvent, Step, Workload, run};
 use serde_json::{Value, json};
 
-use crate::script::{SETTLED, accompanied, edit, image, stall, with_budget};
+use crate::script::{SETTLED, accompanied, edit, image, stall, with_budget, with_pull_job};
 
 /// The seed decides how long requests and kubelets take.
 fn assert_promises_kept(history: History, steps: Vec<(u64, Step)>) {
@@ -191,4 +191,43 @@ fn a_new_leader_that_has_missed_an_adoption_creates_no_second_workload() {
         (30_000, Step::Nothing),
     ];
     assert_promises_kept(with_standby(Workload::CloneSet, json!({"replicas": 2})).united(), steps);
+}
+
+#[test]
+fn a_new_leader_ends_no_pull_job_for_want_of_node_images_that_it_has_not_seen() {
+    // The job is made before the takeover, or after it.
+    for pause in [1000, 20_000] {
+        let steps = vec![
+            (500, stall(true, Kind::NodeImage)),
+            (10_000, Step::KillLeader),
+            (pause, Step::Resubmit(Kind::PullJob)),
+        ];
+        assert_promises_kept(
+            History { has_standby: true, ..with_pull_job(json!({"image": "web:2"})) },
+            steps,
+        );
+    }
+}
+
+#[test]
+fn a_new_leader_keeps_the_node_image_of_a_node_that_it_has_not_seen() {
+    let steps = vec![
+        (SETTLED, stall(true, Kind::Node)),
+        (0, Step::Node(2, NodeEvent::LeavesOrJoins)),
+        (10_000, Step::KillLeader),
+    ];
+    assert_promises_kept(History { has_standby: true, ..with_pull_job(json!({"image": "web:2"})) }, steps);
+}
+
+#[test]
+fn a_restart_gives_its_pod_back_whichever_write_the_leader_dies_at() {
+    let restart = Step::Restart(0, Edit::of("strategy/unreadyGracePeriodSeconds", json!(3)));
+    for after in 0..6 {
+        let steps = vec![
+            (SETTLED, Step::Writes { after, times: 1, fault: Fault::Crash { stored: true } }),
+            (0, restart.clone()),
+            (5000, Step::RestartCancelled(0)),
+        ];
+        assert_promises_kept(History::calm(Workload::CloneSet, &json!({})), steps);
+    }
 }

@@ -19,6 +19,10 @@ pub(crate) fn with_budget(set: Value) -> History {
     accompanied(set, Kind::Budget, "policy.kruise.io/v1alpha1", "PodUnavailableBudget", spec)
 }
 
+pub(crate) fn with_pull_job(spec: Value) -> History {
+    accompanied(json!({}), Kind::PullJob, "apps.kruise.io/v1beta1", "ImagePullJob", spec)
+}
+
 pub(crate) fn stall(of_standby: bool, kind: Kind) -> Step {
     Step::Watch { of_standby, kind, fault: WatchFault::Stalls(80) }
 }

@@ -1,0 +1,87 @@
+//! A model of the node daemons: they pull what NodeImages list, and restart containers on request.
+
+use std::sync::Arc;
+
+use refit_api::containerrecreaterequest::{NODE_NAME, POD_UID, SNAPSHOT, UNREADY_ACQUIRED};
+use refit_model::patch::items;
+use serde_json::{Value, json};
+
+use crate::store::{Actor, Kind, Object, text};
+use crate::world::World;
+use crate::{clock, pod, restart, steps};
+
+/// The image that a user lists in each NodeImage by hand.
+pub(crate) const BY_HAND: &str = "tool";
+
+/// Takes each task on a working node one step further.
+pub(crate) fn work(world: &mut World) {
+    let is_working = |world: &World, node: &str| {
+        !world.failed_nodes.contains(node) && world.store.get(Kind::Node, node).is_some()
+    };
+    if world.history.pulls_images() {
+        report_nodes_ready(world);
+    }
+    for images in world.store.copies(Kind::NodeImage) {
+        if images["spec"]["images"][BY_HAND].is_null() {
+            let image = json!({"tags": [{"tag": "1", "createdAt": clock::now()}]});
+            world.edit(Actor::Outside, Kind::NodeImage, &images, |it| it["spec"]["images"][BY_HAND] = image);
+        } else if is_working(world, images.name()) {
+            world.edit(Actor::Kubelet, Kind::NodeImage, &images, pull);
+        }
+    }
+    for request in world.store.copies(Kind::Restart) {
+        let is_open = !request.is_terminating() && request["status"]["phase"] != "Completed";
+        if is_open && is_working(world, request.label(NODE_NAME).unwrap_or_default()) {
+            recreate(world, &request);
+        }
+    }
+}
+
+/// Only a ready node gets a NodeImage.
+fn report_nodes_ready(world: &mut World) {
+    for node in world.store.copies(Kind::Node).iter().filter(|node| node["status"].is_null()) {
+        let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": clock::now()});
+        world.edit(Actor::Kubelet, Kind::Node, node, |node| node["status"] = json!({"conditions": [ready]}));
+    }
+}
+
+fn pull(images: &mut Value) {
+    let mut statuses = json!({});
+    for (name, image) in images["spec"]["images"].as_object().into_iter().flatten() {
+        let reports = items(&images["status"]["imageStatuses"][name]["tags"]);
+        let report = |tag: &Value| {
+            let version = tag["version"].as_i64().unwrap_or(0);
+            let mut next = json!({"tag": tag["tag"], "version": version, "phase": "Pulling"});
+            match reports.iter().find(|last| last["tag"] == tag["tag"] && last["version"] == version) {
+                Some(last) if !last["completionTime"].is_null() => next = last.clone(),
+                Some(_) => {
+                    next["phase"] = if tag["tag"] == "missing" { "Failed" } else { "Succeeded" }.into();
+                    next["completionTime"] = json!(clock::now());
+                }
+                None => {}
+            }
+            next
+        };
+        statuses[name]["tags"] = items(&image["tags"]).iter().map(report).collect();
+    }
+    images["status"]["imageStatuses"] = statuses;
+}
+
+fn recreate(world: &mut World, request: &Arc<Object>) {
+    let pod = world.store.get(Kind::Pod, text(&request["spec"]["podName"]));
+    let Some(pod) = pod.filter(|pod| request.label(POD_UID) == Some(pod.uid())) else { return };
+    let (notes, container) = (&request["metadata"]["annotations"], restart::app_status(&pod));
+    let snapshot: Value = serde_json::from_str(text(&notes[SNAPSHOT])).unwrap_or_default();
+    let awaits_grace = !request["spec"]["strategy"]["unreadyGracePeriodSeconds"].is_null()
+        && notes[UNREADY_ACQUIRED].is_null();
+    let is_first_run =
+        container["containerID"] == request["spec"]["containers"][0]["statusContext"]["containerID"];
+    let mut report = |status| world.edit(Actor::Kubelet, Kind::Restart, request, |it| it["status"] = status);
+    if request["status"]["phase"] != "Recreating" {
+        report(json!({"phase": "Recreating"}));
+    } else if pod::is_finished(&pod) || snapshot[0]["ready"] == true {
+        report(json!({"phase": "Completed", "completionTime": clock::now()}));
+    } else if is_first_run && container["state"]["running"].is_object() && !awaits_grace {
+        world.edit(Actor::Outside, Kind::Pod, &pod, steps::crash);
+    }
+}
