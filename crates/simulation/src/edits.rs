@@ -112,12 +112,15 @@ pub(crate) fn policy_path(workload: Workload) -> &'static str {
     }
 }
 
+pub(crate) fn image(rng: &mut Rng) -> Edit {
+    let images = ["web:1", "web:2", "web:2", "web:3", "web:2-alias", "web:broken", "web:missing"];
+    Edit::of(IMAGE, pick(rng, &images).into())
+}
+
 /// An edit that starts a rollout, or takes one back.
 pub(crate) fn template(rng: &mut Rng) -> Edit {
     let (path, choices) = match rng.u8(..12) {
-        0..=6 => {
-            (IMAGE, json!(["web:1", "web:2", "web:2", "web:3", "web:2-alias", "web:broken", "web:missing"]))
-        }
+        0..=6 => return image(rng),
         7 => ("template/spec/containers/0/args", json!([null, ["a"], ["b"]])),
         8 => ("template/metadata/labels/tier", json!([null, "a", "b"])),
         9 => ("template/metadata/annotations/note", json!([null, "a", "b"])),
