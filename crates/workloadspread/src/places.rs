@@ -45,7 +45,7 @@ pub(crate) struct Place {
 pub(crate) struct Books<'a> {
     pub(crate) spread: &'a WorkloadSpread,
     pub(crate) size: u32,
-    /// Those of the `deletingPods`, and of the pods that ask to leave, that are really terminating or gone.
+    /// Those of the `deletingPods`, and of the pods that ask to leave, that are really terminating, released or gone.
     pub(crate) gone: BTreeSet<String>,
     pub(crate) now: Time,
 }
@@ -226,6 +226,6 @@ impl Places {
         let live = self.context.cache.refresh(&Pod::RESOURCE, &key).await?;
         let has_finished =
             self.context.cache.store::<Pod>().get(namespace, pod).is_some_and(|pod| !pod.is_active());
-        Ok(has_finished || live.is_none_or(|pod| pod.terminating))
+        Ok(has_finished || live.is_none_or(|pod| pod.terminating || pod.controller().is_none()))
     }
 }

@@ -4,7 +4,7 @@ use refit_simulation::Workload::{CloneSet, DaemonSet, StatefulSet};
 use refit_simulation::{Edit, History, Kind, Mishap, Promise, Sabotage, Step, run};
 use serde_json::json;
 
-use crate::script::{SETTLED, accompanied, edit, image, stall, with_budget, with_pull_job};
+use crate::script::{SETTLED, accompanied, edit, image, stall, with_budget, with_pull_job, with_spread};
 
 /// The steps follow each other at once, after the set has settled.
 fn assert_caught(history: History, steps: &[Step], sabotage: Sabotage, promise: Promise) {
@@ -111,10 +111,7 @@ fn an_eviction_that_skips_the_budget_is_caught() {
 
 #[test]
 fn a_spread_that_ignores_its_limit_is_caught() {
-    let target = json!({"apiVersion": "apps.kruise.io/v1alpha1", "kind": "CloneSet", "name": "web"});
-    let spec = json!({"targetRef": target, "subsets": [{"name": "a", "maxReplicas": 1}, {"name": "rest"}]});
-    let set =
-        accompanied(json!({"replicas": 3}), Kind::Spread, "apps.kruise.io/v1alpha1", "WorkloadSpread", spec);
+    let set = with_spread(json!({"replicas": 3}));
     let unlimited = Sabotage::MisreadSpec(Kind::Spread, r#"{"subsets": [{"name": "a"}]}"#);
     assert_caught(set, &[], unlimited, Promise::SubsetLimit);
 }

@@ -3,7 +3,7 @@
 use refit_simulation::{Edit, Fault, History, Kind, Mishap, NodeEvent, Step, Workload, run};
 use serde_json::{Value, json};
 
-use crate::script::{SETTLED, accompanied, edit, image, stall, with_budget, with_pull_job};
+use crate::script::{SETTLED, edit, image, stall, with_budget, with_pull_job, with_spread};
 
 /// The seed decides how long requests and kubelets take.
 fn assert_promises_kept(history: History, steps: Vec<(u64, Step)>) {
@@ -88,11 +88,7 @@ fn a_new_leader_does_not_size_a_budget_by_an_old_spec() {
 
 #[test]
 fn a_new_leader_counts_the_subsets_of_pods_that_its_watch_has_not_shown() {
-    let subsets = json!([{"name": "a", "maxReplicas": 1}, {"name": "rest"}]);
-    let target = json!({"apiVersion": "apps.kruise.io/v1alpha1", "kind": "CloneSet", "name": "web"});
-    let spec = json!({"targetRef": target, "subsets": subsets});
-    let spread =
-        accompanied(json!({"replicas": 0}), Kind::Spread, "apps.kruise.io/v1alpha1", "WorkloadSpread", spec);
+    let spread = with_spread(json!({"replicas": 0}));
     for pause in [1000, 15_100] {
         let steps = vec![
             (SETTLED, stall(true, Kind::Pod)),
@@ -102,6 +98,20 @@ fn a_new_leader_counts_the_subsets_of_pods_that_its_watch_has_not_shown() {
             (20_000, Step::Nothing),
         ];
         assert_promises_kept(History { has_standby: true, ..spread.clone() }, steps);
+    }
+}
+
+#[test]
+fn evicting_an_orphan_frees_no_place_although_a_standby_knows_it_as_owned() {
+    for pod in 0..2 {
+        let steps = vec![
+            (SETTLED, stall(true, Kind::Pod)),
+            (0, Step::Recreate { orphans: true }),
+            (5000, stall(false, Kind::Spread)),
+            (0, Step::Pod(pod, Mishap::Evicted)),
+            (1000, edit("replicas", json!(2))),
+        ];
+        assert_promises_kept(History { has_standby: true, ..with_spread(json!({"replicas": 1})) }, steps);
     }
 }
 

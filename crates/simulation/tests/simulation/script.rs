@@ -19,6 +19,13 @@ pub(crate) fn with_budget(set: Value) -> History {
     accompanied(set, Kind::Budget, "policy.kruise.io/v1alpha1", "PodUnavailableBudget", spec)
 }
 
+/// A CloneSet whose first subset takes one pod.
+pub(crate) fn with_spread(set: Value) -> History {
+    let target = json!({"apiVersion": "apps.kruise.io/v1alpha1", "kind": "CloneSet", "name": "web"});
+    let spec = json!({"targetRef": target, "subsets": [{"name": "a", "maxReplicas": 1}, {"name": "rest"}]});
+    accompanied(set, Kind::Spread, "apps.kruise.io/v1alpha1", "WorkloadSpread", spec)
+}
+
 pub(crate) fn with_pull_job(spec: Value) -> History {
     accompanied(json!({}), Kind::PullJob, "apps.kruise.io/v1beta1", "ImagePullJob", spec)
 }
