@@ -64,6 +64,11 @@ impl<'a> Member<'a> {
         let stamp = stamp_in(marks::HASH);
         let own = history.named(&stamp.controller_revision).map(|version| version.content);
         let has_latest_images = stamp.hash == latest.hash;
+        // A revision that was superseded before it could be stored may have had any annotations.
+        let has_latest_annotations = match own {
+            Some(own) => own.annotations == latest.annotations,
+            None => stamp.controller_revision.is_empty() || latest.annotations.is_empty(),
+        };
         let notes: Notes = entry(annotations.get(marks::UPGRADE_NOTES), set).unwrap_or_default();
         let update = Update {
             state: entry(annotations.get(marks::UPDATE_STATE), set).unwrap_or_default(),
@@ -74,7 +79,7 @@ impl<'a> Member<'a> {
         Some(Member {
             pod,
             has_latest_images,
-            is_updated: has_latest_images && own.is_none_or(|own| own.annotations == latest.annotations),
+            is_updated: has_latest_images && has_latest_annotations,
             is_upgradable: has_latest_images
                 || (stamp_in(marks::HASH_WITHOUT_IMAGE).hash == latest.hash_without_image
                     && latest.sidecars().all(|it| !it.keeps_running || holds(it.slots()))),

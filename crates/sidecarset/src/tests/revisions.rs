@@ -32,6 +32,16 @@ fn a_pod_admitted_before_the_revision_is_stored_names_it_all_the_same() {
 }
 
 #[test]
+fn a_pod_whose_revision_was_superseded_before_it_was_stored_still_gets_new_annotations() {
+    let mut world = World::new(0, "");
+    world.image("2");
+    world.admit(pod("web-0"));
+    world.spec("patchPodMetadata: [{annotations: {note: new}}]");
+    world.settle();
+    assert_eq!((world.annotation("web-0", "note"), world.status().updated_pods), ("new", 1));
+}
+
+#[test]
 fn going_back_renumbers_the_old_revision() {
     let mut world = World::new(1, "");
     ["2", "1"].iter().for_each(|tag| publish(&mut world, tag));
