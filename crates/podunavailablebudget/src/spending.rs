@@ -95,14 +95,16 @@ impl Spending {
     /// What the controller would write, for a budget that it has not caught up with.
     async fn count(&self, budget: &Budget, spec: &Spec) -> Result<Status> {
         let (cache, namespace) = (&self.context.cache, &budget.meta.namespace);
-        // A standby's pods may be older than the last count, which this one replaces.
-        if !cache.is_synced() || budget.status.observed_generation != budget.meta.generation {
+        // A standby's pods and workloads may be older than the last count, which this one replaces.
+        let is_edited = budget.status.observed_generation != budget.meta.generation;
+        if !cache.is_synced() || is_edited {
             let all = Selector::default();
             let selector = if let Scope::Selector(selector) = &spec.scope { selector } else { &all };
             cache.refresh_selected::<Pod>(&budget.meta, selector).await?;
         }
         let pods = cache.store::<Pod>().in_namespace(namespace);
-        let mut owners = self.workloads.reader(namespace, Trust::WhatIsPresent);
+        let trust = if is_edited { Trust::Nothing } else { Trust::WhatIsPresent };
+        let mut owners = self.workloads.reader(namespace, trust);
         let census = owners.decide(|owners| Census::take(spec, &pods, owners)).await?;
         let is_in_exempt_namespace = is_exempt(namespace, &self.context);
         Ok(Snapshot { budget, spec, census, is_in_exempt_namespace, gates: self.context.gates, now: now() }

@@ -139,6 +139,18 @@ fn a_budget_that_has_just_been_edited_is_not_counted_from_an_old_cache() {
 }
 
 #[test]
+fn a_budget_that_has_just_been_edited_is_not_sized_by_a_standbys_old_workload() {
+    let mut steps = vec![
+        (SETTLED, stall(true, Kind::Set)),
+        (0, edit("replicas", json!(5))),
+        (10_000, Step::KillLeader),
+        (0, Step::Edit(Kind::Budget, Edit::of("maxUnavailable", json!(2)))),
+    ];
+    steps.extend((0..3).map(|pod| (1000, Step::Pod(pod, Mishap::Evicted))));
+    assert_promises_kept(History { has_standby: true, ..with_budget(json!({"replicas": 4})) }, steps);
+}
+
+#[test]
 fn a_standby_does_not_take_a_pod_for_unguarded_by_its_earlier_owner() {
     for stale in [Kind::Pod, Kind::Set] {
         let mut steps = vec![
