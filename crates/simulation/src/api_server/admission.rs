@@ -61,6 +61,8 @@ pub(super) async fn delete(shared: &Shared, client: usize, old: &Object) -> Resu
 
 /// What a drain does to one pod.
 pub(crate) async fn evict(shared: Shared, name: String, uid: String) {
+    // No budget answers for the eviction of an unready pod, even if that turns ready before it is deleted.
+    let is_guarded = shared.lock().store.get(Kind::Pod, &name).is_some_and(|pod| pod::is_ready(&pod));
     let request = || json!({"operation": "CREATE", "name": name, "subResource": "eviction"});
     for hook in [SPEND, LEAVE] {
         if let Err(refusal) = ask(&shared, None, &hook, request).await {
@@ -69,7 +71,7 @@ pub(crate) async fn evict(shared: Shared, name: String, uid: String) {
     }
     let mut world = shared.lock();
     if let Some(pod) = world.store.get(Kind::Pod, &name).filter(|pod| pod.uid() == uid) {
-        world.delete(Actor::Evictor, Kind::Pod, &pod);
+        world.delete(if is_guarded { Actor::Evictor } else { Actor::Outside }, Kind::Pod, &pod);
     }
 }
 

@@ -3,8 +3,9 @@
 use refit_api::containerrecreaterequest::{ACTIVE, POD_UID};
 
 use super::expect;
-use crate::restart::{holders, new_holders};
-use crate::store::{Change, Kind};
+use crate::pod;
+use crate::restart::{app_status, holders, new_holders};
+use crate::store::{Change, Kind, Object};
 use crate::world::World;
 
 pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
@@ -19,13 +20,16 @@ pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
 }
 
 pub(super) fn check_at_rest(world: &World) -> Result<(), String> {
-    for request in world.store.all(Kind::Restart) {
+    // Nobody mends the broken image of an abandoned pod, and a request waits for its container to be ready.
+    let is_broken = |pod: &Object| app_status(pod)["ready"] != true && !pod::is_finished(pod);
+    let (broken, sound): (Vec<_>, Vec<_>) = world.store.all(Kind::Pod).partition(|pod| is_broken(pod));
+    let may_wait = |request: &Object| broken.iter().any(|pod| request.label(POD_UID) == Some(pod.uid()));
+    for request in world.store.all(Kind::Restart).filter(|request| !may_wait(request)) {
         let is_cleared = request["status"]["phase"] == "Completed"
             && request["spec"]["ttlSecondsAfterFinished"].is_null()
             && request.label(ACTIVE).is_none()
             && !request.has_finalizers();
         expect(&format!("{} is completed and cleared away", request.name()), is_cleared, true)?;
     }
-    let mut pods = world.store.all(Kind::Pod);
-    pods.try_for_each(|pod| expect(&format!("the holds on {}", pod.name()), holders(pod), Vec::new()))
+    sound.iter().try_for_each(|pod| expect(&format!("the holds on {}", pod.name()), holders(pod), Vec::new()))
 }
