@@ -60,6 +60,13 @@ pub(crate) fn is_available(pod: &Object, min_ready_seconds: i64, now: Time) -> b
     is_serving(pod) && since().is_some_and(|since| since.plus_seconds(min_ready_seconds) <= now)
 }
 
+/// Without a readiness gate a pod may stay ready through a restart, but its `minReadySeconds` begin anew.
+pub(crate) fn has_run_for(pod: &Object, seconds: i64, now: Time) -> bool {
+    let starts =
+        items(&pod["status"]["containerStatuses"]).iter().map(|it| &it["state"]["running"]["startedAt"]);
+    starts.filter_map(|start| Time::parse(text(start))).all(|start| start.plus_seconds(seconds) <= now)
+}
+
 pub(crate) fn claims(pod: &Object) -> impl Iterator<Item = &str> {
     let volumes = items(&pod["spec"]["volumes"]).iter();
     volumes.filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())

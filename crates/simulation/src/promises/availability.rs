@@ -17,6 +17,7 @@ pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
         let planned = now.plus_millis(-(world.horizon.at.elapsed().as_millis() as i64));
         if seconds == 0
             || !pod::is_available(victim, seconds, planned)
+            || !pod::has_run_for(victim, seconds, planned)
             || world.has_clock_just_jumped()
             || may_be_scaling_down(world, set)
         {
