@@ -141,7 +141,7 @@ pub struct ContainerBaseline {
     /// The kubelet was still working toward an earlier image, so the next container may run that one.
     #[serde(skip_serializing_if = "is_default")]
     pub unsettled: bool,
-    /// If unsettled: the image that this instance was made from, where that is known.
+    /// If unsettled: the image that this instance was most likely made from.
     #[serde(skip_serializing_if = "is_default")]
     pub made_from: String,
 }

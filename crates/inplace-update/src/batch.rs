@@ -119,14 +119,18 @@ pub fn note_image_change(pod: &Pod, name: &str, state: &mut UpdateState, baselin
     state.update_images = true;
     let unsettled = awaits_earlier_image || instance.is_none();
     let instance = instance.map(|hash| format!("{hash:x}")).unwrap_or_default();
-    let earlier = baseline.containers.get(name).filter(|earlier| earlier.instance == instance);
-    let made_from =
-        earlier.map(|earlier| if earlier.unsettled { &earlier.made_from } else { &earlier.image });
+    let image = pod.container(name).map(|container| container.image.to_string()).unwrap_or_default();
+    let made_from = baseline.containers.get(name).map(|earlier| match earlier {
+        // The kubelet has replaced it since, as the spec asked.
+        _ if earlier.instance != instance => &image,
+        ContainerBaseline { unsettled: true, .. } => &earlier.made_from,
+        _ => &earlier.image,
+    });
     let before = ContainerBaseline {
         made_from: made_from.cloned().unwrap_or_default(),
         instance,
         image_id,
-        image: pod.container(name).map(|container| container.image.to_string()).unwrap_or_default(),
+        image,
         changed_ms: now.millis(),
         unsettled,
     };

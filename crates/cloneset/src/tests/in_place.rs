@@ -3,6 +3,7 @@
 use refit_api::inplace::{self, UpdateState};
 use refit_api::{Gate, keys};
 use refit_cache::Pod;
+use refit_model::kubelet::MADE_FROM;
 use refit_runtime::{Intent, WaitReason};
 use serde_json::{Value, json};
 
@@ -145,6 +146,33 @@ fn such_a_rollback_also_completes_if_the_status_names_another_tag() {
     world.cluster.wait(600);
     world.settle();
     assert_eq!((restarts(&world, &name), world.is_ready()), (vec![1], true));
+}
+
+#[test]
+fn so_does_a_return_to_a_tag_whose_own_update_had_not_been_seen_to_finish() {
+    let (mut world, name) = one_pod(json!({}));
+    world.image("2-alias");
+    world.reconcile();
+    world.spec(json!({"updateStrategy": {"inPlaceUpdateStrategy": {"gracePeriodSeconds": 1}}}));
+    world.image("3");
+    world.reconcile();
+    let restarted = [
+        ("containerID", "model://two"),
+        ("imageID", "sha256:web:2"),
+        ("image", "web:2"),
+        (MADE_FROM, "web:2-alias"),
+    ];
+    restarted.into_iter().for_each(|(field, value)| set_status(&mut world, &name, field, value));
+    world.cluster.wait(2);
+    world.reconcile();
+    assert_eq!(world.tags(), ["3"]);
+    world.image("2-alias");
+    for _ in 0..2 {
+        world.reconcile();
+        world.cluster.wait(600);
+    }
+    world.settle();
+    assert_eq!((world.tags(), world.is_ready()), (vec!["2-alias".into()], true));
 }
 
 #[test]
