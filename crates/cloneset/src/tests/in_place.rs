@@ -149,7 +149,7 @@ fn such_a_rollback_also_completes_if_the_status_names_another_tag() {
 }
 
 #[test]
-fn so_does_a_return_to_a_tag_whose_own_update_had_not_been_seen_to_finish() {
+fn a_return_to_another_tag_completes_although_its_own_update_was_superseded() {
     let (mut world, name) = one_pod(json!({}));
     world.image("2-alias");
     world.reconcile();

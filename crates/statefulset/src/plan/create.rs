@@ -49,7 +49,7 @@ impl<'a> Planner<'a> {
         if !self.spec.parallel {
             let Some(next) = missing.next() else { return Vec::new() };
             let mut ahead = self.wanted_members().take_while(|member| member.ordinal < next);
-            if ahead.all(|member| member.is_available || self.awaits_a_budget(member)) {
+            if ahead.all(|member| self.lets_others_pass(member)) {
                 return vec![next];
             }
             plan.wait(WaitReason::OrderedReady, &self.pod_name(next), "");
@@ -62,12 +62,10 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Past its hook and still ready. The budget may be waiting for the very pod that is missing.
-    fn awaits_a_budget(&self, member: &Member<'_>) -> bool {
-        member.is_preparing()
-            && member.pod.is_active()
-            && member.pod.is_ready()
-            && self.snapshot.pass.awaits_budget(member.name())
+    /// Available, or past its hook and held by a budget, which may be waiting for a pod that is missing or broken.
+    pub(super) fn lets_others_pass(&self, member: &Member<'_>) -> bool {
+        let is_still_ready = member.is_preparing() && member.pod.is_active() && member.pod.is_ready();
+        member.is_available || (is_still_ready && self.snapshot.pass.awaits_budget(member.name()))
     }
 
     /// A new ordinal waits for all unavailable pods. One that had a pod waits only for those below it, so that
@@ -80,7 +78,7 @@ impl<'a> Planner<'a> {
     ) -> Vec<u32> {
         let unavailable: Vec<_> = self
             .wanted_members()
-            .filter(|member| !member.is_available && !self.awaits_a_budget(member))
+            .filter(|member| !self.lets_others_pass(member))
             .map(|member| member.ordinal)
             .collect();
         let (mut allowed, mut is_limited) = (Vec::new(), false);

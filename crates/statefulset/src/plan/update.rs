@@ -66,11 +66,13 @@ impl<'a> Planner<'a> {
 
     fn budget(&self, growth: &Growth<'_>) -> Budget {
         let limit = self.spec.update_budget();
-        let repairable = if self.spec.parallel { None } else { self.first_unavailable() };
+        let holds_up = |ordinal: &u32| !self.members.get(ordinal).is_some_and(|it| self.lets_others_pass(it));
+        let repairable = if self.spec.parallel { None } else { self.wanted.iter().find(holds_up) };
+        let is_settled = || self.first_unavailable().is_none() && self.surplus_members().next().is_none();
         Budget {
             left: limit.saturating_sub(self.count_down(|member| !growth.is_down(member))),
             left_serving: limit.saturating_sub(self.count_down(|member| member.is_serving)),
-            is_open: self.spec.parallel || (repairable.is_none() && self.surplus_members().next().is_none()),
+            is_open: self.spec.parallel || is_settled(),
             repairable,
         }
     }

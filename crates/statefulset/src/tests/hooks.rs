@@ -54,6 +54,21 @@ fn a_pod_that_a_budget_holds_back_does_not_keep_the_next_from_being_created() {
 }
 
 #[test]
+fn a_pod_that_a_budget_holds_back_does_not_keep_the_next_from_being_repaired() {
+    let hook = "lifecycle: {preDelete: {labelsHandler: {hold: 'yes'}}}";
+    let mut world = World::new(2, &[ORDERED, HELD, hook]);
+    world.mark(0);
+    world.settle();
+    (0..2).for_each(|ordinal| world.label(ordinal, "hold", None));
+    world.probe(1, false);
+    world.image("2");
+    assert!(world.planned(Intent::Recreate).is_empty());
+    let message = budget::refusal("web");
+    world.failures.push(Failure { intent: Intent::Delete, subject: name(0).into(), message });
+    assert_eq!(world.planned(Intent::Recreate), [1]);
+}
+
+#[test]
 fn an_in_place_update_passes_through_the_hook_on_both_sides() {
     let mut world =
         World::new(2, &[ORDERED, HELD, &hook("inPlaceUpdate"), &rolling("podUpdatePolicy: InPlaceOnly")]);
