@@ -29,10 +29,10 @@ gates! {
     StatefulSetAutoDeletePVC: Beta, true;
     PodProbeMarkerGate: Beta, true;
     PodIndexLabel: Beta, true;
-    ResourcesDeletionProtection: Beta, false;
+    ResourcesDeletionProtection: Beta, true;
     ResourceDistributionGate: Beta, false;
     DeletionProtectionForCRDCascadingGate: Alpha, false;
-    PodUnavailableBudgetUpdateGate: Alpha, false;
+    PodUnavailableBudgetUpdateGate: Beta, true;
     CloneSetShortHash: Alpha, false;
     CloneSetPartitionRollback: Alpha, false;
     CloneSetEventHandlerOptimization: Alpha, false;
@@ -64,7 +64,7 @@ gates! {
     WorkloadSpreadController: Beta, true;
     PodUnavailableBudgetController: Beta, true;
     UnitedDeploymentController: Beta, true;
-    VolumeResize: Alpha, false;
+    VolumeResize: Beta, true;
 }
 
 const _: () = assert!(TABLE.len() <= u64::BITS as usize);

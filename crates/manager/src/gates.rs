@@ -32,6 +32,7 @@ const HONOURED: &[Gate] = &[
     Gate::StatefulSetAutoResizePVCGate,
     Gate::StatefulSetStartOrdinal,
     Gate::TemplateNoDefaults,
+    Gate::WorkloadSpread,
 ];
 
 /// Refit always behaves as if these were on.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Cluster, Process, REAL_NODE, RealNode, manager::FEATURE_GATES};
+use super::{Cluster, Process, REAL_NODE, RealNode, manager::default_gates_flag};
 use crate::net;
 
 pub(super) const DAEMON_USER: &str = "system:serviceaccount:kruise-system:kruise-daemon";
@@ -34,7 +34,7 @@ impl Daemon<'_> {
                 .arg("--kubeconfig")
                 .arg(cluster.daemon_kubeconfig())
                 .args(["--socket-dir=/", "--socket-file", RealNode::CONTAINERD_SOCKET])
-                .arg(format!("--feature-gates={FEATURE_GATES}"))
+                .arg(default_gates_flag())
                 .arg("--docker-config-file")
                 .arg(self.credentials_dir().join("config.json"))
                 .arg("--plugin-config-file")

@@ -10,7 +10,12 @@ use crate::{Api, Object, net, proxy::Proxy};
 
 /// The user that the manager's requests come from.
 pub const MANAGER_USER: &str = "system:serviceaccount:kruise-system:kruise-manager";
-pub(super) const FEATURE_GATES: &str = "ImagePullJobGate=true,VolumeResize=true";
+
+/// The flag that the chart passes by default. A test that needs other gates names them itself.
+pub(super) fn default_gates_flag() -> String {
+    let mut values = include_str!("../../../charts/refit/values.yaml").lines();
+    format!("--feature-gates={}", values.find_map(|line| line.strip_prefix("featureGates: ")).unwrap_or(""))
+}
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Ports {
@@ -83,7 +88,7 @@ impl Manager<'_> {
             .arg(&self.kubeconfig)
             .args(["--metrics-addr", &format!("127.0.0.1:{}", self.ports.metrics)])
             .args(["--health-probe-addr", &format!("127.0.0.1:{}", self.ports.health)])
-            .arg(format!("--feature-gates={FEATURE_GATES}"))
+            .arg(default_gates_flag())
             .arg("--nodeimage-creation-delay=0s")
             .args(&options.manager_flags)
             .env("POD_NAMESPACE", "kruise-system")
@@ -137,7 +142,7 @@ impl Cluster {
     }
 
     fn manager_flags(&self, further: &[impl AsRef<str>]) -> Vec<String> {
-        let mut flags = vec![format!("--feature-gates={FEATURE_GATES}")];
+        let mut flags = vec![default_gates_flag()];
         flags.extend(self.options().manager_flags.iter().cloned());
         flags.extend(further.iter().map(|flag| flag.as_ref().to_owned()));
         flags
