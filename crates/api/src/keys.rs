@@ -10,6 +10,10 @@ pub const REVISION_HASH: &str = "controller.kubernetes.io/hash";
 pub const CLAIM_TEMPLATES_HASH: &str = "kruise.io/cloneset-volumeclaimtemplate-hash";
 /// ControllerRevision annotation: the meaning of the template that the revision stands for.
 pub const TEMPLATE_MEANING: &str = "refit.dev/template-hash";
+/// ControllerRevision annotation: the number that the revision had when it last worked on all pods.
+pub const WORKED_AT: &str = "refit.dev/worked-at-revision";
+/// ControllerRevision annotation: the number that the current revision got when the template was set back to it.
+pub const ROLLED_BACK_AT: &str = "refit.dev/rolled-back-at-revision";
 
 /// Label that ties a CloneSet pod to its claims.
 pub const INSTANCE_ID: &str = "apps.kruise.io/cloneset-instance-id";

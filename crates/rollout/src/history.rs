@@ -9,7 +9,7 @@ use refit_cache::{Meta, Name, Pod, Revision, Store, View};
 use refit_runtime::{Action, Intent, Plan, Target, Write};
 use serde_json::{Value, json};
 
-use crate::{Workload, ownership};
+use crate::{Workload, current, ownership};
 
 const MAX_NAME_PREFIX: usize = 223;
 const MAX_LABEL_VALUE: usize = 63;
@@ -70,6 +70,7 @@ pub struct History {
     /// Oldest first.
     versions: Vec<Version>,
     update: usize,
+    is_set_back: bool,
     pub collision_count: i32,
 }
 
@@ -79,6 +80,8 @@ pub struct Recorded<'a> {
     pub observed_generation: i64,
     /// A revision's name or label.
     pub update_revision: &'a str,
+    /// Empty if the status names none. The revision that last worked is the current one then.
+    pub current_revision: &'a str,
     pub collision_count: i32,
 }
 
@@ -111,13 +114,21 @@ impl History {
         let next_number = versions.last().map_or(1, |newest| newest.number().saturating_add(1));
         let meaning = workload.template.meaning();
         let mut annotations: BTreeMap<_, _> = annotations.iter().cloned().collect();
-        let mut history =
-            History { update: versions.len(), versions, collision_count: recorded.collision_count };
+        let mut history = History {
+            update: versions.len(),
+            versions,
+            is_set_back: false,
+            collision_count: recorded.collision_count,
+        };
         let mut actions = Vec::new();
 
         if let Some(found) = history.find(workload, recorded) {
             history.update = found;
             let is_newest = found + 1 == history.versions.len();
+            history.is_set_back = history.was_set_back(recorded);
+            if history.is_set_back {
+                annotations.insert(keys::ROLLED_BACK_AT, next_number.to_string());
+            }
             let version = &mut history.versions[found];
             let mut patch = if is_newest { json!({}) } else { json!({"revision": next_number}) };
             if is_newest {
@@ -161,6 +172,19 @@ impl History {
             .iter()
             .position(|found| is_recorded(found) && (is_equal(found) || is_trusted(found)));
         recorded.or_else(|| self.versions.iter().rposition(is_equal))
+    }
+
+    fn was_set_back(&self, recorded: Recorded<'_>) -> bool {
+        let update = self.update();
+        let current = match recorded.current_revision {
+            "" => self.last_worked(),
+            name => self.named(name),
+        };
+        let is_current = current.is_some_and(|current| current.means_the_same_as(update));
+        // A newer revision with the same meaning is no sign of an edit.
+        let newest = self.versions.last().filter(|newest| !newest.means_the_same_as(update));
+        let newest = newest.unwrap_or(update).number();
+        update.stored.as_deref().is_some_and(|stored| current::is_set_back(stored, newest, is_current))
     }
 
     fn create(
@@ -209,6 +233,29 @@ impl History {
     /// The version of the workload's template. No pod may be made from it until it is stored.
     pub fn update(&self) -> &Version {
         &self.versions[self.update]
+    }
+
+    /// Whether all pods are to return to the update revision, whatever the partition says. A pause holds that
+    /// like any other update, which is for the caller to see to.
+    pub fn is_rolling_back(&self, workload: &Workload<'_>) -> bool {
+        self.is_set_back && !current::is_steered_by_kruise_rollouts(workload.meta)
+    }
+
+    pub fn last_worked(&self) -> Option<&Version> {
+        self.named(&current::last_worked(self.stored())?.meta.name)
+    }
+
+    /// The name for `status.currentRevision`. It moves only to an update revision that `has_worked`, and plans to
+    /// note that on the revision. `first` is for a status that names none yet.
+    pub fn current_name(&self, recorded: &str, first: &Version, has_worked: bool, plan: &mut Plan) -> String {
+        match self.update().stored.as_deref().filter(|_| has_worked) {
+            Some(update) => {
+                current::record_worked(update, plan);
+                update.meta.name.to_string()
+            }
+            None if recorded.is_empty() => first.name.to_string(),
+            None => self.named(recorded).map_or(recorded, |version| &version.name).into(),
+        }
     }
 
     /// Oldest first.

@@ -16,7 +16,7 @@ pub trait WorkloadKind: Kind + PartialEq {
 }
 
 macro_rules! workload_kinds {
-    ($($kind:ty),*) => {$(
+    ($($kind:ty: $current_revision:expr),*) => {$(
         impl WorkloadKind for $kind {
             fn workload<'a>(&'a self, set: &'a Custom<Self>) -> Workload<'a> {
                 Workload {
@@ -32,7 +32,9 @@ macro_rules! workload_kinds {
             }
 
             fn recorded(status: &Self::Status) -> Recorded<'_> {
+                let current_revision: fn(&Self::Status) -> &str = $current_revision;
                 Recorded {
+                    current_revision: current_revision(status),
                     observed_generation: status.observed_generation,
                     update_revision: &status.update_revision,
                     collision_count: status.collision_count,
@@ -51,7 +53,11 @@ macro_rules! workload_kinds {
     )*};
 }
 
-workload_kinds!(cloneset::CloneSet, statefulset::StatefulSet, daemonset::DaemonSet);
+workload_kinds!(
+    cloneset::CloneSet: |status| &status.current_revision,
+    statefulset::StatefulSet: |status| &status.current_revision,
+    daemonset::DaemonSet: |_| ""
+);
 
 /// The whole plan for a set whose spec cannot be acted on. Its counts stay, since they cannot be told.
 pub fn invalid<K: WorkloadKind>(set: &Custom<K>, error: &str, pass: &Pass<'_>) -> Plan {

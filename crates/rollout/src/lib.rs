@@ -5,6 +5,7 @@
 
 pub mod barriers;
 mod conditions;
+pub mod current;
 mod history;
 mod hooks;
 mod kinds;
@@ -18,6 +19,7 @@ pub mod waiting;
 mod workload;
 
 pub use conditions::{Deadline, Report, Stage, invalid_spec, report_failed_recreations};
+pub use current::is_steered_by_kruise_rollouts;
 pub use history::{History, Labelling, Recorded, Version};
 pub use kinds::{WorkloadKind, invalid};
 pub use new_pod::{NewClaim, NewPod};

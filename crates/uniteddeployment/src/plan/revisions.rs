@@ -26,6 +26,7 @@ impl<'a> Revisions<'a> {
         let recorded = Recorded {
             observed_generation: status.observed_generation,
             update_revision: status.update_status.as_ref().map_or("", |update| &update.updated_revision),
+            current_revision: &status.current_revision,
             collision_count: status.collision_count,
         };
         let candidates: Vec<_> = snapshot.revisions.iter().map(respelled).collect();

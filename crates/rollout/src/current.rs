@@ -1,0 +1,69 @@
+//! The current revision, which is the last that worked, and the rollback to it.
+//!
+//! Setting the template back to the current revision rolls all pods back, whatever the partition says. That edit
+//! is recorded on the revision, in the write that makes it the newest again. Pods that are merely found in such a
+//! state, after an upgrade, a takeover or the loss of a revision, stay as they are.
+
+use refit_api::keys;
+use refit_cache::{Meta, Revision};
+use refit_runtime::{Action, Intent, Plan, Target, Write};
+use serde_json::json;
+
+const KRUISE_ROLLOUTS: [&str; 2] =
+    ["rollouts.kruise.io/in-progressing", "batchrelease.rollouts.kruise.io/control-info"];
+
+/// Whether Kruise Rollouts is moving this workload's partition, in which case it also decides about rollbacks.
+pub fn is_steered_by_kruise_rollouts(workload: &Meta) -> bool {
+    KRUISE_ROLLOUTS.iter().any(|key| workload.annotations.has(key))
+}
+
+/// Whether a revision that has reached all of the `wanted` pods works. One in ten may be unavailable, since a
+/// large workload nearly always has such pods for reasons of their own.
+pub fn has_worked(wanted: u32, available: u32) -> bool {
+    available > 0 && available >= wanted - wanted / 10
+}
+
+/// The revision that [`record_worked`] was last called for.
+pub fn last_worked<'a>(revisions: impl IntoIterator<Item = &'a Revision>) -> Option<&'a Revision> {
+    let worked = revisions.into_iter().filter_map(|it| Some((number_in(it, keys::WORKED_AT)?, it)));
+    worked.max_by_key(|(number, _)| *number).map(|(_, revision)| revision)
+}
+
+/// Plans to note on the revision that it has worked. It waits for a pass with no other write to the revision.
+pub fn record_worked(revision: &Revision, plan: &mut Plan) {
+    let name = &revision.meta.name;
+    if number_in(revision, keys::WORKED_AT) != Some(revision.number)
+        && plan.actions.iter().all(|action| action.subject != *name)
+    {
+        let patch = json!({"metadata": {"annotations": {keys::WORKED_AT: revision.number.to_string()}}});
+        let write = Write::patch(Target::unchanged(revision), patch);
+        plan.actions.push(Action::new(Intent::Maintain, name, vec![write]));
+    }
+}
+
+/// Whether the template has been set back to the current revision. `update` is the template's revision, and
+/// `newest` the highest number that any has. If it holds, the write that renumbers `update` must also set
+/// [`keys::ROLLED_BACK_AT`] to the new number.
+pub fn is_set_back(update: &Revision, newest: i64, is_current: bool) -> bool {
+    match update.number < newest {
+        true => is_current,
+        false => number_in(update, keys::ROLLED_BACK_AT) == Some(update.number),
+    }
+}
+
+fn number_in(revision: &Revision, annotation: &str) -> Option<i64> {
+    revision.meta.annotations.get(annotation)?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_revision_works_with_nine_in_ten_pods_available_and_never_without_pods() {
+        let worked = [(1, 1), (9, 9), (10, 9), (1000, 900)];
+        assert!(worked.iter().all(|(wanted, available)| has_worked(*wanted, *available)));
+        let failed = [(0, 0), (1, 0), (9, 8), (10, 8), (1000, 899)];
+        assert!(!failed.iter().any(|(wanted, available)| has_worked(*wanted, *available)));
+    }
+}
