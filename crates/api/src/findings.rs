@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::{Amount, IntOrString, names};
+use crate::{Amount, Gate, Gates, IntOrString, names};
 
 /// A fault in one field, such as `spec.updateStrategy.partition`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -32,6 +32,13 @@ impl Findings {
 
     pub fn warn(&mut self, path: impl Display, message: impl Display) {
         self.warnings.push(format!("{path}: {message}"));
+    }
+
+    /// Warns that the field does nothing, if `gate` is off.
+    pub fn warn_unless_on(&mut self, path: impl Display, gate: Gate, gates: &Gates) {
+        if !gates.is_on(gate) {
+            self.warn(path, format_args!("has no effect until feature gate {gate} is on"));
+        }
     }
 
     /// `value`, unless there are errors.

@@ -1,5 +1,7 @@
 //! Reading, defaulting and checking the parts that all workloads have.
 
+pub(crate) mod warnings;
+
 use std::collections::BTreeSet;
 
 use serde_json::Value;
@@ -18,9 +20,16 @@ pub(crate) const DEFAULT_HISTORY_LIMIT: u32 = 10;
 /// The values of `updateStrategy.type`, and whether each is `OnDelete`.
 pub(crate) const STRATEGY_TYPES: [(&str, bool); 2] = [("RollingUpdate", false), ("OnDelete", true)];
 
-pub(crate) const PRE_DOWNLOAD_PARALLELISM: &str = "apps.kruise.io/image-predownload-parallelism";
-pub(crate) const PRE_DOWNLOAD_TIMEOUT: &str = "apps.kruise.io/image-predownload-timeout-seconds";
-pub(crate) const PRE_DOWNLOAD_MIN_READY: &str = "apps.kruise.io/image-predownload-min-updated-ready-pods";
+const PRE_DOWNLOAD_PARALLELISM: &str = "apps.kruise.io/image-predownload-parallelism";
+const PRE_DOWNLOAD_TIMEOUT: &str = "apps.kruise.io/image-predownload-timeout-seconds";
+const PRE_DOWNLOAD_MIN_READY: &str = "apps.kruise.io/image-predownload-min-updated-ready-pods";
+
+/// Each pre-download setting, as a field of `inPlaceUpdateStrategy` and as an annotation.
+pub(crate) const PRE_DOWNLOAD_SETTINGS: [(&str, &str); 3] = [
+    ("imagePreDownloadParallelism", PRE_DOWNLOAD_PARALLELISM),
+    ("imagePreDownloadTimeoutSeconds", PRE_DOWNLOAD_TIMEOUT),
+    ("imagePreDownloadMinUpdatedReadyPods", PRE_DOWNLOAD_MIN_READY),
+];
 
 /// What is wrong with an object, collected while its model is built.
 #[derive(Default)]
@@ -65,6 +74,11 @@ pub(crate) fn admit<T>(object: &Value, old: Option<&Value>, read: impl Read<T>) 
 
 pub(crate) fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
     object["metadata"]["annotations"][key].as_str()
+}
+
+/// The annotation's value, if the write that replaces `old` adds or changes it.
+pub(crate) fn new_annotation<'a>(object: &'a Value, old: Option<&Value>, key: &str) -> Option<&'a str> {
+    annotation(object, key).filter(|now| old.and_then(|old| annotation(old, key)) != Some(*now))
 }
 
 pub(crate) fn read_replicas(given: Option<Int32>, faults: &mut Faults) -> u32 {
@@ -205,12 +219,13 @@ pub(crate) fn check_selector_is_kept(object: &Value, old: &Value, findings: &mut
 
 /// Under `InPlaceOnly`, a template that running pods cannot follow would stall the rollout.
 pub(crate) fn check_change_is_in_place(object: &Value, old: &Value, gates: &Gates, findings: &mut Findings) {
-    if let Err(field) =
-        template::in_place_difference(&old["spec"]["template"], &object["spec"]["template"], gates)
-    {
+    let [from, to] = [old, object].map(|object| &object["spec"]["template"]);
+    if let Err(field) = template::in_place_difference(from, to, gates) {
+        let gate = template::gate_for_in_place(from, to, gates);
+        let without = gate.map(|gate| format!(" without feature gate {gate}")).unwrap_or_default();
         findings.error(
             format_args!("spec.template.{field}"),
-            "cannot change in a running pod, and the update policy is InPlaceOnly",
+            format_args!("cannot change in a running pod{without}, and the update policy is InPlaceOnly"),
         );
     }
 }

@@ -1,5 +1,6 @@
 //! The planners on a model cluster.
 
+mod edits;
 mod fixture;
 mod jobs;
 mod list_jobs;

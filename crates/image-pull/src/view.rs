@@ -46,6 +46,11 @@ impl Task {
         &self.shared.owner_references
     }
 
+    /// The tag without its creation time and time to live.
+    pub(crate) fn request(&self) -> &Tag {
+        &self.shared
+    }
+
     pub(crate) fn is_of(&self, name: &str, tag: &str) -> bool {
         &*self.name == name && self.shared.tag == tag
     }

@@ -41,10 +41,14 @@ impl Work {
 }
 
 impl Change {
-    /// The error is the path of a field that cannot change in place.
+    /// The error says which field cannot change in place, and names the gate with which it could.
     pub fn between(old: &Template, new: &Template, gates: &Gates) -> Result<Self, String> {
         let (old, new) = (old.to_value(), new.to_value());
-        let difference = template::in_place_difference(&old, &new, gates)?;
+        let difference = template::in_place_difference(&old, &new, gates).map_err(|field| {
+            let gate = template::gate_for_in_place(&old, &new, gates);
+            let without = gate.map(|gate| format!(" without feature gate {gate}")).unwrap_or_default();
+            format!("spec.template.{field} cannot change in place{without}")
+        })?;
         Ok(Change { old, new, difference, env_restarts: gates.is_on(Gate::InPlaceUpdateEnvFromMetadata) })
     }
 

@@ -53,7 +53,7 @@ pub fn begin(pod: &Pod, work: Work, revision: &str, mut edit: PodEdit, options: 
     edit.annotate(keys::UPDATE_GRACE, Some(go::json(&grace)));
     update.grace = Some(grace);
     let mut writes = vec![edit.into_write(pod, options.now)];
-    if grace_end(&update).is_none_or(|end| end <= options.now) {
+    if grace_end(&update, options).is_none_or(|end| end <= options.now) {
         writes.extend(batch::write_next(pod, &update, PodEdit::default(), options));
     }
     writes
@@ -98,7 +98,7 @@ pub fn proceed(pod: &Pod, update: &Update, options: &Options) -> Next {
             edit.annotate(keys::UPDATE_GRACE_OLD, None);
             return Next::Write(vec![edit.into_write(pod, options.now)]);
         }
-        return match grace_end(update).filter(|end| *end > options.now) {
+        return match grace_end(update, options).filter(|end| *end > options.now) {
             Some(end) => {
                 Next::Wait(Pending { until: Some(end), ..Pending::new(WaitReason::GracePeriod, "") })
             }
@@ -131,7 +131,9 @@ fn started(update: &Update) -> Option<Time> {
     exact.or(update.state.update_timestamp)
 }
 
-fn grace_end(update: &Update) -> Option<Time> {
-    let seconds = update.grace.as_ref().map(|grace| grace.grace_seconds).filter(|seconds| *seconds > 0)?;
-    Some(started(update)?.plus_seconds(seconds.into()).plus_millis(ENDPOINTS_MARGIN_MS))
+/// The record says whether the pod has a grace period. Its length is the workload's present one, which may have been
+/// edited since.
+fn grace_end(update: &Update, options: &Options) -> Option<Time> {
+    update.grace.as_ref().filter(|grace| grace.grace_seconds > 0)?;
+    Some(started(update)?.plus_seconds(options.grace_seconds.into()).plus_millis(ENDPOINTS_MARGIN_MS))
 }

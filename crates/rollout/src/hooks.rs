@@ -61,14 +61,11 @@ pub(crate) fn enter(state: Option<LifecycleState>, pod: &Pod, edit: &mut PodEdit
     }
 }
 
+/// Also lifts the hold once `markPodNotReady` has been turned off.
 pub(crate) fn hold_for_update(lifecycle: &Lifecycle, pod: &Pod, edit: &mut PodEdit) {
-    if marks_not_ready(&lifecycle.in_place_update) {
-        edit.set_hold(pod, USER_AGENT, UPDATE_HOLD, true);
-    }
+    edit.set_hold(pod, USER_AGENT, UPDATE_HOLD, marks_not_ready(&lifecycle.in_place_update));
 }
 
 pub(crate) fn hold_for_deletion(lifecycle: &Lifecycle, pod: &Pod, edit: &mut PodEdit) {
-    if marks_not_ready(&lifecycle.pre_delete) {
-        edit.set_hold(pod, USER_AGENT, DELETE_HOLD, true);
-    }
+    edit.set_hold(pod, USER_AGENT, DELETE_HOLD, marks_not_ready(&lifecycle.pre_delete));
 }

@@ -119,7 +119,7 @@ impl<'a> Pods<'a> {
                     change.work_for(pod, |name, image| self.had_image(name, image)),
                 ));
             }
-            Some(Err(field)) => format!("spec.template.{field} cannot change in place"),
+            Some(Err(obstacle)) => obstacle.clone(),
             None => "the revision that it was made from is gone".into(),
         };
         match self.strategy.policy {

@@ -19,6 +19,9 @@ const CREATED: &str = "apps.kruise.io/pre-predownload-created";
 const IGNORED: &str = "apps.kruise.io/image-predownload-ignored";
 /// Revision annotation: the revision's number when it got one of those labels. A rollback raises the number.
 const DECIDED_AT: &str = "refit.dev/pre-download-revision";
+/// Job annotation: the workload's settings as the job was last given them. While they stay, an edit of the job
+/// itself stands.
+const GIVEN_SETTINGS: &str = "refit.dev/pre-download-settings";
 
 /// Up to this many pods, the rollout reaches each node about as soon as a pull would.
 const FEW_REPLICAS: u32 = 3;
@@ -72,35 +75,74 @@ pub struct Rollout<'a> {
 }
 
 impl Rollout<'_> {
-    /// Plans to create the jobs of the update revision, once, and to delete those that no pod needs any more.
+    /// Plans to create the jobs of the update revision, once, to pass new settings on to them, and to delete those
+    /// that no pod needs any more.
     pub fn plan(&self, plan: &mut Plan) {
         let update = self.history.update();
         let Some(revision) = update.stored.as_deref().filter(|_| !self.workload.meta.terminating) else {
             return;
         };
-        if is_decided(revision) && self.jobs.is_empty() {
+        let has_had_jobs = is_labelled(revision, CREATED);
+        if has_had_jobs && self.jobs.is_empty() {
             return;
         }
         let (new, old): (Vec<&Pod>, Vec<&Pod>) =
             self.pods.iter().filter(|pod| pod.is_active()).partition(|pod| self.history.is_at(pod, update));
         let hash = revision.meta.labels.get(keys::REVISION_HASH).unwrap_or(update.hash());
-        let is_needed = |job: &Job| !old.is_empty() && job.meta.labels.get(keys::REVISION_HASH) == Some(hash);
-        for job in self.jobs.iter().filter(|job| !is_needed(job) && !job.meta.terminating) {
-            let delete = Write::delete(Target::any_state(&**job));
-            plan.actions.push(Action::new(Intent::PreDownload, &job.meta.name, vec![delete]));
+        let is_off = self.scope == Scope::Nothing;
+        for job in self.jobs.iter().filter(|job| !job.meta.terminating) {
+            let is_needed =
+                !is_off && !old.is_empty() && job.meta.labels.get(keys::REVISION_HASH) == Some(hash);
+            let write = if is_needed {
+                self.pass_settings_to(job)
+            } else {
+                Some(Write::delete(Target::any_state(&**job)))
+            };
+            plan.actions
+                .extend(write.map(|write| Action::new(Intent::PreDownload, &job.meta.name, vec![write])));
         }
         let ready = new.iter().filter(|pod| pod.is_ready()).count();
         let is_due =
             !old.is_empty() && ready >= self.settings.min_updated_ready_pods.round_up(self.replicas) as usize;
-        if is_due && !is_decided(revision) {
+        // A revision that needed no jobs may need them after an edit of the strategy or the replicas.
+        if is_due && (!has_had_jobs || is_off) {
             plan.actions.extend(self.decide(revision, hash, &old));
         }
+    }
+
+    fn timeout_seconds(&self) -> u32 {
+        match self.settings.timeout_seconds {
+            0 => PreDownload::default().timeout_seconds,
+            seconds => seconds,
+        }
+    }
+
+    fn settings_annotation(&self) -> String {
+        describe_settings(self.settings.parallelism, self.timeout_seconds())
+    }
+
+    fn pass_settings_to(&self, job: &Job) -> Option<Write> {
+        let own = &job.spec.as_ref().ok().filter(|_| job.status.completion_time.is_none())?.settings;
+        let given = job.annotations.get(GIVEN_SETTINGS).cloned();
+        let given = given.unwrap_or_else(|| describe_settings(own.parallelism, own.timeout_seconds));
+        let wanted = self.settings_annotation();
+        (given != wanted).then(|| {
+            let spec = json!({
+                "parallelism": self.settings.parallelism,
+                "pullPolicy": {"timeoutSeconds": self.timeout_seconds()},
+            });
+            let patch = json!({"metadata": {"annotations": {GIVEN_SETTINGS: wanted}}, "spec": spec});
+            Write::patch(Target::unchanged(job), patch)
+        })
     }
 
     /// The label is written last, so a job that could not be created is tried again.
     fn decide(&self, revision: &Revision, hash: &str, old: &[&Pod]) -> Option<Action> {
         let template = self.history.update().template.to_value();
         let images = self.new_images(&template, old);
+        if images.is_empty() && is_labelled(revision, IGNORED) {
+            return None;
+        }
         let mut writes = Vec::new();
         for (container, image) in &images {
             let name = job_name(&revision.meta.name, container);
@@ -155,8 +197,11 @@ impl Rollout<'_> {
     fn job(&self, template: &Value, hash: &str, image: &str) -> Value {
         let mut sandbox = Sandbox::deserialize(&template["metadata"]).unwrap_or_default();
         sandbox.labels.insert(keys::REVISION_HASH.into(), hash.into());
-        let metadata =
-            json!({"labels": sandbox.labels, "ownerReferences": [self.workload.controller_reference()]});
+        let metadata = json!({
+            "labels": sandbox.labels,
+            "annotations": {GIVEN_SETTINGS: self.settings_annotation()},
+            "ownerReferences": [self.workload.controller_reference()],
+        });
 
         let update = self.history.update();
         let mut values: Vec<String> = [&update.name, update.hash(), &update.label].map(String::from).into();
@@ -177,10 +222,7 @@ impl Rollout<'_> {
             targets: Targets::Hosting(old_pods),
             parallelism: self.settings.parallelism,
             secrets: secrets.map(String::from).collect(),
-            timeout_seconds: match self.settings.timeout_seconds {
-                0 => PreDownload::default().timeout_seconds,
-                seconds => seconds,
-            },
+            timeout_seconds: self.timeout_seconds(),
             backoff_limit: 1,
             pulls_if_present: false,
             sandbox: Some(sandbox),
@@ -190,9 +232,14 @@ impl Rollout<'_> {
     }
 }
 
-fn is_decided(revision: &Revision) -> bool {
+fn describe_settings(parallelism: u32, timeout_seconds: u32) -> String {
+    format!("parallelism={parallelism},timeoutSeconds={timeout_seconds}")
+}
+
+/// A label from before a rollback to this revision does not count.
+fn is_labelled(revision: &Revision, label: &str) -> bool {
     let Meta { labels, annotations, .. } = &revision.meta;
-    (labels.has(CREATED) || labels.has(IGNORED))
+    labels.has(label)
         && annotations.get(DECIDED_AT).is_none_or(|number| number.parse() == Ok(revision.number))
 }
 

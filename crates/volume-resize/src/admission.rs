@@ -6,11 +6,13 @@ use std::sync::Arc;
 use k8s_openapi::api::admissionregistration::v1::MatchCondition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
 use refit_api::statefulset::StatefulSet;
-use refit_api::volumeresize::{ENABLED, NAMESPACE_LABEL, REQUESTED_STORAGE, Sizes, VolumeResize};
+use refit_api::volumeresize::{
+    ENABLED, FOLLOWS_MANIFEST, NAMESPACE_LABEL, REQUESTED_STORAGE, Sizes, VolumeResize,
+};
 use refit_api::{Findings, Gate, Gates, Kind, Quantity};
 use refit_cache::{Claim, Text, View};
 use refit_runtime::Context;
-use refit_webhook::{Entry, Phase, Request, Verdict, Webhooks};
+use refit_webhook::{Checks, Entry, Phase, Request, Verdict, Webhooks};
 use serde_json::Value;
 
 use crate::caches::{Caches, set_name};
@@ -25,7 +27,7 @@ const TEMPLATES_CHANGE: &str = "has(object.spec.volumeClaimTemplates) && has(old
     && object.spec.volumeClaimTemplates != oldObject.spec.volumeClaimTemplates";
 
 pub(crate) fn register(caches: &Caches, webhooks: &mut Webhooks) {
-    webhooks.add_kind::<VolumeResize>(());
+    webhooks.add_kind::<VolumeResize>(caches.clone());
     let (for_sets, for_claims) = (caches.clone(), caches.clone());
     webhooks.mount([SETS_PATH], move |request| admit_set(for_sets.clone(), request));
     webhooks.mount([CLAIMS_PATH], move |request| admit_claim(for_claims.clone(), request));
@@ -49,6 +51,33 @@ pub(crate) fn register(caches: &Caches, webhooks: &mut Webhooks) {
             .into_iter()
             .collect()
     });
+}
+
+impl Checks for Caches {
+    async fn validate(&self, request: &Request) -> anyhow::Result<Findings> {
+        let mut findings = Findings::default();
+        let name = request.object["spec"]["statefulSetName"].as_str().unwrap_or_default();
+        if let Some(old) = &request.old_object
+            && let Some(set) = self.set(&request.namespace.as_str().into(), name)
+        {
+            check_follows_manifest(old, &request.object, &set, &mut findings);
+        }
+        Ok(findings)
+    }
+}
+
+/// Refuses sizes that the controller would put back at once.
+pub(crate) fn check_follows_manifest(old: &Value, new: &Value, set: &Set, findings: &mut Findings) {
+    let [Ok(before), Ok(after)] = [old, new].map(VolumeResize::resolve) else { return };
+    let agrees = after.sizes.iter().all(|(template, size)| set.manifest_size(template) == Some(*size))
+        && set.requested().keys().all(|template| after.sizes.contains_key(template));
+    if after.sizes != before.sizes && !agrees && !new["metadata"]["labels"][FOLLOWS_MANIFEST].is_null() {
+        let advice = format!("change the size there, or remove the label {FOLLOWS_MANIFEST}");
+        findings.error(
+            "spec.claims",
+            format_args!("follows the manifest of StatefulSet {}; {advice}", after.set_name),
+        );
+    }
 }
 
 /// Warns whoever raises a size in an Advanced StatefulSet to no effect on its claims, whatever the gate.

@@ -5,13 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::EXCLUDE_PREPARING_DELETE;
 use crate::tree::{each, fill, is_unset, set, set_metadata, take, take_metadata};
-use crate::workload::{PRE_DOWNLOAD_MIN_READY, PRE_DOWNLOAD_PARALLELISM, PRE_DOWNLOAD_TIMEOUT, annotation};
-
-const PRE_DOWNLOAD: [(&str, &str); 3] = [
-    ("imagePreDownloadParallelism", PRE_DOWNLOAD_PARALLELISM),
-    ("imagePreDownloadTimeoutSeconds", PRE_DOWNLOAD_TIMEOUT),
-    ("imagePreDownloadMinUpdatedReadyPods", PRE_DOWNLOAD_MIN_READY),
-];
+use crate::workload::{PRE_DOWNLOAD_SETTINGS, annotation};
 
 fn annotated_count(object: &Value, key: &str) -> Option<i32> {
     annotation(object, key)?.parse().ok().filter(|count| *count >= 0)
@@ -21,7 +15,7 @@ pub(super) fn to_beta(object: &mut Value) {
     if !object["spec"].is_object() {
         return;
     }
-    for (field, key) in PRE_DOWNLOAD {
+    for (field, key) in PRE_DOWNLOAD_SETTINGS {
         if let Some(count) = annotated_count(object, key) {
             fill(object, &format!("spec.updateStrategy.inPlaceUpdateStrategy.{field}"), count);
         }
@@ -59,7 +53,7 @@ pub(super) fn to_alpha(object: &mut Value) {
         return;
     }
     each(object, "spec.updateStrategy", &mut flatten_rolling_update);
-    for (field, key) in PRE_DOWNLOAD {
+    for (field, key) in PRE_DOWNLOAD_SETTINGS {
         move_to_annotation(object, field, key);
     }
 

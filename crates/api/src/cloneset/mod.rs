@@ -1,6 +1,7 @@
 //! CloneSet: interchangeable pods that can be updated in place.
 
 mod convert;
+mod edit;
 mod read;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ use crate::conversion::{self, ALPHA, BETA, version_of};
 use crate::crd::{Builder, Column};
 use crate::tree::{each, fill};
 use crate::wire::is_zero;
+use crate::workload::warnings::Edit;
 use crate::workload::{self, DEFAULT_HISTORY_LIMIT};
 use crate::{
     Amount, Condition, CustomResourceDefinition, FieldError, Findings, Gates, Kind, Lifecycle,
@@ -63,6 +65,16 @@ pub struct UpdateStrategy {
     pub scatter: Vec<ScatterTerm>,
     pub grace_seconds: u32,
     pub pre_download: PreDownload,
+}
+
+impl UpdateStrategy {
+    /// How many of `replicas` stay old. A percentage short of 100% always lets one pod through, or a canary of a
+    /// small set would do nothing.
+    pub fn partition_of(&self, replicas: u32) -> u32 {
+        let partition = self.partition.round_up(replicas).min(replicas);
+        let lets_one_through = self.partition.is_percent() && !self.partition.is_hundred_percent();
+        partition - u32::from(lets_one_through && partition == replicas && replicas > 1)
+    }
 }
 
 impl Default for CloneSet {
@@ -201,11 +213,17 @@ impl Kind for CloneSet {
             fill(spec, "revisionHistoryLimit", DEFAULT_HISTORY_LIMIT);
             if is_beta { fill_beta_strategies(spec) } else { fill_alpha_strategies(spec) }
         });
+        if is_beta {
+            edit::copy_new_annotations_to_fields(object, old);
+        }
     }
 
     fn validate(object: &Value, old: Option<&Value>, gates: &Gates) -> Findings {
         let (model, mut findings) = workload::admit(object, old, read::read);
         conversion::check_remainder::<Self>(object, old, &mut findings);
+        if let Some(set) = &model {
+            edit::warn(set, Edit { object, old, gates }, &mut findings);
+        }
         if let Some(old) = old {
             workload::check_selector_is_kept(object, old, &mut findings);
             if model.is_some_and(|set| set.update.policy == PodUpdatePolicy::InPlaceOnly) {

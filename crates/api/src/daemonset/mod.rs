@@ -14,6 +14,7 @@ use crate::conversion::{self, ALPHA, BETA, version_of};
 use crate::crd::{Builder, Column};
 use crate::tree::{each, fill, take};
 use crate::wire::is_zero;
+use crate::workload::warnings::Edit;
 use crate::workload::{self, DEFAULT_HISTORY_LIMIT};
 use crate::{
     Amount, Condition, CustomResourceDefinition, FieldError, Findings, Gates, Kind, Lifecycle,
@@ -208,9 +209,12 @@ impl Kind for DaemonSet {
         });
     }
 
-    fn validate(object: &Value, old: Option<&Value>, _: &Gates) -> Findings {
-        let (_, mut findings) = workload::admit(object, old, read::read);
+    fn validate(object: &Value, old: Option<&Value>, gates: &Gates) -> Findings {
+        let (model, mut findings) = workload::admit(object, old, read::read);
         conversion::check_remainder::<Self>(object, old, &mut findings);
+        if let Some(set) = &model {
+            read::warn_of_edit(set, Edit { object, old, gates }, &mut findings);
+        }
         if let Some(old) = old {
             workload::check_selector_is_kept(object, old, &mut findings);
         }

@@ -7,9 +7,11 @@ use super::{
     convert, wire,
 };
 use crate::conversion::{ALPHA, version_of};
+use crate::tree::items;
 use crate::wire::decode_spec;
+use crate::workload::warnings::{Edit, PartitionEdit};
 use crate::workload::{self, Faults, STRATEGY_TYPES, annotation};
-use crate::{Amount, Findings, IntOrString, Lifecycle, PodUpdatePolicy, Template};
+use crate::{Amount, Findings, Gate, IntOrString, Lifecycle, PodUpdatePolicy, Template};
 
 const ROLLING: &str = "spec.updateStrategy.rollingUpdate";
 
@@ -43,6 +45,18 @@ fn read_beta(object: &Value, faults: &mut Faults) -> Option<DaemonSet> {
         &[("Latest", false), ("Previous", true)],
     );
     let burst = faults.minor.amount("spec.burstReplicas", spec.burst_replicas.as_ref());
+    let update = read_update(spec.update_strategy.unwrap_or_default(), object, faults);
+    if let Some(port) =
+        host_port(&template["spec"]).filter(|_| !update.on_delete && !update.max_surge.is_zero())
+    {
+        faults.minor.warn(
+            format_args!("{ROLLING}.maxSurge"),
+            format_args!(
+                "a new pod cannot start beside an old one that holds host port {port}, so an update never \
+                 finishes; set maxSurge to 0 and use maxUnavailable"
+            ),
+        );
+    }
     Some(DaemonSet {
         selector,
         template: Template::new(&template),
@@ -53,8 +67,28 @@ fn read_beta(object: &Value, faults: &mut Faults) -> Option<DaemonSet> {
         partitioned_scaling,
         create_from_previous_revision: outside_window == Some(true),
         template_generation: annotation(object, TEMPLATE_GENERATION).map(String::from),
-        update: read_update(spec.update_strategy.unwrap_or_default(), object, faults),
+        update,
     })
+}
+
+/// The first port that the pod takes on its node. The scheduler counts those of native sidecars too.
+fn host_port(pod: &Value) -> Option<u64> {
+    let sidecars = items(&pod["initContainers"]).iter().filter(|it| it["restartPolicy"] == "Always");
+    let mut ports = items(&pod["containers"]).iter().chain(sidecars).flat_map(|it| items(&it["ports"]));
+    let field = if pod["hostNetwork"] == true { "containerPort" } else { "hostPort" };
+    ports.find_map(|port| port[field].as_u64().filter(|number| *number > 0))
+}
+
+pub(super) fn warn_of_edit(set: &DaemonSet, edit: Edit<'_>, findings: &mut Findings) {
+    let policy = if set.update.on_delete { PodUpdatePolicy::ReCreate } else { set.update.policy };
+    edit.check(policy, Gate::PreDownloadImageForDaemonSetUpdate, findings);
+    let (pods, updated) = (edit.reported("desiredNumberScheduled"), edit.reported("updatedNumberScheduled"));
+    let old = edit.old.filter(|_| updated < pods && edit.keeps_template());
+    if let Some(before) = old.and_then(|old| workload::resolve(old, read).ok()) {
+        let [before, after] = [&before, set].map(|set| set.update.partition.round_down(pods));
+        let partition = PartitionEdit { before, after, pods, updated };
+        partition.check(format_args!("{ROLLING}.partition"), None, edit.gates, findings);
+    }
 }
 
 fn read_lifecycle(given: Lifecycle, findings: &mut Findings) -> Lifecycle {

@@ -4,12 +4,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{IF_NOT_PRESENT, PullSettings, Reference, settings};
+use super::{IF_NOT_PRESENT, ImageListPullJob, PullSettings, Reference, settings};
 use crate::conversion::{ALPHA, BETA};
 use crate::crd::{Builder, Column};
 use crate::tree::{each, fill, items};
 use crate::workload::{self, Faults};
 use crate::{CustomResourceDefinition, FieldError, Findings, Gates, Kind, Time};
+
+const IMMUTABLE: &str = "cannot be changed; create a new job";
 
 /// An ImagePullJob's spec, with every default resolved.
 #[derive(Clone, Debug, PartialEq)]
@@ -92,12 +94,28 @@ impl Kind for ImagePullJob {
     }
 
     fn validate(object: &Value, old: Option<&Value>, _: &Gates) -> Findings {
-        let (_, mut findings) = workload::admit(object, old, read);
-        if old.is_some_and(|old| items(&old["spec"]["pullSecrets"]) != items(&object["spec"]["pullSecrets"]))
-        {
-            findings.error("spec.pullSecrets", "cannot be changed; create a new job");
+        let (job, mut findings) = workload::admit(object, old, read);
+        let Some(old) = old else { return findings };
+        if items(&old["spec"]["pullSecrets"]) != items(&object["spec"]["pullSecrets"]) {
+            findings.error("spec.pullSecrets", IMMUTABLE);
+        } else if let (Some(job), Ok(before)) = (job, Self::resolve(old)) {
+            check_edit(&job, &before, old, &mut findings);
         }
         findings
+    }
+}
+
+fn check_edit(job: &ImagePullJob, before: &ImagePullJob, old: &Value, findings: &mut Findings) {
+    let specs = [before, job].map(|job| job.settings.job_spec(&job.image.to_string()));
+    let Some(path) = settings::changed_field(&specs[0], &specs[1]) else { return };
+    let mut owners = items(&old["metadata"]["ownerReferences"]).iter();
+    if let Some(list) = owners.find(|it| it["controller"] == true && it["kind"] == ImageListPullJob::KIND) {
+        findings.error(path, format_args!("is set by ImageListPullJob {}; change it there", list["name"]));
+    } else if job.settings.sandbox != before.settings.sandbox {
+        // A node has one for each image name, so it cannot tell with which a job's pull began.
+        findings.error("spec.sandboxConfig", IMMUTABLE);
+    } else {
+        settings::check_has_not_ended(old, specs, findings);
     }
 }
 

@@ -101,7 +101,16 @@ impl Kind for ImageListPullJob {
     }
 
     fn validate(object: &Value, old: Option<&Value>, _: &Gates) -> Findings {
-        workload::admit(object, old, read).1
+        let (job, mut findings) = workload::admit(object, old, read);
+        if let (Some(job), Some(old), Some(Ok(before))) = (job, old, old.map(Self::resolve)) {
+            let specs = [before, job].map(|job| {
+                let mut spec = job.settings.job_spec("");
+                spec["images"] = job.images.iter().map(|(_, image)| image.to_string()).collect();
+                spec
+            });
+            settings::check_has_not_ended(old, specs, &mut findings);
+        }
+        findings
     }
 }
 

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{ALWAYS, DEFAULT_BACKOFF_LIMIT, DEFAULT_TIMEOUT_SECONDS, IF_NOT_PRESENT, Reference};
-use crate::tree::{each, fill};
+use crate::tree::{each, fill, take};
 use crate::wire::{Int32, decode_spec};
 use crate::workload::Faults;
-use crate::{Findings, IntOrString, Requirement, Selector, names};
+use crate::{Findings, IntOrString, Requirement, Selector, names, template};
 
 /// Where and how a job pulls, with every default resolved.
 #[derive(Clone, Debug, PartialEq)]
@@ -262,4 +262,20 @@ fn read_completion(policy: CompletionPolicy, timeout_seconds: u32, faults: &mut 
         faults.minor.error(DEADLINE, rule);
     }
     Completion::Always { deadline_seconds, ttl_seconds }
+}
+
+/// The path of the first field in which two specs differ, as [`PullSettings::job_spec`] writes them.
+pub(super) fn changed_field(before: &Value, after: &Value) -> Option<String> {
+    template::first_difference(before, after).map(|field| format!("spec.{field}"))
+}
+
+/// Nothing acts on a job that has ended, except to delete it. `specs` has its spec before and after the edit.
+pub(super) fn check_has_not_ended(old: &Value, mut specs: [Value; 2], findings: &mut Findings) {
+    for spec in &mut specs {
+        take(&mut spec["completionPolicy"], "ttlSecondsAfterFinished");
+    }
+    let has_ended = !old["status"]["completionTime"].is_null();
+    if let Some(path) = changed_field(&specs[0], &specs[1]).filter(|_| has_ended) {
+        findings.error(path, "cannot be changed, since the job has ended; create a new job");
+    }
 }

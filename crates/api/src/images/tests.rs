@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::testing::{defaulted, refused, with_spec, yaml};
+use crate::testing::{defaulted, patched, refused, with_spec, yaml};
 
 fn job(spec: &str) -> Value {
     with_spec(&json!({"spec": {"image": "web:1"}}), spec)
@@ -81,6 +81,46 @@ fn a_job_needs_images_that_parse_and_differ() {
 fn the_pull_secrets_of_a_job_cannot_change() {
     assert_eq!(refused::<ImagePullJob>(&job("pullSecrets: [a]"), Some(&job(""))), "spec.pullSecrets");
     assert_eq!(refused::<ImagePullJob>(&job("pullSecrets: []"), Some(&job(""))), "");
+}
+
+#[test]
+fn the_sandbox_of_a_job_cannot_change() {
+    let labelled = job("sandboxConfig: {labels: {a: b}}");
+    assert_eq!(refused::<ImagePullJob>(&labelled, Some(&job(""))), "spec.sandboxConfig");
+    assert_eq!(refused::<ImagePullJob>(&job("sandboxConfig: {}"), Some(&job(""))), "");
+}
+
+#[test]
+fn a_job_that_has_ended_takes_only_a_new_time_to_live() {
+    let ended = |job: Value| patched(&job, "status: {completionTime: '2026-01-05T12:00:00Z'}");
+    for (spec, path) in [
+        ("parallelism: 2", "spec.parallelism"),
+        ("selector: {names: [a]}", "spec.selector"),
+        ("pullPolicy: {backoffLimit: 9}", "spec.pullPolicy.backoffLimit"),
+        ("completionPolicy: {type: Never}", "spec.completionPolicy.type"),
+        ("completionPolicy: {ttlSecondsAfterFinished: 1}", ""),
+        ("parallelism: '1'", ""),
+    ] {
+        assert_eq!(refused::<ImagePullJob>(&job(spec), Some(&ended(job("")))), path);
+        assert_eq!(refused::<ImageListPullJob>(&list_job(spec), Some(&ended(list_job("")))), path);
+        assert_eq!(refused::<ImagePullJob>(&job(spec), Some(&job(""))), "");
+    }
+    assert_eq!(refused::<ImagePullJob>(&job("image: 'web:2'"), Some(&ended(job("")))), "spec.image");
+    let longer = list_job("images: ['web:1', db, cache]");
+    assert_eq!(refused::<ImageListPullJob>(&longer, Some(&ended(list_job("")))), "spec.images[2]");
+}
+
+#[test]
+fn the_job_of_a_list_job_is_changed_only_through_the_list() {
+    let child = patched(
+        &job(""),
+        "metadata: {ownerReferences: [{kind: ImageListPullJob, name: a, controller: true}]}",
+    );
+    assert_eq!(
+        refused::<ImagePullJob>(&with_spec(&child, "parallelism: 2"), Some(&child)),
+        "spec.parallelism"
+    );
+    assert_eq!(refused::<ImagePullJob>(&patched(&child, "metadata: {labels: {a: b}}"), Some(&child)), "");
 }
 
 #[test]

@@ -197,11 +197,15 @@ impl Kind for PodUnavailableBudget {
     fn validate(object: &Value, old: Option<&Value>, gates: &Gates) -> Findings {
         let (new, mut findings) = workload::admit(object, old, read::read);
         conversion::check_remainder::<Self>(object, old, &mut findings);
+        let old = old.and_then(|old| Self::resolve(old).ok());
+        if let Some(new) = &new {
+            read::warn_of_unguarded(new, old.as_ref(), gates, &mut findings);
+        }
         if !Self::is_enabled(gates) {
             let gates = "PodUnavailableBudgetDeleteGate or PodUnavailableBudgetUpdateGate";
             findings.error("spec", format_args!("a budget has no effect unless {gates} is on"));
         }
-        if let Some((new, old)) = new.zip(old.and_then(|old| Self::resolve(old).ok()))
+        if let Some((new, old)) = new.zip(old)
             && new.scope != old.scope
         {
             let field = if matches!(old.scope, Scope::Selector(_)) { "selector" } else { "targetRef" };

@@ -7,7 +7,7 @@ use super::convert::{IGNORED, OPERATIONS, Spelling, TOTAL};
 use super::{Limit, Operation, PodUnavailableBudget, Scope, TargetRef, wire};
 use crate::wire::{Int32, decode_spec};
 use crate::workload::{Faults, annotation};
-use crate::{Amount, Findings, IntOrString, Selector, names};
+use crate::{Amount, Findings, Gate, Gates, IntOrString, Selector, names};
 
 const WORDS: [(&str, Operation); 4] = [
     ("DELETE", Operation::Delete),
@@ -131,4 +131,26 @@ fn read_total(path: &str, total: Int32, findings: &mut Findings) -> Option<u32> 
         findings.error(path, "must be at least 1");
     }
     (total > 0).then_some(total)
+}
+
+/// Warns of the operations that this write adds to the budget while their gate is off.
+pub(super) fn warn_of_unguarded(
+    new: &PodUnavailableBudget,
+    old: Option<&PodUnavailableBudget>,
+    gates: &Gates,
+    findings: &mut Findings,
+) {
+    let is_added = |operation| {
+        new.operations.contains(operation) && old.is_none_or(|old| !old.operations.contains(operation))
+    };
+    let (deletions, updates) = WORDS.split_at(2);
+    for (gate, operations) in
+        [(Gate::PodUnavailableBudgetDeleteGate, deletions), (Gate::PodUnavailableBudgetUpdateGate, updates)]
+    {
+        let added: Vec<_> = operations.iter().filter(|(_, it)| is_added(it)).map(|(word, _)| *word).collect();
+        if !added.is_empty() && !gates.is_on(gate) {
+            let added = added.join(" or ");
+            findings.warn("spec", format_args!("does not guard {added} until feature gate {gate} is on"));
+        }
+    }
 }

@@ -17,8 +17,8 @@ use crate::conversion::{self, ALPHA, BETA};
 use crate::crd::{Builder, Column};
 use crate::tree::{each, set, set_metadata, take, take_metadata};
 use crate::{
-    Amount, Condition, CustomResourceDefinition, FieldError, Findings, Gates, Kind, Priority, ScatterTerm,
-    Selector, workload,
+    Amount, Condition, CustomResourceDefinition, FieldError, Findings, Gate, Gates, Kind, Priority,
+    ScatterTerm, Selector, workload,
 };
 pub use content::{Annotations, Content, PatchPolicy, Sidecar, Source, Transfer};
 pub use wire::{Expressions, ResourcesExpr, ResourcesPolicy};
@@ -141,9 +141,15 @@ impl Kind for SidecarSet {
         defaults::apply(object, old);
     }
 
-    fn validate(object: &Value, old: Option<&Value>, _: &Gates) -> Findings {
+    fn validate(object: &Value, old: Option<&Value>, gates: &Gates) -> Findings {
         let (new, mut findings) = workload::admit(object, old, read::read);
         conversion::check_remainder::<Self>(object, old, &mut findings);
+        if old.is_none() && !gates.is_on(Gate::PodWebhook) {
+            findings.warn(
+                "spec",
+                format_args!("no pod gets these sidecars until feature gate {} is on", Gate::PodWebhook),
+            );
+        }
         if let Some((new, old)) = new.zip(old.and_then(|old| Self::resolve(old).ok())) {
             read::check_update(&new, &old, &mut findings);
         }

@@ -18,6 +18,7 @@ use crate::conversion::{self, ALPHA, BETA};
 use crate::crd::{Builder, Column};
 use crate::tree::{each, take};
 use crate::wire::is_zero;
+use crate::workload::warnings::Edit;
 use crate::workload::{self, DEFAULT_HISTORY_LIMIT, Faults};
 use crate::{
     Amount, Condition, CustomResourceDefinition, FieldError, Findings, Gate, Gates, Kind, Lifecycle,
@@ -253,6 +254,9 @@ impl Kind for StatefulSet {
             workload::admit(&object, old.as_ref(), |object: &Value, faults: &mut Faults| {
                 read::read(object, faults).inspect(|set| read::check_gates(set, gates, &mut faults.minor))
             });
+        if let Some(set) = &model {
+            read::warn_of_edit(set, Edit { object: &object, old: old.as_ref(), gates }, &mut findings);
+        }
         if let (Some(set), Some(old)) = (model, old) {
             read::check_update(&set, &object, &old, gates, &mut findings);
         }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{Ordinals, Retention, StatefulSet, UpdateStrategy, wire};
 use crate::tree::items;
 use crate::wire::decode_spec;
+use crate::workload::warnings::{Edit, PartitionEdit};
 use crate::workload::{self, Faults, STRATEGY_TYPES};
 use crate::{Amount, Findings, Gate, Gates, IntOrString, PodUpdatePolicy, Template, names};
 
@@ -205,14 +206,34 @@ pub(super) fn check_gates(set: &StatefulSet, gates: &Gates, findings: &mut Findi
             format_args!("{start} needs feature gate {}", Gate::StatefulSetStartOrdinal),
         );
     }
-    let mut warn = |path: &str, gate: Gate| {
-        findings.warn(path, format_args!("has no effect until feature gate {gate} is on"))
-    };
-    if set.retention != Retention::default() && set.retention_in_force(gates).is_none() {
-        warn(RETENTION, Gate::StatefulSetAutoDeletePVC);
+    if set.retention != Retention::default() {
+        findings.warn_unless_on(RETENTION, Gate::StatefulSetAutoDeletePVC, gates);
     }
-    if set.grow_claims && !set.grows_claims(gates) {
-        warn("spec.volumeClaimUpdateStrategy.type", Gate::StatefulSetAutoResizePVCGate);
+    if set.grow_claims {
+        findings.warn_unless_on(
+            "spec.volumeClaimUpdateStrategy.type",
+            Gate::StatefulSetAutoResizePVCGate,
+            gates,
+        );
+    }
+}
+
+pub(super) fn warn_of_edit(set: &StatefulSet, edit: Edit<'_>, findings: &mut Findings) {
+    edit.check(set.update.policy, Gate::PreDownloadImageForInPlaceUpdate, findings);
+    let Some(before) = edit.old.and_then(|old| workload::resolve(old, read).ok()) else { return };
+    // A new start is refused, but one that was stored while the gate was on stays.
+    let keeps_start = set.ordinals.start != 0 && set.ordinals.start == before.ordinals.start;
+    if keeps_start && (set.replicas, &set.ordinals) != (before.replicas, &before.ordinals) {
+        findings.warn_unless_on("spec.ordinals.start", Gate::StatefulSetStartOrdinal, edit.gates);
+    }
+    if edit.is_in_mid_rollout() {
+        let partition = PartitionEdit {
+            before: before.update.partition,
+            after: set.update.partition,
+            pods: set.replicas,
+            updated: edit.reported("updatedReplicas"),
+        };
+        partition.check(format_args!("{ROLLING}.partition"), None, edit.gates, findings);
     }
 }
 

@@ -81,6 +81,12 @@ pub fn in_place_difference(old: &Value, new: &Value, gates: &Gates) -> Result<In
     difference(Some(&from["spec"]), Some(&undone)).map_or(Ok(change), |path| Err(format!("spec{path}")))
 }
 
+/// For a change that is not possible in place: the gate that would make it so, if there is one.
+pub fn gate_for_in_place(old: &Value, new: &Value, gates: &Gates) -> Option<Gate> {
+    let gate = Gate::InPlaceWorkloadVerticalScaling;
+    in_place_difference(old, new, &gates.with(gate, true)).is_ok().then_some(gate)
+}
+
 fn undo_image(container: &mut Value, before: &Value, policy_is_unset: bool) -> bool {
     if container["image"] == before["image"]
         || !container["image"].is_string()

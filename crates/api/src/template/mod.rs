@@ -15,7 +15,7 @@ use serde_json::Value;
 
 pub use defaults::apply_defaults;
 pub(crate) use defaults::{fill_container, fill_volume};
-pub use difference::{InPlaceDifference, first_difference, in_place_difference};
+pub use difference::{InPlaceDifference, first_difference, gate_for_in_place, in_place_difference};
 pub use normal::normalize;
 pub use revision::{claim_templates_hash, revision_data, revision_hash};
 

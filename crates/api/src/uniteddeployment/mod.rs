@@ -16,6 +16,7 @@ pub use status::{Status, SubsetStatus, UpdateStatus};
 use crate::conversion::{self, ALPHA, BETA, version_of};
 use crate::crd::{Builder, Column};
 use crate::tree::{each, fill, items};
+use crate::workload::warnings::Edit;
 use crate::workload::{self, DEFAULT_HISTORY_LIMIT, Faults};
 use crate::{Amount, CustomResourceDefinition, FieldError, Findings, Gates, Kind, Selector, Template};
 
@@ -190,10 +191,12 @@ impl Kind for UnitedDeployment {
                 .inspect(|united| update::check_workload(united, None, gates, &mut faults.minor))
         });
         conversion::check_remainder::<Self>(object, old, &mut findings);
+        let edit = Edit { object, old, gates };
         if let Some(old) = old {
             workload::check_selector_is_kept(object, old, &mut findings);
             if let (Some(new), Ok(old)) = (model, Self::resolve(old)) {
                 update::check(&new, &old, gates, &mut findings);
+                update::warn_of_partitions(&new, &old, edit, &mut findings);
             }
         }
         let mut seen = Vec::new();

@@ -13,7 +13,7 @@ use crate::workload::{self, Faults};
 use crate::{Amount, Findings, IntOrString, MAX_REPLICAS, Template, names};
 
 const SUBSETS: &str = "spec.topology.subsets";
-const PARTITIONS: &str = "spec.updateStrategy.manualUpdate.partitions";
+pub(super) const PARTITIONS: &str = "spec.updateStrategy.manualUpdate.partitions";
 const ADAPTIVE: &str = "spec.topology.scheduleStrategy.adaptive";
 
 /// The revision label, the name and a hash, must fit into 63 characters.
@@ -186,6 +186,11 @@ fn check_template(united: &UnitedDeployment, given: &wire::Workload, findings: &
     let mut overridden = |field: &str, value: &Value, is_refused: bool, source: &str| match value {
         Value::Null => {}
         _ if is_refused => findings.error(at(field), format_args!("must not be set; use {source}")),
+        // Ignoring it would update the very pods that it is meant to keep old.
+        _ if source == PARTITIONS && *value != 0 && *value != "0%" => {
+            findings
+                .error(at(field), format_args!("{value} would be overwritten for each subset; use {source}"));
+        }
         _ => findings.warn(at(field), format_args!("has no effect; use {source}")),
     };
     overridden("spec.replicas", &spec["replicas"], kind != WorkloadKind::CloneSet, "spec.replicas");
@@ -195,6 +200,10 @@ fn check_template(united: &UnitedDeployment, given: &wire::Workload, findings: &
     overridden("spec.updateStrategy.rollingUpdate.partition", partition, is_refused, PARTITIONS);
     if kind == WorkloadKind::CloneSet {
         check_one_shape(spec, &at("spec"), findings);
+        if !items(&spec["scaleStrategy"]["podsToDelete"]).is_empty() {
+            let why = "would go to every subset; label the pods apps.kruise.io/specified-delete instead";
+            findings.error(at("spec.scaleStrategy.podsToDelete"), why);
+        }
     } else if !united.selector.matches(|key| metadata["labels"][key].as_str()) {
         findings.error(at("metadata.labels"), format_args!("must match the selector ({})", united.selector));
     }

@@ -62,7 +62,7 @@ fn flatten_clone_set(workload: &mut Value) {
             fill(scale, "disablePVCReuse", true);
         }
     });
-    // A workload's labels are never removed, so `false` must be said too.
+    // Saying `false` too overrides a label that the workload has from elsewhere.
     if let Some(excludes) = excludes {
         set_metadata(workload, "labels", EXCLUDE_PREPARING_DELETE, excludes.to_string());
     }

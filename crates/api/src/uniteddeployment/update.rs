@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{UnitedDeployment, WorkloadKind};
+use super::read::PARTITIONS;
+use super::{Stamp, Subset, UnitedDeployment, WorkloadKind};
 use crate::cloneset::CloneSet;
 use crate::statefulset::StatefulSet;
 use crate::template::{claim_templates_hash, normalize};
 use crate::tree::{items, set};
+use crate::workload::warnings::{Edit, PartitionEdit, check_template_change};
 use crate::workload::{self, Faults};
 use crate::{Findings, Gate, Gates, Kind, PodUpdatePolicy};
 
@@ -25,10 +27,62 @@ pub(super) fn check(new: &UnitedDeployment, old: &UnitedDeployment, gates: &Gate
                 findings.error(format_args!("spec.topology.subsets[{index}].{field}"), rule);
             }
         }
+        if new.kind == old.kind && subset.patch != before.patch {
+            warn_of_patch(index, [(old, before), (new, subset)], gates, findings);
+        }
     }
     if new.kind == old.kind && new.template != old.template {
         check_fixed_fields(new, old, findings);
         check_workload(new, Some(old), gates, findings);
+    }
+}
+
+/// `subsets` has the subset before and after the edit.
+fn warn_of_patch(
+    index: usize,
+    subsets: [(&UnitedDeployment, &Subset); 2],
+    gates: &Gates,
+    findings: &mut Findings,
+) {
+    let [Ok(from), Ok(to)] = subsets.map(|(united, subset)| united.render(subset, Stamp::default())) else {
+        return;
+    };
+    let policy = match subsets[1].0.kind {
+        WorkloadKind::CloneSet => CloneSet::resolve(&to).map(|set| set.update.policy),
+        WorkloadKind::AdvancedStatefulSet => StatefulSet::resolve(&to).map(|set| set.update.policy),
+        WorkloadKind::StatefulSet | WorkloadKind::Deployment => return,
+    };
+    let path = format!("spec.topology.subsets[{index}].patch");
+    let (from, to) = (&from["spec"]["template"], &to["spec"]["template"]);
+    check_template_change(&path, from, to, policy.unwrap_or_default(), gates, findings);
+}
+
+pub(super) fn warn_of_partitions(
+    new: &UnitedDeployment,
+    old: &UnitedDeployment,
+    edit: Edit<'_>,
+    findings: &mut Findings,
+) {
+    let Some(status) = edit.old.map(|old| &old["status"]) else { return };
+    let updated_revision =
+        status.get("updatedRevision").unwrap_or(&status["updateStatus"]["updatedRevision"]);
+    if status["currentRevision"] == *updated_revision
+        || new.template != old.template
+        || !new.takes_partition(&new.workload_template()["spec"])
+    {
+        return;
+    }
+    let rollback = (new.kind == WorkloadKind::CloneSet).then_some(Gate::CloneSetPartitionRollback);
+    for reported in items(&status["subsetStatuses"]) {
+        let name = reported["name"].as_str().unwrap_or_default();
+        let partitions =
+            [old, new].map(|united| Some(united.subsets.iter().find(|it| it.name == name)?.partition));
+        let [Some(before), Some(after)] = partitions else { continue };
+        let pods = reported["replicas"].as_u64().and_then(|count| u32::try_from(count).ok()).unwrap_or(0);
+        // The status counts updated pods only in all, so this is the most that the subset can have.
+        let updated = edit.reported("updatedReplicas").min(pods.saturating_sub(before));
+        let partition = PartitionEdit { before, after, pods, updated };
+        partition.check(format_args!("{PARTITIONS}[{name}]"), rollback, edit.gates, findings);
     }
 }
 
@@ -56,13 +110,25 @@ fn check_fixed_fields(new: &UnitedDeployment, old: &UnitedDeployment, findings: 
     for field in fields.into_iter().filter(|field| !may_change.contains(&field.as_str())) {
         let [now, before] = [&specs[0][field], &specs[1][field]];
         let is_same = match field.as_str() {
-            "volumeClaimTemplates" => claim_templates_hash(items(now)) == claim_templates_hash(items(before)),
+            "volumeClaimTemplates" => claims_of(now) == claims_of(before),
             _ => now == before,
         };
         if !is_same {
             findings.error(format_args!("spec.template.{}.spec.{field}", new.kind.field()), "is immutable");
         }
     }
+}
+
+/// What decides the claims that these templates give. The hash leaves out labels and annotations.
+fn claims_of(templates: &Value) -> (String, BTreeSet<String>) {
+    let metadata = items(templates).iter().flat_map(|claim| {
+        let metadata = &claim["metadata"];
+        ["labels", "annotations"].into_iter().flat_map(move |map| {
+            let entries = metadata[map].as_object().into_iter().flatten();
+            entries.map(move |(key, value)| format!("{} {map} {key} {value}", metadata["name"]))
+        })
+    });
+    (claim_templates_hash(items(templates)), metadata.collect())
 }
 
 /// Judges the template as a workload of its kind, so that none is refused later.
@@ -73,10 +139,11 @@ pub(super) fn check_workload(
     findings: &mut Findings,
 ) {
     let as_workload = |united: &UnitedDeployment| {
-        let mut spec = united.workload_template()["spec"].clone();
+        let template = united.workload_template();
+        let (metadata, mut spec) = (&template["metadata"], template["spec"].clone());
         set(&mut spec, "selector", json!(united.selector));
         set(&mut spec, "replicas", 1);
-        json!({"metadata": {}, "spec": spec})
+        json!({"metadata": {"labels": metadata["labels"], "annotations": metadata["annotations"]}, "spec": spec})
     };
     let (object, old) = (as_workload(united), old.map(as_workload));
     let found = match united.kind {
@@ -107,7 +174,9 @@ pub(super) fn check_workload(
     for error in found.errors.iter().filter(|error| !error.path.starts_with("spec.selector")) {
         findings.error(format_args!("{root}.{}", error.path), &error.message);
     }
-    if old.is_none() {
-        findings.warnings.extend(found.warnings.iter().map(|warning| format!("{root}.{warning}")));
+    for warning in found.warnings.iter().map(|warning| format!("{root}.{warning}")) {
+        if !findings.warnings.contains(&warning) {
+            findings.warnings.push(warning);
+        }
     }
 }

@@ -179,3 +179,22 @@ fn nor_does_it_use_up_the_limit_on_scaling() {
     world.failures.push(Failure { intent: Intent::Delete, subject: held.as_str().into(), message });
     assert_eq!(subjects(&world.plan(), Intent::Create).len(), 1);
 }
+
+#[test]
+fn mark_pod_not_ready_reaches_a_pod_that_waits_at_the_hook() {
+    for (hook, policy) in [("inPlaceUpdate", "InPlaceIfPossible"), ("preDelete", "ReCreate")] {
+        let spec = json!({
+            "template": {"metadata": {"labels": {"hold": "true"}}},
+            "lifecycle": {hook: {"labelsHandler": {"hold": "true"}}},
+            "updateStrategy": {"type": policy},
+        });
+        let mut world = World::new(1, spec);
+        let name = world.names().remove(0);
+        world.image("2");
+        for marks in [false, true, false] {
+            world.spec(json!({"lifecycle": {hook: {"markPodNotReady": marks}}}));
+            world.settle();
+            assert_eq!(world.pod(&name).is_ready(), !marks, "{hook}");
+        }
+    }
+}

@@ -390,3 +390,34 @@ fn an_unreadable_annotation_blocks_only_its_own_pod() {
     assert_eq!(plan.waits[0].reason, WaitReason::UnreadableUpdateState);
     assert_eq!(plan.actions.iter().map(|action| action.intent).collect::<Vec<_>>(), [Intent::Create]);
 }
+
+fn set_grace(world: &mut World, seconds: u32) {
+    world.strategy(json!({"inPlaceUpdateStrategy": {"gracePeriodSeconds": seconds}}));
+}
+
+#[test]
+fn a_new_grace_period_holds_for_a_pod_that_is_in_it() {
+    for (before, after) in [(3600, 20), (5, 20), (3600, 0)] {
+        let mut world = World::new(1, json!({}));
+        set_grace(&mut world, before);
+        world.image("2");
+        world.settle();
+        set_grace(&mut world, after);
+        for (seconds, tag) in [(after.into(), "1"), (1, "2")] {
+            world.cluster.wait(seconds);
+            world.settle();
+            assert_eq!(world.tags(), [tag], "{before} to {after}");
+        }
+    }
+}
+
+#[test]
+fn a_recreation_for_cpu_names_the_gate_that_would_avoid_it() {
+    let mut world = World::unsettled(1, json!({}));
+    world.container("resources", json!({"requests": {"cpu": 1}}));
+    world.settle();
+    world.container("resources", json!({"requests": {"cpu": 2}}));
+    let plan = world.plan_for_pods();
+    let mut events = plan.actions.iter().flat_map(|action| &action.events);
+    assert!(events.any(|event| event.text.contains("InPlaceWorkloadVerticalScaling")), "{plan:#?}");
+}

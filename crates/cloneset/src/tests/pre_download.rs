@@ -104,3 +104,43 @@ fn a_job_that_cannot_be_created_is_tried_again_and_holds_no_pod_back() {
     world.settle();
     assert_eq!(images(&world), ["web:2"]);
 }
+
+/// Four pods, of which the partition keeps two from a new image.
+fn pulling_ahead(policy: &str) -> World {
+    let mut world = World::new(4, json!({"updateStrategy": {"type": policy, "partition": 2}}));
+    world.enable(Gate::PreDownloadImageForInPlaceUpdate);
+    world.image("2");
+    world.settle();
+    world
+}
+
+/// The parallelism and timeout of each job.
+fn pulls(world: &mut World) -> Vec<(u32, u32)> {
+    world.settle();
+    let jobs = world.cluster.views::<Job>();
+    let settings = jobs.iter().map(|job| &job.spec.as_ref().unwrap().settings);
+    settings.map(|settings| (settings.parallelism, settings.timeout_seconds)).collect()
+}
+
+#[test]
+fn new_pre_download_settings_reach_the_running_job_and_an_edit_of_the_job_stands_until_then() {
+    let mut world = pulling_ahead("InPlaceIfPossible");
+    let job = world.cluster.views::<Job>()[0].meta.name.clone();
+    world.cluster.patch::<Job>(&job, json!({"spec": {"parallelism": 9}}));
+    assert_eq!(pulls(&mut world), [(9, 300)]);
+    let annotations = json!({
+        "apps.kruise.io/image-predownload-parallelism": "3",
+        "apps.kruise.io/image-predownload-timeout-seconds": "40",
+    });
+    world.cluster.patch::<super::fixture::Set>("web", json!({"metadata": {"annotations": annotations}}));
+    assert_eq!(pulls(&mut world), [(3, 40)]);
+}
+
+#[test]
+fn pre_download_follows_the_update_policy_in_mid_rollout() {
+    let mut world = pulling_ahead("ReCreate");
+    for (policy, jobs) in [("ReCreate", 0), ("InPlaceIfPossible", 1), ("ReCreate", 0), ("InPlaceOnly", 1)] {
+        world.strategy(json!({"type": policy}));
+        assert_eq!(pulls(&mut world).len(), jobs, "{policy}");
+    }
+}

@@ -5,11 +5,12 @@ use std::collections::hash_map::Entry;
 
 use refit_api::Time;
 use refit_api::images::{
-    Image, NodeImage, NodeImageStatus, Reference, Sandbox, SecretReference, Tag, TagStatus,
+    Image, NodeImage, NodeImageStatus, Reference, Sandbox, SecretReference, Tag, TagPolicy, TagStatus,
 };
 use tokio::sync::watch;
 
 /// All that a pull needs to know.
+#[derive(Clone)]
 pub(super) struct Request {
     pub(super) image: Reference,
     pub(super) tag: Tag,
@@ -23,7 +24,7 @@ pub(super) struct Request {
 pub(super) type Progress = watch::Receiver<TagStatus>;
 
 #[derive(Default)]
-pub(super) struct Tracker(HashMap<Reference, (Tag, Progress)>);
+pub(super) struct Tracker(HashMap<Reference, (Request, Progress)>);
 
 impl Tracker {
     /// Starts and abandons pulls as the spec demands, and returns the status that says where they stand.
@@ -42,17 +43,15 @@ impl Tracker {
                 if let Some(done) = answer.filter(|answer| answer.completion_time.is_some()) {
                     entries.push((name.clone(), done.clone()));
                 } else if let Entry::Vacant(slot) = self.0.entry(image.clone()) {
-                    let running = earlier.remove(&image).filter(|(began, _)| covers(began, tag));
-                    let pull = running.unwrap_or_else(|| {
-                        let request = Request {
-                            image: image.clone(),
-                            tag: tag.clone(),
-                            secrets: pull_secrets.clone(),
-                            sandbox: sandbox_config.clone().unwrap_or_default(),
-                            started: answer.and_then(|answer| answer.start_time),
-                        };
-                        (tag.clone(), start(request))
-                    });
+                    let request = Request {
+                        image,
+                        tag: tag.clone(),
+                        secrets: pull_secrets.clone(),
+                        sandbox: sandbox_config.clone().unwrap_or_default(),
+                        started: answer.and_then(|answer| answer.start_time),
+                    };
+                    let running = earlier.remove(&request.image).filter(|(began, _)| began.covers(&request));
+                    let pull = running.unwrap_or_else(|| (request.clone(), start(request)));
                     entries.push((name.clone(), pull.1.borrow().clone()));
                     slot.insert(pull);
                 }
@@ -62,11 +61,19 @@ impl Tracker {
     }
 }
 
-/// Whether a pull that began for one state of a tag answers a later one. It never answers for an owner whose
-/// secrets it did not go by.
-fn covers(began: &Tag, now: &Tag) -> bool {
-    (began.version, began.created_at) == (now.version, now.created_at)
-        && now.owner_references.iter().all(|owner| began.owner_references.contains(owner))
+impl Request {
+    /// Whether the pull that began with this request answers a later one. It never answers for an owner whose
+    /// secrets it did not go by.
+    fn covers(&self, later: &Request) -> bool {
+        let (began, now) = (&self.tag, &later.tag);
+        let limits = |tag: &Tag| TagPolicy { ttl_seconds_after_finished: None, ..tag.pull_policy.clone() };
+        // All tags of a name share these, so jobs change them for each other's pulls without meaning to.
+        let has_same_access = (&self.secrets, &self.sandbox) == (&later.secrets, &later.sandbox);
+        (began.version, began.created_at) == (now.version, now.created_at)
+            && (limits(began), &began.image_pull_policy) == (limits(now), &now.image_pull_policy)
+            && now.owner_references.iter().all(|owner| began.owner_references.contains(owner))
+            && (has_same_access || !now.owner_references.is_empty())
+    }
 }
 
 #[cfg(test)]
@@ -83,7 +90,11 @@ mod tests {
 
     impl Node {
         fn follow(&mut self, tags: Value, reported: Value) -> NodeImageStatus {
-            let spec = serde_json::from_value(json!({"images": {"web": {"tags": tags}}})).unwrap();
+            self.follow_image(json!({"tags": tags}), reported)
+        }
+
+        fn follow_image(&mut self, image: Value, reported: Value) -> NodeImageStatus {
+            let spec = serde_json::from_value(json!({"images": {"web": image}})).unwrap();
             let stored =
                 serde_json::from_value(json!({"imageStatuses": {"web": {"tags": reported}}})).unwrap();
             self.tracker.follow(&spec, &stored, |request| {
@@ -115,6 +126,25 @@ mod tests {
         let mut node = Node::default();
         node.follow(json!([{"tag": "1"}]), json!([{"tag": "1", "phase": "Pulling", "startTime": NOON}]));
         assert_eq!(node.pulls[0].0.started, Time::parse(NOON));
+    }
+
+    #[test]
+    fn a_pull_begins_again_when_its_settings_are_edited() {
+        let owned = json!([{"tag": "1", "ownerReferences": [{"uid": "a"}]}]);
+        let (plain, secrets) = (json!([{"tag": "1"}]), json!([{"name": "login"}]));
+        for (before, after, begins_again) in [
+            (&plain, json!({"tags": [{"tag": "1", "pullPolicy": {"timeoutSeconds": 5}}]}), true),
+            (&plain, json!({"tags": [{"tag": "1", "imagePullPolicy": "IfNotPresent"}]}), true),
+            (&plain, json!({"tags": plain, "pullSecrets": secrets}), true),
+            (&plain, json!({"tags": plain, "sandboxConfig": {"labels": {"a": "b"}}}), true),
+            (&plain, json!({"tags": [{"tag": "1", "pullPolicy": {"ttlSecondsAfterFinished": 5}}]}), false),
+            (&owned, json!({"tags": owned, "pullSecrets": secrets}), false),
+        ] {
+            let mut node = Node::default();
+            node.follow(before.clone(), json!([]));
+            node.follow_image(after.clone(), json!([]));
+            assert_eq!(node.running(), if begins_again { vec![false, true] } else { vec![true] }, "{after}");
+        }
     }
 
     #[test]

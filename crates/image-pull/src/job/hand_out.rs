@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 
 use refit_api::images::{
-    ALWAYS, Completion, IF_NOT_PRESENT, Image, ImagePullJob, Sandbox, SecretReference, Tag, TagOwner,
-    TagPolicy,
+    ALWAYS, Completion, IF_NOT_PRESENT, Image, ImagePullJob, PullSettings, Sandbox, SecretReference, Tag,
+    TagOwner, TagPolicy,
 };
 use refit_runtime::{Action, Intent, Target, Write};
 use serde_json::{Map, Value, json};
 
 use super::plan::Snapshot;
 use crate::owners::{self, Owner};
-use crate::view::NodeTasks;
+use crate::view::{NodeTasks, Task};
 
 const DAY: i64 = 24 * 3600;
 /// The least time for all attempts of a job that never ends.
@@ -76,7 +76,9 @@ impl<'a> HandOut<'a> {
             pull_policy: self.policy(),
         };
         let Some(mut shared) = existing else { return tag };
-        shared.owner_references.retain(|owner| self.is_live(owner));
+        shared
+            .owner_references
+            .retain(|owner| self.is_live(owner) && !owners::is(owner, &self.snapshot.job.meta));
         if !shared.owner_references.is_empty() {
             tag.pull_policy = more_generous(&tag.pull_policy, &shared.pull_policy);
             if shared.image_pull_policy != IF_NOT_PRESENT {
@@ -91,21 +93,49 @@ impl<'a> HandOut<'a> {
     fn policy(&mut self) -> TagPolicy {
         let settings = &self.spec.settings;
         let (timeout, retries) = (i64::from(settings.timeout_seconds), i64::from(settings.backoff_limit));
-        let (deadline, ttl) = match settings.completion {
-            Completion::Never => (Some(timeout.max(STANDING_DEADLINE)), DAY + self.random.i64(-600..=600)),
+        let ttl = match settings.completion {
+            Completion::Never => DAY + self.random.i64(-600..=600),
             Completion::Always { deadline_seconds, ttl_seconds } => {
                 let base = ttl_seconds.or(deadline_seconds).map_or(timeout * retries, i64::from);
                 let margin = i64::from(self.snapshot.ttl_margin_seconds) + self.random.i64(0..300);
-                (deadline_seconds.map(i64::from), base + margin)
+                base + margin
             }
         };
-        let int32 = |number: i64| Some(number.try_into().unwrap_or(i32::MAX));
-        TagPolicy {
-            timeout_seconds: int32(timeout),
-            backoff_limit: int32(retries),
-            active_deadline_seconds: deadline,
-            ttl_seconds_after_finished: int32(ttl),
-        }
+        TagPolicy { ttl_seconds_after_finished: int32(ttl), ..limits(settings) }
+    }
+}
+
+fn int32(number: i64) -> Option<i32> {
+    Some(number.try_into().unwrap_or(i32::MAX))
+}
+
+/// The policy of a job's tags, without a time to live.
+fn limits(settings: &PullSettings) -> TagPolicy {
+    let timeout = i64::from(settings.timeout_seconds);
+    TagPolicy {
+        timeout_seconds: int32(timeout),
+        backoff_limit: int32(settings.backoff_limit.into()),
+        active_deadline_seconds: match settings.completion {
+            Completion::Never => Some(timeout.max(STANDING_DEADLINE)),
+            Completion::Always { deadline_seconds, .. } => deadline_seconds.map(i64::from),
+        },
+        ttl_seconds_after_finished: None,
+    }
+}
+
+/// Whether the job has been edited since it asked for this pull, in a way that could change the result. A tag that
+/// other jobs share may be more generous than this one asks.
+pub(super) fn is_outdated(task: &Task, has_succeeded: bool, settings: &PullSettings) -> bool {
+    let (given, wanted) = (&task.request().pull_policy, limits(settings));
+    let pulls_if_present = task.request().image_pull_policy != IF_NOT_PRESENT;
+    if settings.pulls_if_present && !pulls_if_present {
+        true
+    } else if has_succeeded {
+        false
+    } else if task.owners().len() > 1 {
+        more_generous(&wanted, given) != *given
+    } else {
+        wanted != *given || settings.pulls_if_present != pulls_if_present
     }
 }
 

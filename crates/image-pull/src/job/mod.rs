@@ -3,6 +3,7 @@
 mod hand_out;
 pub(crate) mod plan;
 mod progress;
+mod withdraw;
 
 use std::sync::Arc;
 

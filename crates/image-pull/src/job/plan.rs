@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::hand_out::HandOut;
 use super::progress::{Progress, Step, listed};
+use super::withdraw::Unwanted;
 use crate::expiry;
 use crate::owners::{self, Job, Jobs};
 use crate::secrets::Secrets;
@@ -60,7 +61,7 @@ pub(crate) fn plan(snapshot: &Snapshot<'_>) -> Plan {
     plan
 }
 
-fn belongs_to_list(job: &Job) -> bool {
+pub(super) fn belongs_to_list(job: &Job) -> bool {
     job.meta.controller().is_some_and(|owner| owner.is(&Resource::of::<ImageListPullJob>()))
 }
 
@@ -80,7 +81,7 @@ fn change_finalizer(snapshot: &Snapshot<'_>) -> Option<Action> {
 fn run(snapshot: &Snapshot<'_>, spec: &ImagePullJob, plan: &mut Plan) {
     let (job, now) = (snapshot.job, snapshot.pass.now);
     let started = job.status.start_time.unwrap_or(now.whole_second());
-    let progress = Progress::of(&job.meta, &spec.image, targets(snapshot, &spec.settings.targets, plan));
+    let progress = Progress::of(&job.meta, spec, targets(snapshot, &spec.settings.targets, plan));
     let mut status = progress.counts(false);
     let is_done = status.succeeded + status.failed == status.desired;
     let (ends, deadline) = match spec.settings.completion {
@@ -90,16 +91,21 @@ fn run(snapshot: &Snapshot<'_>, spec: &ImagePullJob, plan: &mut Plan) {
         Completion::Never => (false, None),
     };
     let is_overdue = !is_done && deadline.is_some_and(|deadline| deadline <= now);
+    let unwanted = Unwanted::find(snapshot, spec, &progress, is_overdue);
+    unwanted.withdraw(snapshot, spec, plan);
+    // A job that has ended could not try a withdrawal again.
+    let is_complete =
+        ends && is_done && (unwanted.is_empty() || deadline.is_some_and(|deadline| deadline <= now));
     let mut notes = Vec::new();
     if is_overdue {
         status = progress.counts(true);
         notes.push("stopped at activeDeadlineSeconds".to_owned());
-    } else if ends && is_done {
+    } else if is_complete {
         notes.push("completed".to_owned());
     } else {
         deadline.into_iter().for_each(|deadline| plan.look_again_at(deadline));
         notes.push("running".to_owned());
-        notes.extend(ask_further_nodes(snapshot, spec, &progress, status.active, plan));
+        notes.extend(ask_further_nodes(snapshot, spec, &progress, &unwanted, status.active, plan));
     }
     notes.insert(1, summary(&status));
     notes.extend(silent_nodes(&progress, snapshot, is_overdue, plan));
@@ -107,7 +113,7 @@ fn run(snapshot: &Snapshot<'_>, spec: &ImagePullJob, plan: &mut Plan) {
 
     status.message = notes.join("; ");
     status.start_time = Some(started);
-    status.completion_time = (is_overdue || (ends && is_done)).then_some(now.whole_second());
+    status.completion_time = (is_overdue || is_complete).then_some(now.whole_second());
     let is_urgent = job.status.start_time.is_none() || status.completion_time.is_some();
     plan.set_status(job, &job.status, &status, is_urgent);
 }
@@ -155,6 +161,7 @@ fn ask_further_nodes(
     snapshot: &Snapshot<'_>,
     spec: &ImagePullJob,
     progress: &Progress<'_>,
+    unwanted: &Unwanted<'_>,
     active: u32,
     plan: &mut Plan,
 ) -> Option<String> {
@@ -173,9 +180,13 @@ fn ask_further_nodes(
     };
     let (full, open): (Vec<_>, Vec<_>) =
         progress.nodes(|step| step == Step::NotAsked).into_iter().partition(is_full);
-    let room = (spec.settings.parallelism.saturating_sub(active) as usize).min(Plan::MAX_ACTIONS);
+    let room = spec.settings.parallelism.saturating_sub(active + unwanted.deselected) as usize;
+    // These hold a place already.
+    let again = progress.outdated_pulls(spec).into_iter().filter(|node| !unwanted.contains(node));
+    let asked =
+        again.chain(open.into_iter().take(room)).take(Plan::MAX_ACTIONS.saturating_sub(plan.actions.len()));
     let mut hand_out = HandOut::new(snapshot, spec, references);
-    plan.actions.extend(open.into_iter().take(room).map(|node| hand_out.ask(node)));
+    plan.actions.extend(asked.map(|node| hand_out.ask(node)));
 
     if let Some(names) = listed(full.iter().map(|node| &*node.meta.name)) {
         plan.look_again_at(snapshot.pass.now.plus_seconds(FULL_RECHECK_SECONDS));

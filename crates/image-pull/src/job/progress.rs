@@ -3,9 +3,10 @@
 use std::fmt::Write as _;
 
 use refit_api::Time;
-use refit_api::images::{JobStatus, Reference};
+use refit_api::images::{ImagePullJob, JobStatus};
 use refit_cache::Meta;
 
+use super::hand_out;
 use crate::owners;
 use crate::view::NodeTasks;
 
@@ -22,12 +23,18 @@ pub(super) enum Step<'a> {
     Failed(&'a str),
 }
 
+impl Step<'_> {
+    pub(super) fn is_under_way(self) -> bool {
+        matches!(self, Step::Unanswered(_) | Step::Pulling)
+    }
+}
+
 /// The job's targets, in order of name.
 pub(super) struct Progress<'a>(Vec<(&'a NodeTasks, Step<'a>)>);
 
 impl<'a> Progress<'a> {
-    pub(super) fn of(job: &Meta, image: &Reference, targets: Vec<&'a NodeTasks>) -> Self {
-        Self(targets.into_iter().map(|node| (node, step(job, image, node))).collect())
+    pub(super) fn of(job: &Meta, spec: &ImagePullJob, targets: Vec<&'a NodeTasks>) -> Self {
+        Self(targets.into_iter().map(|node| (node, step(job, spec, node))).collect())
     }
 
     pub(super) fn steps(&self) -> impl Iterator<Item = (&'a NodeTasks, Step<'a>)> {
@@ -38,6 +45,16 @@ impl<'a> Progress<'a> {
         self.steps().filter(|(_, step)| is_wanted(*step)).map(|(node, _)| node).collect()
     }
 
+    /// The nodes that are pulling with settings that the job no longer has.
+    pub(super) fn outdated_pulls(&self, spec: &ImagePullJob) -> Vec<&'a NodeTasks> {
+        let mut nodes = self.nodes(|step| step.is_under_way());
+        nodes.retain(|node| {
+            let task = node.task(&spec.image.name, &spec.image.tag);
+            task.is_some_and(|task| hand_out::is_outdated(task, false, &spec.settings))
+        });
+        nodes
+    }
+
     /// With `is_cut_short`, every node that has not succeeded has failed.
     pub(super) fn counts(&self, is_cut_short: bool) -> JobStatus {
         let failed = self.nodes(|step| match step {
@@ -45,7 +62,7 @@ impl<'a> Progress<'a> {
             Step::Failed(_) => true,
             _ => is_cut_short,
         });
-        let active = self.nodes(|step| !is_cut_short && matches!(step, Step::Unanswered(_) | Step::Pulling));
+        let active = self.nodes(|step| !is_cut_short && step.is_under_way());
         JobStatus {
             desired: self.0.len() as u32,
             active: active.len() as u32,
@@ -64,15 +81,19 @@ impl<'a> Progress<'a> {
     }
 }
 
-fn step<'a>(job: &Meta, image: &Reference, node: &'a NodeTasks) -> Step<'a> {
-    let task = node.task(&image.name, &image.tag);
+/// A result that the job's present settings could change does not count, so the node is asked again.
+pub(super) fn step<'a>(job: &Meta, spec: &ImagePullJob, node: &'a NodeTasks) -> Step<'a> {
+    let task = node.task(&spec.image.name, &spec.image.tag);
     let Some(task) = task.filter(|task| task.owners().iter().any(|owner| owners::is(owner, job))) else {
         return Step::NotAsked;
     };
     match node.answer(task) {
         None => Step::Unanswered(task.created),
         Some(report) if report.completed.is_none() => Step::Pulling,
-        Some(report) => report.failure_for(&job.namespace).map_or(Step::Succeeded, Step::Failed),
+        Some(report) => match report.failure_for(&job.namespace) {
+            failure if hand_out::is_outdated(task, failure.is_none(), &spec.settings) => Step::NotAsked,
+            failure => failure.map_or(Step::Succeeded, Step::Failed),
+        },
     }
 }
 

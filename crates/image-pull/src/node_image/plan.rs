@@ -89,7 +89,7 @@ fn image_changes(images: &NodeTasks, jobs: Jobs<'_>, now: Time, plan: &mut Plan)
 /// What is left of a tag.
 fn keep(task: &Task, answer: Option<&Report>, jobs: Jobs<'_>, now: Time, plan: &mut Plan) -> Option<Tag> {
     let mut tag = task.to_tag();
-    tag.owner_references.retain(|owner| !matches!(owners::find(owner, jobs), Owner::Gone));
+    tag.owner_references.retain(|owner| still_asks_for(owner, task, jobs));
     if tag.owner_references.is_empty() && !task.owners().is_empty() {
         return None;
     }
@@ -104,6 +104,17 @@ fn keep(task: &Task, answer: Option<&Report>, jobs: Jobs<'_>, now: Time, plan: &
         plan.look_again_at(expiry);
     }
     Some(tag)
+}
+
+/// False for a job that is gone, or whose image has been changed.
+fn still_asks_for(owner: &TagOwner, task: &Task, jobs: Jobs<'_>) -> bool {
+    match owners::find(owner, jobs) {
+        Owner::Gone => false,
+        Owner::Running(job) => {
+            job.spec.as_ref().ok().is_none_or(|spec| task.is_of(&spec.image.name, &spec.image.tag))
+        }
+        Owner::Completed | Owner::Foreign => true,
+    }
 }
 
 /// A job that lost a result before its end would ask the node again, and might never end.

@@ -116,7 +116,15 @@ impl Planner<'_> {
         Action { needs_live_owner: true, ..edit(workload, vec![operation]) }
     }
 
-    /// Replaces the spec, and merges labels and annotations in.
+    /// The `metadata` and `spec` that a workload was last written from, or null if that revision is gone.
+    fn last_template_of(&self, workload: &Workload) -> Value {
+        let name = workload.meta.labels.get(REVISION);
+        let revision = self.snapshot.revisions.iter().find(|revision| Some(&*revision.meta.name) == name);
+        let template = revision.and_then(|revision| revision.template.as_ref());
+        template.map_or(Value::Null, |template| template.to_value()[self.spec.kind.field()].clone())
+    }
+
+    /// Replaces the spec, merges labels and annotations in, and removes those that have left the template.
     fn rewrite(&self, part: &Part<'_>, workload: &Workload, plan: &mut Plan) -> Option<Action> {
         let mut wanted = self.render(part, plan)?;
         let mut operations = Vec::new();
@@ -126,7 +134,14 @@ impl Planner<'_> {
         if workload.meta.annotations.has(MAX_UNAVAILABLE) {
             operations.push(json!({"op": "remove", "path": entry("annotations", MAX_UNAVAILABLE)}));
         }
+        let earlier = self.last_template_of(workload);
         for map in ["labels", "annotations"] {
+            let given = earlier["metadata"][map].as_object().into_iter().flat_map(|entries| entries.keys());
+            for key in given.filter(|key| wanted["metadata"][map].get(key).is_none()) {
+                // Removing a key that is absent would fail the whole patch.
+                let path = entry(map, key);
+                operations.extend([add(&path, json!("")), json!({"op": "remove", "path": path})]);
+            }
             let entries = wanted["metadata"][map].as_object().into_iter().flatten();
             operations.extend(entries.map(|(key, value)| add(&entry(map, key), value.clone())));
         }

@@ -97,6 +97,27 @@ fn an_ownerless_workload_is_adopted_only_by_a_subset_that_has_none() {
 }
 
 #[test]
+fn a_label_or_annotation_that_leaves_the_template_leaves_the_workloads() {
+    for kind in WorkloadKind::ALL {
+        let mut world = World::settled(kind, 2, named("a"));
+        let with = |metadata| json!({"template": {kind.field(): {"metadata": metadata}}});
+        world.spec(with(json!({"labels": {"tier": "x"}, "annotations": {"a/b": "x", "gone": "x"}})));
+        world.settle();
+        world.patch(
+            &world.workload("a"),
+            json!({"metadata": {"annotations": {"gone": null, "foreign": "x"}}}),
+        );
+        assert_eq!(world.json(&world.workload("a"))["metadata"]["annotations"]["a/b"], "x");
+        world.spec(with(json!({"labels": {"tier": null}, "annotations": null})));
+        world.settle();
+        let metadata = &world.json(&world.workload("a"))["metadata"];
+        let (labels, annotations) = (&metadata["labels"], &metadata["annotations"]);
+        let found = [&labels["tier"], &annotations["a/b"], &annotations["gone"], &annotations["foreign"]];
+        assert_eq!(found.map(|value| value.as_str()), [None, None, None, Some("x")]);
+    }
+}
+
+#[test]
 fn an_edit_by_hand_lasts_until_the_next_rewrite_and_foreign_keys_last_for_good() {
     let mut world = World::settled(CloneSet, 2, named("a"));
     world.patch(

@@ -1,10 +1,12 @@
-use refit_api::{Gate, Gates};
+use refit_api::volumeresize::FOLLOWS_MANIFEST;
+use refit_api::{Findings, Gate, Gates};
 use refit_webhook::Verdict;
 use serde_json::{Value, json};
 
-use super::fixture::{manifest, size};
-use crate::admission::{enlarged, idle_edit, record_edit};
+use super::fixture::{World, manifest, size};
+use crate::admission::{check_follows_manifest, enlarged, idle_edit, record_edit};
 use crate::manifest::{LAST_APPLIED, requested, sizes};
+use crate::set::Set;
 
 fn admitted(old: &Value, new: &Value) -> Value {
     match record_edit(old, new, &Gates::default()) {
@@ -62,4 +64,22 @@ fn a_new_claim_is_enlarged_unless_it_is_larger_or_has_a_source() {
     let mut restored = claim("10Gi");
     restored["spec"]["dataSource"] = json!({"kind": "VolumeSnapshot"});
     assert_eq!(enlarged(&restored, size("20Gi")), None);
+}
+
+#[test]
+fn a_resize_that_follows_the_manifest_takes_no_other_size() {
+    let mut world = World::new();
+    world.edit_size("30Gi");
+    let set = world.cluster.view::<Set>("db").unwrap();
+    let resize = |size: &str, follows: Option<&str>| {
+        let spec = json!({"statefulSetName": "db", "claims": [{"name": "data", "size": size}]});
+        json!({"metadata": {"labels": {FOLLOWS_MANIFEST: follows}}, "spec": spec})
+    };
+    for (size, follows, errors) in
+        [("40Gi", Some("true"), 1), ("30Gi", Some("true"), 0), ("20Gi", Some("true"), 0), ("40Gi", None, 0)]
+    {
+        let mut findings = Findings::default();
+        check_follows_manifest(&resize("20Gi", Some("true")), &resize(size, follows), &set, &mut findings);
+        assert_eq!(findings.errors.len(), errors, "{size}");
+    }
 }
