@@ -15,6 +15,11 @@ use crate::protobuf::Field;
 use crate::store::ProtobufDecoder;
 use crate::{Index, Meta, Name, Resource, Shared, Text, View};
 
+/// The reasons of a `DisruptionTarget` condition that precede a plain deletion: for a `NoExecute` taint on the node
+/// or on a device, and for preemption.
+pub const DISPLACEMENT_REASONS: [&str; 3] =
+    ["DeletionByTaintManager", "DeletionByDeviceTaintManager", "PreemptionByScheduler"];
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
     pub meta: Meta,
@@ -45,6 +50,8 @@ pub struct Pod {
     pub unschedulable: Option<Text>,
     /// The scheduler has tried every node, as opposed to holding the pod back or failing itself.
     pub fits_no_node: bool,
+    /// Kubernetes is about to delete it, for one of the [`DISPLACEMENT_REASONS`].
+    pub is_displaced: bool,
     pub resize: Option<Resize>,
     /// Regular containers first, then init containers.
     pub statuses: Box<[ContainerStatus]>,
@@ -196,9 +203,14 @@ impl Pod {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }
 
-    /// Running and ready, also by a readiness gate that the kubelet has not looked at yet.
+    /// Running and ready, also by Refit's readiness gates. The kubelet works out `Ready` from the gates as it last
+    /// saw them, so it can report a pod as ready although one is false.
     pub fn is_ready(&self) -> bool {
-        self.phase == Phase::Running && self.ready_since.is_some() && self.in_place_ready != Some(false)
+        self.phase == Phase::Running && self.ready_since.is_some() && !self.has_false_gate()
+    }
+
+    pub fn has_false_gate(&self) -> bool {
+        self.in_place_ready == Some(false) || self.kruise_ready == Some(false)
     }
 
     /// A regular container or a native sidecar.

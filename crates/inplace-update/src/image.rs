@@ -1,7 +1,9 @@
 use refit_cache::pod::ContainerStatus;
 
 /// Whether the kubelet says that the container runs `image`. Runtimes spell names out in full.
-pub(crate) fn reports(status: &ContainerStatus, image: &str) -> bool {
+///
+/// `false` proves nothing: a runtime may report any tag or digest under which it knows the image.
+pub fn reports(status: &ContainerStatus, image: &str) -> bool {
     match image.split_once('@') {
         Some((_, digest)) => status.image_id.ends_with(digest) || status.image.ends_with(digest),
         None => parts(&status.image) == parts(image),

@@ -15,4 +15,5 @@ pub use batch::note_image_change;
 pub use change::{Change, Work};
 pub use completion::{Pending, check_image};
 pub use edit::PodEdit;
+pub use image::reports;
 pub use steps::{Next, Options, begin, proceed};

@@ -10,6 +10,7 @@ pub const MADE_FROM: &str = "madeFrom";
 
 /// Does the next thing for a pod that is bound to a node.
 pub fn step(pod: &mut Value, now: Time) {
+    let has_passed_probe = are_containers_ready(pod) && !is_true(pod, "ContainersReady");
     let generation = pod["metadata"]["generation"].clone();
     // A new spec is acknowledged first, while the old containers still run.
     if pod["status"]["observedGeneration"] == generation {
@@ -17,12 +18,20 @@ pub fn step(pod: &mut Value, now: Time) {
     }
     pod["status"]["observedGeneration"] = generation;
 
-    let statuses = items(&pod["status"]["containerStatuses"]);
-    let containers_ready = !statuses.is_empty() && statuses.iter().all(|status| status["ready"] == true);
+    let containers_ready = are_containers_ready(pod);
     let mut gates = items(&pod["spec"]["readinessGates"]).iter();
-    let gates_open = gates.all(|gate| is_true(pod, gate["conditionType"].as_str().unwrap_or_default()));
+    // A probe's result is published with the gates as the kubelet last saw them, which may be before one turned false.
+    let gates_open = gates.all(|gate| {
+        let kind = gate["conditionType"].as_str().unwrap_or_default();
+        is_true(pod, kind) || (has_passed_probe && has_status(pod, kind, "False"))
+    });
     set_condition(pod, "ContainersReady", containers_ready, now);
     set_condition(pod, "Ready", containers_ready && gates_open, now);
+}
+
+fn are_containers_ready(pod: &Value) -> bool {
+    let statuses = items(&pod["status"]["containerStatuses"]);
+    !statuses.is_empty() && statuses.iter().all(|status| status["ready"] == true)
 }
 
 fn sync_containers(pod: &mut Value, now: Time) {
@@ -76,7 +85,11 @@ fn restart(status: &mut Value, image: &str, now: Time) {
 }
 
 fn is_true(pod: &Value, kind: &str) -> bool {
-    items(&pod["status"]["conditions"]).iter().any(|found| found["type"] == kind && found["status"] == "True")
+    has_status(pod, kind, "True")
+}
+
+fn has_status(pod: &Value, kind: &str, status: &str) -> bool {
+    items(&pod["status"]["conditions"]).iter().any(|found| found["type"] == kind && found["status"] == status)
 }
 
 fn set_condition(pod: &mut Value, kind: &str, value: bool, now: Time) {

@@ -2,24 +2,31 @@
 
 use std::collections::BTreeMap;
 
+use refit_api::Time;
 use refit_api::inplace::UpdateState;
 use refit_api::podunavailablebudget::{NO_PROTECT, RELATED_BUDGET, UNAVAILABLE_LABEL_PREFIX};
 use refit_api::sidecarset::marks;
 use refit_cache::Pod;
+use refit_inplace_update::reports;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// The values of [`NO_PROTECT`] that opt a pod out.
+pub(crate) const TRUE_VALUES: [&str; 6] = ["true", "True", "TRUE", "t", "T", "1"];
 
 pub(crate) fn is_available(pod: &Pod) -> bool {
     pod.is_active()
         && pod.is_ready()
+        && !pod.is_displaced
         && pod.update.is_none()
         && !is_marked_unavailable(pod)
-        && runs_its_digests(pod)
         && !awaits_sidecar_update(pod)
 }
 
 /// Whether disrupting the pod is any budget's business.
 pub(crate) fn is_worth_guarding(pod: &Pod) -> bool {
     let has_opted_out =
-        matches!(pod.meta.annotations.get(NO_PROTECT), Some("true" | "True" | "TRUE" | "t" | "T" | "1"));
+        pod.meta.annotations.get(NO_PROTECT).is_some_and(|value| TRUE_VALUES.contains(&value));
     is_available(pod) && !has_opted_out
 }
 
@@ -31,22 +38,32 @@ pub(crate) fn related_budget(pod: &Pod) -> Option<&str> {
     RELATED_BUDGET.iter().find_map(|key| pod.meta.annotations.get(key).filter(|name| !name.is_empty()))
 }
 
-fn runs_its_digests(pod: &Pod) -> bool {
-    pod.spec.containers.iter().all(|container| match container.image.split_once('@') {
-        Some((_, digest)) => {
-            pod.status_of(&container.name).is_some_and(|status| status.image_id.ends_with(digest))
-        }
-        None => true,
-    })
+/// Whether a container may still be running the image that an update replaced at that time.
+pub(crate) fn may_await_restart(pod: &Pod, updated: Time) -> bool {
+    let mut containers = pod.spec.containers.iter().chain(&pod.spec.native_sidecars);
+    pod.statuses.iter().all(|status| status.running_since < Some(updated))
+        && containers.any(|it| pod.status_of(&it.name).is_some_and(|status| !reports(status, &it.image)))
 }
 
 pub(crate) fn awaits_sidecar_update(pod: &Pod) -> bool {
-    let Some(text) = pod.meta.annotations.get(marks::UPDATE_STATE) else { return false };
-    let states: BTreeMap<String, UpdateState> = serde_json::from_str(text).unwrap_or_default();
-    let mut replaced = states.values().flat_map(|state| state.last_container_statuses.iter().flatten());
-    replaced.any(|(name, before)| {
-        let Some((container, status)) = pod.container(name).zip(pod.status_of(name)) else { return false };
-        // Runtimes report an image's name with its registry spelled out.
-        *status.image_id == *before.image_id && !status.image.ends_with(&*container.image)
+    by_sidecar_set::<UpdateState>(pod, marks::UPDATE_STATE).iter().any(|(set, state)| {
+        let is_open = || {
+            let notes = by_sidecar_set::<Value>(pod, marks::UPGRADE_NOTES);
+            notes.get(set).is_some_and(|notes| notes["baseline"].is_object())
+        };
+        state.last_container_statuses.iter().flatten().any(|(name, before)| {
+            let Some((container, status)) = pod.container(name).zip(pod.status_of(name)) else {
+                return false;
+            };
+            // OpenKruise's record outlives its upgrade, and after one to another tag of the same image, the status
+            // may show neither a new ID nor the new tag. Only the restart tells that it is over.
+            *status.image_id == *before.image_id
+                && !reports(status, &container.image)
+                && (status.running_since < state.update_timestamp || is_open())
+        })
     })
+}
+
+fn by_sidecar_set<T: DeserializeOwned>(pod: &Pod, annotation: &str) -> BTreeMap<String, T> {
+    pod.meta.annotations.get(annotation).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }

@@ -137,7 +137,10 @@ fn may_cover(budget: &Budget, pod: &Pod, owners: &Reader) -> bool {
 }
 
 fn counts_alike(old: &Pod, new: &Pod) -> bool {
-    let state = |pod: &Pod| (pod.is_active(), is_available(pod), pod.update.is_some());
+    let last_start = |pod: &Pod| pod.statuses.iter().filter_map(|status| status.running_since).max();
+    let state = |pod: &Pod| {
+        (pod.is_active(), is_available(pod), pod.update.is_some(), pod.has_false_gate(), last_start(pod))
+    };
     (&old.meta.uid, &old.meta.labels, &old.meta.owners) == (&new.meta.uid, &new.meta.labels, &new.meta.owners)
         && (state(old), related_budget(old)) == (state(new), related_budget(new))
 }

@@ -9,7 +9,7 @@ use refit_cache::Pod;
 use refit_runtime::{Action, Event, Intent, Plan, Target, Write};
 use serde_json::{Value, json};
 
-use crate::availability::{awaits_sidecar_update, is_available, related_budget};
+use crate::availability::{awaits_sidecar_update, is_available, may_await_restart, related_budget};
 use crate::census::Census;
 use crate::{Budget, Spec};
 
@@ -18,6 +18,8 @@ const PROTECTING: &str = "Protecting";
 const DELETION_SECONDS: i64 = 20;
 /// How long the kubelet gets to show that an admitted update has made the pod unready.
 const UPDATE_SECONDS: i64 = 10;
+/// The most that is added to that for a container to stop. The status cannot prove that it is going to.
+const STOP_SECONDS: i64 = 300;
 /// A kind that could not be read may be installed or permitted later, and nothing tells of that.
 const UNKNOWN_KIND_SECONDS: i64 = 30;
 /// The count waits for these writes, so a pass makes few.
@@ -37,6 +39,12 @@ pub(crate) fn is_about(entry: Time, pod: &Pod) -> bool {
     pod.meta.created < entry
 }
 
+/// When the entry of an admitted update lapses. A pod stays ready while a replaced container is stopping.
+fn update_lapses(entry: Time, pod: &Pod) -> Time {
+    let stop = if may_await_restart(pod, entry) { pod.spec.termination_grace_seconds } else { 0 };
+    entry.plus_seconds(UPDATE_SECONDS + stop.clamp(0, STOP_SECONDS))
+}
+
 /// Too few pods would be left even if only those went down that have been admitted.
 pub(crate) fn is_overdrawn(status: &Status) -> bool {
     status.current_available < status.desired_available
@@ -48,7 +56,8 @@ pub(crate) fn plan(snapshot: &Snapshot<'_>, names_another: impl Fn(&Pod) -> bool
     let (old, new) = (&budget.status, snapshot.status());
     let mut plan = Plan::default();
     let deletions = new.disrupted_pods.values().map(|at| at.plus_seconds(DELETION_SECONDS));
-    let updates = new.unavailable_pods.values().map(|at| at.plus_seconds(UPDATE_SECONDS));
+    let updates =
+        new.unavailable_pods.iter().filter_map(|(name, at)| Some(update_lapses(*at, census.pod(name)?)));
     plan.look_again = deletions.chain(updates).min();
     if census.pods.is_empty() || census.uncounted.is_some() {
         plan.look_again_at(now.plus_seconds(UNKNOWN_KIND_SECONDS));
@@ -95,10 +104,14 @@ fn annotate(pod: &Pod, budget: &str) -> Action {
 impl Snapshot<'_> {
     pub(crate) fn status(&self) -> Status {
         let old = &self.budget.status;
-        let disrupted_pods = self.open(&old.disrupted_pods, DELETION_SECONDS, |_| true);
-        // An in-place update by Refit keeps the pod out of the count by itself, from start to finish.
-        let unavailable_pods = self.open(&old.unavailable_pods, UPDATE_SECONDS, |pod| {
-            pod.update.is_none() && !awaits_sidecar_update(pod)
+        let disrupted_pods =
+            self.open(&old.disrupted_pods, |at, _| self.now < at.plus_seconds(DELETION_SECONDS));
+        // An in-place update or a restart by Refit keeps the pod out of the count by itself, from start to finish.
+        let unavailable_pods = self.open(&old.unavailable_pods, |at, pod| {
+            self.now < update_lapses(at, pod)
+                && pod.update.is_none()
+                && !pod.has_false_gate()
+                && !awaits_sidecar_update(pod)
         });
         let is_listed = |name: &str| disrupted_pods.contains_key(name) || unavailable_pods.contains_key(name);
         let available = self.census.pods.iter().filter(|pod| is_available(pod) && !is_listed(&pod.meta.name));
@@ -138,14 +151,11 @@ impl Snapshot<'_> {
     fn open(
         &self,
         entries: &BTreeMap<String, Time>,
-        seconds: i64,
-        is_awaited: fn(&Pod) -> bool,
+        is_awaited: impl Fn(Time, &Pod) -> bool,
     ) -> BTreeMap<String, Time> {
         let mut open = entries.clone();
         open.retain(|name, at| {
-            let pod = self.census.pod(name);
-            self.now < at.plus_seconds(seconds)
-                && pod.is_some_and(|pod| is_about(*at, pod) && is_awaited(pod))
+            self.census.pod(name).is_some_and(|pod| is_about(*at, pod) && is_awaited(*at, pod))
         });
         open
     }
@@ -162,7 +172,8 @@ impl Snapshot<'_> {
         } else if self.census.pods.is_empty() {
             ("NoPods", "the budget covers no pod".into())
         } else if let Some(pod) = uncounted {
-            let remedy = "set protectTotalReplicas, or use a number in minAvailable";
+            let remedy =
+                "set the annotation pub.kruise.io/protect-total-replicas, or use a number in minAvailable";
             (
                 "UnknownSize",
                 format!(

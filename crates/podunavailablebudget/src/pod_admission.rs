@@ -3,47 +3,81 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use refit_api::podunavailablebudget::{Operation, RELATED_BUDGET, UNAVAILABLE_LABEL_PREFIX};
+use refit_api::keys;
+use refit_api::podunavailablebudget::{NO_PROTECT, Operation, RELATED_BUDGET, UNAVAILABLE_LABEL_PREFIX};
+use refit_cache::pod::DISPLACEMENT_REASONS;
 use refit_cache::{Pod, Text, View, transport};
 use refit_runtime::budget::refusal;
 use refit_webhook::pods::{PodHook, PodOperation};
 use refit_webhook::{Operation as Verb, Request, Verdict, Webhooks};
 use serde_json::{Value, json};
 
-use crate::availability::{is_marked_unavailable, is_worth_guarding};
+use crate::availability::{TRUE_VALUES, is_marked_unavailable, is_worth_guarding};
 use crate::guard::{Guard, Refusal};
 use crate::workloads::Trust;
 
 const ANNOTATE: &str = "/mutate-pod-budget";
 const JUDGE: &str = "/validate-pod";
 
-/// They delete only the pods of what has been deleted.
-const CLEANERS: [&str; 2] = [
+/// The users whose deletions no budget refuses.
+const EXEMPT_USERS: [&str; 4] = [
+    // These two delete only the pods of what has been deleted.
     "system:serviceaccount:kube-system:generic-garbage-collector",
     "system:serviceaccount:kube-system:namespace-controller",
+    // These two delete only for a `NoExecute` taint and for preemption. From Kubernetes 1.26 on they first mark the
+    // pod as displaced, which also shows where they run as other users.
+    "system:serviceaccount:kube-system:node-controller",
+    "system:kube-scheduler",
 ];
 
-const IS_READY: &str = "has(oldObject.status) && has(oldObject.status.conditions) && \
-    oldObject.status.conditions.exists(c, c.type == 'Ready' && c.status == 'True')";
+/// The fields of a pod's spec whose change can stop a container.
+const DISRUPTIVE_FIELDS: [&str; 4] = ["containers", "initContainers", "resources", "activeDeadlineSeconds"];
 
 pub(crate) fn hooks() -> Vec<PodHook> {
     let judging = |name, operation| PodHook::new(name, JUDGE, operation).with_side_effects();
-    let is_not_cleaning = format!("!(request.userInfo.username in {})", json!(CLEANERS));
-    let disrupts = format!(
-        "object.spec != oldObject.spec || \
-         (has(object.metadata.labels) && object.metadata.labels.exists(k, k.startsWith('{UNAVAILABLE_LABEL_PREFIX}')))"
-    );
+    let is_guarded = guarded_expression();
+    let guarding = |name, operation| judging(name, operation).only_if("guarded", &is_guarded);
+    let is_not_exempt = format!("!(request.userInfo.username in {})", json!(EXEMPT_USERS));
     vec![
         PodHook::new("mpod-budget.kb.io", ANNOTATE, PodOperation::Create).ignoring_failure(),
         judging("vpodeviction.kb.io", PodOperation::Evict),
-        judging("vpod.kb.io", PodOperation::Delete)
-            .only_if("ready", IS_READY)
-            .only_if("not-teardown", &is_not_cleaning),
-        judging("vpodupdate.kb.io", PodOperation::Update)
-            .only_if("ready", IS_READY)
-            .only_if("disrupts", &disrupts),
-        judging("vpodresize.kb.io", PodOperation::Resize).only_if("ready", IS_READY),
+        guarding("vpod.kb.io", PodOperation::Delete).only_if("not-exempt", &is_not_exempt),
+        guarding("vpodupdate.kb.io", PodOperation::Update)
+            .only_if("disrupts", &disrupts_expression())
+            .ignoring_failure_unless_narrowed(),
+        guarding("vpodresize.kb.io", PodOperation::Resize),
     ]
+}
+
+/// CEL that holds for every pod that [`is_worth_guarding`], so that most others do not depend on the manager.
+fn guarded_expression() -> String {
+    let (conditions, annotations) = ("oldObject.status.conditions", "oldObject.metadata.annotations");
+    let gates = json!([keys::IN_PLACE_UPDATE_READY, keys::KRUISE_POD_READY]);
+    let (reasons, true_values) = (json!(DISPLACEMENT_REASONS), json!(TRUE_VALUES));
+    let is_marked = marked_expression("oldObject");
+    format!(
+        "has(oldObject.status) && has({conditions}) && \
+         {conditions}.exists(c, c.type == 'Ready' && c.status == 'True') && \
+         !{conditions}.exists(c, c.status == 'False' && c.type in {gates}) && \
+         !{conditions}.exists(c, c.type == 'DisruptionTarget' && c.status == 'True' && \
+         has(c.reason) && c.reason in {reasons}) && \
+         !(has({annotations}) && '{NO_PROTECT}' in {annotations} && {annotations}['{NO_PROTECT}'] in {true_values}) && \
+         !{is_marked}"
+    )
+}
+
+/// CEL that holds where [`kind_of_update`] finds one.
+fn disrupts_expression() -> String {
+    let changes = DISRUPTIVE_FIELDS.map(|field| {
+        let (old, new) = (format!("oldObject.spec.{field}"), format!("object.spec.{field}"));
+        format!("(has({new}) ? !has({old}) || {new} != {old} : has({old}))")
+    });
+    format!("{} || {}", changes.join(" || "), marked_expression("object"))
+}
+
+fn marked_expression(pod: &str) -> String {
+    let labels = format!("{pod}.metadata.labels");
+    format!("(has({labels}) && {labels}.exists(k, k.startsWith('{UNAVAILABLE_LABEL_PREFIX}')))")
 }
 
 pub(crate) fn mount(webhooks: &mut Webhooks, guard: &Guard) {
@@ -98,7 +132,7 @@ async fn disruption(guard: &Guard, request: &Request) -> Result<Option<(Arc<Pod>
     }
     let Some(old) = &request.old_object else { return Ok(None) };
     let operation = match request.operation {
-        Verb::Delete if !CLEANERS.contains(&request.username()) => Some(Operation::Delete),
+        Verb::Delete if !EXEMPT_USERS.contains(&request.username()) => Some(Operation::Delete),
         Verb::Update => kind_of_update(old, &request.object)?,
         _ => None,
     };
@@ -117,14 +151,17 @@ pub(crate) fn kind_of_update(old: &Value, new: &Value) -> Result<Option<Operatio
         return Ok(Some(Operation::Update));
     }
     let (old, new) = (&old["spec"], &new["spec"]);
-    let is_resize = || without_harmless_sizes(old) == without_harmless_sizes(new);
-    Ok((old != new).then(|| if is_resize() { Operation::Resize } else { Operation::Update }))
+    let differ = |old: &Value, new: &Value| DISRUPTIVE_FIELDS.iter().any(|field| old[field] != new[field]);
+    let is_resize = || !differ(&without_harmless_sizes(old), &without_harmless_sizes(new));
+    Ok(differ(old, new).then(|| if is_resize() { Operation::Resize } else { Operation::Update }))
 }
 
 /// The spec less every cpu and memory value that can change without a restart.
 fn without_harmless_sizes(spec: &Value) -> Value {
     let mut spec = spec.clone();
-    for container in spec.get_mut("containers").and_then(Value::as_array_mut).into_iter().flatten() {
+    let fields = spec.as_object_mut().into_iter().flatten();
+    let lists = fields.filter(|(field, _)| matches!(field.as_str(), "containers" | "initContainers"));
+    for container in lists.filter_map(|(_, list)| list.as_array_mut()).flatten() {
         let policies = container["resizePolicy"].as_array().cloned().unwrap_or_default();
         let restarts = |name: &str| {
             policies.iter().any(|it| it["resourceName"] == name && it["restartPolicy"] == "RestartContainer")

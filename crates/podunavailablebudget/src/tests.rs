@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use refit_api::podunavailablebudget::{Operation, Scope, Status};
-use refit_api::{Gates, Time};
+use refit_api::{Gate, Gates, Time};
 use refit_cache::{Owner, Pod, View};
 use refit_runtime::Plan;
 use serde_json::{Value, json};
@@ -19,6 +19,11 @@ use crate::spending::{Claim, spend};
 use crate::workloads::{Owners, Pending, Reference, Workload};
 
 const START: Time = Time::from_seconds(1_000_000);
+/// The record of an upgrade of the container `app`.
+const SIDECAR_STATE: (&str, &str) = (
+    "kruise.io/sidecarset-inplace-update-state",
+    r#"{"mesh":{"updateTimestamp":"1970-01-12T13:46:40Z","lastContainerStatuses":{"app":{"imageID":"web@sha256:1"}}}}"#,
+);
 
 fn merged(mut object: Value, patch: &Value) -> Value {
     match patch.as_object().filter(|_| object.is_object()) {
@@ -238,20 +243,32 @@ fn a_budget_that_protects_nothing_says_why() {
     );
     assert_eq!(sizeless(json!({ "maxUnavailable": 1 })).reason(), "UnknownSize");
     assert_eq!(sizeless(json!({ "minAvailable": 1 })).reason(), "Protecting");
+    let of_updates = sizeless(json!({ "minAvailable": 1, "protectOperations": ["UPDATE"] }));
+    let gates = Gates::default().with(Gate::PodUnavailableBudgetUpdateGate, false);
     assert_eq!(
-        sizeless(json!({ "minAvailable": 1, "protectOperations": ["UPDATE"] })).reason(),
+        Snapshot { gates, ..of_updates.snapshot() }.status().conditions[0].reason,
         "NoGuardedOperation"
     );
+    assert_eq!(of_updates.reason(), "Protecting");
 }
 
 #[test]
 fn a_ready_pod_is_unavailable_while_it_is_marked_or_on_its_way_to_another_image() {
     let image = |image| json!({ "containers": [{ "name": "app", "image": image }] });
-    let sidecars = json!({ "annotations": { "kruise.io/sidecarset-inplace-update-state":
-        r#"{"mesh":{"lastContainerStatuses":{"app":{"imageID":"web@sha256:1"}}}}"# } });
+    let sidecars = json!({ "annotations": { SIDECAR_STATE.0: SIDECAR_STATE.1 } });
+    let ready_and = |kind: &str, status: &str, reason: &str| {
+        let other = json!({ "type": kind, "status": status, "reason": reason });
+        json!({ "status": { "conditions": [{ "type": "Ready", "status": "True" }, other] } })
+    };
     for (patch, available) in [
         (json!({ "spec": image("web@sha256:1") }), true),
-        (json!({ "spec": image("web@sha256:2") }), false),
+        (json!({ "spec": image("web@sha256:2") }), true),
+        (ready_and("KruisePodReady", "False", ""), false),
+        (ready_and("DisruptionTarget", "True", "DeletionByTaintManager"), false),
+        (ready_and("DisruptionTarget", "True", "PreemptionByScheduler"), false),
+        (ready_and("DisruptionTarget", "False", "PreemptionByScheduler"), true),
+        // Any user who may evict can bring this one about.
+        (ready_and("DisruptionTarget", "True", "EvictionByEvictionAPI"), true),
         (json!({ "metadata": sidecars }), true),
         (json!({ "metadata": sidecars, "spec": image("web:2") }), false),
         (json!({ "metadata": { "labels": { "unavailable-pod.kruise.io/x": "" } } }), false),
@@ -289,15 +306,45 @@ fn a_booking_is_void_once_another_pod_has_failed() {
 fn a_sidecar_upgrade_counts_until_its_restart_and_no_longer() {
     let mut namespace = Namespace::of(3, 3, json!({ "maxUnavailable": 1 }));
     assert!(namespace.admits(Operation::Update, "a0"));
-    let state = r#"{"mesh":{"lastContainerStatuses":{"app":{"imageID":"web@sha256:1"}}}}"#;
     let upgraded = pod("a0", json!({ "spec": { "containers": [{ "name": "app", "image": "web:2" }] } }));
     namespace.edit("a0", |pod| {
-        pod.meta.annotations = [("kruise.io/sidecarset-inplace-update-state", state)].into_iter().collect();
+        pod.meta.annotations = [SIDECAR_STATE].into_iter().collect();
         pod.spec = upgraded.spec.clone();
     });
     assert_eq!(namespace.count(), [3, 2, 2, 0]);
     namespace.edit("a0", |pod| pod.statuses[0].image_id = "web@sha256:2".into());
     assert_eq!(namespace.count()[3], 1);
+}
+
+#[test]
+fn a_sidecar_upgrade_that_the_status_cannot_show_counts_only_while_it_is_open() {
+    let is_available_after = |seconds, notes: &str| {
+        let annotations = json!({ SIDECAR_STATE.0: SIDECAR_STATE.1, "refit.dev/sidecarset-upgrade": notes });
+        let spec = json!({ "containers": [{ "name": "app", "image": "web:1-alias" }] });
+        let mut pod = pod("a", json!({ "metadata": { "annotations": annotations }, "spec": spec }));
+        Arc::make_mut(&mut pod).statuses[0].running_since = Some(START.plus_seconds(seconds));
+        is_available(&pod)
+    };
+    assert!(!is_available_after(-1, "{}"));
+    assert!(is_available_after(1, "{}"));
+    assert!(!is_available_after(1, r#"{"mesh":{"baseline":{}}}"#));
+}
+
+#[test]
+fn an_image_that_was_changed_by_hand_keeps_its_place_while_the_old_container_stops() {
+    let changed = pod("a0", json!({ "spec": { "containers": [{ "name": "app", "image": "web:2" }] } }));
+    for restarts in [true, false] {
+        let mut namespace = Namespace::of(3, 3, json!({ "maxUnavailable": 1 }));
+        assert!(namespace.admits(Operation::Update, "a0"));
+        namespace.edit("a0", |pod| pod.spec = changed.spec.clone());
+        namespace.now = START.plus_seconds(25);
+        assert_eq!((namespace.count()[3], namespace.plan().look_again), (0, Some(START.plus_seconds(40))));
+        match restarts {
+            true => namespace.edit("a0", |pod| pod.statuses[0].running_since = Some(START.plus_seconds(24))),
+            false => namespace.now = START.plus_seconds(40),
+        }
+        assert_eq!(namespace.count()[3], 1);
+    }
 }
 
 #[test]
@@ -368,6 +415,16 @@ fn a_finished_in_place_update_frees_its_place_at_once() {
 }
 
 #[test]
+fn a_pod_that_refit_holds_unready_keeps_its_place_exactly_as_long_as_the_hold() {
+    let mut namespace = Namespace::of(3, 3, json!({ "maxUnavailable": 1 }));
+    assert!(namespace.admits(Operation::Update, "a0"));
+    namespace.edit("a0", |pod| pod.kruise_ready = Some(false));
+    assert_eq!(namespace.count(), [3, 2, 2, 0]);
+    namespace.edit("a0", |pod| pod.kruise_ready = Some(true));
+    assert_eq!(namespace.count(), [3, 2, 3, 1]);
+}
+
+#[test]
 fn a_missing_or_stale_annotation_is_corrected() {
     let mut namespace = Namespace::new(json!({ "minAvailable": 1 }));
     let naming = |name| json!({ "metadata": { "annotations": { "kruise.io/related-pub": name } } });
@@ -424,8 +481,11 @@ fn a_resize_is_an_update_if_it_restarts_or_changes_anything_else() {
     };
     let old = sized("web:1", "1", "1Gi");
     let labelled = |key: &str| merged(old.clone(), &json!({ "metadata": { "labels": { key: "x" } } }));
+    let with_spec = |spec: Value| merged(old.clone(), &json!({ "spec": spec }));
     for (new, operation) in [
         (labelled("tier"), None),
+        (with_spec(json!({ "tolerations": [{ "operator": "Exists" }] })), None),
+        (with_spec(json!({ "activeDeadlineSeconds": 1 })), Some(Operation::Update)),
         (labelled("unavailable-pod.kruise.io/x"), Some(Operation::Update)),
         (sized("web:1", "2", "1Gi"), Some(Operation::Resize)),
         (sized("web:1", "1", "2Gi"), Some(Operation::Update)),

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use refit_api::uniteddeployment::UnitedDeployment;
-use refit_api::{Gate, Gates, Kind as _};
+use refit_api::{Gates, Kind as _};
 use serde_json::Value;
 
 use self::seeded::VARIED_GATES;
@@ -164,9 +164,7 @@ impl History {
             seed: 0,
             workload,
             sabotage: None,
-            gates: Gates::default()
-                .with(Gate::PodUnavailableBudgetUpdateGate, true)
-                .with(Gate::VolumeResize, true),
+            gates: Gates::default(),
             excludes_preparing_delete: false,
             has_standby: false,
             nodes: 2,

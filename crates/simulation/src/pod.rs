@@ -40,6 +40,7 @@ fn is_ready_but_for(pod: &Object, may_restart: fn(&Value) -> bool) -> bool {
     is_active(pod)
         && condition(pod, "Ready")["status"] == "True"
         && condition(pod, keys::IN_PLACE_UPDATE_READY)["status"] != "False"
+        && condition(pod, keys::KRUISE_POD_READY)["status"] != "False"
         && containers
             .all(|(container, status)| container["image"] == status[MADE_FROM] || may_restart(container))
 }

@@ -162,10 +162,9 @@ fn qualified(image: &str) -> String {
     format!("{prefix}{image}{}", if tag(image).is_empty() { ":latest" } else { "" })
 }
 
+/// The digest is never the one that a pod names: CRI-O may report the platform's for a multi-arch image.
 fn image_id(qualified: &str) -> String {
-    if qualified.contains('@') {
-        return qualified.to_owned();
-    }
-    let repository = qualified.rsplit_once(':').map_or(qualified, |(repository, _)| repository);
+    let name = qualified.split_once('@').map_or(qualified, |(name, _)| name);
+    let repository = name.strip_suffix(&format!(":{}", tag(name))).unwrap_or(name);
     format!("{repository}@sha256:{}", hex(qualified.trim_end_matches("-alias")).repeat(4))
 }

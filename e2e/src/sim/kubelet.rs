@@ -152,7 +152,9 @@ fn run<'a>(pod: &'a Pod, around: &'a Surroundings, timers: &mut Timers) -> Patch
         "Pending"
     });
     patch.statuses(init, main);
-    patch.readiness(&incomplete, &unready);
+    // A real kubelet works out `Ready` from the gates as it last saw them.
+    let is_lagging = unready.is_empty() && has_false_gate(pod) && !timers.has_passed("gate", pod.gate_lag());
+    patch.readiness(&incomplete, &unready, closed_gates(pod).filter(|_| !is_lagging));
     patch.resize(resize);
     patch
 }
@@ -241,13 +243,13 @@ impl<'a> Patch<'a> {
         }
     }
 
-    fn readiness(&mut self, incomplete: &[&str], unready: &[&str]) {
+    fn readiness(&mut self, incomplete: &[&str], unready: &[&str], closed_gates: Option<String>) {
         let listed = |reason, what, names: &[&str]| {
             (!names.is_empty())
                 .then(|| (reason, format!("containers with {what} status: [{}]", names.join(" "))))
         };
         let containers = listed("ContainersNotReady", "unready", unready);
-        let ready = containers.clone().or_else(|| Some(("ReadinessGatesNotReady", closed_gates(self.pod)?)));
+        let ready = containers.clone().or_else(|| Some(("ReadinessGatesNotReady", closed_gates?)));
         let initialized = listed("ContainersNotInitialized", "incomplete", incomplete);
         for (kind, problem) in
             [("Initialized", initialized), ("ContainersReady", containers), ("Ready", ready)]
@@ -310,6 +312,12 @@ impl<'a> Patch<'a> {
         }
         Some(Write::Status(json!({"metadata": metadata, "status": self.status})))
     }
+}
+
+fn has_false_gate(pod: &Pod) -> bool {
+    let mut conditions =
+        pod.spec.readiness_gates.iter().filter_map(|gate| pod.condition(&gate.condition_type));
+    conditions.any(|condition| condition.status == "False")
 }
 
 fn closed_gates(pod: &Pod) -> Option<String> {

@@ -184,3 +184,15 @@ fn a_removal_that_the_api_server_left_half_done_is_asked_for_again() {
     fixture.now_ms = 5000;
     assert_eq!(fixture.step(), Some(Write::Remove));
 }
+
+#[test]
+fn gate_ms_delays_the_effect_of_a_false_gate() {
+    let mut fixture = Fixture::running("web:1");
+    fixture.pod["metadata"]["labels"] = json!({"gate-ms": "2000"});
+    fixture.pod["spec"]["readinessGates"] = json!([{"conditionType": "Gate"}]);
+    fixture.store(&json!({"conditions": [{"type": "Gate", "status": "False"}]}));
+    for (now_ms, is_ready) in [(0, true), (1999, true), (2000, false)] {
+        fixture.settle_at(now_ms);
+        assert_eq!(fixture.pod.is_ready(), is_ready);
+    }
+}

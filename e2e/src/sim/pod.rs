@@ -35,6 +35,7 @@ pub(super) struct Metadata {
 pub(super) struct Labels {
     start_ms: String,
     stop_ms: String,
+    gate_ms: String,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -176,6 +177,10 @@ impl Pod {
 
     pub(super) fn stop_time(&self) -> Duration {
         milliseconds(&self.metadata.labels.stop_ms)
+    }
+
+    pub(super) fn gate_lag(&self) -> Duration {
+        milliseconds(&self.metadata.labels.gate_ms)
     }
 
     pub(super) fn is_finished(&self) -> bool {

@@ -1,5 +1,8 @@
 //! PodUnavailableBudgets, and the narrow pod webhooks that they work through.
 
+mod availability;
+mod rollouts;
+
 use futures::{StreamExt, stream};
 use refit_e2e::harness::{History, image};
 use refit_e2e::{Api, ApiError, Object, Reply, Test, sim};
@@ -8,15 +11,24 @@ use serde_json::{Value, json};
 use crate::cloneset::{rolled_out, set_container, waiting_for, web};
 
 const BUDGETS: &str = "podunavailablebudgets";
-const CONFIGURATION: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/\
+pub(crate) const CONFIGURATION: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/\
     refit-validating-webhook-configuration";
 
-/// Selects `app=web` unless `spec` says otherwise.
+/// Selects `app=web` unless `spec` says otherwise. Fields that v1alpha1 lacks become its annotations.
 pub(crate) fn budget(name: &str, mut spec: Value) -> Value {
     if spec.get("targetRef").is_none() && spec.get("selector").is_none() {
         spec["selector"] = json!({"matchLabels": {"app": "web"}});
     }
-    json!({"apiVersion": "policy.kruise.io/v1beta1", "kind": "PodUnavailableBudget", "metadata": {"name": name}, "spec": spec})
+    let mut metadata = json!({"name": name});
+    for (field, annotation) in [
+        ("protectTotalReplicas", "pub.kruise.io/protect-total-replicas"),
+        ("ignoredPodSelector", "refit.dev/ignored-pod-selector"),
+    ] {
+        if let Some(value) = spec.as_object_mut().unwrap().remove(field) {
+            metadata["annotations"][annotation] = json!(value.to_string());
+        }
+    }
+    json!({"apiVersion": "policy.kruise.io/v1alpha1", "kind": "PodUnavailableBudget", "metadata": metadata, "spec": spec})
 }
 
 fn pod(name: &str, app: &str) -> Value {
@@ -140,20 +152,15 @@ async fn a_replaced_budget_takes_over_the_pods_and_every_budget_of_a_pod_must_ag
 }
 
 #[tokio::test]
-async fn bad_input_is_refused_with_its_path_and_v1alpha1_loses_nothing() {
+async fn bad_input_is_refused_with_its_path() {
     let test = Test::new().await;
-    let spec = json!({"maxUnavailable": 1, "protectOperations": ["EVICT"], "ignoredPodSelector": {"matchLabels": {"a": "b"}}});
-    let created = test.create(budget("web", spec)).await;
+    test.create(budget("web", json!({"maxUnavailable": 1}))).await;
     for (spec, path) in
         [(json!({"minAvailable": 1}), "spec.selector"), (json!({"minAvailable": "x%"}), "spec.minAvailable")]
     {
         let refusal = test.try_create(budget("second", spec)).await.unwrap_err();
         assert!(refusal.code == 422 && refusal.message.contains(path), "{refusal}");
     }
-    let alpha = "podunavailablebudgets.v1alpha1.policy.kruise.io";
-    let stored = test.patch(alpha, "web", json!({"metadata": {"labels": {"a": "b"}}})).await;
-    assert_eq!(stored["metadata"]["annotations"]["kruise.io/pub-protect-operations"], "EVICT");
-    assert_eq!(test.get(BUDGETS, "web").await["spec"], created["spec"]);
     assert_eq!(allowing(&test, "web", 0).await.condition("Protecting")["reason"], "NoPods");
 }
 
@@ -342,12 +349,9 @@ async fn kubectl_drain_waits_and_retries() {
     assert_eq!(fewest_ready(&recorder.finish().await), 1);
 }
 
-pub(crate) const UPDATE_GATE: &str = "--feature-gates=PodUnavailableBudgetUpdateGate=true";
-
 #[tokio::test]
-async fn under_the_update_gate_updates_and_resizes_draw_on_the_count() {
-    let test = Test::exclusive().await;
-    test.restart_managers(&[UPDATE_GATE]).await;
+async fn updates_and_resizes_draw_on_the_count() {
+    let test = Test::new().await;
     test.create(budget("web", json!({"minAvailable": 1}))).await;
     bare_pods(&test, 2).await;
     allowing(&test, "web", 1).await;
@@ -366,7 +370,7 @@ async fn under_the_update_gate_updates_and_resizes_draw_on_the_count() {
 #[tokio::test]
 async fn a_rollout_wider_than_the_request_bound_keeps_to_the_budget() {
     let test = Test::exclusive().await;
-    test.restart_managers(&[UPDATE_GATE, "--max-requests-in-flight=4"]).await;
+    test.restart_managers(&["--max-requests-in-flight=4"]).await;
     let target = json!({"apiVersion": "apps.kruise.io/v1alpha1", "kind": "CloneSet", "name": "web"});
     test.create(budget("web", json!({"targetRef": target, "maxUnavailable": 0}))).await;
     let mut set = web(24);

@@ -306,11 +306,7 @@ async fn an_eviction_that_a_budget_refuses_frees_no_place() {
 #[tokio::test]
 async fn a_rollout_wider_than_the_bound_on_requests_finishes_under_a_spread_and_a_budget() {
     let test = Test::exclusive().await;
-    test.restart_managers(&[
-        "--max-requests-in-flight=2",
-        "--feature-gates=PodUnavailableBudgetUpdateGate=true",
-    ])
-    .await;
+    test.restart_managers(&["--max-requests-in-flight=2"]).await;
     let mut set = web(24);
     set["spec"]["updateStrategy"] = json!({"type": "ReCreate", "maxUnavailable": "100%"});
     test.apply(spread(&set, json!([6, 12, null]))).await;

@@ -73,4 +73,12 @@ async fn a_budget_guards_its_pods() {
     .await;
     let refusal = test.try_delete("pods", pods[0].name()).await.unwrap_err();
     assert!(refusal.message.contains("PodUnavailableBudget"), "{refusal}");
+    let new_image = json!({"spec": {"containers": [{"name": "app", "image": image("2")}]}});
+    let refusal = test.try_patch("pods", pods[0].name(), new_image).await.unwrap_err();
+    assert!(refusal.message.contains("PodUnavailableBudget"), "{refusal}");
+
+    // Without match conditions the entry reaches every update, which an outage must not stop.
+    let configuration = test.api.get(crate::budget::CONFIGURATION).await.unwrap();
+    let entry = configuration.items("/webhooks").iter().find(|it| it["name"] == "vpodupdate.kb.io").unwrap();
+    assert_eq!(entry["failurePolicy"], if entry["matchConditions"].is_null() { "Ignore" } else { "Fail" });
 }

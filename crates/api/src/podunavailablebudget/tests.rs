@@ -79,9 +79,12 @@ fn percentages_round_up_in_both_limits() {
 fn an_update_implies_a_resize_unless_the_gate_tells_them_apart() {
     let spec = Budget::resolve(&budget(ALPHA, "")).unwrap();
     let guards = |operation, flags| spec.guards(operation, &gates(flags));
-    assert!(guards(Operation::Evict, "") && !guards(Operation::Update, "") && !guards(Operation::Resize, ""));
-    assert!(guards(Operation::Resize, "PodUnavailableBudgetUpdateGate=true"));
-    assert!(!guards(Operation::Resize, "PodUnavailableBudgetUpdateGate=true,InPlacePodVerticalScaling=true"));
+    assert!(guards(Operation::Evict, "") && guards(Operation::Update, "") && guards(Operation::Resize, ""));
+    let off = "PodUnavailableBudgetUpdateGate=false";
+    assert!(
+        guards(Operation::Evict, off) && !guards(Operation::Update, off) && !guards(Operation::Resize, off)
+    );
+    assert!(!guards(Operation::Resize, "InPlacePodVerticalScaling=true"));
 }
 
 #[test]

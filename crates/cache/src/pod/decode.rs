@@ -8,8 +8,8 @@ use refit_api::{Time, keys};
 use serde::de::DeserializeOwned;
 
 use super::{
-    Container, ContainerStatus, CpuAndMemory, LifecycleState, MetadataVariable, Phase, Pod, Resize,
-    Resources, Spec, Update, wire,
+    Container, ContainerStatus, CpuAndMemory, DISPLACEMENT_REASONS, LifecycleState, MetadataVariable, Phase,
+    Pod, Resize, Resources, Spec, Update, wire,
 };
 use crate::{Shared, Str, Text, WireMeta};
 
@@ -54,6 +54,8 @@ pub(super) fn pod(wire::Pod { metadata, spec, status }: wire::Pod<'_>) -> Pod {
         sidecars_upgradable: condition(marks::UPGRADABLE).map(|found| Text::from(&*found.message)),
         unschedulable: message_if_false("PodScheduled"),
         fits_no_node: condition("PodScheduled").is_some_and(|found| &*found.reason == "Unschedulable"),
+        is_displaced: condition("DisruptionTarget")
+            .is_some_and(|found| &*found.status == "True" && DISPLACEMENT_REASONS.contains(&&*found.reason)),
         resize: resize(&status, meta.generation),
         statuses: statuses
             .map(|status| container_status(status, &shared, &metadata, report.as_ref()))

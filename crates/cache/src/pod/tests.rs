@@ -75,3 +75,15 @@ fn a_verdict_on_an_earlier_size_is_ignored() {
     };
     assert_eq!((resize(2), resize(3)), (Some(Resize::Infeasible), None));
 }
+
+#[test]
+fn a_false_gate_of_refits_outweighs_the_ready_condition() {
+    let is_ready = |gate: &str, status: &str| {
+        let conditions =
+            [json!({"type": "Ready", "status": "True"}), json!({"type": gate, "status": status})];
+        decode(json!({"status": {"phase": "Running", "conditions": conditions}})).is_ready()
+    };
+    for gate in [keys::IN_PLACE_UPDATE_READY, keys::KRUISE_POD_READY] {
+        assert!(is_ready(gate, "True") && !is_ready(gate, "False"), "{gate}");
+    }
+}

@@ -1,3 +1,4 @@
+mod budgets;
 mod histories;
 mod sabotage;
 mod scenarios;

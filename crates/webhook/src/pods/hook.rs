@@ -12,6 +12,8 @@ pub(super) const SYSTEM_NAMESPACE: &str = "kube-system";
 
 /// Servers before 1.21 do not label a namespace with its name, so a selector for one would match nothing.
 static NAMESPACES_LACK_NAMES: AtomicBool = AtomicBool::new(false);
+/// Servers before 1.28 do not store an entry's match conditions.
+static DROPS_MATCH_CONDITIONS: AtomicBool = AtomicBool::new(false);
 
 const IS_ACTIVE: &str = "!has(oldObject.metadata.deletionTimestamp) && \
     !(has(oldObject.status) && has(oldObject.status.phase) && oldObject.status.phase in ['Succeeded', 'Failed'])";
@@ -31,6 +33,7 @@ pub struct PodHook {
     pub(super) operation: PodOperation,
     /// Everything but what follows from the covers.
     pub(super) base: Entry,
+    needs_narrowing: bool,
 }
 
 impl PodHook {
@@ -43,7 +46,8 @@ impl PodHook {
             PodOperation::Delete => (Phase::Validating, "DELETE", "pods"),
             PodOperation::Evict => (Phase::Validating, "CREATE", "pods/eviction"),
         };
-        let hook = Self { operation, base: Entry::new(phase, name, path).on(&[verb], "", &["v1"], resource) };
+        let base = Entry::new(phase, name, path).on(&[verb], "", &["v1"], resource);
+        let hook = Self { operation, base, needs_narrowing: false };
         if verb == "CREATE" { hook } else { hook.only_if("active", IS_ACTIVE) }
     }
 
@@ -51,6 +55,14 @@ impl PodHook {
     #[must_use]
     pub fn ignoring_failure(mut self) -> Self {
         self.base.ignore_failure = true;
+        self
+    }
+
+    /// The same, but only on a server that drops the match conditions, where an outage would stop far more requests
+    /// than the handler cares about.
+    #[must_use]
+    pub fn ignoring_failure_unless_narrowed(mut self) -> Self {
+        self.needs_narrowing = true;
         self
     }
 
@@ -95,6 +107,7 @@ impl PodHook {
             hook = hook.only_if("covered", &is_covered);
         }
         let mut entry = hook.base;
+        entry.ignore_failure |= self.needs_narrowing && DROPS_MATCH_CONDITIONS.load(Ordering::Relaxed);
         let mut namespaces = cover::common_namespaces(covers);
         if NAMESPACES_LACK_NAMES.load(Ordering::Relaxed) {
             namespaces.retain(|term| term.key != NAMESPACE_NAME);
@@ -123,6 +136,7 @@ pub(super) async fn drops_match_conditions(client: &kube::Client) -> bool {
 /// Must have returned before any entry is written.
 pub(crate) async fn detect_namespace_names(client: &kube::Client) {
     NAMESPACES_LACK_NAMES.store(is_older_than(client, 21).await, Ordering::Relaxed);
+    DROPS_MATCH_CONDITIONS.store(drops_match_conditions(client).await, Ordering::Relaxed);
 }
 
 /// Asks the API server for its version until it answers.

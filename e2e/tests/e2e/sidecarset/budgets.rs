@@ -5,7 +5,7 @@ use refit_e2e::{Object, Test};
 use serde_json::{Value, json};
 
 use super::{set, set_images, upgraded};
-use crate::budget::{UPDATE_GATE, allowing, budget, deployment, fewest_ready};
+use crate::budget::{allowing, budget, deployment, fewest_ready};
 use crate::cloneset::{rolled_out, set_container, web};
 
 const REPLICAS: u32 = 9;
@@ -13,7 +13,6 @@ const MINIMUM: usize = 6;
 
 /// Returns once the workload runs, with a sidecar and under a budget.
 async fn guarded(test: &Test, mut workload: Value) -> Recorder<'_> {
-    test.restart_managers(&[UPDATE_GATE]).await;
     test.create(budget("web", json!({"minAvailable": MINIMUM}))).await;
     test.create(set(test, json!({"updateStrategy": {"maxUnavailable": "100%"}}))).await;
     let template = &mut workload["spec"]["template"];

@@ -117,8 +117,7 @@ impl Migration<'_> {
                 set.revision_of(&pod) == set.update_revision(),
                 "pod {name} is not at the present revision"
             );
-            let has_closed_gate = pod.kruise_ready == Some(false) || pod.in_place_ready == Some(false);
-            ensure!(!has_closed_gate, "pod {name} is held unready by a gate that only Refit opens");
+            ensure!(!pod.has_false_gate(), "pod {name} is held unready by a gate that only Refit opens");
         }
         let mut manifest = recast(&set.json, self.native)?;
         if manifest["spec"]["updateStrategy"]["type"] == "OnDelete" {
