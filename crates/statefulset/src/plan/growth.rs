@@ -69,8 +69,11 @@ impl<'p> Growth<'p> {
                 && since.is_some_and(|since| member.pod.meta.created < since)
         };
         let may_recreate = self.planner.spec.update.policy != PodUpdatePolicy::InPlaceOnly;
-        let claim = self
-            .growing(member)
+        // Whoever else has raised a claim, such as a VolumeResize, decides whether its pod may restart.
+        let own = self.claims(member).filter(|(template, claim)| was_raised_by_the_set(template, claim));
+        let claim = own
+            .map(|(_, claim)| claim)
+            .filter(|claim| claim.is_growing())
             .find(is_waiting_for_a_mount)
             .filter(|_| may_recreate && member.pod.node.is_some())?;
         Some(format!("claim {} grows only when it is mounted again", claim.meta.name))
@@ -168,10 +171,19 @@ fn end_of_patience(claim: &Claim) -> Option<Time> {
     Some(claim.expansion.as_ref()?.since?.plus_seconds(PATIENCE_SECONDS))
 }
 
+/// OpenKruise does not record the size that it asked for, which was the template's.
+fn was_raised_by_the_set(template: &ClaimTemplate<'_>, claim: &Claim) -> bool {
+    let inherited = claim.meta.annotations.has(OWNED_BY).then_some(template.spec.request);
+    recorded_request(claim).or(inherited) == Some(claim.spec.request)
+}
+
+fn recorded_request(claim: &Claim) -> Option<Quantity> {
+    claim.meta.annotations.get(REQUESTED)?.parse().ok()
+}
+
 /// Kubernetes lets an unfinished request be lowered, to anything above the claim's capacity.
 fn was_asked_too_much(template: &ClaimTemplate<'_>, claim: &Claim) -> bool {
-    let ours: Option<Quantity> = claim.meta.annotations.get(REQUESTED).and_then(|size| size.parse().ok());
-    ours == Some(claim.spec.request)
+    recorded_request(claim) == Some(claim.spec.request)
         && template.spec.request < claim.spec.request
         && claim.capacity < Some(template.spec.request)
 }

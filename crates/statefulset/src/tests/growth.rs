@@ -171,3 +171,25 @@ fn a_file_system_that_never_grows_blocks_no_later_rollout() {
         assert!(world.tags() == "2 2 2 2" && world.waits_for(WaitReason::ClaimGrowing), "{policy}");
     }
 }
+
+#[test]
+fn a_pod_is_recreated_for_a_mount_only_if_the_set_raised_its_claim() {
+    for (annotations, template, recreated) in [
+        ("refit.dev/resize-request: 20Gi", "10Gi", &[][..]),
+        ("refit.dev/resize-request: 20Gi", "20Gi", &[]),
+        (
+            "refit.dev/resize-request: 20Gi, refit.dev/requested: 10Gi, apps.kruise.io/owned-by-asts: web",
+            "10Gi",
+            &[],
+        ),
+        ("apps.kruise.io/owned-by-asts: web", "20Gi", &[3]),
+    ] {
+        let mut world = growing("");
+        world.size(template);
+        let raised = "spec: {resources: {requests: {storage: 20Gi}}}";
+        world.edit_claim(3, &format!("metadata: {{annotations: {{{annotations}}}}}, {raised}"));
+        world.claim_condition(3, "FileSystemResizePending");
+        world.cluster.wait(300);
+        assert_eq!(world.planned(Intent::Recreate), recreated, "{annotations}");
+    }
+}
