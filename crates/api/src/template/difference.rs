@@ -60,6 +60,11 @@ pub fn in_place_difference(old: &Value, new: &Value, gates: &Gates) -> Result<In
         finalizers: &finalizers(&from) ^ &finalizers(&to),
         ..InPlaceDifference::default()
     };
+    if let Some(path) = read_by_a_container_that_may_not_return(&to, &change)
+        && gates.is_on(Gate::InPlaceUpdateEnvFromMetadata)
+    {
+        return Err(path);
+    }
     let may_resize =
         gates.is_on(Gate::InPlaceWorkloadVerticalScaling) && qos(&from["spec"]) == qos(&to["spec"]);
 
@@ -85,6 +90,19 @@ pub fn in_place_difference(old: &Value, new: &Value, gates: &Gates) -> Result<In
 pub fn gate_for_in_place(old: &Value, new: &Value, gates: &Gates) -> Option<Gate> {
     let gate = Gate::InPlaceWorkloadVerticalScaling;
     in_place_difference(old, new, &gates.with(gate, true)).is_ok().then_some(gate)
+}
+
+/// The daemon would stop the container for the new value, and the kubelet then goes by its `restartPolicy`.
+fn read_by_a_container_that_may_not_return(template: &Value, change: &InPlaceDifference) -> Option<String> {
+    let is_read = |path: &String| {
+        let containers = items(&template["spec"]["containers"]).iter();
+        containers
+            .filter(|container| container["restartPolicy"].as_str().is_some_and(|policy| policy != "Always"))
+            .flat_map(|container| items(&container["env"]))
+            .any(|variable| variable["valueFrom"]["fieldRef"]["fieldPath"] == *path)
+    };
+    let labels = change.labels.iter().map(|key| format!("metadata.labels['{key}']"));
+    labels.chain(change.annotations.iter().map(|key| format!("metadata.annotations['{key}']"))).find(is_read)
 }
 
 fn undo_image(container: &mut Value, before: &Value, policy_is_unset: bool) -> bool {

@@ -148,6 +148,18 @@ fn images_and_metadata_change_in_place() {
 }
 
 #[test]
+fn metadata_cannot_change_in_place_under_a_container_that_may_not_start_again() {
+    let path = "metadata.labels['mode']";
+    for (policy, is_possible) in [("null", true), ("Always", true), ("OnFailure", false), ("Never", false)] {
+        let env = format!("env: [{{name: MODE, valueFrom: {{fieldRef: {{fieldPath: \"{path}\"}}}}}}]");
+        let old = with_container(&format!("restartPolicy: {policy}, {env}"));
+        let obstacle = |patch| in_place_difference(&old, &patched(&old, patch), &Gates::default()).err();
+        assert_eq!(obstacle("metadata: {labels: {mode: b}}"), (!is_possible).then(|| path.into()));
+        assert_eq!(obstacle("metadata: {labels: {tier: b}}"), None);
+    }
+}
+
+#[test]
 fn any_other_change_is_named_by_its_path() {
     let old = with_container("env: [{name: A, value: a}]");
     let changed = |fields: &str| with_container(&format!("env: [{{name: A, value: a}}], {fields}"));
