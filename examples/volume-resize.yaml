@@ -1,4 +1,4 @@
-# Grows the claims of examples/volume-resize-statefulset.yaml from 10Gi to 20Gi. Needs the feature gate VolumeResize.
+# Grows the claims of examples/volume-resize-statefulset.yaml from 10Gi to 20Gi.
 apiVersion: refit.dev/v1alpha1
 kind: VolumeResize
 metadata:

@@ -336,3 +336,31 @@ async fn a_manager_killed_at_each_step_of_the_journal_loses_nothing() {
     let managers: Vec<_> = new.items("/metadata/managedFields").iter().filter(has_replicas).collect();
     assert!(matches!(managers[..], [only] if only["manager"] == "e2e"), "{managers:?}");
 }
+
+#[tokio::test]
+async fn without_the_label_a_native_set_needs_no_manager_and_nothing_grows_unasked() {
+    let test = Test::exclusive().await;
+    let mut manifest = set("10Gi");
+    manifest["metadata"]["annotations"] = json!({"refit.dev/requested-storage": r#"{"data":"20Gi"}"#});
+    let name = manifest.name().to_owned();
+    let is_refused_by_kubernetes = async || {
+        let edit = json!([{"op": "replace", "path": SIZE, "value": "20Gi"}]);
+        test.try_patch(SETS, &name, edit).await.unwrap_err().code == 422
+    };
+    test.stop_managers().await;
+
+    test.apply(&manifest).await;
+    test.patch(SETS, &name, json!({"spec": {"minReadySeconds": 1}})).await;
+    assert!(is_refused_by_kubernetes().await);
+    let before = uids(&test).await;
+
+    test.start_managers(&[]).await;
+    test.leader().await;
+    assert!(is_refused_by_kubernetes().await);
+    // The answer to a request for another set shows that the controller is at work.
+    test.apply(resize("20Gi", json!({"statefulSetName": "other"}))).await;
+    says(&test, "Ready", "StatefulSetNotFound").await;
+    assert_eq!(fields(&test, RESIZES, "/spec/statefulSetName").await, ["other"]);
+    assert_eq!(fields(&test, CLAIMS, "/spec/resources/requests/storage").await, ["10Gi"; 3]);
+    assert_eq!(uids(&test).await, before);
+}
