@@ -198,6 +198,11 @@ pub struct Hold {
     pub key: String,
 }
 
+impl Hold {
+    /// The user agent of the holds that lifecycle hooks ask for.
+    pub const OF_HOOKS: &str = "Lifecycle";
+}
+
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use refit_api::inplace::{Hold, MetadataPatch};
 use refit_api::{Time, go, keys};
 use refit_cache::Pod;
+use refit_cache::pod::LifecycleState;
 use refit_runtime::{Target, Write};
 use serde_json::{Value, json};
 
@@ -51,9 +52,38 @@ impl PodEdit {
 
     /// Adds or removes one hold on `KruisePodReady`, and keeps those of others. Needs the gate.
     pub fn set_hold(&mut self, pod: &Pod, user_agent: &str, key: &str, is_held: bool) {
+        if pod.spec.has_kruise_gate {
+            self.record_hold(pod, user_agent, key, is_held);
+        }
+    }
+
+    /// The same for any pod. Without the gate, the condition still makes budgets and workloads count the pod as
+    /// unavailable, and `InPlaceUpdateReady`, if the pod has that gate, takes it out of its Services.
+    pub fn set_hold_on_any_pod(&mut self, pod: &Pod, user_agent: &str, key: &str, is_held: bool) {
+        self.record_hold(pod, user_agent, key, is_held);
+        let Some(holds) = self.holds.as_ref().filter(|_| has_only_in_place_gate(pod)) else { return };
+        // The workload opens the gate of a pod that it is updating.
+        let is_being_updated = pod.state == Some(LifecycleState::Updating)
+            || pod.update.as_ref().is_some_and(|update| {
+                update.baseline.is_some() || update.grace.is_some() || update.state.has_next_batch()
+            });
+        if !holds.is_empty() || !is_being_updated {
+            self.in_place_ready = Some(holds.is_empty());
+        }
+    }
+
+    /// Opens `InPlaceUpdateReady` before the update has ended. [`proceed`](crate::proceed) closes it again
+    /// before it restarts another container.
+    pub fn open_in_place_gate(&mut self, pod: &Pod) {
+        if pod.spec.has_in_place_gate && pod.in_place_ready != Some(true) {
+            self.in_place_ready = Some(true);
+        }
+    }
+
+    fn record_hold(&mut self, pod: &Pod, user_agent: &str, key: &str, is_held: bool) {
         let is_it = |hold: &Hold| hold.user_agent == user_agent && hold.key == key;
         let mut holds = self.holds.clone().unwrap_or_else(|| pod.holds());
-        if !pod.spec.has_kruise_gate || holds.iter().any(is_it) == is_held {
+        if holds.iter().any(is_it) == is_held {
             return;
         }
         holds.retain(|hold| !is_it(hold));
@@ -99,7 +129,10 @@ impl PodEdit {
         // kubelet's, which then has nothing to rewrite.
         let closing = [
             (keys::IN_PLACE_UPDATE_READY, pod.spec.has_in_place_gate && self.in_place_ready == Some(false)),
-            (keys::KRUISE_POD_READY, self.holds.as_ref().is_some_and(|holds| !holds.is_empty())),
+            (
+                keys::KRUISE_POD_READY,
+                pod.spec.has_kruise_gate && self.holds.as_ref().is_some_and(|holds| !holds.is_empty()),
+            ),
         ];
         let closed = closing.iter().filter(|(_, closes)| *closes);
         let causes: Vec<_> = closed
@@ -115,6 +148,10 @@ impl PodEdit {
         }
         conditions
     }
+}
+
+pub(crate) fn has_only_in_place_gate(pod: &Pod) -> bool {
+    pod.spec.has_in_place_gate && !pod.spec.has_kruise_gate
 }
 
 /// A strategic merge moves containers into the order of the patch, and the API server refuses that.

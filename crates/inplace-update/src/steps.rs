@@ -7,6 +7,7 @@ use refit_cache::pod::Update;
 use refit_runtime::{Server, WaitReason, Write};
 
 use crate::completion::{self, Pending};
+use crate::edit::has_only_in_place_gate;
 use crate::{PodEdit, Work, batch};
 
 /// The grace period counts from the decision. This covers the time until endpoints have followed.
@@ -88,6 +89,9 @@ pub fn proceed(pod: &Pod, update: &Update, options: &Options) -> Next {
     if let Some(annotation) = update.unreadable {
         return Next::Wait(Pending::new(WaitReason::UnreadableUpdateState, annotation));
     }
+    if pod.in_place_ready == Some(true) && has_restarts_ahead(pod, update) {
+        return Next::Write(vec![close_gate_again(pod, update, options.now)]);
+    }
     let write_batch = || Next::Write(batch::write_next(pod, update, PodEdit::default(), options));
     if let Some(grace) = &update.grace {
         let hash = |revision: &str| revision.rsplit('-').next().map(str::to_owned);
@@ -118,12 +122,42 @@ pub fn proceed(pod: &Pod, update: &Update, options: &Options) -> Next {
             None => write_batch(),
         };
     }
+    if has_only_in_place_gate(pod) && !pod.holds().is_empty() {
+        return Next::Wait(Pending::new(WaitReason::InPlaceUpdate, "containers restart on request"));
+    }
     let mut edit = PodEdit::default();
     edit.annotate(keys::UPDATE_BASELINE, None);
     if pod.in_place_ready == Some(false) {
         edit.set_in_place_ready(true);
     }
     Next::Close(edit)
+}
+
+/// Whether Refit, as opposed to the kubelet, has yet to restart a container for this update.
+fn has_restarts_ahead(pod: &Pod, update: &Update) -> bool {
+    let work = batch::unwritten(update);
+    let resize_restarts = work.container_resources.iter().any(|(name, sizes)| {
+        let mut restarting = pod.container(name).into_iter().flat_map(|it| &it.restarts_on_resize_of);
+        restarting.any(|resource| sizes.values().any(|values| values.contains_key(&**resource)))
+    });
+    resize_restarts
+        || !work.container_images.is_empty()
+        || !work.container_ref_metadata.is_empty()
+        || completion::check_env(pod, update).is_err()
+}
+
+/// An uninstall has put the pod back into its Services, so a grace period begins anew.
+fn close_gate_again(pod: &Pod, update: &Update, now: Time) -> Write {
+    let mut edit = PodEdit::default();
+    edit.set_in_place_ready(false);
+    if update.grace.is_some() {
+        let state = UpdateState { update_timestamp: Some(now.whole_second()), ..update.state.clone() };
+        let baseline =
+            update.baseline.clone().map(|baseline| Baseline { started_ms: now.millis(), ..baseline });
+        edit.annotate(keys::UPDATE_STATE, Some(go::json(&state)));
+        edit.annotate(keys::UPDATE_BASELINE, baseline.as_ref().map(go::json));
+    }
+    edit.into_write(pod, now)
 }
 
 fn started(update: &Update) -> Option<Time> {

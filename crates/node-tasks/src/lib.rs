@@ -4,6 +4,7 @@ mod launch;
 mod pod_admission;
 mod readiness;
 mod recreate;
+mod release;
 
 use anyhow::Result;
 use refit_cache::{Resource, transport};
@@ -12,6 +13,7 @@ use refit_webhook::Webhooks;
 use serde_json::Value;
 
 pub use recreate::install as install_recreate_requests;
+pub use release::Release;
 
 /// Pods are looked after this many at a time. A pass only waits for a few requests.
 const PODS_AT_ONCE: usize = 16;

@@ -1,11 +1,12 @@
 //! Lifecycle hooks: labels and finalizers by which the user's own controller holds a pod in a state.
 
+use refit_api::inplace::Hold;
 use refit_api::{Hook, Lifecycle, Time, keys};
 use refit_cache::Pod;
 use refit_cache::pod::LifecycleState;
 use refit_inplace_update::PodEdit;
 
-const USER_AGENT: &str = "Lifecycle";
+const USER_AGENT: &str = Hold::OF_HOOKS;
 const UPDATE_HOLD: &str = "preUpdateHook";
 const DELETE_HOLD: &str = "preDeleteHook";
 

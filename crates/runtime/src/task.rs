@@ -9,11 +9,12 @@ use anyhow::{Result, anyhow};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use refit_api::Time;
-use refit_cache::{Key, Store, View};
+use refit_cache::{Key, Name, Pod, Store, View};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tracing::warn;
 
+use crate::budget::{self, Disruption};
 use crate::metrics::{PassMetrics, PassResult};
 use crate::retries::backoff;
 use crate::{Context, Outcome, Queue, Write, now};
@@ -131,10 +132,40 @@ pub fn is_stale(error: &anyhow::Error) -> bool {
 impl Context {
     /// Like [`Context::write`], with an error that ends a [`Task`]'s pass the right way.
     pub async fn apply(&self, writes: &[Write]) -> Result<()> {
-        match self.write(writes).await {
-            Outcome::Applied => Ok(()),
-            Outcome::Stale | Outcome::Abandoned => Err(anyhow!(Stale)),
-            Outcome::Refused(message) | Outcome::Unknown(message) => Err(anyhow!(message)),
+        into_result(self.write(writes).await)
+    }
+
+    /// Like [`Context::apply`], for writes that take `pod` down. Returns the budget that refuses them, if any.
+    ///
+    /// A booking expires, so the pod's budgets are asked before each write.
+    pub async fn apply_within_budgets(
+        &self,
+        pod: &Arc<Pod>,
+        disruption: Disruption,
+        writes: &[Write],
+    ) -> Result<Option<Name>> {
+        let Some(budgets) = self.budget.get() else { return self.apply(writes).await.map(|()| None) };
+        // Until the caches are filled, a pod would seem to have no budget.
+        self.term().await;
+        let ask = || budgets.ask(pod.clone(), disruption);
+        let objection = |answer: Result<Option<Name>>| match answer {
+            Ok(refusing) => refusing.map(|name| Outcome::Refused(budget::refusal(&name))),
+            Err(error) => Some(Outcome::Refused(format!("{error:#}"))),
+        };
+        for write in writes.chunks(1) {
+            if let Some(refusing) = ask().await? {
+                return Ok(Some(refusing));
+            }
+            into_result(self.executor.run_asking(write, &|| ask().map(objection).boxed()).await)?;
         }
+        Ok(None)
+    }
+}
+
+fn into_result(outcome: Outcome) -> Result<()> {
+    match outcome {
+        Outcome::Applied => Ok(()),
+        Outcome::Stale | Outcome::Abandoned => Err(anyhow!(Stale)),
+        Outcome::Refused(message) | Outcome::Unknown(message) => Err(anyhow!(message)),
     }
 }

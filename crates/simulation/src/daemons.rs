@@ -72,16 +72,26 @@ fn recreate(world: &mut World, request: &Arc<Object>) {
     let Some(pod) = pod.filter(|pod| request.label(POD_UID) == Some(pod.uid())) else { return };
     let (notes, container) = (&request["metadata"]["annotations"], restart::app_status(&pod));
     let snapshot: Value = serde_json::from_str(text(&notes[SNAPSHOT])).unwrap_or_default();
-    let awaits_grace = !request["spec"]["strategy"]["unreadyGracePeriodSeconds"].is_null()
-        && notes[UNREADY_ACQUIRED].is_null();
-    let is_first_run =
-        container["containerID"] == request["spec"]["containers"][0]["statusContext"]["containerID"];
-    let mut report = |status| world.edit(Actor::Kubelet, Kind::Restart, request, |it| it["status"] = status);
-    if request["status"]["phase"] != "Recreating" {
-        report(json!({"phase": "Recreating"}));
-    } else if pod::is_finished(&pod) || snapshot[0]["ready"] == true {
-        report(json!({"phase": "Completed", "completionTime": clock::now()}));
-    } else if is_first_run && container["state"]["running"].is_object() && !awaits_grace {
+    let first_run = &request["spec"]["containers"][0]["statusContext"]["containerID"];
+    let is_first_run = container["containerID"] == *first_run;
+    let (phase, state) = if pod::is_finished(&pod) || snapshot[0]["ready"] == true {
+        ("Completed", json!({"phase": "Succeeded"}))
+    } else if notes[UNREADY_ACQUIRED].is_null() {
+        ("Pending", json!({"phase": if is_first_run { "Pending" } else { "Recreating" }}))
+    } else {
+        (
+            "Recreating",
+            json!({"phase": "Recreating", "targetContainerID": first_run, "isKilled": !is_first_run}),
+        )
+    };
+    let mut status = json!({"phase": phase, "containerRecreateStates": [state]});
+    status["containerRecreateStates"][0]["name"] = "app".into();
+    if phase == "Completed" {
+        status["completionTime"] = json!(clock::now());
+    }
+    if ["phase", "containerRecreateStates"].iter().any(|field| request["status"][field] != status[field]) {
+        world.edit(Actor::Kubelet, Kind::Restart, request, |it| it["status"] = status);
+    } else if phase == "Recreating" && is_first_run && container["state"]["running"].is_object() {
         world.edit(Actor::Outside, Kind::Pod, &pod, steps::crash);
     }
 }

@@ -4,7 +4,9 @@ use refit_e2e::harness::{Manifest, Metrics, Nodes, image};
 use refit_e2e::{Object, Test, net, on_both_nodes};
 use serde_json::{Value, json};
 
-const REQUESTS: &str = "containerrecreaterequests.v1alpha1.apps.kruise.io";
+use crate::budget::{allowing, budget};
+
+pub(crate) const REQUESTS: &str = "containerrecreaterequests.v1alpha1.apps.kruise.io";
 const LAUNCH_PRIORITY: &str = include_str!("../../../examples/launch-priority.yaml");
 
 fn update_state(pod: &Value) -> Value {
@@ -16,7 +18,7 @@ fn restarts(pod: &Value, container: &str) -> i64 {
     pod.container_status(container).int("/restartCount")
 }
 
-fn request(name: &str, pod: &str, container: &str, strategy: Value) -> Value {
+pub(crate) fn request(name: &str, pod: &str, container: &str, strategy: Value) -> Value {
     json!({
         "apiVersion": "apps.kruise.io/v1alpha1",
         "kind": "ContainerRecreateRequest",
@@ -25,7 +27,7 @@ fn request(name: &str, pod: &str, container: &str, strategy: Value) -> Value {
     })
 }
 
-fn pod(name: &str, nodes: Nodes, mut spec: Value) -> Value {
+pub(crate) fn pod(name: &str, nodes: Nodes, mut spec: Value) -> Value {
     spec["nodeSelector"] = nodes.selector();
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
 }
@@ -208,6 +210,63 @@ async fn a_request_drains_the_pod_runs_its_hooks_and_restarts_a_native_sidecar_t
     assert_eq!(beta.items("/status/containerStatusSnapshot").len(), 2);
     let is_reported = async || test.events(&pod).await.iter().any(|it| it["reason"] == "FailedPreStopHook");
     test.wait_until("the failed hook to be reported", is_reported).await;
+}
+
+/// The pods have no readiness gate and stay ready in their hooks, so only the request's hold keeps the place.
+#[tokio::test]
+async fn requests_wait_for_a_budget_and_keep_their_place_beyond_its_booking_and_the_leaders_death() {
+    if !Test::has_real_node() {
+        return;
+    }
+    let test = Test::exclusive().await;
+    let hook =
+        json!({"preStop": {"exec": {"command": ["sh", "-c", "until [ -e /tmp/go ]; do sleep 0.1; done"]}}});
+    let containers = [json!({"name": "app", "image": image("1"), "lifecycle": hook})];
+    for name in ["a", "b", "c"] {
+        let mut pod =
+            pod(name, Nodes::Real, json!({"containers": containers, "terminationGracePeriodSeconds": 300}));
+        pod["metadata"]["labels"] = json!({"app": "web"});
+        test.create(pod).await;
+    }
+    test.ready_pods(3).await;
+    test.apply(budget("two", json!({"minAvailable": 2}))).await;
+    allowing(&test, "two", 1).await;
+    let is_stopping = |it: &Value| it["status"]["containerRecreateStates"][0]["message"] == "stopping";
+    test.create(request("a", "a", "app", json!({}))).await;
+    test.wait_for_object(REQUESTS, "a", "to stop its container", is_stopping).await;
+
+    test.create(request("b", "b", "app", json!({}))).await;
+
+    let waits =
+        |it: &Value| it["status"]["phase"] == "Pending" && it.text("/status/message").ends_with("Budget two");
+    test.wait_for_object(REQUESTS, "b", "to name the budget", waits).await;
+    test.kill_leader().await;
+    test.leader().await;
+    let has_no_booking = |it: &Value| it["status"]["unavailablePods"]["a"].is_null();
+    test.wait_for_object("podunavailablebudgets", "two", "to drop its booking", has_no_booking).await;
+    test.wait_for("a manager to answer", async || Ok(test.try_delete(REQUESTS, "a").await?)).await;
+    test.wait_for_object(REQUESTS, "a", "to end", |it| it["status"]["phase"] == "Completed").await;
+    test.wait_until("an eviction to be refused", async || {
+        test.try_evict("c").await.map(drop).unwrap_err().code == 429
+    })
+    .await;
+    assert!(waits(&test.get(REQUESTS, "b").await));
+
+    for name in ["b", "a"] {
+        // The shell may end with its container, and so fail.
+        _ = test.try_exec(name, "app", "touch /tmp/go").await;
+    }
+    succeeded(&test, "b").await;
+    test.wait_until_gone(REQUESTS, "a").await;
+    allowing(&test, "two", 1).await;
+    assert_eq!(
+        test.ready_pods(3).await.iter().map(|pod| restarts(pod, "app")).collect::<Vec<_>>(),
+        [1, 1, 0]
+    );
+    // Their hooks would hold up the namespace's deletion.
+    for name in ["a", "b", "c"] {
+        test.exec(name, "app", "touch /tmp/go").await;
+    }
 }
 
 /// Its hook notes that it runs, and ends only once `/notes/go` exists.

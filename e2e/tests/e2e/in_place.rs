@@ -109,7 +109,7 @@ async fn a_resize_restarts_nothing_on_either_kind_of_node() {
 const GRACE: Duration = Duration::from_secs(5);
 
 /// Two pods behind a Service, each with a second container and a volume, and a client that never stops asking.
-async fn serve_a_client(test: &Test) -> Vec<Value> {
+pub(crate) async fn serve_a_client(test: &Test, edit: impl FnOnce(&mut Value)) -> Vec<Value> {
     let mut set = web_on(Nodes::Real, 2);
     set["spec"]["updateStrategy"]["inPlaceUpdateStrategy"] = json!({"gracePeriodSeconds": GRACE.as_secs()});
     let idle = json!(["sh", "-c", "trap 'exit 0' TERM; sleep 9999 & wait"]);
@@ -122,6 +122,7 @@ async fn serve_a_client(test: &Test) -> Vec<Value> {
         .as_array_mut()
         .unwrap()
         .push(json!({"name": "sidecar", "image": image("1"), "command": idle}));
+    edit(&mut set);
     test.apply(set).await;
     let spec = json!({"selector": {"app": "web"}, "ports": [{"port": 80}]});
     let service = test
@@ -140,7 +141,7 @@ async fn serve_a_client(test: &Test) -> Vec<Value> {
     rolled_out(test, "web").await
 }
 
-async fn answers_once(test: &Test, version: &str) -> String {
+pub(crate) async fn answers_once(test: &Test, version: &str) -> String {
     test.wait_for(&format!("an answer from version {version}"), async || {
         let answers = test.try_exec("client", "client", "cat /tmp/answers").await?;
         anyhow::ensure!(answers.lines().any(|line| line == version), "there are {answers:?}");
@@ -156,7 +157,7 @@ async fn a_pod_leaves_its_service_a_grace_period_before_its_container_stops() {
     }
     // Alone, because kube-proxy and the endpoints controller must keep up for requests to succeed.
     let test = Test::exclusive().await;
-    let before = serve_a_client(&test).await;
+    let before = serve_a_client(&test, |_| {}).await;
     for pod in &before {
         test.exec(pod.name(), "app", "echo kept >/data/file").await;
     }

@@ -3,6 +3,7 @@
 mod doctor;
 mod migrate;
 mod plan;
+mod restart;
 mod steering;
 mod why;
 

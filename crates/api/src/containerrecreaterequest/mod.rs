@@ -23,11 +23,14 @@ pub const NODE_NAME: &str = "crr.apps.kruise.io/node-name";
 pub const ACTIVE: &str = "crr.apps.kruise.io/active";
 /// Annotation in v1alpha1: a JSON list of [`Snapshot`]s.
 pub const SNAPSHOT: &str = "crr.apps.kruise.io/sync-container-statuses";
-/// Annotation in v1alpha1: when the unready grace period began. Also the finalizer that guards the hold.
+/// Annotation in v1alpha1: when the unready grace period began. It is the manager's go-ahead, without which the
+/// daemon stops nothing. Also the finalizer that guards the hold on the pod.
 pub const UNREADY_ACQUIRED: &str = "crr.apps.kruise.io/unready-acquired";
 /// Annotation in v1alpha1, `true` if the grace period began although the pod could not be made unready.
 pub const NO_READINESS_GATE: &str = "refit.dev/no-readiness-gate";
 
+/// Time for endpoints and proxies to follow a pod that has turned unready.
+pub const DEFAULT_UNREADY_GRACE: u32 = 1;
 const DEFAULT_TERMINATION_GRACE: u32 = 30;
 
 /// A request, with every default resolved.
@@ -40,7 +43,7 @@ pub struct ContainerRecreateRequest {
     pub is_ordered: bool,
     pub is_forced: bool,
     pub termination_grace_seconds: u32,
-    pub unready_grace_seconds: Option<u32>,
+    pub unready_grace_seconds: u32,
     pub min_started_seconds: u32,
     pub active_deadline_seconds: Option<u32>,
     pub ttl_seconds_after_finished: Option<u32>,

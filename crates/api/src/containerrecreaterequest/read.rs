@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::{
-    Container, ContainerRecreateRequest, DEFAULT_TERMINATION_GRACE, SNAPSHOT, UNREADY_ACQUIRED, wire,
+    Container, ContainerRecreateRequest, DEFAULT_TERMINATION_GRACE, DEFAULT_UNREADY_GRACE, SNAPSHOT,
+    UNREADY_ACQUIRED, wire,
 };
 use crate::wire::decode_spec;
 use crate::workload::{Faults, annotation};
@@ -40,7 +41,7 @@ pub(super) fn read(object: &Value, faults: &mut Faults) -> Option<ContainerRecre
         is_ordered: strategy.ordered_recreate == Some(true),
         is_forced: strategy.force_recreate == Some(true),
         termination_grace_seconds: termination_grace.unwrap_or(DEFAULT_TERMINATION_GRACE),
-        unready_grace_seconds: unready_grace,
+        unready_grace_seconds: unready_grace.unwrap_or(DEFAULT_UNREADY_GRACE),
         min_started_seconds: minor
             .count(path("minStartedSeconds"), strategy.min_started_seconds)
             .unwrap_or(0),

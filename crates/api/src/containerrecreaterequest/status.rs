@@ -44,6 +44,14 @@ impl Status {
         self.completion_time.is_some()
     }
 
+    /// The daemon has found that it is this request's turn on its pod, and that the runtime answers.
+    pub fn has_turn(&self) -> bool {
+        match self.phase {
+            Phase::Pending => !self.container_recreate_states.is_empty(),
+            phase => phase == Phase::Recreating,
+        }
+    }
+
     pub fn complete(&mut self, message: impl Into<String>, now: Time) {
         (self.phase, self.message) = (Phase::Completed, message.into());
         self.completion_time = Some(now.whole_second());
@@ -67,6 +75,13 @@ pub struct ContainerState {
     /// The one container that this request stops. It is recorded first, so that its replacement is safe.
     #[serde(rename = "targetContainerID", skip_serializing_if = "Option::is_none")]
     pub target_container_id: Option<String>,
+}
+
+impl ContainerState {
+    /// The ID of the container whose stop has been decided and not seen to end.
+    pub fn stopping(&self) -> Option<&str> {
+        self.target_container_id.as_deref().filter(|_| self.phase == Phase::Recreating && !self.is_killed)
+    }
 }
 
 /// A container that has replaced the one in the request, as the kubelet reports it.

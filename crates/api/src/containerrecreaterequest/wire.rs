@@ -34,7 +34,8 @@ pub(super) struct Strategy {
     pub(super) force_recreate: Option<bool>,
     /// How long the preStop hook and the container together may take to end. Defaults to the pod's.
     pub(super) termination_grace_period_seconds: Option<i64>,
-    /// Makes the pod unready, and waits this long before the first stop. Needs the KruisePodReady readiness gate.
+    /// How long the pod is out of its Services before the first stop. Defaults to 1, or to 0 for a pod that has
+    /// neither the KruisePodReady nor the InPlaceUpdateReady readiness gate, and so stays in them.
     pub(super) unready_grace_period_seconds: Option<i64>,
     /// How long a new container must have run before it counts as a success.
     pub(super) min_started_seconds: Option<Int32>,

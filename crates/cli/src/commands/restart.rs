@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use refit_api::containerrecreaterequest::{self as crr, ContainerRecreateRequest};
-use refit_api::{Amount, Time, cloneset, daemonset, sidecarset, statefulset};
+use refit_api::podunavailablebudget::PodUnavailableBudget;
+use refit_api::{Amount, Kind as _, Time, cloneset, daemonset, sidecarset, statefulset};
 use refit_cache::pod::LifecycleState;
 use refit_cache::{Pod, Resource, Uid};
 use refit_runtime::WaitReason;
@@ -33,7 +34,7 @@ pub(crate) struct Args {
     /// A container to restart; may be repeated. Else all that the workload itself defines
     #[arg(short, long = "container", value_name = "NAME")]
     containers: Vec<String>,
-    /// Stop if one pod's containers are not ready again after this long
+    /// Stop if one pod's containers are not ready again after this long, including any wait for a budget
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse_duration)]
     pod_timeout: Duration,
     #[command(flatten)]
@@ -150,6 +151,8 @@ struct Restart<'a> {
     left: HashSet<Uid>,
     /// Our unfinished requests, by path, with their pod's name.
     open: BTreeMap<String, String>,
+    /// Those of them that have been reported to wait for a budget.
+    held_back: HashSet<String>,
     done: Vec<String>,
 }
 
@@ -162,6 +165,7 @@ impl<'a> Restart<'a> {
             workload,
             left: HashSet::new(),
             open: BTreeMap::new(),
+            held_back: HashSet::new(),
             done: Vec::new(),
         };
         for pod in pods.iter().filter(|pod| pod.is_active()) {
@@ -245,7 +249,12 @@ impl<'a> Restart<'a> {
         let (name, containers) = (self.workload.name_of(pod), self.containers_of(pod));
         let stem = pod.meta.name[..pod.meta.name.floor_char_boundary(200)].trim_end_matches(['-', '.']);
         let own_name = format!("{stem}-restart-{:06x}", fastrand::u32(..1 << 24));
-        let drains = limits.grace_seconds > 0 && pod.spec.has_kruise_gate;
+        let has_gate = pod.spec.has_kruise_gate || pod.spec.has_in_place_gate;
+        if !has_gate {
+            let text =
+                format!("pod {name} has no KruisePodReady readiness gate, so it restarts in its Services");
+            crate::output::warning(&text);
+        }
         let request = json!({
             "apiVersion": REQUESTS.api_version(),
             "kind": REQUESTS.kind,
@@ -254,8 +263,9 @@ impl<'a> Restart<'a> {
                 "podName": pod.meta.name,
                 "containers": containers.iter().map(|name| json!({"name": name})).collect::<Value>(),
                 "strategy": {
-                    "minStartedSeconds": limits.min_ready_seconds,
-                    "unreadyGracePeriodSeconds": drains.then_some(limits.grace_seconds),
+                    // A pod that has left its Services counts its minReadySeconds from its return.
+                    "minStartedSeconds": (!has_gate).then_some(limits.min_ready_seconds),
+                    "unreadyGracePeriodSeconds": (has_gate && limits.grace_seconds > 0).then_some(limits.grace_seconds),
                 },
                 "activeDeadlineSeconds": Some(self.args.pod_timeout.as_secs()).filter(|seconds| *seconds > 0),
                 "ttlSecondsAfterFinished": KEEP_SECONDS,
@@ -272,11 +282,19 @@ impl<'a> Restart<'a> {
     async fn collect_finished(&mut self, poll: &mut Poll) -> Result<()> {
         for (path, pod) in self.open.clone() {
             let request = poll.read(async || self.session.api.get(&path).await).await?;
+            let message = text(&request, "/status/message");
             if request["status"]["completionTime"].is_null() {
+                if message.contains(PodUnavailableBudget::KIND) && self.held_back.insert(path) {
+                    self.session.out.step(line(Tone::Dim, format!("{pod}: {message}")));
+                }
                 continue;
             }
             if let Some(cause) = failure(&request) {
                 bail!("pod {pod} did not restart: {cause}");
+            }
+            // The label goes once the manager has opened the pod's readiness gate.
+            if !request["metadata"]["labels"][crr::ACTIVE].is_null() {
+                continue;
             }
             self.session.out.step(plain(format!("{pod}: ")).add(Tone::Good, "ready"));
             self.open.remove(&path);

@@ -33,7 +33,8 @@ pub(super) fn is_open(request: &Request) -> bool {
 pub(super) fn queued(request: &Request, all: &[Arc<Request>]) -> Option<Status> {
     let place = |it: &Request| {
         let phase = it.status.phase;
-        (phase != Phase::Recreating, phase != Phase::Pending, it.meta.created, it.meta.name.clone())
+        let progress = (phase != Phase::Recreating, !it.status.has_turn(), phase != Phase::Pending);
+        (progress, it.meta.created, it.meta.name.clone())
     };
     let uid = pod_uid(request);
     let rivals =
@@ -48,9 +49,12 @@ pub(super) fn runtime_failed(status: &Status, cause: &str) -> Status {
     if is_known { status.clone() } else { waiting(status, format!("{RUNTIME_FAILED}: {cause}")) }
 }
 
+/// A request that has not begun gives up its turn, so that the manager leaves its pod in service.
 fn waiting(status: &Status, message: String) -> Status {
-    let phase = if status.phase == Phase::Unset { Phase::Pending } else { status.phase };
-    Status { phase, message, ..status.clone() }
+    match status.phase {
+        Phase::Unset | Phase::Pending => Status { phase: Phase::Pending, message, ..Status::default() },
+        _ => Status { message, ..status.clone() },
+    }
 }
 
 pub(super) fn stop_refused(status: &Status, name: &str, cause: &str) -> Status {
@@ -77,17 +81,34 @@ pub(super) fn step(spec: &Spec, before: &Status, containers: &Containers, now: T
         status.complete("", now);
         return Step { status, stop: None, look_again: None };
     }
-    if let Some(seconds) = spec.unready_grace_seconds {
-        // The start is stored in whole seconds, which must not shorten the period.
-        let end =
-            spec.unready_since.map(|since| since.plus_seconds(i64::from(seconds) + i64::from(seconds > 0)));
-        if end.is_none_or(|end| end > now) {
-            status.message = "waiting for the unready grace period".into();
-            return Step { status, stop: None, look_again: end };
-        }
+    let Some(since) = spec.unready_since else {
+        return Step {
+            status: without_go_ahead(before, status),
+            stop: None,
+            look_again: Some(now.plus_millis(POLL_MS)),
+        };
+    };
+    // The start is stored in whole seconds, which must not shorten the period.
+    let seconds = i64::from(spec.unready_grace_seconds);
+    let end = since.plus_seconds(seconds + 1);
+    if seconds > 0 && end > now {
+        status.message = "waiting for the unready grace period".into();
+        return Step { status, stop: None, look_again: Some(end) };
     }
     let stop = next_to_stop(spec, &mut status.container_recreate_states, containers);
     Step { status, stop, look_again: Some(now.plus_millis(POLL_MS)) }
+}
+
+/// The message is the manager's from here on, since only it knows which budget the request waits for.
+fn without_go_ahead(before: &Status, status: Status) -> Status {
+    let needs_stop = status.container_recreate_states.iter().any(|state| state.phase == Phase::Pending);
+    let message = match before.phase {
+        _ if !needs_stop => String::new(),
+        Phase::Pending if before.has_turn() && !before.message.is_empty() => before.message.clone(),
+        _ => "waiting for the manager".into(),
+    };
+    let phase = if before.phase == Phase::Recreating { Phase::Recreating } else { Phase::Pending };
+    Status { phase, message, ..status }
 }
 
 fn judge(
@@ -132,11 +153,8 @@ fn next_to_stop(
     states: &mut [ContainerState],
     containers: &Containers,
 ) -> Option<(String, String)> {
-    let unfinished = states.iter().find(|state| {
-        state.phase == Phase::Recreating && !state.is_killed && state.target_container_id.is_some()
-    });
-    if let Some(state) = unfinished {
-        return Some((state.name.clone(), state.target_container_id.clone()?));
+    if let Some((state, id)) = states.iter().find_map(|state| Some((state, state.stopping()?))) {
+        return Some((state.name.clone(), id.into()));
     }
     let is_next = |phase| phase == Phase::Pending || (spec.is_ordered && phase == Phase::Recreating);
     let state =

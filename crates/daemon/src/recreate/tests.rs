@@ -24,6 +24,7 @@ impl Node {
             |name: &str| api::Container { name: name.into(), id: format!("{name}0"), restart_count: 0 };
         let mut spec =
             api::ContainerRecreateRequest { containers: ["a", "b"].map(listed).into(), ..Default::default() };
+        spec.unready_since = Some(Time::default());
         edit(&mut spec);
         let (status, containers, now, stopped) = Default::default();
         let mut node = Node { spec, status, containers, now, stopped };
@@ -129,10 +130,9 @@ fn what_openkruises_daemon_has_stopped_is_not_stopped_again() {
 
 #[test]
 fn nothing_is_stopped_until_the_pod_has_been_unready_for_the_whole_period() {
-    let mut node = Node::new(|spec| spec.unready_grace_seconds = Some(3));
-    assert_eq!((node.settle(), node.status.phase), (vec![Pending, Pending], Recreating));
+    let mut node = Node::new(|spec| spec.unready_grace_seconds = 3);
     (node.spec.unready_since, node.now) = (Some(Time::from_seconds(10)), Time::from_millis(13_999));
-    assert_eq!(node.settle(), [Pending, Pending]);
+    assert_eq!((node.settle(), node.status.phase), (vec![Pending, Pending], Recreating));
     node.now = Time::from_seconds(14);
     assert_eq!(node.settle(), [Recreating, Recreating]);
 }
@@ -189,4 +189,39 @@ fn a_pod_has_one_request_at_a_time_and_the_running_one_keeps_its_turn() {
         all.pop();
     }
     assert_eq!(plan::queued(&all[2], &all).unwrap().phase, Pending);
+}
+
+#[test]
+fn nothing_is_stopped_without_the_managers_go_ahead_and_its_message_stays() {
+    let mut node = Node::new(|spec| spec.unready_since = None);
+    assert_eq!((node.settle(), node.status.phase), (vec![Pending, Pending], Pending));
+    assert!(node.status.has_turn());
+    node.status.message = "waiting for a budget".into();
+    node.settle();
+    assert_eq!((&*node.status.message, node.stopped.len()), ("waiting for a budget", 0));
+    assert!(!plan::runtime_failed(&node.status, "refused").has_turn());
+    node.spec.unready_since = Some(node.now);
+    assert_eq!((node.settle(), &*node.status.message), (vec![Recreating, Recreating], ""));
+}
+
+#[test]
+fn containers_that_restart_by_themselves_in_the_wait_need_no_go_ahead() {
+    let mut node = Node::new(|spec| spec.unready_since = None);
+    node.settle();
+    node.start_ready("a");
+    node.start_ready("b");
+    node.settle();
+    assert!(node.status.is_completed() && node.stopped.is_empty());
+}
+
+#[test]
+fn a_request_that_began_without_a_go_ahead_keeps_its_progress_and_goes_on_with_one() {
+    let mut node = Node::new(|spec| spec.is_ordered = true);
+    node.settle();
+    node.spec.unready_since = None;
+    node.start_ready("a");
+    assert_eq!((node.settle(), node.status.phase), (vec![Succeeded, Pending], Recreating));
+    node.spec.unready_since = Some(node.now);
+    node.settle();
+    assert_eq!(node.stopped, ["a0", "b0"]);
 }

@@ -106,7 +106,11 @@ const TABLE: &[Row] = &[
     (FINISH, ALWAYS, EXTENSIONS, CRDS, "list"),
     (FINISH, ALWAYS, OWN_GROUPS, "*", "list patch"),
     (PREPARE_UNINSTALL, ALWAYS, "refit.dev", "volumeresizes", "list"),
-    (CLEAN_UP, ALWAYS, CORE, "pods", "list"),
+    // To open readiness gates and launch barriers, and to end restarts.
+    (CLEAN_UP, ALWAYS, CORE, "pods", EDIT),
+    (CLEAN_UP, ALWAYS, CORE, "pods/status", "patch"),
+    (CLEAN_UP, ALWAYS, CORE, "configmaps", "get create patch delete"),
+    (CLEAN_UP, ALWAYS, APPS, "containerrecreaterequests", "get watch"),
     (CLEAN_UP, ALWAYS, EXTENSIONS, CRDS, "list patch"),
     (CLEAN_UP, ALWAYS, OWN_GROUPS, "*", "list patch"),
 ];

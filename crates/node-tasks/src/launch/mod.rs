@@ -16,7 +16,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{PODS_AT_ONCE, items, read_live};
 
-const CONFIG_MAPS: Resource = Resource::built_in("", "ConfigMap", "configmaps");
+pub(crate) const CONFIG_MAPS: Resource = Resource::built_in("", "ConfigMap", "configmaps");
 /// Pod annotation: the lowest priority that may start. The kubelet retries a container only every ten
 /// seconds or so, but at once when its pod changes.
 const OPEN_TO: &str = "refit.dev/launch-priority-open-to";
@@ -65,7 +65,7 @@ impl Task for Barriers {
 }
 
 /// A container that cannot be created later on may have lost its barrier.
-fn needs_barrier(pod: &Pod) -> bool {
+pub(crate) fn needs_barrier(pod: &Pod) -> bool {
     let is_stuck =
         || pod.statuses.iter().any(|it| it.waiting.as_deref() == Some("CreateContainerConfigError"));
     pod.spec.containers.iter().any(|container| container.launch_priority.is_some())
@@ -78,11 +78,15 @@ fn is_owned_by(barrier: &Value, pod: &Pod) -> bool {
     items(&barrier["metadata"]["ownerReferences"]).iter().any(|owner| owner["uid"] == uid)
 }
 
-fn plan(pod: &Pod, barrier: Option<&Value>) -> Result<Vec<Write>> {
+pub(crate) fn plan(pod: &Pod, barrier: Option<&Value>) -> Result<Vec<Write>> {
+    open_down_to(highest_unready(pod), pod, barrier)
+}
+
+/// Lets the containers start whose priority is at least `turn`, or all of them.
+pub(crate) fn open_down_to(turn: Option<i32>, pod: &Pod, barrier: Option<&Value>) -> Result<Vec<Write>> {
     let own = barrier.filter(|barrier| is_owned_by(barrier, pod));
     let is_open = |priority: i32| own.is_some_and(|own| own["data"].get(barriers::key(priority)).is_some());
     let all: BTreeSet<i32> = pod.spec.containers.iter().filter_map(|it| it.launch_priority).collect();
-    let turn = highest_unready(pod);
     let open: Vec<i32> = all.iter().copied().filter(|it| Some(*it) >= turn || is_open(*it)).collect();
     let data: Map<_, _> = open.iter().map(|priority| (barriers::key(*priority), "true".into())).collect();
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use refit_api::containerrecreaterequest::{
-    ACTIVE, NO_READINESS_GATE, NODE_NAME, POD_UID, SNAPSHOT, UNREADY_ACQUIRED,
+    ACTIVE, DEFAULT_UNREADY_GRACE, NO_READINESS_GATE, NODE_NAME, POD_UID, SNAPSHOT, UNREADY_ACQUIRED,
 };
 use refit_api::{Findings, keys, names};
 use refit_cache::{Node, Pod, View};
@@ -85,12 +85,18 @@ impl Subject {
         if grace.is_null() {
             *grace = self.pod["spec"]["terminationGracePeriodSeconds"].clone();
         }
+        // With this field set, even to 0, a daemon that has not been upgraded yet waits for the go-ahead too.
+        let unready = &mut request["spec"]["strategy"]["unreadyGracePeriodSeconds"];
+        if unready.is_null() {
+            *unready = if self.has_readiness_gate() { DEFAULT_UNREADY_GRACE } else { 0 }.into();
+        }
         request["spec"]["containers"].as_array_mut().into_iter().flatten().for_each(|it| self.describe(it));
     }
 
     fn describe(&self, listed: &mut Value) {
         let name = listed["name"].as_str().unwrap_or_default();
-        let (Some(container), Some(status)) = (self.container(name), status_of(&self.pod, name)) else {
+        let (Some(container), Some(status)) = (container_of(&self.pod, name), status_of(&self.pod, name))
+        else {
             return;
         };
         listed["statusContext"] =
@@ -129,7 +135,7 @@ impl Subject {
             }
             let name = listed["name"].as_str().unwrap_or_default();
             let id = status_of(&self.pod, name).and_then(|status| status["containerID"].as_str());
-            if self.container(name).is_none() {
+            if container_of(&self.pod, name).is_none() {
                 findings.error(path("name"), format_args!("the pod has no container or sidecar {name:?}"));
             } else if id.is_none_or(str::is_empty) {
                 findings.error(path("name"), format_args!("container {name:?} has not started yet"));
@@ -159,28 +165,32 @@ impl Subject {
     fn warnings(&self, request: &Value) -> Findings {
         let (mut findings, spec) = (Findings::default(), &self.pod["spec"]);
         for (at, listed) in items(&request["spec"]["containers"]).iter().enumerate() {
-            let container = self.container(listed["name"].as_str().unwrap_or_default());
+            let container = container_of(&self.pod, listed["name"].as_str().unwrap_or_default());
             let policy = container.map(|it| it.get("restartPolicy").unwrap_or(&spec["restartPolicy"]));
             if let Some(policy @ ("Never" | "OnFailure")) = policy.and_then(Value::as_str) {
                 let text = format!("with restartPolicy {policy}, the container may not start again");
                 findings.warn(format_args!("spec.containers[{at}]"), text);
             }
         }
-        let has_gate =
-            items(&spec["readinessGates"]).iter().any(|it| it["conditionType"] == keys::KRUISE_POD_READY);
-        if !has_gate && !request["spec"]["strategy"]["unreadyGracePeriodSeconds"].is_null() {
-            let text = "the pod has no KruisePodReady readiness gate, so it stays in its Services meanwhile";
-            findings.warn("spec.strategy.unreadyGracePeriodSeconds", text);
+        if !self.has_readiness_gate() {
+            let text = "the pod has no KruisePodReady readiness gate, so it stays in its Services while it restarts, \
+                        and may lose requests; list that gate in the pod's spec.readinessGates";
+            findings.warn(POD_NAME, text);
         }
         findings
     }
 
-    /// A regular container, or an init container that keeps running.
-    fn container(&self, name: &str) -> Option<&Value> {
-        let spec = &self.pod["spec"];
-        let sidecars = items(&spec["initContainers"]).iter().filter(|it| it["restartPolicy"] == "Always");
-        items(&spec["containers"]).iter().chain(sidecars).find(|container| container["name"] == name)
+    fn has_readiness_gate(&self) -> bool {
+        let mut gates = items(&self.pod["spec"]["readinessGates"]).iter().map(|gate| &gate["conditionType"]);
+        gates.any(|gate| gate == keys::KRUISE_POD_READY || gate == keys::IN_PLACE_UPDATE_READY)
     }
+}
+
+/// A regular container, or an init container that keeps running.
+pub(super) fn container_of<'a>(pod: &'a Value, name: &str) -> Option<&'a Value> {
+    let spec = &pod["spec"];
+    let sidecars = items(&spec["initContainers"]).iter().filter(|it| it["restartPolicy"] == "Always");
+    items(&spec["containers"]).iter().chain(sidecars).find(|container| container["name"] == name)
 }
 
 pub(super) fn status_of<'a>(pod: &'a Value, container: &str) -> Option<&'a Value> {

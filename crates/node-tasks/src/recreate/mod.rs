@@ -1,8 +1,8 @@
-//! ContainerRecreateRequests. The node daemon stops the containers; the manager takes the pod out of service,
-//! tells the daemon what the kubelet reports, applies the deadlines and cleans up.
+//! ContainerRecreateRequests. The node daemon stops the containers; the manager asks the budgets, takes the pod
+//! out of service, tells the daemon what the kubelet reports, applies the deadlines and cleans up.
 
 mod admission;
-mod plan;
+pub(crate) mod plan;
 #[cfg(test)]
 mod tests;
 
@@ -14,12 +14,13 @@ use parking_lot::Mutex;
 use refit_api::Time;
 use refit_api::containerrecreaterequest::ContainerRecreateRequest;
 use refit_cache::{Custom, Key, Pod, Store, View};
+use refit_runtime::budget::Disruption;
 use refit_runtime::{Context, Queue, Task, now, spawn_task};
 use refit_webhook::Webhooks;
 
 use crate::read_live;
 
-type Request = Custom<ContainerRecreateRequest>;
+pub(crate) type Request = Custom<ContainerRecreateRequest>;
 
 struct Requests(Context);
 
@@ -73,7 +74,13 @@ impl Task for Requests {
             Some(name) => read_live(&self.0, Pod::RESOURCE, &request.meta.namespace, name).await?,
             None => None,
         };
-        let step = plan::step(request, pod.as_ref(), now())?;
+        let mut step = plan::step(request, pod.as_ref(), now())?;
+        if let Some(pod) = &step.disrupts {
+            match self.0.apply_within_budgets(pod, Disruption::Update, &step.writes).await? {
+                Some(budget) => step = plan::refused(request, &budget, now()),
+                None => return Ok(step.look_again),
+            }
+        }
         self.0.apply(&step.writes).await?;
         if let Some(event) = step.event {
             self.0.record(Self::NAME, Request::RESOURCE, &request.meta, event);

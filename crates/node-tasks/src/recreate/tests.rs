@@ -51,6 +51,7 @@ fn a_request_is_tied_to_the_pod_as_it_is() {
     let labels = json!({POD_UID: "u", NODE_NAME: "n", ACTIVE: "true", "type": "virtual-kubelet"});
     assert_eq!(request["metadata"]["labels"], labels);
     assert_eq!(request["spec"]["strategy"]["terminationGracePeriodSeconds"], 7);
+    assert_eq!(request["spec"]["strategy"]["unreadyGracePeriodSeconds"], 1);
     let container = json!({
         "name": "app",
         "statusContext": {"containerID": "c://app", "restartCount": 2},
@@ -90,21 +91,44 @@ fn the_pod_must_be_running_on_a_node() {
 #[test]
 fn a_request_that_cannot_do_all_it_asks_for_gets_a_warning() {
     let subject = subject(json!({"spec": {"restartPolicy": "Never", "readinessGates": null}}));
-    assert_eq!(admit(&subject, json!({})).1, "warning spec.containers[0]");
-    let spec = json!({"containers": [{"name": "proxy"}], "strategy": {"unreadyGracePeriodSeconds": 3}});
-    assert_eq!(admit(&subject, spec).1, "warning spec.strategy.unreadyGracePeriodSeconds");
+    assert_eq!(admit(&subject, json!({})).1, "warning spec.containers[0] warning spec.podName");
+    assert_eq!(admit(&subject, json!({"containers": [{"name": "proxy"}]})).1, "warning spec.podName");
 }
 
 struct Cluster {
     request: Value,
     pod: Value,
+    is_budget_used_up: bool,
 }
 
 impl Cluster {
     fn new(phase: &str, pod: Value, spec: Value) -> Self {
         let subject = subject(pod);
         let request = merged(admit(&subject, spec).0, json!({"status": {"phase": phase}}));
-        Cluster { request, pod: subject.pod }
+        Cluster { request, pod: subject.pod, is_budget_used_up: false }
+    }
+
+    /// The daemon has reported that it is the request's turn.
+    fn in_turn(pod: Value, spec: Value) -> Self {
+        let mut cluster = Self::new("Pending", pod, spec);
+        cluster.report("Pending", json!({"phase": "Pending"}));
+        cluster
+    }
+
+    fn report(&mut self, phase: &str, app: Value) {
+        let states = [merged(json!({"name": "app"}), app)];
+        json_patch::merge(
+            &mut self.request["status"],
+            &json!({"phase": phase, "containerRecreateStates": states}),
+        );
+    }
+
+    fn pod(&self) -> Pod {
+        Pod::decode(&self.pod.to_string()).unwrap()
+    }
+
+    fn has_go_ahead(&self) -> bool {
+        self.view().spec.unwrap().unready_since.is_some()
     }
 
     fn draining(pod: Value) -> Self {
@@ -116,16 +140,25 @@ impl Cluster {
     }
 
     fn holds(&self) -> Vec<String> {
-        Pod::decode(&self.pod.to_string()).unwrap().holds().into_iter().map(|hold| hold.key).collect()
+        self.pod().holds().into_iter().map(|hold| hold.key).collect()
     }
 
-    /// Makes one write for each pass, as if the manager were killed after each.
+    /// Makes one change for each pass, as if the manager were killed after each.
     fn settle_at(&mut self, second: i64) -> Option<Time> {
         while !self.request.is_null() {
             let request = self.view();
             let pod = plan::pod_to_read(&request).map(|_| &self.pod);
-            let step = plan::step(&request, pod, Time::from_seconds(second)).unwrap();
-            let Some(Write { target, verb }) = step.writes.into_iter().next() else { return step.look_again };
+            let mut step = plan::step(&request, pod, Time::from_seconds(second)).unwrap();
+            if step.disrupts.is_some() && self.is_budget_used_up {
+                step = plan::refused(&request, "web-budget", Time::from_seconds(second));
+            }
+            let changes_something = |write: &Write| match &write.verb {
+                Verb::Patch { patch, .. } => merged(self.request.clone(), patch.clone()) != self.request,
+                _ => true,
+            };
+            let Some(Write { target, verb }) = step.writes.into_iter().find(changes_something) else {
+                return step.look_again;
+            };
             let object = if target.resource == Pod::RESOURCE { &mut self.pod } else { &mut self.request };
             match verb {
                 Verb::Patch { patch, .. } => json_patch::merge(object, &patch),
@@ -174,15 +207,15 @@ fn without_the_gate_the_period_runs_and_the_request_says_that_nothing_was_draine
     let mut cluster = Cluster::draining(json!({"spec": {"readinessGates": null}}));
     cluster.settle_at(5);
     let request = cluster.view();
-    assert!(request.annotations.contains_key(NO_READINESS_GATE) && request.meta.finalizers.is_empty());
-    assert!(request.spec.unwrap().unready_since.is_some());
+    assert!(request.annotations.contains_key(NO_READINESS_GATE) && cluster.has_go_ahead());
+    assert_eq!(cluster.holds(), ["shop/restart"], "the pod must keep its place in its budgets");
 }
 
 #[test]
 fn the_snapshot_lists_running_containers_with_another_id() {
     let mut cluster = Cluster::new("Recreating", json!({}), json!({}));
     cluster.settle_at(1);
-    assert!(cluster.view().annotations.is_empty());
+    assert!(!cluster.view().annotations.contains_key(SNAPSHOT));
     let status = &mut cluster.pod["status"]["containerStatuses"][0];
     (status["containerID"], status["ready"]) = ("c://new".into(), true.into());
     cluster.settle_at(2);
@@ -216,5 +249,104 @@ fn a_request_ends_with_its_pod_and_is_deleted_after_its_ttl() {
         assert_eq!(cluster.settle_at(1), Some(Time::from_seconds(11)));
         cluster.settle_at(11);
         assert!(cluster.request.is_null());
+    }
+}
+
+#[test]
+fn a_request_waits_pending_for_its_budget_however_long_and_names_it() {
+    let mut cluster = Cluster { is_budget_used_up: true, ..Cluster::in_turn(json!({}), json!({})) };
+    assert_eq!(cluster.settle_at(1000), Some(Time::from_seconds(1001)));
+    let status = cluster.view().status;
+    assert!(status.phase == Phase::Pending && status.message.ends_with("PodUnavailableBudget web-budget"));
+    assert!(cluster.holds().is_empty() && !cluster.has_go_ahead());
+
+    cluster.is_budget_used_up = false;
+    assert_eq!(cluster.settle_at(2000), Some(Time::from_seconds(2061)));
+    assert!(cluster.holds() == ["shop/restart"] && cluster.has_go_ahead());
+    cluster.settle_at(2061);
+    assert!(cluster.view().status.message.contains("daemon") && cluster.holds().is_empty());
+}
+
+#[test]
+fn a_deadline_that_passes_in_the_wait_names_the_budget() {
+    let limited = json!({"activeDeadlineSeconds": 5});
+    let mut cluster = Cluster { is_budget_used_up: true, ..Cluster::in_turn(json!({}), limited) };
+    cluster.settle_at(1);
+    cluster.settle_at(6);
+    let status = cluster.view().status;
+    assert!(
+        status.is_completed() && status.message.contains("Deadline") && status.message.contains("web-budget")
+    );
+}
+
+#[test]
+fn a_container_that_has_restarted_by_itself_takes_no_place() {
+    let mut cluster = Cluster::in_turn(json!({}), json!({}));
+    cluster.report("Pending", json!({"phase": "Recreating"}));
+    cluster.pod["status"]["containerStatuses"][0]["containerID"] = "c://new".into();
+    cluster.settle_at(1);
+    assert!(cluster.holds().is_empty() && cluster.view().annotations.contains_key(SNAPSHOT));
+}
+
+fn stopping() -> Value {
+    json!({"phase": "Recreating", "targetContainerID": "c://app"})
+}
+
+#[test]
+fn a_stop_that_an_older_daemon_has_begun_is_not_refused() {
+    let mut cluster = Cluster { is_budget_used_up: true, ..Cluster::in_turn(json!({}), json!({})) };
+    cluster.request["spec"]["strategy"]["unreadyGracePeriodSeconds"] = Value::Null;
+    cluster.report("Recreating", stopping());
+    cluster.settle_at(1);
+    assert!(cluster.holds() == ["shop/restart"] && cluster.has_go_ahead());
+}
+
+#[test]
+fn a_request_that_ends_in_a_stop_keeps_its_hold_until_the_container_has_ended_or_should_have() {
+    let deleted = json!({"metadata": {"deletionTimestamp": Time::default()}});
+    for end in [deleted, json!({"spec": {"activeDeadlineSeconds": 3}})] {
+        for is_stopped in [true, false] {
+            let mut cluster = Cluster::in_turn(json!({}), json!({}));
+            cluster.settle_at(1);
+            cluster.report("Recreating", stopping());
+            json_patch::merge(&mut cluster.request, &end);
+            assert_eq!(cluster.settle_at(10), Some(Time::from_seconds(27)));
+            assert_eq!(cluster.holds(), ["shop/restart"]);
+            if is_stopped {
+                cluster.pod["status"]["containerStatuses"][0]["state"] = json!({"terminated": {}});
+            }
+            cluster.settle_at(if is_stopped { 11 } else { 27 });
+            assert!(cluster.holds().is_empty() && cluster.view().meta.finalizers.is_empty());
+        }
+    }
+}
+
+#[test]
+fn a_pod_with_only_the_in_place_gate_leaves_its_services_through_that() {
+    let gates = json!({"spec": {"readinessGates": [{"conditionType": "InPlaceUpdateReady"}]}});
+    let mut cluster = Cluster::in_turn(gates, json!({}));
+    cluster.settle_at(1);
+    assert_eq!(cluster.pod().in_place_ready, Some(false));
+    assert!(cluster.has_go_ahead() && !cluster.view().annotations.contains_key(NO_READINESS_GATE));
+    cluster.request["status"]["completionTime"] = json!(Time::default());
+    cluster.settle_at(2);
+    assert_eq!(cluster.pod().in_place_ready, Some(true));
+}
+
+#[test]
+fn a_request_ends_when_its_container_will_not_start_again() {
+    for (policy, exit_code, ends) in
+        [("Never", 1, true), ("OnFailure", 0, true), ("OnFailure", 1, false), ("Always", 0, false)]
+    {
+        let mut cluster = Cluster::in_turn(json!({"spec": {"restartPolicy": policy}}), json!({}));
+        cluster.settle_at(1);
+        cluster.report("Recreating", merged(stopping(), json!({"isKilled": true})));
+        cluster.pod["status"]["containerStatuses"][0]["state"] =
+            json!({"terminated": {"exitCode": exit_code}});
+        cluster.settle_at(2);
+        assert_eq!(
+            [cluster.view().status.message.contains("restartPolicy"), cluster.holds().is_empty()],
+            [ends; 2]
+        );
     }
 }

@@ -71,9 +71,10 @@ async fn patch(shared: &Shared, call: &Call, kind: Kind, patch: &Value) -> Resul
         }
         let mut world = shared.lock();
         if world.store.get(kind, &call.name).is_some_and(|stored| stored.version == old.version) {
-            // A pod that is taken out of service for a restart is down by the user's wish.
+            // A pod that is taken out of service for a restart counts like an eviction: against
+            // budgets, but not against its workload's own limit.
             let is_asked_for = restart::new_holders(&old, &new).next().is_some();
-            let actor = if is_asked_for { Actor::Outside } else { Actor::Manager };
+            let actor = if is_asked_for { Actor::Evictor } else { Actor::Manager };
             return Ok(Reply::ok(&world.update(actor, kind, &old, new).text));
         }
     }

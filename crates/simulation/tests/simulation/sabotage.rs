@@ -110,6 +110,13 @@ fn an_eviction_that_skips_the_budget_is_caught() {
 }
 
 #[test]
+fn restarts_that_overdraw_a_budget_are_caught() {
+    let restarts = [0, 1, 2].map(|pod| Step::Restart(pod, Edit::default()));
+    let generous = Sabotage::MisreadSpec(Kind::Budget, r#"{"maxUnavailable": 99}"#);
+    assert_caught(with_budget(json!({"replicas": 3})), &restarts, generous, Promise::Budget);
+}
+
+#[test]
 fn a_spread_that_ignores_its_limit_is_caught() {
     let set = with_spread(json!({"replicas": 3}));
     let unlimited = Sabotage::MisreadSpec(Kind::Spread, r#"{"subsets": [{"name": "a"}]}"#);

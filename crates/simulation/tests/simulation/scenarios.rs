@@ -253,3 +253,14 @@ fn a_restart_gives_its_pod_back_whichever_write_the_leader_dies_at() {
         assert_promises_kept(History::calm(Workload::CloneSet, &json!({})), steps);
     }
 }
+
+#[test]
+fn restarts_share_a_budget_with_a_rollout_and_a_drain_whichever_write_the_leader_dies_at() {
+    for after in 0..12 {
+        let mut steps =
+            vec![(SETTLED, Step::Writes { after, times: 1, fault: Fault::Crash { stored: true } })];
+        steps.extend([0, 1, 2].map(|pod| (0, Step::Restart(pod, Edit::default()))));
+        steps.extend([(2000, Step::Pod(3, Mishap::Evicted)), (0, image("web:2"))]);
+        assert_promises_kept(with_budget(json!({"replicas": 4})), steps);
+    }
+}
