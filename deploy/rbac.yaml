@@ -41,6 +41,12 @@ rules:
   - {"apiGroups":["apps.kruise.io"],"resources":["imagelistpulljobs"],"verbs":["delete"]}
   - {"apiGroups":[""],"resources":["secrets"],"verbs":["get"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["containerrecreaterequests"],"verbs":["delete"]}
+  - {"apiGroups":["refit.dev"],"resources":["volumeresizes"],"verbs":["create","delete"]}
+  - {"apiGroups":["apps"],"resources":["statefulsets"],"verbs":["get","list","watch","create","patch","delete"]}
+  - {"apiGroups":[""],"resources":["persistentvolumeclaims"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":[""],"resources":["pods/eviction"],"verbs":["create"]}
+  - {"apiGroups":[""],"resources":["resourcequotas"],"verbs":["list"]}
+  - {"apiGroups":["storage.k8s.io"],"resources":["storageclasses"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["clonesets"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["clonesets/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["clonesets/finalizers"],"verbs":["update"]}
@@ -74,6 +80,9 @@ rules:
   - {"apiGroups":["apps.kruise.io"],"resources":["containerrecreaterequests"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["containerrecreaterequests/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["containerrecreaterequests/finalizers"],"verbs":["update"]}
+  - {"apiGroups":["refit.dev"],"resources":["volumeresizes"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["refit.dev"],"resources":["volumeresizes/status"],"verbs":["get","patch"]}
+  - {"apiGroups":["refit.dev"],"resources":["volumeresizes/finalizers"],"verbs":["update"]}
   - {"apiGroups":["admissionregistration.k8s.io"],"resourceNames":["refit-mutating-webhook-configuration","refit-validating-webhook-configuration"],"resources":["mutatingwebhookconfigurations","validatingwebhookconfigurations"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["clonesets.apps.kruise.io","statefulsets.apps.kruise.io","daemonsets.apps.kruise.io","podunavailablebudgets.policy.kruise.io","workloadspreads.apps.kruise.io","uniteddeployments.apps.kruise.io","sidecarsets.apps.kruise.io","containerrecreaterequests.apps.kruise.io","nodeimages.apps.kruise.io","imagepulljobs.apps.kruise.io","imagelistpulljobs.apps.kruise.io","volumeresizes.refit.dev"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch","patch"]}
 ---
@@ -184,6 +193,7 @@ metadata:
   name: kruise-webhook-role
   namespace: "kruise-system"
 rules:
+  - {"apiGroups":[""],"resources":["secrets"],"verbs":["get","create","delete"]}
   - {"apiGroups":[""],"resources":["podtemplates"],"verbs":["create"]}
   - {"apiGroups":[""],"resourceNames":["kruise-webhook-certs"],"resources":["secrets"],"verbs":["get","list","watch"]}
   - {"apiGroups":[""],"resources":["secrets"],"verbs":["create"]}

@@ -1,5 +1,6 @@
-# A new template reaches one pod of four, until the partition is lowered. Each pod has a volume of its own.
-apiVersion: apps.kruise.io/v1beta1
+# A new template reaches one pod of four, until the partition is lowered. Each pod has a volume of its own,
+# with which it returns after an eviction.
+apiVersion: apps.kruise.io/v1alpha1
 kind: CloneSet
 metadata:
   name: cache
@@ -28,12 +29,7 @@ spec:
         resources:
           requests:
             storage: 1Gi
-  scaleStrategy:
-    # An evicted pod returns with its name and its volume.
-    enablePVCReuse: true
   updateStrategy:
-    type: RollingUpdate
-    rollingUpdate:
-      podUpdatePolicy: InPlaceIfPossible
-      partition: 75%
-      maxUnavailable: 1
+    type: InPlaceIfPossible
+    partition: 75%
+    maxUnavailable: 1

@@ -6,6 +6,9 @@ featureGates: ImagePullJobGate=true
 crds:
   # false leaves the CRDs to you. Helm never deletes them either way.
   managed: true
+  # true also serves the v1beta1 versions that OpenKruise 1.9 lacks, such as CloneSet's; false does not.
+  # If unset, a first installation does not, and an upgrade keeps what the cluster serves.
+  serveAllVersions: null
 
 installation:
   namespace: kruise-system

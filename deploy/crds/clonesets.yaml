@@ -2,6 +2,10 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: clonesets.apps.kruise.io
 spec:
   conversion:
@@ -150,6 +154,12 @@ spec:
                   disablePVCReuse:
                     description: Deletes the claims of a pod that was evicted, failed or was deleted by hand, instead of passing them to its replacement.
                     type: boolean
+                  enablePVCReuse:
+                    description: 'Refused: it is a field of v1beta1; in v1alpha1 use spec.scaleStrategy.disablePVCReuse.'
+                    x-kubernetes-preserve-unknown-fields: true
+                  excludePreparingDelete:
+                    description: 'Refused: it is a field of v1beta1; in v1alpha1 use metadata.labels[apps.kruise.io/cloneset-scaling-exclude-preparing-delete].'
+                    x-kubernetes-preserve-unknown-fields: true
                   maxUnavailable:
                     description: 'No pods are added while this many are unavailable: a count, or a percentage of replicas rounded up. Unset is no limit.'
                     x-kubernetes-int-or-string: true
@@ -289,6 +299,9 @@ spec:
                           type: object
                         type: array
                     type: object
+                  rollingUpdate:
+                    description: 'Refused: it is a field of v1beta1, not of v1alpha1.'
+                    x-kubernetes-preserve-unknown-fields: true
                   scatterStrategy:
                     description: Labels whose pods are spread evenly over a rollout, instead of being updated together.
                     items:
@@ -526,6 +539,9 @@ spec:
               scaleStrategy:
                 description: How pods are added and removed.
                 properties:
+                  disablePVCReuse:
+                    description: 'Refused: it is a field of v1alpha1; in v1beta1 use spec.scaleStrategy.enablePVCReuse.'
+                    x-kubernetes-preserve-unknown-fields: true
                   enablePVCReuse:
                     default: false
                     description: Passes the claims of a pod that was evicted, failed or was deleted by hand to its replacement, instead of deleting them. Off by default, unlike in v1alpha1.
@@ -580,6 +596,24 @@ spec:
               updateStrategy:
                 description: How pods follow a change of the template.
                 properties:
+                  inPlaceUpdateStrategy:
+                    description: 'Refused: it is a field of v1alpha1; in v1beta1 use spec.updateStrategy.rollingUpdate.inPlaceUpdateStrategy.'
+                    x-kubernetes-preserve-unknown-fields: true
+                  maxSurge:
+                    description: 'Refused: it is a field of v1alpha1; in v1beta1 use spec.updateStrategy.rollingUpdate.maxSurge.'
+                    x-kubernetes-preserve-unknown-fields: true
+                  maxUnavailable:
+                    description: 'Refused: it is a field of v1alpha1; in v1beta1 use spec.updateStrategy.rollingUpdate.maxUnavailable.'
+                    x-kubernetes-preserve-unknown-fields: true
+                  partition:
+                    description: 'Refused: it is a field of v1alpha1; in v1beta1 use spec.updateStrategy.rollingUpdate.partition.'
+                    x-kubernetes-preserve-unknown-fields: true
+                  paused:
+                    description: 'Refused: it is a field of v1alpha1; in v1beta1 use spec.updateStrategy.rollingUpdate.paused.'
+                    x-kubernetes-preserve-unknown-fields: true
+                  priorityStrategy:
+                    description: 'Refused: it is a field of v1alpha1; in v1beta1 use spec.updateStrategy.rollingUpdate.priorityStrategy.'
+                    x-kubernetes-preserve-unknown-fields: true
                   rollingUpdate:
                     description: The pace and order of a rolling update.
                     properties:
@@ -695,6 +729,9 @@ spec:
                           type: object
                         type: array
                     type: object
+                  scatterStrategy:
+                    description: 'Refused: it is a field of v1alpha1; in v1beta1 use spec.updateStrategy.rollingUpdate.scatterStrategy.'
+                    x-kubernetes-preserve-unknown-fields: true
                   type:
                     description: RollingUpdate (the default), or OnDelete to update only pods that you delete.
                     type: string
@@ -786,7 +823,7 @@ spec:
                 type: integer
             type: object
         type: object
-    served: true
+    served: false
     storage: false
     subresources:
       scale:

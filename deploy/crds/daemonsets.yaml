@@ -2,6 +2,10 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: daemonsets.apps.kruise.io
 spec:
   conversion:
@@ -133,6 +137,9 @@ spec:
                 description: How many unused revisions to keep. Defaults to 10.
                 format: int32
                 type: integer
+              scaleStrategy:
+                description: 'Refused: it is a field of v1beta1, not of v1alpha1.'
+                x-kubernetes-preserve-unknown-fields: true
               selector:
                 description: The labels of this set's pods. It must match the template, and cannot be changed.
                 properties:

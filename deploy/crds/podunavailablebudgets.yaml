@@ -2,6 +2,10 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: podunavailablebudgets.policy.kruise.io
 spec:
   conversion:
@@ -56,12 +60,21 @@ spec:
           spec:
             description: Which pods to protect, and how many of them may be unavailable.
             properties:
+              ignoredPodSelector:
+                description: 'Refused: it is a field of v1beta1; in v1alpha1 use metadata.annotations[refit.dev/ignored-pod-selector].'
+                x-kubernetes-preserve-unknown-fields: true
               maxUnavailable:
                 description: 'How many pods may be unavailable: a count, or a percentage of the total rounded up. Use this or minAvailable.'
                 x-kubernetes-int-or-string: true
               minAvailable:
                 description: 'How many pods must stay available: a count, or a percentage of the total rounded up. Use this or maxUnavailable.'
                 x-kubernetes-int-or-string: true
+              protectOperations:
+                description: 'Refused: it is a field of v1beta1; in v1alpha1 use metadata.annotations[kruise.io/pub-protect-operations].'
+                x-kubernetes-preserve-unknown-fields: true
+              protectTotalReplicas:
+                description: 'Refused: it is a field of v1beta1; in v1alpha1 use metadata.annotations[pub.kruise.io/protect-total-replicas].'
+                x-kubernetes-preserve-unknown-fields: true
               selector:
                 description: The labels of the pods to protect. Use this or targetRef. It cannot be changed.
                 properties:
@@ -367,7 +380,7 @@ spec:
                 type: object
             type: object
         type: object
-    served: true
+    served: false
     storage: false
     subresources:
       status: {}

@@ -2,6 +2,10 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: sidecarsets.apps.kruise.io
 spec:
   conversion:
@@ -159,6 +163,9 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
+              customVersion:
+                description: 'Refused: it is a field of v1beta1; in v1alpha1 use metadata.labels[apps.kruise.io/sidecarset-custom-version].'
+                x-kubernetes-preserve-unknown-fields: true
               imagePullSecrets:
                 description: Added to the pod's own.
                 items:
@@ -874,6 +881,9 @@ spec:
                         type: string
                     type: object
                 type: object
+              namespace:
+                description: 'Refused: it is a field of v1alpha1; in v1beta1 use spec.namespaceSelector.matchLabels[kubernetes.io/metadata.name].'
+                x-kubernetes-preserve-unknown-fields: true
               namespaceSelector:
                 description: The labels of the namespaces to inject in. All if unset.
                 properties:

@@ -2,6 +2,10 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: statefulsets.apps.kruise.io
 spec:
   conversion:
@@ -64,10 +68,19 @@ spec:
           spec:
             description: The pods to run, and how to scale and update them.
             properties:
+              lifecycle:
+                description: 'Refused: it is a field of v1beta1, not of v1alpha1.'
+                x-kubernetes-preserve-unknown-fields: true
               minReadySeconds:
                 description: How long a pod must be ready before it counts as available. If the rolling update sets this too, the larger value holds.
                 format: int32
                 type: integer
+              ordinals:
+                description: 'Refused: it is a field of v1beta1, not of v1alpha1.'
+                x-kubernetes-preserve-unknown-fields: true
+              persistentVolumeClaimRetentionPolicy:
+                description: 'Refused: it is a field of v1beta1, not of v1alpha1.'
+                x-kubernetes-preserve-unknown-fields: true
               podManagementPolicy:
                 description: OrderedReady (the default) handles one pod at a time, in order. Parallel does not wait.
                 type: string
@@ -75,10 +88,16 @@ spec:
                 description: How many pods to run, at most 1,000,000. Defaults to 1.
                 format: int32
                 type: integer
+              reserveOrdinals:
+                description: 'Refused: it is a field of v1beta1, not of v1alpha1.'
+                x-kubernetes-preserve-unknown-fields: true
               revisionHistoryLimit:
                 description: How many unused revisions to keep. Defaults to 10.
                 format: int32
                 type: integer
+              scaleStrategy:
+                description: 'Refused: it is a field of v1beta1, not of v1alpha1.'
+                x-kubernetes-preserve-unknown-fields: true
               selector:
                 description: The labels of this set's pods. It must match the template, and cannot be changed.
                 properties:
@@ -231,6 +250,9 @@ spec:
                 type: object
               volumeClaimTemplates:
                 description: Claims that each ordinal gets for itself, as volumes of the same names.
+                x-kubernetes-preserve-unknown-fields: true
+              volumeClaimUpdateStrategy:
+                description: 'Refused: it is a field of v1beta1, not of v1alpha1.'
                 x-kubernetes-preserve-unknown-fields: true
             required:
             - selector

@@ -2,6 +2,10 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: workloadspreads.apps.kruise.io
 spec:
   conversion:
@@ -89,6 +93,9 @@ spec:
                       description: A strategic merge patch for the metadata and spec of new pods.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    preferredNodeSelector:
+                      description: 'Refused: it is a field of v1beta1; in v1alpha1 use spec.subsets[].preferredNodeSelectorTerms.'
+                      x-kubernetes-preserve-unknown-fields: true
                     preferredNodeSelectorTerms:
                       description: The nodes that these pods prefer.
                       items:
@@ -150,6 +157,9 @@ spec:
                         - preference
                         type: object
                       type: array
+                    requiredNodeSelector:
+                      description: 'Refused: it is a field of v1beta1; in v1alpha1 use spec.subsets[].requiredNodeSelectorTerm.'
+                      x-kubernetes-preserve-unknown-fields: true
                     requiredNodeSelectorTerm:
                       description: The nodes that these pods must run on, in addition to their own node affinity.
                       properties:
@@ -583,6 +593,9 @@ spec:
                         - preference
                         type: object
                       type: array
+                    preferredNodeSelectorTerms:
+                      description: 'Refused: it is a field of v1alpha1; in v1beta1 use spec.subsets[].preferredNodeSelector.'
+                      x-kubernetes-preserve-unknown-fields: true
                     requiredNodeSelector:
                       description: The nodes that these pods must run on, in addition to their own node affinity.
                       properties:
@@ -630,6 +643,9 @@ spec:
                           type: array
                       type: object
                       x-kubernetes-map-type: atomic
+                    requiredNodeSelectorTerm:
+                      description: 'Refused: it is a field of v1alpha1; in v1beta1 use spec.subsets[].requiredNodeSelector.'
+                      x-kubernetes-preserve-unknown-fields: true
                     tolerations:
                       description: Added to the pods' own tolerations.
                       items:
@@ -895,7 +911,7 @@ spec:
                 type: object
             type: object
         type: object
-    served: true
+    served: false
     storage: false
     subresources:
       status: {}

@@ -73,8 +73,8 @@ gates:
     default: true
     stage: beta
   PodUnavailableBudgetUpdateGate:
-    default: false
-    stage: alpha
+    default: true
+    stage: beta
   PodWebhook:
     default: true
     stage: beta
@@ -94,7 +94,7 @@ gates:
     default: false
     stage: beta
   ResourcesDeletionProtection:
-    default: false
+    default: true
     stage: beta
   SidecarSetController:
     default: true
@@ -124,8 +124,8 @@ gates:
     default: true
     stage: beta
   VolumeResize:
-    default: false
-    stage: alpha
+    default: true
+    stage: beta
   WorkloadSpread:
     default: true
     stage: beta

@@ -3,10 +3,9 @@
 app.kubernetes.io/name: refit
 {{- end -}}
 
-{{/* Annotations that stop Helm and Argo CD from deleting an object. */}}
+{{/* Annotations that stop Helm, Argo CD and Flux from deleting an object. */}}
 {{- define "refit.keep" -}}
-helm.sh/resource-policy: keep
-argocd.argoproj.io/sync-options: Prune=false,Delete=false
+{{ .Files.Get "generated/keep.yaml" | fromYaml | toYaml }}
 {{- end -}}
 
 {{/* Not empty if .object, as looked up, belongs to the release. */}}
@@ -14,6 +13,23 @@ argocd.argoproj.io/sync-options: Prune=false,Delete=false
 {{- $owner := dig "metadata" "annotations" dict .object -}}
 {{- $release := .root.Release -}}
 {{- if and (eq (get $owner "meta.helm.sh/release-name") $release.Name) (eq (get $owner "meta.helm.sh/release-namespace") $release.Namespace) -}}
+true
+{{- end -}}
+{{- end -}}
+
+{{/*
+Not empty if the CRD .name serves .version, or did until an uninstall. That leaves a list of the versions, or
+"true" for all.
+*/}}
+{{- define "refit.wasServed" -}}
+{{- $live := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" .name -}}
+{{- $served := dig "metadata" "annotations" "refit.dev/uninstalled" "" $live | splitList "," -}}
+{{- range dig "spec" "versions" list $live -}}
+  {{- if .served -}}
+    {{- $served = append $served .name -}}
+  {{- end -}}
+{{- end -}}
+{{- if or (has .version $served) (has "true" $served) -}}
 true
 {{- end -}}
 {{- end -}}

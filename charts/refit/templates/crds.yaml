@@ -7,6 +7,15 @@
     {{- with dig "conversion" "webhook" "clientConfig" "service" nil $crd.spec }}
       {{- $_ := set . "namespace" $facts.namespace }}
     {{- end }}
+    {{- range $crd.spec.versions }}
+      {{- if not .served }}
+        {{- $isServed := $.Values.crds.serveAllVersions }}
+        {{- if not (kindIs "bool" $isServed) }}
+          {{- $isServed = not (empty (include "refit.wasServed" (dict "name" $crd.metadata.name "version" .name))) }}
+        {{- end }}
+        {{- $_ := set . "served" $isServed }}
+      {{- end }}
+    {{- end }}
     {{- $_ := set $crds $crd.metadata.name $crd.spec }}
   {{- end }}
 {{- end }}

@@ -103,6 +103,9 @@ spec:
             - --sync-period={{ $manager.resyncPeriod }}
             - --rest-config-qps={{ $manager.restConfig.qps }}
             - --rest-config-burst={{ $manager.restConfig.burst }}
+            {{- if kindIs "bool" .Values.crds.serveAllVersions }}
+            - --serve-all-versions={{ .Values.crds.serveAllVersions }}
+            {{- end }}
             {{- range $manager.extraArgs }}
             - {{ quote . }}
             {{- end }}

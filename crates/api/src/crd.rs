@@ -1,5 +1,6 @@
 //! Builds CustomResourceDefinitions from the wire types.
 
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
 use schemars::JsonSchema;
@@ -8,6 +9,13 @@ use serde_json::{Value, json};
 
 use crate::tree::{items, set, take};
 use crate::{CustomResourceDefinition, Kind};
+
+/// The annotations that stop Helm, Argo CD and Flux from deleting an object. A CRD's objects would go with it.
+pub const KEEP_ANNOTATIONS: [(&str, &str); 3] = [
+    ("helm.sh/resource-policy", "keep"),
+    ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false"),
+    ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
+];
 
 /// A column of `kubectl get`.
 pub(crate) struct Column {
@@ -37,6 +45,9 @@ impl Column {
 }
 
 /// Every version gets the status subresource. A kind with several versions gets the conversion webhook.
+///
+/// Versions are added oldest first. Those newer than the stored one are not served, as in OpenKruise 1.9: kubectl
+/// and the garbage collector would prefer them, and so depend on the conversion webhook.
 pub(crate) struct Builder<K> {
     description: &'static str,
     short_names: &'static [&'static str],
@@ -96,10 +107,11 @@ impl<K: Kind> Builder<K> {
     }
 
     pub(crate) fn build(self) -> CustomResourceDefinition {
-        let version = |(name, schema): &(&str, Value)| {
+        let stored = self.schemas.iter().position(|(name, _)| *name == K::STORED_VERSION);
+        let version = |(index, (name, schema)): (usize, &(&str, Value))| {
             json!({
                 "name": name,
-                "served": true,
+                "served": Some(index) <= stored,
                 "storage": *name == K::STORED_VERSION,
                 "schema": {"openAPIV3Schema": schema},
                 "subresources": self.subresources,
@@ -108,8 +120,9 @@ impl<K: Kind> Builder<K> {
         };
         let service = json!({"namespace": "kruise-system", "name": "kruise-webhook-service", "port": 443, "path": "/convert"});
         let webhook = json!({"clientConfig": {"service": service}, "conversionReviewVersions": ["v1"]});
+        let annotations = BTreeMap::from(KEEP_ANNOTATIONS);
         let definition = json!({
-            "metadata": {"name": format!("{}.{}", K::PLURAL, K::GROUP)},
+            "metadata": {"name": format!("{}.{}", K::PLURAL, K::GROUP), "annotations": annotations},
             "spec": {
                 "group": K::GROUP,
                 "scope": if K::NAMESPACED { "Namespaced" } else { "Cluster" },
@@ -120,7 +133,7 @@ impl<K: Kind> Builder<K> {
                     "singular": K::KIND.to_lowercase(),
                     "shortNames": (!self.short_names.is_empty()).then_some(self.short_names),
                 },
-                "versions": self.schemas.iter().map(version).collect::<Vec<_>>(),
+                "versions": self.schemas.iter().enumerate().map(version).collect::<Vec<_>>(),
                 "conversion": (self.schemas.len() > 1).then(|| json!({"strategy": "Webhook", "webhook": webhook})),
             },
         });
@@ -169,6 +182,23 @@ fn make_structural(schema: &mut Value) {
     for key in ["items", "additionalProperties"] {
         if let Some(child) = schema.get_mut(key) {
             make_structural(child);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::definitions;
+
+    #[test]
+    fn the_served_versions_are_those_of_openkruise_1_9() {
+        let with_beta = "statefulsets daemonsets sidecarsets nodeimages imagepulljobs imagelistpulljobs";
+        for definition in definitions() {
+            let served = definition.spec.versions.iter().filter(|version| version.served);
+            let served: Vec<_> = served.map(|version| version.name.as_str()).collect();
+            let plural = definition.spec.names.plural.as_str();
+            let has_beta = with_beta.split(' ').any(|listed| listed == plural);
+            assert_eq!(served.join(" "), if has_beta { "v1alpha1 v1beta1" } else { "v1alpha1" }, "{plural}");
         }
     }
 }

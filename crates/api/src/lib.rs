@@ -17,6 +17,7 @@ mod kind;
 mod lifecycle;
 pub mod merge;
 pub mod names;
+mod other_version;
 pub mod podunavailablebudget;
 mod quantity;
 mod selector;
@@ -38,11 +39,13 @@ pub mod workloadspread;
 
 pub use amount::{Amount, AmountError, IntOrString, Percent};
 pub use condition::Condition;
+pub use crd::KEEP_ANNOTATIONS;
 pub use findings::{FieldError, Findings};
 pub use gates::{Gate, GateError, GateOverride, Gates, Stage};
 pub use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 pub use kind::Kind;
 pub use lifecycle::{Hook, Lifecycle};
+pub use other_version::refuse_other_versions_fields;
 pub use quantity::{Quantity, QuantityError};
 pub use selector::{Requirement, Selector};
 pub use strategy::{OrderTerm, PodUpdatePolicy, PreDownload, Priority, ScatterTerm, WeightTerm};
@@ -50,20 +53,20 @@ pub use template::{InPlaceDifference, Template};
 pub use time::Time;
 pub use workload::MAX_REPLICAS;
 
-/// The definitions of all of Refit's custom resources.
+/// The definitions of all of Refit's custom resources, as they are installed.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
     vec![
-        cloneset::CloneSet::definition(),
-        statefulset::StatefulSet::definition(),
-        daemonset::DaemonSet::definition(),
-        podunavailablebudget::PodUnavailableBudget::definition(),
-        workloadspread::WorkloadSpread::definition(),
-        uniteddeployment::UnitedDeployment::definition(),
-        sidecarset::SidecarSet::definition(),
-        containerrecreaterequest::ContainerRecreateRequest::definition(),
-        images::NodeImage::definition(),
-        images::ImagePullJob::definition(),
-        images::ImageListPullJob::definition(),
-        volumeresize::VolumeResize::definition(),
+        other_version::definition::<cloneset::CloneSet>(),
+        other_version::definition::<statefulset::StatefulSet>(),
+        other_version::definition::<daemonset::DaemonSet>(),
+        other_version::definition::<podunavailablebudget::PodUnavailableBudget>(),
+        other_version::definition::<workloadspread::WorkloadSpread>(),
+        other_version::definition::<uniteddeployment::UnitedDeployment>(),
+        other_version::definition::<sidecarset::SidecarSet>(),
+        other_version::definition::<containerrecreaterequest::ContainerRecreateRequest>(),
+        other_version::definition::<images::NodeImage>(),
+        other_version::definition::<images::ImagePullJob>(),
+        other_version::definition::<images::ImageListPullJob>(),
+        other_version::definition::<volumeresize::VolumeResize>(),
     ]
 }

@@ -10,7 +10,7 @@ use refit_api::statefulset::StatefulSet;
 use refit_api::uniteddeployment::UnitedDeployment;
 use refit_api::volumeresize::VolumeResize;
 use refit_api::workloadspread::WorkloadSpread;
-use refit_api::{CustomResourceDefinition, Gate, Kind};
+use refit_api::{Gate, Kind};
 use refit_runtime::Context;
 use refit_webhook::Webhooks;
 
@@ -78,7 +78,6 @@ pub(crate) struct Controller {
     pub(crate) group: &'static str,
     pub(crate) plural: &'static str,
     version: &'static str,
-    definition: fn() -> CustomResourceDefinition,
     add_conversion: fn(&mut Webhooks),
     when_off: fn(&mut Webhooks, Gate),
     install: Install,
@@ -94,7 +93,6 @@ impl Controller {
             group: K::GROUP,
             plural: K::PLURAL,
             version: K::STORED_VERSION,
-            definition: K::definition,
             add_conversion,
             when_off: |_, _| {},
             install,
@@ -111,9 +109,10 @@ impl Controller {
 pub(crate) async fn install(context: &Context, flags: &Flags) -> anyhow::Result<Webhooks> {
     let mut webhooks = Webhooks::new(context.gates);
     for controller in CONTROLLERS {
-        let Controller { kind, gate, plural, group, version, definition, .. } = controller;
+        let Controller { kind, gate, plural, group, version, .. } = controller;
         let served =
-            crds::served_versions(&context.client, &format!("{plural}.{group}"), *definition).await?;
+            crds::served_versions(&context.client, &format!("{plural}.{group}"), flags.serve_all_versions)
+                .await?;
         // Stored objects must stay readable in every version, even with their controller off.
         (controller.add_conversion)(&mut webhooks);
         if !context.gates.is_on(*gate) {

@@ -4,36 +4,79 @@ use anyhow::{Context, Result};
 use kube::api::{Api, ApiResource, DynamicObject, Patch, PatchParams};
 use kube::{Client, ResourceExt};
 use refit_api::CustomResourceDefinition as Crd;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::hooks::UNINSTALLED;
 
-/// None if the CRD is absent. One that an uninstall has left behind first becomes `definition` again.
+/// None if the CRD is absent. One that an uninstall has left behind first becomes Refit's own again.
 ///
 /// Reads the CRD itself, since discovery lags behind one that has only just been installed.
 pub(crate) async fn served_versions(
     client: &Client,
     name: &str,
-    definition: fn() -> Crd,
+    serve_all: Option<bool>,
 ) -> Result<Vec<String>> {
     let crds = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::erase::<Crd>(&()));
     loop {
         let crd = crds.get_opt(name).await.with_context(|| format!("cannot read the CRD {name}"))?;
         let Some(crd) = crd else { return Ok(Vec::new()) };
-        if !crd.annotations().contains_key(UNINSTALLED) {
-            let versions = crd.data["spec"]["versions"].as_array().into_iter().flatten();
-            let served = versions.filter(|version| version["served"] == true);
-            return Ok(served.filter_map(|version| version["name"].as_str()).map(str::to_owned).collect());
-        }
+        let Some(mark) = crd.annotations().get(UNINSTALLED) else { return Ok(served_in(&crd.data["spec"])) };
+        let own = refit_api::definitions().into_iter().find(|own| own.name_any() == name);
+        let own = own.with_context(|| format!("{name} is not one of Refit's CRDs"))?;
         let patch = json!({
             "metadata": { "resourceVersion": crd.resource_version(), "annotations": { UNINSTALLED: null } },
-            "spec": definition().spec,
+            "spec": restored(own, &crd.data["spec"], mark, serve_all).spec,
         });
         match crds.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await {
             Ok(_) => tracing::info!("restored the CRD {name} after an uninstall"),
             // Another replica was first.
             Err(kube::Error::Api(status)) if status.code == 409 => {}
             Err(error) => return Err(error).with_context(|| format!("cannot restore the CRD {name}")),
+        }
+    }
+}
+
+fn served_in(spec: &Value) -> Vec<String> {
+    let served =
+        spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
+    served.filter_map(|version| version["name"].as_str()).map(str::to_owned).collect()
+}
+
+/// `own`, with the versions that it leaves off served as `serve_all` says, or else as before the uninstall.
+fn restored(mut own: Crd, installed: &Value, mark: &str, serve_all: Option<bool>) -> Crd {
+    // Only an installer that has written the spec again, as kubectl does, brings the conversion webhook back.
+    let is_rewritten = installed["conversion"]["strategy"] == "Webhook";
+    for version in &mut own.spec.versions {
+        let is_wanted = match is_rewritten {
+            true => served_in(installed).contains(&version.name),
+            false => mark == "true" || mark.split(',').any(|name| name == version.name),
+        };
+        version.served |= serve_all.unwrap_or(is_wanted);
+    }
+    own
+}
+
+#[cfg(test)]
+mod tests {
+    use refit_api::Kind;
+    use refit_api::cloneset::CloneSet;
+
+    use super::*;
+
+    #[test]
+    fn a_reinstall_serves_what_is_asked_for_or_else_what_was_served() {
+        let (left, rewritten) =
+            (json!({"conversion": {"strategy": "None"}}), json!(CloneSet::definition().spec));
+        for (installed, mark, serve_all, expected) in [
+            (&left, "v1alpha1", None, "v1alpha1"),
+            (&left, "v1alpha1,v1beta1", None, "v1alpha1 v1beta1"),
+            (&left, "true", None, "v1alpha1 v1beta1"),
+            (&left, "true", Some(false), "v1alpha1"),
+            (&left, "v1alpha1", Some(true), "v1alpha1 v1beta1"),
+            (&rewritten, "v1alpha1,v1beta1", None, "v1alpha1"),
+        ] {
+            let crd = restored(CloneSet::definition(), installed, mark, serve_all);
+            assert_eq!(served_in(&json!(crd.spec)).join(" "), expected, "{mark} {serve_all:?}");
         }
     }
 }

@@ -63,6 +63,9 @@ pub(crate) struct Flags {
     /// Watch only this namespace
     #[arg(long)]
     pub(crate) namespace: Option<String>,
+    /// Whether CRDs that are restored after an uninstall serve every API version; else as they did before it
+    #[arg(long)]
+    pub(crate) serve_all_versions: Option<bool>,
     /// Where /metrics is served; 0 for nowhere
     #[arg(long, default_value = ":8080", value_parser = ListenAddress::parse_optional)]
     pub(crate) metrics_addr: AddressOrOff,

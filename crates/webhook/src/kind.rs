@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use refit_api::{Findings, Gate, Gates, Kind};
+use refit_api::{Findings, Gate, Gates, Kind, refuse_other_versions_fields};
 use serde_json::Value;
 
 use crate::{Entry, Operation, Phase, Request, Verdict, Webhooks};
@@ -121,6 +121,7 @@ async fn validate<K: Kind>(
         return Ok(Verdict::Allow);
     }
     let mut findings = K::validate(&request.object, request.old_object.as_ref(), &gates);
+    refuse_other_versions_fields::<K>(&request.object, request.old_object.as_ref(), &mut findings);
     match checks.validate(&request).await {
         Ok(mut more) => {
             more.errors.retain(|error| findings.errors.iter().all(|known| known.path != error.path));

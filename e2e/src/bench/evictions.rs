@@ -20,8 +20,9 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
     let (free, _) = burst(test, "free", pods, allowed).await?;
 
     test.create(json!({
-        "apiVersion": "policy.kruise.io/v1beta1", "kind": "PodUnavailableBudget", "metadata": {"name": "shop"},
-        "spec": {"selector": {"matchLabels": {"app": "guarded"}}, "maxUnavailable": allowed, "protectTotalReplicas": pods},
+        "apiVersion": "policy.kruise.io/v1alpha1", "kind": "PodUnavailableBudget",
+        "metadata": {"name": "shop", "annotations": {"pub.kruise.io/protect-total-replicas": pods.to_string()}},
+        "spec": {"selector": {"matchLabels": {"app": "guarded"}}, "maxUnavailable": allowed},
     }))
     .await;
     fill(test, "guarded", pods).await;

@@ -8,6 +8,7 @@ mod process;
 mod programs;
 mod real_node;
 mod rights;
+mod versions;
 
 use std::{
     fs::{self, File},

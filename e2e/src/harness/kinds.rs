@@ -11,6 +11,9 @@ use crate::{Api, ApiError, Object, api::JSON, wait};
 
 const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
+/// By server, the kinds that discovery last listed.
+static KNOWN: Mutex<BTreeMap<String, Vec<Kind>>> = Mutex::new(BTreeMap::new());
+
 #[derive(Debug, Clone)]
 pub(super) struct Kind {
     group: String,
@@ -47,9 +50,12 @@ impl Kind {
     }
 }
 
+pub(super) fn forget(api: &Api) {
+    KNOWN.lock().remove(&api.server);
+}
+
 /// Discovery lists the preferred group and version first, and learns of a new kind with a short delay.
 async fn find(api: &Api, description: &str, matches: impl Fn(&Kind) -> bool) -> Result<Kind, ApiError> {
-    static KNOWN: Mutex<BTreeMap<String, Vec<Kind>>> = Mutex::new(BTreeMap::new());
     let known = || KNOWN.lock().get(&api.server)?.iter().find(|kind| matches(kind)).cloned();
     let found = wait::until(description, Duration::from_secs(10), async || {
         if known().is_none() {

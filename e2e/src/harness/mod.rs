@@ -25,6 +25,7 @@ use crate::{
 };
 
 static USERS: RwLock<()> = RwLock::const_new(());
+static ALL_VERSIONS_USERS: RwLock<()> = RwLock::const_new(());
 static BARE_USERS: RwLock<()> = RwLock::const_new(());
 
 enum Access {
@@ -63,6 +64,13 @@ impl Test {
     /// Runs beside other tests.
     pub async fn new() -> Self {
         Self::begin(shared::cluster(), Access::Shared { _guard: USERS.read().await }).await
+    }
+
+    /// Like [`Test::new`], on a cluster that also serves the versions of `crds.serveAllVersions`. There a resource
+    /// without a version means `v1beta1`, as it does for kubectl.
+    pub async fn with_all_versions() -> Self {
+        let access = Access::Shared { _guard: ALL_VERSIONS_USERS.read().await };
+        Self::begin(shared::all_versions_cluster(), access).await
     }
 
     /// Runs alone, so it may disturb managers and nodes. Both are restored afterwards.
@@ -194,6 +202,17 @@ impl Test {
         );
         let node = self.create(node).await;
         self.wait_for_object("nodes", node.name(), "to be ready", |node| cluster::usable(node).is_ok()).await
+    }
+
+    /// Turns the versions of `crds.serveAllVersions` on or off.
+    pub async fn serve_all_versions(&self, are_served: bool) {
+        // The garbage collector misses deletions until it has noticed a withdrawn version.
+        assert!(
+            matches!(self.access, Access::Own),
+            "this would disturb later tests; use Test::on_own_cluster"
+        );
+        self.cluster.serve_all_versions(are_served).await.unwrap_or_else(|error| panic!("{error:#}"));
+        kinds::forget(&self.api);
     }
 
     /// Runs kubectl in the test's namespace and returns what it printed.

@@ -37,6 +37,19 @@ pub(super) fn bare_cluster() -> &'static Cluster {
         .unwrap_or_else(|error| panic!("the bare cluster did not start: {error}"))
 }
 
+/// A third one, which serves every API version and has no real node.
+pub(super) fn all_versions_cluster() -> &'static Cluster {
+    static CLUSTER: OnceLock<Result<Cluster, String>> = OnceLock::new();
+    let start = async || {
+        let (dir, options) = prepare("-all-versions", 3, 1)?;
+        let cluster = Cluster::up(&dir, Options { real_node: false, ..options }).await?;
+        cluster.serve_all_versions(true).await?;
+        Ok(cluster)
+    };
+    let started = CLUSTER.get_or_init(|| block_on(start).map_err(|error| format!("{error:#}")));
+    started.as_ref().unwrap_or_else(|error| panic!("the cluster with all versions did not start: {error}"))
+}
+
 /// A new one each time, with two managers and no real node.
 pub(super) async fn own_cluster(nodes: usize, api_server_flags: &[&str]) -> anyhow::Result<Cluster> {
     static STARTED: AtomicUsize = AtomicUsize::new(0);

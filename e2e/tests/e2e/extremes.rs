@@ -127,7 +127,7 @@ async fn a_megabyte_of_annotation_is_refused() {
 
 #[tokio::test]
 async fn deep_nesting_works_or_is_refused() {
-    let test = Test::new().await;
+    let test = Test::with_all_versions().await;
     let with_depth =
         |set, depth| changed(set, json!({"spec": {"template": {"spec": {"novelty": nested(depth)}}}}));
     for (_, set) in each_kind("deep") {

@@ -180,5 +180,6 @@ async fn assert_webhooks_answer(test: &Test) {
     trial["metadata"]["name"] = "trial".into();
     let path = format!("{}?dryRun=All", test.path("clonesets.v1alpha1.apps.kruise.io").await);
     assert_eq!(test.api.post(&path, &trial).await.unwrap().object["spec"]["revisionHistoryLimit"], 10);
-    test.get("clonesets.v1beta1.apps.kruise.io", "web").await;
+    let path = format!("{}?dryRun=All", test.path("daemonsets.v1alpha1.apps.kruise.io").await);
+    test.api.post(&path, &crate::daemonset::agent("apps.kruise.io/v1alpha1", "trial")).await.unwrap();
 }

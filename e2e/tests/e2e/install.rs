@@ -17,6 +17,14 @@ const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 /// The stored version, which works with no manager.
 const CLONESETS: &str = "clonesets.v1alpha1.apps.kruise.io";
+/// The kinds whose v1beta1 OpenKruise 1.9 does not serve.
+const ONLY_V1ALPHA1: [&str; 5] = [
+    "clonesets",
+    "containerrecreaterequests",
+    "podunavailablebudgets",
+    "uniteddeployments",
+    "workloadspreads",
+];
 
 async fn output_of(mut command: Command) -> anyhow::Result<String> {
     tokio::task::spawn_blocking(move || run(&mut command)).await?
@@ -68,6 +76,16 @@ async fn remove_everything(test: &Test) {
 
 async fn system_pods(test: &Test, selector: &str) -> Vec<Value> {
     test.api.get(&format!("{SYSTEM}/pods?labelSelector={selector}")).await.unwrap().items("/items").to_vec()
+}
+
+/// The plurals of the CRDs that have a version which is not served.
+fn with_unserved_version(objects: &[Value]) -> Vec<&str> {
+    let has_one = |crd: &&Value| crd.items("/spec/versions").iter().any(|version| version["served"] == false);
+    objects.iter().filter(has_one).map(|crd| crd.text("/spec/names/plural")).collect()
+}
+
+async fn assert_only_openkruises_versions_are_served(test: &Test) {
+    assert_eq!(with_unserved_version(test.api.get(CRDS).await.unwrap().items("/items")), ONLY_V1ALPHA1);
 }
 
 /// `mark` is a place in the API server's log.

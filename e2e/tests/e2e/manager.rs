@@ -42,7 +42,7 @@ fn changed(mut object: Value, patch: Value) -> Value {
 /// `web` with further fields in its container.
 fn with_container(fields: Value) -> Value {
     let container = changed(json!({"name": "app", "image": image("1")}), fields);
-    changed(cloneset("v1beta1"), json!({"spec": {"template": {"spec": {"containers": [container]}}}}))
+    changed(cloneset("v1alpha1"), json!({"spec": {"template": {"spec": {"containers": [container]}}}}))
 }
 
 fn pod(name: &str) -> Value {
@@ -69,7 +69,7 @@ async fn try_admission(test: &Test) -> anyhow::Result<()> {
 
 #[tokio::test]
 async fn an_invalid_spec_is_refused_with_the_path_as_its_version_spells_it() {
-    let test = Test::new().await;
+    let test = Test::with_all_versions().await;
     let alpha = json!({"spec": {"updateStrategy": {"partition": "many"}}});
     assert_refused(&test, changed(cloneset("v1alpha1"), alpha), "spec.updateStrategy.partition: ").await;
     let beta = json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": "many"}}}});
@@ -126,7 +126,7 @@ async fn an_unknown_pod_field_is_kept_with_a_warning() {
 
 #[tokio::test]
 async fn only_a_live_pod_of_the_cloneset_can_be_listed_for_deletion() {
-    let test = Test::new().await;
+    let test = Test::with_all_versions().await;
     let web = test.create(changed(cloneset("v1beta1"), json!({"spec": {"replicas": 1}}))).await;
     test.create(pod("stranger")).await;
     let list = async |name: &str| {
@@ -146,7 +146,7 @@ async fn only_a_live_pod_of_the_cloneset_can_be_listed_for_deletion() {
 
 #[tokio::test]
 async fn a_cloneset_is_converted_both_ways() {
-    let test = Test::new().await;
+    let test = Test::with_all_versions().await;
     let strategy = json!({"spec": {"updateStrategy": {"type": "InPlaceIfPossible", "partition": 2}}});
     test.create(changed(cloneset("v1alpha1"), strategy)).await;
     let beta = test.get(BETA, "web").await;
@@ -159,8 +159,7 @@ async fn a_cloneset_is_converted_both_ways() {
 
 #[tokio::test]
 async fn a_protected_cloneset_cannot_be_deleted() {
-    let test = Test::exclusive().await;
-    test.restart_managers(&["--feature-gates=ResourcesDeletionProtection=true"]).await;
+    let test = Test::with_all_versions().await;
     let label =
         |policy: Value| json!({"metadata": {"labels": {"policy.kruise.io/delete-protection": policy}}});
     test.create(changed(cloneset("v1beta1"), label("Always".into()))).await;
@@ -273,7 +272,7 @@ async fn a_leader_whose_lease_is_taken_ends() {
 #[tokio::test]
 async fn with_every_manager_down_pods_and_stored_clonesets_stay_usable() {
     let test = Test::exclusive().await;
-    test.create(cloneset("v1beta1")).await;
+    test.create(cloneset("v1alpha1")).await;
     test.stop_managers().await;
 
     test.create(pod("plain")).await;

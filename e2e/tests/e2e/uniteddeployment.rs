@@ -178,7 +178,7 @@ async fn subsets_can_be_deployments() {
 
 #[tokio::test]
 async fn the_example_runs_in_both_versions_and_is_taken_up_again_after_an_orphaning_delete() {
-    let test = Test::new().await;
+    let test = Test::with_all_versions().await;
     let apply = ["apply", "--filename", "examples/uniteddeployment.yaml"];
     test.kubectl(&apply).await;
     let pods = rolled_out(&test).await;

@@ -231,24 +231,26 @@ impl Doctor<'_> {
         Ok((Verdict::Ok, format!("{entries} entries are registered")))
     }
 
-    /// A dry run at the version that is not stored goes through both webhooks and through conversion.
+    /// A dry run goes through both webhooks, and at a version that is not stored also through conversion. A
+    /// DaemonSet always has such a version, unlike a CloneSet.
     async fn admission(&self) -> Finding {
         let (api, labels) = (self.session.api.without_warnings(), json!({"app": "refit-doctor"}));
-        let resource = Resource { version: "v1beta1", ..Kind::CloneSet.resource() };
         let template =
             json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "a", "image": "a:1"}]}});
-        let set = json!({
-            "apiVersion": resource.api_version(),
-            "kind": resource.kind,
-            "metadata": {"generateName": "refit-doctor-"},
-            "spec": {"selector": {"matchLabels": labels}, "template": template},
-        });
-        let admitted =
-            api.create(&format!("{}?dryRun=All", resource.collection_path(&api.namespace)), &set).await?;
-        Ok(match admitted["spec"]["revisionHistoryLimit"].is_null() {
-            true => (Verdict::Warning, "a dry run of a CloneSet reached no webhook".into()),
-            false => (Verdict::Ok, "a dry run of a CloneSet was admitted and converted".into()),
-        })
+        let dry_run = async |resource: Resource| {
+            let set = json!({
+                "apiVersion": resource.api_version(),
+                "kind": resource.kind,
+                "metadata": {"generateName": "refit-doctor-"},
+                "spec": {"selector": {"matchLabels": labels}, "template": template},
+            });
+            api.create(&format!("{}?dryRun=All", resource.collection_path(&api.namespace)), &set).await
+        };
+        if dry_run(Kind::CloneSet.resource()).await?["spec"]["revisionHistoryLimit"].is_null() {
+            return Ok((Verdict::Warning, "a dry run of a CloneSet reached no webhook".into()));
+        }
+        dry_run(Resource { version: "v1alpha1", ..Kind::DaemonSet.resource() }).await?;
+        Ok((Verdict::Ok, "dry runs of a CloneSet and a DaemonSet were admitted and converted".into()))
     }
 
     async fn certificates(&self) -> Finding {

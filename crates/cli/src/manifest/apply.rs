@@ -1,11 +1,11 @@
 //! Asks the API server what `kubectl apply` would store.
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use refit_cache::Resource;
 use serde_json::{Map, Value};
 
 use super::Manifest;
-use crate::api::{Api, MERGE_PATCH, Refusal, remove, text};
+use crate::api::{Api, MERGE_PATCH, Refusal, items, remove, text};
 use crate::kind::Kind;
 use crate::workload::Workload;
 
@@ -33,7 +33,7 @@ pub(crate) async fn dry_run(
     manifest: &Manifest,
 ) -> Result<(Option<Workload>, Workload)> {
     let (name, namespace) = (manifest.name()?, namespace_of(api, manifest)?);
-    let resource = resource_of(kind, manifest)?;
+    let resource = resource_of(api, kind, manifest).await?;
     let object = without_server_fields(manifest.object.clone());
     let path = resource.object_path(namespace, name);
     let before = api.find(&path).await?;
@@ -73,13 +73,22 @@ fn namespace_of<'a>(api: &'a Api, manifest: &'a Manifest) -> Result<&'a str> {
 }
 
 /// The kind at the manifest's own version, in which its fields mean what its author meant.
-fn resource_of(kind: Kind, manifest: &Manifest) -> Result<Resource> {
-    let given = text(&manifest.object, "/apiVersion");
-    let mut served =
-        ["v1alpha1", "v1beta1"].into_iter().map(|version| Resource { version, ..kind.resource() });
-    served
-        .find(|resource| resource.api_version() == given)
-        .ok_or_else(|| anyhow!("{}: apiVersion: {given:?} is not served", manifest.place_of("apiVersion")))
+async fn resource_of(api: &Api, kind: Kind, manifest: &Manifest) -> Result<Resource> {
+    let (given, stored) = (text(&manifest.object, "/apiVersion"), kind.resource());
+    let not_served = || format!("{}: apiVersion: {given:?} is not served", manifest.place_of("apiVersion"));
+    let mut known = ["v1alpha1", "v1beta1"].into_iter().map(|version| Resource { version, ..stored });
+    let resource = known.find(|resource| resource.api_version() == given).with_context(not_served)?;
+    if resource.version != stored.version {
+        let listing = api.find(&format!("/apis/{given}")).await?.unwrap_or_default();
+        ensure!(
+            items(&listing, "/resources").iter().any(|listed| listed["name"] == stored.plural),
+            "{} for a {}; write it as {}, or install the chart with crds.serveAllVersions=true",
+            not_served(),
+            stored.kind,
+            stored.api_version()
+        );
+    }
+    Ok(resource)
 }
 
 /// Takes out what an export has, and no one can apply.

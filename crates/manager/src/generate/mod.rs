@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Context;
-use refit_api::{Gate, Gates};
+use refit_api::{Gate, Gates, KEEP_ANNOTATIONS};
 use serde_json::{Value, json};
 
 const HEADER: &str = "# Written by hack/generate; do not edit.\n";
@@ -32,6 +32,7 @@ fn files() -> anyhow::Result<Vec<(String, String)>> {
     let full_name = |crd: &str| format!("{crd}{}.kruise.io", if crd.contains('.') { "" } else { ".apps" });
     let tables = [
         ("gates", gates()?),
+        ("keep", json!(BTreeMap::from(KEEP_ANNOTATIONS))),
         ("rights", json!(rights::by_role())),
         ("webhooks", json!(refit_webhook::empty_configurations())),
         ("openkruise", OPENKRUISE_CRDS.split_whitespace().map(full_name).collect()),

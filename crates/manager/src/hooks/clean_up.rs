@@ -11,6 +11,7 @@ use refit_volume_resize::RECREATING;
 use serde_json::{Value, json};
 
 /// Has the next manager restore a CRD. Helm does not: it adopts a kept CRD without comparing it.
+/// The value lists the versions that were served, with commas; `true` stands for all.
 pub(crate) const UNINSTALLED: &str = "refit.dev/uninstalled";
 
 /// What Refit's and OpenKruise's controllers put on their own kinds. A user's finalizers stay.
@@ -44,7 +45,7 @@ pub(super) async fn run(cluster: &Cluster) -> Result<()> {
             if is_served(&crd) {
                 // The fields go back to their owners, or a server-side apply could not restore them.
                 let owners = &crd.metadata.managed_fields;
-                let mark = json!({ "metadata": { "annotations": { UNINSTALLED: "true" }, "managedFields": owners } });
+                let mark = json!({ "metadata": { "annotations": { UNINSTALLED: served_before(&crd) }, "managedFields": owners } });
                 cluster.patch(&crd_path(&crd), &mark).await?;
             }
             release_objects(cluster, &crd).await?;
@@ -57,6 +58,13 @@ pub(super) async fn run(cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
+/// The value of [`UNINSTALLED`]. A repeated clean-up keeps it, since the first has withdrawn versions.
+fn served_before(crd: &Crd) -> String {
+    let served =
+        crd.spec.versions.iter().filter(|version| version.served).map(|version| version.name.as_str());
+    crd.annotations().get(UNINSTALLED).cloned().unwrap_or_else(|| served.collect::<Vec<_>>().join(","))
+}
+
 /// Versions newer than the stored one are withdrawn: kubectl would prefer them, and lose fields unconverted.
 /// Older ones stay, since owner references may name them.
 fn without_conversion(crd: &Crd) -> Option<Value> {
@@ -67,7 +75,7 @@ fn without_conversion(crd: &Crd) -> Option<Value> {
         .iter_mut()
         .for_each(|version| version.served &= Version::parse(&version.name).priority() <= stored);
     Some(json!({
-        "metadata": { "resourceVersion": crd.resource_version() },
+        "metadata": { "resourceVersion": crd.resource_version(), "annotations": { UNINSTALLED: served_before(crd) } },
         "spec": { "conversion": { "strategy": "None", "webhook": null }, "versions": versions },
     }))
 }
@@ -93,12 +101,24 @@ mod tests {
 
     #[test]
     fn only_versions_newer_than_the_stored_one_are_withdrawn() {
-        let withdrawn = |crd: Crd| {
+        let withdrawn = |mut crd: Crd| {
+            crd.spec.versions.iter_mut().for_each(|version| version.served = true);
             let versions = without_conversion(&crd).unwrap()["spec"]["versions"].take();
             let unserved = versions.as_array().unwrap().iter().filter(|version| version["served"] == false);
             unserved.map(|version| version["name"].clone()).collect::<Vec<_>>()
         };
         assert_eq!(withdrawn(CloneSet::definition()), ["v1beta1"]);
         assert!(withdrawn(StatefulSet::definition()).is_empty());
+    }
+
+    #[test]
+    fn the_versions_that_were_served_are_remembered_through_a_repeated_clean_up() {
+        let mut crd = CloneSet::definition();
+        assert_eq!(served_before(&crd), "v1alpha1");
+        crd.spec.versions[1].served = true;
+        let mut patch = without_conversion(&crd).unwrap();
+        crd.spec.versions = serde_json::from_value(patch["spec"]["versions"].take()).unwrap();
+        crd.metadata = serde_json::from_value(patch["metadata"].take()).unwrap();
+        assert_eq!(served_before(&crd), "v1alpha1,v1beta1");
     }
 }

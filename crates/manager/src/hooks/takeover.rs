@@ -1,8 +1,10 @@
 //! Before and after the upgrade that replaces OpenKruise's managers.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, ensure};
 use kube::ResourceExt;
-use refit_api::Gates;
+use refit_api::{Gates, KEEP_ANNOTATIONS};
 use refit_installation::cluster::{Cluster, crd_path, is_served, object_path, persist};
 use refit_installation::configuration_paths;
 use refit_installation::unserved::{self, POD_POLICIES};
@@ -28,10 +30,7 @@ pub(super) async fn prepare(cluster: &Cluster, gates: Gates, groups: &[String], 
         causes.is_empty() || go_on,
         "nothing was changed, for the reasons above; set takeover.ignoreUnserved=true to go on regardless"
     );
-    let keep = json!({ "metadata": { "annotations": {
-        "helm.sh/resource-policy": "keep",
-        "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
-    }}});
+    let keep = json!({ "metadata": { "annotations": BTreeMap::from(KEEP_ANNOTATIONS) } });
     for path in crds.iter().map(crd_path).chain(configuration_paths()) {
         cluster.patch(&path, &keep).await?;
     }

@@ -108,7 +108,7 @@ impl Workload {
         let mut manifests = vec![set];
         if self.style == Style::Budgeted {
             manifests.push(json!({
-                "apiVersion": "policy.kruise.io/v1beta1", "kind": "PodUnavailableBudget",
+                "apiVersion": "policy.kruise.io/v1alpha1", "kind": "PodUnavailableBudget",
                 "metadata": {"name": self.name}, "spec": {"selector": selector, "maxUnavailable": 1},
             }));
         }

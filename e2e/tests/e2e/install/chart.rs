@@ -7,11 +7,14 @@ use refit_e2e::{Object, Test};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{helm, output_of, try_helm};
+use super::{ONLY_V1ALPHA1, helm, kubectl, output_of, try_helm, with_unserved_version};
 
 async fn render(test: &Test, values: &str) -> Vec<Value> {
-    let yaml = helm(test, &format!("template refit charts/refit --no-hooks {values}")).await;
-    serde_yaml::Deserializer::from_str(&yaml).map(|document| Value::deserialize(document).unwrap()).collect()
+    documents(&helm(test, format!("template refit charts/refit --no-hooks {values}").trim()).await)
+}
+
+fn documents(yaml: &str) -> Vec<Value> {
+    serde_yaml::Deserializer::from_str(yaml).map(|document| Value::deserialize(document).unwrap()).collect()
 }
 
 #[tokio::test]
@@ -31,6 +34,7 @@ async fn a_bad_value_is_named() {
     let test = Test::new().await;
     for (value, named) in [
         ("manager.replicas=-1", "replicas"),
+        ("crds.serveAllVersions=some", "serveAllVersions"),
         ("manager.replica=3", "replica"),
         ("manager.resyncPeriod=often", "resyncPeriod"),
         ("manager.metrics.port=9876", "manager.metrics.port"),
@@ -91,4 +95,51 @@ async fn the_optional_monitoring_objects_carry_the_files() {
     assert_eq!(of("PrometheusRule").text("/spec/groups/0/rules/0/alert"), "RefitManagersDown");
     let dashboard: Value = serde_json::from_str(of("ConfigMap").text("/data/refit.json")).unwrap();
     assert_eq!(dashboard["uid"], "refit");
+}
+
+#[tokio::test]
+async fn a_first_installation_serves_openkruises_versions_unless_the_value_asks_for_all() {
+    let test = Test::new().await;
+    assert_eq!(with_unserved_version(&render(&test, "").await), ONLY_V1ALPHA1);
+    assert_eq!(with_unserved_version(&documents(&kubectl(&test, "kustomize deploy").await)), ONLY_V1ALPHA1);
+    assert_eq!(with_unserved_version(&render(&test, "--set crds.serveAllVersions=true").await), [""; 0]);
+
+    let folder = test.cluster.dir().join("data/deploy-all-versions");
+    let mut copy = Command::new("cp");
+    copy.arg("--recursive").arg(repository().join("deploy")).arg(&folder);
+    output_of(copy).await.unwrap();
+    let mut render = Command::new(repository().join("hack/render-deploy"));
+    render.arg(&folder).arg("--set=crds.serveAllVersions=true");
+    render.env("KUBEBUILDER_ASSETS", test.cluster.dir().join("bin"));
+    output_of(render).await.unwrap();
+    let objects = documents(&kubectl(&test, &format!("kustomize {}", folder.display())).await);
+    assert!(objects.iter().any(|object| object.name() == "clonesets.apps.kruise.io"));
+    assert_eq!(with_unserved_version(&objects), [""; 0]);
+}
+
+#[tokio::test]
+async fn without_the_value_an_upgrade_keeps_the_versions_that_the_cluster_serves() {
+    const UPGRADE: &str = "--is-upgrade --dry-run=server";
+    assert_eq!(with_unserved_version(&render(&Test::new().await, UPGRADE).await), ONLY_V1ALPHA1);
+    let test = Test::with_all_versions().await;
+    assert_eq!(with_unserved_version(&render(&test, UPGRADE).await), [""; 0]);
+    let turned_off = render(&test, &format!("{UPGRADE} --set crds.serveAllVersions=false")).await;
+    assert_eq!(with_unserved_version(&turned_off), ONLY_V1ALPHA1);
+}
+
+#[tokio::test]
+async fn helm_argo_cd_and_flux_all_keep_the_crds_and_namespaces() {
+    let test = Test::new().await;
+    for mut objects in [render(&test, "").await, documents(&kubectl(&test, "kustomize deploy").await)] {
+        objects.retain(|object| ["CustomResourceDefinition", "Namespace"].contains(&object.text("/kind")));
+        assert_eq!(objects.len(), refit_api::definitions().len() + 2);
+        for object in &objects {
+            let annotations = &object["metadata"]["annotations"];
+            assert_eq!(annotations["helm.sh/resource-policy"], "keep", "{}", object.name());
+            assert_eq!(annotations["argocd.argoproj.io/sync-options"], "Prune=false,Delete=false");
+            assert_eq!(annotations["kustomize.toolkit.fluxcd.io/prune"], "disabled");
+            // A client-side apply repeats the object in an annotation, and all of those together may take 256 KiB.
+            assert!(object.to_string().len() < 128 << 10, "{} is too large", object.name());
+        }
+    }
 }

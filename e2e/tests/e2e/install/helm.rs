@@ -8,8 +8,8 @@ use refit_e2e::{Object, Test, net};
 use serde_json::{Value, json};
 
 use super::{
-    CLONESETS, CONFIGURATIONS, assert_nothing_was_forbidden, bare_cluster, helm, kubectl, lives, monitoring,
-    system_pods,
+    CLONESETS, CONFIGURATIONS, assert_nothing_was_forbidden, assert_only_openkruises_versions_are_served,
+    bare_cluster, helm, kubectl, lives, monitoring, system_pods,
 };
 use crate::cloneset::web;
 
@@ -36,7 +36,8 @@ async fn settled(test: &Test) -> Vec<Value> {
     test.pods().await
 }
 
-/// Replaces the managers while writes that need conversion and admission keep coming.
+/// Replaces the managers while writes that need conversion and admission keep coming. The upgrade does not
+/// name `crds.serveAllVersions`, so it must keep their version.
 async fn upgrade_under_load(test: &Test) {
     let is_done = Cell::new(false);
     let upgrade = async {
@@ -77,7 +78,7 @@ async fn helm_installs_upgrades_and_uninstalls_without_restarting_a_pod() {
     let Some(test) = bare_cluster().await else { return };
     let mark = test.cluster.log_mark();
     add_chart_repository(&test).await;
-    helm(&test, "install refit refit/refit --wait").await;
+    helm(&test, "install refit refit/refit --wait --set crds.serveAllVersions=true").await;
     // Helm lets one daemon be unavailable, which here is all of them.
     kubectl(&test, "-n kruise-system rollout status --timeout=3m daemonset/kruise-daemon").await;
     let installed = system_pods(&test, "").await;
@@ -122,6 +123,9 @@ async fn helm_installs_upgrades_and_uninstalls_without_restarting_a_pod() {
     let converted =
         test.wait_for("v1beta1 to be served again", async || Ok(test.api.post(path, &set).await?)).await;
     assert_eq!(converted.object.int("/spec/updateStrategy/rollingUpdate/partition"), 1);
+
+    helm(&test, "upgrade refit refit/refit --reuse-values --set crds.serveAllVersions=false").await;
+    assert_only_openkruises_versions_are_served(&test).await;
 }
 
 #[tokio::test]
@@ -130,6 +134,7 @@ async fn the_plain_manifests_work_and_applying_them_again_changes_nothing() {
     let mark = test.cluster.log_mark();
     kubectl(&test, "apply --kustomize deploy").await;
     kubectl(&test, "-n kruise-system rollout status --timeout=3m deployment/kruise-controller-manager").await;
+    assert_only_openkruises_versions_are_served(&test).await;
     test.apply(web(1)).await;
     settled(&test).await;
 

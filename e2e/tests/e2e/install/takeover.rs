@@ -8,8 +8,8 @@ use refit_e2e::{Object, Test};
 use serde_json::{Value, json};
 
 use super::{
-    CLONESETS, CONFIGURATIONS, CRDS, SYSTEM, assert_nothing_was_forbidden, bare_cluster, helm, lives,
-    system_pods, try_helm,
+    CLONESETS, CONFIGURATIONS, CRDS, SYSTEM, assert_nothing_was_forbidden,
+    assert_only_openkruises_versions_are_served, bare_cluster, helm, lives, system_pods, try_helm,
 };
 
 const AS_OPENKRUISE_LEFT_IT: &str =
@@ -178,7 +178,11 @@ async fn an_upgrade_from_openkruise_and_a_rollback_keep_every_object() {
     assert!(has_old_rights(&test).await);
     helm(&test, &format!("{UPGRADE} {REGARDLESS}")).await;
     assert!(!has_old_rights(&test).await);
-    test.wait_for_object("clonesets.v1beta1.apps.kruise.io", "web", "to be ready", Value::is_ready).await;
+    assert_eq!(cloneset_versions(&test).await, 2);
+    assert_only_openkruises_versions_are_served(&test).await;
+    let crd = test.api.get(&format!("{CRDS}/broadcastjobs.apps.kruise.io")).await.unwrap();
+    assert_eq!(crd["metadata"]["annotations"]["kustomize.toolkit.fluxcd.io/prune"], "disabled");
+    test.wait_for_object(CLONESETS, "web", "to be ready", Value::is_ready).await;
     assert_nothing_is_lost().await;
     assert_nothing_was_forbidden(&test, mark);
 

@@ -156,7 +156,7 @@ async fn random_edits_of_a_daemonset_go_as_planned() {
 
 #[tokio::test]
 async fn a_surge_at_the_other_api_version_goes_as_planned() {
-    let test = Test::new().await;
+    let test = Test::with_all_versions().await;
     let rolling = json!({"podUpdatePolicy": "InPlaceIfPossible", "maxSurge": 1, "maxUnavailable": 0});
     let spec = json!({"replicas": 3, "updateStrategy": {"rollingUpdate": rolling}});
     let mut set = workload("apps.kruise.io/v1beta1", "CloneSet", "web", spec);
@@ -262,6 +262,12 @@ async fn an_export_plans_nothing_and_a_fault_is_placed_in_its_file() {
     for (from, to, expected) in [
         ("kind: CloneSet", "kind: Cloneset", "stdin:3: kind: apps.kruise.io/v1alpha1 has no kind"),
         ("kruise.io", "kruse.io", "stdin:2: apiVersion: "),
+        ("v1alpha1", "v1beta1", "is not served for a CloneSet; write it as apps.kruise.io/v1alpha1"),
+        (
+            "maxUnavailable",
+            "rollingUpdate:\n      maxUnavailable",
+            "stdin:24: spec.updateStrategy.rollingUpdate.maxUnavailable: is a field of v1beta1",
+        ),
         ("replicas: 5", "replicas: -1", "stdin:7: spec.replicas: "),
         ("replicas: 5", "replicas: five", "stdin:7: spec.replicas: "),
         (
