@@ -1,5 +1,7 @@
 //! The node daemon and the manager's side of it: env from metadata, launch priority, container restarts.
 
+use refit_api::Kind;
+use refit_api::containerrecreaterequest::ContainerRecreateRequest;
 use refit_e2e::harness::{Manifest, Metrics, Nodes, image};
 use refit_e2e::{Object, Test, net, on_both_nodes};
 use serde_json::{Value, json};
@@ -148,7 +150,7 @@ async fn a_deployments_containers_start_in_order(test: &Test, nodes: Nodes) {
 
 #[tokio::test]
 async fn admission_names_a_bad_priority_or_request() {
-    let test = Test::new().await;
+    let test = Test::with_all_versions().await;
     let env = json!([{"name": "KRUISE_CONTAINER_PRIORITY", "value": "high"}]);
     let containers = json!([{"name": "app", "image": "a"}, {"name": "proxy", "image": "a", "env": env}]);
     let refusal = test.try_create(pod("bad", Nodes::Simulated, json!({"containers": containers}))).await;
@@ -205,7 +207,7 @@ async fn a_request_drains_the_pod_runs_its_hooks_and_restarts_a_native_sidecar_t
     let first_unready = history.states_of("web").find(|pod| !pod.is_ready()).unwrap();
     assert!(first_unready.condition("KruisePodReady").text("/message").contains("restart-web"));
     assert_eq!(first_unready.condition("ContainersReady")["status"], "True");
-    let beta = test.get("containerrecreaterequests.v1beta1.apps.kruise.io", "restart-web").await;
+    let beta = ContainerRecreateRequest::convert(test.get(REQUESTS, "restart-web").await, "v1beta1").unwrap();
     assert_eq!(beta.condition("PreRecreateGrace")["reason"], "PreRecreateGrace");
     assert_eq!(beta.items("/status/containerStatusSnapshot").len(), 2);
     let is_reported = async || test.events(&pod).await.iter().any(|it| it["reason"] == "FailedPreStopHook");

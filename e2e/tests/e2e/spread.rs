@@ -200,7 +200,7 @@ async fn one_apply_covers_the_very_first_pod_and_a_deleted_pod_is_replaced_in_it
 
 #[tokio::test]
 async fn percentages_hold_through_a_scale_up_and_in_both_versions() {
-    let test = Test::new().await;
+    let test = Test::with_all_versions().await;
     let mut beta =
         spread(&web(5), json!(["30%", "70%"])).to_string().replace("SelectorTerm", "Selector").into_json();
     beta["apiVersion"] = "apps.kruise.io/v1beta1".into();

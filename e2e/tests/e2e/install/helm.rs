@@ -41,8 +41,7 @@ async fn settled(test: &Test) -> Vec<Value> {
 async fn upgrade_under_load(test: &Test) {
     let is_done = Cell::new(false);
     let upgrade = async {
-        let values =
-            "webhookConfiguration.timeoutSeconds=20,featureGates=ImagePullJobGate=true\\,VolumeResize=true";
+        let values = "webhookConfiguration.timeoutSeconds=20,featureGates=ImagePullJobGate=true\\,CloneSetPartitionRollback=true";
         helm(test, &format!("upgrade refit refit/refit --wait --set {values}")).await;
         test.wait_until("the old managers to go", async || system_pods(test, MANAGERS).await.len() == 2)
             .await;
