@@ -73,8 +73,10 @@ async fn rights_and_the_daemon_follow_the_gates() {
 #[tokio::test]
 async fn with_cert_manager_the_managers_only_read_the_secret() {
     let test = Test::new().await;
-    let objects =
-        render(&test, "--set externalCerts.certManager.enabled=true,installation.namespace=ops").await;
+    // A VolumeResize keeps its journal in another Secret of that namespace.
+    let values =
+        "externalCerts.certManager.enabled=true,installation.namespace=ops,featureGates=VolumeResize=false";
+    let objects = render(&test, &format!("--set {values}")).await;
     let named = |name| objects.iter().filter(move |object| object.name() == name);
     let kinds: Vec<_> = named("kruise-webhook-certs").map(|object| object.text("/kind")).collect();
     assert_eq!(kinds, ["Certificate"]);
