@@ -14,6 +14,10 @@ pub const TEMPLATE_MEANING: &str = "refit.dev/template-hash";
 pub const WORKED_AT: &str = "refit.dev/worked-at-revision";
 /// ControllerRevision annotation: the number that the current revision got when the template was set back to it.
 pub const ROLLED_BACK_AT: &str = "refit.dev/rolled-back-at-revision";
+/// ControllerRevision annotation: how many nodes a DaemonSet's rollout may reach under its present partition.
+pub const ROLLOUT_NODES: &str = "refit.dev/rollout-nodes";
+/// ControllerRevision annotation: the ordinals that a StatefulSet's paused rollout has reached.
+pub const UPDATED_ORDINALS: &str = "refit.dev/updated-ordinals";
 
 /// Label that ties a CloneSet pod to its claims.
 pub const INSTANCE_ID: &str = "apps.kruise.io/cloneset-instance-id";

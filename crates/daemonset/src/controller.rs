@@ -10,7 +10,7 @@ use refit_cache::{Custom, Index, Node, Pod, Resource, Revision, Store, Uid, View
 use refit_rollout::{History, native, predownload, wake_on_orphans};
 use refit_runtime::{Context, Controller, Pass, Plan};
 
-use crate::plan::pod_name_prefix;
+use crate::plan::{is_down, pod_name_prefix};
 use crate::{Backoff, Snapshot, placement, plan};
 
 pub(crate) const DAEMON_SETS: Resource = Custom::<DaemonSet>::RESOURCE;
@@ -63,11 +63,16 @@ pub(crate) fn spawn(context: &Context, workers: usize) {
 /// Whether a change to a node can change the set's plan.
 pub(crate) fn is_affected(spec: &DaemonSet, old: Option<&Node>, new: Option<&Node>) -> bool {
     let (Some(old), Some(new)) = (old, new) else { return true };
+    if is_down(old) != is_down(new) {
+        return true;
+    }
     if (&old.meta.labels, &old.taints) == (&new.meta.labels, &new.taints) {
         return false;
     }
     let is_selected = |node: &Node| node.meta.labels.matches(&spec.update.node_selector);
-    is_selected(old) != is_selected(new)
+    // During a pause, the placements of earlier templates count too.
+    spec.update.paused
+        || is_selected(old) != is_selected(new)
         || placement::of(&spec.template).is_ok_and(|placement| placement.fit(old) != placement.fit(new))
 }
 

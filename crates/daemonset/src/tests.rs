@@ -1,11 +1,14 @@
 //! The planner on a model cluster.
 
+mod failures;
 mod fixture;
+mod held;
 mod hooks;
 mod in_place;
 mod nodes;
 mod pre_download;
 mod properties;
+mod rollback;
 mod rollout;
 mod status;
 mod surge;

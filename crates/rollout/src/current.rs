@@ -4,6 +4,9 @@
 //! is recorded on the revision, in the write that makes it the newest again. Pods that are merely found in such a
 //! state, after an upgrade, a takeover or the loss of a revision, stay as they are.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use refit_api::keys;
 use refit_cache::{Meta, Revision};
 use refit_runtime::{Action, Intent, Plan, Target, Write};
@@ -29,13 +32,36 @@ pub fn last_worked<'a>(revisions: impl IntoIterator<Item = &'a Revision>) -> Opt
     worked.max_by_key(|(number, _)| *number).map(|(_, revision)| revision)
 }
 
-/// Plans to note on the revision that it has worked. It waits for a pass with no other write to the revision.
+/// The current revision of a workload that has none on record, from the revisions of its available pods. A
+/// rollout is between the two most common, and began at the one that was created first.
+pub fn presumed<'a>(of_pods: impl IntoIterator<Item = &'a Revision>) -> Option<&'a Revision> {
+    let common = most_common_first(of_pods).into_iter().take(2);
+    common.min_by_key(|revision| revision.meta.created)
+}
+
+/// Each revision once. Of equally common ones, the lower number comes first.
+pub(crate) fn most_common_first<'a>(of_pods: impl IntoIterator<Item = &'a Revision>) -> Vec<&'a Revision> {
+    let mut counts = BTreeMap::new();
+    for revision in of_pods {
+        counts.entry(&revision.meta.name).or_insert((revision, 0_usize)).1 += 1;
+    }
+    let mut counts: Vec<_> = counts.into_values().collect();
+    counts.sort_by_key(|(revision, pods)| (Reverse(*pods), revision.number));
+    counts.into_iter().map(|(revision, _)| revision).collect()
+}
+
+/// Plans to note on the revision that it has worked.
 pub fn record_worked(revision: &Revision, plan: &mut Plan) {
+    annotate(revision, keys::WORKED_AT, &revision.number.to_string(), plan);
+}
+
+/// It waits for a pass with no other write to the revision, with which it would conflict.
+pub(crate) fn annotate(revision: &Revision, key: &str, value: &str, plan: &mut Plan) {
     let name = &revision.meta.name;
-    if number_in(revision, keys::WORKED_AT) != Some(revision.number)
+    if revision.meta.annotations.get(key) != Some(value)
         && plan.actions.iter().all(|action| action.subject != *name)
     {
-        let patch = json!({"metadata": {"annotations": {keys::WORKED_AT: revision.number.to_string()}}});
+        let patch = json!({"metadata": {"annotations": {key: value}}});
         let write = Write::patch(Target::unchanged(revision), patch);
         plan.actions.push(Action::new(Intent::Maintain, name, vec![write]));
     }

@@ -48,6 +48,19 @@ impl Version {
         self.stored.as_ref()?.meta.annotations.get(key)
     }
 
+    /// What [`Version::set_note`] has stored since this version last became the newest.
+    pub fn note(&self, key: &str) -> Option<&str> {
+        let (number, note) = self.annotation(key)?.split_once(':')?;
+        (number.parse() == Ok(self.number())).then_some(note)
+    }
+
+    /// Plans to store a fact about the present rollout of this version.
+    pub fn set_note(&self, key: &str, note: &str, plan: &mut Plan) {
+        if let Some(stored) = &self.stored {
+            current::annotate(stored, key, &format!("{}:{note}", stored.number), plan);
+        }
+    }
+
     pub fn means_the_same_as(&self, other: &Version) -> bool {
         self.meaning == other.meaning
     }
@@ -243,6 +256,27 @@ impl History {
 
     pub fn last_worked(&self) -> Option<&Version> {
         self.named(&current::last_worked(self.stored())?.meta.name)
+    }
+
+    /// The last that worked, or with none on record the one that these available pods point to.
+    pub fn current<'p>(&self, available: impl Iterator<Item = &'p Pod>) -> Option<&Version> {
+        self.last_worked().or_else(|| self.named(&current::presumed(self.stored_of(available))?.meta.name))
+    }
+
+    /// The version of the pods that a pause or partition holds. It is `current`, unless those have moved on to
+    /// one that never worked on enough of them.
+    pub fn held<'h>(&'h self, current: &'h Version, pods: &[&Pod]) -> &'h Version {
+        let update = self.update();
+        let ready = || pods.iter().copied().filter(|pod| pod.is_active() && pod.is_ready());
+        if current.means_the_same_as(update) || ready().any(|pod| self.is_at(pod, current)) {
+            return current;
+        }
+        let old = current::most_common_first(self.stored_of(ready().filter(|pod| !self.is_at(pod, update))));
+        old.first().and_then(|revision| self.named(&revision.meta.name)).unwrap_or(current)
+    }
+
+    fn stored_of<'p>(&self, pods: impl Iterator<Item = &'p Pod>) -> impl Iterator<Item = &Revision> {
+        pods.filter_map(|pod| self.of(pod)?.stored.as_deref())
     }
 
     /// The name for `status.currentRevision`. It moves only to an update revision that `has_worked`, and plans to

@@ -47,6 +47,7 @@ wait_reasons! {
     Paused => "the rollout is paused",
     OnDelete => "the strategy is OnDelete, so these are updated only when they are deleted:",
     ClaimCannotGrow => "a claim cannot follow its template:",
+    NodeNotReady => "a node has failed since it got the new revision, under",
     ImagePull => "an image cannot be pulled for",
     Unschedulable => "the scheduler finds no node for",
     OutsideSubsets => "in no subset:",

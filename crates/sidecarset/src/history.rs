@@ -6,6 +6,7 @@ use std::sync::Arc;
 use refit_api::sidecarset::{Content, PinTarget, SidecarSet, marks};
 use refit_api::{keys, template};
 use refit_cache::{Key, Revision, Text, View};
+use refit_rollout::current;
 use refit_runtime::{Action, Intent, Plan, Target, Write};
 use serde_json::{Value, json};
 
@@ -84,6 +85,47 @@ impl<'a> History<'a> {
         version_of(earlier.rfind(|revision| label(revision) == Some(wanted))?)
     }
 
+    /// Whether the spec has been set back to the revision that last worked.
+    fn is_set_back(&self) -> bool {
+        let Some((stored, newest)) = self.stored.zip(self.own.last()) else { return false };
+        let is_current = self.last_worked().is_some_and(|worked| worked.meta.name == stored.meta.name);
+        current::is_set_back(stored, newest.number, is_current)
+    }
+
+    /// Whether pods are to return to the latest revision, whatever the partition and the selector say.
+    pub(crate) fn is_rolling_back(&self) -> bool {
+        self.is_set_back() && !current::is_steered_by_kruise_rollouts(&self.set.meta)
+    }
+
+    fn last_worked(&self) -> Option<&'a Revision> {
+        current::last_worked(self.own.iter().copied())
+    }
+
+    pub(crate) fn pinned(&self) -> Option<&str> {
+        Some(self.find(&self.spec.pin.as_ref()?.target)?.name)
+    }
+
+    /// Plans to note which revision last worked. With none on record, the available pods' revisions tell.
+    pub(crate) fn record_current<'p>(
+        &self,
+        has_latest_worked: bool,
+        on_available_pods: impl Iterator<Item = &'p str>,
+        plan: &mut Plan,
+    ) {
+        let worked = if has_latest_worked {
+            self.stored
+        } else if self.last_worked().is_none() {
+            let stored = |name: &str| self.own.iter().copied().find(|revision| revision.meta.name == name);
+            current::presumed(on_available_pods.filter_map(stored))
+                .filter(|it| it.meta.name != self.latest_name)
+        } else {
+            None
+        };
+        if let Some(revision) = worked {
+            current::record_worked(revision, plan);
+        }
+    }
+
     /// Plans to store, renumber, relabel and adopt revisions.
     pub(crate) fn maintain(&self, namespace: &Text, plan: &mut Plan) {
         let next_number = self.own.last().map_or(1, |newest| newest.number.saturating_add(1));
@@ -98,6 +140,10 @@ impl<'a> History<'a> {
             if revision.meta.name == self.latest_name {
                 if revision.number < next_number - 1 {
                     patch["revision"] = next_number.into();
+                    if self.is_set_back() {
+                        patch["metadata"]["annotations"] =
+                            json!({keys::ROLLED_BACK_AT: next_number.to_string()});
+                    }
                 }
                 let label = revision.meta.labels.get(marks::CUSTOM_VERSION);
                 if let Some(version) = self.spec.custom_version.as_deref().filter(|it| label != Some(it)) {
@@ -116,8 +162,12 @@ impl<'a> History<'a> {
         if self.own.len() <= limit.saturating_add(1) || self.stored.is_none() {
             return;
         }
-        let pinned = self.spec.pin.as_ref().and_then(|pin| self.find(&pin.target)).map(|it| it.name);
-        let in_use: HashSet<_> = on_pods.chain(pinned).chain([self.latest_name.as_str()]).collect();
+        let spared = [
+            self.pinned(),
+            self.last_worked().map(|it| it.meta.name.as_str()),
+            Some(self.latest_name.as_str()),
+        ];
+        let in_use: HashSet<_> = on_pods.chain(spared.into_iter().flatten()).collect();
         let unused = self.own.iter().rev().filter(|revision| !in_use.contains(revision.meta.name.as_str()));
         for revision in unused.skip(limit).filter(|it| it.meta.controller().is_some() && !it.meta.terminating)
         {

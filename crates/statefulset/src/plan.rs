@@ -58,8 +58,10 @@ struct Planner<'a> {
     spec: &'a StatefulSet,
     workload: Workload<'a>,
     history: &'a History,
-    /// The version that the pods behind the partition are made from.
+    /// The version that last worked.
     current: &'a Version,
+    /// The version that pods are made from behind the partition, and during a pause.
+    held: &'a Version,
     steps: Pods<'a>,
     wanted: Wanted,
     members: BTreeMap<u32, Member<'a>>,
@@ -146,14 +148,16 @@ impl<'a> Planner<'a> {
             name => history.named(name),
         };
         let current = current.unwrap_or(history.update());
+        let held = history.held(current, pods);
         let claims = Claims::new(snapshot, spec);
-        Planner { snapshot, spec, workload, history, current, steps, wanted, members, taken, claims }
+        Planner { snapshot, spec, workload, history, current, held, steps, wanted, members, taken, claims }
     }
 
     fn act(&self, draft: &mut Draft) {
         // The revision comes first, so that no pod is ever labelled with one that does not exist.
         let has_revision = self.history.update().stored.is_some();
         if has_revision {
+            self.record_updated_ordinals(&mut draft.plan);
             self.delete_finished(draft);
             self.create_missing(draft);
             self.delete_surplus(draft);

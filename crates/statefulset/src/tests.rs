@@ -6,6 +6,7 @@ mod hooks;
 mod pre_download;
 mod properties;
 mod retention;
+mod rollback;
 mod rollout;
 mod scaling;
 mod takeover;

@@ -8,6 +8,7 @@ mod status;
 mod unblock;
 mod write;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use refit_api::Time;
@@ -32,12 +33,10 @@ pub(crate) fn plan(snapshot: &Snapshot<'_>) -> Plan {
     let template = spec.workload_template();
     let planner = Planner { snapshot, spec, now: snapshot.pass.now, template, revisions, leaving };
 
-    let mut parts: Vec<_> = spec
-        .subsets
-        .iter()
-        .zip(members)
-        .map(|(subset, member)| planner.part(subset, member, &mut plan))
-        .collect();
+    let subsets = spec.subsets.iter().zip(&members);
+    let subsets: Vec<_> = subsets.map(|(subset, member)| planner.subset_in_force(subset, *member)).collect();
+    let mut parts: Vec<_> =
+        subsets.iter().zip(members).map(|(subset, member)| planner.part(subset, member, &mut plan)).collect();
     let allocation = allocate(spec, &parts.iter().map(|part| part.standing).collect::<Vec<_>>());
     for (part, replicas) in parts.iter_mut().zip(allocation.replicas) {
         part.replicas = replicas;
@@ -102,6 +101,20 @@ impl Part<'_> {
 }
 
 impl Planner<'_> {
+    /// A rollback lifts a subset's partition until its pods have returned. Then it holds the next patch again.
+    fn subset_in_force<'s>(&self, subset: &'s Subset, member: Option<&Member>) -> Cow<'s, Subset> {
+        let is_returning = |member: &Member| {
+            let (label, workload) = (self.revisions.for_pods_of(Some(member)), &member.workload);
+            let ready = member.pods.iter().filter(|pod| pod.is_ready()).count() as u32;
+            member.pods.iter().any(|pod| pod.meta.labels.get(REVISION) != Some(label))
+                || (workload.partition == Some(0) && ready < workload.replicas)
+        };
+        match self.revisions.is_rolling_back && member.is_some_and(is_returning) {
+            true => Cow::Owned(Subset { partition: 0, ..subset.clone() }),
+            false => Cow::Borrowed(subset),
+        }
+    }
+
     fn part<'a>(&'a self, subset: &'a Subset, member: Option<&'a Member>, plan: &mut Plan) -> Part<'a> {
         let pods = member.map_or(&[][..], |member| &member.pods);
         let ready = pods.iter().filter(|pod| pod.is_ready()).count() as u32;

@@ -196,6 +196,75 @@ async fn a_node_that_stops_being_eligible_keeps_its_agent_until_the_hook_lets_go
     test.ready_pods(0).await;
 }
 
+/// Reports the node NotReady, for which Kubernetes taints it.
+async fn fail_node(test: &Test, node: &str) {
+    let patch = json!([{"op": "replace", "path": "/status/conditions/0/status", "value": "False"}]);
+    test.patch("nodes", &format!("{node}/status"), patch).await;
+    test.wait_for_object("nodes", node, "to be tainted", |node| !node.items("/spec/taints").is_empty()).await;
+}
+
+#[tokio::test]
+async fn a_node_that_fails_after_its_update_stops_the_rollout_and_a_fix_passes_it() {
+    let test = Test::exclusive().await;
+    let sets = [("plain", json!({"maxUnavailable": 1})), ("surging", json!({"maxSurge": 1}))];
+    let tags_of = async |name: &str| {
+        let pods = test.list("pods", &format!("app={name}")).await;
+        let live: Vec<_> = pods.into_iter().filter(|pod| !pod.is_terminating()).collect();
+        tags(&live).join(" ")
+    };
+    for (name, rolling) in &sets {
+        let mut set = agent("apps.kruise.io/v1beta1", name);
+        set["spec"]["updateStrategy"] = json!({"rollingUpdate": rolling});
+        test.apply(set).await;
+        rolled_out(&test, name).await;
+        test.patch(SETS, name, json!({"spec": {"minReadySeconds": 3600}})).await;
+        set_image(&test, name, &image("2")).await;
+    }
+    test.wait_until("sim-2 to run the new pods", async || {
+        let pods = test.pods().await;
+        pods.iter().filter(|pod| pod.is_ready() && pod.text("/spec/containers/0/image") == image("2")).count()
+            == 2
+    })
+    .await;
+
+    fail_node(&test, "sim-2").await;
+    for (name, _) in &sets {
+        test.patch(SETS, name, json!({"spec": {"minReadySeconds": 0}})).await;
+        let halted = reaches(&test, name, "NodeNotReady").await;
+        let message = halted.condition("Ready").text("/message");
+        assert!(message.contains("node sim-2") && message.contains("is used up"), "{message}");
+        assert!(tags_of(name).await.starts_with("1 1 "));
+
+        set_image(&test, name, &image("3")).await;
+        reaches(&test, name, "RolloutComplete").await;
+        assert!(tags_of(name).await.starts_with("3 3 "));
+    }
+}
+
+#[tokio::test]
+async fn a_partition_keeps_a_new_template_from_new_nodes_and_a_pause_holds_a_mistyped_selector() {
+    let test = Test::exclusive().await;
+    test.apply(web(json!({"partition": 2}))).await;
+    rolled_out(&test, "web").await;
+    set_image(&test, "web", &image("2")).await;
+    reaches(&test, "web", "PartitionReached").await;
+    test.add_node(sim::node("sim-3")).await;
+    let before = test.ready_pods(4).await;
+    assert_eq!(tags(&before), ["1", "1", "2", "1"]);
+
+    let mistake = json!({
+        "updateStrategy": {"rollingUpdate": {"paused": true}},
+        "template": {"spec": {"nodeSelector": {"typo": "yes"}}},
+    });
+    test.patch(SETS, "web", json!({"spec": mistake})).await;
+    let paused = reaches(&test, "web", "Paused").await;
+    assert!(paused.condition("Ready").text("/message").contains("removes the pods of 4 nodes"), "{paused}");
+    test.add_node(sim::node("sim-4")).await;
+    let after = test.ready_pods(5).await;
+    assert_eq!(tags(&after), ["1", "1", "2", "1", "1"]);
+    assert!(before.iter().all(|pod| after.iter().any(|kept| kept.uid() == pod.uid())));
+}
+
 #[tokio::test]
 async fn a_node_heartbeat_causes_no_pass() {
     let test = Test::exclusive().await;

@@ -5,6 +5,7 @@ mod migrate;
 mod plan;
 mod restart;
 mod steering;
+mod undo;
 mod why;
 
 use std::io::Write;

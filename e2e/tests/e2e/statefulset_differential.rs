@@ -23,7 +23,8 @@ enum Step {
     Fail(u32),
 }
 
-fn random_step(random: &mut Rng, replicas: u32) -> Step {
+/// `tags` are those that the template has had.
+fn random_step(random: &mut Rng, replicas: u32, tags: &mut BTreeSet<u32>) -> Step {
     let mut operations = Vec::new();
     let mut set =
         |path: &str, value: Value| operations.push(json!({"op": "add", "path": path, "value": value}));
@@ -42,7 +43,12 @@ fn random_step(random: &mut Rng, replicas: u32) -> Step {
         set("/spec/replicas", random.u32(1..6).into());
     }
     if matches!(choice, 5 | 8 | 9) {
-        set("/spec/template/spec/containers/0/image", image(&random.u32(1..5).to_string()).into());
+        let tag = random.u32(1..5);
+        set("/spec/template/spec/containers/0/image", image(&tag.to_string()).into());
+        if !tags.insert(tag) {
+            // Only Refit takes a rollback past the partition.
+            set("/spec/updateStrategy/rollingUpdate/partition", 0.into());
+        }
     }
     Step::Edit(operations.into())
 }
@@ -159,8 +165,10 @@ async fn compare(seed: u64, management: &str, when_deleted: &str) {
     });
     agree(&test, &mut sides, "their creation", true).await;
 
+    let mut tags = BTreeSet::from([1]);
     for _ in 0..STEPS {
-        let step = random_step(&mut random, test.get(SETS, "refit").await.int("/spec/replicas") as u32);
+        let replicas = test.get(SETS, "refit").await.int("/spec/replicas") as u32;
+        let step = random_step(&mut random, replicas, &mut tags);
         for side in &mut sides {
             side.take(&test, &step).await;
         }

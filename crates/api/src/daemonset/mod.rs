@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// DaemonSet annotation: which revision a pod gets when it is created on a node outside the update window,
-/// `Latest` (the default) or `Previous`.
+/// `Previous` (the default) or `Latest`.
 pub const CREATE_OUTSIDE_WINDOW: &str = "refit.dev/create-outside-window";
 
 /// How v1alpha1 says `scaleStrategy.partitionedScaling`.
@@ -47,7 +47,7 @@ pub struct DaemonSet {
     pub lifecycle: Lifecycle,
     /// The partition also holds back the first creation of pods.
     pub partitioned_scaling: bool,
-    /// [`CREATE_OUTSIDE_WINDOW`] is `Previous`.
+    /// [`CREATE_OUTSIDE_WINDOW`] is not `Latest`.
     pub create_from_previous_revision: bool,
     /// From a manifest that was exported from a native DaemonSet. Nothing counts it up here, so it
     /// says nothing about any template but the set's first.
@@ -98,7 +98,7 @@ impl Default for DaemonSet {
             burst_replicas: Amount::Count(DEFAULT_BURST),
             lifecycle: Lifecycle::default(),
             partitioned_scaling: false,
-            create_from_previous_revision: false,
+            create_from_previous_revision: true,
             template_generation: None,
             update: UpdateStrategy::default(),
         }

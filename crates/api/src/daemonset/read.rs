@@ -65,7 +65,7 @@ fn read_beta(object: &Value, faults: &mut Faults) -> Option<DaemonSet> {
         burst_replicas: burst.unwrap_or(Amount::Count(DEFAULT_BURST)),
         lifecycle: read_lifecycle(spec.lifecycle.unwrap_or_default(), &mut faults.minor),
         partitioned_scaling,
-        create_from_previous_revision: outside_window == Some(true),
+        create_from_previous_revision: outside_window != Some(false),
         template_generation: annotation(object, TEMPLATE_GENERATION).map(String::from),
         update,
     })

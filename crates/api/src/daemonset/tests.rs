@@ -76,7 +76,7 @@ fn a_burst_is_at_least_one() {
 }
 
 #[test]
-fn creation_from_the_previous_revision_is_asked_for_by_annotation() {
+fn creation_from_the_previous_revision_is_the_default_that_an_annotation_turns_off() {
     let annotated = |value| {
         patched(
             &workload(BETA, ""),
@@ -84,6 +84,8 @@ fn creation_from_the_previous_revision_is_asked_for_by_annotation() {
         )
     };
     assert!(DaemonSet::resolve(&annotated("Previous")).unwrap().create_from_previous_revision);
+    assert!(DaemonSet::resolve(&workload(BETA, "")).unwrap().create_from_previous_revision);
+    assert!(!DaemonSet::resolve(&annotated("Latest")).unwrap().create_from_previous_revision);
     assert_eq!(
         refused::<DaemonSet>(&annotated("old"), None),
         format!("metadata.annotations[{CREATE_OUTSIDE_WINDOW}]")

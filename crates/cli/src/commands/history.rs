@@ -1,7 +1,7 @@
 //! `history`: a workload's revisions, and what each changed.
 
 use anyhow::{Context, Result, ensure};
-use refit_api::Time;
+use refit_api::{Time, keys};
 use serde::Serialize;
 use serde_json::Value;
 use similar::TextDiff;
@@ -84,13 +84,19 @@ pub(super) fn numbered<'a>(workload: &Workload, revisions: &'a [Value], wanted: 
     })
 }
 
+/// The earlier revision that last worked, or with none on record the one before the present.
 pub(super) fn previous<'a>(workload: &Workload, revisions: &'a [Value]) -> Result<&'a Value> {
     ensure!(
         workload.is_observed(),
         "no controller has seen the present spec of {workload}; use --to-revision"
     );
-    let mut earlier = revisions.iter().filter(|revision| !is_present(workload, revision));
-    earlier.next_back().with_context(|| format!("{workload} has no earlier revision"))
+    let rank = |revision: &&Value| {
+        let worked_at = revision["metadata"]["annotations"][keys::WORKED_AT].as_str();
+        let is_current = revision["metadata"]["name"] == text(&workload.json, "/status/currentRevision");
+        (worked_at.and_then(|number| number.parse::<i64>().ok()), is_current, number(revision, "/revision"))
+    };
+    let earlier = revisions.iter().filter(|revision| !is_present(workload, revision));
+    earlier.max_by_key(rank).with_context(|| format!("{workload} has no earlier revision"))
 }
 
 /// The fields of the spec that a revision stands for. One that the spec did not have is null.
@@ -145,5 +151,37 @@ fn diff_line(row: &str) -> Line {
         Some('-') => line(Tone::Bad, row),
         Some('@') => line(Tone::Dim, " ..."),
         _ => line(Tone::Dim, row),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::kind::Kind;
+
+    /// What `undo` picks from revisions 1 to 4, of which the last is the present one.
+    fn undone_to(current: &str, worked: &[i64]) -> i64 {
+        let status = json!({"observedGeneration": 1, "currentRevision": current, "updateRevision": "web-4"});
+        let set = json!({"metadata": {"name": "web", "generation": 1}, "status": status});
+        let revision = |number: i64| {
+            let annotations = json!({keys::WORKED_AT: worked.contains(&number).then(|| number.to_string())});
+            json!({"metadata": {"name": format!("web-{number}"), "annotations": annotations}, "revision": number})
+        };
+        let revisions: Vec<_> = (1..=4).map(revision).collect();
+        number(previous(&Workload::new(Kind::CloneSet, set).unwrap(), &revisions).unwrap(), "/revision")
+    }
+
+    #[test]
+    fn undo_passes_over_the_revisions_that_never_worked() {
+        assert_eq!(undone_to("", &[1, 2]), 2);
+        assert_eq!(undone_to("web-4", &[1, 4]), 1);
+    }
+
+    #[test]
+    fn with_no_record_undo_takes_the_current_revision_or_else_the_one_before() {
+        assert_eq!(undone_to("web-1", &[]), 1);
+        assert_eq!(undone_to("web-4", &[4]), 3);
     }
 }

@@ -6,7 +6,7 @@ use refit_api::PodUpdatePolicy;
 use refit_cache::{Meta, Name};
 use refit_rollout::{NewPod, Version};
 use refit_runtime::{Action, Intent, Plan};
-use refit_scheduling::{Fit, Placement};
+use refit_scheduling::Fit;
 
 use super::{Planner, Site, TEMPLATE_GENERATION};
 use crate::placement;
@@ -43,7 +43,7 @@ impl<'a> Planner<'a> {
             random.shuffle(&mut sites);
         }
         let latest = self.prototype(self.history.update());
-        let previous = self.previous();
+        let previous = self.held.and_then(|held| Some((held, placement::of(&held.template).ok()?)));
         let versions = previous.iter().map(|(version, _)| *version).chain([self.history.update()]);
         let most = versions.map(Version::creations_per_plan).fold(self.limits.burst, usize::min);
         let previous = previous.map(|(version, placement)| (self.prototype(version), placement));
@@ -60,20 +60,6 @@ impl<'a> Planner<'a> {
             let creation = Action { fails_together: true, ..creation };
             plan.actions.push(creation.announced("SuccessfulCreate", "Created pod"));
         }
-    }
-
-    /// The version for nodes that the rollout is not to reach, if the set asks for that: the one that most of
-    /// its old pods have.
-    fn previous(&self) -> Option<(&Version, Placement)> {
-        let spec = self.spec;
-        if !spec.create_from_previous_revision || spec.update.on_delete || self.limits.scales_in_stages {
-            return None;
-        }
-        let old = self.sites.iter().flat_map(|site| &site.pods).filter(|member| !member.is_new);
-        let in_use: Vec<_> = old.filter_map(|member| self.history.of(member.pod)).collect();
-        let pods_at = |version: &&Version| in_use.iter().filter(|used| used.name == version.name).count();
-        let version = self.history.versions().iter().max_by_key(pods_at).filter(|_| !in_use.is_empty())?;
-        Some((version, placement::of(&version.template).ok()?))
     }
 
     fn prototype(&self, version: &Version) -> NewPod {

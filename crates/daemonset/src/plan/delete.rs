@@ -1,4 +1,4 @@
-//! Deleting the pods that no node keeps. Neither `maxUnavailable` nor a pause limits this.
+//! Deleting the pods that no node keeps. `maxUnavailable` does not limit this.
 
 use refit_cache::pod::Phase;
 use refit_inplace_update::PodEdit;
@@ -8,6 +8,7 @@ use super::{Draft, Member, Planner};
 
 impl<'a> Planner<'a> {
     pub(super) fn delete_unwanted(&self, draft: &mut Draft<'a>) {
+        let is_proven = self.is_proven();
         for site in &self.sites {
             for member in site.pods.iter().filter(|member| !member.is_kept) {
                 let pod = member.pod;
@@ -16,6 +17,8 @@ impl<'a> Planner<'a> {
                     if site.is_eligible() {
                         draft.plan.wait(WaitReason::PodTerminating, &pod.meta.name, "");
                     }
+                } else if site.has_failed() && !site.is_eligible() && pod.is_finished() && !is_proven {
+                    // Nothing can replace it, and it is the only sign that the node failed after its update.
                 } else if let Some(due) = backoff.filter(|_| site.is_eligible()) {
                     draft.plan.wait(WaitReason::FailedPodBackoff, &pod.meta.name, "");
                     draft.plan.look_again_at(due);

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use refit_api::daemonset::DaemonSet;
 use refit_cache::pod::LifecycleState;
 use refit_cache::{Node, Pod};
-use refit_rollout::{History, Pods};
+use refit_rollout::{History, Pods, Version};
 use refit_scheduling::{Fit, Placement};
 
-use super::TEMPLATE_GENERATION;
-use crate::placement::node_of;
+use super::{Outcome, TEMPLATE_GENERATION};
+use crate::placement::{self, node_of};
 
 /// One of the set's pods, with what every step wants to know about it.
 pub(super) struct Member<'a> {
@@ -44,11 +44,18 @@ pub(super) struct Site<'a> {
     pub(super) is_in_window: bool,
     /// It has no pod, and `partitionedScaling` allows none yet.
     pub(super) is_held_back: bool,
+    /// The present template does not fit it, and only a pause keeps its pod there.
+    pub(super) is_spared: bool,
+    pub(super) outcome: Outcome,
 }
 
 impl<'a> Site<'a> {
     pub(super) fn is_eligible(&self) -> bool {
         self.fit == Fit::Eligible
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        matches!(self.outcome, Outcome::NodeDown | Outcome::PodDown)
     }
 
     /// At most one pod, or while surging an old and a new one.
@@ -119,10 +126,52 @@ impl<'a> Judge<'a> {
     }
 }
 
+/// Where pods may run. A pause holds a change of placement like any other, so earlier templates count then.
+pub(super) struct Placements<'a> {
+    present: &'a Placement,
+    history: &'a History,
+    /// By the name of the revision. Empty unless the set is paused.
+    earlier: HashMap<&'a str, Placement>,
+    held: Option<&'a Version>,
+    creates_held: bool,
+}
+
+impl<'a> Placements<'a> {
+    pub(super) fn new(
+        spec: &DaemonSet,
+        present: &'a Placement,
+        history: &'a History,
+        held: Option<&'a Version>,
+    ) -> Self {
+        let versions = history.versions().iter().filter(|_| spec.update.paused && !spec.update.on_delete);
+        let earlier = versions.filter_map(|it| Some((it.name.as_str(), placement::of(&it.template).ok()?)));
+        let creates_held = spec.create_from_previous_revision && !spec.partitioned_scaling;
+        Placements { present, history, earlier: earlier.collect(), held, creates_held }
+    }
+
+    fn fit(&self, node: &Node, pods: &[Member<'_>]) -> Fit {
+        let present = self.present.fit(node);
+        if present == Fit::Eligible || self.earlier.is_empty() {
+            return present;
+        }
+        let fit_of = |version: Option<&Version>| Some(self.earlier.get(version?.name.as_str())?.fit(node));
+        // A pod whose revision is gone gets the benefit of the doubt.
+        let fits_its_own =
+            |it: &Member<'_>| !it.is_new && fit_of(self.history.of(it.pod)) != Some(Fit::Unfit);
+        if self.creates_held && fit_of(self.held) == Some(Fit::Eligible) {
+            Fit::Eligible
+        } else if pods.iter().any(fits_its_own) {
+            Fit::KeepsExisting
+        } else {
+            present
+        }
+    }
+}
+
 /// The nodes that are eligible or have a pod, and the pods whose node does not exist.
 pub(super) fn gather<'a>(
     nodes: &'a [Arc<Node>],
-    placement: &Placement,
+    placements: &Placements<'_>,
     pods: &[&'a Pod],
     judge: &Judge<'_>,
 ) -> (Vec<Site<'a>>, Vec<Member<'a>>) {
@@ -137,7 +186,11 @@ pub(super) fn gather<'a>(
     let site = |node: &'a Arc<Node>| {
         let mut pods = by_node.remove(node.meta.name.as_str()).unwrap_or_default();
         pods.sort_by_key(age);
-        Site { node, fit: placement.fit(node), pods, is_in_window: false, is_held_back: false }
+        let fit = placements.fit(node, &pods);
+        let is_spared =
+            !placements.earlier.is_empty() && fit != Fit::Unfit && placements.present.fit(node) == Fit::Unfit;
+        let outcome = Outcome::default();
+        Site { node, fit, pods, is_in_window: false, is_held_back: false, is_spared, outcome }
     };
     let sites = nodes.iter().map(site).filter(|site| site.is_eligible() || !site.pods.is_empty()).collect();
     let mut strays: Vec<_> = by_node.into_values().flatten().collect();

@@ -79,12 +79,13 @@ impl Planner<'_> {
 
     fn stage(&self, status: &Status) -> Stage {
         let is_steady = |site: &Site<'_>| match site.pods.as_slice() {
+            _ if site.is_spared => false,
             pods if !site.is_eligible() => pods.iter().all(|one| one.is_kept || one.pod.meta.terminating),
             [] => site.is_held_back,
             [only] => only.is_available && (only.is_new || !site.is_in_window),
             _ => false,
         };
-        match self.sites.iter().all(is_steady) {
+        match self.sites.iter().all(is_steady) && self.failed().next().is_none() {
             true if status.updated_number_scheduled == status.desired_number_scheduled => Stage::Complete,
             true => Stage::AtPartition,
             false => Stage::Underway,

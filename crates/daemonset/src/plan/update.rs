@@ -4,7 +4,7 @@ use refit_api::PodUpdatePolicy;
 use refit_rollout::Method;
 use refit_runtime::{Event, Intent, WaitReason};
 
-use super::{Draft, Member, Planner, Site};
+use super::{Draft, Member, Outcome, Planner, Site};
 
 /// How much a node's agent can be relied on, worst first.
 ///
@@ -22,7 +22,9 @@ enum Health {
 
 impl Health {
     fn of(site: &Site<'_>) -> Health {
-        let Some(member) = site.kept().find(|member| member.pod.is_ready()) else { return Health::Down };
+        // The pod of a failed node may be reported ready for a while longer.
+        let ready = site.kept().find(|member| member.pod.is_ready() && !site.has_failed());
+        let Some(member) = ready else { return Health::Down };
         if !member.is_serving || has_duplicate(site) {
             return Health::Unproven;
         }
@@ -41,12 +43,21 @@ impl<'a> Planner<'a> {
     pub(super) fn update(&self, draft: &mut Draft<'a>) -> Vec<&Site<'a>> {
         let (surges, strategy) = (self.limits.max_surge > 0, &self.spec.update);
         // A pod on an ineligible node could not be replaced, so it stays as it is.
-        let window = self.eligible().rev().filter(|site| site.is_in_window && site.kept().count() == 1);
+        let window = self
+            .eligible()
+            .rev()
+            .filter(|site| site.is_in_window && !site.is_spared && site.kept().count() == 1);
         let candidates = window.filter_map(|site| Some((site, site.kept().next()?)));
         let is_wanted = |(_, member): &Candidate<'_, 'a>| {
             !member.is_new || (!surges && self.steps.has_outgrown_its_node(member.pod))
         };
         let wanted: Vec<_> = candidates.filter(is_wanted).collect();
+        let spared = self.sites.iter().filter(|site| site.is_spared).count();
+        if spared > 0 {
+            let detail =
+                format!("resuming removes the pods of {spared} nodes that the template does not fit");
+            draft.plan.wait(WaitReason::Paused, "", &detail);
+        }
         if strategy.on_delete {
             wanted.iter().for_each(|(_, old)| draft.plan.wait(WaitReason::OnDelete, &old.pod.meta.name, ""));
         } else if strategy.paused && !wanted.is_empty() {
@@ -63,6 +74,10 @@ impl<'a> Planner<'a> {
         let mut nodes_by_health = [0; 4];
         for site in self.eligible().filter(|site| !site.is_held_back) {
             nodes_by_health[Health::of(site) as usize] += 1;
+        }
+        if !self.is_proven() {
+            nodes_by_health[Health::Down as usize] +=
+                self.failed().filter(|site| !site.is_eligible()).count();
         }
         // Agents that are down go first, so that `burstReplicas` never keeps a fix from them.
         wanted.sort_by_key(|(_, member)| member.pod.is_ready());
@@ -108,7 +123,11 @@ impl<'a> Planner<'a> {
     }
 
     fn surge<'s>(&self, wanted: Vec<Candidate<'s, 'a>>, draft: &mut Draft<'a>) -> Vec<&'s Site<'a>> {
-        let mut surging = self.eligible().filter(|site| is_surging(site)).count();
+        let is_proven = self.is_proven();
+        let holds_a_place = |site: &&Site<'_>| {
+            (site.is_eligible() && is_surging(site)) || (!is_proven && is_broken_by_update(site))
+        };
+        let mut surging = self.sites.iter().filter(holds_a_place).count();
         let mut chosen = Vec::new();
         for (site, old) in wanted.into_iter().filter(|(site, _)| !is_surging(site)) {
             if !old.pod.is_ready() {
@@ -127,6 +146,13 @@ impl<'a> Planner<'a> {
 
 fn has_duplicate(site: &Site<'_>) -> bool {
     site.pods.iter().any(|other| other.is_live() && !other.is_kept)
+}
+
+/// The old pod may be gone by the time that the new one, or its node, fails.
+fn is_broken_by_update(site: &Site<'_>) -> bool {
+    let is_broken = |member: &Member<'_>| member.is_new && member.pod.node.is_some() && !member.is_serving;
+    site.has_failed()
+        || (site.is_eligible() && site.outcome != Outcome::DownBefore && site.pods.iter().any(is_broken))
 }
 
 /// A second pod holds its node's place in `maxSurge` until it is deleted, also while the preDelete hook has it.

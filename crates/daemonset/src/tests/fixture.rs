@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use refit_api::daemonset::{DaemonSet, Status};
-use refit_api::{Condition, Gates};
-use refit_cache::{Custom, Node, Pod, View};
+use refit_api::{Condition, Gates, keys};
+use refit_cache::{Custom, Node, Pod, Revision, View};
 use refit_model::Cluster;
 use refit_runtime::{Action, Failure, Intent, Pass, Plan, Verb};
 use serde_json::{Value, json};
@@ -66,6 +66,26 @@ impl World {
     pub(super) fn taint(&mut self, name: &str, taint: &str) {
         let taints = taint.split_once(':').map(|(key, effect)| json!([{"key": key, "effect": effect}]));
         self.cluster.patch::<Node>(name, json!({"spec": {"taints": taints}}));
+    }
+
+    /// As Kubernetes does it: the node turns NotReady and is tainted, and its pods turn unready.
+    pub(super) fn fail_node(&mut self, name: &str) {
+        let ready = json!({"type": "Ready", "status": "Unknown", "lastTransitionTime": self.cluster.now});
+        self.cluster.patch::<Node>(name, json!({"status": {"conditions": [ready]}}));
+        self.taint(name, "node.kubernetes.io/unreachable:NoSchedule");
+        for pod in self.pods_on(name) {
+            self.make_unready(&pod.meta.name);
+        }
+    }
+
+    /// Removes what Refit has noted on the revisions, as if OpenKruise had written them.
+    pub(super) fn forget_records(&mut self) {
+        let annotations =
+            json!({keys::WORKED_AT: null, keys::ROLLED_BACK_AT: null, keys::ROLLOUT_NODES: null});
+        for revision in self.cluster.views::<Revision>() {
+            self.cluster
+                .patch::<Revision>(&revision.meta.name, json!({"metadata": {"annotations": annotations}}));
+        }
     }
 
     pub(super) fn spec(&mut self, patch: Value) {

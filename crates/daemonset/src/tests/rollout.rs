@@ -25,8 +25,9 @@ fn the_budget_rounds_up_the_partition_down_and_the_highest_names_go_first() {
 }
 
 #[test]
-fn an_evicted_pod_returns_new_and_nothing_is_rolled_back() {
+fn on_request_an_evicted_pod_returns_new_and_nothing_is_rolled_back() {
     let mut world = World::rolling(5, json!({"partition": 3}));
+    world.annotate(CREATE_OUTSIDE_WINDOW, "Latest");
     world.roll_out("2");
     world.evict("n1");
     world.strategy(json!({"partition": 5}));
@@ -97,14 +98,16 @@ fn a_young_pod_keeps_an_available_one_from_being_replaced() {
 
 #[test]
 fn a_pause_or_on_delete_picks_no_pod_but_replaces_lost_ones() {
-    let strategies =
-        [(json!({"rollingUpdate": {"paused": true}}), "Paused"), (json!({"type": "OnDelete"}), "OnDelete")];
-    for (strategy, reason) in strategies {
+    let strategies = [
+        (json!({"rollingUpdate": {"paused": true}}), "1 1 1", "Paused"),
+        (json!({"type": "OnDelete"}), "1 2 1", "OnDelete"),
+    ];
+    for (strategy, tags, reason) in strategies {
         let mut world = World::new(3, json!({"updateStrategy": strategy}));
         world.roll_out("2");
         world.evict("n1");
         world.settle();
-        assert_eq!((&*world.tags(), &*world.condition("Ready").reason), ("1 2 1", reason));
+        assert_eq!((&*world.tags(), &*world.condition("Ready").reason), (tags, reason));
     }
 }
 
@@ -141,9 +144,8 @@ fn a_node_that_is_losing_its_pod_does_not_widen_the_window() {
 }
 
 #[test]
-fn on_request_nodes_outside_the_window_get_the_revision_that_most_have() {
+fn nodes_outside_the_window_get_the_revision_that_most_have() {
     let mut world = with_canaries(4, &["n1", "n2"]);
-    world.annotate(CREATE_OUTSIDE_WINDOW, "Previous");
     world.roll_out("2");
     world.label_node("n2", "canary", None);
     world.roll_out("3");
@@ -154,10 +156,9 @@ fn on_request_nodes_outside_the_window_get_the_revision_that_most_have() {
 }
 
 #[test]
-fn on_request_a_partition_or_a_pause_contains_a_new_template() {
+fn a_partition_or_a_pause_contains_a_new_template() {
     for (rolling, expected) in [(json!({"partition": 2}), "1 1 2"), (json!({"paused": true}), "1 1 1")] {
         let mut world = World::rolling(3, rolling);
-        world.annotate(CREATE_OUTSIDE_WINDOW, "Previous");
         world.roll_out("2");
         world.evict("n0");
         world.settle();
@@ -190,5 +191,5 @@ fn a_rollback_reuses_its_revision_and_history_spares_those_on_pods() {
     ["2", "3", "4", "5"].iter().for_each(|tag| world.roll_out(tag));
     assert_eq!(numbers(&world), [1, 4, 5]);
     world.roll_out("1");
-    assert_eq!((numbers(&world), world.status().update_revision), (vec![4, 5, 6], first));
+    assert_eq!((numbers(&world), world.status().update_revision), (vec![5, 6], first));
 }

@@ -51,9 +51,10 @@ fn left_by_native(owners: Value) -> World {
 }
 
 #[test]
-fn a_set_that_openkruise_left_settled_gets_no_write_but_its_status() {
+fn a_set_that_openkruise_left_settled_gets_no_write_to_a_pod() {
     let mut world = left_by_openkruise();
-    assert_eq!(world.plan().actions, []);
+    let written: Vec<_> = world.plan().actions.iter().map(|it| it.writes[0].target.resource.kind).collect();
+    assert_eq!(written, ["ControllerRevision"]);
     world.reconcile();
     assert_eq!((world.counters(), &*world.status().update_revision), ([4, 4, 4, 4, 4, 0], "7ff8b78cb8"));
     world.image("2");

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use refit_api::sidecarset::marks;
 use refit_api::{FieldError, ScatterTerm};
 use refit_cache::Pod;
-use refit_rollout::order;
+use refit_rollout::{current, order};
 use refit_runtime::{Action, Event, Plan, WaitReason};
 
 use super::edit::Edit;
@@ -15,11 +15,31 @@ use super::{Draft, Planner, subject};
 use crate::annotations;
 
 impl<'a> Planner<'a> {
-    /// The old pods that the strategy's selector picks.
-    fn in_line(&self) -> impl Iterator<Item = &Member<'a>> {
-        self.members
-            .iter()
-            .filter(|it| !it.is_updated && it.pod.meta.labels.matches(&self.spec.update.selector))
+    /// The pods that a rollback returns. Those of a pinned revision were asked for, and stay with the strategy.
+    fn returning(&self) -> Vec<&Member<'a>> {
+        if !self.history.is_rolling_back() {
+            return Vec::new();
+        }
+        let pinned = self.history.pinned();
+        self.members.iter().filter(|it| !it.is_updated && pinned != Some(it.revision.as_str())).collect()
+    }
+
+    /// The pods that a rollback returns, or else the old pods that the strategy's selector picks.
+    fn in_line(&self) -> Vec<&Member<'a>> {
+        let returning = self.returning();
+        if !returning.is_empty() {
+            return returning;
+        }
+        let is_picked =
+            |it: &&Member<'a>| !it.is_updated && it.pod.meta.labels.matches(&self.spec.update.selector);
+        self.members.iter().filter(is_picked).collect()
+    }
+
+    fn record_current(&self, plan: &mut Plan) {
+        let available = self.members.iter().filter(|member| member.is_available());
+        let has_worked = self.members.iter().all(|member| member.is_updated)
+            && current::has_worked(self.members.len() as u32, available.clone().count() as u32);
+        self.history.record_current(has_worked, available.map(|member| member.revision.as_str()), plan);
     }
 
     /// How many more pods are to be upgraded. Every old pod counts toward the partition, upgradable or not.
@@ -28,16 +48,21 @@ impl<'a> Planner<'a> {
         if !self.spec.update.is_rolling {
             return old;
         }
+        let returning = self.returning().len();
+        if returning > 0 {
+            return returning;
+        }
         let (partition, matched) = (self.spec.update.partition, self.members.len());
         let frees_one = partition.is_percent()
             && !partition.is_hundred_percent()
             && !partition.exceeds_hundred_percent()
             && matched > 1;
         let held = (partition.round_up(matched as u32) as usize).min(matched - usize::from(frees_one));
-        old.saturating_sub(held).min(self.in_line().count())
+        old.saturating_sub(held).min(self.in_line().len())
     }
 
     pub(super) fn roll(&self, draft: &mut Draft) {
+        self.record_current(&mut draft.plan);
         let (strategy, due) = (&self.spec.update, self.due());
         if due == 0 {
             return;
@@ -50,7 +75,7 @@ impl<'a> Planner<'a> {
             return draft.plan.wait(WaitReason::Paused, "", "");
         }
         let (mut candidates, stuck): (Vec<_>, Vec<_>) =
-            self.in_line().partition(|member| member.is_upgradable);
+            self.in_line().into_iter().partition(|member| member.is_upgradable);
         if candidates.len() < due {
             stuck
                 .iter()

@@ -105,7 +105,7 @@ fn a_custom_version_that_is_about_to_be_relabelled_is_not_found() {
 }
 
 #[test]
-fn what_openkruise_left_needs_no_write_but_the_status_and_can_be_upgraded() {
+fn what_openkruise_left_needs_no_write_to_a_pod_and_can_be_upgraded() {
     let left: Value =
         serde_json::from_str(include_str!("../../../api/testdata/sidecar-spread-and-budget.json")).unwrap();
     let mut world = World::default();
@@ -127,7 +127,8 @@ fn what_openkruise_left_needs_no_write_but_the_status_and_can_be_upgraded() {
             _ => {}
         }
     }
-    assert_eq!(world.plan().actions, []);
+    let written: Vec<_> = world.plan().actions.iter().map(|it| it.writes[0].target.resource.kind).collect();
+    assert_eq!(written, ["ControllerRevision"]);
     world.reconcile();
     assert_eq!((world.status().updated_ready_pods, &*world.status().latest_revision), (3, "mesh-5f94794bbb"));
 
@@ -136,4 +137,62 @@ fn what_openkruise_left_needs_no_write_but_the_status_and_can_be_upgraded() {
         world.plan_for_pods().actions.iter().map(|it| it.intent).collect::<Vec<_>>(),
         [Intent::UpdateInPlace]
     );
+}
+
+const CANARIES: [&str; 2] = ["partition: 3", "selector: {matchLabels: {canary: 'yes'}}"];
+
+/// One of four pods has `tag`, and the strategy would not pick it again.
+fn with_canary(strategy: &str, tag: &str) -> World {
+    let mut world = World::new(4, &format!("updateStrategy: {{{strategy}}}"));
+    world.patch_pod("web-0", "metadata: {labels: {canary: 'yes'}}");
+    world.image(tag);
+    world.settle();
+    world.patch_pod("web-0", "metadata: {labels: {canary: null}}");
+    assert_eq!(pods_with(&world, tag), 1);
+    world
+}
+
+fn pods_with(world: &World, tag: &str) -> usize {
+    world.tags().iter().filter(|own| *own == tag).count()
+}
+
+#[test]
+fn going_back_to_the_revision_that_worked_returns_the_canary_once_the_pause_ends() {
+    for (strategy, tag) in CANARIES.into_iter().flat_map(|it| [(it, "broken"), (it, "2")]) {
+        let mut world = with_canary(strategy, tag);
+        world.strategy("paused: true");
+        world.image("1");
+        world.settle();
+        assert_eq!((pods_with(&world, tag), &*world.condition("Ready").reason), (1, "Paused"));
+        world.strategy("paused: false");
+        world.settle();
+        assert_eq!((pods_with(&world, "1"), &*world.condition("Ready").reason), (4, "RolloutComplete"));
+    }
+}
+
+#[test]
+fn going_back_to_a_revision_that_only_a_canary_had_keeps_the_partition() {
+    let mut world = with_canary(CANARIES[0], "2");
+    ["3", "2"].iter().for_each(|tag| publish(&mut world, tag));
+    assert_eq!(pods_with(&world, "1"), 3);
+}
+
+#[test]
+fn a_rollback_that_is_only_found_after_an_upgrade_moves_no_pod() {
+    let mut world = with_canary(CANARIES[0], "2");
+    world.image("1");
+    let first = world.revisions()[0].meta.name.clone();
+    world.cluster.patch::<Revision>(&first, json!({"revision": 3, "metadata": {"annotations": null}}));
+    world.settle();
+    assert_eq!(pods_with(&world, "2"), 1);
+}
+
+#[test]
+fn a_rollback_leaves_the_pods_of_a_pinned_revision_to_the_partition() {
+    let mut world = with_canary(CANARIES[0], "2");
+    let canary = world.status().latest_revision;
+    world.spec(&format!("injectionStrategy: {{revision: {{revisionName: {canary}}}}}"));
+    world.image("1");
+    world.settle();
+    assert_eq!(pods_with(&world, "2"), 1);
 }

@@ -1,12 +1,17 @@
 //! Creating the pods and claims that are missing.
 
-use refit_api::Gate;
+use std::collections::BTreeSet;
+
+use refit_api::{Gate, keys};
 use refit_cache::pod::{LifecycleState, Phase};
 use refit_rollout::{NewClaim, NewPod, Version};
 use refit_runtime::{Action, Event, Intent, Plan, WaitReason};
 
 use super::claims::ClaimTemplate;
 use super::{Draft, Member, Planner};
+
+/// The record of updated ordinals must fit in an annotation.
+const MAX_RECORDED_ORDINALS: usize = 10_000;
 
 impl<'a> Planner<'a> {
     pub(super) fn create_missing(&self, draft: &mut Draft) {
@@ -15,9 +20,10 @@ impl<'a> Planner<'a> {
         if missing.is_empty() {
             return;
         }
-        let [old_pod, new_pod] = [self.current, self.history.update()].map(|version| self.prototype(version));
+        let [old_pod, new_pod] = [self.held, self.history.update()].map(|version| self.prototype(version));
         let mut old_pods = self.wanted_members().filter(|member| self.stays_old(member)).count() as u32;
-        let mut room = self.current.creations_per_plan().min(self.history.update().creations_per_plan());
+        let mut room = self.held.creations_per_plan().min(self.history.update().creations_per_plan());
+        let updated = self.updated_ordinals();
         for ordinal in missing {
             if self.is_obstructed(ordinal, draft) || room == 0 {
                 continue;
@@ -26,14 +32,31 @@ impl<'a> Planner<'a> {
             let update = &self.spec.update;
             let position =
                 if update.unordered.is_some() { Some(old_pods) } else { self.wanted.rank(ordinal) };
-            let is_old = position.is_some_and(|position| position < update.partition);
+            let is_old = match &updated {
+                Some(updated) => !updated.contains(&ordinal),
+                None => position.is_some_and(|position| position < update.partition),
+            };
             old_pods += u32::from(is_old);
-            let mut action = self.creation(if is_old { &old_pod } else { &new_pod }.clone(), ordinal);
-            if update.paused && !is_old && !self.current.means_the_same_as(self.history.update()) {
-                let text = "Only a partition keeps new pods at the old revision. Created at the new one:";
-                action = action.announced("CreatedWhilePaused", text);
-            }
-            draft.plan.actions.push(action);
+            draft.plan.actions.push(self.creation(if is_old { &old_pod } else { &new_pod }.clone(), ordinal));
+        }
+    }
+
+    /// While a rollout is paused, the ordinals that it has reached. They keep the new revision when their pod is
+    /// lost, so that no volume meets older code, and all others keep the old one.
+    fn updated_ordinals(&self) -> Option<BTreeSet<u32>> {
+        let (strategy, update) = (&self.spec.update, self.history.update());
+        if !strategy.paused || strategy.on_delete || self.held.means_the_same_as(update) {
+            return None;
+        }
+        let recorded = update.note(keys::UPDATED_ORDINALS).unwrap_or_default().split(',');
+        let present = self.members.values().filter(|member| member.is_new).map(|member| member.ordinal);
+        Some(recorded.filter_map(|ordinal| ordinal.parse().ok()).chain(present).collect())
+    }
+
+    pub(super) fn record_updated_ordinals(&self, plan: &mut Plan) {
+        if let Some(ordinals) = self.updated_ordinals().filter(|ordinals| !ordinals.is_empty()) {
+            let listed: Vec<_> = ordinals.iter().take(MAX_RECORDED_ORDINALS).map(u32::to_string).collect();
+            self.history.update().set_note(keys::UPDATED_ORDINALS, &listed.join(","), plan);
         }
     }
 

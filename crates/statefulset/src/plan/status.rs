@@ -1,7 +1,7 @@
 //! The status that describes the snapshot.
 
 use refit_api::statefulset::{StatefulSet, Status, VolumeClaimStatus};
-use refit_rollout::{Report, Stage};
+use refit_rollout::{Report, Stage, current};
 use refit_runtime::{Intent, Plan, Progress};
 
 use super::claims::ClaimTemplate;
@@ -21,8 +21,9 @@ impl<'a> Planner<'a> {
     pub(super) fn report(&self, plan: &mut Plan) {
         let (set, pass) = (self.snapshot.set, &self.snapshot.pass);
         let before = &set.status;
-        let status = self.counts();
+        let mut status = self.counts();
         let mut report = Report::new(&before.conditions, self.stage(&status, plan), pass, plan);
+        self.advance_current(&mut status, plan);
         report.failures("FailedCreatePod", &[Intent::Create], pass);
         report.failures("FailedUpdatePod", &[Intent::Maintain, Intent::UpdateInPlace], pass);
         refit_rollout::report_failed_recreations(pass, plan);
@@ -42,28 +43,39 @@ impl<'a> Planner<'a> {
         };
         let is_updated = |member: &Member<'_>| member.is_new && !member.pod.meta.terminating;
         let update = self.history.update();
-        let is_rolled_out = !self.spec.update.on_delete
-            && self.members.values().all(|member| is_updated(member) && member.pod.is_ready())
-            // Were all old pods lost together, the canaries would be all that is left.
-            && (self.spec.update.partition == 0 || (!self.wanted.is_empty() && self.count_down(|_| true) == 0));
-        let current = if is_rolled_out { update } else { self.current };
         Status {
             observed_generation: self.workload.meta.generation,
             replicas: count(&|_| true),
             ready_replicas: count(&|member| member.pod.is_ready()),
             available_replicas: count(&|member| member.is_available),
             current_replicas: count(&|member| {
-                !member.pod.meta.terminating && self.history.is_at(member.pod, current)
+                !member.pod.meta.terminating && self.history.is_at(member.pod, self.current)
             }),
             updated_replicas: count(&is_updated),
             updated_ready_replicas: count(&|member| is_updated(member) && member.pod.is_ready()),
             updated_available_replicas: count(&|member| member.is_new && member.is_available),
-            current_revision: current.name.to_string(),
+            current_revision: self.snapshot.set.status.current_revision.clone(),
             update_revision: update.name.to_string(),
             label_selector: self.spec.selector.to_string(),
             collision_count: self.history.collision_count,
             volume_claims: self.claims.templates.iter().map(|template| self.claim_counts(template)).collect(),
             conditions: Vec::new(),
+        }
+    }
+
+    fn advance_current(&self, status: &mut Status, plan: &mut Plan) {
+        // Were all old pods lost together, the canaries would be all that is left, so no pod may be missing.
+        let has_worked = !self.workload.meta.terminating
+            && status.updated_replicas == status.replicas
+            && !self.wanted.is_empty()
+            && self.count_down(|_| true) == 0
+            && current::has_worked(status.replicas, status.updated_available_replicas);
+        let name = self.history.current_name(&status.current_revision, self.current, has_worked, plan);
+        if !self.spec.update.on_delete || status.current_revision.is_empty() {
+            status.current_revision = name;
+            if has_worked {
+                status.current_replicas = status.updated_replicas;
+            }
         }
     }
 

@@ -92,10 +92,9 @@ impl<'a> Planner<'a> {
                 pods.len().saturating_sub(update.partition as usize)
             }
         };
-        // After a revert, the partition has no reason to keep what the abandoned template broke.
-        let is_reverted = self.current.means_the_same_as(self.history.update());
+        let is_rolling_back = self.history.is_rolling_back(&self.workload);
         let kept = pods.split_off(size);
-        pods.extend(kept.into_iter().filter(|member| is_reverted && !member.is_new && !member.is_serving));
+        pods.extend(kept.into_iter().filter(|member| is_rolling_back && !member.is_new));
         pods
     }
 

@@ -191,9 +191,9 @@ fn a_pause_stops_updates_and_specified_deletions_but_not_replacement() {
     assert_eq!((&*world.tags(), &*world.condition("Ready").unwrap().reason), ("1 1 1", "Paused"));
     assert_eq!(world.plan().events[0].reason, "SpecifiedDeleteIgnored");
     world.lose(0);
-    assert!(world.plan().actions[0].events.iter().any(|event| event.reason == "CreatedWhilePaused"));
+    assert_eq!(world.planned(Intent::Create), [0]);
     world.settle();
-    assert_eq!(world.tags(), "2 1 1");
+    assert_eq!(world.tags(), "1 1 1");
 }
 
 #[test]

@@ -40,7 +40,8 @@ fn a_set_that_openkruise_left_settled_needs_no_write_to_a_pod_or_claim() {
             _ => world.cluster.insert::<Claim>(object),
         }
     }
-    assert_eq!(world.plan().actions, []);
+    let written: Vec<_> = world.plan().actions.iter().map(|it| it.writes[0].target.resource.kind).collect();
+    assert_eq!(written, ["ControllerRevision"]);
     world.reconcile();
     assert!(world.is_ready());
     assert_eq!(world.status().update_revision, "web-6d967cf4f8");

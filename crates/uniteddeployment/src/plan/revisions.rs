@@ -16,6 +16,8 @@ use crate::snapshot::{Member, Snapshot, United};
 pub(super) struct Revisions<'a> {
     history: History,
     spec: &'a UnitedDeployment,
+    /// The template has been set back to the current revision.
+    pub(super) is_rolling_back: bool,
     /// The owner reference of everything that the UnitedDeployment makes.
     pub(super) owner: Value,
 }
@@ -30,11 +32,16 @@ impl<'a> Revisions<'a> {
             collision_count: status.collision_count,
         };
         let candidates: Vec<_> = snapshot.revisions.iter().map(respelled).collect();
-        as_workload(snapshot.united, spec, |workload| Revisions {
-            history: History::resolve(workload, &candidates, recorded, Labelling::Name, &[], plan),
-            spec,
-            owner: workload.controller_reference(),
+        as_workload(snapshot.united, spec, |workload| {
+            let history = History::resolve(workload, &candidates, recorded, Labelling::Name, &[], plan);
+            let is_rolling_back = history.is_rolling_back(workload);
+            Revisions { history, spec, is_rolling_back, owner: workload.controller_reference() }
         })
+    }
+
+    /// The name for `status.currentRevision`.
+    pub(super) fn current_name(&self, recorded: &str, has_worked: bool, plan: &mut Plan) -> String {
+        self.history.current_name(recorded, self.update(), has_worked, plan)
     }
 
     /// The revision of the present template.

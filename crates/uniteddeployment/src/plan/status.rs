@@ -1,7 +1,7 @@
 //! The status that describes the snapshot.
 
 use refit_api::uniteddeployment::{RESERVED, Status, SubsetStatus, UpdateStatus};
-use refit_rollout::{Report, Stage, trouble, waiting};
+use refit_rollout::{Report, Stage, current, trouble, waiting};
 use refit_runtime::{Event, Intent, Plan, Progress, WaitReason};
 
 use super::write::is_shaped_by;
@@ -62,7 +62,7 @@ impl Planner<'_> {
             }
         }
         let update = &self.revisions.update().name;
-        let is_updated = status.current_revision == *update;
+        let is_updated = status.current_revision == *update || self.spec.replicas == 0;
         let (reason, message) = match is_updated {
             true => ("UnitedDeploymentRevisionUpdated", format!("updated to revision {update}")),
             false => ("UnitedDeploymentRevisionUpdating", format!("updating to revision {update}")),
@@ -106,7 +106,13 @@ impl Planner<'_> {
             updated_replicas = updated_replicas.min(before.updated_replicas);
             updated_ready_replicas = updated_ready_replicas.min(before.updated_ready_replicas);
         }
-        let is_rolled_out = before.current_revision.is_empty() || updated_ready_replicas >= replicas;
+        let has_worked = !united.meta.terminating
+            && updated_replicas >= replicas
+            && parts.iter().all(|part| {
+                part.workload.is_some_and(|it| it.status.is_current && self.is_as_wanted(part, it))
+            })
+            && current::has_worked(self.spec.replicas, sum(parts.iter().map(Part::available)));
+        let current_revision = self.revisions.current_name(&before.current_revision, has_worked, plan);
         let by_name = |count: fn(&Part<'_>) -> u32| {
             parts.iter().map(|part| (part.subset.name.clone(), count(part))).collect()
         };
@@ -127,7 +133,7 @@ impl Planner<'_> {
             updated_replicas,
             updated_ready_replicas,
             reserved_pods,
-            current_revision: if is_rolled_out { &update } else { &before.current_revision }.clone(),
+            current_revision,
             label_selector: format!("{}{unreserved}", self.spec.selector),
             collision_count: self.revisions.collision_count(),
             subset_replicas: by_name(|part| part.replicas),

@@ -102,3 +102,49 @@ fn a_takeover_writes_to_no_workload_and_scaling_afterwards_replaces_no_pod() {
         assert_eq!(world.status().updated_ready_replicas, 3);
     }
 }
+
+fn with_canary(tag: &str) -> World {
+    let mut world = World::settled(CloneSet, 4, named("a"));
+    world.spec(json!({"updateStrategy": {"manualUpdate": {"partitions": {"a": 3}}}}));
+    world.image(tag);
+    world.settle();
+    assert_eq!(pods_with(&world, tag), 1);
+    world
+}
+
+fn pods_with(world: &World, tag: &str) -> usize {
+    world.pods().iter().filter(|pod| *pod.spec.containers[0].image == format!("web:{tag}")).count()
+}
+
+#[test]
+fn going_back_to_the_current_revision_lifts_the_partition_until_all_pods_have_returned() {
+    for tag in ["broken", "2"] {
+        let mut world = with_canary(tag);
+        world.image("1");
+        world.settle();
+        assert_eq!((pods_with(&world, "1"), world.workload("a").partition), (4, Some(3)));
+        assert_eq!(world.condition("Ready").reason, "RolloutComplete");
+    }
+}
+
+#[test]
+fn kruise_rollouts_keeps_the_partition_through_a_rollback() {
+    let mut world = with_canary("2");
+    let steering = json!({"metadata": {"annotations": {"rollouts.kruise.io/in-progressing": "{}"}}});
+    world.cluster.patch::<United>("web", steering);
+    world.image("1");
+    world.settle();
+    assert_eq!(pods_with(&world, "2"), 1);
+}
+
+#[test]
+fn a_revision_that_never_ran_does_not_become_current() {
+    let mut world = World::settled(CloneSet, 2, named("a"));
+    let first = world.status().current_revision;
+    world.spec(json!({"replicas": 0}));
+    world.image("broken");
+    world.settle();
+    world.spec(json!({"replicas": 2}));
+    world.settle();
+    assert_eq!(world.status().current_revision, first);
+}

@@ -81,6 +81,10 @@ impl Adviser<'_> {
                 let set_image = run(&["refit", "set", "image", &edited, &assignment]);
                 ("Check the image's name and the pull secrets.", vec![undo_if_to_blame, set_image, describe])
             }
+            R::NodeNotReady => (
+                "The new revision may be the cause. Go back, or repair or delete the node.",
+                vec![undo_if_to_blame, describe],
+            ),
             R::Unschedulable => {
                 ("Make room on a node, or relax what the pod asks for.", vec![undo_if_to_blame, describe])
             }
