@@ -1,5 +1,7 @@
 //! The checks on a CloneSet that need the cluster.
 
+mod claims;
+
 use std::collections::HashSet;
 
 use anyhow::Context as _;
@@ -12,19 +14,21 @@ use refit_runtime::Context;
 use refit_webhook::{Checks, Request, Webhooks};
 use serde_json::Value;
 
+use claims::ClaimLosses;
+
 const READS_AT_ONCE: usize = 16;
 
 pub(crate) fn register(context: &Context, webhooks: &mut Webhooks) {
-    webhooks.add_workload::<CloneSet>(context, PodsToDelete { client: context.client.clone() });
+    let checks = ClusterChecks { client: context.client.clone(), claim_losses: ClaimLosses::new(context) };
+    webhooks.add_workload::<CloneSet>(context, checks);
 }
 
-/// A newly listed pod must be a live one of this CloneSet. It is read from the API server, since a cache may
-/// not yet hold a pod that the user has just seen.
-struct PodsToDelete {
+struct ClusterChecks {
     client: kube::Client,
+    claim_losses: ClaimLosses,
 }
 
-impl Checks for PodsToDelete {
+impl Checks for ClusterChecks {
     async fn validate(&self, request: &Request) -> anyhow::Result<Findings> {
         let known: HashSet<_> =
             request.old_object.iter().flat_map(pods_to_delete).map(|(_, name)| name).collect();
@@ -35,11 +39,14 @@ impl Checks for PodsToDelete {
         while let Some(error) = reads.next().await {
             findings.errors.extend(error?);
         }
+        self.claim_losses.warn(request, &mut findings);
         Ok(findings)
     }
 }
 
-impl PodsToDelete {
+impl ClusterChecks {
+    /// A pod that is newly listed in `podsToDelete` must be a live one of this CloneSet. It is read from the API
+    /// server, since a cache may not yet hold a pod that the user has just seen.
     async fn judge(&self, request: &Request, index: usize, name: &str) -> anyhow::Result<Option<FieldError>> {
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", "Pod"));
         let pods = Api::<DynamicObject>::namespaced_with(self.client.clone(), &request.namespace, &resource);

@@ -1,6 +1,7 @@
 //! The CloneSet controller: interchangeable pods, updated in place where the change allows it.
 
 mod admission;
+mod claim_templates;
 mod controller;
 mod plan;
 mod snapshot;

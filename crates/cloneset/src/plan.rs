@@ -6,12 +6,13 @@ mod delete;
 mod delete_order;
 mod numbers;
 mod status;
+mod temporary;
 mod update;
 
 use std::collections::HashSet;
 
 use refit_api::cloneset::CloneSet;
-use refit_api::{Gate, keys, template};
+use refit_api::{Gate, keys};
 use refit_cache::pod::LifecycleState;
 use refit_cache::{Name, Pod};
 use refit_inplace_update::PodEdit;
@@ -20,9 +21,10 @@ use refit_rollout::{History, Labelling, Pods, Strategy, Version, Workload, Workl
 use refit_runtime::{Action, Intent, Plan, Target, Write};
 use serde_json::json;
 
+use crate::claim_templates::ClaimTemplates;
 use crate::snapshot::Snapshot;
 use claims::Claims;
-use numbers::Numbers;
+use numbers::{Limits, Numbers};
 
 /// An active pod, with what every step wants to know about it.
 #[derive(Clone, Copy)]
@@ -34,11 +36,29 @@ struct Member<'a> {
     is_marked: bool,
     is_serving: bool,
     is_available: bool,
+    /// A surge pod that goes at the end of the rollout, with its claims.
+    is_temporary: bool,
+    /// A rollout has handed it to the preDelete hook, and its successor is to get its claims.
+    leaves_claims_behind: bool,
 }
 
 impl Member<'_> {
     fn is_preparing_delete(&self) -> bool {
         self.pod.state == Some(LifecycleState::PreparingDelete)
+    }
+
+    fn is_leaving(&self) -> bool {
+        self.is_marked || self.is_preparing_delete()
+    }
+
+    /// Marked, and its deletion has not begun.
+    fn awaits_deletion(&self) -> bool {
+        self.is_marked && !self.is_preparing_delete()
+    }
+
+    /// At the preDelete hook or unavailable. One that awaits deletion is counted as such, and not here too.
+    fn is_disrupted(&self) -> bool {
+        self.is_preparing_delete() || !(self.is_marked || self.is_available)
     }
 }
 
@@ -72,9 +92,10 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
         Err(error) => return refit_rollout::invalid(set, error, &snapshot.pass),
     };
     let workload = spec.workload(set);
-    let history = resolve_history(snapshot, spec, &workload, &mut draft.plan);
+    let claims = Claims::new(snapshot, spec);
+    let history = resolve_history(snapshot, &claims.templates, &workload, &mut draft.plan);
     let (pods, _) = refit_rollout::members(&workload, &snapshot.pods, |_| true, &mut draft.plan);
-    let planner = Planner::new(snapshot, spec, workload, &history, &pods);
+    let planner = Planner::new(snapshot, spec, workload, &history, claims, &pods);
     if !set.meta.terminating {
         planner.pre_download(&pods, &mut draft.plan);
         planner.act(&mut draft);
@@ -85,14 +106,14 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
 
 fn resolve_history(
     snapshot: &Snapshot<'_>,
-    spec: &CloneSet,
+    claim_templates: &ClaimTemplates<'_>,
     workload: &Workload<'_>,
     plan: &mut Plan,
 ) -> History {
     let recorded = CloneSet::recorded(&snapshot.set.status);
     let labelling =
         if snapshot.gates.is_on(Gate::CloneSetShortHash) { Labelling::Hash } else { Labelling::Name };
-    let annotations = [(keys::CLAIM_TEMPLATES_HASH, template::claim_templates_hash(&spec.claim_templates))];
+    let annotations = [(keys::CLAIM_TEMPLATES_HASH, claim_templates.hash.clone())];
     History::resolve(workload, &snapshot.revisions, recorded, labelling, &annotations, plan)
 }
 
@@ -102,6 +123,7 @@ impl<'a> Planner<'a> {
         spec: &'a CloneSet,
         workload: Workload<'a>,
         history: &'a History,
+        claims: Claims<'a>,
         pods: &[&'a Pod],
     ) -> Self {
         let strategy = Strategy {
@@ -111,12 +133,19 @@ impl<'a> Planner<'a> {
         };
         let steps = Pods::new(workload, history, strategy, &snapshot.gates, &snapshot.pass);
         let named: HashSet<&str> = spec.scale.pods_to_delete.iter().map(String::as_str).collect();
+        let is_being_recreated = |pod: &Pod| {
+            pod.state == Some(LifecycleState::PreparingDelete)
+                && pod.meta.annotations.has(keys::MARKED_BY_ROLLOUT)
+                && !named.contains(&*pod.meta.name)
+        };
         let member = |pod: &&'a Pod| Member {
             pod,
             is_new: history.is_at(pod, history.update()),
             is_marked: named.contains(&*pod.meta.name) || pod.meta.labels.has(keys::SPECIFIED_DELETE),
             is_serving: steps.is_serving(pod),
             is_available: steps.is_available(pod),
+            is_temporary: claims.are_temporary(pod),
+            leaves_claims_behind: is_being_recreated(pod) && claims.go_to_successor(pod, history),
         };
         let members: Vec<_> = pods.iter().filter(|pod| pod.is_active()).map(member).collect();
         let current = match &*snapshot.set.status.current_revision {
@@ -125,18 +154,14 @@ impl<'a> Planner<'a> {
             name => history.named(name),
         };
         let current = current.unwrap_or(history.update());
-        let numbers = Numbers::new(snapshot, spec, &members, !current.means_the_same_as(history.update()));
-        Planner {
-            snapshot,
-            spec,
-            workload,
-            history,
-            current,
-            steps,
-            members,
-            claims: Claims::new(snapshot),
-            numbers,
-        }
+        let revisions_differ = !current.means_the_same_as(history.update());
+        let limits = Limits::new(snapshot, spec, revisions_differ, history.is_rolling_back(&workload));
+        let numbers = Numbers::new(snapshot, spec, limits, &members);
+        Planner { snapshot, spec, workload, history, current, steps, members, claims, numbers }
+    }
+
+    fn permanent(&self) -> impl Iterator<Item = &Member<'a>> {
+        self.members.iter().filter(|member| !member.is_temporary)
     }
 
     fn act(&self, draft: &mut Draft<'a>) {
@@ -145,6 +170,7 @@ impl<'a> Planner<'a> {
             let first = draft.plan.actions.len();
             self.create_missing(draft);
             self.delete_unwanted(draft);
+            self.claims.label_spares(self.numbers.counted >= self.numbers.target, &mut draft.plan);
             // Updates are counted from the pods that scaling leaves, unless scaling is stuck.
             if draft.plan.actions[first..].iter().all(|action| self.snapshot.pass.is_failing(action)) {
                 self.update(draft);
@@ -155,7 +181,7 @@ impl<'a> Planner<'a> {
         for member in self.members.iter().filter(|member| !draft.handled.contains(&member.pod.meta.name)) {
             self.steps.advance(member.pod, missing_hash_label(member.pod), &mut draft.plan);
         }
-        self.claims.release_unused(self.spec, &mut draft.plan);
+        self.claims.release_unused(&mut draft.plan);
         self.trim_pods_to_delete(&mut draft.plan);
     }
 
@@ -171,7 +197,7 @@ impl<'a> Planner<'a> {
             settings: update.pre_download,
             scope: if update.policy.is_in_place() { Scope::InPlaceUpdates } else { Scope::Nothing },
             replicas,
-            is_all_at_once: self.numbers.partition == 0
+            is_all_at_once: self.numbers.limits.partition == 0
                 && update.max_unavailable.round_down(replicas) >= replicas,
         };
         rollout.plan(plan);

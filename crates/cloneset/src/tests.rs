@@ -2,11 +2,13 @@
 
 mod claims;
 mod fixture;
+mod handover;
 mod hooks;
 mod in_place;
 mod pre_download;
 mod properties;
 mod revisions;
+mod rollback;
 mod rollout;
 mod scaling;
 mod status;

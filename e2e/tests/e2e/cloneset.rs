@@ -174,6 +174,97 @@ async fn a_change_that_needs_new_pods_surges_and_names_its_field() {
     });
 }
 
+const ALPHA_SETS: &str = "clonesets.v1alpha1.apps.kruise.io";
+
+fn claim_templates(size: &str) -> Value {
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}});
+    json!([{"metadata": {"name": "data"}, "spec": spec}])
+}
+
+/// Edits the spec of `web`, and returns the warnings.
+async fn edit(test: &Test, path: &str, value: Value) -> String {
+    let patch = json!([{"op": "add", "path": format!("/spec/{path}"), "value": value}]);
+    test.try_patch(ALPHA_SETS, "web", patch).await.unwrap().warnings.join("\n")
+}
+
+/// The UIDs of the claims that are not being deleted.
+async fn claim_uids(test: &Test) -> BTreeSet<String> {
+    let claims = test.list("persistentvolumeclaims", "").await;
+    claims.iter().filter(|claim| !claim.is_terminating()).map(|claim| claim.uid().to_owned()).collect()
+}
+
+#[tokio::test]
+async fn a_fallback_to_recreation_keeps_every_volume_and_surge_pods_go() {
+    const ARGS: &str = "template/spec/containers/0/args";
+    let test = Test::new().await;
+    let mut set = web(3);
+    set["spec"]["volumeClaimTemplates"] = claim_templates("1Gi");
+    set["spec"]["template"]["metadata"]["labels"]["stop-ms"] = json!("300");
+    test.apply(set).await;
+    let (first, claims) = (rolled_out(&test, "web").await, claim_uids(&test).await);
+
+    assert_eq!(edit(&test, ARGS, json!(["--verbose"])).await, "");
+    let recreated = rolled_out(&test, "web").await;
+    assert!(
+        recreated.iter().zip(&first).all(|(new, old)| new.name() == old.name() && new.uid() != old.uid())
+    );
+    assert_eq!(claim_uids(&test).await, claims);
+
+    edit(&test, "updateStrategy", json!({"type": "InPlaceIfPossible", "maxUnavailable": 0, "maxSurge": 1}))
+        .await;
+    let recorder = test.record_pods().await;
+    assert_eq!(edit(&test, "template/spec/containers/0/image", json!(image("2"))).await, "");
+    assert_eq!(identities(&rolled_out(&test, "web").await), identities(&recreated));
+    assert_eq!(edit(&test, ARGS, json!(["--quiet"])).await, "");
+    let last = rolled_out(&test, "web").await;
+    assert!(last.iter().zip(&first).all(|(new, old)| new.name() == old.name()));
+    assert!(last.iter().all(|pod| pod["spec"]["containers"][0]["args"] == json!(["--quiet"])));
+    test.wait_until("the surge pods' claims to go", async || claim_uids(&test).await == claims).await;
+    recorder.finish().await.replay(|_, pods| {
+        let active: Vec<_> = pods.values().filter(|pod| !pod.is_terminating()).collect();
+        assert!(active.len() <= 4 && active.iter().filter(|pod| pod.is_ready()).count() >= 3);
+    });
+}
+
+#[tokio::test]
+async fn admission_warns_of_claims_that_an_earlier_edit_has_outdated() {
+    let test = Test::new().await;
+    let mut set = web(1);
+    set["spec"]["volumeClaimTemplates"] = claim_templates("1Gi");
+    test.apply(set).await;
+    rolled_out(&test, "web").await;
+    let before = claim_uids(&test).await;
+
+    let warning = edit(&test, "volumeClaimTemplates", claim_templates("2Gi")).await;
+    assert!(warning.contains("existing claims keep their size") && !warning.contains("Gate"), "{warning}");
+    rolled_out(&test, "web").await;
+    let warning = edit(&test, "template/spec/containers/0/args", json!(["--verbose"])).await;
+    assert!(warning.contains("deletes the claims"), "{warning}");
+
+    rolled_out(&test, "web").await;
+    assert!(claim_uids(&test).await.is_disjoint(&before));
+}
+
+#[tokio::test]
+async fn restoring_the_template_repairs_a_canary_despite_the_partition() {
+    let test = Test::new().await;
+    let mut set = web(4);
+    set["spec"]["updateStrategy"]["partition"] = json!(3);
+    test.apply(set).await;
+    let before = rolled_out(&test, "web").await;
+    set_container(&test, "web", "image", json!(image("broken"))).await;
+    observed(&test, "web", "to have a broken canary", |set| {
+        (set.int("/status/updatedReplicas"), set.int("/status/readyReplicas")) == (1, 3)
+    })
+    .await;
+
+    set_container(&test, "web", "image", json!(image("1"))).await;
+
+    let after = rolled_out(&test, "web").await;
+    assert_eq!((images(&after), identities(&after)), (images(&before), identities(&before)));
+    assert!(after.iter().all(Value::is_ready));
+}
+
 #[tokio::test]
 async fn a_quota_is_named_until_it_is_raised_and_makes_no_claims_come_and_go() {
     let test = Test::new().await;
@@ -185,8 +276,7 @@ async fn a_quota_is_named_until_it_is_raised_and_makes_no_claims_come_and_go() {
     .await;
     let claims = test.record("persistentvolumeclaims").await;
     let mut set = web(4);
-    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-    set["spec"]["volumeClaimTemplates"] = json!([{"metadata": {"name": "data"}, "spec": spec}]);
+    set["spec"]["volumeClaimTemplates"] = claim_templates("1Gi");
     set["spec"]["scaleStrategy"] = json!({"disablePVCReuse": true});
     set["spec"]["template"]["spec"]["containers"][0]["env"] = json!([{"name": "TOKEN", "value": "hunter2"}]);
     let set = test.apply(set).await;

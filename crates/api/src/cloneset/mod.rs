@@ -1,5 +1,6 @@
 //! CloneSet: interchangeable pods that can be updated in place.
 
+mod claims;
 mod convert;
 mod edit;
 mod read;
@@ -226,6 +227,7 @@ impl Kind for CloneSet {
         }
         if let Some(old) = old {
             workload::check_selector_is_kept(object, old, &mut findings);
+            claims::warn_of_losses(object, old, gates, &mut findings);
             if model.is_some_and(|set| set.update.policy == PodUpdatePolicy::InPlaceOnly) {
                 workload::check_change_is_in_place(object, old, gates, &mut findings);
             }

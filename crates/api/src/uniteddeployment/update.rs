@@ -1,5 +1,7 @@
 //! Checks that rest on the rules of the workloads' kinds, or on the object being replaced.
 
+mod claims;
+
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
@@ -15,6 +17,7 @@ use crate::workload::{self, Faults};
 use crate::{Findings, Gate, Gates, Kind, PodUpdatePolicy};
 
 pub(super) fn check(new: &UnitedDeployment, old: &UnitedDeployment, gates: &Gates, findings: &mut Findings) {
+    claims::warn_of_losses(new, old, gates, findings);
     for (index, subset) in new.subsets.iter().enumerate() {
         let Some(before) = old.subsets.iter().find(|before| before.name == subset.name) else { continue };
         let fields = [

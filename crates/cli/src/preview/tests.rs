@@ -85,11 +85,31 @@ fn a_new_image_restarts_one_container_of_each_pod_in_waves() {
 
 #[test]
 fn a_recreation_names_the_field_and_the_claims_that_go() {
-    let preview = preview(Kind::CloneSet, with_claims(in_place(json!({}))), new_command);
+    let mut spec = with_claims(in_place(json!({})));
+    spec["scaleStrategy"] = json!({"disablePVCReuse": true});
+    let preview = preview(Kind::CloneSet, spec, new_command);
     assert_eq!((preview.recreations(), preview.effects.claims_deleted.len()), (4, 4));
     assert!(
         text(preview).contains("because spec.template.spec.containers[0].command cannot change in place")
     );
+}
+
+#[test]
+fn with_reuse_only_changed_claim_templates_cost_claims_and_surge_pods_replace_none() {
+    for strategy in [json!({}), json!({"maxSurge": 2, "maxUnavailable": 0})] {
+        let outcome = |edit: fn(&mut Value, &mut Inputs)| {
+            let preview = preview(Kind::CloneSet, with_claims(in_place(strategy.clone())), edit);
+            assert_eq!((preview.effects.created, preview.effects.deleted.len()), (0, 0));
+            (preview.recreations(), preview.effects.claims_deleted.len())
+        };
+        assert_eq!(outcome(new_image), (0, 0));
+        assert_eq!(outcome(new_command), (4, 0));
+        let with_larger_claims = outcome(|spec, inputs| {
+            new_command(spec, inputs);
+            spec["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"] = "2Gi".into();
+        });
+        assert_eq!(with_larger_claims, (4, 4));
+    }
 }
 
 #[test]

@@ -5,13 +5,28 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use refit_api::cloneset::CloneSet;
 use refit_api::keys;
 use refit_cache::{Claim, Pod};
+use refit_rollout::History;
 use refit_runtime::{Action, Intent, Plan, Target, Write};
 use serde_json::json;
 
+use crate::claim_templates::ClaimTemplates;
 use crate::snapshot::Snapshot;
+
+/// Claim label: why the set has this claim beside those of its permanent pods.
+pub(super) const ROLE: &str = "refit.dev/claim-role";
+/// The claim was made for a temporary surge pod, and goes with it.
+pub(super) const SURGE: &str = "surge";
+/// No pod was missing while the claim was unused, so no successor is waiting for it.
+const SPARE: &str = "spare";
+
+fn has_role(claims: &[&Claim], role: &str) -> bool {
+    claims.iter().any(|claim| claim.meta.labels.get(ROLE) == Some(role))
+}
 
 pub(super) struct Claims<'a> {
     snapshot: &'a Snapshot<'a>,
+    spec: &'a CloneSet,
+    pub(super) templates: ClaimTemplates<'a>,
     by_id: BTreeMap<&'a str, Vec<&'a Claim>>,
     /// The set's pods by name, active or not. Empty if the set has no claims.
     pods: HashMap<&'a str, &'a Pod>,
@@ -27,8 +42,14 @@ pub(super) struct Unused<'a> {
     pub(super) last_pod: Option<&'a Pod>,
 }
 
+impl Unused<'_> {
+    pub(super) fn is_spare(&self) -> bool {
+        has_role(self.claims, SPARE)
+    }
+}
+
 impl<'a> Claims<'a> {
-    pub(super) fn new(snapshot: &'a Snapshot<'a>) -> Self {
+    pub(super) fn new(snapshot: &'a Snapshot<'a>, spec: &'a CloneSet) -> Self {
         let mut by_id: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for claim in &snapshot.claims {
             if let Some(id) = claim.meta.labels.get(keys::INSTANCE_ID) {
@@ -42,7 +63,9 @@ impl<'a> Claims<'a> {
             .map(|pod| (&*pod.meta.name, &**pod))
             .collect();
         let strangers = snapshot.strangers.iter().flat_map(|pod| pod.claims.iter().chain([&pod.meta.name]));
-        Claims { snapshot, by_id, pods, used_by_strangers: strangers.map(|name| name.as_str()).collect() }
+        let used_by_strangers = strangers.map(|name| name.as_str()).collect();
+        let templates = ClaimTemplates::new(spec, &snapshot.gates);
+        Claims { snapshot, spec, templates, by_id, pods, used_by_strangers }
     }
 
     pub(super) fn pod_name(&self, id: &str) -> String {
@@ -58,15 +81,34 @@ impl<'a> Claims<'a> {
         self.by_id.get(id).map_or(&[], Vec::as_slice)
     }
 
+    fn of(&self, pod: &Pod) -> &[&'a Claim] {
+        self.id_in(&pod.meta.name).map_or(&[], |id| self.with_id(id))
+    }
+
+    pub(super) fn is_temporary_id(&self, id: &str) -> bool {
+        has_role(self.with_id(id), SURGE)
+    }
+
+    pub(super) fn are_temporary(&self, pod: &Pod) -> bool {
+        has_role(self.of(pod), SURGE)
+    }
+
+    /// Whether the pod's claims stay when a rollout recreates it. They are then reused like an evicted pod's, so
+    /// nothing has to be recorded, and no crash can come between the deletion and the handover.
+    pub(super) fn go_to_successor(&self, pod: &Pod, history: &History) -> bool {
+        let (claims, revision) = (self.of(pod), history.of(pod).and_then(|own| own.stored.as_deref()));
+        self.spec.hands_claims_on() && !claims.is_empty() && !self.templates.outdate(pod, revision, claims)
+    }
+
     /// The writes that delete a pod's claims along with it.
     pub(super) fn deletions_with(&self, pod: &Pod) -> impl Iterator<Item = Write> {
-        let claims = self.id_in(&pod.meta.name).map_or(&[][..], |id| self.with_id(id));
-        let unshared = claims.iter().filter(|claim| !self.used_by_strangers.contains(&*claim.meta.name));
+        let unshared =
+            self.of(pod).iter().filter(|claim| !self.used_by_strangers.contains(&*claim.meta.name));
         unshared.map(|claim| Write::delete(Target::any_state(*claim)))
     }
 
     /// Claims that a stranger uses are never among these.
-    pub(super) fn unused(&self) -> Vec<Unused<'_>> {
+    fn unused(&self) -> Vec<Unused<'_>> {
         let active = self.pods.values().filter(|pod| pod.is_active());
         let mounted: HashSet<&str> = active.flat_map(|pod| &pod.claims).map(|name| name.as_str()).collect();
         let is_taken = |name: &str| self.used_by_strangers.contains(name);
@@ -85,12 +127,40 @@ impl<'a> Claims<'a> {
         unused.collect()
     }
 
-    /// Without reuse, a claim goes when its pod does.
-    pub(super) fn release_unused(&self, spec: &CloneSet, plan: &mut Plan) {
-        if spec.scale.reuse_claims {
+    fn is_reused(&self, id: &str) -> bool {
+        self.spec.scale.reuse_claims && !self.is_temporary_id(id)
+    }
+
+    /// The unused claims that are kept for the next pods.
+    pub(super) fn kept(&self) -> Vec<Unused<'_>> {
+        self.unused().into_iter().filter(|unused| self.is_reused(unused.id)).collect()
+    }
+
+    /// Once its predecessor is gone, only this label keeps a successor from taking some other unused claim for its own.
+    pub(super) fn label_spares(&self, has_all_pods: bool, plan: &mut Plan) {
+        let mut label = |claim: &Claim, role: Option<&str>| {
+            if !claim.meta.terminating && claim.meta.labels.get(ROLE) != role {
+                let patch = json!({"metadata": {"labels": {ROLE: role}}});
+                let write = Write::patch(Target::any_state(claim), patch);
+                plan.actions.push(Action::new(Intent::Maintain, &claim.meta.name, vec![write]));
+            }
+        };
+        if has_all_pods && self.spec.hands_claims_on() {
+            self.kept().iter().flat_map(|unused| unused.claims).for_each(|claim| label(claim, Some(SPARE)));
+        }
+        for (id, claims) in self.by_id.iter().filter(|(_, claims)| has_role(claims, SPARE)) {
+            if self.pods.get(&*self.pod_name(id)).is_some_and(|pod| pod.is_active()) {
+                claims.iter().for_each(|claim| label(claim, None));
+            }
+        }
+    }
+
+    /// A claim that is not for reuse goes when its pod does.
+    pub(super) fn release_unused(&self, plan: &mut Plan) {
+        if self.by_id.keys().all(|id| self.is_reused(id)) {
             return;
         }
-        for Unused { id, claims, last_pod } in self.unused() {
+        for Unused { id, claims, last_pod } in self.unused().into_iter().filter(|it| !self.is_reused(it.id)) {
             let name = self.pod_name(id);
             // These were made for a pod whose creation failed, and is being tried again.
             if plan.actions.iter().any(|action| action.intent == Intent::Create && action.subject == name) {

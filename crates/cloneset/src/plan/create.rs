@@ -7,6 +7,7 @@ use refit_cache::pod::LifecycleState;
 use refit_rollout::{NewClaim, NewPod, Version};
 use refit_runtime::{Action, Event, Intent, Plan, Target, WaitReason, Write};
 
+use super::claims::{ROLE, SURGE};
 use super::{Draft, Planner};
 
 /// No vowels, so that no id spells a word.
@@ -16,43 +17,55 @@ const ID_LENGTH: usize = 5;
 impl<'a> Planner<'a> {
     pub(super) fn create_missing(&self, draft: &mut Draft<'a>) {
         let (numbers, plan) = (&self.numbers, &mut draft.plan);
-        let missing = numbers.target() - numbers.counted;
+        let allowed = self.within_scale_limit(numbers.missing() + numbers.temporary.to_create, plan);
+        if allowed == 0 {
+            return;
+        }
+        let allowed =
+            allowed.min(self.current.creations_per_plan()).min(self.history.update().creations_per_plan());
+        let permanent = allowed.min(usize::try_from(numbers.missing()).unwrap_or(0));
+
+        let names = self.snapshot.pods.iter().map(|pod| &pod.meta.name);
+        let mut taken = names.filter_map(|name| self.claims.id_in(name)).map(Into::into).collect();
+        let old = match self.is_update_revision_held() {
+            true => permanent,
+            false => usize::try_from(numbers.old_target - numbers.counted_old).unwrap_or(0),
+        };
+        let [old_pod, new_pod] = [self.current, self.history.update()].map(|version| self.prototype(version));
+        for (at, id) in self.permanent_ids(permanent, &mut taken, plan).iter().enumerate() {
+            let pod = if at < old { &old_pod } else { &new_pod };
+            plan.actions.push(self.creation(pod.clone(), id, false));
+        }
+        for id in self.other_ids(&mut taken, true).take(allowed - permanent) {
+            plan.actions.push(self.creation(self.prototype(self.rollout_target()), &id, true));
+        }
+    }
+
+    /// A pause keeps evictions and scaling from spreading the update revision, unless all pods have it already.
+    fn is_update_revision_held(&self) -> bool {
+        let has_reached_all =
+            self.permanent().next().is_some() && self.permanent().all(|member| member.is_new);
+        self.spec.update.paused && !self.spec.update.on_delete && !has_reached_all
+    }
+
+    fn within_scale_limit(&self, missing: i64, plan: &mut Plan) -> usize {
         let limit =
             self.spec.scale.max_unavailable.map(|limit| i64::from(limit.round_up(self.spec.replicas)));
-        let allowed = limit.map_or(missing, |limit| missing.min((limit - numbers.disrupted).max(0)));
+        let allowed = limit.map_or(missing, |limit| missing.min((limit - self.numbers.disrupted).max(0)));
         if allowed < missing {
             plan.wait(WaitReason::ScaleLimit, "", &format!("{} still to create", missing - allowed));
             plan.events
                 .push(Event::warning("ScaleUpLimited", "scaleStrategy.maxUnavailable holds back new pods"));
         }
-        let Ok(wanted @ 1..) = usize::try_from(allowed) else { return };
-
-        let old = usize::try_from(numbers.old_target - numbers.counted_old).unwrap_or(0);
-        let [old_pod, new_pod] = [self.current, self.history.update()].map(|version| self.prototype(version));
-        let most = self.current.creations_per_plan().min(self.history.update().creations_per_plan());
-        for (at, id) in self.choose_ids(wanted.min(most), plan).iter().enumerate() {
-            plan.actions.push(self.creation(if at < old { old_pod.clone() } else { new_pod.clone() }, id));
-        }
+        usize::try_from(allowed).unwrap_or(0)
     }
 
     /// Up to `wanted` ids: fewer if kept claims have to wait until their last pod is gone.
-    fn choose_ids(&self, mut wanted: usize, plan: &mut Plan) -> Vec<String> {
-        let mut taken: HashSet<String> = self
-            .snapshot
-            .pods
-            .iter()
-            .filter_map(|pod| self.claims.id_in(&pod.meta.name))
-            .map(Into::into)
-            .collect();
-        let is_usable = |id: &str| {
-            let name = self.claims.pod_name(id);
-            !self.spec.scale.pods_to_delete.contains(&name)
-                && !self.claims.with_id(id).iter().any(|c| c.meta.terminating)
-        };
+    fn permanent_ids(&self, mut wanted: usize, taken: &mut HashSet<String>, plan: &mut Plan) -> Vec<String> {
         let mut ids = Vec::new();
-        let mut kept = if self.spec.scale.reuse_claims { self.claims.unused() } else { Vec::new() };
-        kept.sort_by_key(|unused| unused.last_pod.is_some());
-        for unused in kept.iter().filter(|unused| is_usable(unused.id)).take(wanted) {
+        let mut kept = self.claims.kept();
+        kept.sort_by_key(|unused| (unused.is_spare(), unused.last_pod.is_some()));
+        for unused in kept.iter().filter(|unused| self.is_usable(unused.id)).take(wanted) {
             taken.insert(unused.id.into());
             let Some(pod) = unused.last_pod else {
                 ids.push(unused.id.to_owned());
@@ -66,18 +79,29 @@ impl<'a> Planner<'a> {
                 plan.actions.push(deletion.announced("SuccessfulDelete", "Deleted pod"));
             }
         }
+        let still_wanted = wanted - ids.len();
+        ids.extend(self.other_ids(taken, false).take(still_wanted));
+        ids
+    }
 
+    /// An endless supply of ids for pods that get new claims.
+    fn other_ids(&self, taken: &mut HashSet<String>, is_temporary: bool) -> impl Iterator<Item = String> {
         // A failed creation is tried again under the same name, so that claims made for it are not made anew.
         let failed = self.snapshot.pass.failures.iter().filter(|failure| failure.intent == Intent::Create);
-        let retried = failed.filter_map(|failure| self.claims.id_in(&failure.subject));
-        let retried = retried.filter(|id| id.len() == ID_LENGTH && is_usable(id)).map(str::to_owned);
+        let retried = failed.filter_map(|failure| self.claims.id_in(&failure.subject)).filter(move |id| {
+            let suits = self.claims.with_id(id).is_empty() || self.claims.is_temporary_id(id) == is_temporary;
+            id.len() == ID_LENGTH && suits && self.is_usable(id)
+        });
         let mut random = fastrand::Rng::with_seed(self.snapshot.pass.seed);
-        let mut letter = || char::from(ID_ALPHABET[random.usize(..ID_ALPHABET.len())]);
-        let fresh = std::iter::repeat_with(|| (0..ID_LENGTH).map(|_| letter()).collect::<String>());
-        let others = retried.chain(fresh.filter(|id| self.claims.with_id(id).is_empty()));
-        let still_wanted = wanted - ids.len();
-        ids.extend(others.filter(|id| taken.insert(id.clone())).take(still_wanted));
-        ids
+        let mut letter = move || char::from(ID_ALPHABET[random.usize(..ID_ALPHABET.len())]);
+        let fresh = std::iter::repeat_with(move || (0..ID_LENGTH).map(|_| letter()).collect::<String>());
+        let ids = retried.map(str::to_owned).chain(fresh.filter(|id| self.claims.with_id(id).is_empty()));
+        ids.filter(|id| taken.insert(id.clone()))
+    }
+
+    fn is_usable(&self, id: &str) -> bool {
+        !self.spec.scale.pods_to_delete.contains(&self.claims.pod_name(id))
+            && !self.claims.with_id(id).iter().any(|claim| claim.meta.terminating)
     }
 
     fn prototype(&self, version: &Version) -> NewPod {
@@ -87,7 +111,7 @@ impl<'a> Planner<'a> {
         pod
     }
 
-    fn creation(&self, mut pod: NewPod, id: &str) -> Action {
+    fn creation(&self, mut pod: NewPod, id: &str, is_temporary: bool) -> Action {
         let name = self.claims.pod_name(id);
         let claims: Vec<_> = self
             .spec
@@ -101,6 +125,9 @@ impl<'a> Planner<'a> {
             |claim: &NewClaim| self.claims.with_id(id).iter().any(|found| found.meta.name == claim.name);
         let claims = claims.into_iter().filter(|claim| !exists(claim)).map(|mut claim| {
             claim.label(keys::INSTANCE_ID, id);
+            if is_temporary {
+                claim.label(ROLE, SURGE);
+            }
             claim.set_owner(self.workload.controller_reference());
             claim.into_write(&self.workload)
         });

@@ -42,11 +42,9 @@ impl<'a> Planner<'a> {
         // A pod that a hook made unready may have been drained, so it is not trusted to serve again.
         let hooks = [&self.spec.lifecycle.pre_delete, &self.spec.lifecycle.in_place_update];
         if !hooks.into_iter().flatten().any(|hook| hook.mark_pod_not_ready) {
-            let staying = count(&self.members, |member| !member.is_marked && !member.is_preparing_delete());
-            let missing = usize::try_from(self.numbers.replicas - staying).unwrap_or(0);
-            for member in
-                self.members.iter().filter(|m| m.is_preparing_delete() && !m.is_marked).take(missing)
-            {
+            let staying = count(&self.members, |member| !member.is_temporary && !member.is_leaving());
+            let missing = usize::try_from(self.numbers.limits.replicas - staying).unwrap_or(0);
+            for member in self.permanent().filter(|m| m.is_preparing_delete() && !m.is_marked).take(missing) {
                 self.steps.restore(member.pod, PodEdit::default(), &mut draft.plan);
                 draft.handled.insert(&member.pod.meta.name);
             }
@@ -56,11 +54,13 @@ impl<'a> Planner<'a> {
 
     /// Pods that a rollout marked for recreation, which a rollback, pause or partition has since spared.
     fn obsolete_marks(&self) -> Vec<&Member<'a>> {
-        let numbers = &self.numbers;
-        let staying =
-            |is_new| count(&self.members, |member| member.is_new == is_new && !member.is_preparing_delete());
-        let mut old_missing = numbers.partition - staying(false);
-        let mut new_missing = numbers.replicas - numbers.partition - staying(true);
+        let limits = &self.numbers.limits;
+        let staying = |is_new| {
+            self.permanent().filter(|member| member.is_new == is_new && !member.is_preparing_delete()).count()
+                as i64
+        };
+        let mut old_missing = limits.partition - staying(false);
+        let mut new_missing = limits.replicas - limits.partition - staying(true);
         let is_stopped = self.spec.update.paused || self.spec.update.on_delete;
         let marked = self.members.iter().filter(|member| {
             member.pod.meta.annotations.has(keys::MARKED_BY_ROLLOUT)
@@ -70,21 +70,20 @@ impl<'a> Planner<'a> {
         let is_spared = |member: &&Member<'_>| {
             let missing = if member.is_new { &mut new_missing } else { &mut old_missing };
             *missing -= 1;
-            is_stopped || *missing >= 0 || (member.is_new && !numbers.may_roll_back)
+            is_stopped || *missing >= 0 || (member.is_new && !limits.may_revert)
         };
         marked.filter(is_spared).collect()
     }
 
     pub(super) fn delete_unwanted(&self, draft: &mut Draft<'a>) {
         let mut allowance = Allowance {
-            available: count(&self.members, |member| member.is_available) - self.numbers.floor(),
-            serving: count(&self.members, |member| member.is_serving) - self.numbers.floor(),
+            available: count(&self.members, |member| member.is_available) - self.numbers.limits.floor(),
+            serving: count(&self.members, |member| member.is_serving) - self.numbers.limits.floor(),
         };
-        let leaving: Vec<_> =
-            self.members.iter().filter(|m| m.is_marked || m.is_preparing_delete()).collect();
+        let leaving = self.members.iter().filter(|m| m.is_leaving()).chain(self.spent_temporary_pods());
         // Those may be the very pods that the user lowered `replicas` for.
-        let surplus = if leaving.is_empty() { self.surplus() } else { Vec::new() };
-        for (member, counts_young) in leaving.into_iter().map(|member| (member, false)).chain(surplus) {
+        let surplus = if self.permanent().any(Member::is_leaving) { Vec::new() } else { self.surplus() };
+        for (member, counts_young) in leaving.map(|member| (member, false)).chain(surplus) {
             if draft.plan.is_full() {
                 break;
             }
@@ -99,13 +98,13 @@ impl<'a> Planner<'a> {
 
     /// The pods to scale down, each with whether a lower `replicas` asks for it, and not the end of a surge.
     fn surplus(&self) -> Vec<(&Member<'a>, bool)> {
-        let numbers = &self.numbers;
-        let Ok(surplus @ 1..) = usize::try_from(numbers.counted - numbers.target()) else {
+        let (numbers, limits) = (&self.numbers, &self.numbers.limits);
+        let Ok(surplus @ 1..) = usize::try_from(numbers.counted - numbers.target) else {
             return Vec::new();
         };
-        let lowered_by = usize::try_from(numbers.counted - numbers.replicas - numbers.max_surge).unwrap_or(0);
+        let lowered_by = usize::try_from(numbers.counted - limits.replicas - limits.max_surge).unwrap_or(0);
         let (mut old, mut new): (Vec<_>, Vec<_>) =
-            self.members.iter().partition(|m| scales_as_old(m, self.snapshot));
+            self.permanent().partition(|m| scales_as_old(m, self.snapshot));
         for group in [&mut old, &mut new] {
             delete_order::sort(group, &self.spec.template, self.snapshot.node_label);
         }
@@ -116,13 +115,14 @@ impl<'a> Planner<'a> {
         let unavailable =
             |group: &[&Member<'_>]| group.iter().take_while(|member| !member.is_available).count();
         let (broken_old, healthy_old) = spare_old.split_at(unavailable(spare_old));
-        let (broken_new, other_new) = new.split_at(unavailable(&new).min(lowered_by));
+        let not_from_surge = if limits.is_surge_temporary { surplus } else { lowered_by };
+        let (broken_new, other_new) = new.split_at(unavailable(&new).min(not_from_surge));
         let chosen =
             [broken_old, broken_new, healthy_old, other_new, kept_old].into_iter().flatten().take(surplus);
         chosen.enumerate().map(|(at, member)| (*member, at < lowered_by)).collect()
     }
 
-    /// Deletes the pod and then its claims, or hands it to the preDelete hook.
+    /// Deletes the pod and then the claims that no successor gets, or hands it to the preDelete hook.
     pub(super) fn deletion(
         &self,
         member: &Member<'a>,
@@ -132,7 +132,11 @@ impl<'a> Planner<'a> {
     ) -> Option<Action> {
         draft.handled.insert(&member.pod.meta.name);
         let mut action = self.steps.delete(member.pod, intent, mark, &mut draft.plan)?;
-        if !self.steps.is_hooked(member.pod) {
+        let keeps_claims = match intent {
+            Intent::Recreate => self.claims.go_to_successor(member.pod, self.history),
+            _ => member.leaves_claims_behind,
+        };
+        if !self.steps.is_hooked(member.pod) && !keeps_claims {
             action.writes.extend(self.claims.deletions_with(member.pod));
         }
         Some(action)

@@ -1,7 +1,7 @@
 //! The status that describes the snapshot.
 
 use refit_api::cloneset::Status;
-use refit_rollout::{Deadline, Report, Stage};
+use refit_rollout::{Deadline, Report, Stage, current};
 use refit_runtime::{Intent, Plan, Progress, WaitReason};
 
 use super::{Member, Planner};
@@ -10,7 +10,7 @@ impl Planner<'_> {
     pub(super) fn report(&self, plan: &mut Plan) {
         let (set, pass) = (self.snapshot.set, &self.snapshot.pass);
         let before = &set.status;
-        let status = self.counts();
+        let status = self.counts(plan);
         let stage = self.stage(&status);
         let mut report = Report::new(&before.conditions, stage, pass, plan);
         report.failures("FailedScale", &[Intent::Create, Intent::Delete], pass);
@@ -44,11 +44,17 @@ impl Planner<'_> {
         report.write(set, status, has_finished, plan);
     }
 
-    fn counts(&self) -> Status {
+    fn counts(&self, plan: &mut Plan) -> Status {
         let count = |matches: fn(&Member<'_>) -> bool| super::numbers::count(&self.members, matches) as u32;
         let (replicas, updated_replicas) = (count(|_| true), count(|member| member.is_new));
         let update = self.history.update();
-        let is_rolled_out = updated_replicas == replicas && replicas == self.spec.replicas;
+        let updated_available_replicas = count(|member| member.is_new && member.is_available);
+        let has_worked = !self.workload.meta.terminating
+            && updated_replicas == replicas
+            && self.has_its_size()
+            && current::has_worked(replicas, updated_available_replicas);
+        let recorded = &self.snapshot.set.status.current_revision;
+        let limits = &self.numbers.limits;
         Status {
             observed_generation: self.workload.meta.generation,
             replicas,
@@ -56,9 +62,9 @@ impl Planner<'_> {
             available_replicas: count(|member| member.is_available),
             updated_replicas,
             updated_ready_replicas: count(|member| member.is_new && member.pod.is_ready()),
-            updated_available_replicas: count(|member| member.is_new && member.is_available),
-            expected_updated_replicas: (self.numbers.replicas - self.numbers.partition) as u32,
-            current_revision: if is_rolled_out { update } else { self.current }.name.to_string(),
+            updated_available_replicas,
+            expected_updated_replicas: (limits.replicas - limits.partition) as u32,
+            current_revision: self.history.current_name(recorded, self.current, has_worked, plan),
             update_revision: update.name.to_string(),
             label_selector: self.spec.selector.to_string(),
             collision_count: self.history.collision_count,
@@ -66,8 +72,14 @@ impl Planner<'_> {
         }
     }
 
+    /// A temporary pod does not make up for a permanent one that is missing.
+    fn has_its_size(&self) -> bool {
+        self.members.len() == self.spec.replicas as usize
+            && self.members.iter().all(|member| !member.is_temporary)
+    }
+
     fn stage(&self, status: &Status) -> Stage {
-        let is_steady = status.replicas == self.spec.replicas
+        let is_steady = self.has_its_size()
             && self.members.iter().all(|member| member.is_available && !member.is_marked)
             && self.numbers.to_update == 0;
         match is_steady {

@@ -11,8 +11,7 @@ use super::{Draft, Member, Planner};
 
 impl<'a> Planner<'a> {
     pub(super) fn update(&self, draft: &mut Draft<'a>) {
-        let is_forward = self.numbers.to_update > 0;
-        let target = if is_forward { self.history.update() } else { self.current };
+        let target = self.rollout_target();
         let wanted = self.wanted(target, draft);
         self.release_unwanted(&wanted, draft);
         self.replace_outgrown(&wanted, draft);
@@ -31,15 +30,17 @@ impl<'a> Planner<'a> {
         // Pods whose deletion is being retried count as gone already.
         let is_leaving = |member: &Member<'_>| draft.handled.contains(&member.pod.meta.name);
         let count = |matches: &dyn Fn(&Member<'_>) -> bool| super::numbers::count(&self.members, matches);
-        let budget = self.members.len() as i64 - self.numbers.floor();
-        let mut unavailable = count(&|member| !member.is_available || is_leaving(member));
-        let mut not_serving = count(&|member| !member.is_serving || is_leaving(member));
+        let awaited = self.awaited_successors();
+        let budget = self.members.len() as i64 + awaited - self.numbers.limits.floor();
+        let mut unavailable = awaited + count(&|member| !member.is_available || is_leaving(member));
+        let mut not_serving = awaited + count(&|member| !member.is_serving || is_leaving(member));
         // Counting these halts a revision that does not work, even where the pods it replaces are broken too.
         // A pod that a PodUnavailableBudget holds back may be waiting for just such a repair.
         let is_tried = |member: &Member<'_>| !self.snapshot.pass.awaits_budget(&member.pod.meta.name);
-        let mut unproven = count(&|member| {
-            !member.is_available && self.history.is_at(member.pod, target) && is_tried(member)
-        });
+        let mut unproven = awaited
+            + count(&|member| {
+                !member.is_available && self.history.is_at(member.pod, target) && is_tried(member)
+            });
         for member in wanted {
             if draft.plan.is_full() {
                 break;
@@ -68,6 +69,16 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// Pods that will be created once the last pod with their claims is gone. They count as if they were starting
+    /// already, or a rollout would recreate all unready pods before it had tried the new revision on one.
+    fn awaited_successors(&self) -> i64 {
+        if self.numbers.missing() == 0 || !self.spec.hands_claims_on() {
+            return 0;
+        }
+        let awaited = self.claims.kept().iter().filter(|it| it.last_pod.is_some() && !it.is_spare()).count();
+        self.numbers.missing().min(awaited as i64)
+    }
+
     /// The pods that should move to `target`, in order.
     fn wanted(&self, target: &Version, draft: &Draft<'a>) -> Vec<&Member<'a>> {
         let to_update = self.numbers.to_update;
@@ -77,12 +88,11 @@ impl<'a> Planner<'a> {
         let is_candidate = |member: &&Member<'_>| {
             member.is_new != (to_update > 0)
                 && !self.history.is_at(member.pod, target)
-                && !member.is_preparing_delete()
-                && !member.is_marked
+                && !member.is_leaving()
                 && !draft.handled.contains(&member.pod.meta.name)
         };
-        let mut pods: Vec<&Pod> = self.members.iter().filter(is_candidate).map(|member| member.pod).collect();
-        let all: Vec<&Pod> = self.members.iter().map(|member| member.pod).collect();
+        let mut pods: Vec<&Pod> = self.permanent().filter(is_candidate).map(|member| member.pod).collect();
+        let all: Vec<&Pod> = self.permanent().map(|member| member.pod).collect();
         order::least_valuable_first(&mut pods);
         order::by_priority(&mut pods, &self.spec.update.priority);
         order::scatter(&mut pods, &all, &self.spec.update.scatter);

@@ -3,9 +3,9 @@
 use fastrand::Rng;
 use refit_api::keys;
 use refit_cache::pod::LifecycleState;
-use refit_cache::{Claim, Pod};
+use refit_cache::{Claim, Pod, Uid};
 use refit_runtime::Intent;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::fixture::{Set, World, claim_template};
 
@@ -17,18 +17,17 @@ fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
 
-fn start(rng: &mut Rng) -> World {
+fn first_spec(rng: &mut Rng) -> Value {
     let hook = |rng: &mut Rng, label: &str| {
         (rng.u8(..3) == 0).then(|| json!({"labelsHandler": {label: "true"}, "markPodNotReady": rng.bool()}))
     };
-    let spec = json!({
+    json!({
         "template": {"metadata": {"labels": {HOOKS[0]: "true", HOOKS[1]: "true"}}},
         "lifecycle": {"inPlaceUpdate": hook(rng, HOOKS[0]), "preDelete": hook(rng, HOOKS[1])},
         "volumeClaimTemplates": rng.bool().then(|| [claim_template()]),
         "scaleStrategy": {"disablePVCReuse": rng.bool()},
         "minReadySeconds": pick(rng, &[0, 0, 5]),
-    });
-    World::new(rng.u32(1..7), spec)
+    })
 }
 
 fn edit(world: &mut World, rng: &mut Rng) {
@@ -61,12 +60,12 @@ fn serve_hooks(world: &mut World, pod: &Pod) {
     }
 }
 
-fn disturb(world: &mut World, rng: &mut Rng) {
+fn disturb(world: &mut World, rng: &mut Rng, may_mark: bool) {
     let Some(pod) = rng.choice(world.cluster.views::<Pod>()) else { return };
     let name = &pod.meta.name;
     match rng.u8(..24) {
         0 => world.cluster.delete::<Pod>(name),
-        1 => world.mark(name),
+        1 if may_mark => world.mark(name),
         2 => world.cluster.patch::<Pod>(name, json!({"status": {"phase": "Failed"}})),
         3..=5 => world.cluster.wait(3),
         6..=10 => serve_hooks(world, &pod),
@@ -117,6 +116,11 @@ fn faulty_pass(world: &mut World, rng: &mut Rng) {
     }
 }
 
+fn claims_in_use(world: &World) -> Vec<Uid> {
+    let claims = world.pods().into_iter().flat_map(|pod| pod.claims.clone());
+    claims.map(|name| world.cluster.view::<Claim>(&name).unwrap().meta.uid.clone()).collect()
+}
+
 fn converges(world: &mut World) {
     world.failures.clear();
     world.image("9");
@@ -148,14 +152,48 @@ fn no_history_breaks_a_budget_or_keeps_the_set_from_converging() {
         // Shown only on failure, where the last line gives the seed to replay.
         println!("seed {seed}");
         let mut rng = Rng::with_seed(seed);
-        let mut world = start(&mut rng);
+        let spec = first_spec(&mut rng);
+        let mut world = World::new(rng.u32(1..7), spec);
         for _ in 0..STEPS {
             match rng.u8(..10) {
                 0 => edit(&mut world, &mut rng),
                 1..=4 => faulty_pass(&mut world, &mut rng),
-                _ => disturb(&mut world, &mut rng),
+                _ => disturb(&mut world, &mut rng, true),
             }
         }
         converges(&mut world);
+    }
+}
+
+#[test]
+fn no_rollout_of_a_set_that_keeps_its_claims_loses_or_leaks_one() {
+    for seed in 0..HISTORIES {
+        println!("seed {seed}");
+        let mut rng = Rng::with_seed(seed);
+        let mut world = World::unsettled(0, json!({}));
+        world.spec(first_spec(&mut rng));
+        world.spec(json!({
+            "replicas": rng.u32(1..5),
+            "volumeClaimTemplates": [claim_template()],
+            "scaleStrategy": {"disablePVCReuse": false},
+        }));
+        world.settle();
+        let (replicas, before) = (world.pods().len(), claims_in_use(&world));
+        for _ in 0..2 * STEPS {
+            match rng.u8(..12) {
+                0 => edit(&mut world, &mut rng),
+                1 => world.container("args", json!([pick(&mut rng, &["a", "b"])])),
+                2..=6 => faulty_pass(&mut world, &mut rng),
+                _ => disturb(&mut world, &mut rng, false),
+            }
+            // Each of these deletes claims by design.
+            world.spec(json!({"replicas": replicas, "updateStrategy": {"type": "InPlaceIfPossible"}}));
+        }
+        converges(&mut world);
+        assert_eq!(claims_in_use(&world), before);
+        let mut claims = world.cluster.views::<Claim>();
+        // A surge pod that has failed keeps its claim for as long as it is left to be looked at.
+        claims.retain(|claim| claim.meta.controller().is_some_and(|owner| &*owner.kind == "CloneSet"));
+        assert_eq!(claims.len(), replicas);
     }
 }

@@ -91,6 +91,18 @@ fn pausing_ends_the_surge_and_starts_no_update() {
 }
 
 #[test]
+fn pods_that_are_created_during_a_pause_get_the_current_revision() {
+    let mut world = World::new(3, json!({}));
+    world.image("broken");
+    world.settle();
+    world.spec(json!({"replicas": 4, "updateStrategy": {"paused": true}}));
+    let healthy = world.pods().into_iter().find(|pod| pod.is_ready()).unwrap();
+    world.cluster.delete::<refit_cache::Pod>(&healthy.meta.name);
+    world.settle();
+    assert_eq!(world.tags(), ["1", "1", "1", "broken"]);
+}
+
+#[test]
 fn a_higher_partition_reverts_pods_only_with_the_gate() {
     let mut world = midway(6, policy(5, 2, 0), (2, 0), (4, 0));
     world.enable(Gate::CloneSetPartitionRollback);
@@ -146,7 +158,7 @@ fn a_broken_pod_that_holds_up_scaling_is_repaired_although_no_budget_is_left() {
 
 #[test]
 fn a_broken_old_pod_is_repaired_while_a_marked_new_one_waits_for_it() {
-    let strategy = json!({"maxUnavailable": 0, "maxSurge": 1, "paused": true});
+    let strategy = json!({"type": "OnDelete", "maxUnavailable": 0});
     let mut world = World::new(2, json!({"updateStrategy": strategy}));
     let names = world.names();
     world.mark(&names[0]);
@@ -154,7 +166,7 @@ fn a_broken_old_pod_is_repaired_while_a_marked_new_one_waits_for_it() {
     world.cluster.delete::<refit_cache::Pod>(&names[1]);
     world.settle();
     world.image("1");
-    world.strategy(json!({"paused": false}));
+    world.strategy(json!({"type": "InPlaceIfPossible", "maxSurge": 1}));
     world.settle();
     assert_eq!(world.tags(), ["1"; 2]);
     assert!(!world.names().contains(&names[0]));

@@ -34,6 +34,7 @@ fn check_set(world: &World, set: &Object) -> Result<(), String> {
     check_places(world, set, &pods)?;
     pods.iter().try_for_each(|pod| check_pod(world, set, pod))?;
     check_claim_owners(world, set)?;
+    claims::check_surge_is_over(world, set)?;
     check_statuses(world, set, &pods)
 }
 

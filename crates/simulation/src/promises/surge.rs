@@ -1,6 +1,6 @@
 //! No pod is created beyond replicas plus surge, or beyond the limit of its subset.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use refit_api::keys;
@@ -8,7 +8,7 @@ use refit_api::workloadspread::MEMBERSHIP;
 use refit_model::patch::items;
 use serde_json::Value;
 
-use super::{any, is_member};
+use super::{any, claims, is_member};
 use crate::store::{Actor, Change, Kind, Object};
 use crate::workload::{is_eligible, ordinals, replicas, round_up};
 use crate::world::World;
@@ -27,20 +27,37 @@ fn active<'a>(world: &'a World, set: &'a Object) -> impl Iterator<Item = &'a Arc
 pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
     let Some(new) = created_pod(change) else { return Ok(()) };
     any(world.believable_sets(new).map(|set| match world.history.workload {
-        Workload::CloneSet => count_pods(world, set),
+        Workload::CloneSet => count_pods(world, set, new),
         Workload::StatefulSet if pod::ordinal(new).is_some_and(|at| ordinals(set).contains(&at)) => Ok(()),
         Workload::StatefulSet => Err(format!("{} is not wanted", new.name())),
         Workload::DaemonSet => count_doubled_nodes(world, set, new),
     }))
 }
 
-fn count_pods(world: &World, set: &Object) -> Result<(), String> {
+fn count_pods(world: &World, set: &Object, new: &Object) -> Result<(), String> {
     let is_excluded = |pod: &Object| {
         world.history.excludes_preparing_delete && pod.label(keys::LIFECYCLE_STATE) == Some("PreparingDelete")
     };
-    let count = active(world, set).filter(|pod| !is_excluded(pod)).count() as i64;
-    let most = replicas(set) + Workload::CloneSet.limits(set, replicas(set)).max_surge;
-    if count <= most { Ok(()) } else { Err(format!("{count} pods are active, and the most is {most}")) }
+    let check = |what: &str, pods: usize, surge: i64| match replicas(set) + surge {
+        most if pods as i64 > most => Err(format!("{pods} {what} are active, and the most is {most}")),
+        _ => Ok(()),
+    };
+    let pods: Vec<_> = active(world, set).filter(|pod| !is_excluded(pod)).collect();
+    let max_surge = Workload::CloneSet.limits(set, replicas(set)).max_surge;
+    if claims::is_temporary(world, new) {
+        return check("pods", pods.len(), max_surge);
+    }
+    // A pause allows no surge, but a pod still returns beside the temporary one that covers for it.
+    let unpaused = round_up(&set["spec"]["updateStrategy"]["maxSurge"], replicas(set)).unwrap_or(0);
+    check("pods", pods.len(), unpaused)?;
+
+    // Where rollouts keep the claims, a surge pod may stay only in the place of a marked one.
+    let marked = world.believable(Kind::Pod).filter(|pod| is_member(pod, set) && claims::is_marked(set, pod));
+    let marked = marked.map(|pod| pod.uid()).collect::<BTreeSet<_>>().len() as i64;
+    let falls_back =
+        claims::keeps_claims(set) && set["spec"]["updateStrategy"]["type"] == "InPlaceIfPossible";
+    let permanent = pods.iter().filter(|pod| !claims::is_temporary(world, pod)).count();
+    check("permanent pods", permanent, if falls_back { max_surge.min(marked) } else { max_surge })
 }
 
 fn count_doubled_nodes(world: &World, set: &Object, new: &Object) -> Result<(), String> {

@@ -14,7 +14,11 @@ fn histories(kind: &str) -> impl Iterator<Item = History> {
 
 fn assert_promises_kept(kind: &str) {
     assert!(histories(kind).count() >= 10);
-    for history in histories(kind) {
+    assert_all_kept(histories(kind));
+}
+
+fn assert_all_kept(histories: impl Iterator<Item = History>) {
+    for history in histories {
         if let Some(violation) = run(&history).violation {
             panic!(
                 "{violation}\n{}See every write with: hack/simulate --replay {}",
@@ -28,6 +32,21 @@ fn assert_promises_kept(kind: &str) {
 #[test]
 fn clone_sets_keep_the_promises() {
     assert_promises_kept("CloneSet");
+}
+
+/// The fixed set has only a few of these.
+#[test]
+fn clone_sets_that_surge_and_hand_their_claims_on_keep_the_promises() {
+    let is_such = |history: &History| {
+        let (spec, strategy) = (&history.set["spec"], &history.set["spec"]["updateStrategy"]);
+        spec["volumeClaimTemplates"].is_array()
+            && strategy["type"] == "InPlaceIfPossible"
+            && !(strategy["maxSurge"].is_null() || strategy["maxSurge"] == 0)
+    };
+    let later = (SEEDS.end..50_000).map(History::from_seed).filter(is_such).take(40);
+    let later: Vec<_> = later.collect();
+    assert_eq!(later.len(), 40);
+    assert_all_kept(later.into_iter());
 }
 
 #[test]

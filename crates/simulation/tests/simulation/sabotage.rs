@@ -88,6 +88,20 @@ fn a_planner_that_ignores_the_policy_for_claims_is_caught() {
 }
 
 #[test]
+fn a_rollout_that_gives_up_the_claims_that_it_should_keep_is_caught() {
+    for (max_surge, promise) in [(0, Promise::KeptClaims), (1, Promise::MaxPods)] {
+        let spec = json!({
+            "replicas": 2,
+            "updateStrategy": {"type": "InPlaceIfPossible", "maxSurge": max_surge},
+            "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": {}}],
+        });
+        let new_args = edit("template/spec/containers/0/args", json!(["a"]));
+        let recreates = misread(r#"{"updateStrategy": {"type": "ReCreate"}}"#);
+        assert_caught(History::calm(CloneSet, &spec), &[new_args], recreates, promise);
+    }
+}
+
+#[test]
 fn a_planner_that_takes_a_strangers_pod_is_caught() {
     assert_caught(History::calm(StatefulSet, &json!({})), &[], Sabotage::MisreadOwners, Promise::Ownership);
 }
