@@ -306,6 +306,37 @@ async fn a_job_says_which_nodes_have_no_daemon() {
 }
 
 #[tokio::test]
+async fn an_edit_reaches_the_pulls_under_way_and_is_refused_once_the_job_has_ended() {
+    let test = Test::new().await;
+    // No daemon answers on simulated nodes, so the pulls stay under way.
+    let name = format!("example.com/{}", test.namespace.replace("--", "-"));
+    let spec = json!({"selector": {"names": ["sim-0", "sim-1"]}, "parallelism": 2});
+    create(&test, job("edited", &format!("{name}:1"), spec)).await;
+    for (edit, expected) in [
+        (json!({}), ["1 600", "1 600"]),
+        (json!({"pullPolicy": {"timeoutSeconds": 30}}), ["1 30", "1 30"]),
+        (json!({"image": format!("{name}:2")}), ["2 30", "2 30"]),
+        (json!({"parallelism": 1}), ["2 30", ""]),
+        (json!({"selector": {"names": ["sim-1"]}}), ["", "2 30"]),
+        (json!({"selector": {"names": []}}), ["", ""]),
+    ] {
+        test.patch(JOBS, "edited", json!({"spec": edit})).await;
+        for (node, expected) in ["sim-0", "sim-1"].into_iter().zip(expected) {
+            test.wait_for_object("nodeimages", node, &format!("to follow {edit}"), |images| {
+                let tags = images["spec"]["images"][&name].items("/tags").iter();
+                let tags =
+                    tags.map(|tag| format!("{} {}", tag.text("/tag"), tag.int("/pullPolicy/timeoutSeconds")));
+                tags.collect::<String>() == expected
+            })
+            .await;
+        }
+    }
+    completed(&test, "edited").await;
+    let refusal = test.try_patch(JOBS, "edited", json!({"spec": {"image": "web:3"}})).await.unwrap_err();
+    assert!(refusal.message.contains("spec.image") && refusal.message.contains("has ended"), "{refusal}");
+}
+
+#[tokio::test]
 async fn the_example_is_accepted_and_a_faulty_job_is_not() {
     let test = Test::new().await;
     test.wait_for_object("nodeimages", "sim-0", "to exist", |_| true).await;
@@ -333,7 +364,7 @@ async fn with_the_gate_off_a_new_job_is_refused() {
 }
 
 /// A workload named after its kind, with `spec` merged into its spec.
-fn workload(kind: &str, version: &str, nodes: Nodes, spec: Value) -> Value {
+pub(crate) fn workload(kind: &str, version: &str, nodes: Nodes, spec: Value) -> Value {
     let name = kind.to_lowercase();
     let pod = json!({
         "nodeSelector": nodes.selector(),
