@@ -29,7 +29,6 @@ rules:
   - {"apiGroups":[""],"resources":["nodes"],"verbs":["get","list","watch"]}
   - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list","watch"]}
   - {"apiGroups":[""],"resources":["pods"],"verbs":["delete"]}
-  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get"]}
   - {"apiGroups":[""],"resources":["replicationcontrollers"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps"],"resources":["deployments","replicasets","statefulsets","daemonsets"],"verbs":["get","list","watch"]}
   - {"apiGroups":["batch"],"resources":["jobs","cronjobs"],"verbs":["get","list","watch"]}
@@ -45,8 +44,10 @@ rules:
   - {"apiGroups":["apps"],"resources":["statefulsets"],"verbs":["get","list","watch","create","patch","delete"]}
   - {"apiGroups":[""],"resources":["persistentvolumeclaims"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":[""],"resources":["pods/eviction"],"verbs":["create"]}
+  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get"]}
   - {"apiGroups":[""],"resources":["resourcequotas"],"verbs":["list"]}
   - {"apiGroups":["storage.k8s.io"],"resources":["storageclasses"],"verbs":["get","list","watch"]}
+  - {"apiGroups":[""],"resources":["persistentvolumeclaims"],"verbs":["list"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["clonesets"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["clonesets/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["clonesets/finalizers"],"verbs":["update"]}
@@ -85,6 +86,14 @@ rules:
   - {"apiGroups":["refit.dev"],"resources":["volumeresizes/finalizers"],"verbs":["update"]}
   - {"apiGroups":["admissionregistration.k8s.io"],"resourceNames":["refit-mutating-webhook-configuration","refit-validating-webhook-configuration"],"resources":["mutatingwebhookconfigurations","validatingwebhookconfigurations"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["clonesets.apps.kruise.io","statefulsets.apps.kruise.io","daemonsets.apps.kruise.io","podunavailablebudgets.policy.kruise.io","workloadspreads.apps.kruise.io","uniteddeployments.apps.kruise.io","sidecarsets.apps.kruise.io","containerrecreaterequests.apps.kruise.io","nodeimages.apps.kruise.io","imagepulljobs.apps.kruise.io","imagelistpulljobs.apps.kruise.io","volumeresizes.refit.dev"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch","patch"]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: refit-webhook-restore-role
+rules:
+  - {"apiGroups":["admissionregistration.k8s.io"],"resourceNames":["refit-mutating-webhook-configuration","refit-validating-webhook-configuration"],"resources":["mutatingwebhookconfigurations","validatingwebhookconfigurations"],"verbs":["create"]}
+  - {"apiGroups":["rbac.authorization.k8s.io"],"resourceNames":["refit-webhook-restore-role"],"resources":["clusterroles"],"verbs":["get"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -161,6 +170,19 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: kruise-manager-role
+subjects:
+  - kind: ServiceAccount
+    name: kruise-manager
+    namespace: "kruise-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: refit-webhook-restore-rolebinding
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: refit-webhook-restore-role
 subjects:
   - kind: ServiceAccount
     name: kruise-manager

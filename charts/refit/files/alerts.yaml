@@ -46,6 +46,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The manager at {{ $labels.instance }} cannot load its certificate.
+      - alert: RefitPolicyIsNotInForce
+        expr: max by (kind, namespace, name, reason) (refit_policy_not_in_force)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The pods of {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} do not go through Refit's
+            webhooks, so it has no effect on them: {{ $labels.reason }}.
       - alert: RefitRolloutIsStuck
         expr: >-
           max by (kind, namespace, name, reason) (refit_workload_waiting{reason!~"Paused|OnDelete"})

@@ -185,6 +185,18 @@ finish-takeover:
     apiGroups:
     - admissionregistration.k8s.io
     resourceNames:
+    - refit-mutating-webhook-configuration
+    - refit-validating-webhook-configuration
+    resources:
+    - mutatingwebhookconfigurations
+    - validatingwebhookconfigurations
+    verbs:
+    - get
+- gates: []
+  rule:
+    apiGroups:
+    - admissionregistration.k8s.io
+    resourceNames:
     - kruise-validating-webhook-configuration
     - kruise-mutating-webhook-configuration
     resources:
@@ -438,6 +450,7 @@ kruise-manager:
     verbs:
     - delete
 - gates:
+  - WorkloadSpreadController
   - PodUnavailableBudgetController
   rule:
     apiGroups:
@@ -446,6 +459,8 @@ kruise-manager:
     - namespaces
     verbs:
     - get
+    - list
+    - watch
 - gates:
   - WorkloadSpreadController
   - PodUnavailableBudgetController
@@ -676,6 +691,15 @@ kruise-manager:
     - get
     - list
     - watch
+- gates:
+  - ResourcesDeletionProtection
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - persistentvolumeclaims
+    verbs:
+    - list
 - gates:
   - CloneSetController
   rule:
@@ -1171,62 +1195,6 @@ prepare-takeover:
     verbs:
     - get
     - patch
-- gates: []
-  rule:
-    apiGroups:
-    - ''
-    resources:
-    - namespaces
-    verbs:
-    - list
-- gates: []
-  rule:
-    apiGroups:
-    - ''
-    resources:
-    - services
-    verbs:
-    - list
-- gates: []
-  rule:
-    apiGroups:
-    - apps
-    resources:
-    - deployments
-    verbs:
-    - list
-- gates: []
-  rule:
-    apiGroups:
-    - apps
-    resources:
-    - replicasets
-    verbs:
-    - list
-- gates: []
-  rule:
-    apiGroups:
-    - apps
-    resources:
-    - statefulsets
-    verbs:
-    - list
-- gates: []
-  rule:
-    apiGroups:
-    - networking.k8s.io
-    resources:
-    - ingresses
-    verbs:
-    - list
-- gates: []
-  rule:
-    apiGroups:
-    - apiextensions.k8s.io
-    resources:
-    - customresourcedefinitions
-    verbs:
-    - list
 prepare-uninstall:
 - gates: []
   rule:
@@ -1250,6 +1218,29 @@ refit-pull-secret:
     - create
     - patch
     - delete
+refit-webhook-restore:
+- gates: []
+  rule:
+    apiGroups:
+    - admissionregistration.k8s.io
+    resourceNames:
+    - refit-mutating-webhook-configuration
+    - refit-validating-webhook-configuration
+    resources:
+    - mutatingwebhookconfigurations
+    - validatingwebhookconfigurations
+    verbs:
+    - create
+- gates: []
+  rule:
+    apiGroups:
+    - rbac.authorization.k8s.io
+    resourceNames:
+    - refit-webhook-restore-role
+    resources:
+    - clusterroles
+    verbs:
+    - get
 view:
 - gates: []
   rule:

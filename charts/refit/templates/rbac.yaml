@@ -14,6 +14,7 @@ metadata:
 
 {{- range list
   (dict "name" "kruise-manager" "account" "kruise-manager")
+  (dict "name" "refit-webhook-restore" "account" "kruise-manager")
   (dict "name" "kruise-leader-election" "account" "kruise-manager" "within" $facts.namespace)
   (dict "name" "kruise-webhook" "account" "kruise-manager" "within" $facts.namespace)
   (dict "name" "refit-pull-secret" "account" "kruise-manager" "within" $daemonNamespace)
@@ -23,6 +24,8 @@ metadata:
   {{- $groups := $.Values.installation.roleListGroups }}
   {{- if and (eq .name "kruise-manager") $groups (or $facts.gates.WorkloadSpreadController $facts.gates.PodUnavailableBudgetController) }}
     {{- $rules = append $rules (dict "apiGroups" $groups "resources" (list "*") "verbs" (list "get" "list" "watch")) }}
+  {{- else if and (eq .name "kruise-manager") $groups $facts.gates.DeletionProtectionForCRDCascadingGate }}
+    {{- $rules = append $rules (dict "apiGroups" $groups "resources" (list "*") "verbs" (list "list")) }}
   {{- end }}
   {{- if and (eq .name "kruise-webhook") (not $facts.gates.EnableExternalCerts) }}
     {{- $rules = concat $rules (include "refit.rules" (dict "root" $ "role" "own-certificates" "gates" $facts.gates) | fromJsonArray) }}

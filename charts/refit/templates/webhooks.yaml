@@ -6,3 +6,10 @@
 ---
 {{ toYaml . }}
 {{- end }}
+{{- /* These refuse the deletion of labelled objects with no manager. Older servers rely on the webhook alone. */}}
+{{- if and $facts.gates.ResourcesDeletionProtection (.Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy") }}
+  {{- range .Files.Get "generated/protection.yaml" | fromYamlArray }}
+---
+{{ toYaml . }}
+  {{- end }}
+{{- end }}

@@ -19,6 +19,7 @@ pub mod merge;
 pub mod names;
 mod other_version;
 pub mod podunavailablebudget;
+pub mod protection;
 mod quantity;
 mod selector;
 pub mod sidecarset;

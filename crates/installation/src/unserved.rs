@@ -2,26 +2,14 @@
 
 use anyhow::Result;
 use kube::ResourceExt;
-use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
-use refit_api::{CustomResourceDefinition as Crd, Gate, Gates};
+use kube::core::DynamicObject;
+use refit_api::CustomResourceDefinition as Crd;
 use refit_cache::transport;
 use serde_json::Value;
 
 use crate::cluster::{Cluster, is_served, stored_version};
 
-const PROTECTION: &str = "policy.kruise.io/delete-protection";
 const NAMED: usize = 5;
-
-/// The groups and plurals of Kubernetes' own kinds that OpenKruise can protect from deletion.
-pub const PROTECTABLE: [(&str, &str); 7] = [
-    ("", "namespaces"),
-    ("", "services"),
-    ("apps", "deployments"),
-    ("apps", "replicasets"),
-    ("apps", "statefulsets"),
-    ("networking.k8s.io", "ingresses"),
-    ("apiextensions.k8s.io", "customresourcedefinitions"),
-];
 
 /// The kinds whose objects have pods sent to a webhook.
 pub const POD_POLICIES: [&str; 3] = ["SidecarSet", "WorkloadSpread", "PodUnavailableBudget"];
@@ -30,7 +18,7 @@ pub const POD_POLICIES: [&str; 3] = ["SidecarSet", "WorkloadSpread", "PodUnavail
 const READABLE_GROUPS: [&str; 4] = ["", "apps", "batch", "apps.kruise.io"];
 
 /// One sentence for each cause.
-pub async fn find(cluster: &Cluster, crds: &[Crd], gates: Gates, groups: &[String]) -> Result<Vec<String>> {
+pub async fn find(cluster: &Cluster, crds: &[Crd], groups: &[String]) -> Result<Vec<String>> {
     let mut causes = Vec::new();
     for crd in crds {
         let kind = &crd.spec.names.kind;
@@ -39,7 +27,7 @@ pub async fn find(cluster: &Cluster, crds: &[Crd], gates: Gates, groups: &[Strin
         }
         let objects = cluster.objects(crd).await?;
         if is_served(crd) {
-            causes.extend(faults_of_served(kind, &objects, gates, groups));
+            causes.extend(unreadable_targets(kind, &objects, groups));
             if POD_POLICIES.contains(&kind.as_str()) && !has_refits_stored_version(crd) {
                 let text =
                     format!("upgrade to OpenKruise 1.9 first, or pods would be admitted without a {kind}");
@@ -48,11 +36,6 @@ pub async fn find(cluster: &Cluster, crds: &[Crd], gates: Gates, groups: &[Strin
         } else {
             causes.extend(cause(format!("Refit does not serve the kind {kind}"), &objects));
         }
-    }
-    for (group, plural) in PROTECTABLE {
-        let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, "v1", ""), plural);
-        let protected = cluster.list(&resource, PROTECTION).await?;
-        causes.extend(cause(format!("Refit has no deletion protection for {plural}"), &protected));
     }
     Ok(causes)
 }
@@ -71,20 +54,14 @@ async fn has_probes(cluster: &Cluster, crd: &Crd) -> Result<bool> {
     Ok(objects.any(|object| !object["spec"]["podProbes"][0].is_null()))
 }
 
-fn faults_of_served(kind: &str, objects: &[DynamicObject], gates: Gates, groups: &[String]) -> Vec<String> {
-    let is_unguarded = |object: &&DynamicObject| {
-        object.labels().contains_key(PROTECTION) && !gates.is_on(Gate::ResourcesDeletionProtection)
-    };
+fn unreadable_targets(kind: &str, objects: &[DynamicObject], groups: &[String]) -> Option<String> {
     let has_unreadable_target = |object: &&DynamicObject| {
         let api_version = object.data["target"]["apiVersion"].as_str().unwrap_or_default();
         let group = api_version.split_once('/').map_or("", |(group, _)| group);
         !READABLE_GROUPS.contains(&group) && groups.iter().all(|known| known != "*" && known != group)
     };
-    let unguarded =
-        format!("deletion protection of a {kind} needs ResourcesDeletionProtection=true in featureGates");
-    let unreadable = format!("the API group of a {kind}'s target must be in installation.roleListGroups");
-    let unguarded = cause(unguarded, objects.iter().filter(is_unguarded));
-    unguarded.into_iter().chain(cause(unreadable, objects.iter().filter(has_unreadable_target))).collect()
+    let text = format!("the API group of a {kind}'s target must be in installation.roleListGroups");
+    cause(text, objects.iter().filter(has_unreadable_target))
 }
 
 /// `None` if no object is concerned.
@@ -107,11 +84,6 @@ mod tests {
 
     use super::*;
 
-    fn faults(object: Value, gates: Gates, groups: &[&str]) -> Vec<String> {
-        let groups: Vec<_> = groups.iter().map(ToString::to_string).collect();
-        faults_of_served("Thing", &[serde_json::from_value(object).unwrap()], gates, &groups)
-    }
-
     #[test]
     fn the_sidecarsets_of_a_release_before_1_9_cannot_be_read() {
         let mut crd = <refit_api::sidecarset::SidecarSet as refit_api::Kind>::definition();
@@ -121,17 +93,11 @@ mod tests {
     }
 
     #[test]
-    fn a_protected_workload_needs_its_gate() {
-        let set = json!({"metadata": {"namespace": "shop", "name": "web", "labels": {PROTECTION: "Always"}}});
-        assert!(faults(set.clone(), Gates::default(), &[])[0].ends_with("featureGates: shop/web"));
-        assert!(faults(set, Gates::default().with(Gate::ResourcesDeletionProtection, true), &[]).is_empty());
-    }
-
-    #[test]
     fn a_target_of_another_project_needs_its_group_to_be_readable() {
-        let count = |api_version: &str, groups| {
+        let count = |api_version: &str, groups: &[&str]| {
             let policy = json!({"metadata": {"name": "web"}, "target": {"apiVersion": api_version}});
-            faults(policy, Gates::default(), groups).len()
+            let groups: Vec<_> = groups.iter().map(ToString::to_string).collect();
+            unreadable_targets("Thing", &[serde_json::from_value(policy).unwrap()], &groups).iter().count()
         };
         assert_eq!([count("v1", &[]), count("apps/v1", &[]), count("argoproj.io/v1", &[])], [0, 0, 1]);
         assert_eq!([count("argoproj.io/v1", &["argoproj.io"]), count("argoproj.io/v1", &["*"])], [0, 0]);

@@ -128,5 +128,6 @@ pub(crate) async fn install(context: &Context, flags: &Flags) -> anyhow::Result<
     if context.gates.is_on(Gate::StatefulSetController) {
         refit_volume_resize::warn_of_idle_size_edits(context, &mut webhooks);
     }
+    refit_deletion_protection::install(context, &mut webhooks);
     Ok(webhooks)
 }

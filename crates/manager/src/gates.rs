@@ -12,6 +12,7 @@ const HONOURED: &[Gate] = &[
     Gate::DaemonSetPruneIneligibleNodes,
     Gate::DaemonWatchingPod,
     Gate::DefaultHostNetworkHostPortsInPodTemplates,
+    Gate::DeletionProtectionForCRDCascadingGate,
     Gate::EnableExternalCerts,
     Gate::EnableSortSidecarContainerByName,
     Gate::InPlaceUpdateEnvFromMetadata,
@@ -62,11 +63,6 @@ pub(crate) fn report(gates: Gates) -> prometheus::Result<()> {
     let lacking = names_on(|gate| !is_served(gate));
     if !lacking.is_empty() {
         tracing::info!("these gates are on, but Refit does not have their features: {lacking}");
-    }
-    if gates.is_on(Gate::ResourcesDeletionProtection) {
-        tracing::warn!(
-            "ResourcesDeletionProtection guards only Refit's workloads, not Kubernetes' own kinds"
-        );
     }
     Ok(())
 }

@@ -1,24 +1,29 @@
 //! The checks on a budget that need the cluster, and the pods that it puts under the webhooks.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use refit_api::podunavailablebudget::{Operation, Scope};
 use refit_api::{Findings, Gates, Kind, Selector};
 use refit_runtime::Context;
-use refit_webhook::pods::{Cover, PodOperation, is_exempt, list_live};
+use refit_webhook::pods::{Cover, PodOperation, Reach, list_live};
 use refit_webhook::{Checks, Request, Webhooks};
 
 use crate::census::is_deployment;
 use crate::workloads::Workloads;
 use crate::{Spec, pod_admission};
 
-pub(crate) fn register(context: &Context, webhooks: &mut Webhooks, workloads: &Workloads) {
+pub(crate) fn register(
+    context: &Context,
+    webhooks: &mut Webhooks,
+    workloads: &Workloads,
+) -> Arc<Reach<Spec>> {
     let (gates, workloads) = (context.gates, workloads.clone());
     let covers = move |namespace: &str, spec: &Spec, operation| match needs_hook(spec, operation, &gates) {
         true => covers(namespace, &spec.scope, &workloads),
         false => Vec::new(),
     };
-    webhooks.add_kind_with_pods::<Spec>(context, Neighbours(context.clone()), pod_admission::hooks(), covers);
+    webhooks.add_kind_with_pods::<Spec>(context, Neighbours(context.clone()), pod_admission::hooks(), covers)
 }
 
 fn needs_hook(spec: &Spec, operation: PodOperation, gates: &Gates) -> bool {
@@ -57,9 +62,6 @@ impl Checks for Neighbours {
         let Some(spec) = Spec::resolve(&request.object).ok().filter(|_| request.old_object.is_none()) else {
             return Ok(findings);
         };
-        if is_exempt(&request.namespace, &self.0) {
-            findings.warn("metadata.namespace", "Refit guards no pod of this namespace");
-        }
         let others = list_live::<Spec>(&self.0, &request.namespace).await?;
         let mut others =
             others.iter().filter(|other| other.meta.name != request.name && !other.meta.terminating);

@@ -9,14 +9,14 @@ use refit_api::Selector;
 use refit_api::podunavailablebudget::Scope;
 use refit_cache::{Key, Pod, Store};
 use refit_runtime::{Context, Controller, Pass, Plan, Queue};
-use refit_webhook::pods::is_exempt;
+use refit_webhook::pods::Reach;
 
-use crate::Budget;
 use crate::availability::{is_available, related_budget};
 use crate::census::{Census, covers};
 use crate::plan::{Snapshot, plan, plan_invalid};
 use crate::reports::Reports;
 use crate::workloads::{Reader, Trust, Workloads};
+use crate::{Budget, Spec};
 
 const LOAD_RETRY: Duration = Duration::from_secs(2);
 
@@ -27,16 +27,25 @@ struct Budgets {
     pods: Store<Pod>,
     workloads: Workloads,
     reports: Reports,
+    reach: Arc<Reach<Spec>>,
     queue: Arc<OnceLock<Queue>>,
     /// The budgets whose workloads are being loaded.
     loading: Arc<Mutex<HashSet<Key>>>,
 }
 
-pub(crate) fn spawn(context: &Context, workloads: Workloads, reports: Reports, workers: usize) {
+pub(crate) fn spawn(
+    context: &Context,
+    workloads: Workloads,
+    reports: Reports,
+    reach: Arc<Reach<Spec>>,
+    workers: usize,
+) {
     let (budgets, pods) = (context.cache.store(), context.cache.store());
     let (queue, loading) = Default::default();
-    let controller = Budgets { context: context.clone(), budgets, pods, workloads, reports, queue, loading };
-    controller.queue.get_or_init(|| refit_runtime::spawn(context, controller.clone(), workers));
+    let controller =
+        Budgets { context: context.clone(), budgets, pods, workloads, reports, reach, queue, loading };
+    let queue = controller.queue.get_or_init(|| refit_runtime::spawn(context, controller.clone(), workers));
+    controller.reach.wake_on_change(queue);
     let this = controller.clone();
     controller.workloads.subscribe(move |namespace| {
         this.budgets.in_namespace(namespace).iter().for_each(|budget| this.wake(budget.meta.key()));
@@ -69,12 +78,11 @@ impl Controller for Budgets {
             self.load_workloads(budget, owners);
             return Plan::default();
         };
-        let is_in_exempt_namespace = is_exempt(namespace, &self.context);
         let snapshot = Snapshot {
             budget,
             spec,
             census,
-            is_in_exempt_namespace,
+            bypass: self.reach.bypass(budget),
             gates: self.context.gates,
             now: pass.now,
         };

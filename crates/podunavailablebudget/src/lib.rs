@@ -14,8 +14,10 @@ mod reports;
 mod spending;
 #[cfg(test)]
 mod tests;
+mod turned_off;
 mod workloads;
 
+use refit_api::Gate;
 use refit_api::podunavailablebudget::PodUnavailableBudget as Spec;
 use refit_runtime::Context;
 use refit_webhook::Webhooks;
@@ -29,12 +31,13 @@ type Budget = refit_cache::Custom<Spec>;
 /// Registers the admission of budgets and of their pods, and starts the controller.
 pub fn install(context: &Context, webhooks: &mut Webhooks, workers: usize) {
     if !Spec::is_enabled(&context.gates) {
-        return webhooks.add_kind::<Spec>(());
+        let reach = webhooks.add_kind_without_pods(context, (), Gate::PodUnavailableBudgetDeleteGate);
+        return turned_off::spawn(context, reach);
     }
     let (workloads, reports) = (Workloads::new(context), Reports::start(context));
     let guard = Guard::new(context, &workloads, &reports);
     context.set_budget(guard.clone());
     pod_admission::mount(webhooks, &guard);
-    admission::register(context, webhooks, &workloads);
-    controller::spawn(context, workloads, reports, workers);
+    let reach = admission::register(context, webhooks, &workloads);
+    controller::spawn(context, workloads, reports, reach, workers);
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use refit_api::podunavailablebudget::{Operation, RELATED_BUDGET, Scope, Status};
-use refit_api::{Condition, Gates, Time};
+use refit_api::{Condition, Gate, Gates, Time};
 use refit_cache::Pod;
 use refit_runtime::{Action, Event, Intent, Plan, Target, Write};
+use refit_webhook::pods::Bypass;
 use serde_json::{Value, json};
 
 use crate::availability::{awaits_sidecar_update, is_available, may_await_restart, related_budget};
@@ -29,7 +30,8 @@ pub(crate) struct Snapshot<'a> {
     pub(crate) budget: &'a Budget,
     pub(crate) spec: &'a Spec,
     pub(crate) census: Census,
-    pub(crate) is_in_exempt_namespace: bool,
+    /// Why the pods do not reach the webhook.
+    pub(crate) bypass: Option<Bypass>,
     pub(crate) gates: Gates,
     pub(crate) now: Time,
 }
@@ -92,6 +94,14 @@ pub(crate) fn plan_invalid(budget: &Budget, error: &str, now: Time) -> Plan {
     let conditions = vec![condition(&budget.status, "InvalidSpec", error.into(), now)];
     let status = Status { observed_generation: budget.meta.generation, conditions, ..Status::default() };
     plan.set_status(budget, &budget.status, &status, true);
+    plan
+}
+
+/// The plan while the gates keep Refit from acting on any budget. The counts stay as they were.
+pub(crate) fn turned_off(budget: &Budget, bypass: &Bypass, now: Time) -> Plan {
+    let mut plan = Plan::default();
+    let conditions = vec![condition(&budget.status, bypass.reason(), bypass.to_string(), now)];
+    plan.set_status(budget, &budget.status, &Status { conditions, ..budget.status.clone() }, true);
     plan
 }
 
@@ -163,8 +173,8 @@ impl Snapshot<'_> {
     fn protection(&self, desired: i32) -> (&'static str, String) {
         let operations = [Operation::Delete, Operation::Evict, Operation::Update, Operation::Resize];
         let uncounted = self.census.uncounted.as_ref().filter(|_| self.spec.limit.depends_on_total());
-        if self.is_in_exempt_namespace {
-            ("ExemptNamespace", "no pod of this namespace goes through Refit's webhooks".into())
+        if let Some(bypass) = &self.bypass {
+            (bypass.reason(), bypass.to_string())
         } else if !operations.into_iter().any(|operation| self.spec.guards(operation, &self.gates)) {
             ("NoGuardedOperation", "the feature gates of all its operations are off".into())
         } else if let (Scope::Target(target), true) = (&self.spec.scope, self.census.lacks_target) {
@@ -182,6 +192,9 @@ impl Snapshot<'_> {
             )
         } else if desired == 0 {
             ("NothingRequired", "the limit lets all pods be unavailable at once".into())
+        } else if !self.gates.is_on(Gate::PodUnavailableBudgetDeleteGate) {
+            let gate = Gate::PodUnavailableBudgetDeleteGate;
+            (PROTECTING, format!("only updates are guarded, since the feature gate {gate} is off"))
         } else {
             (PROTECTING, String::new())
         }

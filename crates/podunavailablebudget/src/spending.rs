@@ -7,7 +7,7 @@ use refit_api::podunavailablebudget::{Operation, Scope, Status};
 use refit_api::{Selector, Time};
 use refit_cache::Pod;
 use refit_runtime::{Context, now};
-use refit_webhook::pods::{Ledger, is_exempt};
+use refit_webhook::pods::Ledger;
 
 use crate::census::Census;
 use crate::plan::{Snapshot, is_about, is_overdrawn};
@@ -106,8 +106,9 @@ impl Spending {
         let trust = if is_edited { Trust::Nothing } else { Trust::WhatIsPresent };
         let mut owners = self.workloads.reader(namespace, trust);
         let census = owners.decide(|owners| Census::take(spec, &pods, owners)).await?;
-        let is_in_exempt_namespace = is_exempt(namespace, &self.context);
-        Ok(Snapshot { budget, spec, census, is_in_exempt_namespace, gates: self.context.gates, now: now() }
-            .status())
+        let counted =
+            Snapshot { budget, spec, census, bypass: None, gates: self.context.gates, now: now() }.status();
+        // Only the controller knows whether the pods reach the webhook, so the conditions are left to it.
+        Ok(Status { conditions: budget.status.conditions.clone(), ..counted })
     }
 }

@@ -122,14 +122,7 @@ impl Namespace {
                 "guarded means counted"
             );
         }
-        Snapshot {
-            budget,
-            spec,
-            census,
-            is_in_exempt_namespace: false,
-            gates: Gates::default(),
-            now: self.now,
-        }
+        Snapshot { budget, spec, census, bypass: None, gates: Gates::default(), now: self.now }
     }
 
     fn plan(&self) -> Plan {
@@ -229,6 +222,15 @@ fn pods_of_a_workload_that_is_gone_replaced_or_scaled_to_zero_are_not_covered() 
         namespace.workloads.clear();
         assert!(namespace.snapshot().census.pods.is_empty());
     }
+}
+
+#[test]
+fn a_budget_whose_pods_bypass_the_webhook_is_not_protecting() {
+    let namespace = Namespace::of(2, 2, json!({ "maxUnavailable": 1 }));
+    let bypass = Some(refit_webhook::pods::Bypass::EntryMissing("vpodeviction.kb.io".into()));
+    let condition = Snapshot { bypass, ..namespace.snapshot() }.status().conditions.remove(0);
+    assert_eq!((&*condition.status, &*condition.reason), ("False", "WebhookEntryMissing"));
+    assert!(condition.message.contains("vpodeviction.kb.io"));
 }
 
 #[test]

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use refit_api::Selector;
 use refit_api::sidecarset::SidecarSet;
-use refit_api::{Gate, Selector};
 use refit_cache::{Pod, Store, View};
 use refit_runtime::{Context, Controller, Pass, Plan, Queue};
-use refit_webhook::pods::is_exempt;
+use refit_webhook::pods::{Reach, is_exempt};
 
 use crate::Set;
 use crate::catalog::Entry;
@@ -20,17 +20,25 @@ struct SidecarSets {
     directory: Arc<Directory>,
     pods: Store<Pod>,
     readings: Arc<Readings>,
+    reach: Arc<Reach<SidecarSet>>,
 }
 
-pub(crate) fn spawn(context: &Context, directory: Arc<Directory>, workers: usize) {
+pub(crate) fn spawn(
+    context: &Context,
+    directory: Arc<Directory>,
+    reach: Arc<Reach<SidecarSet>>,
+    workers: usize,
+) {
     let (pods, readings) = (context.cache.store::<Pod>(), Readings::new(context));
     let controller = SidecarSets {
         context: context.clone(),
         directory: directory.clone(),
         pods: pods.clone(),
         readings: readings.clone(),
+        reach: reach.clone(),
     };
     let queue = refit_runtime::spawn(context, controller, workers);
+    reach.wake_on_change(&queue);
     readings.queue.get_or_init(|| queue.clone());
     queue.wake_owners_of(&directory.revisions, Set::RESOURCE);
     let (known, woken) = (directory.clone(), queue.clone());
@@ -86,7 +94,8 @@ impl Controller for SidecarSets {
                 revision_namespace: self.directory.own_namespace(),
                 annotations_of,
                 is_canary: &is_canary,
-                is_exempt: &|namespace| self.is_exempt(namespace),
+                is_exempt: &|namespace| is_exempt(namespace, &self.context),
+                bypass: self.reach.bypass(set),
                 pass,
             })
         })
@@ -109,12 +118,5 @@ impl SidecarSets {
         namespaces.dedup();
         let pods = namespaces.iter().flat_map(|it| self.pods.in_namespace(&it.meta.name.as_str().into()));
         pods.filter(|pod| pod.meta.labels.matches(&spec.selector)).collect()
-    }
-
-    fn is_exempt(&self, namespace: &str) -> bool {
-        let is_marked = |it: Arc<Namespace>| it.meta.labels.get("control-plane") == Some("openkruise");
-        !self.context.gates.is_on(Gate::PodWebhook)
-            || is_exempt(namespace, &self.context)
-            || self.directory.namespace(namespace).is_some_and(is_marked)
     }
 }

@@ -30,13 +30,13 @@ type Set = refit_cache::Custom<SidecarSet>;
 pub fn install(context: &Context, webhooks: &mut Webhooks, workers: usize) {
     let directory = directory::Directory::watch(context);
     let checks = admission::SetChecks { context: context.clone(), directory: directory.clone() };
-    if context.gates.is_on(Gate::PodWebhook) {
+    let reach = if context.gates.is_on(Gate::PodWebhook) {
         let hook = pod_admission::mount(context, &directory, webhooks);
-        webhooks.add_kind_with_pods(context, checks, vec![hook], |_, set, _| pod_admission::covers(set));
+        webhooks.add_kind_with_pods(context, checks, vec![hook], |_, set, _| pod_admission::covers(set))
     } else {
-        webhooks.add_kind::<SidecarSet>(checks);
-    }
-    controller::spawn(context, directory, workers);
+        webhooks.add_kind_without_pods(context, checks, Gate::PodWebhook)
+    };
+    controller::spawn(context, directory, reach, workers);
 }
 
 fn items(list: &Value) -> &[Value] {

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use refit_api::sidecarset::SidecarSet;
 use refit_cache::{Pod, Revision, Text, Uid};
 use refit_runtime::{Action, Pass, Plan};
+use refit_webhook::pods::Bypass;
 
 use crate::Set;
 use crate::history::History;
@@ -33,6 +34,8 @@ pub(crate) struct Snapshot<'a> {
     pub(crate) is_canary: &'a dyn Fn(&str) -> bool,
     /// Whether the pods of this namespace never reach the webhook.
     pub(crate) is_exempt: &'a dyn Fn(&str) -> bool,
+    /// Why none of the set's new pods would reach the webhook.
+    pub(crate) bypass: Option<Bypass>,
     pub(crate) pass: Pass<'a>,
 }
 

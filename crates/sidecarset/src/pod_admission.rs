@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result};
 use refit_api::sidecarset::{PinTarget, SidecarSet};
 use refit_api::{Findings, Gate};
-use refit_cache::Labels;
+use refit_cache::{Labels, View};
 use refit_runtime::{Context, now};
 use refit_webhook::pods::{self, Cover, PodHook, PodOperation};
 use refit_webhook::{Operation, Request, Verdict, Webhooks};
@@ -14,12 +14,12 @@ use crate::catalog::Entry;
 use crate::directory::Directory;
 use crate::history::{History, Version};
 use crate::inject::{Injection, inject};
-use crate::namespace;
+use crate::{Set, namespace};
 
 const PATH: &str = "/mutate-pod-sidecarset";
 /// On the API server's copy of a static pod, which the kubelet runs from a file whatever that copy says.
 const MIRROR: &str = "kubernetes.io/config.mirror";
-/// With more sets than this, the webhook's entry is too wide for an unselected pod to be a surprise.
+/// With more sets than this, reading them all for each pod costs too much, and the cache is trusted.
 const FEW_SETS: usize = 64;
 /// A partial pin is decided by a lot below this.
 pub(crate) const LOTS: u32 = 1_000_000;
@@ -50,7 +50,7 @@ impl PodAdmission {
         if request.operation != Operation::Create
             || !(pod["spec"].is_object() && metadata.is_object())
             || metadata["annotations"].get(MIRROR).is_some()
-            || pods::is_exempt(&request.namespace, &self.context)
+            || pods::is_exempt_by_name(&request.namespace, &self.context)
         {
             return Ok(Verdict::Allow);
         }
@@ -86,16 +86,16 @@ impl PodAdmission {
     /// Sorted by name.
     async fn selecting(&self, namespace: &str, pod: &Labels) -> Result<Vec<Entry>> {
         let directory = &self.directory;
-        directory.catch_up(|set| pod.matches(&set.selector)).await?;
-        let known = match directory.namespace(namespace) {
-            Some(known) => known,
-            None => directory.read_namespace(namespace).await?,
-        };
-        let cached = directory.catalog().selecting(&known, pod);
-        if !cached.is_empty() || directory.catalog().all().len() > FEW_SETS {
-            return Ok(cached);
+        self.context.cache.filled(&Set::RESOURCE).await;
+        if directory.catalog().all().len() > FEW_SETS {
+            directory.catch_up(|set| pod.matches(&set.selector)).await?;
+            let known = match directory.namespace(namespace) {
+                Some(known) => known,
+                None => directory.read_namespace(namespace).await?,
+            };
+            return Ok(directory.catalog().selecting(&known, pod));
         }
-        // The pod was sent for some set, which another replica may have admitted a moment ago.
+        // The cache may lack a set that another replica has just admitted, or a namespace's new label.
         let (namespace, sets) =
             tokio::try_join!(directory.read_namespace(namespace), pods::list_live(&self.context, ""))?;
         Ok(sets.into_iter().filter_map(Entry::of).filter(|set| set.selects(&namespace, pod)).collect())

@@ -30,6 +30,7 @@ pub fn preview(
         annotations_of,
         is_canary: &|_| false,
         is_exempt: &|_| false,
+        bypass: None,
         pass,
     })
 }

@@ -80,6 +80,7 @@ impl Caches {
             classes: self.classes.all(),
             live: None,
             refusal: None,
+            gates: self.context.gates,
             now: refit_runtime::now(),
             resize,
         }

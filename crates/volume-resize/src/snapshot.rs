@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use refit_api::Time;
 use refit_api::volumeresize::VolumeResize;
+use refit_api::{Gates, Time};
 use refit_cache::{Claim, Custom, Key, Node, Pod, StorageClass};
 use serde_json::Value;
 
@@ -29,6 +29,7 @@ pub(crate) struct Snapshot {
     pub(crate) live: Option<Live>,
     /// A step of this pass's first plan that was refused.
     pub(crate) refusal: Option<Refusal>,
+    pub(crate) gates: Gates,
     pub(crate) now: Time,
 }
 

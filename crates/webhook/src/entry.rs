@@ -53,7 +53,7 @@ impl Entry {
         self
     }
 
-    pub(crate) fn only_with_label(mut self, key: &str) -> Self {
+    pub fn only_with_label(mut self, key: &str) -> Self {
         let exists = LabelSelectorRequirement { key: key.into(), operator: "Exists".into(), values: None };
         self.object_selector.match_expressions.get_or_insert_default().push(exists);
         self

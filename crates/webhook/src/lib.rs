@@ -3,6 +3,7 @@
 //! The rules live with their kinds, which add them to [`Webhooks`]; [`Server::start`] then serves them.
 
 mod certificates;
+mod configurations;
 mod conversion;
 mod entry;
 mod http_api;
@@ -19,11 +20,12 @@ mod room;
 mod server;
 mod workload;
 
+pub use configurations::RESTORING_ROLE;
 pub use entry::{Entry, Phase};
 pub use http_api::HttpApi;
 pub use kind::Checks;
 pub use options::Options;
-pub use registration::empty_configurations;
+pub use registration::{configuration_url, empty_configurations};
 pub use registry::Webhooks;
 pub use review::{Operation, Request, Verdict};
 pub use server::Server;

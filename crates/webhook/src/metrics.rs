@@ -12,7 +12,7 @@ pub(crate) struct Metrics {
     pub(crate) panics: IntCounter,
     pub(crate) certificate_reads: IntCounter,
     pub(crate) certificate_errors: IntCounter,
-    pub(crate) protected_deletions: IntCounterVec,
+    pub(crate) not_in_force: IntGaugeVec,
 }
 
 pub(crate) static METRICS: LazyLock<Metrics> =
@@ -44,10 +44,10 @@ fn register() -> prometheus::Result<Metrics> {
             "certwatcher_read_certificate_errors_total",
             "Failed attempts to load the serving certificate"
         )?,
-        protected_deletions: register_int_counter_vec!(
-            "workload_deletion_protection",
-            "Deletions refused because the workload is protected",
-            &["kind_namespace_name", "username"]
+        not_in_force: register_int_gauge_vec!(
+            "refit_policy_not_in_force",
+            "1 while the pods of a budget, spread or SidecarSet do not reach its webhook",
+            &["kind", "namespace", "name", "reason"]
         )?,
     })
 }

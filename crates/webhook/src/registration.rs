@@ -19,13 +19,21 @@ const CONFIGURATIONS: [(Phase, &str, &str); 2] = [
 
 /// The configurations as they are installed. With no `webhooks` key, applying them again undoes nothing.
 pub fn empty_configurations() -> [Value; 2] {
-    CONFIGURATIONS.map(|(_, kind, name)| {
-        json!({ "apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": { "name": name } })
-    })
+    [Phase::Mutating, Phase::Validating].map(empty_configuration)
 }
 
-pub(crate) fn configuration_url(phase: Phase) -> String {
-    let (_, kind, name) = CONFIGURATIONS[usize::from(phase == Phase::Validating)];
+pub(crate) fn empty_configuration(phase: Phase) -> Value {
+    let (_, kind, name) = CONFIGURATIONS[phase as usize];
+    json!({ "apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": { "name": name } })
+}
+
+pub(crate) fn configuration_name(phase: Phase) -> &'static str {
+    CONFIGURATIONS[phase as usize].2
+}
+
+/// The URL path of the configuration that holds the entries of this phase.
+pub fn configuration_url(phase: Phase) -> String {
+    let (_, kind, name) = CONFIGURATIONS[phase as usize];
     format!("{}/{name}", collection_of(kind))
 }
 
@@ -33,7 +41,7 @@ fn collection_of(kind: &str) -> String {
     format!("/apis/admissionregistration.k8s.io/v1/{}s", kind.to_lowercase())
 }
 
-/// An object with a part that Refit fills in. Refit never creates one, so they go with the installation.
+/// An object with a part that Refit fills in. The installation creates it.
 #[derive(Clone)]
 pub(crate) struct Target {
     pub(crate) collection: String,
@@ -157,7 +165,7 @@ impl Registrar {
         let entries = webhooks.entries();
         for Registered { target, resource_version, part, covered } in registered {
             let hooks: Vec<_> =
-                webhooks.narrow_hooks.iter().filter(|it| Some(it.phase()) == target.phase).collect();
+                webhooks.narrow_hooks.iter().filter(|it| Some(it.hook.phase()) == target.phase).collect();
             let to_cover = self.narrower.next(&covered, &hooks, is_leader, Instant::now());
             let pod_entries: Vec<_> = hooks.iter().filter_map(|it| to_cover.entry(&it.hook)).collect();
             let client_config = |path: &str| client_config(&self.options, path, authorities);

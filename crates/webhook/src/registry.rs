@@ -2,13 +2,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use refit_api::{Gates, Kind};
 use tokio::sync::Notify;
 
+use crate::configurations::Configurations;
 use crate::conversion::Converter;
 use crate::pods::NarrowHook;
-use crate::{Entry, Request, Verdict};
+use crate::{Entry, Operation, Request, Verdict};
 
 pub(crate) type Handler =
     Arc<dyn Fn(Arc<Request>) -> BoxFuture<'static, anyhow::Result<Verdict>> + Send + Sync>;
@@ -21,6 +22,7 @@ pub struct Webhooks {
     pub(crate) handlers: HashMap<String, Handler>,
     pub(crate) converters: Vec<Converter>,
     pub(crate) narrow_hooks: Vec<NarrowHook>,
+    pub(crate) configurations: Arc<Configurations>,
     sources: Vec<EntrySource>,
     changed: Arc<Notify>,
 }
@@ -32,6 +34,7 @@ impl Webhooks {
             handlers: HashMap::new(),
             converters: Vec::new(),
             narrow_hooks: Vec::new(),
+            configurations: Arc::default(),
             sources: Vec::new(),
             changed: Arc::default(),
         }
@@ -57,6 +60,31 @@ impl Webhooks {
         self.handlers.extend(paths.into_iter().map(|path| (path.into(), handler.clone())));
     }
 
+    /// Has `guard` judge the deletions that arrive at each of `paths`. A request that it allows, and every other
+    /// operation, goes on to the handler that is already mounted there, if there is one.
+    pub fn guard_deletions<F>(
+        &mut self,
+        paths: impl IntoIterator<Item = String>,
+        guard: impl Fn(Arc<Request>) -> F + Clone + Send + Sync + 'static,
+    ) where
+        F: Future<Output = anyhow::Result<Verdict>> + Send + 'static,
+    {
+        for path in paths {
+            let (guard, next) = (guard.clone(), self.handlers.get(&path).cloned());
+            self.mount([path], move |request| {
+                let guarded = (request.operation == Operation::Delete).then(|| guard(request.clone()));
+                let next = next.clone();
+                async move {
+                    let verdict = OptionFuture::from(guarded).await.unwrap_or(Ok(Verdict::Allow))?;
+                    match next {
+                        Some(next) if verdict == Verdict::Allow => next(request).await,
+                        _ => Ok(verdict),
+                    }
+                }
+            });
+        }
+    }
+
     /// Registers an entry that never changes.
     pub fn add_entry(&mut self, entry: Entry) {
         self.add_entries(move || vec![entry.clone()]);
@@ -74,5 +102,33 @@ impl Webhooks {
 
     pub(crate) fn entries(&self) -> Vec<Entry> {
         self.sources.iter().flat_map(|source| source()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::review::tests::request;
+
+    #[tokio::test]
+    async fn a_guard_judges_deletions_ahead_of_the_handler_of_its_path() {
+        let refuse = |code| Verdict::Refuse { code, reason: "", message: String::new() };
+        let mut webhooks = Webhooks::new(Gates::default());
+        webhooks.mount(["/kind"], move |_| async move { Ok(refuse(409)) });
+        webhooks.guard_deletions(["/kind".into(), "/bare".into()], move |request| async move {
+            Ok(if request.old_object.is_some() { refuse(403) } else { Verdict::Allow })
+        });
+        for (path, operation, old, verdict) in [
+            ("/kind", "DELETE", json!({}), refuse(403)),
+            ("/kind", "DELETE", Value::Null, refuse(409)),
+            ("/kind", "UPDATE", json!({}), refuse(409)),
+            ("/bare", "DELETE", json!({}), refuse(403)),
+            ("/bare", "DELETE", Value::Null, Verdict::Allow),
+        ] {
+            let request = Arc::new(request(operation, Value::Null, old));
+            assert_eq!(webhooks.handlers[path](request).await.unwrap(), verdict);
+        }
     }
 }

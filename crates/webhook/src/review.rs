@@ -66,6 +66,10 @@ struct UserInfo {
 }
 
 impl Request {
+    pub fn group(&self) -> &str {
+        &self.kind.group
+    }
+
     pub fn kind(&self) -> &str {
         &self.kind.kind
     }

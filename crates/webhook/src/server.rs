@@ -70,7 +70,9 @@ impl Server {
             tasks: TaskTracker::new(),
         };
         tokio::spawn(connections.clone().accept_all(listener));
-        let keeper = Keeper::new(client, webhooks, options, leader, key_sender).run(progress_sender);
+        let configurations = webhooks.configurations.clone();
+        let keeper = Keeper::new(client.clone(), webhooks, options, leader, key_sender).run(progress_sender);
+        let keeper = async move { _ = tokio::join!(keeper, configurations.follow(&client)) };
         Ok(Self { keeper: AbortOnDropHandle::new(tokio::spawn(keeper)), progress, connections })
     }
 

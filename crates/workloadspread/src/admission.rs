@@ -46,9 +46,6 @@ impl Checks for SpreadChecks {
 
 impl SpreadChecks {
     async fn check_target(&self, request: &Request, target: &Target, findings: &mut Findings) -> Result<()> {
-        if pods::is_exempt(&request.namespace, &self.context) {
-            findings.warn("metadata.namespace", "pods here never pass through Refit, so none is steered");
-        }
         if target.built_in().is_none()
             && self.workloads.fresh_allow_list().await?.find(&target.api_version, &target.kind).is_none()
         {

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use refit_api::Selector;
-use refit_api::workloadspread::MEMBERSHIP;
+use refit_api::workloadspread::{MEMBERSHIP, WorkloadSpread};
 use refit_cache::{Index, Node, Pod, Store, Text};
 use refit_runtime::{Context, Controller, Pass, Plan, Queue};
+use refit_webhook::pods::Reach;
 
 use crate::membership::{Spread, in_force, membership};
 use crate::plan::{Snapshot, halt, plan};
@@ -20,9 +21,15 @@ struct Spreads {
     pods: Store<Pod>,
     nodes: Store<Node>,
     surveys: Arc<Surveys>,
+    reach: Arc<Reach<WorkloadSpread>>,
 }
 
-pub(crate) fn spawn(context: &Context, workloads: Arc<Workloads>, workers: usize) {
+pub(crate) fn spawn(
+    context: &Context,
+    workloads: Arc<Workloads>,
+    reach: Arc<Reach<WorkloadSpread>>,
+    workers: usize,
+) {
     let cache = &context.cache;
     let surveys =
         Arc::new(Surveys::new(Surveyor { context: context.clone(), workloads, pods: cache.store() }));
@@ -32,8 +39,10 @@ pub(crate) fn spawn(context: &Context, workloads: Arc<Workloads>, workers: usize
         pods: cache.store(),
         nodes: cache.store(),
         surveys: surveys.clone(),
+        reach,
     };
     let queue = refit_runtime::spawn(context, controller.clone(), workers);
+    controller.reach.wake_on_change(&queue);
     surveys.queue.get_or_init(|| queue.clone());
     let (this, woken) = (controller.clone(), queue.clone());
     controller.pods.subscribe(move |old, new| this.on_pod(old, new, &woken));
@@ -107,6 +116,7 @@ impl Controller for Spreads {
             survey: &survey,
             node: &|name| self.nodes.get(&Text::default(), name),
             versioned_kinds: &self.context.settings.spread_versioned_kinds,
+            bypass: self.reach.bypass(object),
             pass,
         })
     }

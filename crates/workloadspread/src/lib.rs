@@ -12,6 +12,7 @@ mod survey;
 mod surveys;
 #[cfg(test)]
 mod tests;
+mod turned_off;
 mod workloads;
 
 use std::sync::Arc;
@@ -24,11 +25,12 @@ use refit_webhook::Webhooks;
 /// Registers WorkloadSpread's admission rules, for itself and for pods, and starts its controller.
 pub fn install(context: &Context, webhooks: &mut Webhooks, workers: usize) {
     if !context.gates.is_on(Gate::WorkloadSpread) {
-        return webhooks.add_kind::<WorkloadSpread>(());
+        let reach = webhooks.add_kind_without_pods(context, (), Gate::WorkloadSpread);
+        return turned_off::spawn(context, reach);
     }
     let workloads = Arc::new(workloads::Workloads::new(context));
     let hooks = pod_admission::mount(context, &workloads, webhooks);
     let checks = admission::SpreadChecks { context: context.clone(), workloads: workloads.clone() };
-    webhooks.add_kind_with_pods::<WorkloadSpread>(context, checks, hooks, pod_admission::covers);
-    controller::spawn(context, workloads, workers);
+    let reach = webhooks.add_kind_with_pods::<WorkloadSpread>(context, checks, hooks, pod_admission::covers);
+    controller::spawn(context, workloads, reach, workers);
 }

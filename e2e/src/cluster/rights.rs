@@ -16,6 +16,16 @@ impl Cluster {
             .arg(format!("--set-literal=featureGates={}", gates_in(flags)))
             .arg(format!("--set=installation.roleListGroups={TEST_GROUPS}"))
             .args(templates.iter().map(|name| format!("--show-only=templates/{name}.yaml")));
+        // `helm template` asks no server what it has, as `helm install` does.
+        if self
+            .api()
+            .await?
+            .get("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies")
+            .await
+            .is_ok()
+        {
+            helm.arg("--api-versions=admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy");
+        }
         let file = self.data("chart.yaml");
         let mut kubectl = self.tool("kubectl");
         kubectl.args(["apply", "--server-side", "--force-conflicts", "--filename"]).arg(&file);

@@ -110,9 +110,6 @@ async fn a_claim_template_counts_as_a_volume_and_is_validated() {
         )
     };
     assert_refused(&test, with_claim("Sometimes"), "spec.volumeClaimTemplates[0].spec.accessModes: ").await;
-    let same_name = json!({"spec": {"template": {"spec": {"volumes": [{"name": "data", "emptyDir": {}}]}}}});
-    let clashing = changed(with_claim("ReadWriteOnce"), same_name);
-    assert_refused(&test, clashing, "spec.volumeClaimTemplates[0].metadata.name: ").await;
     test.create(with_claim("ReadWriteOnce")).await;
 }
 

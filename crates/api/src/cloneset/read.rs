@@ -7,7 +7,6 @@ use serde_json::Value;
 use super::wire::{AlphaSpec, BetaSpec, Rolling, Scale, Spec};
 use super::{CloneSet, DEFAULT_MAX_UNAVAILABLE, EXCLUDE_PREPARING_DELETE, ScaleStrategy, UpdateStrategy};
 use crate::conversion::{BETA, version_of};
-use crate::tree::items;
 use crate::wire::decode_spec;
 use crate::workload::{self, Faults, STRATEGY_TYPES};
 use crate::{Findings, PodUpdatePolicy, ScatterTerm, Template};
@@ -84,7 +83,6 @@ fn read_spec<S, U>(
     let lifecycle = spec.lifecycle.unwrap_or_default();
     workload::check_pods(&selector, &template, faults);
     workload::check_claim_templates(&claim_templates, faults);
-    check_volume_names(&claim_templates, &template, &mut faults.minor);
     lifecycle.validate(&mut faults.minor);
 
     let min_ready_seconds = faults.minor.count("spec.minReadySeconds", spec.min_ready_seconds).unwrap_or(0);
@@ -177,17 +175,6 @@ fn check_scatter(terms: &[ScatterTerm], path: &str, findings: &mut Findings) {
         findings.label_key(format_args!("{path}.scatterStrategy[{index}].key"), &term.key);
         if !seen.insert((&term.key, &term.value)) {
             findings.error(format_args!("{path}.scatterStrategy[{index}]"), "repeats an earlier term");
-        }
-    }
-}
-
-fn check_volume_names(claims: &[Value], template: &Value, findings: &mut Findings) {
-    let volumes: BTreeSet<_> =
-        items(&template["spec"]["volumes"]).iter().filter_map(|volume| volume["name"].as_str()).collect();
-    for (index, claim) in claims.iter().enumerate() {
-        if let Some(name) = claim["metadata"]["name"].as_str().filter(|name| volumes.contains(name)) {
-            let path = format!("spec.volumeClaimTemplates[{index}].metadata.name");
-            findings.error(path, format_args!("{name:?} is also the name of a volume in the template"));
         }
     }
 }

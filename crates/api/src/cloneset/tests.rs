@@ -102,10 +102,7 @@ fn other_faults_are_the_same_in_both_versions() {
         ("scaleStrategy: {maxUnavailable: few}", "spec.scaleStrategy.maxUnavailable"),
         ("minReadySeconds: 10, progressDeadlineSeconds: 10", "spec.progressDeadlineSeconds"),
         ("volumeClaimTemplates: [{metadata: {}}]", "spec.volumeClaimTemplates[0].metadata.name"),
-        (
-            &format!("{CLAIM}, template: {{spec: {{volumes: [{{name: data}}]}}}}"),
-            "spec.volumeClaimTemplates[0].metadata.name",
-        ),
+        (&format!("{CLAIM}, template: {{spec: {{volumes: [{{name: data}}]}}}}"), ""),
         ("updateStrategy: {type: OnDelete}", ""),
     ] {
         for version in CloneSet::VERSIONS {

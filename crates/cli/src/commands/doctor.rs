@@ -140,8 +140,7 @@ impl Doctor<'_> {
 
     /// What would stop the chart's own check.
     async fn obstacles(&self, groups: &[String]) -> Result<Vec<String>> {
-        let gates = self.session.manager.read_settings(&self.session.api).await?.unwrap_or_default().gates;
-        unserved::find(&self.cluster, &self.cluster.crds().await?, gates, groups).await
+        unserved::find(&self.cluster, &self.cluster.crds().await?, groups).await
     }
 
     async fn definitions(&self) -> Finding {

@@ -35,6 +35,7 @@ fn files() -> anyhow::Result<Vec<(String, String)>> {
         ("keep", json!(BTreeMap::from(KEEP_ANNOTATIONS))),
         ("rights", json!(rights::by_role())),
         ("webhooks", json!(refit_webhook::empty_configurations())),
+        ("protection", json!(refit_deletion_protection::admission_policies())),
         ("openkruise", OPENKRUISE_CRDS.split_whitespace().map(full_name).collect()),
     ];
     let mut files = Vec::new();

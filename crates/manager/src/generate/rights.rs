@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 
 use refit_api::Gate::{self, *};
 use refit_installation::OPENKRUISE_CONFIGURATIONS;
-use refit_installation::unserved::PROTECTABLE;
 use serde_json::{Value, json};
 
 use crate::controllers::CONTROLLERS;
@@ -17,6 +16,8 @@ const LEASE: &str = "kruise-leader-election";
 const OWN_NAMESPACE: &str = "kruise-webhook";
 /// Part of [`OWN_NAMESPACE`], unless certificates come from outside.
 const OWN_CERTIFICATES: &str = "own-certificates";
+/// Its full name is [`refit_webhook::RESTORING_ROLE`].
+const RESTORE: &str = "refit-webhook-restore";
 const SECRET_COPIES: &str = "refit-pull-secret";
 const DAEMON: &str = "kruise-daemon";
 const DAEMON_SECRETS: &str = "kruise-daemon-secret";
@@ -66,7 +67,7 @@ const TABLE: &[Row] = &[
     (MANAGER, &[SidecarSetController], "apps", "controllerrevisions", MANAGE),
     (MANAGER, &[SidecarSetController], CORE, "namespaces", READ),
     (MANAGER, &[WorkloadSpreadController], CORE, "pods", "delete"),
-    (MANAGER, &[PodUnavailableBudgetController], CORE, "namespaces", "get"),
+    (MANAGER, POLICIES, CORE, "namespaces", READ),
     (MANAGER, POLICIES, CORE, "replicationcontrollers", READ),
     (MANAGER, POLICIES, "apps", "deployments replicasets statefulsets daemonsets", READ),
     (MANAGER, POLICIES, "batch", "jobs cronjobs", READ),
@@ -87,6 +88,8 @@ const TABLE: &[Row] = &[
     (MANAGER, RESIZES, CORE, "namespaces", "get"),
     (MANAGER, RESIZES, CORE, "resourcequotas", "list"),
     (MANAGER, RESIZES, "storage.k8s.io", "storageclasses", READ),
+    // Whether a protected namespace has bound claims.
+    (MANAGER, &[ResourcesDeletionProtection], CORE, "persistentvolumeclaims", "list"),
     // The journals of StatefulSets that are being recreated.
     (OWN_NAMESPACE, RESIZES, CORE, "secrets", "get create delete"),
     (LEASE, ALWAYS, "coordination.k8s.io", "leases", "get list watch create update"),
@@ -146,6 +149,12 @@ impl Rights {
         let configurations = refit_webhook::empty_configurations();
         let names: Vec<_> = configurations.iter().filter_map(|it| it["metadata"]["name"].as_str()).collect();
         self.add((MANAGER, ALWAYS, ADMISSION, CONFIGURATIONS, EDIT), &names);
+        self.add((RESTORE, ALWAYS, ADMISSION, CONFIGURATIONS, "create"), &names);
+        self.add(
+            (RESTORE, ALWAYS, "rbac.authorization.k8s.io", "clusterroles", "get"),
+            &[refit_webhook::RESTORING_ROLE],
+        );
+        self.add((FINISH, ALWAYS, ADMISSION, CONFIGURATIONS, "get"), &names);
         let crds = refit_api::definitions();
         let names: Vec<_> = crds.iter().filter_map(|crd| crd.metadata.name.as_deref()).collect();
         self.add((MANAGER, ALWAYS, EXTENSIONS, CRDS, EDIT), &names);
@@ -157,9 +166,6 @@ impl Rights {
         let names = OPENKRUISE_CONFIGURATIONS.map(|(_, name)| name);
         self.add((PREPARE, ALWAYS, ADMISSION, CONFIGURATIONS, "get patch"), &names);
         self.add((FINISH, ALWAYS, ADMISSION, CONFIGURATIONS, "get delete"), &names);
-        for (group, plural) in PROTECTABLE {
-            self.add((PREPARE, ALWAYS, group, plural, "list"), &[]);
-        }
     }
 
     /// What the built-in roles `view`, and `edit` and `admin`, gain.

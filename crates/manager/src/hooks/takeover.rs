@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use kube::ResourceExt;
 use refit_api::{Gates, KEEP_ANNOTATIONS};
+use refit_cache::transport;
+use refit_deletion_protection::LABEL_ENTRY;
 use refit_installation::cluster::{Cluster, crd_path, is_served, object_path, persist};
 use refit_installation::configuration_paths;
 use refit_installation::unserved::{self, POD_POLICIES};
-use serde_json::json;
+use refit_webhook::{Phase, configuration_url};
+use serde_json::{Value, json};
 
 async fn is_under_way(cluster: &Cluster) -> Result<bool> {
     let [_, sign] = configuration_paths();
@@ -19,12 +22,12 @@ async fn is_under_way(cluster: &Cluster) -> Result<bool> {
     Ok(exists)
 }
 
-pub(super) async fn prepare(cluster: &Cluster, gates: Gates, groups: &[String], go_on: bool) -> Result<()> {
+pub(super) async fn prepare(cluster: &Cluster, _: Gates, groups: &[String], go_on: bool) -> Result<()> {
     if !is_under_way(cluster).await? {
         return Ok(());
     }
     let crds = cluster.crds().await?;
-    let causes = unserved::find(cluster, &crds, gates, groups).await?;
+    let causes = unserved::find(cluster, &crds, groups).await?;
     causes.iter().for_each(|cause| tracing::warn!("{cause}"));
     ensure!(
         causes.is_empty() || go_on,
@@ -44,6 +47,7 @@ pub(super) async fn finish(cluster: &Cluster) -> Result<()> {
     }
     persist(async || {
         cluster.expect_no_managers(&["app.kubernetes.io/name!=refit"]).await?;
+        expect_deletion_protection(cluster).await?;
         cover_pods(cluster).await
     })
     .await?;
@@ -51,6 +55,19 @@ pub(super) async fn finish(cluster: &Cluster) -> Result<()> {
         cluster.delete(&path).await?;
     }
     tracing::info!("deleted OpenKruise's webhook configurations");
+    Ok(())
+}
+
+/// OpenKruise's entries may protect labelled objects, so they stay until Refit's do.
+async fn expect_deletion_protection(cluster: &Cluster) -> Result<()> {
+    let configuration =
+        transport::get(&cluster.client, &configuration_url(Phase::Validating)).await?.success()?;
+    let configuration: Value = serde_json::from_str(&configuration)?;
+    let mut entries = configuration["webhooks"].as_array().into_iter().flatten();
+    ensure!(
+        entries.any(|entry| entry["name"] == LABEL_ENTRY),
+        "no manager has registered deletion protection"
+    );
     Ok(())
 }
 

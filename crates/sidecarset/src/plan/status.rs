@@ -6,6 +6,7 @@ use refit_api::sidecarset::Status;
 use refit_cache::Pod;
 use refit_rollout::{Report, Stage, waiting};
 use refit_runtime::{Intent, Pass, Plan, Progress, WaitReason};
+use refit_webhook::pods::Bypass;
 
 use super::member::{Member, injected_sets};
 use super::{Planner, subject};
@@ -60,6 +61,7 @@ impl<'a> Planner<'a> {
         report.failures("FailedUpdate", &[Intent::Create, Intent::UpdateInPlace, Intent::Maintain], pass);
         let not_injected_pods = self.report_outsiders(&mut report);
         let (not_upgradable_pods, drifted_pods) = self.report_pods_to_recreate(&mut report);
+        self.report_injection(&mut report);
         let (conditions, conditions_changed) = report.finish();
         let status = Status {
             observed_generation: set.meta.generation,
@@ -89,6 +91,15 @@ impl<'a> Planner<'a> {
         });
     }
 
+    /// Says whether new pods get the sidecars.
+    fn report_injection(&self, report: &mut Report<'_>) {
+        let (is_in_force, reason, message) = match &self.snapshot.bypass {
+            None if self.spec.is_injection_paused => (false, "InjectionPaused", "injection is paused".into()),
+            bypass => Bypass::condition(bypass.as_ref()),
+        };
+        report.set(Bypass::CONDITION, is_in_force, reason, &message);
+    }
+
     /// Sets the condition `Injected`, and returns how many pods it is about.
     fn report_outsiders(&self, report: &mut Report<'_>) -> u32 {
         let mut by_cause = BTreeMap::<_, Vec<_>>::new();
@@ -105,7 +116,8 @@ impl<'a> Planner<'a> {
 
     fn absence(&self, pod: &Pod) -> Absence {
         let is_static = pod.meta.controller().is_some_and(|owner| &*owner.kind == "Node");
-        if is_static || (self.snapshot.is_exempt)(&pod.meta.namespace) {
+        let is_turned_off = matches!(self.snapshot.bypass, Some(Bypass::GateOff(_)));
+        if is_static || is_turned_off || (self.snapshot.is_exempt)(&pod.meta.namespace) {
             Absence::Exempt
         } else if pod.meta.created <= self.snapshot.set.meta.created {
             Absence::OlderThanSet

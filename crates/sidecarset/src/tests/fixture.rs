@@ -6,6 +6,7 @@ use refit_api::{Condition, Gates, Kind};
 use refit_cache::{Pod, Revision, View};
 use refit_model::{Cluster, NAMESPACE};
 use refit_runtime::{Intent, Plan, WaitReason};
+use refit_webhook::pods::Bypass;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -48,6 +49,7 @@ pub(super) fn pod(name: &str) -> Value {
 #[derive(Default)]
 pub(super) struct World {
     pub(super) cluster: Cluster,
+    pub(super) bypass: Option<Bypass>,
     /// Whether the planner's reads of annotations are still under way.
     pub(super) is_reading: bool,
 }
@@ -117,6 +119,7 @@ impl World {
             annotations_of: &annotations_of,
             is_canary: &|name| name == "canary",
             is_exempt: &|_| false,
+            bypass: self.bypass.clone(),
             pass: self.cluster.pass(),
         })
     }

@@ -1,6 +1,7 @@
 use refit_api::sidecarset::marks;
 use refit_cache::Pod;
 use refit_runtime::WaitReason;
+use refit_webhook::pods::Bypass;
 use serde_json::json;
 
 use super::fixture::{World, pod};
@@ -73,4 +74,20 @@ fn readiness_is_counted_under_not_update_too() {
     world.reconcile();
     assert_eq!(world.status().ready_pods, 1);
     assert_eq!(world.condition("Waiting").message, "not ready: ns/web-1 (container app)");
+}
+
+#[test]
+fn a_set_whose_new_pods_get_no_sidecars_is_not_in_force() {
+    let mut world = World::new(1, "");
+    let in_force = |world: &mut World| {
+        world.reconcile();
+        let condition = world.condition("InForce");
+        format!("{} {}", condition.status, condition.reason)
+    };
+    assert_eq!(in_force(&mut world), "True WebhookRegistered");
+    world.bypass = Some(Bypass::ConfigurationMissing("refit"));
+    assert_eq!(in_force(&mut world), "False WebhookConfigurationMissing");
+    world.bypass = None;
+    world.spec("injectionStrategy: {paused: true}");
+    assert_eq!(in_force(&mut world), "False InjectionPaused");
 }

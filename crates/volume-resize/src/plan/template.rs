@@ -3,6 +3,8 @@
 //! The order is finalizer, journal, deletion, creation, and then the first two in reverse. Each pass takes one
 //! step from what it reads live, so the manager may die between any two.
 
+use refit_api::Gate;
+use refit_api::protection::{self, Policy};
 use refit_api::volumeresize::Sizes;
 use refit_cache::View;
 use refit_runtime::{Event, Target, Write};
@@ -71,11 +73,22 @@ impl Planner<'_> {
             None
         } else if let Some(finalizer) = set.meta.finalizers.first() {
             waiting(&format!("the set has the finalizer {finalizer}"))
+        } else if self.is_protected_from_deletion() {
+            waiting(&format!(
+                "the set must be deleted and created again; remove its label {} until then",
+                protection::LABEL
+            ))
         } else if set.update_revision.is_none() || !self.own_pods().all(|pod| self.is_updated(pod)) {
             waiting("the set's rollout has not finished")
         } else {
             waiting(&self.why_unsettled(None)?)
         }
+    }
+
+    fn is_protected_from_deletion(&self) -> bool {
+        let policy = self.set.meta.labels.get(protection::LABEL).and_then(Policy::parse);
+        self.snapshot.gates.is_on(Gate::ResourcesDeletionProtection)
+            && policy.is_some_and(|policy| policy == Policy::Always || self.set.replicas > 0)
     }
 
     fn take_next_step(&self, sizes: &Sizes, plan: &mut Plan) {

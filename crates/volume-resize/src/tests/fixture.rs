@@ -122,7 +122,19 @@ impl World {
         });
         let (rivals, claims, pods) = (cluster.views(), cluster.views(), cluster.views());
         let (nodes, classes, now) = (cluster.views(), cluster.views(), cluster.now);
-        plan(&Snapshot { resize, rivals, set, claims, pods, nodes, classes, live, refusal, now })
+        plan(&Snapshot {
+            resize,
+            rivals,
+            set,
+            claims,
+            pods,
+            nodes,
+            classes,
+            live,
+            refusal,
+            gates: Default::default(),
+            now,
+        })
     }
 
     /// One pass of the controller. Returns whether it wrote anything.

@@ -167,3 +167,23 @@ fn someone_elses_foreground_deletion_stands() {
     world.settle();
     assert!(is_tidy(&world) && world.uids::<Set>().is_empty());
 }
+
+#[test]
+fn a_protected_set_grows_its_claims_and_is_recreated_only_once_its_label_is_removed() {
+    let label = |value| json!({"metadata": {"labels": {refit_api::protection::LABEL: value}}});
+    for policy in ["Always", "Cascading"] {
+        let mut world = recreating(Owner::None, Driver::Online);
+        world.cluster.patch::<Set>("db", label(Some(policy)));
+        let before = world.uids::<Set>();
+        world.settle();
+        assert!(is_tidy(&world) && world.uids::<Set>() == before);
+        assert!(world.requests().iter().all(|request| request == "20Gi"));
+        assert!(
+            world.condition("Ready").message.contains("remove its label policy.kruise.io/delete-protection")
+        );
+
+        world.cluster.patch::<Set>("db", label(None));
+        world.settle();
+        assert_eq!(world.cluster.view::<Set>("db").unwrap().sizes["data"], size("20Gi"));
+    }
+}

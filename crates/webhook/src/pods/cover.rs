@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
-use refit_api::{Findings, Selector};
+use refit_api::{Findings, Requirement, Selector};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -85,6 +85,16 @@ impl Cover {
         } else {
             self
         }
+    }
+
+    pub(super) fn namespace_name(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
+    pub(super) fn namespace_selector(&self) -> Selector {
+        let requirement = |Term(key, operator, values)| Requirement { key, operator, values };
+        let match_expressions = self.namespace_labels.iter().cloned().map(requirement).collect();
+        Selector { match_expressions, ..Selector::default() }
     }
 
     pub(super) fn whole_namespaces(&self) -> Self {

@@ -25,6 +25,10 @@ impl Coverage {
         self.covers.union(&self.retiring).collect()
     }
 
+    pub(super) fn includes(&self, cover: &Cover) -> bool {
+        ever_wider(cover).iter().any(|wider| self.covers.contains(wider) || self.retiring.contains(wider))
+    }
+
     /// Makes sure that these pods are covered, and changes nothing if they are.
     pub(super) fn widen(&mut self, cover: &Cover) {
         if !ever_wider(cover).iter().any(|wider| self.covers.contains(wider)) {

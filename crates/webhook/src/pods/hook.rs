@@ -6,6 +6,7 @@ use k8s_openapi::api::admissionregistration::v1::MatchCondition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
 
 use super::cover::{self, Cover, NAMESPACE_NAME};
+use super::exemption::EXEMPTING_LABEL;
 use crate::{Entry, Phase};
 
 pub(super) const SYSTEM_NAMESPACE: &str = "kube-system";
@@ -89,7 +90,7 @@ impl PodHook {
         };
         self.base.namespace_selector.match_expressions = Some(vec![
             not_in(NAMESPACE_NAME, &[SYSTEM_NAMESPACE, own_namespace]),
-            not_in("control-plane", &["openkruise"]),
+            not_in(EXEMPTING_LABEL.0, &[EXEMPTING_LABEL.1]),
         ]);
         self
     }

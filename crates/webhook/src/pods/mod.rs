@@ -3,34 +3,46 @@
 //! What is covered is recorded in the webhook configurations themselves, and the entries are derived from
 //! that record. So any replica can widen them, and one with empty caches rewrites them as they were.
 
+mod bypass;
 mod cover;
 mod coverage;
+mod exemption;
 mod hook;
 pub(crate) mod inherited;
+mod reach;
 mod record;
 mod reservations;
 #[cfg(test)]
 mod tests;
+mod warning;
 mod widening;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use refit_api::Kind;
+use refit_api::{Gate, Kind};
 use refit_cache::{Custom, View, transport};
 use refit_runtime::Context;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{Checks, Entry, Phase, Webhooks, kind};
+pub use bypass::Bypass;
 pub use cover::{Cover, owns_pods_directly};
+pub use exemption::{is_exempt, is_exempt_by_name};
 pub(crate) use hook::detect_namespace_names;
 pub(crate) use hook::sort_for_calling;
 pub use hook::{PodHook, PodOperation};
+pub use reach::Reach;
+use reach::Route;
 pub(crate) use record::{ANNOTATION, NarrowHook, Narrower, Record};
 pub use reservations::{Ledger, Reservations};
+use warning::WarnOfBypass;
 use widening::Widening;
+
+/// Given an object's namespace and spec, and a hook's operation, the pods that the hook must be sent.
+type Covers<K> = Arc<dyn Fn(&str, &K, PodOperation) -> Vec<Cover> + Send + Sync>;
 
 impl Webhooks {
     /// [`Self::add_kind`], plus `hooks` for the pods that objects of this kind cover.
@@ -43,8 +55,8 @@ impl Webhooks {
         checks: impl Checks,
         hooks: Vec<PodHook>,
         covers: impl Fn(&str, &K, PodOperation) -> Vec<Cover> + Send + Sync + 'static,
-    ) {
-        let covers = Arc::new(covers);
+    ) -> Arc<Reach<K>> {
+        let covers: Covers<K> = Arc::new(covers);
         let hooks: Vec<_> = hooks.into_iter().map(|hook| hook.sparing(&context.settings.namespace)).collect();
         for hook in &hooks {
             let (cache, covers, operation) = (context.cache.clone(), covers.clone(), hook.operation);
@@ -59,11 +71,29 @@ impl Webhooks {
             self.narrow_hooks.push(NarrowHook { hook: hook.clone(), wanted: Box::new(wanted) });
         }
         self.signal_changes_of::<K>(context);
+        let reach =
+            Reach::watch(context, self.configurations.clone(), Route::Hooks(hooks.clone(), covers.clone()));
+        let checks = WarnOfBypass { own: checks, reach: reach.clone() };
         self.serve_kind::<K>(Widening::new(context.client.clone(), checks, hooks, covers));
         self.add_entry(kind::write_entry::<K>(Phase::Mutating));
         let mut validating = kind::write_entry::<K>(Phase::Validating);
         validating.has_side_effects = true;
         self.add_entry(validating);
+        reach
+    }
+
+    /// Takes the place of [`Self::add_kind_with_pods`] while `gate` is off. Objects are admitted with a warning.
+    pub fn add_kind_without_pods<K: Kind + PartialEq>(
+        &mut self,
+        context: &Context,
+        checks: impl Checks,
+        gate: Gate,
+    ) -> Arc<Reach<K>> {
+        // Without PodWebhook, the kind's own gate cannot be turned on.
+        let gate = if self.gates.is_on(Gate::PodWebhook) { gate } else { Gate::PodWebhook };
+        let reach = Reach::watch(context, self.configurations.clone(), Route::GateOff(gate));
+        self.add_kind::<K>(WarnOfBypass { own: checks, reach: reach.clone() });
+        reach
     }
 
     /// Registers a hook for all pods outside the exempt namespaces. Narrow it with [`PodHook::only_if`].
@@ -97,11 +127,6 @@ impl Webhooks {
             changed.notify_one();
         });
     }
-}
-
-/// Whether the pods of this namespace never reach a hook, whatever covers them.
-pub fn is_exempt(namespace: &str, context: &Context) -> bool {
-    namespace == hook::SYSTEM_NAMESPACE || namespace == context.settings.namespace
 }
 
 /// The objects of a namespace as the API server has them, for when the cache may be behind.

@@ -33,6 +33,11 @@ impl Record {
         serde_json::to_string(self).ok().filter(|_| !self.0.is_empty()).into()
     }
 
+    /// Whether the entry that is derived from this record sends these pods to `hook`.
+    pub(crate) fn includes(&self, hook: &PodHook, cover: &Cover) -> bool {
+        self.0.get(hook.name()).is_some_and(|coverage| coverage.includes(&hook.discernible(cover.clone())))
+    }
+
     /// `None` while the hook covers nothing.
     pub(crate) fn entry(&self, hook: &PodHook) -> Option<Entry> {
         let covers = self.0.get(&hook.base.name)?.in_force();
@@ -48,9 +53,13 @@ pub(crate) struct NarrowHook {
     pub(super) wanted: Wanted,
 }
 
-impl NarrowHook {
+impl PodHook {
+    pub(crate) fn name(&self) -> &str {
+        &self.base.name
+    }
+
     pub(crate) fn phase(&self) -> Phase {
-        self.hook.base.phase
+        self.base.phase
     }
 }
 

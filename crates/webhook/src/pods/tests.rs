@@ -151,3 +151,28 @@ fn admitting_an_object_saves_a_cover_that_was_about_to_go() {
     leader.passes(15..29, &[], true, true);
     assert_eq!(leader.in_force(), [app("a", "web")]);
 }
+
+#[test]
+fn pods_bypass_a_hook_unless_its_entry_is_stored_and_covers_them() {
+    let (hook, web) = (hook(PodOperation::Delete), app("a", "web"));
+    let configurations = crate::configurations::Configurations::default();
+    assert_eq!(configurations.bypass(&hook, &web), None);
+    let bypass = |configuration: Option<&Value>, cover: &Cover| {
+        configurations.note(Phase::Validating, configuration);
+        configurations.bypass(&hook, cover)
+    };
+    let covering =
+        |cover| widened(&configuration(&Record::default()), &[(&hook, vec![cover])]).unwrap().unwrap();
+    let lacking = Some(Bypass::EntryMissing("pods.refit.dev".into()));
+
+    assert_eq!(
+        bypass(None, &web),
+        Some(Bypass::ConfigurationMissing("refit-validating-webhook-configuration"))
+    );
+    assert_eq!(bypass(Some(&covering(Cover::namespace("a"))), &web), None);
+    let mut stored = covering(web.clone());
+    assert_eq!(bypass(Some(&stored), &web), None);
+    assert_eq!(bypass(Some(&stored), &app("a", "api")), lacking);
+    stored["webhooks"] = Value::Null;
+    assert_eq!(bypass(Some(&stored), &web), lacking);
+}

@@ -1,6 +1,5 @@
 //! Puts an object's pods under their hooks before the object is admitted.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -11,14 +10,12 @@ use refit_cache::transport;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::{ANNOTATION, Cover, PodHook, PodOperation, Record};
+use super::{ANNOTATION, Cover, Covers, PodHook, Record};
 use crate::registration::configuration_url;
 use crate::{Checks, Phase, Request, Verdict};
 
 /// An API server acts on a configuration a few milliseconds after it has stored it.
 const TAKES_EFFECT: Duration = Duration::from_millis(50);
-
-type Covers<K> = Arc<dyn Fn(&str, &K, PodOperation) -> Vec<Cover> + Send + Sync>;
 
 pub(super) struct Widening<K, C> {
     client: Client,

@@ -1,28 +1,21 @@
 //! The admission rules that every workload has.
 
-mod protection;
 mod template;
 
 use kube::Client;
-use refit_api::{Findings, Gate, Kind};
+use refit_api::{Findings, Kind};
 use refit_runtime::Context;
 use serde_json::Value;
 
-use crate::{Checks, Phase, Request, Verdict, Webhooks, kind};
+use crate::{Checks, Request, Verdict, Webhooks};
 pub use template::check_templates;
 pub(crate) use template::dry_run;
 
 impl Webhooks {
-    /// [`Self::add_kind`], plus deletion protection and the cluster's own verdict on `spec.template` and
-    /// `spec.volumeClaimTemplates`.
+    /// [`Self::add_kind`], plus the cluster's own verdict on `spec.template` and `spec.volumeClaimTemplates`.
     pub fn add_workload<K: Kind>(&mut self, context: &Context, own: impl Checks) {
-        let protects = self.gates.is_on(Gate::ResourcesDeletionProtection);
         let (client, namespace) = (context.client.clone(), context.settings.namespace.clone());
-        self.add_kind::<K>(WorkloadChecks { client, namespace, protects, own });
-        if protects {
-            let entry = kind::entry::<K>(Phase::Validating, "-delete", &["DELETE"]);
-            self.add_entry(entry.only_with_label(protection::LABEL));
-        }
+        self.add_kind::<K>(WorkloadChecks { client, namespace, own });
     }
 }
 
@@ -30,7 +23,6 @@ struct WorkloadChecks<C> {
     client: Client,
     /// The manager's own, where dry runs are made.
     namespace: String,
-    protects: bool,
     own: C,
 }
 
@@ -47,8 +39,11 @@ impl<C: Checks> Checks for WorkloadChecks<C> {
         Ok(findings)
     }
 
+    async fn prepare(&self, request: &Request) -> anyhow::Result<()> {
+        self.own.prepare(request).await
+    }
+
     fn judge_deletion(&self, request: &Request) -> Verdict {
-        let refusal = self.protects.then(|| protection::refusal(request)).flatten();
-        refusal.unwrap_or_else(|| self.own.judge_deletion(request))
+        self.own.judge_deletion(request)
     }
 }

@@ -70,10 +70,19 @@ pub async fn check_templates(client: &Client, namespace: &str, spec: &Value) -> 
     }
 }
 
-/// The pod template, with a stand-in volume for each claim template after its own volumes.
+/// The pod template, with a stand-in volume for each claim template after its own volumes. As in a real pod,
+/// a claim template replaces the template's volume of the same name.
 struct Trial {
     template: Value,
-    own_volumes: usize,
+    /// For each of the trial's volumes, where the user wrote it.
+    origins: Vec<Origin>,
+}
+
+/// An index into the pod template's volumes, or into the claim templates.
+#[derive(Clone, Copy)]
+enum Origin {
+    Volume(usize),
+    ClaimTemplate(usize),
 }
 
 impl Trial {
@@ -84,12 +93,21 @@ impl Trial {
         if volumes.is_null() {
             *volumes = json!([]);
         }
-        let mut own_volumes = usize::MAX;
+        let mut origins = Vec::new();
         if let Some(volumes) = volumes.as_array_mut() {
-            own_volumes = volumes.len();
-            volumes.extend(spec["volumeClaimTemplates"].as_array().into_iter().flatten().map(stand_in));
+            let claims = spec["volumeClaimTemplates"].as_array().map_or(&[][..], Vec::as_slice);
+            let is_replaced = |volume: &Value| {
+                volume["name"].is_string()
+                    && claims.iter().any(|claim| claim["metadata"]["name"] == volume["name"])
+            };
+            let own =
+                std::mem::take(volumes).into_iter().enumerate().filter(|(_, volume)| !is_replaced(volume));
+            let own = own.map(|(index, volume)| (Origin::Volume(index), volume));
+            let stand_ins =
+                claims.iter().enumerate().map(|(index, it)| (Origin::ClaimTemplate(index), stand_in(it)));
+            (origins, *volumes) = own.chain(stand_ins).unzip();
         }
-        Some(Self { template, own_volumes })
+        Some(Self { template, origins })
     }
 
     fn findings(&self, outcome: Outcome) -> anyhow::Result<Findings> {
@@ -140,9 +158,15 @@ impl Trial {
 
     /// From a path in the `PodTemplate` to the one that the user wrote.
     fn reroot(&self, path: &str) -> String {
-        if let Some((claim, rest)) = self.claim_of(path) {
-            let rest = rest.strip_prefix(".ephemeral.volumeClaimTemplate").unwrap_or(".metadata.name");
-            return format!("spec.volumeClaimTemplates[{claim}]{rest}");
+        match self.origin_of(path) {
+            Some((Origin::Volume(index), rest)) => {
+                return format!("spec.template.spec.volumes[{index}]{rest}");
+            }
+            Some((Origin::ClaimTemplate(index), rest)) => {
+                let rest = rest.strip_prefix(".ephemeral.volumeClaimTemplate").unwrap_or(".metadata.name");
+                return format!("spec.volumeClaimTemplates[{index}]{rest}");
+            }
+            None => {}
         }
         match path.strip_prefix("template.") {
             Some(rest) if rest.starts_with("labels") || rest.starts_with("annotations") => {
@@ -152,9 +176,9 @@ impl Trial {
         }
     }
 
-    fn claim_of<'a>(&self, path: &'a str) -> Option<(usize, &'a str)> {
+    fn origin_of<'a>(&self, path: &'a str) -> Option<(Origin, &'a str)> {
         let (index, rest) = path.strip_prefix("template.spec.volumes[")?.split_once(']')?;
-        Some((index.parse::<usize>().ok()?.checked_sub(self.own_volumes)?, rest))
+        Some((*self.origins.get(index.parse::<usize>().ok()?)?, rest))
     }
 }
 
@@ -221,6 +245,19 @@ mod tests {
         ] {
             assert_eq!(trial().reroot(from), to);
         }
+    }
+
+    #[test]
+    fn a_claim_template_replaces_the_volume_of_its_name_and_later_volumes_keep_their_paths() {
+        let template = json!({ "spec": { "volumes": [{ "name": "data" }, { "name": "own" }] } });
+        let claims = json!([{ "metadata": { "name": "data" }, "spec": {} }]);
+        let trial = Trial::of(&json!({ "template": template, "volumeClaimTemplates": claims })).unwrap();
+        assert_eq!(trial.template["spec"]["volumes"], json!([{ "name": "own" }, stand_in(&claims[0])]));
+        assert_eq!(trial.reroot("template.spec.volumes[0].nfs"), "spec.template.spec.volumes[1].nfs");
+        assert_eq!(
+            trial.reroot("template.spec.volumes[1].name"),
+            "spec.volumeClaimTemplates[0].metadata.name"
+        );
     }
 
     #[test]

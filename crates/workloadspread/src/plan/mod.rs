@@ -7,10 +7,11 @@ mod status;
 use std::sync::Arc;
 
 use refit_api::workloadspread::{MEMBERSHIP, Membership, Status, WorkloadSpread};
-use refit_api::{Time, go, keys};
+use refit_api::{Condition, Time, go, keys};
 use refit_cache::pod::Phase;
 use refit_cache::{Node, Pod};
 use refit_runtime::{Action, Event, Intent, Pass, Plan, Target, WaitReason, Write};
+use refit_webhook::pods::Bypass;
 use serde_json::json;
 
 use crate::inject::annotate;
@@ -28,6 +29,8 @@ pub(crate) struct Snapshot<'a> {
     pub(crate) pods: Vec<Arc<Pod>>,
     pub(crate) node: &'a dyn Fn(&str) -> Option<Arc<Node>>,
     pub(crate) versioned_kinds: &'a [String],
+    /// Why new pods would not reach the webhook.
+    pub(crate) bypass: Option<Bypass>,
     pub(crate) pass: Pass<'a>,
 }
 
@@ -67,8 +70,10 @@ pub(crate) fn plan(snapshot: &Snapshot<'_>) -> Plan {
         }
     }
     let (is_ready, reason, message) = readiness(snapshot, &members, &mut plan);
-    status.conditions =
-        vec![status::condition(&object.status.conditions, READY, is_ready, reason, message, pass.now)];
+    status.conditions = vec![
+        status::condition(&object.status.conditions, READY, is_ready, reason, message, pass.now),
+        in_force(object, snapshot.bypass.as_ref(), pass.now),
+    ];
     plan.set_status(
         *object,
         &object.status,
@@ -78,17 +83,30 @@ pub(crate) fn plan(snapshot: &Snapshot<'_>) -> Plan {
     plan
 }
 
+fn in_force(object: &Spread, bypass: Option<&Bypass>, now: Time) -> Condition {
+    let (is_in_force, reason, message) = Bypass::condition(bypass);
+    status::condition(&object.status.conditions, Bypass::CONDITION, is_in_force, reason, message, now)
+}
+
+/// The plan while a gate keeps Refit from acting on any spread.
+pub(crate) fn turned_off(object: &Spread, bypass: &Bypass, now: Time) -> Plan {
+    let message = bypass.to_string();
+    let ready = status::condition(&object.status.conditions, READY, false, bypass.reason(), message, now);
+    report_only(object, vec![ready, in_force(object, Some(bypass), now)])
+}
+
 /// Says why nothing is done. The counts stay, since admission goes on using them.
 pub(crate) fn halt(object: &Spread, reason: &'static str, message: &str, now: Time) -> Plan {
-    let mut plan = Plan::default();
     let ready = status::condition(&object.status.conditions, READY, false, reason, message.into(), now);
-    let status = Status {
-        observed_generation: object.meta.generation,
-        conditions: vec![ready],
-        ..object.status.clone()
-    };
-    plan.set_status(object, &object.status, &status, true);
+    let mut plan = report_only(object, vec![ready]);
     plan.events.push(Event::warning(reason, message));
+    plan
+}
+
+fn report_only(object: &Spread, conditions: Vec<Condition>) -> Plan {
+    let mut plan = Plan::default();
+    let status = Status { observed_generation: object.meta.generation, conditions, ..object.status.clone() };
+    plan.set_status(object, &object.status, &status, true);
     plan
 }
 

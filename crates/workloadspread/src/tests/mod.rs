@@ -10,6 +10,7 @@ use refit_api::workloadspread::{ANY_VERSION, MEMBERSHIP, Status, SubsetStatus, W
 use refit_api::{Time, keys, merge};
 use refit_cache::{Node, Pod, View};
 use refit_runtime::{Pass, Plan, Settings, Verb};
+use refit_webhook::pods::Bypass;
 use serde_json::{Value, json};
 
 use crate::membership::Spread;
@@ -34,6 +35,7 @@ struct Fixture {
     taints: Value,
     size: u32,
     newest: Option<String>,
+    bypass: Option<Bypass>,
     now: Time,
 }
 
@@ -45,7 +47,15 @@ impl Fixture {
             "spec": {"targetRef": {"apiVersion": "apps.kruise.io/v1alpha1", "kind": "CloneSet", "name": "web"}},
         });
         let object = merged(object, &format!("spec: {{{spec}}}"));
-        Fixture { object, pods: Vec::new(), taints: json!([]), size: 0, newest: None, now: START }
+        Fixture {
+            object,
+            pods: Vec::new(),
+            taints: json!([]),
+            size: 0,
+            newest: None,
+            bypass: None,
+            now: START,
+        }
     }
 
     /// A running pod on node `a`, in no subset, changed by `patch`.
@@ -94,6 +104,7 @@ impl Fixture {
             pods,
             node: &node,
             versioned_kinds: &Settings::default().spread_versioned_kinds,
+            bypass: self.bypass.clone(),
             pass: Pass { now: self.now, ..Pass::default() },
         })
     }

@@ -228,3 +228,16 @@ fn of_two_spreads_for_one_workload_the_older_is_in_force() {
     let all = [Arc::new(newer.decoded()), Arc::new(older.decoded())];
     assert_eq!(crate::membership::in_force(&all, &older.spread().target).unwrap().meta.name, "web");
 }
+
+#[test]
+fn a_spread_whose_pods_bypass_the_webhook_is_not_in_force() {
+    let mut fixture = Fixture::new("subsets: [{name: a}]");
+    for (bypass, expected) in
+        [(Some(super::Bypass::ExemptNamespace), "False ExemptNamespace"), (None, "True WebhookRegistered")]
+    {
+        fixture.bypass = bypass;
+        fixture.step();
+        let condition = fixture.status().conditions.into_iter().find(|it| it.kind == "InForce").unwrap();
+        assert_eq!(format!("{} {}", condition.status, condition.reason), expected);
+    }
+}

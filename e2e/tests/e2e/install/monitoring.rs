@@ -54,6 +54,14 @@ pub(super) async fn every_query_names_metrics_that_exist(test: &Test, pods: &[Va
     let prometheus = test.cluster.process("prometheus");
     prometheus.start(command.arg(format!("--web.listen-address={address}"))).unwrap();
 
+    // The metric of objects that are not in force has a series only while there is one.
+    let budgets = "/apis/policy.kruise.io/v1alpha1/namespaces/kube-system/podunavailablebudgets";
+    let spec = json!({"selector": {"matchLabels": {"app": "none"}}, "maxUnavailable": 1});
+    let mut budget =
+        json!({"apiVersion": "policy.kruise.io/v1alpha1", "kind": "PodUnavailableBudget", "spec": spec});
+    budget["metadata"] = json!({"name": "exempt"});
+    test.api.post(budgets, &budget).await.unwrap();
+
     let queries = queries();
     let metrics: BTreeSet<_> = queries.iter().flat_map(|query| metrics_in(query)).collect();
     assert!(metrics.contains("refit_workload_waiting"), "{metrics:?}");
@@ -68,6 +76,7 @@ pub(super) async fn every_query_names_metrics_that_exist(test: &Test, pods: &[Va
     for query in &queries {
         ask(&address, query).await.unwrap();
     }
+    test.api.delete(&format!("{budgets}/exempt"), &json!({})).await.unwrap();
     prometheus.kill().await.unwrap();
 
     let mut promtool = Command::new("promtool");

@@ -129,7 +129,7 @@ async fn what_refit_does_not_serve_stops_the_upgrade(test: &Test) {
     assert!(refusal.contains("has been rolled back"), "{refusal}");
     let namespace = &test.namespace;
     assert!(refusal.contains(&format!("the kind BroadcastJob: {namespace}/sweep")), "{refusal}");
-    assert!(refusal.contains(&format!("protection for namespaces: {namespace}")), "{refusal}");
+    assert!(!refusal.contains("protection"), "{refusal}");
     assert!(!refusal.contains("NodePodProbe"), "{refusal}");
     let pods = system_pods(test, "control-plane").await;
     assert!(pods.iter().all(|pod| pod.text("/spec/containers/0/image") == image("1")));
@@ -151,6 +151,8 @@ async fn the_old_entries_outlast_the_old_managers(test: &Test) {
     tokio::join!(upgrade, watch);
     assert!(!has_old_entries(test).await);
     assert_eq!(containers_of_a_new_pod(test).await, Some(2));
+    let refusal = test.try_delete("namespaces", &test.namespace).await.unwrap_err();
+    assert!(refusal.message.contains("forbidden by ResourcesProtectionDeletion"), "{refusal}");
     let refusal = test.try_delete("pods", test.pods().await[0].name()).await.unwrap_err();
     assert!(refusal.message.contains("PodUnavailableBudget"), "{refusal}");
 }

@@ -41,11 +41,14 @@ async fn the_managers_gates_and_their_absence_are_seen() {
     );
 
     // No other test's objects are in the way while this one runs alone.
-    let mut service = json!({"apiVersion": "v1", "kind": "Service", "spec": {"ports": [{"port": 80}]}});
-    service["metadata"] = json!({"name": "shop", "labels": {"policy.kruise.io/delete-protection": "Always"}});
+    let target = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "name": "shop"});
+    let mut budget = json!({"apiVersion": "policy.kruise.io/v1alpha1", "kind": "PodUnavailableBudget"});
+    budget["metadata"] = json!({"name": "shop"});
+    budget["spec"] = json!({"targetRef": target, "maxUnavailable": 1});
     assert_eq!(diagnose(&test, "--takeover").await.1["takeover"]["result"], "ok");
-    test.apply(service).await;
+    test.start_managers(&[]).await;
+    test.apply(budget).await;
     let (code, checks) = diagnose(&test, "--takeover").await;
     assert!(code == 1 && checks["takeover"].text("/message").ends_with("/shop"), "{checks:#}");
-    test.delete("services", "shop").await;
+    test.delete("podunavailablebudgets", "shop").await;
 }
