@@ -94,7 +94,7 @@ impl Controller {
             plural: K::PLURAL,
             version: K::STORED_VERSION,
             add_conversion,
-            when_off: |_, _| {},
+            when_off: Webhooks::warn_of_creation::<K>,
             install,
         }
     }

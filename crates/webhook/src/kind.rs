@@ -49,6 +49,17 @@ impl Webhooks {
         }
     }
 
+    /// For a kind whose gate is off: admits new objects, and warns that nothing acts on them yet.
+    pub fn warn_of_creation<K: Kind>(&mut self, gate: Gate) {
+        let mut findings = Findings::default();
+        findings.warn_unless_on("spec", gate, &self.gates);
+        let path = format!("/warn-of-{}", K::PLURAL);
+        self.mount([path.clone()], move |_| std::future::ready(Ok(Verdict::Judged(findings.clone()))));
+        let entry = Entry::new(Phase::Validating, format!("{}-off.refit.dev", K::PLURAL), path);
+        let entry = entry.on(&["CREATE"], K::GROUP, K::VERSIONS, K::PLURAL);
+        self.add_entry(Entry { ignore_failure: true, ..entry });
+    }
+
     /// For a kind whose gate is off: refuses new objects, which nothing would act on.
     pub fn refuse_creation<K: Kind>(&mut self, gate: Gate) {
         let needs = if gate != Gate::ImagePullJobGate || self.gates.is_on(Gate::KruiseDaemon) {

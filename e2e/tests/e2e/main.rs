@@ -27,3 +27,4 @@ mod storage;
 mod uniteddeployment;
 mod versions;
 mod volume_resize;
+mod warnings;
