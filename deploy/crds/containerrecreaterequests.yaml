@@ -196,7 +196,7 @@ spec:
                     format: int64
                     type: integer
                   unreadyGracePeriodSeconds:
-                    description: Makes the pod unready, and waits this long before the first stop. Needs the KruisePodReady readiness gate.
+                    description: How long the pod is out of its Services before the first stop. Defaults to 1, or to 0 for a pod that has neither the KruisePodReady nor the InPlaceUpdateReady readiness gate, and so stays in them.
                     format: int64
                     type: integer
                 type: object
@@ -415,7 +415,7 @@ spec:
                     format: int64
                     type: integer
                   unreadyGracePeriodSeconds:
-                    description: Makes the pod unready, and waits this long before the first stop. Needs the KruisePodReady readiness gate.
+                    description: How long the pod is out of its Services before the first stop. Defaults to 1, or to 0 for a pod that has neither the KruisePodReady nor the InPlaceUpdateReady readiness gate, and so stays in them.
                     format: int64
                     type: integer
                 type: object

@@ -7,7 +7,38 @@ clean-up:
     resources:
     - pods
     verbs:
+    - get
     - list
+    - watch
+    - patch
+- gates: []
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods/status
+    verbs:
+    - patch
+- gates: []
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - create
+    - patch
+    - delete
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - containerrecreaterequests
+    verbs:
+    - get
+    - watch
 - gates: []
   rule:
     apiGroups:
