@@ -31,7 +31,7 @@ pub fn install(context: &Context, webhooks: &mut Webhooks, workers: usize) {
     wake_on_pod_changes(&requests, &context.cache.store(), queue);
 }
 
-/// Completed requests may pile up, so the open ones are kept by pod.
+/// Completed requests may pile up, so those that are open or still hold their pod are kept by pod.
 fn wake_on_pod_changes(requests: &Store<Request>, pods: &Store<Pod>, queue: Queue) {
     let by_pod: Arc<Mutex<HashMap<Key, HashSet<Key>>>> = Arc::default();
     let open = by_pod.clone();
@@ -55,8 +55,7 @@ fn wake_on_pod_changes(requests: &Store<Request>, pods: &Store<Pod>, queue: Queu
 }
 
 fn awaited_pod(request: &Request) -> Option<Key> {
-    let spec = request.spec.as_ref().ok().filter(|_| !request.status.is_completed())?;
-    Some(Key { namespace: request.meta.namespace.clone(), name: spec.pod_name.as_str().into() })
+    Some(Key { namespace: request.meta.namespace.clone(), name: plan::pod_to_read(request)?.into() })
 }
 
 impl Task for Requests {
