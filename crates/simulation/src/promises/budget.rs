@@ -23,8 +23,9 @@ pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
         pod::is_being_updated(victim) || victim["metadata"]["annotations"][UPGRADE_NOTES].is_string();
     // An eviction that was admitted because the pod was not ready goes ahead even if it now is.
     let mut states = world.believable(Kind::Pod).filter(|state| state.uid() == victim.uid());
-    let was_free = change.actor == Actor::Evictor
-        && states.any(|state| !state.is_terminating() && !pod::is_ready(state));
+    let is_eviction =
+        change.actor == Actor::Evictor && change.after.as_ref().is_none_or(|pod| pod.is_terminating());
+    let was_free = is_eviction && states.any(|state| !state.is_terminating() && !pod::is_ready(state));
     if !has_lasting_set || has_lost_bookings || !victim.is_selected() || is_counted_as_down || was_free {
         return Ok(());
     }

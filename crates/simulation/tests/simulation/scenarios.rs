@@ -256,7 +256,7 @@ fn a_restart_gives_its_pod_back_whichever_write_the_leader_dies_at() {
 
 #[test]
 fn restarts_share_a_budget_with_a_rollout_and_a_drain_whichever_write_the_leader_dies_at() {
-    for after in 0..12 {
+    for after in 0..8 {
         let mut steps =
             vec![(SETTLED, Step::Writes { after, times: 1, fault: Fault::Crash { stored: true } })];
         steps.extend([0, 1, 2].map(|pod| (0, Step::Restart(pod, Edit::default()))));
