@@ -46,6 +46,7 @@ clean-up:
     resources:
     - customresourcedefinitions
     verbs:
+    - get
     - list
     - patch
 - gates: []

@@ -4,6 +4,7 @@ mod chart;
 mod helm;
 mod monitoring;
 mod takeover;
+mod uninstall;
 
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -114,7 +114,7 @@ const TABLE: &[Row] = &[
     (CLEAN_UP, ALWAYS, CORE, "pods/status", "patch"),
     (CLEAN_UP, ALWAYS, CORE, "configmaps", "get create patch delete"),
     (CLEAN_UP, ALWAYS, APPS, "containerrecreaterequests", "get watch"),
-    (CLEAN_UP, ALWAYS, EXTENSIONS, CRDS, "list patch"),
+    (CLEAN_UP, ALWAYS, EXTENSIONS, CRDS, "get list patch"),
     (CLEAN_UP, ALWAYS, OWN_GROUPS, "*", "list patch"),
 ];
 

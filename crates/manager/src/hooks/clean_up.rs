@@ -1,12 +1,17 @@
 //! Around an uninstall: nothing that stays behind may wait for a manager.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Result, ensure};
 use kube::ResourceExt;
 use kube::core::Version;
-use refit_api::containerrecreaterequest::UNREADY_ACQUIRED;
+use refit_api::containerrecreaterequest::{ContainerRecreateRequest, UNREADY_ACQUIRED};
 use refit_api::volumeresize::VolumeResize;
-use refit_api::{CustomResourceDefinition as Crd, Kind};
+use refit_api::{CustomResourceDefinition as Crd, Gates, Kind};
+use refit_cache::Cache;
 use refit_installation::cluster::{Cluster, crd_path, is_served, object_path, persist, stored_version};
+use refit_node_tasks::Release;
+use refit_runtime::{Context, Fence, Settings};
 use refit_volume_resize::RECREATING;
 use serde_json::{Value, json};
 
@@ -53,9 +58,22 @@ pub(super) async fn run(cluster: &Cluster) -> Result<()> {
         Ok(())
     })
     .await?;
+    release_pods(cluster).await?;
     expect_no_recreation(cluster).await?;
     tracing::info!("nothing depends on a manager any more");
     Ok(())
+}
+
+/// Opens the readiness gates and launch barriers that only a manager would open.
+async fn release_pods(cluster: &Cluster) -> Result<()> {
+    let has_requests = cluster.exists(&crd_path(&ContainerRecreateRequest::definition())).await?;
+    // No manager is left, so this needs no Lease.
+    let fence = Fence::new();
+    fence.hold_until(Instant::now() + Duration::from_secs(3600));
+    let cache = Cache::new(cluster.client.clone(), None);
+    let context = Context::new(cluster.client.clone(), cache, Gates::default(), fence, Settings::default());
+    let release = Release::new(context, has_requests).await;
+    persist(async || release.attempt().await).await
 }
 
 /// The value of [`UNINSTALLED`]. A repeated clean-up keeps it, since the first has withdrawn versions.

@@ -27,7 +27,7 @@ pub(crate) enum Hook {
     FinishTakeover,
     /// Wait until no StatefulSet is being recreated for a VolumeResize
     PrepareUninstall,
-    /// Once no manager is left, remove the conversion webhooks and finalizers that need one
+    /// Once no manager is left, remove the conversion webhooks and finalizers that need one, and release held pods
     CleanUp,
 }
 
