@@ -17,7 +17,7 @@ use crate::encoding::Encoded;
 use crate::informer::{self, Informer};
 use crate::resource::escape;
 use crate::{Key, Meta, Resource, Store, Text, Uid, View, WireMeta, transport};
-pub use write::Answer;
+pub use write::{Answer, Effect};
 
 /// Starts one informer for each view that is asked for, and shares its store.
 #[derive(Clone)]
@@ -49,6 +49,7 @@ trait AnyStore: Any + Send + Sync {
     fn forget(&self, key: &Key, uid: &Uid);
     fn uid_of(&self, key: &Key) -> Option<Uid>;
     fn complete_to(&self) -> u64;
+    fn is_listing(&self) -> bool;
 }
 
 impl<V: View> AnyStore for Store<V> {
@@ -64,7 +65,7 @@ impl<V: View> AnyStore for Store<V> {
 
     fn repair_json(&self, json: &str, complete_to: u64) {
         if let Some(object) = Encoded::Json(json).view() {
-            self.repair(object, complete_to);
+            repair(self, object, complete_to);
         }
     }
 
@@ -78,6 +79,18 @@ impl<V: View> AnyStore for Store<V> {
 
     fn complete_to(&self) -> u64 {
         Store::complete_to(self)
+    }
+
+    fn is_listing(&self) -> bool {
+        self.list_under_way().is_some()
+    }
+}
+
+/// An object that the watch does not cover stays out, since nothing would report its deletion. One that is in the
+/// store already has only just left the watch, which will still say so.
+fn repair<V: View>(store: &Store<V>, object: V, complete_to: u64) {
+    if object.is_watched() || store.uid_of(&object.meta().key()).as_ref() == Some(&object.meta().uid) {
+        store.repair(object, complete_to);
     }
 }
 
@@ -201,9 +214,20 @@ impl Cache {
         informers.all(|informer| informer.listed_at.borrow().is_some_and(|at| at >= moment))
     }
 
-    /// Whether every store holds all changes up to this resourceVersion.
-    pub fn is_complete_to(&self, version: u64) -> bool {
-        self.0.running.read().iter().all(|informer| informer.store.complete_to() >= version)
+    /// Whether any store is in the middle of a list.
+    pub fn is_listing(&self) -> bool {
+        self.0.running.read().iter().any(|informer| informer.store.is_listing())
+    }
+
+    /// The kinds that are watched.
+    pub fn resources(&self) -> Vec<Resource> {
+        let mut resources = Vec::new();
+        for informer in self.0.running.read().iter() {
+            if !resources.contains(&informer.resource) {
+                resources.push(informer.resource);
+            }
+        }
+        resources
     }
 
     /// Takes in the object that a write returned.
@@ -211,21 +235,26 @@ impl Cache {
         self.stores_of(resource).iter().for_each(|store| store.absorb(Encoded::Json(json)));
     }
 
-    /// Reads one object from the API server into the cache, and returns its metadata if it exists.
-    pub async fn refresh(&self, resource: &Resource, key: &Key) -> Result<Option<Meta>> {
+    /// Reads one object from the API server into the cache, and returns its JSON if it exists.
+    pub async fn read(&self, resource: &Resource, key: &Key) -> Result<Option<String>> {
         let stores = self.stores_of(resource);
         let before: Vec<_> =
             stores.iter().map(|store| (store, store.uid_of(key), store.complete_to())).collect();
-        let reply = transport::get(&self.0.client, &resource.object_path(&key.namespace, &key.name)).await?;
-        if reply.code == 404 && reply.refusal().reason == "NotFound" {
-            for (store, uid, _) in before {
-                uid.inspect(|uid| store.forget(key, uid));
+        let path = resource.object_path(&key.namespace, &key.name);
+        let json = transport::get_if_exists(&self.0.client, &path).await?;
+        for (store, uid, complete_to) in before {
+            match (&json, uid) {
+                (Some(json), _) => store.repair_json(json, complete_to),
+                (None, Some(uid)) => store.forget(key, &uid),
+                (None, None) => {}
             }
-            return Ok(None);
         }
-        let json = reply.success()?;
-        before.iter().for_each(|(store, _, complete_to)| store.repair_json(&json, *complete_to));
-        Ok(Some(WireMeta::of(&json)?.view()))
+        Ok(json)
+    }
+
+    /// Like [`Cache::read`], but returns only the metadata.
+    pub async fn refresh(&self, resource: &Resource, key: &Key) -> Result<Option<Meta>> {
+        self.read(resource, key).await?.map(|json| Ok(WireMeta::of(&json)?.view())).transpose()
     }
 
     /// Reads into the cache what `owner` selects, and checks that what it selected or controls still exists.
@@ -264,7 +293,7 @@ impl Cache {
         let url = format!("{path}?labelSelector={}&", escape(&selector.to_string()));
         informer::list(&self.0.client, &url, |object: V| {
             seen.insert(object.meta().uid.clone());
-            store.repair(object, complete_to);
+            repair(&store, object, complete_to);
         })
         .await?;
         let cached = if is_global { store.all() } else { store.in_namespace(namespace) };

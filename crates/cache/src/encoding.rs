@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use tracing::warn;
 
 use crate::protobuf::Field;
-use crate::transport::Refusal;
+use crate::transport::{Refusal, RefusalCause, RefusalDetails};
 use crate::{Str, View, WireMeta};
 
 const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
@@ -116,8 +116,19 @@ impl<'a> Encoded<'a> {
         match self {
             Encoded::Json(json) => serde_json::from_str(json).unwrap_or_default(),
             Encoded::Protobuf(status) => {
-                let text = |tag| status.at(&[tag]).unwrap_or_default().text().to_owned();
-                Refusal { message: text(3), reason: text(4) }
+                let text = |of: Field<'_>, tag| of.at(&[tag]).unwrap_or_default().text().to_owned();
+                let details = status.at(&[5]).and_then(|details| {
+                    details.read(|details: &mut RefusalDetails, tag, cause| {
+                        let cause = || RefusalCause { reason: text(cause, 1), message: text(cause, 2) };
+                        details.causes.extend((tag == 4).then(cause));
+                        Ok(())
+                    })
+                });
+                Refusal {
+                    message: text(status, 3),
+                    reason: text(status, 4),
+                    details: details.unwrap_or_default(),
+                }
             }
         }
     }

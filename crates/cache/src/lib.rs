@@ -20,7 +20,7 @@ mod store;
 mod text;
 pub mod transport;
 
-pub use cache::{Answer, Cache};
+pub use cache::{Answer, Cache, Effect};
 pub use claim::{Claim, ClaimSpec, Expansion, ExpansionStage, StorageClass};
 pub use custom::Custom;
 pub use labels::Labels;

@@ -8,12 +8,23 @@ pub struct Resource {
     pub kind: &'static str,
     pub plural: &'static str,
     pub namespaced: bool,
+    /// A CustomResourceDefinition defines it, so it takes no strategic merge patch.
+    pub is_custom: bool,
 }
 
 impl Resource {
+    pub const CONFIG_MAPS: Resource = Resource::built_in("", "ConfigMap", "configmaps");
+    pub const NAMESPACES: Resource = Resource::built_in("", "Namespace", "namespaces").cluster_scoped();
+    pub const SECRETS: Resource = Resource::built_in("", "Secret", "secrets");
+
     /// A namespaced kind that is built into Kubernetes.
     pub const fn built_in(group: &'static str, kind: &'static str, plural: &'static str) -> Self {
-        Resource { group, version: "v1", kind, plural, namespaced: true }
+        Resource { group, version: "v1", kind, plural, namespaced: true, is_custom: false }
+    }
+
+    #[must_use]
+    pub const fn cluster_scoped(self) -> Self {
+        Resource { namespaced: false, ..self }
     }
 
     /// One of Refit's kinds, at its storage version, which needs no conversion.
@@ -24,6 +35,7 @@ impl Resource {
             kind: K::KIND,
             plural: K::PLURAL,
             namespaced: K::NAMESPACED,
+            is_custom: true,
         }
     }
 

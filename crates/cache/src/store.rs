@@ -126,6 +126,13 @@ impl<V> Default for Store<V> {
 }
 
 impl<V: View> Store<V> {
+    /// A store of one object, which no watch changes.
+    pub fn of(object: V) -> Self {
+        let store = Store::default();
+        store.watched(object);
+        store
+    }
+
     pub fn get(&self, namespace: &Text, name: &str) -> Option<Arc<V>> {
         self.0.objects.read().by_namespace.get(namespace)?.get(name)?.visible()
     }
@@ -155,6 +162,10 @@ impl<V: View> Store<V> {
 
     pub fn in_namespace(&self, namespace: &Text) -> Vec<Arc<V>> {
         self.with_prefix(namespace, "")
+    }
+
+    pub fn keys_in(&self, namespace: &Text) -> Vec<Key> {
+        self.in_namespace(namespace).iter().map(|object| object.meta().key()).collect()
     }
 
     /// All objects, with the namespaces in no fixed order.

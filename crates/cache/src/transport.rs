@@ -26,6 +26,21 @@ pub struct Reply {
 pub struct Refusal {
     pub reason: String,
     pub message: String,
+    pub details: RefusalDetails,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct RefusalDetails {
+    pub causes: Vec<RefusalCause>,
+}
+
+/// One cause of a refusal, for programs.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct RefusalCause {
+    pub reason: String,
+    pub message: String,
 }
 
 impl Reply {

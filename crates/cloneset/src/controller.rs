@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use refit_api::cloneset::CloneSet;
-use refit_api::{Gate, Selector, keys};
+use refit_api::{Gate, keys};
 use refit_cache::{Claim, Custom, Index, Key, Meta, Node, Pod, Resource, Revision, Store, Text, View};
 use refit_rollout::{History, predownload};
-use refit_runtime::{Context, Controller, Pass, Plan};
+use refit_runtime::{Basis, Context, Controller, Pass, Plan, Reads, StatusRole};
 
 use crate::plan::plan;
 use crate::snapshot::Snapshot;
@@ -23,38 +23,40 @@ struct CloneSets {
 }
 
 pub(crate) fn spawn(context: &Context, workers: usize) {
-    let (pods, claims, revisions) = (context.cache.store(), context.cache.store(), context.cache.store());
-    let pull_jobs = predownload::Jobs::watch(context, Gate::PreDownloadImageForInPlaceUpdate);
-    let controller = CloneSets {
-        context: context.clone(),
-        pods: pods.clone(),
-        claims: claims.clone(),
-        revisions: revisions.clone(),
-        nodes: context.cache.store(),
-        pull_jobs: pull_jobs.clone(),
-    };
-    let queue = refit_runtime::spawn(context, controller, workers);
-    queue.wake_owners_of(&pods, CLONE_SETS);
-    queue.wake_owners_of(&claims, CLONE_SETS);
-    queue.wake_owners_of(&revisions, CLONE_SETS);
-    pull_jobs.wake_owners(&queue, CLONE_SETS);
-    // A claim that a stranger kept in use may now be deleted or reused.
-    pods.subscribe(move |old, new| {
-        let Some(gone) = old.filter(|_| new.is_none()) else { return };
-        for claim in gone.claims.iter().filter_map(|name| claims.get(&gone.meta.namespace, name)) {
-            if let Some(owner) = claim.meta.controller().filter(|owner| owner.is(&CLONE_SETS)) {
-                queue.wake(Key { namespace: gone.meta.namespace.clone(), name: owner.name.clone() });
-            }
+    refit_runtime::spawn(context, workers, |watches| {
+        let claims: Store<Claim> = watches.owned();
+        // A claim that another owner's pod kept in use may now be deleted or reused.
+        let mounted = claims.clone();
+        watches.mapped(move |old: Option<&Pod>, new| {
+            old.filter(|_| new.is_none()).map(|gone| owners_of_claims(gone, &mounted)).unwrap_or_default()
+        });
+        CloneSets {
+            context: context.clone(),
+            pods: watches.owned(),
+            claims,
+            revisions: watches.owned(),
+            nodes: context.cache.store(),
+            pull_jobs: predownload::Jobs::watch(context, watches, Gate::PreDownloadImageForInPlaceUpdate),
         }
     });
+}
+
+fn owners_of_claims(pod: &Pod, claims: &Store<Claim>) -> Vec<Key> {
+    let namespace = &pod.meta.namespace;
+    let owner_of = |claim: Arc<Claim>| {
+        let owner = claim.meta.controller().filter(|owner| owner.is(&CLONE_SETS))?;
+        Some(Key { namespace: namespace.clone(), name: owner.name.clone() })
+    };
+    pod.claims.iter().filter_map(|name| claims.get(namespace, name)).filter_map(owner_of).collect()
 }
 
 impl Controller for CloneSets {
     type Object = Custom<CloneSet>;
 
     const NAME: &'static str = "cloneset-controller";
+    const STATUS: StatusRole = StatusRole::Report;
 
-    fn plan(&self, set: &Custom<CloneSet>, pass: Pass<'_>) -> Plan {
+    fn plan(&self, set: &Custom<CloneSet>, pass: Pass<'_>, _: &Reads) -> Plan {
         let claims = self.claims.controlled_by(&set.meta);
         plan(&Snapshot {
             set,
@@ -72,24 +74,19 @@ impl Controller for CloneSets {
         })
     }
 
-    fn pod_selector<'a>(&self, set: &'a Custom<CloneSet>) -> Option<&'a Selector> {
-        Some(&set.spec.as_ref().ok()?.selector)
-    }
-
-    async fn read_others(&self, set: &Custom<CloneSet>, _version: u64) -> anyhow::Result<()> {
-        let Some(spec) = set.spec.as_ref().ok().filter(|spec| !spec.claim_templates.is_empty()) else {
-            return Ok(());
-        };
-        let cache = &self.context.cache;
-        cache.refresh_selected::<Claim>(&set.meta, &spec.selector).await?;
-        // A pod that was relabelled before this cache saw it is in no list by selector, yet uses its claims.
-        for claim in self.claims.controlled_by(&set.meta) {
-            let key = namesake(&set.meta, &claim);
-            if let Some(key) = key.filter(|key| self.pods.get(&key.namespace, &key.name).is_none()) {
-                cache.refresh(&Pod::RESOURCE, &key).await?;
-            }
+    fn rests_on(&self, set: &Custom<CloneSet>) -> Vec<Basis> {
+        let Ok(spec) = &set.spec else { return Vec::new() };
+        let mut bases = Vec::new();
+        if !spec.claim_templates.is_empty() {
+            bases.push(Basis::selected(&self.claims, &set.meta, &spec.selector));
+            // A pod that was relabelled before this cache saw it is in no list by selector, yet uses its claims.
+            let claims = self.claims.controlled_by(&set.meta);
+            let pods = claims.iter().filter_map(|claim| namesake(&set.meta, claim));
+            let unknown = pods.filter(|key| self.pods.get(&key.namespace, &key.name).is_none());
+            bases.extend(unknown.map(|key| Basis::object(&self.pods, key)));
         }
-        Ok(())
+        bases.push(Basis::selected(&self.pods, &set.meta, &spec.selector));
+        bases
     }
 }
 

@@ -9,6 +9,7 @@ mod pods;
 mod recreate;
 mod run;
 mod stop;
+mod task;
 
 use std::process::ExitCode;
 

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use refit_api::Gate;
 use refit_api::daemonset::DaemonSet;
-use refit_api::{Gate, Selector};
 use refit_cache::{Custom, Index, Node, Pod, Resource, Revision, Store, Uid, View};
 use refit_rollout::{History, native, predownload, wake_on_orphans};
-use refit_runtime::{Context, Controller, Pass, Plan};
+use refit_runtime::{Basis, Context, Controller, Pass, Plan, Reads, StatusRole};
 
 use crate::plan::{is_down, pod_name_prefix};
 use crate::{Backoff, Snapshot, placement, plan};
@@ -26,37 +26,27 @@ struct DaemonSets {
 }
 
 pub(crate) fn spawn(context: &Context, workers: usize) {
-    let (pods, revisions, nodes) = (context.cache.store(), context.cache.store(), context.cache.store());
-    let sets: Store<Custom<DaemonSet>> = context.cache.store();
-    let backoffs = Arc::<Mutex<HashMap<_, _>>>::default();
-    let pull_jobs = predownload::Jobs::watch(context, Gate::PreDownloadImageForDaemonSetUpdate);
-    let controller = DaemonSets {
-        context: context.clone(),
-        pods: pods.clone(),
-        revisions: revisions.clone(),
-        nodes: nodes.clone(),
-        pull_jobs: pull_jobs.clone(),
-        backoffs: backoffs.clone(),
-    };
-    let queue = refit_runtime::spawn(context, controller, workers);
-    for owner in [DAEMON_SETS, native::counterpart(DAEMON_SETS)] {
-        queue.wake_owners_of(&pods, owner);
-        queue.wake_owners_of(&revisions, owner);
-    }
-    pull_jobs.wake_owners(&queue, DAEMON_SETS);
-    wake_on_orphans(&queue, &pods, sets.clone(), |spec| &spec.selector);
-    wake_on_orphans(&queue, &revisions, sets.clone(), |spec| &spec.selector);
-    sets.subscribe(move |old, new| {
-        if let (Some(gone), None) = (old, new) {
-            backoffs.lock().remove(&gone.meta.uid);
-        }
-    });
-    nodes.subscribe(move |old, new| {
-        for set in sets.all() {
-            if set.spec.as_ref().is_ok_and(|spec| is_affected(spec, old, new)) {
-                queue.wake(set.meta.key());
+    refit_runtime::spawn(context, workers, |watches| {
+        let sets: Store<Custom<DaemonSet>> = context.cache.store();
+        let (pods, revisions, queue) = (watches.owned(), watches.owned(), watches.queue());
+        queue.wake_owners_of(&pods, native::counterpart(DAEMON_SETS));
+        queue.wake_owners_of(&revisions, native::counterpart(DAEMON_SETS));
+        wake_on_orphans(queue, &pods, sets.clone(), |spec| &spec.selector);
+        wake_on_orphans(queue, &revisions, sets.clone(), |spec| &spec.selector);
+        let backoffs = Arc::<Mutex<HashMap<_, _>>>::default();
+        let remembered = backoffs.clone();
+        sets.subscribe(move |old, new| {
+            if let (Some(gone), None) = (old, new) {
+                remembered.lock().remove(&gone.meta.uid);
             }
-        }
+        });
+        let nodes = watches.mapped(move |old, new| {
+            let mut all = sets.all();
+            all.retain(|set| set.spec.as_ref().is_ok_and(|spec| is_affected(spec, old, new)));
+            all.into_iter().map(|set| set.meta.key())
+        });
+        let pull_jobs = predownload::Jobs::watch(context, watches, Gate::PreDownloadImageForDaemonSetUpdate);
+        DaemonSets { context: context.clone(), pods, revisions, nodes, pull_jobs, backoffs }
     });
 }
 
@@ -80,8 +70,9 @@ impl Controller for DaemonSets {
     type Object = Custom<DaemonSet>;
 
     const NAME: &'static str = "daemonset-controller";
+    const STATUS: StatusRole = StatusRole::Report;
 
-    fn plan(&self, set: &Custom<DaemonSet>, pass: Pass<'_>) -> Plan {
+    fn plan(&self, set: &Custom<DaemonSet>, pass: Pass<'_>, _: &Reads) -> Plan {
         let meta = &set.meta;
         // Read in the order in which a pod changes hands, so that none slips between two lists.
         let mut namesakes = self.pods.with_prefix(&meta.namespace, &pod_name_prefix(meta));
@@ -110,11 +101,8 @@ impl Controller for DaemonSets {
         plan
     }
 
-    fn pod_selector<'a>(&self, set: &'a Custom<DaemonSet>) -> Option<&'a Selector> {
-        Some(&set.spec.as_ref().ok()?.selector)
-    }
-
-    async fn read_others(&self, _: &Custom<DaemonSet>, version: u64) -> anyhow::Result<()> {
-        self.context.cache.catch_up::<Node>(version).await
+    fn rests_on(&self, set: &Custom<DaemonSet>) -> Vec<Basis> {
+        let Ok(spec) = &set.spec else { return Vec::new() };
+        vec![Basis::whole(&self.nodes), Basis::selected(&self.pods, &set.meta, &spec.selector)]
     }
 }

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use refit_api::images::{Completion, FailedImage, ImageListPullJob, ListJobStatus};
-use refit_api::{Kind, Selector, Time, go, keys};
-use refit_cache::{Cache, Custom, Key, Store, View};
-use refit_runtime::{Action, Context, Controller, Event, Intent, Pass, Plan, Target, Write};
+use refit_api::{Kind, Time, go, keys};
+use refit_cache::{Custom, Key, Store, View};
+use refit_runtime::{
+    Action, Basis, Context, Controller, Event, Intent, Pass, Plan, Reads, StatusRole, Target, Write,
+};
 use refit_webhook::Webhooks;
 use serde_json::json;
 
@@ -20,14 +22,10 @@ const MAX_NAME_PREFIX: usize = 244;
 /// Registers ImageListPullJob's admission rules and starts its controller.
 pub fn install_list_jobs(context: &Context, webhooks: &mut Webhooks, workers: usize) {
     webhooks.add_kind::<ImageListPullJob>(());
-    let jobs: Store<Job> = context.cache.store();
-    let controller = ListJobs { cache: context.cache.clone(), jobs: jobs.clone() };
-    let queue = refit_runtime::spawn(context, controller, workers);
-    queue.wake_owners_of(&jobs, ListJob::RESOURCE);
+    refit_runtime::spawn(context, workers, |watches| ListJobs { jobs: watches.owned() });
 }
 
 struct ListJobs {
-    cache: Cache,
     jobs: Store<Job>,
 }
 
@@ -35,18 +33,14 @@ impl Controller for ListJobs {
     type Object = ListJob;
 
     const NAME: &'static str = "imagelistpulljob-controller";
-    const STATUS_CAN_BE_FINAL: bool = true;
+    const STATUS: StatusRole = StatusRole::Decision;
 
-    fn plan(&self, list: &ListJob, pass: Pass<'_>) -> Plan {
+    fn plan(&self, list: &ListJob, pass: Pass<'_>, _: &Reads) -> Plan {
         plan(list, &self.jobs.controlled_by(&list.meta), pass.now)
     }
 
-    fn pod_selector<'a>(&self, _: &'a ListJob) -> Option<&'a Selector> {
-        None
-    }
-
-    async fn read_others(&self, _: &ListJob, version: u64) -> anyhow::Result<()> {
-        self.cache.catch_up::<Job>(version).await
+    fn rests_on(&self, _: &ListJob) -> Vec<Basis> {
+        vec![Basis::whole(&self.jobs)]
     }
 }
 

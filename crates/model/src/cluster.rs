@@ -186,7 +186,7 @@ impl Cluster {
             Verb::Create(object) if stored.is_none() => {
                 self.create(resource, serde_json::from_str(object).expect("a creation holds JSON"));
             }
-            Verb::Patch { patch, .. } if is_as_planned && resource.group.contains('.') => {
+            Verb::Patch { patch, .. } if is_as_planned && resource.is_custom => {
                 self.change(resource, name, |o| json_patch::merge(o, patch))
             }
             Verb::Patch { patch, .. } if is_as_planned => {
@@ -199,7 +199,13 @@ impl Cluster {
             Verb::ReplaceStatus(status) if is_as_planned => {
                 self.change(resource, name, |o| o["status"] = status.clone())
             }
-            Verb::Delete if is_as_planned => self.begin_deletion(resource, name),
+            Verb::Delete | Verb::Evict if is_as_planned => self.begin_deletion(resource, name),
+            Verb::Orphan if is_as_planned => {
+                let terminating =
+                    json!({"metadata": {"deletionTimestamp": self.now, "finalizers": ["orphan"]}});
+                self.change(resource, name, |o| json_patch::merge(o, &terminating))
+            }
+            Verb::DryRun(_) => {}
             _ => return None,
         }
         Some(self.objects.get(&(resource.plural, name.into())).map_or(0, |stored| stored.version))

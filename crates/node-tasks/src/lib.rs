@@ -15,8 +15,8 @@ use serde_json::Value;
 pub use recreate::install as install_recreate_requests;
 pub use release::Release;
 
-/// Pods are looked after this many at a time. A pass only waits for a few requests.
-const PODS_AT_ONCE: usize = 16;
+/// Their plans take next to no time.
+const POD_WORKERS: usize = 1;
 
 /// Starts what serves pods of any owner, and so needs no CRD.
 pub fn install_for_pods(context: &Context, webhooks: &mut Webhooks) {

@@ -1,24 +1,22 @@
 //! Opens the `KruisePodReady` gate of new pods. Refit's workloads do that for their own, in a write that
 //! they make anyway.
 
-use anyhow::Result;
-use refit_api::Time;
 use refit_api::cloneset::CloneSet;
 use refit_api::daemonset::DaemonSet;
 use refit_api::statefulset::StatefulSet;
 use refit_cache::{Pod, Resource};
 use refit_inplace_update::PodEdit;
-use refit_runtime::{Context, Task, now, spawn_task};
+use refit_runtime::{Action, Basis, Context, Controller, Intent, Pass, Plan, Reads, StatusRole};
 
-use crate::PODS_AT_ONCE;
+use crate::POD_WORKERS;
 
 const WORKLOADS: [Resource; 3] =
     [Resource::of::<CloneSet>(), Resource::of::<StatefulSet>(), Resource::of::<DaemonSet>()];
 
-struct Readiness(Context);
+struct Readiness;
 
 pub(crate) fn start(context: &Context) {
-    spawn_task(context, context.cache.store(), Readiness(context.clone()), PODS_AT_ONCE);
+    refit_runtime::spawn(context, POD_WORKERS, |_| Readiness);
 }
 
 fn needs_opening(pod: &Pod) -> bool {
@@ -28,19 +26,24 @@ fn needs_opening(pod: &Pod) -> bool {
         && !pod.meta.controller().is_some_and(|owner| WORKLOADS.iter().any(|workload| owner.is(workload)))
 }
 
-impl Task for Readiness {
+impl Controller for Readiness {
     type Object = Pod;
 
     const NAME: &'static str = "pod-readiness-controller";
+    const STATUS: StatusRole = StatusRole::Report;
 
     fn concerns(&self, pod: &Pod) -> bool {
         needs_opening(pod)
     }
 
-    async fn pass(&self, pod: &Pod) -> Result<Option<Time>> {
+    fn plan(&self, pod: &Pod, pass: Pass<'_>, _: &Reads) -> Plan {
         let mut edit = PodEdit::default();
         edit.open_unset_kruise_gate(pod);
-        self.0.apply(&[edit.into_write(pod, now())]).await.map(|()| None)
+        Action::new(Intent::Maintain, &pod.meta.name, vec![edit.into_write(pod, pass.now)]).into()
+    }
+
+    fn rests_on(&self, _: &Pod) -> Vec<Basis> {
+        Vec::new()
     }
 }
 

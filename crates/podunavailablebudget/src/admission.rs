@@ -10,14 +10,10 @@ use refit_webhook::pods::{Cover, PodOperation, Reach, list_live};
 use refit_webhook::{Checks, Request, Webhooks};
 
 use crate::census::is_deployment;
-use crate::workloads::Workloads;
 use crate::{Spec, pod_admission};
+use refit_owners::Owners;
 
-pub(crate) fn register(
-    context: &Context,
-    webhooks: &mut Webhooks,
-    workloads: &Workloads,
-) -> Arc<Reach<Spec>> {
+pub(crate) fn register(context: &Context, webhooks: &mut Webhooks, workloads: &Owners) -> Arc<Reach<Spec>> {
     let (gates, workloads) = (context.gates, workloads.clone());
     let covers = move |namespace: &str, spec: &Spec, operation| match needs_hook(spec, operation, &gates) {
         true => covers(namespace, &spec.scope, &workloads),
@@ -37,7 +33,7 @@ fn needs_hook(spec: &Spec, operation: PodOperation, gates: &Gates) -> bool {
     }
 }
 
-fn covers(namespace: &str, scope: &Scope, workloads: &Workloads) -> Vec<Cover> {
+fn covers(namespace: &str, scope: &Scope, workloads: &Owners) -> Vec<Cover> {
     let all = || Cover::namespace(namespace);
     let target = match scope {
         Scope::Selector(selector) => return vec![all().labelled(selector.clone())],

@@ -10,10 +10,7 @@ use refit_cache::{Name, Owner, Pod, Uid};
 use refit_webhook::pods::owns_pods_directly;
 
 use crate::Spec;
-use crate::workloads::{Owners, Pending, Reference, Workload};
-
-/// How many owners may stand between a custom workload and its pods. It also ends a cycle.
-const MOST_INTERMEDIATES: usize = 4;
+use refit_owners::{Chain, FindWorkload, NotLoaded, ResolvedWorkload, WorkloadRef, follow};
 
 #[derive(Default)]
 pub(crate) struct Census {
@@ -27,7 +24,11 @@ pub(crate) struct Census {
 
 impl Census {
     /// `pods` are the namespace's, sorted by name.
-    pub(crate) fn take(spec: &Spec, pods: &[Arc<Pod>], owners: &impl Owners) -> Result<Self, Pending> {
+    pub(crate) fn take(
+        spec: &Spec,
+        pods: &[Arc<Pod>],
+        owners: &impl FindWorkload,
+    ) -> Result<Self, NotLoaded> {
         let mut census = Self::default();
         let active = pods.iter().filter(|pod| pod.is_active());
         match &spec.scope {
@@ -45,8 +46,8 @@ impl Census {
     fn add_selected<'a>(
         &mut self,
         pods: impl Iterator<Item = &'a Arc<Pod>>,
-        owners: &impl Owners,
-    ) -> Result<(), Pending> {
+        owners: &impl FindWorkload,
+    ) -> Result<(), NotLoaded> {
         let mut sizes: HashMap<Uid, u32> = HashMap::new();
         for pod in pods {
             let Some(workload) = workload_of(pod, owners)? else { continue };
@@ -64,9 +65,9 @@ impl Census {
         &mut self,
         target: &TargetRef,
         pods: impl Iterator<Item = &'a Arc<Pod>>,
-        owners: &impl Owners,
-    ) -> Result<(), Pending> {
-        let Some(workload) = owners.find(&target.into())? else {
+        owners: &impl FindWorkload,
+    ) -> Result<(), NotLoaded> {
+        let Some(workload) = owners.find(&reference(target))? else {
             self.lacks_target = true;
             return Ok(());
         };
@@ -86,13 +87,13 @@ impl Census {
     }
 }
 
-pub(crate) fn covers(spec: &Spec, pod: &Pod, owners: &impl Owners) -> Result<bool, Pending> {
+pub(crate) fn covers(spec: &Spec, pod: &Pod, owners: &impl FindWorkload) -> Result<bool, NotLoaded> {
     match &spec.scope {
         Scope::Selector(selector) => {
             Ok(pod.meta.labels.matches(selector) && workload_of(pod, owners)?.is_some())
         }
         Scope::Target(target) if !may_belong_to(target, pod) => Ok(false),
-        Scope::Target(target) => match owners.find(&target.into())? {
+        Scope::Target(target) => match owners.find(&reference(target))? {
             Some(workload) => belongs_to(target, &workload, pod, owners),
             None => Ok(false),
         },
@@ -107,16 +108,14 @@ fn is_replica_set(owner: &Owner) -> bool {
     &*owner.kind == "ReplicaSet" && owner.api_version.starts_with("apps/")
 }
 
-fn is_target(owner: &Owner, target: &TargetRef) -> bool {
-    owner.name == target.name
-        && *owner.kind == *target.kind
-        && Reference::from(owner).group() == target.group()
+fn reference(target: &TargetRef) -> WorkloadRef {
+    WorkloadRef::new(&target.api_version, &target.kind, &target.name)
 }
 
 /// What can be told from the pod alone.
 fn may_belong_to(target: &TargetRef, pod: &Pod) -> bool {
     if owns_pods_directly(&target.api_version, &target.kind) {
-        pod.meta.controller().is_some_and(|owner| is_target(owner, target))
+        pod.meta.controller().is_some_and(|owner| reference(target).is(owner))
     } else {
         !is_deployment(target) || pod.meta.controller().is_some_and(is_replica_set)
     }
@@ -124,31 +123,26 @@ fn may_belong_to(target: &TargetRef, pod: &Pod) -> bool {
 
 fn belongs_to(
     target: &TargetRef,
-    workload: &Workload,
+    workload: &ResolvedWorkload,
     pod: &Pod,
-    owners: &impl Owners,
-) -> Result<bool, Pending> {
+    owners: &impl FindWorkload,
+) -> Result<bool, NotLoaded> {
     if workload.size == Some(0) || !may_belong_to(target, pod) {
         return Ok(false);
     }
-    let mut next = pod.meta.controller().cloned();
-    for _ in 0..if is_deployment(target) { 2 } else { MOST_INTERMEDIATES + 1 } {
-        let Some(owner) = next else { break };
-        if is_target(&owner, target) {
-            return Ok(is_referred_to(workload, &owner));
+    let may_pass = |owner: &Owner| !is_deployment(target) || is_replica_set(owner);
+    Ok(match follow(pod.meta.controller(), &reference(target), may_pass, |between| owners.find(between))? {
+        Chain::Reaches(owner) => workload.is(&owner),
+        Chain::Broken => false,
+        Chain::Elsewhere => {
+            workload.selector.as_ref().is_some_and(|selector| pod.meta.labels.matches(selector))
         }
-        if is_deployment(target) && !is_replica_set(&owner) {
-            break;
-        }
-        let Some(intermediate) = living(&owner, owners)? else { return Ok(false) };
-        next = intermediate.controller;
-    }
-    Ok(workload.selector.as_ref().is_some_and(|selector| pod.meta.labels.matches(selector)))
+    })
 }
 
 /// The workload whose size the pod is part of; `None` if that is being torn down.
-fn workload_of(pod: &Pod, owners: &impl Owners) -> Result<Option<Workload>, Pending> {
-    let Some(owner) = pod.meta.controller() else { return Ok(Some(Workload::default())) };
+fn workload_of(pod: &Pod, owners: &impl FindWorkload) -> Result<Option<ResolvedWorkload>, NotLoaded> {
+    let Some(owner) = pod.meta.controller() else { return Ok(Some(ResolvedWorkload::default())) };
     let Some(mut workload) = living(owner, owners)? else { return Ok(None) };
     // A ReplicaSet is one revision of whatever rolls it out.
     if let Some(parent) = workload.controller.as_ref().filter(|_| is_replica_set(owner)) {
@@ -160,11 +154,6 @@ fn workload_of(pod: &Pod, owners: &impl Owners) -> Result<Option<Workload>, Pend
     Ok((workload.size != Some(0)).then_some(workload))
 }
 
-fn living(owner: &Owner, owners: &impl Owners) -> Result<Option<Workload>, Pending> {
-    Ok(owners.find(&owner.into())?.filter(|workload| is_referred_to(workload, owner)))
-}
-
-/// Not a later workload of the same name.
-fn is_referred_to(workload: &Workload, owner: &Owner) -> bool {
-    workload.uid.as_ref().is_none_or(|uid| *uid == owner.uid)
+fn living(owner: &Owner, owners: &impl FindWorkload) -> Result<Option<ResolvedWorkload>, NotLoaded> {
+    Ok(owners.find(&owner.into())?.filter(|workload| workload.is(owner)))
 }

@@ -1,63 +1,40 @@
 //! Gathers snapshots from the caches, and says what wakes a budget.
 
-use std::collections::HashSet;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::Arc;
 
-use parking_lot::Mutex;
 use refit_api::Selector;
 use refit_api::podunavailablebudget::Scope;
 use refit_cache::{Key, Pod, Store};
-use refit_runtime::{Context, Controller, Pass, Plan, Queue};
+use refit_owners::{Freshness, Owners, Reader};
+use refit_runtime::{Basis, Context, Controller, Event, Pass, Plan, Reads, StatusRole, Target};
 use refit_webhook::pods::Reach;
 
 use crate::availability::{is_available, related_budget};
 use crate::census::{Census, covers};
 use crate::plan::{Snapshot, plan, plan_invalid};
-use crate::reports::Reports;
-use crate::workloads::{Reader, Trust, Workloads};
 use crate::{Budget, Spec};
 
-const LOAD_RETRY: Duration = Duration::from_secs(2);
-
-#[derive(Clone)]
 struct Budgets {
     context: Context,
     budgets: Store<Budget>,
     pods: Store<Pod>,
-    workloads: Workloads,
-    reports: Reports,
     reach: Arc<Reach<Spec>>,
-    queue: Arc<OnceLock<Queue>>,
-    /// The budgets whose workloads are being loaded.
-    loading: Arc<Mutex<HashSet<Key>>>,
 }
 
-pub(crate) fn spawn(
-    context: &Context,
-    workloads: Workloads,
-    reports: Reports,
-    reach: Arc<Reach<Spec>>,
-    workers: usize,
-) {
-    let (budgets, pods) = (context.cache.store(), context.cache.store());
-    let (queue, loading) = Default::default();
-    let controller =
-        Budgets { context: context.clone(), budgets, pods, workloads, reports, reach, queue, loading };
-    let queue = controller.queue.get_or_init(|| refit_runtime::spawn(context, controller.clone(), workers));
-    controller.reach.wake_on_change(queue);
-    let this = controller.clone();
-    controller.workloads.subscribe(move |namespace| {
-        this.budgets.in_namespace(namespace).iter().for_each(|budget| this.wake(budget.meta.key()));
-    });
-    let this = controller.clone();
-    controller.pods.subscribe(move |old, new| this.wake_budgets_of(old, new));
-    let this = controller.clone();
-    controller.budgets.subscribe(move |old, new| {
-        // Its pods may now have to name another budget.
-        let others =
-            old.filter(|_| new.is_none()).map(|gone| this.budgets.in_namespace(&gone.meta.namespace));
-        others.iter().flatten().for_each(|budget| this.wake(budget.meta.key()));
+pub(crate) fn spawn(context: &Context, reach: Arc<Reach<Spec>>, workers: usize) {
+    refit_runtime::spawn(context, workers, |watches| {
+        let budgets = context.cache.store::<Budget>();
+        let (all, queue) = (budgets.clone(), watches.queue().clone());
+        context.owners.subscribe(move |namespace| queue.wake_all(all.keys_in(namespace)));
+        // The pods of a budget that has gone may now have to name another.
+        let all = budgets.clone();
+        watches.mapped(move |old: Option<&Budget>, new| {
+            old.filter(|_| new.is_none()).map(|gone| all.keys_in(&gone.meta.namespace)).unwrap_or_default()
+        });
+        let (all, owners) = (budgets.clone(), context.owners.clone());
+        let pods = watches.mapped(move |old, new| budgets_of(&all, &owners, old, new));
+        reach.wake_on_change(watches.queue());
+        Budgets { context: context.clone(), budgets, pods, reach }
     });
 }
 
@@ -65,17 +42,18 @@ impl Controller for Budgets {
     type Object = Budget;
 
     const NAME: &'static str = "podunavailablebudget-controller";
-    const STATUS_IS_A_DECISION: bool = true;
+    const STATUS: StatusRole = StatusRole::Decision;
 
-    fn plan(&self, budget: &Budget, pass: Pass<'_>) -> Plan {
+    fn plan(&self, budget: &Budget, pass: Pass<'_>, reads: &Reads) -> Plan {
         let spec = match &budget.spec {
             Ok(spec) => spec,
             Err(error) => return plan_invalid(budget, error, pass.now),
         };
         let namespace = &budget.meta.namespace;
-        let owners = self.workloads.reader(namespace, Trust::Fully);
-        let Ok(census) = Census::take(spec, &self.pods.in_namespace(namespace), &owners) else {
-            self.load_workloads(budget, owners);
+        let owners = || self.context.owners.reader(namespace, Freshness::Cached);
+        let (counted, pods) = (spec.clone(), self.pods.in_namespace(namespace));
+        let Ok(census) = reads.with_owners(owners(), move |owners| Census::take(&counted, &pods, owners))
+        else {
             return Plan::default();
         };
         let snapshot = Snapshot {
@@ -86,58 +64,42 @@ impl Controller for Budgets {
             gates: self.context.gates,
             now: pass.now,
         };
-        snapshot.undeleted().for_each(|pod| self.reports.not_deleted(pod, &budget.meta.name));
-        plan(&snapshot, |pod| {
+        let owners = owners();
+        let mut plan = plan(&snapshot, |pod| {
             let named = related_budget(pod).and_then(|name| self.budgets.get(namespace, name));
             named.is_some_and(|named| may_cover(&named, pod, &owners))
-        })
+        });
+        plan.events.extend(snapshot.undeleted().map(|pod| not_deleted(pod, &budget.meta.name)));
+        plan
     }
 
-    fn pod_selector<'a>(&self, budget: &'a Budget) -> Option<&'a Selector> {
-        match &budget.spec.as_ref().ok()?.scope {
-            Scope::Selector(selector) => Some(selector),
-            Scope::Target(_) => None,
-        }
-    }
-
-    async fn read_others(&self, _budget: &Budget, version: u64) -> anyhow::Result<()> {
-        self.workloads.forget_watches_behind(version);
-        Ok(())
+    fn rests_on(&self, budget: &Budget) -> Vec<Basis> {
+        let any_labels = Selector::default();
+        let selector = match budget.spec.as_ref().map(|spec| &spec.scope) {
+            Ok(Scope::Selector(selector)) => selector,
+            _ => &any_labels,
+        };
+        vec![Basis::selected(&self.pods, &budget.meta, selector)]
     }
 }
 
-impl Budgets {
-    fn wake(&self, budget: Key) {
-        self.queue.get().inspect(|queue| queue.wake(budget));
-    }
+fn not_deleted(pod: &Pod, budget: &str) -> Event {
+    let text =
+        format!("PodUnavailableBudget {budget:?} admitted a deletion that never came; the pod counts again");
+    Event { on: Some(Target::any_state(pod)), ..Event::warning("NotDeleted", text) }
+}
 
-    fn wake_budgets_of(&self, old: Option<&Pod>, new: Option<&Pod>) {
-        let Some(pod) = new.or(old) else { return };
-        let budgets = self.budgets.in_namespace(&pod.meta.namespace);
-        if budgets.is_empty() || old.zip(new).is_some_and(|(old, new)| counts_alike(old, new)) {
-            return;
-        }
-        let owners = self.workloads.reader(&pod.meta.namespace, Trust::Fully);
-        let is_concerned =
-            |budget: &&Arc<Budget>| old.iter().chain(&new).any(|pod| may_cover(budget, pod, &owners));
-        budgets.iter().filter(is_concerned).for_each(|budget| self.wake(budget.meta.key()));
+/// The budgets whose count this change to a pod may alter.
+fn budgets_of(budgets: &Store<Budget>, owners: &Owners, old: Option<&Pod>, new: Option<&Pod>) -> Vec<Key> {
+    let Some(pod) = new.or(old) else { return Vec::new() };
+    let budgets = budgets.in_namespace(&pod.meta.namespace);
+    if budgets.is_empty() || old.zip(new).is_some_and(|(old, new)| counts_alike(old, new)) {
+        return Vec::new();
     }
-
-    fn load_workloads(&self, budget: &Budget, mut owners: Reader) {
-        let (this, key) = (self.clone(), budget.meta.key());
-        let Some(spec) = budget.spec.clone().ok().filter(|_| self.loading.lock().insert(key.clone())) else {
-            return;
-        };
-        tokio::spawn(async move {
-            let pods = this.pods.in_namespace(&key.namespace);
-            if let Err(error) = owners.decide(|owners| Census::take(&spec, &pods, owners)).await {
-                tracing::warn!(object = %key, "cannot read the workloads of a budget: {error:#}");
-                tokio::time::sleep(LOAD_RETRY).await;
-            }
-            this.loading.lock().remove(&key);
-            this.wake(key);
-        });
-    }
+    let owners = owners.reader(&pod.meta.namespace, Freshness::Cached);
+    let is_concerned =
+        |budget: &&Arc<Budget>| old.iter().chain(&new).any(|pod| may_cover(budget, pod, &owners));
+    budgets.iter().filter(is_concerned).map(|budget| budget.meta.key()).collect()
 }
 
 fn may_cover(budget: &Budget, pod: &Pod, owners: &Reader) -> bool {

@@ -16,15 +16,15 @@ use crate::availability::is_worth_guarding;
 use crate::census::covers;
 use crate::reports::Reports;
 use crate::spending::{Claim, Spending};
-use crate::workloads::{Trust, Workloads};
 use crate::{Budget, Spec};
+use refit_owners::{Freshness, Owners};
 
 #[derive(Clone)]
 pub(crate) struct Guard {
     pub(crate) context: Context,
     pub(crate) reports: Reports,
     budgets: Store<Budget>,
-    workloads: Workloads,
+    workloads: Owners,
     reservations: Reservations<Spending>,
 }
 
@@ -34,7 +34,7 @@ pub(crate) struct Refusal {
 }
 
 impl Guard {
-    pub(crate) fn new(context: &Context, workloads: &Workloads, reports: &Reports) -> Self {
+    pub(crate) fn new(context: &Context, workloads: &Owners, reports: &Reports) -> Self {
         let spending = Spending { context: context.clone(), workloads: workloads.clone() };
         Self {
             context: context.clone(),
@@ -46,26 +46,31 @@ impl Guard {
     }
 
     /// The budgets of a pod that reached a webhook. If the cache has none, it may lack a new one,
-    /// so they are listed live, and the cached workloads are then believed as far as `trust` says.
+    /// so they are listed live, and the cached workloads are then believed as far as `freshness` says.
     pub(crate) async fn budgets_of(
         &self,
         pod: &Pod,
         namespace: &Text,
-        trust: Trust,
+        freshness: Freshness,
     ) -> Result<Vec<Arc<Budget>>> {
         if self.context.cache.is_synced() {
             let cached =
-                self.covering(self.budgets.in_namespace(namespace), pod, Trust::WhatIsPresent).await?;
+                self.covering(self.budgets.in_namespace(namespace), pod, Freshness::CachedIfPresent).await?;
             if !cached.is_empty() {
                 return Ok(cached);
             }
         }
-        self.covering(list_live::<Spec>(&self.context, namespace).await?, pod, trust).await
+        self.covering(list_live::<Spec>(&self.context, namespace).await?, pod, freshness).await
     }
 
-    async fn covering(&self, budgets: Vec<Arc<Budget>>, pod: &Pod, trust: Trust) -> Result<Vec<Arc<Budget>>> {
+    async fn covering(
+        &self,
+        budgets: Vec<Arc<Budget>>,
+        pod: &Pod,
+        freshness: Freshness,
+    ) -> Result<Vec<Arc<Budget>>> {
         let Some(first) = budgets.first() else { return Ok(budgets) };
-        let mut owners = self.workloads.reader(&first.meta.namespace, trust);
+        let mut owners = self.workloads.reader(&first.meta.namespace, freshness);
         let mut covering = Vec::new();
         for budget in budgets {
             if let Ok(spec) = &budget.spec
@@ -107,7 +112,7 @@ impl Guard {
         let path = format!("/api/v1/namespaces/{}", budget.meta.namespace);
         let namespace = transport::get(&self.context.client, &path);
         let (namespace, covering) =
-            futures::try_join!(namespace, self.covering(vec![budget.clone()], pod, Trust::Nothing))?;
+            futures::try_join!(namespace, self.covering(vec![budget.clone()], pod, Freshness::Live))?;
         let namespace: Value = serde_json::from_str(&namespace.body)?;
         Ok(covering.is_empty() || !namespace["metadata"]["deletionTimestamp"].is_null())
     }
@@ -123,7 +128,8 @@ impl Guard {
             Disruption::Update => &[Operation::Update],
             Disruption::Resize => &[Operation::Resize],
         };
-        let budgets = self.covering(self.budgets.in_namespace(namespace), &pod, Trust::WhatIsPresent).await?;
+        let budgets =
+            self.covering(self.budgets.in_namespace(namespace), &pod, Freshness::CachedIfPresent).await?;
         let refusal = self.spend(budgets, &pod, operations, false).await?;
         Ok(refusal.map(|refusal| {
             self.reports.count_refusal(&pod, "kruise-manager");

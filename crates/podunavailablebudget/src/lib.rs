@@ -15,7 +15,6 @@ mod spending;
 #[cfg(test)]
 mod tests;
 mod turned_off;
-mod workloads;
 
 use refit_api::Gate;
 use refit_api::podunavailablebudget::PodUnavailableBudget as Spec;
@@ -24,7 +23,6 @@ use refit_webhook::Webhooks;
 
 use crate::guard::Guard;
 use crate::reports::Reports;
-use crate::workloads::Workloads;
 
 type Budget = refit_cache::Custom<Spec>;
 
@@ -34,10 +32,10 @@ pub fn install(context: &Context, webhooks: &mut Webhooks, workers: usize) {
         let reach = webhooks.add_kind_without_pods(context, (), Gate::PodUnavailableBudgetDeleteGate);
         return turned_off::spawn(context, reach);
     }
-    let (workloads, reports) = (Workloads::new(context), Reports::start(context));
+    let (workloads, reports) = (context.owners.clone(), Reports::start(context));
     let guard = Guard::new(context, &workloads, &reports);
     context.set_budget(guard.clone());
     pod_admission::mount(webhooks, &guard);
     let reach = admission::register(context, webhooks, &workloads);
-    controller::spawn(context, workloads, reports, reach, workers);
+    controller::spawn(context, reach, workers);
 }

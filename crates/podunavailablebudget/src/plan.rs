@@ -67,8 +67,8 @@ pub(crate) fn plan(snapshot: &Snapshot<'_>, names_another: impl Fn(&Pod) -> bool
     if census.pods.is_empty() {
         plan.events.push(Event::normal("NoPods", "The budget covers no pod"));
     }
-    plan.needs_live_pods = snapshot.gives_back_unseen(&new);
-    let is_urgent = plan.needs_live_pods
+    plan.needs_live_state = snapshot.gives_back_unseen(&new);
+    let is_urgent = plan.needs_live_state
         || new.unavailable_allowed < old.unavailable_allowed
         || (is_overdrawn(&new) && !is_overdrawn(old))
         || (old.unavailable_allowed == 0 && new.unavailable_allowed > 0)

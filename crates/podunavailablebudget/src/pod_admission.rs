@@ -7,14 +7,14 @@ use refit_api::keys;
 use refit_api::podunavailablebudget::{NO_PROTECT, Operation, RELATED_BUDGET, UNAVAILABLE_LABEL_PREFIX};
 use refit_cache::pod::DISPLACEMENT_REASONS;
 use refit_cache::{Pod, Text, View, transport};
-use refit_runtime::budget::refusal;
+use refit_runtime::budget::{REFUSED_BY, refusal};
 use refit_webhook::pods::{PodHook, PodOperation};
 use refit_webhook::{Operation as Verb, Request, Verdict, Webhooks};
 use serde_json::{Value, json};
 
 use crate::availability::{TRUE_VALUES, is_marked_unavailable, is_worth_guarding};
 use crate::guard::{Guard, Refusal};
-use crate::workloads::Trust;
+use refit_owners::Freshness;
 
 const ANNOTATE: &str = "/mutate-pod-budget";
 const JUDGE: &str = "/validate-pod";
@@ -92,7 +92,7 @@ pub(crate) fn mount(webhooks: &mut Webhooks, guard: &Guard) {
 
 async fn annotate(guard: &Guard, request: &Request) -> Result<Verdict> {
     let budgets = guard
-        .budgets_of(&view(&request.object)?, &Text::from(&*request.namespace), Trust::WhatIsPresent)
+        .budgets_of(&view(&request.object)?, &Text::from(&*request.namespace), Freshness::CachedIfPresent)
         .await?;
     let Some(budget) = budgets.first() else { return Ok(Verdict::Allow) };
     let mut pod = request.object.clone();
@@ -109,7 +109,7 @@ async fn judge(guard: Guard, request: Arc<Request>) -> Result<Verdict> {
         return Ok(Verdict::Allow);
     };
     let is_dry_run = request.dry_run || !request.object["deleteOptions"]["dryRun"][0].is_null();
-    let budgets = guard.budgets_of(&pod, &pod.meta.namespace, Trust::Nothing).await?;
+    let budgets = guard.budgets_of(&pod, &pod.meta.namespace, Freshness::Live).await?;
     let Some(Refusal { budget, cause }) = guard.spend(budgets, &pod, &[operation], is_dry_run).await? else {
         return Ok(Verdict::Allow);
     };
@@ -122,7 +122,8 @@ async fn judge(guard: Guard, request: Arc<Request>) -> Result<Verdict> {
     // `kubectl drain` waits and retries on 429.
     let (code, reason) =
         if operation == Operation::Evict { (429, "TooManyRequests") } else { (403, "Forbidden") };
-    Ok(Verdict::Refuse { code, reason, message: format!("{}: {cause}", refusal(&budget.meta.name)) })
+    let message = format!("{}: {cause}", refusal(&budget.meta.name));
+    Ok(Verdict::RefuseBecause { code, reason, message, cause: (REFUSED_BY, budget.meta.name.to_string()) })
 }
 
 /// The pod as it is before the request, and what the request does to it.

@@ -52,13 +52,6 @@ impl Reports {
         self.warn(pod, "PubPreventPodDeletion", refusal(budget));
     }
 
-    pub(crate) fn not_deleted(&self, pod: &Arc<Pod>, budget: &str) {
-        let message = format!(
-            "PodUnavailableBudget {budget:?} admitted a deletion that never came; the pod counts again"
-        );
-        self.warn(pod, "NotDeleted", message);
-    }
-
     fn warn(&self, pod: &Arc<Pod>, reason: &'static str, message: String) {
         _ = self.0.try_send(Warning { pod: pod.clone(), reason, message });
     }

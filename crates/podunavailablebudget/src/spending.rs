@@ -11,8 +11,8 @@ use refit_webhook::pods::Ledger;
 
 use crate::census::Census;
 use crate::plan::{Snapshot, is_about, is_overdrawn};
-use crate::workloads::{Trust, Workloads};
 use crate::{Budget, Spec};
+use refit_owners::{Freshness, Owners};
 
 /// Keeps the status small enough to store while no leader clears it.
 const MOST_ENTRIES: usize = 2000;
@@ -66,7 +66,7 @@ pub(crate) fn spend(status: &mut Status, claim: &Claim, now: Time) -> Answer {
 
 pub(crate) struct Spending {
     pub(crate) context: Context,
-    pub(crate) workloads: Workloads,
+    pub(crate) workloads: Owners,
 }
 
 impl Ledger for Spending {
@@ -103,8 +103,8 @@ impl Spending {
             cache.refresh_selected::<Pod>(&budget.meta, selector).await?;
         }
         let pods = cache.store::<Pod>().in_namespace(namespace);
-        let trust = if is_edited { Trust::Nothing } else { Trust::WhatIsPresent };
-        let mut owners = self.workloads.reader(namespace, trust);
+        let freshness = if is_edited { Freshness::Live } else { Freshness::CachedIfPresent };
+        let mut owners = self.workloads.reader(namespace, freshness);
         let census = owners.decide(|owners| Census::take(spec, &pods, owners)).await?;
         let counted =
             Snapshot { budget, spec, census, bypass: None, gates: self.context.gates, now: now() }.status();

@@ -16,7 +16,7 @@ use crate::census::{Census, covers};
 use crate::plan::{Snapshot, plan};
 use crate::pod_admission::kind_of_update;
 use crate::spending::{Claim, spend};
-use crate::workloads::{Owners, Pending, Reference, Workload};
+use refit_owners::{FindWorkload, NotLoaded, ResolvedWorkload, WorkloadRef};
 
 const START: Time = Time::from_seconds(1_000_000);
 /// The record of an upgrade of the container `app`.
@@ -62,12 +62,12 @@ fn pod(name: &str, patch: Value) -> Arc<Pod> {
 struct Namespace {
     budget: Budget,
     pods: Vec<Arc<Pod>>,
-    workloads: HashMap<String, Workload>,
+    workloads: HashMap<String, ResolvedWorkload>,
     now: Time,
 }
 
-impl Owners for Namespace {
-    fn find(&self, reference: &Reference) -> Result<Option<Workload>, Pending> {
+impl FindWorkload for Namespace {
+    fn find(&self, reference: &WorkloadRef) -> Result<Option<ResolvedWorkload>, NotLoaded> {
         Ok(self.workloads.get(&format!("{}/{}", reference.kind, reference.name)).cloned())
     }
 }
@@ -95,8 +95,10 @@ impl Namespace {
     fn workload(mut self, name: &str, size: Option<u32>, parent: Option<&str>) -> Self {
         let controller =
             parent.map(|parent| serde_json::from_str::<Owner>(&owner(parent).to_string()).unwrap());
-        self.workloads
-            .insert(name.into(), Workload { uid: Some(name.into()), controller, size, selector: None });
+        self.workloads.insert(
+            name.into(),
+            ResolvedWorkload { uid: Some(name.into()), controller, size, ..Default::default() },
+        );
         self
     }
 
@@ -387,11 +389,11 @@ fn an_old_entry_is_renewed_for_the_request_that_relies_on_it() {
 fn an_entry_lapses_only_by_live_pods() {
     let mut namespace = Namespace::of(3, 3, json!({ "maxUnavailable": 1 }));
     assert!(namespace.admits(Operation::Evict, "a0"));
-    assert!(!namespace.plan().needs_live_pods);
+    assert!(!namespace.plan().needs_live_state);
     namespace.now = START.plus_seconds(30);
-    assert!(namespace.plan().needs_live_pods);
+    assert!(namespace.plan().needs_live_state);
     namespace.edit("a0", |pod| pod.meta.terminating = true);
-    assert!(!namespace.plan().needs_live_pods);
+    assert!(!namespace.plan().needs_live_state);
 }
 
 #[test]

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use refit_api::Selector;
-use refit_runtime::{Context, Controller, Pass, Plan};
+use refit_runtime::{Basis, Context, Controller, Pass, Plan, Reads, StatusRole};
 use refit_webhook::pods::Reach;
 
 use crate::{Budget, Spec, plan};
@@ -11,19 +10,20 @@ use crate::{Budget, Spec, plan};
 struct TurnedOff(Arc<Reach<Spec>>);
 
 pub(crate) fn spawn(context: &Context, reach: Arc<Reach<Spec>>) {
-    refit_runtime::spawn(context, TurnedOff(reach), 1);
+    refit_runtime::spawn(context, 1, |_| TurnedOff(reach));
 }
 
 impl Controller for TurnedOff {
     type Object = Budget;
 
     const NAME: &'static str = "podunavailablebudget-controller";
+    const STATUS: StatusRole = StatusRole::Report;
 
-    fn plan(&self, object: &Budget, pass: Pass<'_>) -> Plan {
+    fn plan(&self, object: &Budget, pass: Pass<'_>, _: &Reads) -> Plan {
         self.0.bypass(object).map(|bypass| plan::turned_off(object, &bypass, pass.now)).unwrap_or_default()
     }
 
-    fn pod_selector<'a>(&self, _: &'a Budget) -> Option<&'a Selector> {
-        None
+    fn rests_on(&self, _: &Budget) -> Vec<Basis> {
+        Vec::new()
     }
 }

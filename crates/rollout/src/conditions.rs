@@ -31,12 +31,12 @@ pub struct Report<'a> {
 impl<'a> Report<'a> {
     /// `Ready` and `Waiting`, from the stage and the plan's waits. Failed actions are added to those first.
     pub fn new(previous: &'a [Condition], stage: Stage, pass: &Pass<'_>, plan: &mut Plan) -> Self {
-        for failure in pass.failures.iter().filter(|failure| failure.intent != Intent::PreDownload) {
+        for failure in pass.failures.iter().filter(|failure| failure.intent != Intent::Prepare) {
             match failure.budget() {
                 Some(budget) => {
                     plan.wait(WaitReason::PodUnavailableBudget, &failure.subject, &format!("budget {budget}"))
                 }
-                None => plan.wait(WaitReason::WriteRefused, &failure.subject, &failure.message),
+                None => plan.wait(WaitReason::WriteRefused, &failure.subject, &failure.error.message),
             }
         }
         let mut report = Report { previous, now: pass.now.whole_second(), conditions: Vec::new() };
@@ -65,7 +65,7 @@ impl<'a> Report<'a> {
     pub fn failures(&mut self, kind: &str, intents: &[Intent], pass: &Pass<'_>) {
         let mut faults = pass.failures.iter().filter(|failure| failure.budget().is_none());
         if let Some(failure) = faults.find(|failure| intents.contains(&failure.intent)) {
-            self.set(kind, true, "", &format!("{}: {}", failure.subject, failure.message));
+            self.set(kind, true, "", &format!("{}: {}", failure.subject, failure.error.message));
         }
     }
 
@@ -168,7 +168,7 @@ pub fn invalid_spec(error: &str, previous: &[Condition], pass: &Pass<'_>, plan: 
 pub fn report_failed_recreations(pass: &Pass<'_>, plan: &mut Plan) {
     let faults = pass.failures.iter().filter(|failure| failure.budget().is_none());
     for failure in faults.filter(|failure| failure.intent == Intent::Recreate) {
-        let (subject, cause) = (Some(failure.subject.clone()), Some(failure.message.clone()));
+        let (subject, cause) = (Some(failure.subject.clone()), Some(failure.error.message.clone()));
         plan.events.push(Event { subject, cause, ..Event::warning("FailedDelete", "Cannot delete") });
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use refit_api::images::{Completion, ImagePullJob, PullSettings, Reference, Sandbox, Targets};
 use refit_api::{Gate, Gates, PreDownload, Requirement, keys, names, template};
-use refit_cache::{Custom, Meta, Pod, Resource, Revision, Store, View};
-use refit_runtime::{Action, Context, Intent, Plan, Queue, Target, Write};
+use refit_cache::{Custom, Meta, Pod, Revision, Store, View};
+use refit_runtime::{Action, Context, Intent, Plan, Target, Watches, Write};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -28,6 +28,12 @@ const FEW_REPLICAS: u32 = 3;
 const JOB_TTL_SECONDS: u32 = 600;
 const MAX_NAME: usize = 253;
 
+/// A failure holds no rollout back, and has the event that OpenKruise gives it.
+fn action(subject: &str, writes: Vec<Write>) -> Action {
+    let failure_event = Some(("FailedCreateImagePullJob", "Cannot arrange the pre-download for"));
+    Action { failure_event, ..Action::new(Intent::Prepare, subject, writes) }
+}
+
 pub type Job = Custom<ImagePullJob>;
 
 /// The ImagePullJobs of one kind of workload. They are watched only if its gate is on.
@@ -35,12 +41,8 @@ pub type Job = Custom<ImagePullJob>;
 pub struct Jobs(Option<Store<Job>>);
 
 impl Jobs {
-    pub fn watch(context: &Context, gate: Gate) -> Self {
-        Self(context.gates.is_on(gate).then(|| context.cache.store()))
-    }
-
-    pub fn wake_owners(&self, queue: &Queue, owner: Resource) {
-        self.0.iter().for_each(|jobs| queue.wake_owners_of(jobs, owner));
+    pub fn watch(context: &Context, watches: &Watches, gate: Gate) -> Self {
+        Self(context.gates.is_on(gate).then(|| watches.owned()))
     }
 
     /// `None` if the gate is off.
@@ -98,8 +100,7 @@ impl Rollout<'_> {
             } else {
                 Some(Write::delete(Target::any_state(&**job)))
             };
-            plan.actions
-                .extend(write.map(|write| Action::new(Intent::PreDownload, &job.meta.name, vec![write])));
+            plan.actions.extend(write.map(|write| action(&job.meta.name, vec![write])));
         }
         let ready = new.iter().filter(|pod| pod.is_ready()).count();
         let is_due =
@@ -159,7 +160,7 @@ impl Rollout<'_> {
         let annotations = json!({DECIDED_AT: revision.number.to_string()});
         let mark = json!({"metadata": {"labels": {label: "true", other: null}, "annotations": annotations}});
         writes.push(Write::patch(Target::any_state(revision), mark));
-        let action = Action::new(Intent::PreDownload, &revision.meta.name, writes);
+        let action = action(&revision.meta.name, writes);
         Some(match images.is_empty() {
             true => action,
             false => action.announced("CreatedImagePullJob", "Began to pull ahead the images of revision"),

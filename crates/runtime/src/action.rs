@@ -1,6 +1,7 @@
 //! Writes as values: what a planner asks the executor to do.
 
 use refit_cache::{Key, Name, Resource, Uid, View};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::budget::Disruption;
@@ -49,6 +50,12 @@ pub enum Verb {
     JsonPatch(Vec<Value>),
     ReplaceStatus(Value),
     Delete,
+    /// Deletes the object, and leaves the objects that it owns.
+    Orphan,
+    /// Deletes a pod if its disruption budgets agree.
+    Evict,
+    /// Asks whether the API server would accept a write, and stores nothing.
+    DryRun(Box<Verb>),
 }
 
 impl Write {
@@ -78,6 +85,16 @@ impl Write {
     pub fn delete(target: Target) -> Self {
         Write { target, verb: Verb::Delete }
     }
+
+    /// Replaces the status of `object`, unless the object has changed since.
+    pub fn status<V: View>(object: &V, status: &impl Serialize) -> Self {
+        Write { target: Target::unchanged(object), verb: Verb::ReplaceStatus(json!(status)) }
+    }
+
+    #[must_use]
+    pub fn dry_run(self) -> Self {
+        Write { target: self.target, verb: Verb::DryRun(Box::new(self.verb)) }
+    }
 }
 
 /// What an action is for. It decides how a failure is reported, and lets a preview or a test read a plan.
@@ -91,30 +108,19 @@ pub enum Intent {
     Recreate,
     /// Changes that disrupt nothing: ownership, labels, lifecycle states, history.
     Maintain,
-    /// Has images pulled ahead of a rollout, which does not depend on it.
-    PreDownload,
+    /// Work that speeds a rollout up, but whose failure does not hold it back.
+    Prepare,
 }
 
 impl Intent {
-    /// The reason of the warning event for a failed action.
-    pub(crate) fn failure_reason(self) -> &'static str {
+    /// The reason and text of the warning event for a failed action.
+    pub(crate) fn failure_event(self) -> (&'static str, &'static str) {
         match self {
-            Intent::Create => "FailedCreate",
-            Intent::Delete => "FailedDelete",
-            Intent::UpdateInPlace => "FailedUpdatePodInPlace",
-            Intent::Recreate => "FailedUpdatePodReCreate",
-            Intent::Maintain => "FailedUpdate",
-            Intent::PreDownload => "FailedCreateImagePullJob",
-        }
-    }
-
-    pub(crate) fn failure_text(self) -> &'static str {
-        match self {
-            Intent::Create => "Cannot create",
-            Intent::Delete => "Cannot delete",
-            Intent::UpdateInPlace | Intent::Maintain => "Cannot update",
-            Intent::Recreate => "Cannot replace",
-            Intent::PreDownload => "Cannot arrange the pre-download for",
+            Intent::Create => ("FailedCreate", "Cannot create"),
+            Intent::Delete => ("FailedDelete", "Cannot delete"),
+            Intent::UpdateInPlace => ("FailedUpdatePodInPlace", "Cannot update"),
+            Intent::Recreate => ("FailedUpdatePodReCreate", "Cannot replace"),
+            Intent::Maintain | Intent::Prepare => ("FailedUpdate", "Cannot update"),
         }
     }
 }
@@ -130,11 +136,13 @@ pub struct Action {
     pub writes: Vec<Write>,
     /// Recorded when all writes have succeeded.
     pub events: Vec<Event>,
+    /// The reason and text of the warning for a failure, in place of those of the intent.
+    pub failure_event: Option<(&'static str, &'static str)>,
     /// The action is so like the others of its intent that when one fails, all of them back off.
     pub fails_together: bool,
     /// The owner is first read live, to be sure that it is not being deleted.
     pub needs_live_owner: bool,
-    /// The budgets of the first write's pod are asked first.
+    /// The budgets of the first pod that it writes to are asked first.
     pub disruption: Option<Disruption>,
 }
 
@@ -145,6 +153,7 @@ impl Action {
             subject: subject.into(),
             writes,
             events: Vec::new(),
+            failure_event: None,
             fails_together: false,
             needs_live_owner: false,
             disruption: None,
@@ -166,11 +175,13 @@ pub struct Event {
     pub text: String,
     pub subject: Option<Name>,
     pub cause: Option<String>,
+    /// The object that gets the event, if that is not the planned one.
+    pub on: Option<Target>,
 }
 
 impl Event {
     pub fn normal(reason: &'static str, text: impl Into<String>) -> Self {
-        Event { is_warning: false, reason, text: text.into(), subject: None, cause: None }
+        Event { is_warning: false, reason, text: text.into(), subject: None, cause: None, on: None }
     }
 
     pub fn warning(reason: &'static str, text: impl Into<String>) -> Self {

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
+use refit_cache::transport::Refusal;
 use refit_cache::{Name, Pod};
 
-const BEFORE_NAME: &str = "PodUnavailableBudget \"";
-const AFTER_NAME: &str = "\" allows no more disruptions for now";
+/// The type of the cause, in a refusal's `details`, whose message is the name of the budget that refuses.
+pub const REFUSED_BY: &str = "PodUnavailableBudget";
 
-/// What an action does to the pod of its first write.
+/// What an action does to the first pod that it writes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Disruption {
     Delete,
@@ -26,25 +27,32 @@ pub trait Budget: Send + Sync + 'static {
     fn ask(&self, pod: Arc<Pod>, disruption: Disruption) -> BoxFuture<'_, anyhow::Result<Option<Name>>>;
 }
 
-/// The words of a refusal. They are the same from a webhook, where they are all that a controller gets.
+/// The words of a refusal, for people.
 pub fn refusal(budget: &str) -> String {
-    format!("{BEFORE_NAME}{budget}{AFTER_NAME}")
+    format!("PodUnavailableBudget \"{budget}\" allows no more disruptions for now")
 }
 
-/// The budget whose [`refusal`] is in `message`.
-pub(crate) fn refusing(message: &str) -> Option<&str> {
-    Some(message.split_once(BEFORE_NAME)?.1.split_once(AFTER_NAME)?.0)
+/// The budget whose webhook gave this refusal.
+pub(crate) fn refusing(refusal: &Refusal) -> Option<Name> {
+    refusal
+        .details
+        .causes
+        .iter()
+        .find(|cause| cause.reason == REFUSED_BY)
+        .map(|cause| (&*cause.message).into())
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
-    fn a_refusal_is_recognised_inside_the_api_servers_message() {
-        let message =
-            format!("admission webhook \"vpod.kb.io\" denied the request: {}: 2 of 3", refusal("web"));
-        assert_eq!(refusing(&message), Some("web"));
-        assert_eq!(refusing("PodUnavailableBudget \"web\" is invalid"), None);
+    fn a_budget_is_recognised_by_the_cause_and_not_by_the_message() {
+        let of = |status| refusing(&serde_json::from_value(status).unwrap());
+        let causes = json!([{"reason": "PodUnavailableBudget", "message": "web"}]);
+        assert_eq!(of(json!({"details": {"causes": causes}})).as_deref(), Some("web"));
+        assert_eq!(of(json!({"message": refusal("web")})), None);
     }
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use kube::Client;
 use refit_api::Gates;
-use refit_cache::{Cache, Meta, Pod, Resource, View, transport};
-use serde_json::Value;
+use refit_cache::{Cache, Meta, Resource};
+use refit_owners::Owners;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 use tracing::warn;
@@ -16,6 +16,7 @@ use crate::bucket::Bucket;
 use crate::budget::Budget;
 use crate::events::Recorder;
 use crate::executor::{Executor, Outcome};
+use crate::term::Term;
 use crate::{Event, Fence, Write};
 
 /// The manager's flags, as far as controllers depend on them.
@@ -67,22 +68,6 @@ impl Default for Settings {
     }
 }
 
-/// What the API server can do, as it says itself.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Server {
-    /// Pods are resized through `pods/resize`, not through their spec.
-    pub has_resize_subresource: bool,
-}
-
-/// The state of the cluster when this manager began to lead.
-pub(crate) struct Term {
-    pub(crate) server: Server,
-    /// A store that has reached this version holds all that the previous leader knew.
-    pub(crate) version: u64,
-    /// A pod cache that has reached this version holds all that the previous leader wrote.
-    pub(crate) pods_version: u64,
-}
-
 /// A cheap handle to everything that controllers share.
 #[derive(Clone)]
 pub struct Context(Arc<Shared>);
@@ -90,6 +75,7 @@ pub struct Context(Arc<Shared>);
 pub struct Shared {
     pub client: Client,
     pub cache: Cache,
+    pub owners: Owners,
     pub gates: Gates,
     pub fence: Fence,
     pub settings: Settings,
@@ -97,7 +83,7 @@ pub struct Shared {
     pub(crate) recorder: Recorder,
     pub(crate) retries: Bucket,
     pub(crate) budget: OnceLock<Box<dyn Budget>>,
-    term: OnceCell<Term>,
+    term: OnceCell<Arc<Term>>,
 }
 
 impl Deref for Context {
@@ -115,6 +101,7 @@ impl Context {
         let retries = Bucket::new(settings.retry_qps, settings.retry_burst);
         let (budget, term) = (OnceLock::new(), OnceCell::new());
         Context(Arc::new(Shared {
+            owners: Owners::new(client.clone(), cache.clone()),
             client,
             cache,
             gates,
@@ -149,29 +136,22 @@ impl Context {
     }
 
     /// Waits until this manager leads and its caches are filled.
-    pub(crate) async fn term(&self) -> &Term {
+    pub(crate) async fn term(&self) -> &Arc<Term> {
         let begin = async {
             self.fence.held().await;
             let since = self.fence.unopposed_since().map_or_else(Instant::now, Instant::from_std);
             self.cache.synced().await;
             loop {
-                match self.read_term(since).await {
-                    Ok(term) => return term,
+                match Term::read(&self.client, &self.cache, since).await {
+                    Ok(term) => {
+                        self.owners.forget_watches();
+                        return Arc::new(term);
+                    }
                     Err(error) => warn!("cannot start the controllers yet: {error:#}"),
                 }
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
         };
         self.term.get_or_init(|| begin).await
-    }
-
-    async fn read_term(&self, since: Instant) -> anyhow::Result<Term> {
-        let core: Value = serde_json::from_str(&transport::get(&self.client, "/api/v1").await?.success()?)?;
-        let mut resources = core["resources"].as_array().into_iter().flatten();
-        let server =
-            Server { has_resize_subresource: resources.any(|resource| resource["name"] == "pods/resize") };
-        let version = self.cache.latest_version(&Pod::RESOURCE).await?;
-        let pods_version = if self.cache.listed_since(&Pod::RESOURCE, since) { 0 } else { version };
-        Ok(Term { server, version, pods_version })
     }
 }

@@ -1,21 +1,22 @@
 //! Runs a planner for every object of one kind.
 
-mod pass;
+mod actions;
+mod recheck;
+mod reconcile;
+mod trust;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::Result;
 use parking_lot::Mutex;
-use refit_api::Selector;
-use refit_cache::{Key, Pod, Store, View};
+use refit_cache::{Cache, Key, Pod, Store, View};
 use tokio::sync::Semaphore;
 
 use crate::metrics::PassMetrics;
-use crate::{Context, Pass, Plan, Queue};
+use crate::{Basis, Context, Pass, Plan, Queue, Reads, Watches};
 
-/// Passes that wait for their writes at a time. It bounds the memory that plans take.
-const MAX_WRITING: usize = 32;
+/// Reconciles that wait for the API server at a time. It bounds the memory that plans take.
+const MAX_WAITING: usize = 32;
 
 /// The decisions for one kind of object. The runtime does all I/O.
 pub trait Controller: Send + Sync + 'static {
@@ -24,24 +25,34 @@ pub trait Controller: Send + Sync + 'static {
     /// The controller's name in metrics and events.
     const NAME: &'static str;
 
-    /// Admission acts on the status, so it needs a trusted cache as much as an action does.
-    const STATUS_IS_A_DECISION: bool = false;
+    const STATUS: StatusRole;
 
-    /// A status can end a job for good, so it too needs a trusted cache, however new the object is.
-    const STATUS_CAN_BE_FINAL: bool = false;
+    /// Gathers a snapshot from the caches and from `reads`, and plans. It must not block, start a task or read
+    /// a clock.
+    fn plan(&self, object: &Self::Object, pass: Pass<'_>, reads: &Reads) -> Plan;
 
-    /// Gathers a snapshot from the caches, and plans. It must not block or read a clock.
-    fn plan(&self, object: &Self::Object, pass: Pass<'_>) -> Plan;
+    /// The cached objects, besides `object` itself, of which an old state could lead to a wrong action. Leave
+    /// out those that only the preconditions of writes depend on.
+    fn rests_on(&self, object: &Self::Object) -> Vec<Basis>;
 
-    /// The pods that decisions rest on. They are read live when the cache cannot be trusted.
-    /// Without a selector, a status that is a decision has all pods of the namespace read.
-    fn pod_selector<'a>(&self, object: &'a Self::Object) -> Option<&'a Selector>;
-
-    /// Reads live what decisions rest on besides the object and its pods, when the caches cannot be trusted.
-    /// A store that is complete to `version` lacks nothing that the previous leader knew.
-    fn read_others(&self, _object: &Self::Object, _version: u64) -> impl Future<Output = Result<()>> + Send {
-        async { Ok(()) }
+    /// Whether the object needs reconciling. It is asked at every change, so it must be quick.
+    fn concerns(&self, _object: &Self::Object) -> bool {
+        true
     }
+
+    /// The objects to reconcile.
+    fn objects(cache: &Cache) -> Store<Self::Object> {
+        cache.store()
+    }
+}
+
+/// What harm a status does that is written from an old cache.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StatusRole {
+    /// None: it only tells how things stand, and the next one corrects it.
+    Report,
+    /// Admission acts on it, or it ends a job for good. It waits for trusted caches, as an action does.
+    Decision,
 }
 
 struct Runner<C: Controller> {
@@ -50,37 +61,40 @@ struct Runner<C: Controller> {
     objects: Store<C::Object>,
     pods: Store<Pod>,
     queue: Queue,
-    /// What is remembered of each object between passes. A running pass has taken its own out.
-    memories: Mutex<HashMap<Key, pass::Memory>>,
-    writing: Arc<Semaphore>,
+    /// What is remembered of each object between reconciles. A running one has taken its own out.
+    memories: Mutex<HashMap<Key, reconcile::Memory>>,
+    waiting: Arc<Semaphore>,
     metrics: PassMetrics,
 }
 
-/// Starts a controller, which acts once this manager leads and the caches are filled. `workers` objects are
-/// planned at a time; a pass that waits for its writes takes up no worker.
+/// Starts the controller that `build` returns. It acts once this manager leads and the caches are filled.
+/// `workers` objects are planned at a time; a reconcile that waits for the API server takes up no worker.
 ///
-/// A change to an object wakes it. Wire whatever else its plan depends on to the returned queue.
-pub fn spawn<C: Controller>(context: &Context, controller: C, workers: usize) -> Queue {
-    let workers = workers.max(1);
-    let queue = Queue::new(C::NAME);
+/// A change to an object wakes it. `build` wires whatever else its plan depends on.
+pub fn spawn<C: Controller>(context: &Context, workers: usize, build: impl FnOnce(&Watches) -> C) {
+    let (workers, queue) = (workers.max(1), Queue::new(C::NAME));
+    let watches = Watches { cache: context.cache.clone(), queue: queue.clone(), kind: C::Object::RESOURCE };
     let runner = Arc::new(Runner {
-        controller,
+        controller: build(&watches),
         context: context.clone(),
-        objects: context.cache.store(),
+        objects: C::objects(&context.cache),
         pods: context.cache.store(),
-        queue: queue.clone(),
         memories: Mutex::default(),
-        writing: Arc::new(Semaphore::new(MAX_WRITING)),
+        waiting: Arc::new(Semaphore::new(MAX_WAITING)),
         metrics: PassMetrics::new(C::NAME, workers, &queue),
+        queue,
     });
-    let woken = queue.clone();
+    // The store must not keep the runner alive, since the runner holds the store.
+    let woken = Arc::downgrade(&runner);
     runner.objects.subscribe(move |old, new| {
-        if let Some(object) = new.or(old) {
-            woken.wake(object.meta().key());
+        // An object that has ceased to concern the controller gets one more reconcile, which forgets it.
+        if let Some(runner) = woken.upgrade()
+            && let Some(object) = new.into_iter().chain(old).find(|it| runner.controller.concerns(it))
+        {
+            runner.queue.wake(object.meta().key());
         }
     });
     tokio::spawn(runner.run(workers));
-    queue
 }
 
 impl<C: Controller> Runner<C> {
@@ -93,7 +107,8 @@ impl<C: Controller> Runner<C> {
             tokio::spawn(self.clone().work());
         }
         loop {
-            self.queue.sweep(self.objects.all().iter().map(|object| object.meta().key()));
+            let concerned = self.objects.all().into_iter().filter(|object| self.controller.concerns(object));
+            self.queue.sweep(concerned.map(|object| object.meta().key()));
             let Some(period) = self.context.settings.sync_period else { return };
             tokio::time::sleep(period).await;
         }
@@ -102,15 +117,22 @@ impl<C: Controller> Runner<C> {
     async fn work(self: Arc<Self>) {
         let term = self.context.term().await;
         // The slot is taken before planning, so that no plan grows old waiting for one.
-        while let Ok(slot) = self.writing.clone().acquire_owned().await {
+        while let Ok(slot) = self.waiting.clone().acquire_owned().await {
             let key = self.queue.next().await;
             self.context.fence.held().await;
-            let Some(pass) = pass::Running::begin(self.clone(), key, term) else { continue };
+            let Some(reconcile) = reconcile::Reconcile::begin(self.clone(), key, term.clone()) else {
+                continue;
+            };
             tokio::spawn(async move {
-                pass.finish().await;
+                reconcile.finish().await;
                 drop(slot);
             });
             tokio::task::yield_now().await;
         }
+    }
+
+    /// The object, if it exists and concerns the controller.
+    fn object(&self, key: &Key) -> Option<Arc<C::Object>> {
+        self.objects.get(&key.namespace, &key.name).filter(|object| self.controller.concerns(object))
     }
 }

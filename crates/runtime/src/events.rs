@@ -13,7 +13,7 @@ use tracing::debug;
 
 use crate::executor::{Executor, Outcome};
 use crate::wait::{NAMED, printable};
-use crate::{Event, Write, now};
+use crate::{Event, Target, Write, now};
 
 const EVENTS: Resource = Resource::built_in("", "Event", "events");
 /// Beyond this many unprocessed events, new ones are dropped: no action ever waits for an event.
@@ -54,16 +54,12 @@ impl Recorder {
     }
 
     pub(crate) fn record(&self, source: &'static str, resource: Resource, object: &Meta, event: Event) {
-        let Event { is_warning, reason, text, subject, cause } = event;
-        let topic = Topic {
-            source,
-            resource,
-            object: object.key(),
-            uid: object.uid.clone(),
-            is_warning,
-            reason,
-            text,
+        let Event { is_warning, reason, text, subject, cause, on } = event;
+        let (resource, object, uid) = match on {
+            Some(Target { resource, key, uid: Some(uid), .. }) => (resource, key, uid),
+            _ => (resource, object.key(), object.uid.clone()),
         };
+        let topic = Topic { source, resource, object, uid, is_warning, reason, text };
         _ = self.0.try_send((topic, subject, cause));
     }
 }
@@ -86,7 +82,7 @@ async fn publish(mut records: mpsc::Receiver<Record>, executor: Arc<Executor>) {
             }
             None => {
                 for write in take_due(&mut summaries) {
-                    if let Outcome::Refused(error) | Outcome::Unknown(error) = executor.run(&[write]).await {
+                    if let Outcome::Failed(error) = executor.run(&[write]).await {
                         debug!("cannot record an event: {error}");
                     }
                 }

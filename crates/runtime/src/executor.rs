@@ -3,15 +3,12 @@
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use http::header::CONTENT_TYPE;
-use http::{Method, Request};
-use refit_cache::{Answer, Cache, Key, Resource};
-use serde_json::{Value, json};
+use refit_cache::{Answer, Cache, Effect, Key, Pod, Resource, View};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
 use crate::bucket::Bucket;
-use crate::{Fence, Settings, Target, Verb, Write};
+use crate::{Cause, Fence, Settings, Target, Verb, Write, WriteError, budget, request};
 
 const FIRST_RESEND: Duration = Duration::from_millis(50);
 const LAST_RESEND: Duration = Duration::from_secs(5);
@@ -28,12 +25,19 @@ pub enum Outcome {
     Applied,
     /// The plan rested on a state that is gone. The cache has the present one.
     Stale,
-    /// The API server said no, and stored nothing.
-    Refused(String),
-    /// It may have been stored. Nothing more may be decided until the objects have been read again.
-    Unknown(String),
+    Failed(WriteError),
     /// Not attempted, because the lead or the plan is no longer ours.
     Abandoned,
+}
+
+impl Outcome {
+    pub(crate) fn refused(target: &Target, message: String) -> Self {
+        Outcome::Failed(WriteError::new(target, Cause::Refused, message))
+    }
+
+    fn unanswered(target: &Target, message: String) -> Self {
+        Outcome::Failed(WriteError::new(target, Cause::NoAnswer, message))
+    }
 }
 
 pub(crate) struct Executor {
@@ -73,10 +77,18 @@ impl Executor {
         self.run_asking(writes, &|| Box::pin(async { None })).await
     }
 
-    /// The same, but a write is sent again only if `ask` does not refuse: a budget's consent expires.
+    /// The same, but `ask` is asked again after any delay, since a budget's consent expires.
     pub(crate) async fn run_asking(&self, writes: &[Write], ask: &Ask<'_>) -> Outcome {
         let mut written: Option<(Resource, &Key, u64)> = None;
+        let (started, mut has_written_pod) = (Instant::now(), false);
         for write in writes {
+            if !has_written_pod
+                && started.elapsed() > CONSENT_HOLDS
+                && let Some(objection) = ask().await
+            {
+                return objection;
+            }
+            has_written_pod |= write.target.resource == Pod::RESOURCE;
             let mut target = write.target.clone();
             if let Some((resource, key, version)) = written
                 && (resource, key) == (target.resource, &target.key)
@@ -84,35 +96,46 @@ impl Executor {
                 target.version = target.version.and(Some(version));
             }
             match self.write(&target, &write.verb, ask).await {
-                Ok(version) => written = Some((target.resource, &write.target.key, version)),
+                Ok(None) => {}
+                Ok(Some(version)) => written = Some((target.resource, &write.target.key, version)),
                 Err(outcome) => return outcome,
             }
         }
         Outcome::Applied
     }
 
-    /// Returns the object's new resourceVersion.
-    async fn write(&self, target: &Target, verb: &Verb, ask: &Ask<'_>) -> Result<u64, Outcome> {
+    /// Returns the object's new resourceVersion, if the reply tells it.
+    async fn write(&self, target: &Target, verb: &Verb, ask: &Ask<'_>) -> Result<Option<u64>, Outcome> {
         let (answer, may_have_landed) = self.send_until_answered(target, verb, ask).await?;
-        let (code, refusal) = match answer {
-            Answer::Stored { version } => return Ok(version),
-            Answer::Failed { code, refusal, .. } => (code, refusal),
+        let read_again = async || {
+            let live = self.cache.refresh(&target.resource, &target.key).await;
+            live.map_err(|error| Outcome::unanswered(target, format!("{error:#}")))
+        };
+        let (code, refusal) = match (answer, verb) {
+            (Answer::Stored { .. }, Verb::DryRun(_)) => return Ok(None),
+            // The reply to an eviction does not show the pod.
+            (Answer::Stored { .. }, Verb::Evict) => return read_again().await.map(|_| None),
+            (Answer::Stored { version }, _) => return Ok(Some(version)),
+            // The name is checked last, after authorization, admission and validation.
+            (Answer::Failed { refusal, .. }, Verb::DryRun(_)) if refusal.reason == "AlreadyExists" => {
+                return Ok(None);
+            }
+            (Answer::Failed { code, refusal, .. }, _) => (code, refusal),
         };
         let is_stale = is_stale(verb, code, &refusal.message);
+        let cause = budget::refusing(&refusal).map_or(Cause::Refused, Cause::Budget);
+        let refused = Outcome::Failed(WriteError::new(target, cause, refusal.message));
         // A quota or a webhook can refuse a copy because the first was stored.
-        if !may_have_landed && !is_stale {
-            return Err(Outcome::Refused(refusal.message));
+        if !is_stale && (!may_have_landed || matches!(verb, Verb::DryRun(_))) {
+            return Err(refused);
         }
-        match self.cache.refresh(&target.resource, &target.key).await {
-            Ok(None) if *verb == Verb::Delete && code == 404 => Ok(0),
+        match read_again().await? {
+            None if *verb == Verb::Delete && code == 404 => Ok(None),
             // The first copy may yet be stored. A refused creation is tried again under the same name.
-            Ok(None) if matches!(verb, Verb::Create(_)) && !is_stale => {
-                Err(Outcome::Refused(refusal.message))
-            }
+            None if matches!(verb, Verb::Create(_)) && !is_stale => Err(refused),
             // The object is as it was, so the refusal has another cause, such as a missing subresource.
-            Ok(Some(meta)) if Some(meta.version) == target.version => Err(Outcome::Refused(refusal.message)),
-            Ok(_) => Err(Outcome::Stale),
-            Err(error) => Err(Outcome::Unknown(format!("{error:#}"))),
+            Some(meta) if Some(meta.version) == target.version => Err(refused),
+            _ => Err(Outcome::Stale),
         }
     }
 
@@ -133,7 +156,8 @@ impl Executor {
                     (backoff, format!("{error:#}"))
                 }
                 Ok(Answer::Failed { code: code @ (429 | 500..), retry_after, refusal })
-                    if !refusal.message.contains("webhook \"") =>
+                    // A webhook's verdict is final, and so is the 429 of a PodDisruptionBudget.
+                    if !(refusal.message.contains("webhook \"") || (code == 429 && *verb == Verb::Evict)) =>
                 {
                     server_errors += u32::from(code >= 500);
                     (retry_after.unwrap_or(backoff), refusal.message)
@@ -143,13 +167,13 @@ impl Executor {
             if server_errors >= SERVER_ERROR_ATTEMPTS
                 || started.elapsed().saturating_add(delay) > self.write_timeout
             {
-                return Err(Outcome::Unknown(problem));
+                return Err(Outcome::unanswered(target, problem));
             }
             sleep(delay).await;
             if started.elapsed() > CONSENT_HOLDS
-                && let Some(Outcome::Refused(objection)) = ask().await
+                && let Some(Outcome::Failed(objection)) = ask().await
             {
-                return Err(Outcome::Unknown(objection));
+                return Err(Outcome::unanswered(target, objection.message));
             }
             backoff = (backoff * 2).min(LAST_RESEND);
         }
@@ -164,11 +188,13 @@ impl Executor {
         if !self.fence.is_held() {
             return None;
         }
-        let (method, path, content_type, body) = request(target, verb);
-        let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type);
-        let deleted = target.uid.as_ref().filter(|_| *verb == Verb::Delete).map(|uid| (&target.key, uid));
-        Some(match request.body(body.into_bytes()) {
-            Ok(request) => self.cache.write(&target.resource, request, deleted).await,
+        let effect = match (verb, &target.uid) {
+            (Verb::DryRun(_) | Verb::Evict, _) => Effect::NotInReply,
+            (Verb::Delete | Verb::Orphan, Some(uid)) => Effect::Deletes(&target.key, uid),
+            _ => Effect::Stores,
+        };
+        Some(match request::of(target, verb) {
+            Ok(request) => self.cache.write(&target.resource, request, effect).await,
             Err(error) => Err(error.into()),
         })
     }
@@ -177,52 +203,12 @@ impl Executor {
 fn is_stale(verb: &Verb, code: u16, message: &str) -> bool {
     match code {
         409 => true,
-        404 => !matches!(verb, Verb::Create(_)),
+        404 => match verb {
+            Verb::DryRun(verb) => is_stale(verb, code, message),
+            verb => !matches!(verb, Verb::Create(_)),
+        },
         // A patch that names another UID is refused as an attempt to change it.
         422 => message.contains("metadata.uid"),
         _ => false,
-    }
-}
-
-fn guarded(preconditions: impl Iterator<Item = (&'static str, String)>, operations: &[Value]) -> String {
-    let guards = preconditions
-        .map(|(field, value)| json!({"op": "replace", "path": format!("/metadata/{field}"), "value": value}));
-    guards.chain(operations.iter().cloned()).collect::<Value>().to_string()
-}
-
-fn request(target: &Target, verb: &Verb) -> (Method, String, &'static str, String) {
-    const JSON: &str = "application/json";
-    const JSON_PATCH: &str = "application/json-patch+json";
-    let path = target.resource.object_path(&target.key.namespace, &target.key.name);
-    let uid = target.uid.iter().map(|uid| ("uid", uid.to_string()));
-    let preconditions = uid.chain(target.version.map(|version| ("resourceVersion", version.to_string())));
-    match verb {
-        Verb::Create(object) => {
-            (Method::POST, target.resource.collection_path(&target.key.namespace), JSON, object.clone())
-        }
-        Verb::Patch { subresource, patch } => {
-            let mut patch = patch.clone();
-            preconditions.for_each(|(field, value)| patch["metadata"][field] = value.into());
-            let is_custom =
-                target.resource.group.contains('.') && !target.resource.group.ends_with(".k8s.io");
-            let content_type = if is_custom {
-                "application/merge-patch+json"
-            } else {
-                "application/strategic-merge-patch+json"
-            };
-            let path =
-                subresource.map_or_else(|| path.clone(), |subresource| format!("{path}/{subresource}"));
-            (Method::PATCH, path, content_type, patch.to_string())
-        }
-        Verb::JsonPatch(operations) => (Method::PATCH, path, JSON_PATCH, guarded(preconditions, operations)),
-        Verb::ReplaceStatus(status) => {
-            let operation = json!({"op": "add", "path": "/status", "value": status});
-            (Method::PATCH, format!("{path}/status"), JSON_PATCH, guarded(preconditions, &[operation]))
-        }
-        Verb::Delete => {
-            let options =
-                json!({"preconditions": preconditions.collect::<Value>(), "propagationPolicy": "Background"});
-            (Method::DELETE, path, JSON, options.to_string())
-        }
     }
 }

@@ -146,25 +146,25 @@ impl QueueMetrics {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum PassResult {
+pub enum PassResult {
     Success,
     Error,
     Requeue,
     RequeueAfter,
 }
 
-pub(crate) struct PassMetrics {
+pub struct PassMetrics {
     by_result: [IntCounter; 4],
     errors: IntCounter,
     retries: IntCounter,
     seconds: [Histogram; 2],
     pub(crate) terminal_errors: IntCounter,
-    pub(crate) panics: IntCounter,
-    pub(crate) active: IntGauge,
+    pub panics: IntCounter,
+    pub active: IntGauge,
 }
 
 impl PassMetrics {
-    pub(crate) fn new(name: &'static str, workers: usize, queue: &Queue) -> Self {
+    pub fn new(name: &'static str, workers: usize, queue: &Queue) -> Self {
         let all = &*FAMILIES;
         all.workers.with_label_values(&[name]).set(workers as i64);
         all.running.queues.lock().push((name, queue.clone()));
@@ -183,7 +183,7 @@ impl PassMetrics {
         }
     }
 
-    pub(crate) fn finished(&self, result: PassResult, seconds: f64) {
+    pub fn finished(&self, result: PassResult, seconds: f64) {
         self.by_result[result as usize].inc();
         self.errors.inc_by((result == PassResult::Error).into());
         self.retries.inc_by(matches!(result, PassResult::Error | PassResult::Requeue).into());

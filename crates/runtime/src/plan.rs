@@ -1,11 +1,11 @@
 //! What a planner is given, and what it returns.
 
 use refit_api::Time;
-use refit_cache::{Name, View};
+use refit_cache::View;
 use serde::Serialize;
 
 use crate::wait::{NAMED, printable};
-use crate::{Action, Event, Intent, Server, Target, Verb, Wait, WaitReason, Write};
+use crate::{Action, Event, Failure, Server, Target, Verb, Wait, WaitReason, Write};
 
 /// The circumstances of one pass. With the objects, they are all that a plan depends on.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,31 +23,14 @@ impl Pass<'_> {
         self.failures.iter().any(|failure| failure.holds_back(action))
     }
 
+    /// What became of this action when it was last tried, unless it succeeded.
+    pub fn failure_of(&self, action: &Action) -> Option<&Failure> {
+        self.failures.iter().find(|failure| failure.is_of(action))
+    }
+
     /// Whether a budget refused the last attempt to take this pod down.
     pub fn awaits_budget(&self, pod: &str) -> bool {
         self.failures.iter().any(|failure| failure.subject == pod && failure.budget().is_some())
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Failure {
-    pub intent: Intent,
-    pub subject: Name,
-    pub message: String,
-}
-
-impl Failure {
-    /// The budget that refused the action. That is a wait, and no fault.
-    pub fn budget(&self) -> Option<&str> {
-        crate::budget::refusing(&self.message)
-    }
-
-    pub(crate) fn is_of(&self, action: &Action) -> bool {
-        self.intent == action.intent && self.subject == action.subject
-    }
-
-    pub(crate) fn holds_back(&self, action: &Action) -> bool {
-        self.intent == action.intent && (action.fails_together || self.subject == action.subject)
     }
 }
 
@@ -62,8 +45,9 @@ pub struct Plan {
     /// When the plan would differ through time alone.
     pub look_again: Option<Time>,
     pub progress: Option<Progress>,
-    /// The plan rests on something not having happened to a pod, so it is made again from live pods.
-    pub needs_live_pods: bool,
+    /// The plan rests on something not having happened, which no precondition can check. It is acted on only if
+    /// all that the controller [rests on](crate::Controller::rests_on) has just been read.
+    pub needs_live_state: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -80,6 +64,13 @@ pub struct Progress {
     pub current: u32,
     pub available: u32,
     pub updated: u32,
+}
+
+impl From<Action> for Plan {
+    /// An action with no writes is no plan to act.
+    fn from(action: Action) -> Self {
+        Plan { actions: [action].into_iter().filter(|it| !it.writes.is_empty()).collect(), ..Plan::default() }
+    }
 }
 
 impl Plan {

@@ -55,7 +55,7 @@ enum Stage {
 }
 
 impl Queue {
-    pub(crate) fn new(controller: &'static str) -> Self {
+    pub fn new(controller: &'static str) -> Self {
         let metrics = QueueMetrics::new(controller);
         Queue(Arc::new(Inner { state: Mutex::default(), changed: Notify::new(), metrics }))
     }
@@ -67,6 +67,10 @@ impl Queue {
                 state.wake(key, true, Instant::now());
             }
         });
+    }
+
+    pub fn wake_all(&self, keys: impl IntoIterator<Item = Key>) {
+        keys.into_iter().for_each(|key| self.wake(key));
     }
 
     /// Wakes the controller of every object in `store` that changes, if it is of the kind `owner`.
@@ -83,16 +87,16 @@ impl Queue {
         });
     }
 
-    pub(crate) fn sweep(&self, keys: impl IntoIterator<Item = Key>) {
+    pub fn sweep(&self, keys: impl IntoIterator<Item = Key>) {
         self.edit(|state| keys.into_iter().for_each(|key| state.wake(key, false, Instant::now())));
     }
 
     /// Until now wakes were dropped: a standby would only pile them up, and a leader starts with a sweep.
-    pub(crate) fn open(&self) {
+    pub fn open(&self) {
         self.edit(|state| state.is_open = true);
     }
 
-    pub(crate) async fn next(&self) -> Key {
+    pub async fn next(&self) -> Key {
         loop {
             let changed = self.0.changed.notified();
             let now = Instant::now();
@@ -109,7 +113,7 @@ impl Queue {
     }
 
     /// Ends the pass over `key`. The next starts no sooner than `rest_until`, and no later than `again`.
-    pub(crate) fn done(&self, key: &Key, again: Option<Instant>, rest_until: Instant) {
+    pub fn done(&self, key: &Key, again: Option<Instant>, rest_until: Instant) {
         self.edit(|state| state.done(key, again, rest_until, Instant::now()));
         // A worker that sleeps must learn of the new timer.
         self.0.changed.notify_one();

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::{Action, Failure, Settings};
+use crate::{Action, Failure, Settings, WriteError};
 
 #[derive(Default)]
 pub(crate) struct Retries {
@@ -22,7 +22,8 @@ struct Backoff {
     until: Instant,
 }
 
-pub(crate) fn backoff(settings: &Settings, attempts: u32) -> Duration {
+/// The delay after so many earlier attempts have failed.
+pub fn backoff(settings: &Settings, attempts: u32) -> Duration {
     settings.retry_base_delay.saturating_mul(1 << attempts.min(31)).min(settings.retry_max_delay)
 }
 
@@ -68,12 +69,12 @@ impl Retries {
     }
 
     /// `delay` gives the backoff after so many earlier attempts.
-    pub(crate) fn failed(&mut self, action: &Action, message: String, delay: impl FnOnce(u32) -> Instant) {
+    pub(crate) fn failed(&mut self, action: &Action, error: WriteError, delay: impl FnOnce(u32) -> Instant) {
         let own = self.failures.iter().position(|failure| failure.is_of(action));
         let attempts = own.and_then(|at| self.backoffs[at]).map_or(0, |backoff| backoff.attempts + 1);
         self.remove(|failure| failure.is_of(action));
         self.backoffs.insert(0, Some(Backoff { attempts, until: delay(attempts) }));
-        self.failures.insert(0, Failure { intent: action.intent, subject: action.subject.clone(), message });
+        self.failures.insert(0, Failure { intent: action.intent, subject: action.subject.clone(), error });
     }
 
     fn backoff_of(&self, action: &Action) -> Option<Backoff> {
@@ -92,8 +93,15 @@ impl Retries {
 
 #[cfg(test)]
 mod tests {
+    use refit_cache::{Pod, View};
+
     use super::*;
-    use crate::Intent;
+    use crate::{Cause, Intent, Singleton};
+
+    fn refusal() -> WriteError {
+        let (resource, key) = (Pod::RESOURCE, Singleton::key());
+        WriteError { resource, key, cause: Cause::Refused, message: "denied".into() }
+    }
 
     fn actions(intent: Intent, fails_together: bool) -> Vec<Action> {
         ["a", "b", "c"]
@@ -110,7 +118,7 @@ mod tests {
     fn a_failing_action_delays_no_other() {
         let (mut retries, now) = (Retries::default(), Instant::now());
         let deletes = actions(Intent::Delete, false);
-        retries.failed(&deletes[1], "denied".into(), |_| now + Duration::from_secs(1));
+        retries.failed(&deletes[1], refusal(), |_| now + Duration::from_secs(1));
         assert_eq!(let_through(&retries, deletes.clone(), now), ["a", "c"]);
         assert_eq!(let_through(&retries, deletes, now + Duration::from_secs(1)), ["a", "b", "c"]);
     }
@@ -120,7 +128,7 @@ mod tests {
         let (mut retries, now) = (Retries::default(), Instant::now());
         let later = now + Duration::from_secs(1);
         let creates = actions(Intent::Create, true);
-        retries.failed(&creates[1], "over quota".into(), |_| later);
+        retries.failed(&creates[1], refusal(), |_| later);
         assert!(let_through(&retries, creates.clone(), now).is_empty());
         assert_eq!(let_through(&retries, creates.clone(), later), ["a"]);
         retries.succeeded(&creates[0]);
@@ -132,7 +140,7 @@ mod tests {
     fn a_failure_ends_when_its_action_is_no_longer_planned() {
         let mut retries = Retries::default();
         let deletes = actions(Intent::Delete, false);
-        retries.failed(&deletes[0], "denied".into(), |_| Instant::now());
+        retries.failed(&deletes[0], refusal(), |_| Instant::now());
         assert!(!retries.keep_planned(&deletes));
         assert!(retries.keep_planned(&deletes[1..]));
         assert!(retries.failures().is_empty());

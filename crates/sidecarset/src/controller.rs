@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use refit_api::Selector;
 use refit_api::sidecarset::SidecarSet;
-use refit_cache::{Pod, Store, View};
-use refit_runtime::{Context, Controller, Pass, Plan, Queue};
+use refit_cache::{Key, Pod, Store, View, WireMeta};
+use refit_runtime::{Basis, Context, Controller, Pass, Plan, Reads, StatusRole};
 use refit_webhook::pods::{Reach, is_exempt};
 
 use crate::Set;
@@ -13,13 +12,11 @@ use crate::catalog::Entry;
 use crate::directory::{Directory, cluster_key};
 use crate::namespace::{self, Namespace};
 use crate::plan::{self, Snapshot};
-use crate::readings::Readings;
 
 struct SidecarSets {
     context: Context,
     directory: Arc<Directory>,
     pods: Store<Pod>,
-    readings: Arc<Readings>,
     reach: Arc<Reach<SidecarSet>>,
 }
 
@@ -29,53 +26,41 @@ pub(crate) fn spawn(
     reach: Arc<Reach<SidecarSet>>,
     workers: usize,
 ) {
-    let (pods, readings) = (context.cache.store::<Pod>(), Readings::new(context));
-    let controller = SidecarSets {
-        context: context.clone(),
-        directory: directory.clone(),
-        pods: pods.clone(),
-        readings: readings.clone(),
-        reach: reach.clone(),
-    };
-    let queue = refit_runtime::spawn(context, controller, workers);
-    reach.wake_on_change(&queue);
-    readings.queue.get_or_init(|| queue.clone());
-    queue.wake_owners_of(&directory.revisions, Set::RESOURCE);
-    let (known, woken) = (directory.clone(), queue.clone());
-    pods.subscribe(move |old, new| {
-        let relabelled = old.filter(|old| new.is_none_or(|new| new.meta.labels != old.meta.labels));
-        for pod in relabelled.into_iter().chain(new) {
-            let Some(namespace) = known.namespace(&pod.meta.namespace) else { continue };
-            let sets = known.catalog().selecting(&namespace, &pod.meta.labels);
-            wake(&woken, sets);
-        }
-    });
-    let (known, woken) = (directory.clone(), queue.clone());
-    directory.namespaces.subscribe(move |old, new| {
-        for namespace in old.into_iter().chain(new) {
-            let sets = known.catalog().reaching(namespace);
-            wake(&woken, sets);
-        }
-    });
-    directory.sets.subscribe(move |old, new| {
-        let Some(gone) = old.filter(|_| new.is_none()) else { return };
-        readings.forget(&gone.meta.name);
-        // The pods that a canary had are its base's to report now.
-        let base = gone.spec.iter().filter_map(|spec| spec.canary_of.as_deref());
-        base.for_each(|base| queue.wake(cluster_key(base)));
+    refit_runtime::spawn(context, workers, |watches| {
+        watches.queue().wake_owners_of(&directory.revisions, Set::RESOURCE);
+        let known = directory.clone();
+        let pods = watches.mapped(move |old: Option<&Pod>, new| {
+            let relabelled = old.filter(|old| new.is_none_or(|new| new.meta.labels != old.meta.labels));
+            let selecting = |pod: &Pod| {
+                let namespace = known.namespace(&pod.meta.namespace)?;
+                Some(known.catalog().selecting(&namespace, &pod.meta.labels))
+            };
+            keys(relabelled.into_iter().chain(new).filter_map(selecting).flatten())
+        });
+        let known = directory.clone();
+        watches.mapped(move |old: Option<&Namespace>, new| {
+            keys(old.into_iter().chain(new).flat_map(|namespace| known.catalog().reaching(namespace)))
+        });
+        // The pods that a canary had are its base's to report once the canary has gone.
+        watches.mapped(|old: Option<&Set>, new| {
+            Some(cluster_key(old.filter(|_| new.is_none())?.spec.as_ref().ok()?.canary_of.as_deref()?))
+        });
+        reach.wake_on_change(watches.queue());
+        SidecarSets { context: context.clone(), directory, pods, reach }
     });
 }
 
-fn wake(queue: &Queue, sets: Vec<Entry>) {
-    sets.into_iter().for_each(|set| queue.wake(set.object.meta.key()));
+fn keys(sets: impl Iterator<Item = Entry>) -> Vec<Key> {
+    sets.map(|set| set.object.meta.key()).collect()
 }
 
 impl Controller for SidecarSets {
     type Object = Set;
 
     const NAME: &'static str = "sidecarset-controller";
+    const STATUS: StatusRole = StatusRole::Report;
 
-    fn plan(&self, set: &Set, pass: Pass<'_>) -> Plan {
+    fn plan(&self, set: &Set, pass: Pass<'_>, reads: &Reads) -> Plan {
         let spec = match &set.spec {
             _ if set.meta.terminating => return Plan::default(),
             Ok(spec) => spec,
@@ -85,24 +70,28 @@ impl Controller for SidecarSets {
             let catalog = self.directory.catalog();
             catalog.get(other).is_some_and(|it| it.spec.canary_of.as_deref() == Some(&set.meta.name))
         };
-        self.readings.lend(&set.meta.name, |annotations_of| {
-            plan::plan(&Snapshot {
-                set,
-                spec,
-                pods: self.selected_pods(spec),
-                revisions: self.directory.revisions_for(&set.meta.name),
-                revision_namespace: self.directory.own_namespace(),
-                annotations_of,
-                is_canary: &is_canary,
-                is_exempt: &|namespace| is_exempt(namespace, &self.context),
-                bypass: self.reach.bypass(set),
-                pass,
-            })
+        // The pod cache leaves out the annotations of other programs.
+        let annotations_of = &|pod: &Pod| {
+            let json = reads.in_full(pod).ok()?;
+            let meta = WireMeta::of(&json).ok()?;
+            Some(meta.annotations().map(|(key, value)| (key.into(), value.into())).collect())
+        };
+        plan::plan(&Snapshot {
+            set,
+            spec,
+            pods: self.selected_pods(spec),
+            revisions: self.directory.revisions_for(&set.meta.name),
+            revision_namespace: self.directory.own_namespace(),
+            annotations_of,
+            is_canary: &is_canary,
+            is_exempt: &|namespace| is_exempt(namespace, &self.context),
+            bypass: self.reach.bypass(set),
+            pass,
         })
     }
 
-    fn pod_selector<'a>(&self, set: &'a Set) -> Option<&'a Selector> {
-        Some(&set.spec.as_ref().ok()?.selector)
+    fn rests_on(&self, set: &Set) -> Vec<Basis> {
+        set.spec.iter().map(|spec| Basis::selected(&self.pods, &set.meta, &spec.selector)).collect()
     }
 }
 

@@ -11,7 +11,6 @@ mod namespace;
 mod plan;
 mod pod_admission;
 mod preview;
-mod readings;
 #[cfg(test)]
 mod tests;
 

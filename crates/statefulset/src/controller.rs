@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use refit_api::Gate;
 use refit_api::statefulset::StatefulSet;
-use refit_api::{Gate, Selector};
 use refit_cache::{Claim, Custom, Index, Meta, Pod, Resource, Revision, StorageClass, Store, View};
 use refit_rollout::{History, predownload};
-use refit_runtime::{Context, Controller, Pass, Plan, Queue};
+use refit_runtime::{Basis, Context, Controller, Pass, Plan, Reads, StatusRole, Watches};
 
 use crate::names;
 use crate::plan::plan;
@@ -14,10 +14,8 @@ use crate::snapshot::Snapshot;
 
 pub(crate) const STATEFUL_SETS: Resource = Custom::<StatefulSet>::RESOURCE;
 
-#[derive(Clone)]
 struct StatefulSets {
     context: Context,
-    sets: Store<Custom<StatefulSet>>,
     pods: Store<Pod>,
     claims: Store<Claim>,
     classes: Store<StorageClass>,
@@ -26,42 +24,53 @@ struct StatefulSets {
 }
 
 pub(crate) fn spawn(context: &Context, workers: usize) {
-    let cache = &context.cache;
-    let grows_claims = context.gates.is_on(Gate::StatefulSetAutoResizePVCGate);
-    let controller = StatefulSets {
-        context: context.clone(),
-        sets: cache.store(),
-        pods: cache.store(),
-        claims: cache.store(),
-        classes: if grows_claims { cache.store() } else { Store::default() },
-        revisions: cache.store(),
-        pull_jobs: predownload::Jobs::watch(context, Gate::PreDownloadImageForInPlaceUpdate),
-    };
-    let queue = refit_runtime::spawn(context, controller.clone(), workers);
-    queue.wake_owners_of(&controller.pods, STATEFUL_SETS);
-    queue.wake_owners_of(&controller.revisions, STATEFUL_SETS);
-    controller.pull_jobs.wake_owners(&queue, STATEFUL_SETS);
-    // Names also find orphans, a native set's objects, and whatever stands in the way of a pod.
-    controller.wake_by_name(&queue, &controller.pods, |pod| {
-        names::split_ordinal(pod).map(|(set, _)| set).into_iter().collect()
+    refit_runtime::spawn(context, workers, |watches| {
+        let sets: Store<Custom<StatefulSet>> = context.cache.store();
+        // Names also find orphans, a native set's objects, and whatever stands in the way of a pod.
+        by_name::<Pod>(watches, &sets, |pod| {
+            names::split_ordinal(pod).map(|(set, _)| set).into_iter().collect()
+        });
+        by_name::<Revision>(watches, &sets, |revision| {
+            revision.rsplit_once('-').map(|(set, _)| set).into_iter().collect()
+        });
+        let claims = by_name(watches, &sets, |claim| names::possible_sets(claim).collect());
+        let growing_sets = move |_: Option<&StorageClass>, _: Option<&StorageClass>| {
+            let grows = |set: &Arc<Custom<StatefulSet>>| set.spec.as_ref().is_ok_and(|spec| spec.grow_claims);
+            sets.all().into_iter().filter(grows).map(|set| set.meta.key())
+        };
+        let grows_claims = context.gates.is_on(Gate::StatefulSetAutoResizePVCGate);
+        StatefulSets {
+            context: context.clone(),
+            pods: watches.owned(),
+            claims,
+            classes: if grows_claims { watches.mapped(growing_sets) } else { Store::default() },
+            revisions: watches.owned(),
+            pull_jobs: predownload::Jobs::watch(context, watches, Gate::PreDownloadImageForInPlaceUpdate),
+        }
     });
-    controller.wake_by_name(&queue, &controller.revisions, |revision| {
-        revision.rsplit_once('-').map(|(set, _)| set).into_iter().collect()
-    });
-    controller.wake_by_name(&queue, &controller.claims, |claim| names::possible_sets(claim).collect());
-    let sets = controller.sets;
-    controller.classes.subscribe(move |_, _| {
-        let grows = |set: &Arc<Custom<StatefulSet>>| set.spec.as_ref().is_ok_and(|spec| spec.grow_claims);
-        sets.all().into_iter().filter(grows).for_each(|set| queue.wake(set.meta.key()));
-    });
+}
+
+/// The store of a kind whose objects wake the sets that their names point to.
+fn by_name<V: View>(
+    watches: &Watches,
+    sets: &Store<Custom<StatefulSet>>,
+    sets_of: fn(&str) -> Vec<&str>,
+) -> Store<V> {
+    let sets = sets.clone();
+    watches.mapped(move |old, new| {
+        let Some(changed) = new.or(old).map(View::meta) else { return Vec::new() };
+        let found = sets_of(&changed.name).into_iter().filter_map(|name| sets.get(&changed.namespace, name));
+        found.map(|set| set.meta.key()).collect()
+    })
 }
 
 impl Controller for StatefulSets {
     type Object = Custom<StatefulSet>;
 
     const NAME: &'static str = "statefulset-controller";
+    const STATUS: StatusRole = StatusRole::Report;
 
-    fn plan(&self, set: &Custom<StatefulSet>, pass: Pass<'_>) -> Plan {
+    fn plan(&self, set: &Custom<StatefulSet>, pass: Pass<'_>, _: &Reads) -> Plan {
         let pods = self.pods_of(&set.meta);
         let spec = set.spec.as_deref().ok();
         plan(&Snapshot {
@@ -76,29 +85,15 @@ impl Controller for StatefulSets {
         })
     }
 
-    fn pod_selector<'a>(&self, set: &'a Custom<StatefulSet>) -> Option<&'a Selector> {
-        Some(&set.spec.as_ref().ok()?.selector)
-    }
-
-    async fn read_others(&self, set: &Custom<StatefulSet>, _version: u64) -> anyhow::Result<()> {
-        let Some(spec) = set.spec.as_ref().ok().filter(|spec| !spec.claim_templates.is_empty()) else {
-            return Ok(());
-        };
-        self.context.cache.refresh_selected::<Claim>(&set.meta, &spec.selector).await
+    fn rests_on(&self, set: &Custom<StatefulSet>) -> Vec<Basis> {
+        let Ok(spec) = &set.spec else { return Vec::new() };
+        let claims = (!spec.claim_templates.is_empty())
+            .then(|| Basis::selected(&self.claims, &set.meta, &spec.selector));
+        claims.into_iter().chain([Basis::selected(&self.pods, &set.meta, &spec.selector)]).collect()
     }
 }
 
 impl StatefulSets {
-    fn wake_by_name<V: View>(&self, queue: &Queue, store: &Store<V>, sets_of: fn(&str) -> Vec<&str>) {
-        let (queue, sets) = (queue.clone(), self.sets.clone());
-        store.subscribe(move |old, new| {
-            let Some(changed) = new.or(old).map(View::meta) else { return };
-            let found =
-                sets_of(&changed.name).into_iter().filter_map(|name| sets.get(&changed.namespace, name));
-            found.for_each(|set| queue.wake(set.meta.key()));
-        });
-    }
-
     fn pods_of(&self, set: &Meta) -> Vec<Arc<Pod>> {
         let has_ordinal = |pod: &Arc<Pod>| names::pod_ordinal(&set.name, &pod.meta.name).is_some();
         let mut pods = self.pods.with_prefix(&set.namespace, &format!("{}-", set.name));

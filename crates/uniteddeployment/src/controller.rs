@@ -2,14 +2,11 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
-use futures::FutureExt;
-use futures::future::BoxFuture;
 use refit_api::Selector;
 use refit_api::uniteddeployment::{REVISION, SUBSET, WorkloadKind};
-use refit_cache::{Cache, Index, Key, Meta, Pod, Revision, Store, Text, View};
+use refit_cache::{Cache, Index, Key, Meta, Pod, Revision, Store, View};
 use refit_rollout::{History, wake_on_orphans};
-use refit_runtime::{Context, Controller, Pass, Plan, Queue};
+use refit_runtime::{Basis, Context, Controller, Pass, Plan, Queue, Reads, StatusRole};
 
 use crate::plan::plan;
 use crate::snapshot::{Member, Snapshot, United};
@@ -21,16 +18,12 @@ const LONGEST_POD_PREFIX: usize = 58;
 /// The store of one kind of workload.
 trait Workloads: Send + Sync {
     fn kind(&self) -> WorkloadKind;
-    fn named(&self, namespace: &Text, name: &str) -> Option<Workload>;
+    /// The workload of this name, also one that has no subset label and so is not watched.
+    fn named(&self, key: &Key, reads: &Reads) -> Option<Workload>;
     /// Those that `owner` controls or might adopt.
     fn of(&self, owner: &Meta, selector: &Selector) -> Vec<Workload>;
     fn wake(&self, queue: &Queue, owners: Store<United>);
-    fn read_live<'a>(
-        &self,
-        cache: &'a Cache,
-        owner: &'a Meta,
-        selector: &'a Selector,
-    ) -> BoxFuture<'a, Result<()>>;
+    fn basis(&self, owner: &Meta, selector: &Selector) -> Basis;
 }
 
 impl<const KIND: usize> Workloads for Store<Watched<KIND>> {
@@ -38,8 +31,9 @@ impl<const KIND: usize> Workloads for Store<Watched<KIND>> {
         WorkloadKind::ALL[KIND]
     }
 
-    fn named(&self, namespace: &Text, name: &str) -> Option<Workload> {
-        Some(self.get(namespace, name)?.0.clone())
+    fn named(&self, key: &Key, reads: &Reads) -> Option<Workload> {
+        let live = || Watched::<KIND>::decode(&reads.json(Watched::<KIND>::RESOURCE, key).ok()??).ok();
+        self.get(&key.namespace, &key.name).map(|cached| cached.0.clone()).or_else(|| Some(live()?.0))
     }
 
     fn of(&self, owner: &Meta, selector: &Selector) -> Vec<Workload> {
@@ -54,13 +48,8 @@ impl<const KIND: usize> Workloads for Store<Watched<KIND>> {
         wake_on_orphans(queue, self, owners, |spec| &spec.selector);
     }
 
-    fn read_live<'a>(
-        &self,
-        cache: &'a Cache,
-        owner: &'a Meta,
-        selector: &'a Selector,
-    ) -> BoxFuture<'a, Result<()>> {
-        cache.refresh_selected::<Watched<KIND>>(owner, selector).boxed()
+    fn basis(&self, owner: &Meta, selector: &Selector) -> Basis {
+        Basis::selected(self, owner, selector)
     }
 }
 
@@ -79,25 +68,17 @@ struct UnitedDeployments {
 
 pub(crate) fn spawn(context: &Context, workers: usize) {
     let cache = &context.cache;
-    let (pods, revisions): (Store<Pod>, Store<Revision>) = (cache.store(), cache.store());
-    let workloads = [watch::<0>(cache), watch::<1>(cache), watch::<2>(cache), watch::<3>(cache)];
-    let workloads: Vec<_> = workloads.into_iter().flatten().collect();
-    let controller = UnitedDeployments {
-        cache: cache.clone(),
-        workloads: workloads.clone(),
-        pods: pods.clone(),
-        revisions: revisions.clone(),
-    };
-    let queue = refit_runtime::spawn(context, controller, workers);
-    queue.wake_owners_of(&revisions, United::RESOURCE);
-    workloads.iter().for_each(|store| store.wake(&queue, cache.store()));
-    // A revision is named after its UnitedDeployment, which spares the walk up a pod's owners.
-    pods.subscribe(move |old, new| {
-        if let Some(pod) = new.or(old)
-            && let Some((name, _)) = pod.meta.labels.get(REVISION).and_then(|label| label.rsplit_once('-'))
-        {
-            queue.wake(Key { namespace: pod.meta.namespace.clone(), name: name.into() });
-        }
+    refit_runtime::spawn(context, workers, |watches| {
+        let workloads = [watch::<0>(cache), watch::<1>(cache), watch::<2>(cache), watch::<3>(cache)];
+        let workloads: Vec<_> = workloads.into_iter().flatten().collect();
+        workloads.iter().for_each(|store| store.wake(watches.queue(), cache.store()));
+        // A revision is named after its UnitedDeployment, which spares the walk up a pod's owners.
+        let pods = watches.mapped(|old: Option<&Pod>, new| {
+            let pod = new.or(old)?;
+            let (name, _) = pod.meta.labels.get(REVISION)?.rsplit_once('-')?;
+            Some(Key { namespace: pod.meta.namespace.clone(), name: name.into() })
+        });
+        UnitedDeployments { cache: cache.clone(), workloads, pods, revisions: watches.owned() }
     });
 }
 
@@ -105,8 +86,9 @@ impl Controller for UnitedDeployments {
     type Object = United;
 
     const NAME: &'static str = "uniteddeployment-controller";
+    const STATUS: StatusRole = StatusRole::Report;
 
-    fn plan(&self, united: &United, pass: Pass<'_>) -> Plan {
+    fn plan(&self, united: &United, pass: Pass<'_>, reads: &Reads) -> Plan {
         let spec = united.spec.as_ref().ok();
         let store = spec.and_then(|spec| self.store_of(spec.kind));
         let workloads = spec
@@ -116,21 +98,19 @@ impl Controller for UnitedDeployments {
             united,
             members: workloads.map(|workload| Member { pods: self.pods_of(&workload), workload }).collect(),
             revisions: History::candidates(&self.revisions, &united.meta),
-            workload_named: &|name| store?.named(&united.meta.namespace, name),
+            workload_named: &|name| {
+                store?.named(&Key { namespace: united.meta.namespace.clone(), name: name.into() }, reads)
+            },
             unserved: spec.and_then(|spec| why_unserved(spec.kind, &self.cache)),
             pass,
         })
     }
 
-    fn pod_selector<'a>(&self, united: &'a United) -> Option<&'a Selector> {
-        Some(&united.spec.as_ref().ok()?.selector)
-    }
-
-    /// An adopted workload has a name of its own, so nothing else would stop a twin from being created.
-    async fn read_others(&self, united: &United, _version: u64) -> Result<()> {
-        let Ok(spec) = &united.spec else { return Ok(()) };
-        let Some(store) = self.store_of(spec.kind) else { return Ok(()) };
-        store.read_live(&self.cache, &united.meta, &spec.selector).await
+    /// An adopted workload has a name of its own, so only a read stops a second one from being created.
+    fn rests_on(&self, united: &United) -> Vec<Basis> {
+        let Ok(spec) = &united.spec else { return Vec::new() };
+        let workloads = self.store_of(spec.kind).map(|store| store.basis(&united.meta, &spec.selector));
+        workloads.into_iter().chain([Basis::selected(&self.pods, &united.meta, &spec.selector)]).collect()
     }
 }
 

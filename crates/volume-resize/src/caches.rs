@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use refit_api::Time;
 use refit_cache::{Claim, Index, Node, Pod, StorageClass, Store, Text};
 use refit_runtime::Context;
 
@@ -56,7 +57,7 @@ impl Caches {
         self.claims.with_prefix(namespace, &claim_prefix(template, set))
     }
 
-    pub(crate) fn snapshot(&self, resize: Arc<Resize>, set: Option<Arc<Set>>) -> Snapshot {
+    pub(crate) fn snapshot(&self, resize: Arc<Resize>, set: Option<Arc<Set>>, now: Time) -> Snapshot {
         let namespace = &resize.meta.namespace;
         let (mut claims, mut pods) = (BTreeMap::new(), BTreeMap::new());
         if let Some(set) = &set {
@@ -81,7 +82,7 @@ impl Caches {
             live: None,
             refusal: None,
             gates: self.context.gates,
-            now: refit_runtime::now(),
+            now,
             resize,
         }
     }

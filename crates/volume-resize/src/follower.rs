@@ -2,71 +2,74 @@
 
 use std::marker::PhantomData;
 
-use anyhow::Result;
-use refit_api::Time;
 use refit_api::volumeresize::{ENABLED, FOLLOWS_MANIFEST, NAMESPACE_LABEL, REQUESTED_STORAGE};
-use refit_cache::{Key, Resource, Store, View, WireMeta, transport};
-use refit_runtime::{Event, Task, Write};
+use refit_cache::{Key, Resource, View, WireMeta};
+use refit_runtime::{Action, Basis, Controller, Event, Intent, Pass, Plan, Reads, StatusRole, Write};
 use serde_json::json;
 
 use crate::caches::{Caches, set_name};
 use crate::manifest;
+use crate::set::{Advanced, Set};
 use crate::snapshot::Resize;
 
-const NAMESPACES: Resource =
-    Resource { namespaced: false, ..Resource::built_in("", "Namespace", "namespaces") };
+/// A kind of StatefulSet.
+trait Followed: View {
+    const CONTROLLER: &'static str;
+}
+
+impl Followed for Set {
+    const CONTROLLER: &'static str = "volumeresize-native";
+}
+
+impl Followed for Advanced {
+    const CONTROLLER: &'static str = "volumeresize-advanced";
+}
 
 struct Follower<V>(Caches, PhantomData<V>);
 
 pub(crate) fn spawn(caches: &Caches) {
-    follow(caches, &caches.native);
-    caches.advanced.iter().for_each(|advanced| follow(caches, advanced));
+    follow::<Set>(caches);
+    if caches.advanced.is_some() {
+        follow::<Advanced>(caches);
+    }
 }
 
-fn follow<V: View>(caches: &Caches, sets: &Store<V>) {
-    let queue =
-        refit_runtime::spawn_task(&caches.context, sets.clone(), Follower(caches.clone(), PhantomData), 1);
-    caches.resizes.subscribe(move |old, new| {
-        if let Some((gone, name)) =
-            old.filter(|_| new.is_none()).and_then(|gone| Some((gone, set_name(gone)?)))
-        {
-            queue.wake(Key { namespace: gone.meta.namespace.clone(), name: name.into() });
-        }
+fn follow<V: Followed>(caches: &Caches) {
+    refit_runtime::spawn(&caches.context, 1, |watches| {
+        watches.mapped(|old: Option<&Resize>, new| {
+            let gone = old.filter(|_| new.is_none())?;
+            Some(Key { namespace: gone.meta.namespace.clone(), name: set_name(gone)?.into() })
+        });
+        Follower::<V>(caches.clone(), PhantomData)
     });
 }
 
-impl<V: View> Task for Follower<V> {
+impl<V: Followed> Controller for Follower<V> {
     type Object = V;
 
-    const NAME: &'static str =
-        if V::RESOURCE.group.len() == "apps".len() { "volumeresize-native" } else { "volumeresize-advanced" };
+    const NAME: &'static str = V::CONTROLLER;
+    const STATUS: StatusRole = StatusRole::Report;
 
     fn concerns(&self, set: &V) -> bool {
         !set.meta().terminating && set.meta().annotations.has(REQUESTED_STORAGE)
     }
 
-    async fn pass(&self, set: &V) -> Result<Option<Time>> {
-        let (caches, context, meta) = (&self.0, &self.0.context, set.meta());
-        context.cache.synced().await;
+    fn plan(&self, set: &V, _: Pass<'_>, reads: &Reads) -> Plan {
+        let (caches, meta) = (&self.0, set.meta());
         let Some(set) = caches.set(&meta.namespace, &meta.name).filter(|set| set.meta.uid == meta.uid) else {
-            return Ok(None);
+            return Plan::default();
         };
-        if !caches.resizes_of(&meta.namespace, &meta.name).is_empty() {
-            return Ok(None);
-        }
         // The annotation may have come along with a manifest from elsewhere.
-        let namespace = transport::get(&context.client, &NAMESPACES.object_path("", &meta.namespace)).await?;
-        let namespace = WireMeta::of(&namespace.success()?)?.view();
-        if namespace.terminating || namespace.labels.get(NAMESPACE_LABEL) != Some(ENABLED) {
-            return Ok(None);
+        if !caches.resizes_of(&meta.namespace, &meta.name).is_empty() || !has_opted_in(&meta.namespace, reads)
+        {
+            return Plan::default();
         }
         let sizes = set.requested();
         if sizes.is_empty() {
             let text = format!(
                 "Annotation {REQUESTED_STORAGE} gives no claim template a size, as in {{\"data\":\"20Gi\"}}"
             );
-            context.record(Self::NAME, V::RESOURCE, meta, Event::warning("InvalidRequestedStorage", text));
-            return Ok(None);
+            return Plan { events: vec![Event::warning("InvalidRequestedStorage", text)], ..Plan::default() };
         }
         let mut key = meta.key();
         if caches.resizes.get(&key.namespace, &key.name).is_some() {
@@ -76,6 +79,18 @@ impl<V: View> Task for Follower<V> {
             "metadata": {"labels": {FOLLOWS_MANIFEST: "true"}},
             "spec": {"statefulSetName": meta.name, "claims": manifest::listed(&sizes)},
         });
-        context.apply(&[Write::create(Resize::RESOURCE, key, resize)]).await.map(|()| None)
+        Action::new(Intent::Create, &key.name.clone(), vec![Write::create(Resize::RESOURCE, key, resize)])
+            .into()
     }
+
+    fn rests_on(&self, _: &V) -> Vec<Basis> {
+        vec![Basis::whole(&self.0.resizes)]
+    }
+}
+
+fn has_opted_in(namespace: &str, reads: &Reads) -> bool {
+    let key = Key { namespace: Default::default(), name: namespace.into() };
+    let Ok(Some(json)) = reads.json(Resource::NAMESPACES, &key) else { return false };
+    let namespace = WireMeta::of(&json).map(|meta| meta.view());
+    namespace.is_ok_and(|it| !it.terminating && it.labels.get(NAMESPACE_LABEL) == Some(ENABLED))
 }

@@ -83,7 +83,7 @@ impl Entry {
 
 /// Only ever read by name: no store is started for this view.
 impl View for Journal {
-    const RESOURCE: Resource = Resource::built_in("", "Secret", "secrets");
+    const RESOURCE: Resource = Resource::SECRETS;
 
     fn decode(json: &str) -> serde_json::Result<Self> {
         let (entry, saved) = Entry::read(json).map_err(serde::de::Error::custom)?;

@@ -8,40 +8,37 @@ mod template;
 
 use refit_api::Time;
 use refit_api::volumeresize::{FOLLOWS_MANIFEST, Sizes, Status, VolumeResize};
-use refit_cache::Name;
-use refit_runtime::{Event, Target, Write};
-use serde_json::json;
+use refit_cache::{Claim, Name, Pod, View};
+use refit_runtime::{Action, Event, Intent, Pass, Plan, Target, Unread, Verb, Write, WriteError};
+use serde_json::{Value, json};
 
 use self::claims::Member;
 use self::status::{Cause, Report};
 pub use self::template::FINALIZER;
 use crate::manifest;
-use crate::quota::Growth;
+use crate::quota::{self, Growth};
 use crate::set::Set;
 use crate::snapshot::{Resize, Snapshot};
 
-/// How long after a refusal the step is tried again. Nothing wakes us when a quota or a budget changes.
-const RETRY_SECONDS: i64 = 5;
+/// How soon the quotas are read again when they are too small. No watch tells when they change.
+pub(crate) const RETRY_SECONDS: i64 = 5;
 /// How long a VolumeResize that Refit made outlives its set, which an owner may be about to create again.
 const ORPHAN_SECONDS: i64 = 600;
 
+/// The parts of a plan, while they are being gathered.
 #[derive(Debug, Default)]
-pub(crate) struct Plan {
-    /// Taken in order, up to the first that does not succeed. The status is written after the last.
-    pub(crate) steps: Vec<Step>,
-    pub(crate) status: Option<Status>,
-    /// Recorded once the steps and the status are written.
-    pub(crate) events: Vec<Event>,
-    pub(crate) look_again: Option<Time>,
+struct Draft {
+    /// They are made in order, up to the first that does not succeed. The status is written after the last.
+    writes: Vec<Write>,
+    /// No write is made unless the namespace's quotas have room for this.
+    growth: Vec<Growth>,
+    status: Option<Status>,
+    /// They are recorded once the writes and the status are stored.
+    events: Vec<Event>,
+    look_again: Option<Time>,
 }
 
-#[derive(Debug)]
-pub(crate) struct Step {
-    pub(crate) purpose: Purpose,
-    pub(crate) subject: Name,
-    pub(crate) request: Request,
-}
-
+/// What a refused write was for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Purpose {
     FitQuota,
@@ -52,17 +49,6 @@ pub(crate) enum Purpose {
     Upkeep,
 }
 
-#[derive(Debug)]
-pub(crate) enum Request {
-    Write(Write),
-    /// A write as a dry run.
-    Try(Write),
-    FitQuota(Vec<Growth>),
-    Evict(Target),
-    /// Deletes an object and leaves what it owns.
-    Orphan(Target),
-}
-
 #[derive(Clone, Debug)]
 pub(crate) struct Refusal {
     pub(crate) purpose: Purpose,
@@ -70,18 +56,32 @@ pub(crate) struct Refusal {
     pub(crate) message: String,
 }
 
-impl Plan {
-    fn step(&mut self, purpose: Purpose, subject: &str, request: Request) {
-        self.steps.push(Step { purpose, subject: subject.into(), request });
+impl Purpose {
+    pub(crate) fn of_write_to(resource: refit_cache::Resource) -> Self {
+        let by_kind =
+            [(Claim::RESOURCE, Self::Grow), (Pod::RESOURCE, Self::Restart), (Resize::RESOURCE, Self::Upkeep)];
+        by_kind
+            .into_iter()
+            .find(|(kind, _)| *kind == resource)
+            .map_or(Self::UpdateTemplate, |(_, purpose)| purpose)
     }
+}
 
-    fn upkeep(&mut self, write: Write) {
-        let subject = write.target.key.name.clone();
-        self.step(Purpose::Upkeep, &subject, Request::Write(write));
-    }
-
+impl Draft {
     fn look_again_at(&mut self, time: Time) {
         self.look_again = Some(self.look_again.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    fn writes_to(&self, error: &WriteError) -> bool {
+        self.writes.iter().any(|it| (it.target.resource, &it.target.key) == (error.resource, &error.key))
+    }
+
+    /// One action of all its writes, and then the status.
+    fn into_plan(mut self, resize: &Resize, intent: Intent) -> Plan {
+        let needs_live_state = self.writes.iter().any(|write| write.verb == Verb::Evict);
+        self.writes.extend(self.status.map(|status| Write::status(resize, &status)));
+        let action = Action { events: self.events, ..Action::new(intent, &resize.meta.name, self.writes) };
+        Plan { look_again: self.look_again, needs_live_state, ..action.into() }
     }
 }
 
@@ -100,11 +100,40 @@ struct Planner<'a> {
     members: Vec<Member<'a>>,
 }
 
-pub(crate) fn plan(snapshot: &Snapshot) -> Plan {
-    let (mut plan, mut report) = (Plan::default(), Report::new(snapshot));
-    if snapshot.refusal.is_some() {
-        plan.look_again_at(snapshot.now.plus_seconds(RETRY_SECONDS));
+/// `quotas` gives the ResourceQuotas of the namespace, and is called only when claims are to grow.
+pub(crate) fn plan(
+    mut snapshot: Snapshot,
+    quotas: &dyn Fn() -> Result<Vec<Value>, Unread>,
+    pass: &Pass<'_>,
+) -> Plan {
+    let (attempt, resize) = (draft(&snapshot), snapshot.resize.clone());
+    if !attempt.growth.is_empty() {
+        let Ok(quotas) = quotas() else { return Plan::default() };
+        if let Some(message) = quota::excess(&quotas, &attempt.growth) {
+            snapshot.refusal =
+                Some(Refusal { purpose: Purpose::FitQuota, subject: Name::default(), message });
+            let mut plan = draft(&snapshot).into_plan(&resize, Intent::Prepare);
+            plan.look_again_at(snapshot.now.plus_seconds(RETRY_SECONDS));
+            return plan;
+        }
     }
+    let failed =
+        pass.failures.iter().filter(|failure| failure.intent == Intent::Maintain).map(|it| &it.error);
+    let mut refused =
+        failed.filter(|error| error.cause != refit_runtime::Cause::NoAnswer && attempt.writes_to(error));
+    let Some(error) = refused.next() else { return attempt.into_plan(&resize, Intent::Maintain) };
+    // The attempt stays planned, so that the runtime tries it again. A second action reports the refusal.
+    let (purpose, subject) = (Purpose::of_write_to(error.resource), error.key.name.clone());
+    snapshot.refusal = Some(Refusal { purpose, subject, message: error.message.clone() });
+    let mut reaction = draft(&snapshot);
+    reaction.writes.retain(|write| !attempt.writes.contains(write));
+    let mut plan = attempt.into_plan(&resize, Intent::Maintain);
+    plan.actions.extend(reaction.into_plan(&resize, Intent::Prepare).actions);
+    plan
+}
+
+fn draft(snapshot: &Snapshot) -> Draft {
+    let (mut plan, mut report) = (Draft::default(), Report::new(snapshot));
     // A set that Refit has deleted is brought back whatever else holds.
     if !template::finish_recreation(snapshot, &mut plan, &mut report) {
         match Planner::new(snapshot) {
@@ -151,7 +180,7 @@ impl<'a> Planner<'a> {
         Ok(Planner { snapshot, spec, set, targets, members })
     }
 
-    fn plan(mut self, plan: &mut Plan, report: &mut Report<'_>) {
+    fn plan(mut self, plan: &mut Draft, report: &mut Report<'_>) {
         let obstacle = self.grow(plan);
         if obstacle.is_none() {
             self.restart(plan);
@@ -162,7 +191,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Returns whether the sizes have to change first.
-    fn follow_manifest(&self, plan: &mut Plan) -> bool {
+    fn follow_manifest(&self, plan: &mut Draft) -> bool {
         let resize = &*self.snapshot.resize;
         let sizes =
             self.targets.keys().filter_map(|name| Some((name.clone(), self.set.manifest_size(name)?)));
@@ -170,7 +199,7 @@ impl<'a> Planner<'a> {
         let is_behind = follows_manifest(resize) && sizes != self.spec.sizes;
         if is_behind {
             let patch = json!({"spec": {"claims": manifest::listed(&sizes)}});
-            plan.upkeep(Write::patch(Target::unchanged(resize), patch));
+            plan.writes.push(Write::patch(Target::unchanged(resize), patch));
         }
         is_behind
     }
@@ -188,16 +217,16 @@ pub(crate) fn in_charge(rivals: &[std::sync::Arc<Resize>]) -> Option<&Resize> {
 }
 
 /// Refit deletes a VolumeResize of its own making once that has no more use.
-fn retire(snapshot: &Snapshot, cause: &Cause, plan: &mut Plan) {
+fn retire(snapshot: &Snapshot, cause: &Cause, plan: &mut Draft) {
     let resize = &*snapshot.resize;
     let due = match cause.reason {
-        _ if !follows_manifest(resize) || !plan.steps.is_empty() => return,
+        _ if !follows_manifest(resize) || !plan.writes.is_empty() => return,
         "Conflict" => snapshot.now,
         "StatefulSetNotFound" => status::missing_since(snapshot).plus_seconds(ORPHAN_SECONDS),
         _ => return,
     };
     if due <= snapshot.now {
-        plan.upkeep(Write::delete(Target::unchanged(resize)));
+        plan.writes.push(Write::delete(Target::unchanged(resize)));
     } else {
         plan.look_again_at(due);
     }

@@ -27,7 +27,7 @@ pub(crate) struct Snapshot {
     pub(crate) classes: Vec<Arc<StorageClass>>,
     /// Present while the VolumeResize has its finalizer. `set` is then from the same read.
     pub(crate) live: Option<Live>,
-    /// A step of this pass's first plan that was refused.
+    /// What stands in the way of the writes that would be planned without it.
     pub(crate) refusal: Option<Refusal>,
     pub(crate) gates: Gates,
     pub(crate) now: Time,

@@ -103,6 +103,13 @@ pub enum Verdict {
         reason: &'static str,
         message: String,
     },
+    /// The same, with the type and the value of a cause that programs can read in the status's `details`.
+    RefuseBecause {
+        code: u16,
+        reason: &'static str,
+        message: String,
+        cause: (&'static str, String),
+    },
 }
 
 impl Verdict {
@@ -131,6 +138,10 @@ impl Verdict {
                 }
             }
             Self::Refuse { code, reason, message } => response["status"] = failure(code, reason, &message),
+            Self::RefuseBecause { code, reason, message, cause: (cause, value) } => {
+                response["status"] = failure(code, reason, &message);
+                response["status"]["details"] = json!({"causes": [{"reason": cause, "message": value}]});
+            }
         }
         response["allowed"] = response.get("status").is_none().into();
         json!({ "apiVersion": api_version, "kind": "AdmissionReview", "response": response })

@@ -5,19 +5,20 @@ use std::sync::Arc;
 use anyhow::Result;
 use refit_api::workloadspread::{Subset, Target, WorkloadSpread};
 use refit_api::{FieldError, Findings, Kind, Selector, merge};
+use refit_owners::Freshness;
 use refit_runtime::Context;
 use refit_webhook::{Checks, Request, check_templates, pods};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::allow_list::{CONFIG_MAP, KEY};
-use crate::workloads::{Workloads, at_path};
+use crate::allow_list::{AllowLists, CONFIG_MAP, KEY};
+use crate::workloads::{at_path, reference};
 
 const TEMPLATE: &str = "spec.template";
 
 pub(crate) struct SpreadChecks {
     pub(crate) context: Context,
-    pub(crate) workloads: Arc<Workloads>,
+    pub(crate) allow_lists: Arc<AllowLists>,
 }
 
 impl Checks for SpreadChecks {
@@ -46,9 +47,7 @@ impl Checks for SpreadChecks {
 
 impl SpreadChecks {
     async fn check_target(&self, request: &Request, target: &Target, findings: &mut Findings) -> Result<()> {
-        if target.built_in().is_none()
-            && self.workloads.fresh_allow_list().await?.find(&target.api_version, &target.kind).is_none()
-        {
+        if target.built_in().is_none() && !self.allow_lists.read().await?.allows(target) {
             let message = format!("this kind is not listed under {KEY} in the ConfigMap {CONFIG_MAP}");
             findings.error("spec.targetRef.kind", message);
         }
@@ -68,7 +67,8 @@ impl SpreadChecks {
         if target.built_in().is_none() {
             return Ok(None);
         }
-        Ok(self.workloads.target(namespace, target, "").await?.map(|workload| workload["spec"].clone()))
+        let mut owners = self.context.owners.reader(&namespace.into(), Freshness::Live);
+        owners.decide(|owners| Ok(owners.json(&reference(target))?.map(|it| it["spec"].clone()))).await
     }
 
     async fn check_patch(

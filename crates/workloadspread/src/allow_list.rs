@@ -1,12 +1,65 @@
 //! The custom kinds that a spread may target, as listed in the ConfigMap `kruise-configuration`.
 
-use anyhow::{Context, Result};
-use refit_api::workloadspread::group_of;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use parking_lot::Mutex;
+use refit_api::workloadspread::{Target, group_of};
+use refit_cache::{Key, Resource};
+use refit_runtime::{Context, Reads};
 use serde::Deserialize;
 use serde_json::Value;
+use tokio::time::Instant;
 
 pub(crate) const CONFIG_MAP: &str = "kruise-configuration";
 pub(crate) const KEY: &str = "WorkloadSpread_Watch_Custom_Workload_WhiteList";
+
+const REREAD_AFTER: Duration = Duration::from_secs(5);
+
+/// Keeps the list for a few seconds, so that a burst of pods shares one read.
+pub(crate) struct AllowLists {
+    context: Context,
+    latest: Mutex<Option<(Instant, Arc<AllowList>)>>,
+}
+
+impl AllowLists {
+    pub(crate) fn new(context: &Context) -> Self {
+        AllowLists { context: context.clone(), latest: Mutex::default() }
+    }
+
+    pub(crate) fn in_plan(&self, target: &Target, reads: &Reads) -> Result<Arc<AllowList>> {
+        self.recent(target)
+            .map_or_else(|| self.keep(reads.json(Resource::CONFIG_MAPS, &self.key())?.as_deref()), Ok)
+    }
+
+    pub(crate) async fn in_admission(&self, target: &Target) -> Result<Arc<AllowList>> {
+        match self.recent(target) {
+            Some(list) => Ok(list),
+            None => self.read().await,
+        }
+    }
+
+    pub(crate) async fn read(&self) -> Result<Arc<AllowList>> {
+        self.keep(self.context.cache.read(&Resource::CONFIG_MAPS, &self.key()).await?.as_deref())
+    }
+
+    /// A built-in target needs no list.
+    fn recent(&self, target: &Target) -> Option<Arc<AllowList>> {
+        let latest = || self.latest.lock().clone().filter(|(at, _)| at.elapsed() <= REREAD_AFTER);
+        target.built_in().map(|_| Arc::default()).or_else(|| Some(latest()?.1))
+    }
+
+    fn keep(&self, config_map: Option<&str>) -> Result<Arc<AllowList>> {
+        let list = Arc::new(AllowList::of(&config_map.map_or(Ok(Value::Null), str::parse)?)?);
+        *self.latest.lock() = Some((Instant::now(), list.clone()));
+        Ok(list)
+    }
+
+    fn key(&self) -> Key {
+        Key { namespace: self.context.settings.namespace.as_str().into(), name: CONFIG_MAP.into() }
+    }
+}
 
 #[derive(Debug, Default, Deserialize)]
 pub(crate) struct AllowList {
@@ -33,6 +86,10 @@ impl AllowList {
         serde_json::from_str(text)
             .and_then(|list| serde_json::from_value(as_go_reads_it(list)))
             .with_context(|| format!("cannot read {KEY} in the ConfigMap {CONFIG_MAP}"))
+    }
+
+    pub(crate) fn allows(&self, target: &Target) -> bool {
+        target.built_in().is_some() || self.find(&target.api_version, &target.kind).is_some()
     }
 
     pub(crate) fn find(&self, api_version: &str, kind: &str) -> Option<&AllowedKind> {

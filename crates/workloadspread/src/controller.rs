@@ -1,96 +1,90 @@
-//! Gathers snapshots from the caches and surveys, and says what wakes a WorkloadSpread.
+//! Gathers snapshots from the caches, and says what wakes a WorkloadSpread.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use refit_api::Selector;
-use refit_api::workloadspread::{MEMBERSHIP, WorkloadSpread};
-use refit_cache::{Index, Node, Pod, Store, Text};
-use refit_runtime::{Context, Controller, Pass, Plan, Queue};
+use refit_api::workloadspread::WorkloadSpread;
+use refit_cache::{Key, Node, Pod, Store, Text, Uid};
+use refit_owners::Freshness;
+use refit_runtime::{Basis, Context, Controller, Pass, Plan, Reads, StatusRole};
 use refit_webhook::pods::Reach;
 
+use crate::allow_list::AllowLists;
 use crate::membership::{Spread, in_force, membership};
 use crate::plan::{Snapshot, halt, plan};
-use crate::survey::Surveyor;
-use crate::surveys::Surveys;
-use crate::workloads::{Workloads, may_lead_to};
+use crate::survey::{Adoptable, Survey, Surveyor, read_adoptable};
+use crate::workloads::may_lead_to;
 
-#[derive(Clone)]
+/// No watch tells of a change to the list of allowed kinds, or to a size at a path of the user's.
+const POLL_SECONDS: i64 = 60;
+const UNUSABLE_TARGET_RETRY_SECONDS: i64 = 5;
+
+/// What was read of each spread's adoptable pods, with the UID and generation of the spread that it is for.
+type KnownAdoptable = Arc<Mutex<HashMap<Key, ((Uid, i64), Adoptable)>>>;
+
 struct Spreads {
     context: Context,
     spreads: Store<Spread>,
     pods: Store<Pod>,
     nodes: Store<Node>,
-    surveys: Arc<Surveys>,
+    allow_lists: Arc<AllowLists>,
+    adoptable: KnownAdoptable,
     reach: Arc<Reach<WorkloadSpread>>,
 }
 
 pub(crate) fn spawn(
     context: &Context,
-    workloads: Arc<Workloads>,
+    allow_lists: Arc<AllowLists>,
     reach: Arc<Reach<WorkloadSpread>>,
     workers: usize,
 ) {
-    let cache = &context.cache;
-    let surveys =
-        Arc::new(Surveys::new(Surveyor { context: context.clone(), workloads, pods: cache.store() }));
-    let controller = Spreads {
-        context: context.clone(),
-        spreads: cache.store(),
-        pods: cache.store(),
-        nodes: cache.store(),
-        surveys: surveys.clone(),
-        reach,
-    };
-    let queue = refit_runtime::spawn(context, controller.clone(), workers);
-    controller.reach.wake_on_change(&queue);
-    surveys.queue.get_or_init(|| queue.clone());
-    let (this, woken) = (controller.clone(), queue.clone());
-    controller.pods.subscribe(move |old, new| this.on_pod(old, new, &woken));
-    let (this, woken) = (controller.clone(), queue.clone());
-    controller.spreads.subscribe(move |old, new| {
-        if let Some(gone) = old.filter(|_| new.is_none_or(|new| new.meta.terminating)) {
-            this.surveys.forget(&gone.meta.key());
+    refit_runtime::spawn(context, workers, |watches| {
+        let (spreads, adoptable) = (context.cache.store::<Spread>(), KnownAdoptable::default());
+        let (all, known) = (spreads.clone(), adoptable.clone());
+        watches.mapped(move |old: Option<&Spread>, new| {
+            let Some(gone) = old.filter(|_| new.is_none_or(|new| new.meta.terminating)) else {
+                return Vec::new();
+            };
+            known.lock().remove(&gone.meta.key());
             // Another spread of the same workload may be in force now.
-            this.spreads.in_namespace(&gone.meta.namespace).iter().for_each(|it| woken.wake(it.meta.key()));
+            all.keys_in(&gone.meta.namespace)
+        });
+        let (all, queue) = (spreads.clone(), watches.queue().clone());
+        context.owners.subscribe(move |namespace| queue.wake_all(all.keys_in(namespace)));
+        let (all, known) = (spreads.clone(), adoptable.clone());
+        reach.wake_on_change(watches.queue());
+        Spreads {
+            context: context.clone(),
+            pods: watches.mapped(move |old, new| spreads_of(&all, old, new)),
+            // A change to a node may let a spread adopt a pod.
+            nodes: watches.mapped(move |_, _| known.lock().keys().cloned().collect::<Vec<_>>()),
+            spreads,
+            allow_lists,
+            adoptable,
+            reach,
         }
     });
-    controller
-        .nodes
-        .subscribe(move |_, _| surveys.with_adoptable_pods().into_iter().for_each(|it| queue.wake(it)));
 }
 
-impl Spreads {
-    fn on_pod(&self, old: Option<&Pod>, new: Option<&Pod>, queue: &Queue) {
-        let Some(pod) = new.or(old) else { return };
-        for object in self.spreads.in_namespace(&pod.meta.namespace) {
-            let Ok(spread) = &object.spec else { continue };
-            let mut controllers = old.iter().chain(&new).filter_map(|pod| pod.meta.controller());
-            if controllers.any(|controller| may_lead_to(controller, &spread.target)) {
-                if old.map(surveyed_part) != new.map(surveyed_part) {
-                    let member = new.filter(|pod| membership(&pod.meta, &object.meta.name).is_some());
-                    if let Some(controller) = member.and_then(|pod| pod.meta.controller()) {
-                        self.surveys.require(&object.meta.key(), &controller.uid);
-                    }
-                    self.surveys.renew(&object.meta.key());
-                }
-                queue.wake(object.meta.key());
-            }
-        }
-    }
-}
-
-/// What a survey looks at in a pod.
-fn surveyed_part(pod: &Pod) -> impl PartialEq {
-    (&pod.meta.owners, &pod.meta.labels, pod.meta.annotations.get(MEMBERSHIP), &pod.node, pod.is_active())
+fn spreads_of(spreads: &Store<Spread>, old: Option<&Pod>, new: Option<&Pod>) -> Vec<Key> {
+    let Some(pod) = new.or(old) else { return Vec::new() };
+    let may_have_it = |spread: &Arc<WorkloadSpread>| {
+        let mut controllers = old.iter().chain(&new).filter_map(|pod| pod.meta.controller());
+        controllers.any(|controller| may_lead_to(controller, &spread.target))
+    };
+    let all = spreads.in_namespace(&pod.meta.namespace);
+    all.iter().filter(|it| it.spec.as_ref().is_ok_and(may_have_it)).map(|it| it.meta.key()).collect()
 }
 
 impl Controller for Spreads {
     type Object = Spread;
 
     const NAME: &'static str = "workloadspread-controller";
-    const STATUS_IS_A_DECISION: bool = true;
+    const STATUS: StatusRole = StatusRole::Decision;
 
-    fn plan(&self, object: &Spread, pass: Pass<'_>) -> Plan {
+    fn plan(&self, object: &Spread, pass: Pass<'_>, reads: &Reads) -> Plan {
         let spread = match &object.spec {
             _ if object.meta.terminating => return Plan::default(),
             Ok(spread) => spread,
@@ -102,27 +96,85 @@ impl Controller for Spreads {
             let message = format!("the workload already has the WorkloadSpread {}", older.meta.name);
             return halt(object, "Conflict", &message, pass.now);
         }
-        let survey = match self.surveys.latest(&object.meta, spread) {
-            None => return Plan::default(),
-            Some(Err(error)) => return halt(object, "TargetUnreadable", &error, pass.now),
-            Some(Ok(survey)) => survey,
+        let mut pods = self.pods.in_namespace(namespace);
+        pods.retain(|pod| pod.meta.controller().is_some_and(|it| may_lead_to(it, &spread.target)));
+        let mut survey = match self.survey(namespace, spread, pods.clone(), reads) {
+            Ok(survey) => survey,
+            Err(error) => {
+                let mut plan = halt(object, "TargetUnreadable", &format!("{error:#}"), pass.now);
+                plan.look_again_at(pass.now.plus_seconds(UNUSABLE_TARGET_RETRY_SECONDS));
+                return plan;
+            }
         };
-        let indexes =
-            survey.controllers.iter().map(|uid| Index::ControlledBy(namespace.clone(), uid.clone()));
-        plan(&Snapshot {
+        // The pods are those that the survey saw, so that none has a controller that it did not look at.
+        pods.retain(|pod| pod.meta.controller().is_some_and(|it| survey.controllers.contains(&it.uid)));
+        let has_unread_pods = self.add_adoptable(object, spread, &pods, &mut survey, reads);
+        let mut plan = plan(&Snapshot {
             object,
             spread,
-            pods: indexes.flat_map(|index| self.pods.indexed(&index)).collect(),
+            pods,
             survey: &survey,
             node: &|name| self.nodes.get(&Text::default(), name),
             versioned_kinds: &self.context.settings.spread_versioned_kinds,
             bypass: self.reach.bypass(object),
             pass,
-        })
+        });
+        if has_unread_pods {
+            plan.look_again_at(pass.now);
+        } else if spread.target.built_in().is_none() || !spread.replicas_paths.is_empty() {
+            plan.look_again_at(pass.now.plus_seconds(POLL_SECONDS));
+        }
+        plan
     }
 
-    /// The one write that loses anything, a stuck pod's deletion, is conditional on the pod as it was seen.
-    fn pod_selector<'a>(&self, _: &'a Spread) -> Option<&'a Selector> {
-        None
+    /// The target's pods may have any labels.
+    fn rests_on(&self, object: &Spread) -> Vec<Basis> {
+        vec![Basis::selected(&self.pods, &object.meta, &Selector::default())]
+    }
+}
+
+impl Spreads {
+    fn survey(
+        &self,
+        namespace: &Text,
+        spread: &Arc<WorkloadSpread>,
+        pods: Vec<Arc<Pod>>,
+        reads: &Reads,
+    ) -> anyhow::Result<Survey> {
+        let surveyor = Surveyor {
+            spread: spread.clone(),
+            allowed: self.allow_lists.in_plan(&spread.target, reads)?,
+            pods,
+            versioned_kinds: self.context.settings.spread_versioned_kinds.clone(),
+        };
+        // A ReplicaSet that the watch has yet to bring may have pods already, which would go uncounted.
+        let owners = self.context.owners.reader(namespace, Freshness::CachedIfPresent);
+        reads.with_owners(owners, move |owners| surveyor.survey(owners))?
+    }
+
+    /// Returns whether some pods are left for a later plan.
+    fn add_adoptable(
+        &self,
+        object: &Spread,
+        spread: &WorkloadSpread,
+        pods: &[Arc<Pod>],
+        survey: &mut Survey,
+        reads: &Reads,
+    ) -> bool {
+        let (key, spec) = (object.meta.key(), (object.meta.uid.clone(), object.meta.generation));
+        let known = self.adoptable.lock().remove(&key).filter(|(of, _)| *of == spec);
+        let outside = pods.iter().filter(|pod| {
+            pod.is_active()
+                && pod.node.is_some()
+                && pod.meta.labels.matches(&spread.selector)
+                && membership(&pod.meta, &object.meta.name).is_none()
+        });
+        let (adoptable, has_unread) =
+            read_adoptable(spread, outside, &known.map(|(_, it)| it).unwrap_or_default(), reads);
+        if !adoptable.is_empty() {
+            self.adoptable.lock().insert(key, (spec, adoptable.clone()));
+        }
+        survey.adoptable = adoptable;
+        has_unread
     }
 }

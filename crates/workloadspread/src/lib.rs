@@ -9,7 +9,6 @@ mod places;
 mod plan;
 mod pod_admission;
 mod survey;
-mod surveys;
 #[cfg(test)]
 mod tests;
 mod turned_off;
@@ -30,7 +29,7 @@ pub fn install(context: &Context, webhooks: &mut Webhooks, workers: usize) {
     }
     let workloads = Arc::new(workloads::Workloads::new(context));
     let hooks = pod_admission::mount(context, &workloads, webhooks);
-    let checks = admission::SpreadChecks { context: context.clone(), workloads: workloads.clone() };
+    let checks = admission::SpreadChecks { context: context.clone(), allow_lists: allow_lists.clone() };
     let reach = webhooks.add_kind_with_pods::<WorkloadSpread>(context, checks, hooks, pod_admission::covers);
-    controller::spawn(context, workloads, reach, workers);
+    controller::spawn(context, allow_lists, reach, workers);
 }

@@ -11,11 +11,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use refit_api::Time;
 use refit_api::workloadspread::{Status, SubsetStatus, WorkloadSpread};
 use refit_cache::{Key, Pod, Text, View};
+use refit_owners::Freshness;
 use refit_runtime::Context;
 use refit_webhook::pods::Ledger;
 
+use crate::allow_list::AllowLists;
 use crate::membership::Spread;
-use crate::workloads::Workloads;
+use crate::workloads::size;
 
 const READS_AT_ONCE: usize = 16;
 
@@ -161,7 +163,7 @@ impl Books<'_> {
 
 pub(crate) struct Places {
     pub(crate) context: Context,
-    pub(crate) workloads: Arc<Workloads>,
+    pub(crate) allow_lists: Arc<AllowLists>,
 }
 
 impl Ledger for Places {
@@ -178,7 +180,9 @@ impl Ledger for Places {
         let Ok(spread) = &object.spec else { return Ok(claims.iter().map(|_| None).collect()) };
         let namespace = &object.meta.namespace;
         // Read after the claims arrived, so that a scale-up counts for its very first pod.
-        let size = if spread.needs_size() { self.workloads.size(namespace, spread).await? } else { 0 };
+        let allowed = self.allow_lists.in_admission(&spread.target).await?;
+        let mut owners = self.context.owners.reader(namespace, Freshness::Live);
+        let size = owners.decide(|owners| size(owners, &allowed, spread)).await??;
         let gone = self.really_gone(namespace, status, claims).await?;
         let books = Books { spread, size, gone, now: refit_runtime::now().whole_second() };
         let place = |position| Place { spread: spread.clone(), position };

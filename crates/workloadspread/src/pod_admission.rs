@@ -7,14 +7,16 @@ use anyhow::{Context as _, Result};
 use refit_api::Findings;
 use refit_api::workloadspread::{MEMBERSHIP, Membership, WorkloadSpread};
 use refit_cache::{Key, Meta, Pod, Store, Text, View};
+use refit_owners::Freshness;
 use refit_runtime::Context;
 use refit_webhook::pods::{self, Cover, PodHook, PodOperation, Reservations};
 use refit_webhook::{Request, Verdict, Webhooks};
 
+use crate::allow_list::AllowLists;
 use crate::inject::inject;
 use crate::membership::{Spread, in_force, membership, version};
 use crate::places::{Claim, Place, Places};
-use crate::workloads::Workloads;
+use crate::workloads::leads_to;
 
 const JOIN_PATH: &str = "/mutate-pod-workloadspread";
 const LEAVE_PATH: &str = "/validate-pod-workloadspread";
@@ -25,18 +27,25 @@ struct PodAdmission {
     context: Context,
     spreads: Store<Spread>,
     pods: Store<Pod>,
-    workloads: Arc<Workloads>,
+    allow_lists: Arc<AllowLists>,
     places: Reservations<Places>,
 }
 
 /// Mounts the handlers, and returns the hooks that lead to them.
-pub(crate) fn mount(context: &Context, workloads: &Arc<Workloads>, webhooks: &mut Webhooks) -> Vec<PodHook> {
+pub(crate) fn mount(
+    context: &Context,
+    allow_lists: &Arc<AllowLists>,
+    webhooks: &mut Webhooks,
+) -> Vec<PodHook> {
     let joining = Arc::new(PodAdmission {
         context: context.clone(),
         spreads: context.cache.store(),
         pods: context.cache.store(),
-        workloads: workloads.clone(),
-        places: Reservations::new(context, Places { context: context.clone(), workloads: workloads.clone() }),
+        allow_lists: allow_lists.clone(),
+        places: Reservations::new(
+            context,
+            Places { context: context.clone(), allow_lists: allow_lists.clone() },
+        ),
     });
     let leaving = joining.clone();
     webhooks.mount([JOIN_PATH], move |request| joining.clone().join(request));
@@ -118,7 +127,13 @@ impl PodAdmission {
             if !pod.labels.matches(&spread.selector) {
                 continue;
             }
-            match self.workloads.leads_to(&object.meta.namespace, controller, &spread.target).await {
+            let is_target = async {
+                let allowed = self.allow_lists.in_admission(&spread.target).await?;
+                let mut owners =
+                    self.context.owners.reader(&object.meta.namespace, Freshness::CachedIfPresent);
+                owners.decide(|owners| leads_to(owners, &allowed, controller, &spread.target)).await
+            };
+            match is_target.await {
                 Ok(true) if in_force(all, &spread.target).is_some_and(|it| Arc::ptr_eq(it, object)) => {
                     return Ok(Some((object.meta.key(), spread.clone())));
                 }

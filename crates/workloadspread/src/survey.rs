@@ -1,22 +1,21 @@
-//! What the planner must know of a spread beyond the caches. It is read in the background, on the leader.
+//! What the planner must know of a spread's target, and of the pods that it might adopt.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
-use futures::{StreamExt, TryStreamExt, stream};
-use refit_api::Selector;
+use anyhow::{Result, anyhow};
 use refit_api::workloadspread::{BuiltIn, WorkloadSpread};
-use refit_cache::{Meta, Owner, Pod, Store, Uid, View};
-use refit_runtime::{Context, Plan};
+use refit_cache::{Owner, Pod, Uid, View};
+use refit_owners::{NotLoaded, Reader};
+use refit_runtime::{Plan, Reads, Unread};
 
-use crate::allow_list::CONFIG_MAP;
-use crate::membership::{hash_of, is_versioned, membership, version};
+use crate::allow_list::{AllowList, CONFIG_MAP};
+use crate::membership::{hash_of, is_versioned, version};
 use crate::plan::Fitness;
-use crate::workloads::{Workloads, may_lead_to};
+use crate::workloads::{leads_to, reference, size};
 
-const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
-const READS_AT_ONCE: usize = 8;
+/// By the pod's UID, the subsets that pods with a node but no subset would suit.
+pub(crate) type Adoptable = HashMap<Uid, Arc<Fitness>>;
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Survey {
@@ -26,136 +25,106 @@ pub(crate) struct Survey {
     pub(crate) size: u32,
     /// `None` if no version is older than another.
     pub(crate) newest: Option<String>,
-    /// For pods that have a node but no subset. Some may still be missing.
-    pub(crate) adoptable: HashMap<Uid, Arc<Fitness>>,
-    /// Not all such pods have been read yet.
-    pub(crate) is_partial: bool,
+    /// Some may still be missing.
+    pub(crate) adoptable: Adoptable,
 }
 
 pub(crate) struct Surveyor {
-    pub(crate) context: Context,
-    pub(crate) workloads: Arc<Workloads>,
-    pub(crate) pods: Store<Pod>,
+    pub(crate) spread: Arc<WorkloadSpread>,
+    pub(crate) allowed: Arc<AllowList>,
+    /// Those that may be the target's.
+    pub(crate) pods: Vec<Arc<Pod>>,
+    pub(crate) versioned_kinds: Vec<String>,
 }
 
 impl Surveyor {
-    /// `last` is the previous survey for the same spec.
-    pub(crate) async fn survey(
-        &self,
-        object: &Meta,
-        spread: &WorkloadSpread,
-        last: &Survey,
-    ) -> Result<Survey> {
-        let (namespace, target) = (&*object.namespace, &spread.target);
-        if target.built_in().is_none() {
-            let is_allowed =
-                self.workloads.allow_list().await?.find(&target.api_version, &target.kind).is_some();
-            ensure!(is_allowed, "{} is not listed in the ConfigMap {CONFIG_MAP}", target.kind);
+    /// A survey without the adoptable pods, or why the target cannot be used.
+    pub(crate) fn survey(&self, owners: &Reader) -> Result<Result<Survey>, NotLoaded> {
+        let target = &self.spread.target;
+        if !self.allowed.allows(target) {
+            return Ok(Err(anyhow!("{} is not listed in the ConfigMap {CONFIG_MAP}", target.kind)));
         }
-        let mut pods = self.pods.in_namespace(&object.namespace);
-        pods.retain(|pod| pod.meta.controller().is_some_and(|controller| may_lead_to(controller, target)));
-        let samples = self.one_pod_of_each_controller(namespace, spread, &pods).await?;
-        let controllers: Vec<Uid> = samples.iter().map(|(controller, _)| controller.uid.clone()).collect();
-        pods.retain(|pod| {
-            pod.is_active()
-                && pod.node.is_some()
-                && pod.meta.controller().is_some_and(|controller| controllers.contains(&controller.uid))
-                && pod.meta.labels.matches(&spread.selector)
-                && membership(&pod.meta, &object.name).is_none()
-        });
-        let mut survey = Survey {
-            size: if spread.needs_size() { self.workloads.size(namespace, spread).await? } else { 0 },
-            newest: self.newest_version(namespace, spread, &samples).await?,
-            controllers,
-            ..Survey::default()
-        };
-        self.read_adoptable(spread, pods, last, &mut survey).await?;
-        Ok(survey)
+        let samples = self.one_pod_of_each_controller(owners)?;
+        let controllers = samples.iter().map(|(controller, _)| controller.uid.clone()).collect();
+        let newest = self.newest_version(owners, &samples)?;
+        let size = size(owners, &self.allowed, &self.spread)?;
+        Ok(size.map(|size| Survey { controllers, size, newest, adoptable: Adoptable::new() }))
     }
 
-    async fn one_pod_of_each_controller(
-        &self,
-        namespace: &str,
-        spread: &WorkloadSpread,
-        pods: &[Arc<Pod>],
-    ) -> Result<Vec<(Owner, Arc<Pod>)>> {
-        let mut samples = Vec::new();
-        for (controller, pod) in by_controller(pods.iter()) {
-            if self.workloads.leads_to(namespace, &controller, &spread.target).await? {
+    fn one_pod_of_each_controller(&self, owners: &Reader) -> Result<Vec<(&Owner, &Pod)>, NotLoaded> {
+        let (target, mut samples) = (&self.spread.target, Vec::new());
+        for (controller, pod) in by_controller(self.pods.iter()) {
+            if leads_to(owners, &self.allowed, controller, target)? {
                 samples.push((controller, pod));
             }
         }
-        if samples.is_empty() && !pods.is_empty() && spread.target.built_in().is_none() {
-            let scale = self.workloads.target(namespace, &spread.target, "/scale").await?.unwrap_or_default();
-            let selector =
-                scale["status"]["selector"].as_str().and_then(|text| text.parse::<Selector>().ok());
-            if let Some(selector) = selector.filter(|selector| !selector.is_empty()) {
-                return Ok(by_controller(pods.iter().filter(|pod| pod.meta.labels.matches(&selector))));
-            }
+        if samples.is_empty()
+            && !self.pods.is_empty()
+            && target.built_in().is_none()
+            && let Some(selector) = owners.get(&reference(target))?.and_then(|workload| workload.selector)
+        {
+            return Ok(by_controller(self.pods.iter().filter(|pod| pod.meta.labels.matches(&selector))));
         }
         Ok(samples)
     }
 
-    async fn newest_version(
+    fn newest_version(
         &self,
-        namespace: &str,
-        spread: &WorkloadSpread,
-        samples: &[(Owner, Arc<Pod>)],
-    ) -> Result<Option<String>> {
-        let (target, versioned_kinds) = (&spread.target, &self.context.settings.spread_versioned_kinds);
+        owners: &Reader,
+        samples: &[(&Owner, &Pod)],
+    ) -> Result<Option<String>, NotLoaded> {
+        let target = &self.spread.target;
         match target.built_in() {
             Some(BuiltIn::Deployment) if samples.len() > 1 => {
                 let mut revisions = Vec::new();
                 for (replica_set, pod) in samples {
-                    let object = self.workloads.owner(namespace, replica_set).await?.unwrap_or_default();
-                    let revision = object["metadata"]["annotations"][DEPLOYMENT_REVISION].as_str();
-                    revisions.push((revision.and_then(|text| text.parse::<u64>().ok()), pod));
+                    let replica_set = owners.get(&(*replica_set).into())?;
+                    revisions.push((replica_set.and_then(|it| it.deployment_revision), pod));
                 }
                 let newest = revisions.into_iter().max_by_key(|(revision, _)| *revision);
-                Ok(newest.map(|(_, pod)| version(&pod.meta, target, versioned_kinds).to_owned()))
+                Ok(newest.map(|(_, pod)| version(&pod.meta, target, &self.versioned_kinds).to_owned()))
             }
-            Some(BuiltIn::CloneSet) if is_versioned(&target.kind, versioned_kinds) => {
-                let set = self.workloads.target(namespace, target, "").await?.unwrap_or_default();
-                Ok(set["status"]["updateRevision"].as_str().map(|revision| hash_of(revision).to_owned()))
+            Some(BuiltIn::CloneSet) if is_versioned(&target.kind, &self.versioned_kinds) => {
+                let revision = owners.get(&reference(target))?.and_then(|set| set.update_revision);
+                Ok(revision.map(|revision| hash_of(&revision).to_owned()))
             }
             _ => Ok(None),
         }
     }
-
-    /// Whether a pod suits a subset depends on more of it than the cache keeps.
-    async fn read_adoptable(
-        &self,
-        spread: &WorkloadSpread,
-        pods: Vec<Arc<Pod>>,
-        last: &Survey,
-        survey: &mut Survey,
-    ) -> Result<()> {
-        let (known, mut unread): (Vec<_>, Vec<_>) =
-            pods.into_iter().partition(|pod| last.adoptable.contains_key(&pod.meta.uid));
-        let kept = known.iter().map(|pod| (pod.meta.uid.clone(), last.adoptable[&pod.meta.uid].clone()));
-        survey.adoptable.extend(kept);
-        survey.is_partial = unread.len() > Plan::MAX_ACTIONS;
-        unread.truncate(Plan::MAX_ACTIONS);
-        let reads = unread.into_iter().map(|pod| async move {
-            let path = Pod::RESOURCE.object_path(&pod.meta.namespace, &pod.meta.name);
-            let whole = self.workloads.get(&path).await?;
-            anyhow::Ok(whole.map(|whole| (pod.meta.uid.clone(), Fitness::of(&whole, spread))))
-        });
-        let read: Vec<_> = stream::iter(reads).buffered(READS_AT_ONCE).try_collect().await?;
-        let mut previous: Option<Arc<Fitness>> = None;
-        for (uid, fitness) in read.into_iter().flatten() {
-            // The pods of one revision are alike, and next to each other.
-            let shared = previous.filter(|it| **it == fitness).unwrap_or_else(|| Arc::new(fitness));
-            survey.adoptable.insert(uid, shared.clone());
-            previous = Some(shared);
-        }
-        Ok(())
-    }
 }
 
-fn by_controller<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>) -> Vec<(Owner, Arc<Pod>)> {
+/// Whether a pod suits a subset depends on more of it than the cache keeps, so each pod is read once. Returns
+/// also whether some are left for a later plan.
+pub(crate) fn read_adoptable<'a>(
+    spread: &WorkloadSpread,
+    pods: impl Iterator<Item = &'a Arc<Pod>>,
+    known: &Adoptable,
+    reads: &Reads,
+) -> (Adoptable, bool) {
+    let (mut adoptable, mut asked) = (Adoptable::new(), 0);
+    let mut previous: Option<Arc<Fitness>> = None;
+    for pod in pods {
+        if let Some(fitness) = known.get(&pod.meta.uid) {
+            adoptable.insert(pod.meta.uid.clone(), fitness.clone());
+            continue;
+        }
+        asked += 1;
+        let whole = match asked <= Plan::MAX_ACTIONS {
+            true => reads.get(Pod::RESOURCE, &pod.meta.key()),
+            false => Err(Unread::NotYet),
+        };
+        let Ok(Some(whole)) = whole else { continue };
+        // The pods of one revision are alike, and next to each other.
+        let fitness = Fitness::of(&whole, spread);
+        let shared = previous.filter(|it| **it == fitness).unwrap_or_else(|| Arc::new(fitness));
+        adoptable.insert(pod.meta.uid.clone(), shared.clone());
+        previous = Some(shared);
+    }
+    (adoptable, asked > Plan::MAX_ACTIONS)
+}
+
+fn by_controller<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>) -> Vec<(&'a Owner, &'a Pod)> {
     let mut seen = HashSet::new();
-    let with_controller = pods.filter_map(|pod| Some((pod.meta.controller()?, pod)));
-    let firsts = with_controller.filter(|(controller, _)| seen.insert(&controller.uid));
-    firsts.map(|(controller, pod)| (controller.clone(), pod.clone())).collect()
+    let with_controller = pods.filter_map(|pod| Some((pod.meta.controller()?, &**pod)));
+    with_controller.filter(|(controller, _)| seen.insert(&controller.uid)).collect()
 }

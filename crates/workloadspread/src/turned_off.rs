@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use refit_api::Selector;
 use refit_api::workloadspread::WorkloadSpread;
-use refit_runtime::{Context, Controller, Pass, Plan};
+use refit_runtime::{Basis, Context, Controller, Pass, Plan, Reads, StatusRole};
 use refit_webhook::pods::Reach;
 
 use crate::membership::Spread;
@@ -13,19 +12,20 @@ use crate::plan;
 struct TurnedOff(Arc<Reach<WorkloadSpread>>);
 
 pub(crate) fn spawn(context: &Context, reach: Arc<Reach<WorkloadSpread>>) {
-    refit_runtime::spawn(context, TurnedOff(reach), 1);
+    refit_runtime::spawn(context, 1, |_| TurnedOff(reach));
 }
 
 impl Controller for TurnedOff {
     type Object = Spread;
 
     const NAME: &'static str = "workloadspread-controller";
+    const STATUS: StatusRole = StatusRole::Report;
 
-    fn plan(&self, object: &Spread, pass: Pass<'_>) -> Plan {
+    fn plan(&self, object: &Spread, pass: Pass<'_>, _: &Reads) -> Plan {
         self.0.bypass(object).map(|bypass| plan::turned_off(object, &bypass, pass.now)).unwrap_or_default()
     }
 
-    fn pod_selector<'a>(&self, _: &'a Spread) -> Option<&'a Selector> {
-        None
+    fn rests_on(&self, _: &Spread) -> Vec<Basis> {
+        Vec::new()
     }
 }

@@ -16,13 +16,24 @@ pub enum Answer {
     Failed { code: u16, retry_after: Option<Duration>, refusal: Refusal },
 }
 
+/// What the reply to a write tells the stores.
+#[derive(Clone, Copy)]
+pub enum Effect<'a> {
+    /// The reply is the object's new state.
+    Stores,
+    /// This object is gone, or terminating.
+    Deletes(&'a Key, &'a Uid),
+    /// The reply is no stored object, as after a dry run.
+    NotInReply,
+}
+
 impl Cache {
-    /// `deleted` is the object that the request deletes, if any. After an error, it may have been carried out.
+    /// After an error, the write may have been carried out.
     pub async fn write(
         &self,
         resource: &Resource,
         mut request: Request<Vec<u8>>,
-        deleted: Option<(&Key, &Uid)>,
+        effect: Effect<'_>,
     ) -> Result<Answer> {
         let stores = self.stores_of(resource);
         let reads_protobuf = !stores.is_empty() && stores.iter().all(|store| store.reads_protobuf());
@@ -38,9 +49,10 @@ impl Cache {
         let object = encoding.object(&body)?;
         let meta = object.meta().unwrap_or_default();
         for store in stores {
-            match deleted {
+            match effect {
+                Effect::NotInReply => {}
                 // A deletion is answered with a `Status`, or with the object, which may linger.
-                Some((key, uid)) if !meta.is_terminating() => store.forget(key, uid),
+                Effect::Deletes(key, uid) if !meta.is_terminating() => store.forget(key, uid),
                 // The watch was faster.
                 _ if meta.version() <= store.complete_to() => {}
                 _ => store.absorb(object),

@@ -165,7 +165,7 @@ impl World {
     }
 
     pub(super) fn fail(&mut self, intent: Intent, subject: &str) {
-        self.failures.push(Failure { intent, subject: subject.into(), message: "over quota".into() });
+        self.failures.push(Failure::on_pod(intent, subject, refit_runtime::Cause::Refused, "over quota"));
     }
 }
 

@@ -1,7 +1,7 @@
 use refit_api::keys;
 use refit_cache::Pod;
 use refit_cache::pod::LifecycleState::{self, *};
-use refit_runtime::{Failure, Intent, WaitReason, budget};
+use refit_runtime::{Cause, Failure, Intent, WaitReason};
 use serde_json::json;
 
 use super::fixture::{World, subjects};
@@ -162,8 +162,8 @@ fn a_pod_that_a_budget_holds_back_does_not_keep_a_broken_one_from_its_repair() {
     assert_eq!(world.pod(&held).state, Some(PreparingUpdate));
     world.label(&held, "hold", None);
     world.make_unready(&broken);
-    let message = budget::refusal("web");
-    world.failures.push(Failure { intent: Intent::UpdateInPlace, subject: held.as_str().into(), message });
+    let cause = Cause::Budget("web".into());
+    world.failures.push(Failure::on_pod(Intent::UpdateInPlace, &held, cause, ""));
     assert_eq!(subjects(&world.plan(), Intent::UpdateInPlace), [held, broken]);
 }
 
@@ -175,8 +175,8 @@ fn nor_does_it_use_up_the_limit_on_scaling() {
     world.label(&held, "hold", None);
     world.spec(json!({"replicas": 2, "scaleStrategy": {"maxUnavailable": 1}}));
     assert!(subjects(&world.plan(), Intent::Create).is_empty());
-    let message = budget::refusal("web");
-    world.failures.push(Failure { intent: Intent::Delete, subject: held.as_str().into(), message });
+    let cause = Cause::Budget("web".into());
+    world.failures.push(Failure::on_pod(Intent::Delete, &held, cause, ""));
     assert_eq!(subjects(&world.plan(), Intent::Create).len(), 1);
 }
 

@@ -93,10 +93,10 @@ fn a_job_that_cannot_be_created_is_tried_again_and_holds_no_pod_back() {
     let mut world = world(json!({}));
     world.image("2");
     let name = world.plan_for_pods().actions[0].subject.clone();
-    world.fail(Intent::PreDownload, &name);
+    world.fail(Intent::Prepare, &name);
     for _ in 0..30 {
         let mut plan = world.plan();
-        plan.actions.retain(|action| action.intent != Intent::PreDownload);
+        plan.actions.retain(|action| action.intent != Intent::Prepare);
         world.cluster.carry_out(&plan);
         world.cluster.step();
     }

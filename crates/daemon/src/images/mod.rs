@@ -79,7 +79,7 @@ pub(crate) async fn run(daemon: Daemon, flags: Flags) {
         let write =
             Write { target: Target::unchanged(object), verb: Verb::ReplaceStatus(serde_json::json!(status)) };
         pause = match context.write(&[write]).await {
-            Outcome::Refused(error) | Outcome::Unknown(error) => {
+            Outcome::Failed(error) => {
                 warn!("cannot write the status of the {}: {error}", Custom::<NodeImage>::RESOURCE.kind);
                 (pause * 2).min(LAST_RETRY)
             }

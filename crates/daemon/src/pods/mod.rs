@@ -11,11 +11,12 @@ use anyhow::{Result, anyhow};
 use futures::future::join_all;
 use refit_api::Time;
 use refit_cache::{Store, View};
-use refit_runtime::{Event, Task, spawn_task};
+use refit_runtime::Event;
 use tonic::Status;
 
 use crate::pod::{LocalContainer, LocalPod};
 use crate::stop::Stop;
+use crate::task::{Task, spawn_task};
 use crate::{AT_ONCE, Daemon};
 
 /// Time for the kubelet to see the new metadata too, or the next container would get the old values.

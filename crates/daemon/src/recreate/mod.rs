@@ -10,10 +10,11 @@ use anyhow::{Result, anyhow};
 use refit_api::Time;
 use refit_api::containerrecreaterequest::{ACTIVE, ContainerRecreateRequest, NODE_NAME, POD_UID, Status};
 use refit_cache::{Custom, Store, Uid, View, transport};
-use refit_runtime::{Plan, Task, now, spawn_task};
+use refit_runtime::{Plan, now};
 
 use crate::pod::LocalPod;
 use crate::stop::Stop;
+use crate::task::{Task, spawn_task};
 use crate::{AT_ONCE, Daemon, cri};
 
 type Request = Custom<ContainerRecreateRequest>;

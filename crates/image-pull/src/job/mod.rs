@@ -9,31 +9,30 @@ use std::sync::Arc;
 
 use refit_api::Selector;
 use refit_api::images::{ImagePullJob, Targets};
-use refit_cache::{Cache, Pod, Store};
-use refit_runtime::{Context, Controller, Pass, Plan, Queue};
+use refit_cache::{Pod, Store};
+use refit_runtime::{Basis, Context, Controller, Pass, Plan, Queue, Reads, StatusRole};
 use refit_webhook::Webhooks;
 
 use crate::owners::{self, Job};
-use crate::secrets::Copier;
+use crate::secrets::{self, Copies};
 use crate::view::NodeTasks;
 
 /// Registers ImagePullJob's admission rules and starts its controller.
 pub fn install_jobs(context: &Context, webhooks: &mut Webhooks, workers: usize) {
     webhooks.add_kind::<ImagePullJob>(());
-    let (jobs, nodes, pods) = (context.cache.store(), context.cache.store(), context.cache.store());
-    let copier = Arc::new(Copier::new(context));
-    let controller = PullJobs {
-        cache: context.cache.clone(),
-        jobs: jobs.clone(),
-        nodes: nodes.clone(),
-        pods: pods.clone(),
-        copier: copier.clone(),
-        ttl_margin_seconds: context.settings.node_image_ttl_margin_seconds,
-    };
-    let queue = refit_runtime::spawn(context, controller, workers);
-    copier.start(jobs.clone(), queue.clone());
-    wake_on_nodes(queue.clone(), jobs.clone(), &nodes);
-    wake_on_pods(queue, jobs, &pods);
+    refit_runtime::spawn(context, workers, |watches| {
+        let (jobs, nodes, pods) = (context.cache.store(), context.cache.store(), context.cache.store());
+        wake_on_nodes(watches.queue().clone(), jobs.clone(), &nodes);
+        wake_on_pods(watches.queue().clone(), jobs.clone(), &pods);
+        let copies = secrets::spawn(context, watches.queue().clone());
+        PullJobs {
+            jobs,
+            nodes,
+            pods,
+            copies,
+            ttl_margin_seconds: context.settings.node_image_ttl_margin_seconds,
+        }
+    });
 }
 
 fn wake_on_nodes(queue: Queue, jobs: Store<Job>, nodes: &Store<NodeTasks>) {
@@ -73,11 +72,10 @@ fn pod_selector(job: &Job) -> Option<&Selector> {
 }
 
 struct PullJobs {
-    cache: Cache,
     jobs: Store<Job>,
     nodes: Store<NodeTasks>,
     pods: Store<Pod>,
-    copier: Arc<Copier>,
+    copies: Arc<Copies>,
     ttl_margin_seconds: u32,
 }
 
@@ -85,9 +83,9 @@ impl Controller for PullJobs {
     type Object = Job;
 
     const NAME: &'static str = "imagepulljob-controller";
-    const STATUS_CAN_BE_FINAL: bool = true;
+    const STATUS: StatusRole = StatusRole::Decision;
 
-    fn plan(&self, job: &Job, pass: Pass<'_>) -> Plan {
+    fn plan(&self, job: &Job, pass: Pass<'_>, _: &Reads) -> Plan {
         let is_running = owners::is_running(job);
         let needs_pods = is_running && pod_selector(job).is_some();
         plan::plan(&plan::Snapshot {
@@ -95,20 +93,16 @@ impl Controller for PullJobs {
             nodes: if is_running { self.nodes.all() } else { Vec::new() },
             pods: if needs_pods { self.pods.in_namespace(&job.meta.namespace) } else { Vec::new() },
             jobs: &owners::lookup(&self.jobs),
-            secrets: self.copier.secrets_of(job),
-            has_copies: self.copier.may_have_copies(job),
+            secrets: self.copies.secrets_of(job),
+            has_copies: self.copies.may_have_copies(job),
             ttl_margin_seconds: self.ttl_margin_seconds,
             pass,
         })
     }
 
-    fn pod_selector<'a>(&self, job: &'a Job) -> Option<&'a Selector> {
-        pod_selector(job)
-    }
-
     /// The other jobs decide who else still owns a shared tag.
-    async fn read_others(&self, _: &Job, version: u64) -> anyhow::Result<()> {
-        self.cache.catch_up::<NodeTasks>(version).await?;
-        self.cache.catch_up::<Job>(version).await
+    fn rests_on(&self, job: &Job) -> Vec<Basis> {
+        let pods = pod_selector(job).map(|selector| Basis::selected(&self.pods, &job.meta, selector));
+        [Basis::whole(&self.nodes), Basis::whole(&self.jobs)].into_iter().chain(pods).collect()
     }
 }

@@ -193,7 +193,7 @@ fn ask_further_nodes(
         return Some(format!("waiting for room, since {MAX_IMAGES} images are already listed for {names}"));
     }
     let failure = snapshot.pass.failures.first()?;
-    Some(format!("cannot ask {}: {}", failure.subject, failure.message))
+    Some(format!("cannot ask {}: {}", failure.subject, failure.error.message))
 }
 
 fn silent_nodes(

@@ -2,10 +2,10 @@
 
 pub(crate) mod plan;
 
+use refit_api::Time;
 use refit_api::images::NodeImage;
-use refit_api::{Selector, Time};
-use refit_cache::{Cache, Node, Store, Text, View};
-use refit_runtime::{Context, Controller, Pass, Plan, Queue};
+use refit_cache::{Key, Node, Store, Text};
+use refit_runtime::{Basis, Context, Controller, Pass, Plan, Reads, StatusRole};
 use refit_webhook::{Checks, Request, Webhooks};
 use serde_json::{Value, json};
 
@@ -15,31 +15,25 @@ use crate::view::{NodeTasks, owned_by};
 /// Registers NodeImage's admission rules and starts its controller.
 pub fn install_node_images(context: &Context, webhooks: &mut Webhooks, workers: usize) {
     webhooks.add_kind::<NodeImage>(StampTags);
-    let nodes: Store<Node> = context.cache.store();
-    let images: Store<NodeTasks> = context.cache.store();
-    let jobs: Store<Job> = context.cache.store();
-
     let delay_millis = context.settings.node_image_delay.as_millis().try_into().unwrap_or(i64::MAX);
-    let creation = refit_runtime::spawn(context, Creation { images: images.clone(), delay_millis }, 1);
-    images.subscribe(move |old, new| {
-        if let (Some(gone), None) = (old, new) {
-            creation.wake(gone.meta.key());
+    refit_runtime::spawn(context, 1, |watches| {
+        let images =
+            watches.mapped(|old: Option<&NodeTasks>, new| Some(old.filter(|_| new.is_none())?.meta.key()));
+        Creation { images, delay_millis }
+    });
+    refit_runtime::spawn(context, workers, |watches| {
+        let images = context.cache.store();
+        Upkeep {
+            nodes: watches.mapped(|old: Option<&Node>, new| Some(new.or(old)?.meta.key())),
+            jobs: watches.mapped(move |old, new| nodes_of_changed_job(&images, old, new)),
         }
     });
-
-    let upkeep = Upkeep { cache: context.cache.clone(), nodes: nodes.clone(), jobs: jobs.clone() };
-    let upkeep = refit_runtime::spawn(context, upkeep, workers);
-    wake_on_ended_jobs(upkeep.clone(), &jobs, images);
-    nodes.subscribe(move |old, new| new.or(old).into_iter().for_each(|node| upkeep.wake(node.meta().key())));
 }
 
-fn wake_on_ended_jobs(queue: Queue, jobs: &Store<Job>, images: Store<NodeTasks>) {
-    jobs.subscribe(move |old, new| {
-        let state = |job: &Job| (job.meta.uid.clone(), job.meta.generation, owners::is_running(job));
-        if let Some(old) = old.filter(|old| new.map(state) != Some(state(old))) {
-            images.indexed(&owned_by(&old.meta)).iter().for_each(|node| queue.wake(node.meta.key()));
-        }
-    });
+fn nodes_of_changed_job(images: &Store<NodeTasks>, old: Option<&Job>, new: Option<&Job>) -> Vec<Key> {
+    let state = |job: &Job| (job.meta.uid.clone(), job.meta.generation, owners::is_running(job));
+    let changed = old.filter(|old| new.map(state) != Some(state(old)));
+    changed.iter().flat_map(|job| images.indexed(&owned_by(&job.meta))).map(|node| node.meta.key()).collect()
 }
 
 struct Creation {
@@ -51,21 +45,22 @@ impl Controller for Creation {
     type Object = Node;
 
     const NAME: &'static str = "nodeimage-creation-controller";
+    const STATUS: StatusRole = StatusRole::Report;
 
-    fn plan(&self, node: &Node, pass: Pass<'_>) -> Plan {
+    fn plan(&self, node: &Node, pass: Pass<'_>, _: &Reads) -> Plan {
         match self.images.get(&Text::default(), &node.meta.name) {
             Some(_) => Plan::default(),
             None => plan::creation(node, self.delay_millis, pass.now),
         }
     }
 
-    fn pod_selector<'a>(&self, _: &'a Node) -> Option<&'a Selector> {
-        None
+    /// A second creation fails on the name.
+    fn rests_on(&self, _: &Node) -> Vec<Basis> {
+        Vec::new()
     }
 }
 
 struct Upkeep {
-    cache: Cache,
     nodes: Store<Node>,
     jobs: Store<Job>,
 }
@@ -74,21 +69,16 @@ impl Controller for Upkeep {
     type Object = NodeTasks;
 
     const NAME: &'static str = "nodeimage-controller";
-    const STATUS_CAN_BE_FINAL: bool = true;
+    const STATUS: StatusRole = StatusRole::Decision;
 
-    fn plan(&self, images: &NodeTasks, pass: Pass<'_>) -> Plan {
+    fn plan(&self, images: &NodeTasks, pass: Pass<'_>, _: &Reads) -> Plan {
         let node = self.nodes.get(&Text::default(), &images.meta.name);
         plan::upkeep(images, node.as_deref(), &owners::lookup(&self.jobs), pass.now)
     }
 
-    fn pod_selector<'a>(&self, _: &'a NodeTasks) -> Option<&'a Selector> {
-        None
-    }
-
     /// A node or job that is missing from its store counts as deleted.
-    async fn read_others(&self, _: &NodeTasks, version: u64) -> anyhow::Result<()> {
-        self.cache.catch_up::<Node>(version).await?;
-        self.cache.catch_up::<Job>(version).await
+    fn rests_on(&self, _: &NodeTasks) -> Vec<Basis> {
+        vec![Basis::whole(&self.nodes), Basis::whole(&self.jobs)]
     }
 }
 

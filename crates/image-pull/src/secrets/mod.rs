@@ -1,29 +1,25 @@
 //! Copies the pull secrets of running jobs into the one namespace where node daemons may read Secrets.
 //!
-//! No Secret is watched or kept. Each round reads the originals that jobs name, and the copies there are.
+//! No Secret is watched or kept. Each reconcile reads the originals that jobs name, and the copies there are.
 
 pub(crate) mod plan;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context as _, Result, anyhow, bail};
 use parking_lot::RwLock;
 use refit_api::images::{DAEMON_NAMESPACE, SecretReference};
-use refit_cache::{Key, Store, Uid, transport};
-use refit_runtime::{Context, Outcome, Queue, Write};
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use tokio::sync::Notify;
-use tracing::warn;
+use refit_cache::{Cache, Key, Resource, Store, Text, Uid};
+use refit_runtime::{
+    Action, Basis, Context, Controller, Intent, Pass, Plan, Queue, Reads, Singleton, StatusRole, Unread,
+};
 
-use self::plan::{BATCH, SECRETS, Secret};
+use self::plan::{BATCH, Secret};
 use crate::owners::{self, Job};
 
 /// How soon a change to an original reaches its copy.
-const REFRESH: Duration = Duration::from_secs(30);
-const FIRST_RETRY: Duration = Duration::from_millis(200);
+const REFRESH_SECONDS: i64 = 30;
+const NOT_YET: &str = "waiting for the pull secrets to be copied";
 
 /// What became of one job's pull secrets.
 #[derive(Clone, Default, PartialEq)]
@@ -35,99 +31,113 @@ pub(crate) struct Secrets {
     pub(crate) awaited: Option<String>,
 }
 
-#[derive(Default)]
-struct Round {
+/// The copies as they were last read, for the controller of jobs. An error if they could not be listed.
+pub(crate) struct Copies(RwLock<Result<CopiesByJob, String>>);
+
+#[derive(Default, PartialEq)]
+struct CopiesByJob {
     by_job: HashMap<Uid, Secrets>,
-    /// Jobs, as `namespace/name`, that a copy may still name since it could not be written.
-    lingering: HashSet<String>,
-    has_failed: bool,
+    /// The jobs, as `namespace/name`, that some copy names.
+    named_jobs: HashSet<String>,
 }
 
-pub(crate) struct Copier {
-    context: Context,
-    daemon_namespace: String,
-    /// An error if the copies could not even be listed.
-    last_round: RwLock<Result<Round, String>>,
-}
-
+/// What became of one original.
 enum Copied {
     As(String),
     Skipped(&'static str),
+    Awaited(String),
 }
 
-const NOT_YET: &str = "waiting for the pull secrets to be copied";
-
-impl Copier {
-    pub(crate) fn new(context: &Context) -> Self {
-        let daemon_namespace = refit_runtime::process::variable("KRUISE_DAEMON_CONFIG_NS");
-        Self {
-            context: context.clone(),
-            daemon_namespace: daemon_namespace.unwrap_or_else(|| DAEMON_NAMESPACE.into()),
-            last_round: RwLock::new(Err(NOT_YET.into())),
-        }
-    }
-
+impl Copies {
     pub(crate) fn secrets_of(&self, job: &Job) -> Secrets {
         if secret_names(job).is_empty() {
             return Secrets::default();
         }
         let awaiting = |why: &str| Secrets { awaited: Some(why.into()), ..Secrets::default() };
-        match &*self.last_round.read() {
-            Ok(round) => round.by_job.get(&job.meta.uid).cloned().unwrap_or_else(|| awaiting(NOT_YET)),
+        match &*self.0.read() {
+            Ok(copies) => copies.by_job.get(&job.meta.uid).cloned().unwrap_or_else(|| awaiting(NOT_YET)),
             Err(why) => awaiting(why),
         }
     }
 
     pub(crate) fn may_have_copies(&self, job: &Job) -> bool {
-        let names_it = |round: &Round| {
-            round.by_job.contains_key(&job.meta.uid) || round.lingering.contains(&job.meta.key().to_string())
+        let names_it = |copies: &CopiesByJob| {
+            copies.by_job.contains_key(&job.meta.uid)
+                || copies.named_jobs.contains(&job.meta.key().to_string())
         };
-        !secret_names(job).is_empty() && self.last_round.read().as_ref().map_or(true, names_it)
+        !secret_names(job).is_empty() && self.0.read().as_ref().map_or(true, names_it)
     }
+}
 
-    /// Runs a round whenever the jobs need other secrets, and then wakes them through `queue`.
-    pub(crate) fn start(self: Arc<Self>, jobs: Store<Job>, queue: Queue) {
-        let changed = Arc::new(Notify::new());
-        let signal = changed.clone();
-        jobs.subscribe(move |old, new| {
+struct Copier {
+    daemon_namespace: Text,
+    jobs: Store<Job>,
+    copies: Arc<Copies>,
+    /// The queue of the controller of jobs.
+    job_queue: Queue,
+}
+
+/// Starts the controller, which wakes the jobs through `job_queue` when their copies have changed.
+pub(crate) fn spawn(context: &Context, job_queue: Queue) -> Arc<Copies> {
+    let copies = Arc::new(Copies(RwLock::new(Err(NOT_YET.into()))));
+    let daemon_namespace = refit_runtime::process::variable("KRUISE_DAEMON_CONFIG_NS");
+    refit_runtime::spawn(context, 1, |watches| Copier {
+        daemon_namespace: daemon_namespace.as_deref().unwrap_or(DAEMON_NAMESPACE).into(),
+        jobs: watches.mapped(|old: Option<&Job>, new| {
             let [before, after] = [old, new].map(|job| {
                 job.filter(|job| needs_secrets(job)).map(|job| (&job.meta.uid, secret_names(job)))
             });
-            if before != after {
-                signal.notify_one();
-            }
-        });
-        tokio::spawn(async move { self.run(&jobs, &queue, &changed).await });
-    }
+            (before != after).then(Singleton::key)
+        }),
+        copies: copies.clone(),
+        job_queue,
+    });
+    copies
+}
 
-    async fn run(&self, jobs: &Store<Job>, queue: &Queue, changed: &Notify) {
-        let mut retry = FIRST_RETRY;
-        loop {
-            self.context.fence.held().await;
-            self.context.cache.synced().await;
-            let needy: Vec<_> = jobs.all().into_iter().filter(|job| needs_secrets(job)).collect();
-            let round = self.round(&needy).await.map_err(|error| format!("{error:#}"));
-            let has_failed =
-                round.as_ref().inspect_err(|error| warn!("{error}")).map_or(true, |round| round.has_failed);
-            *self.last_round.write() = round;
-            for job in jobs.all().iter().filter(|job| !secret_names(job).is_empty()) {
-                queue.wake(job.meta.key());
-            }
-            let pause = if has_failed { retry } else { REFRESH };
-            retry = if has_failed { (retry * 2).min(REFRESH) } else { FIRST_RETRY };
-            if has_failed || !needy.is_empty() {
-                _ = tokio::time::timeout(pause, changed.notified()).await;
-            } else {
-                changed.notified().await;
-            }
+impl Controller for Copier {
+    type Object = Singleton;
+
+    const NAME: &'static str = "pull-secret-controller";
+    const STATUS: StatusRole = StatusRole::Report;
+
+    fn plan(&self, _: &Singleton, pass: Pass<'_>, reads: &Reads) -> Plan {
+        let (mut plan, jobs) = (Plan::default(), self.jobs.all());
+        let needy: Vec<_> = jobs.iter().map(|job| &**job).filter(|job| needs_secrets(job)).collect();
+        let copies = match self.plan_copies(&needy, &pass, reads, &mut plan) {
+            Err(Unread::NotYet) => return plan,
+            found => found
+                .map_err(|cause| format!("cannot list the Secrets in {}: {cause}", self.daemon_namespace)),
+        };
+        if !needy.is_empty() {
+            plan.look_again_at(pass.now.plus_seconds(REFRESH_SECONDS));
         }
+        if *self.copies.0.read() != copies {
+            *self.copies.0.write() = copies;
+            self.job_queue
+                .wake_all(jobs.iter().filter(|job| !secret_names(job).is_empty()).map(|job| job.meta.key()));
+        }
+        plan
     }
 
-    async fn round(&self, jobs: &[Arc<Job>]) -> Result<Round> {
-        let present = self
-            .list()
-            .await
-            .with_context(|| format!("cannot list the Secrets in {}", self.daemon_namespace))?;
+    /// A copy that no job in the store needs is deleted.
+    fn rests_on(&self, _: &Singleton) -> Vec<Basis> {
+        vec![Basis::whole(&self.jobs)]
+    }
+
+    fn objects(_: &Cache) -> Store<Singleton> {
+        Singleton::store()
+    }
+}
+
+impl Copier {
+    fn plan_copies(
+        &self,
+        jobs: &[&Job],
+        pass: &Pass<'_>,
+        reads: &Reads,
+        plan: &mut Plan,
+    ) -> Result<CopiesByJob, Unread> {
         let mut wanted: BTreeMap<Key, Vec<&Job>> = BTreeMap::new();
         for job in jobs {
             for name in secret_names(job) {
@@ -135,92 +145,69 @@ impl Copier {
                 wanted.entry(key).or_default().push(job);
             }
         }
-        let mut round = Round::default();
-        let mut kept = HashSet::new();
-        for (key, users) in &wanted {
-            let copied = self.copy(key, users, &present).await;
-            if !matches!(copied, Ok(Copied::Skipped(_))) {
+        // All are asked for before any answer is needed, so that they are fetched together.
+        let originals: Vec<_> =
+            wanted.keys().map(|key| reads.get::<Secret>(Resource::SECRETS, key)).collect();
+        let present = reads.list::<Secret>(Resource::SECRETS, &self.daemon_namespace)?;
+        let named_jobs = present.iter().flat_map(Secret::users).map(String::from).collect();
+        let (mut copies, mut kept) = (CopiesByJob { named_jobs, ..CopiesByJob::default() }, HashSet::new());
+        for ((key, users), original) in wanted.iter().zip(originals) {
+            let copied = match original {
+                Err(Unread::NotYet) => return Err(Unread::NotYet),
+                Err(cause) => Copied::Awaited(format!("cannot copy Secret {}: {cause}", key.name)),
+                Ok(None) => Copied::Skipped("does not exist"),
+                Ok(Some(original)) => self.plan_copy(key, &original, users, &present, pass, plan),
+            };
+            if !matches!(copied, Copied::Skipped(_)) {
                 kept.insert(key.to_string());
             }
-            if let Err(error) = &copied {
-                let source = key.to_string();
-                round.failed(error, present.iter().filter(|copy| copy.source() == Some(&source)));
-            }
             for job in users {
-                self.note(round.by_job.entry(job.meta.uid.clone()).or_default(), key, &copied);
+                self.note(copies.by_job.entry(job.meta.uid.clone()).or_default(), key, &copied);
             }
         }
-        for unused in present.iter().filter(|copy| copy.source().is_some_and(|source| !kept.contains(source)))
-        {
-            if let Err(error) = self.write(&[unused.delete()]).await {
-                round.failed(&error, [unused]);
-            }
-        }
-        Ok(round)
+        let unused = present.iter().filter(|copy| copy.source().is_some_and(|source| !kept.contains(source)));
+        plan.actions.extend(unused.map(|copy| Action::new(Intent::Delete, copy.name(), vec![copy.delete()])));
+        Ok(copies)
     }
 
-    fn note(&self, secrets: &mut Secrets, original: &Key, copied: &Result<Copied>) {
-        match copied {
-            Ok(Copied::As(name)) => secrets.references.push(SecretReference {
-                namespace: self.daemon_namespace.clone(),
-                name: name.clone(),
-                mode: if *original.namespace == self.daemon_namespace { "" } else { BATCH }.into(),
-            }),
-            Ok(Copied::Skipped(why)) => secrets.skipped.push(format!("Secret {} {why}", original.name)),
-            Err(error) => secrets.awaited = Some(format!("cannot copy Secret {}: {error:#}", original.name)),
-        }
-    }
-
-    async fn copy(&self, key: &Key, users: &[&Job], present: &[Secret]) -> Result<Copied> {
-        let Some(original) = self.get::<Secret>(&SECRETS.object_path(&key.namespace, &key.name)).await?
-        else {
-            return Ok(Copied::Skipped("does not exist"));
-        };
+    fn plan_copy(
+        &self,
+        key: &Key,
+        original: &Secret,
+        users: &[&Job],
+        present: &[Secret],
+        pass: &Pass<'_>,
+        plan: &mut Plan,
+    ) -> Copied {
         if original.credentials().is_none() {
-            return Ok(Copied::Skipped(
+            return Copied::Skipped(
                 "is not of type kubernetes.io/dockerconfigjson or kubernetes.io/dockercfg",
-            ));
-        }
-        if *key.namespace == self.daemon_namespace {
-            return Ok(Copied::As(key.name.to_string()));
+            );
+        } else if key.namespace == self.daemon_namespace {
+            return Copied::As(key.name.to_string());
         }
         let users: BTreeSet<_> = users.iter().map(|job| job.meta.key().to_string()).collect();
-        let (name, writes) = plan::copy(&original, &users, present, &self.daemon_namespace);
-        self.write(&writes).await.map(|()| Copied::As(name))
-    }
-
-    async fn list(&self) -> Result<Vec<Secret>> {
-        #[derive(Deserialize)]
-        struct List {
-            items: Option<Vec<Secret>>,
+        let (name, writes) = plan::copy(original, &users, present, &self.daemon_namespace);
+        if writes.is_empty() {
+            return Copied::As(name);
         }
-        let list = self.get::<List>(&SECRETS.collection_path(&self.daemon_namespace)).await?;
-        Ok(list.and_then(|list| list.items).unwrap_or_default())
+        let action = Action::new(Intent::Maintain, &name, writes);
+        let failure =
+            pass.failure_of(&action).map(|it| format!("cannot copy Secret {}: {}", key.name, it.error));
+        plan.actions.push(action);
+        Copied::Awaited(failure.unwrap_or_else(|| NOT_YET.into()))
     }
 
-    async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
-        let reply = transport::get(&self.context.client, path).await?;
-        if reply.code == 404 {
-            return Ok(None);
+    fn note(&self, secrets: &mut Secrets, original: &Key, copied: &Copied) {
+        match copied {
+            Copied::As(name) => secrets.references.push(SecretReference {
+                namespace: self.daemon_namespace.to_string(),
+                name: name.clone(),
+                mode: if original.namespace == self.daemon_namespace { "" } else { BATCH }.into(),
+            }),
+            Copied::Skipped(why) => secrets.skipped.push(format!("Secret {} {why}", original.name)),
+            Copied::Awaited(why) => secrets.awaited = Some(why.clone()),
         }
-        // A decoder's message may quote what it read.
-        serde_json::from_str(&reply.success()?).map_err(|_| anyhow!("the API server's answer is unreadable"))
-    }
-
-    async fn write(&self, writes: &[Write]) -> Result<()> {
-        match self.context.write(writes).await {
-            Outcome::Applied => Ok(()),
-            Outcome::Stale | Outcome::Abandoned => bail!("its copy changed meanwhile"),
-            Outcome::Refused(message) | Outcome::Unknown(message) => bail!("{message}"),
-        }
-    }
-}
-
-impl Round {
-    fn failed<'a>(&mut self, error: &anyhow::Error, copies: impl IntoIterator<Item = &'a Secret>) {
-        warn!("cannot keep the copy of a pull secret: {error:#}");
-        self.has_failed = true;
-        self.lingering.extend(copies.into_iter().flat_map(Secret::users).map(String::from));
     }
 }
 

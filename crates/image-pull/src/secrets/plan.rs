@@ -9,7 +9,6 @@ use refit_runtime::{Target, Write};
 use serde::Deserialize;
 use serde_json::json;
 
-pub(crate) const SECRETS: Resource = Resource::built_in("", "Secret", "secrets");
 /// Marks copies, and references to them.
 pub(crate) const BATCH: &str = "batch";
 
@@ -70,7 +69,7 @@ impl Secret {
     fn target(&self) -> Target {
         let Metadata { namespace, name, uid, resource_version, .. } = &self.metadata;
         Target {
-            resource: SECRETS,
+            resource: Resource::SECRETS,
             key: Key { namespace: (**namespace).into(), name: (**name).into() },
             uid: Some(Uid::from(&**uid)),
             version: resource_version.parse().ok(),
@@ -116,7 +115,7 @@ pub(crate) fn copy(
     let metadata = json!({"labels": original.metadata.labels, "annotations": annotations});
     let key = Key { namespace: daemon_namespace.into(), name: name.as_str().into() };
     writes.push(Write::create(
-        SECRETS,
+        Resource::SECRETS,
         key,
         json!({"metadata": metadata, "type": original.kind, "data": data}),
     ));

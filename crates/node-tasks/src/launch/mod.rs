@@ -8,60 +8,70 @@ mod tests;
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-use refit_api::{Time, keys};
+use refit_api::keys;
 use refit_cache::{Key, Pod, Resource, View};
 use refit_rollout::barriers;
-use refit_runtime::{Context, Event, Target, Task, Write, spawn_task};
+use refit_runtime::{
+    Action, Basis, Context, Controller, Event, Intent, Pass, Plan, Reads, StatusRole, Target, Write,
+};
 use serde_json::{Map, Value, json};
 
-use crate::{PODS_AT_ONCE, items, read_live};
+use crate::{POD_WORKERS, items};
 
-pub(crate) const CONFIG_MAPS: Resource = Resource::built_in("", "ConfigMap", "configmaps");
+pub(crate) const CONFIG_MAPS: Resource = Resource::CONFIG_MAPS;
 /// Pod annotation: the lowest priority that may start. The kubelet retries a container only every ten
 /// seconds or so, but at once when its pod changes.
 const OPEN_TO: &str = "refit.dev/launch-priority-open-to";
 
-struct Barriers(Context);
+const FAILED: &str = "FailedLaunchBarrier";
+/// No watch tells when someone's own ConfigMap of the barrier's name has gone.
+const FOREIGN_BARRIER_RETRY_SECONDS: i64 = 5;
+
+struct Barriers;
 
 pub(crate) fn start(context: &Context) {
-    spawn_task(context, context.cache.store(), Barriers(context.clone()), PODS_AT_ONCE);
+    refit_runtime::spawn(context, POD_WORKERS, |_| Barriers);
 }
 
-impl Task for Barriers {
+impl Controller for Barriers {
     type Object = Pod;
 
     const NAME: &'static str = "container-launch-priority-controller";
+    const STATUS: StatusRole = StatusRole::Report;
 
     fn concerns(&self, pod: &Pod) -> bool {
         needs_barrier(pod)
     }
 
-    async fn pass(&self, pod: &Pod) -> Result<Option<Time>> {
-        let name = barriers::config_map_name(&pod.meta.name);
-        let open = async {
-            let barrier = read_live(&self.0, CONFIG_MAPS, &pod.meta.namespace, &name).await?;
-            // A cached pod that has been replaced must not take its successor's barrier away.
-            if barrier.as_ref().is_some_and(|barrier| !is_owned_by(barrier, pod)) {
-                let live = self.0.cache.refresh(&Pod::RESOURCE, &pod.meta.key()).await?;
-                if live.is_none_or(|live| live.uid != pod.meta.uid) {
-                    return Ok(());
-                }
+    fn plan(&self, pod: &Pod, pass: Pass<'_>, reads: &Reads) -> Plan {
+        let key = key(pod);
+        match read_barrier(pod, reads).and_then(|barrier| plan(pod, barrier.as_ref())) {
+            Ok(writes) => {
+                let failure_event = Some((FAILED, "Containers wait, since Refit cannot write the ConfigMap"));
+                Action { failure_event, ..Action::new(Intent::Maintain, &key.name, writes) }.into()
             }
-            self.0.apply(&plan(pod, barrier.as_ref())?).await
-        };
-        open.await.map(|()| None).inspect_err(|error| {
-            if !refit_runtime::is_stale(error) {
+            Err(error) => {
                 let text =
-                    format!("Containers wait, since the ConfigMap {name} cannot be written: {error:#}");
-                self.0.record(
-                    Self::NAME,
-                    Pod::RESOURCE,
-                    &pod.meta,
-                    Event::warning("FailedLaunchBarrier", text),
-                );
+                    format!("Containers wait, since the ConfigMap {} cannot be written: {error:#}", key.name);
+                let look_again = Some(pass.now.plus_seconds(FOREIGN_BARRIER_RETRY_SECONDS));
+                Plan { events: vec![Event::warning(FAILED, text)], look_again, ..Plan::default() }
             }
-        })
+        }
     }
+
+    fn rests_on(&self, _: &Pod) -> Vec<Basis> {
+        Vec::new()
+    }
+}
+
+fn read_barrier(pod: &Pod, reads: &Reads) -> Result<Option<Value>> {
+    let barrier = reads.get(CONFIG_MAPS, &key(pod))?;
+    // A cached pod that has been replaced must not take its successor's barrier away. Reading it ends the
+    // reconcile if it has.
+    if barrier.as_ref().is_some_and(|barrier| !is_owned_by(barrier, pod)) {
+        reads.json(Pod::RESOURCE, &pod.meta.key())?;
+    }
+    Ok(barrier)
 }
 
 /// A container that cannot be created later on may have lost its barrier.

@@ -9,26 +9,22 @@ mod tests;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use anyhow::Result;
 use parking_lot::Mutex;
-use refit_api::Time;
 use refit_api::containerrecreaterequest::ContainerRecreateRequest;
 use refit_cache::{Custom, Key, Pod, Store, View};
-use refit_runtime::budget::Disruption;
-use refit_runtime::{Context, Queue, Task, now, spawn_task};
+use refit_runtime::{Basis, Context, Controller, Event, Pass, Plan, Queue, Reads, StatusRole};
 use refit_webhook::Webhooks;
-
-use crate::read_live;
 
 pub(crate) type Request = Custom<ContainerRecreateRequest>;
 
-struct Requests(Context);
+struct Requests;
 
 pub fn install(context: &Context, webhooks: &mut Webhooks, workers: usize) {
     webhooks.add_kind::<ContainerRecreateRequest>(admission::AgainstPod(context.clone()));
-    let requests = context.cache.store();
-    let queue = spawn_task(context, requests.clone(), Requests(context.clone()), workers);
-    wake_on_pod_changes(&requests, &context.cache.store(), queue);
+    refit_runtime::spawn(context, workers, |watches| {
+        wake_on_pod_changes(&context.cache.store(), &context.cache.store(), watches.queue().clone());
+        Requests
+    });
 }
 
 /// Completed requests may pile up, so those that are open or still hold their pod are kept by pod.
@@ -58,32 +54,24 @@ fn awaited_pod(request: &Request) -> Option<Key> {
     Some(Key { namespace: request.meta.namespace.clone(), name: plan::pod_to_read(request)?.into() })
 }
 
-impl Task for Requests {
+impl Controller for Requests {
     type Object = Request;
 
     const NAME: &'static str = "containerrecreaterequest-controller";
+    const STATUS: StatusRole = StatusRole::Decision;
 
-    fn concerns(&self, _: &Request) -> bool {
-        true
+    fn plan(&self, request: &Request, pass: Pass<'_>, reads: &Reads) -> Plan {
+        // The cache keeps no container IDs, and may not have a pod that the user has just seen.
+        let key = |name: &str| Key { namespace: request.meta.namespace.clone(), name: name.into() };
+        let pod = plan::pod_to_read(request).map_or(Ok(None), |name| reads.get(Pod::RESOURCE, &key(name)));
+        let Ok(pod) = pod else { return Plan::default() };
+        plan::plan(request, pod.as_ref(), &pass).unwrap_or_else(|error| Plan {
+            events: vec![Event::warning("FailedRead", format!("Cannot read the pod: {error:#}"))],
+            ..Plan::default()
+        })
     }
 
-    async fn pass(&self, request: &Request) -> Result<Option<Time>> {
-        // Read live: the cache keeps no container IDs, and may not have a pod that the user has just seen.
-        let pod = match plan::pod_to_read(request) {
-            Some(name) => read_live(&self.0, Pod::RESOURCE, &request.meta.namespace, name).await?,
-            None => None,
-        };
-        let mut step = plan::step(request, pod.as_ref(), now())?;
-        if let Some(pod) = &step.disrupts {
-            match self.0.apply_within_budgets(pod, Disruption::Update, &step.writes).await? {
-                Some(budget) => step = plan::refused(request, &budget, now()),
-                None => return Ok(step.look_again),
-            }
-        }
-        self.0.apply(&step.writes).await?;
-        if let Some(event) = step.event {
-            self.0.record(Self::NAME, Request::RESOURCE, &request.meta, event);
-        }
-        Ok(step.look_again)
+    fn rests_on(&self, _: &Request) -> Vec<Basis> {
+        Vec::new()
     }
 }

@@ -3,8 +3,6 @@
 //! Once the daemon reports that it is the request's turn, the manager asks the pod's budgets and puts a hold on the
 //! pod, which takes it out of its Services and keeps its place in those budgets. Then it gives the go-ahead.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use refit_api::containerrecreaterequest::{
     ACTIVE, ContainerRecreateRequest as Spec, ContainerState, NO_READINESS_GATE, POD_UID, Phase, SNAPSHOT,
@@ -13,7 +11,8 @@ use refit_api::containerrecreaterequest::{
 use refit_api::{Kind, Time, go};
 use refit_cache::{Pod, View};
 use refit_inplace_update::PodEdit;
-use refit_runtime::{Event, Target, Verb, Write};
+use refit_runtime::budget::Disruption;
+use refit_runtime::{Action, Event, Failure, Intent, Pass, Plan, Target, Write};
 use serde_json::{Map, Value, json};
 
 use super::Request;
@@ -22,7 +21,6 @@ use crate::items;
 
 /// How long a daemon may take to answer a new request, or the go-ahead.
 const DAEMON_PATIENCE_SECONDS: u32 = 60;
-const BUDGET_RETRY_SECONDS: i64 = 1;
 /// How long after the termination grace period the kubelet has reported a stop, if there was one.
 const STOP_MARGIN_SECONDS: i64 = 10;
 const WAITS_FOR_BUDGET: &str = "waiting for a place in PodUnavailableBudget";
@@ -31,8 +29,8 @@ const WAITS_FOR_BUDGET: &str = "waiting for a place in PodUnavailableBudget";
 pub(crate) struct Step {
     /// Each is made only if those before it succeeded.
     pub(crate) writes: Vec<Write>,
-    /// The writes take this pod down, and so need the consent of its budgets. Without it, see [`refused`].
-    pub(super) disrupts: Option<Arc<Pod>>,
+    /// The writes take the pod down, and so need the consent of its budgets.
+    disrupts: bool,
     /// Recorded after the writes.
     pub(super) event: Option<Event>,
     pub(super) look_again: Option<Time>,
@@ -48,7 +46,23 @@ pub(super) fn pod_to_read(request: &Request) -> Option<&str> {
 }
 
 /// `pod` is what [`pod_to_read`] names, if it exists.
-pub(super) fn step(request: &Request, pod: Option<&Value>, now: Time) -> Result<Step> {
+pub(super) fn plan(request: &Request, pod: Option<&Value>, pass: &Pass<'_>) -> Result<Plan> {
+    let (name, refusing) = (&request.meta.name, pass.failures.iter().find_map(Failure::budget));
+    let Step { writes, disrupts, event, look_again } = step(request, pod, refusing, pass.now)?;
+    let intent = if disrupts { Intent::UpdateInPlace } else { Intent::Maintain };
+    let (disruption, events) = (disrupts.then_some(Disruption::Update), event.into_iter().collect());
+    let mut plan =
+        Plan { look_again, ..Action { disruption, events, ..Action::new(intent, name, writes) }.into() };
+    // A daemon that waits in the phase Recreating would write its own message back each time.
+    if let Some(budget) = refusing.filter(|_| disrupts && request.status.phase == Phase::Pending) {
+        let status = Status { message: format!("{WAITS_FOR_BUDGET} {budget}"), ..request.status.clone() };
+        plan.set_status(request, &request.status, &status, true);
+    }
+    Ok(plan)
+}
+
+/// `refusing` is the budget that refused the last attempt to take the pod down.
+fn step(request: &Request, pod: Option<&Value>, refusing: Option<&str>, now: Time) -> Result<Step> {
     let json = pod.filter(|pod| pod["metadata"]["uid"].as_str() == request.meta.labels.get(POD_UID));
     let pod = json.map(|json| Pod::decode(&json.to_string())).transpose()?;
     if has_ended(request) {
@@ -82,27 +96,14 @@ pub(super) fn step(request: &Request, pod: Option<&Value>, now: Time) -> Result<
     }
     let deadline = deadline(request, spec);
     if let Some((_, message)) = deadline.filter(|(time, _)| *time <= now) {
-        return Ok(match &request.status.message {
-            wait if wait.starts_with(WAITS_FOR_BUDGET) && spec.unready_since.is_none() => {
-                give_up(request, &format!("{message} while {wait}"), now)
-            }
+        return Ok(match refusing {
+            Some(budget) => give_up(request, &format!("{message} while {WAITS_FOR_BUDGET} {budget}"), now),
             _ => give_up(request, message, now),
         });
     }
     let step =
         if request.status.has_turn() { accompany(request, spec, pod, json, now) } else { Step::default() };
     Ok(Step { look_again: deadline.map(|(time, _)| time), ..step })
-}
-
-/// The step in place of one that `budget` has refused.
-pub(super) fn refused(request: &Request, budget: &str, now: Time) -> Step {
-    let message = format!("{WAITS_FOR_BUDGET} {budget}");
-    let mut step = Step { look_again: Some(now.plus_seconds(BUDGET_RETRY_SECONDS)), ..Step::default() };
-    // An older daemon waits in the phase Recreating, and would write its own message back each time.
-    if request.status.phase == Phase::Pending && request.status.message != message {
-        step.writes.push(set_status(request, &Status { message, ..request.status.clone() }));
-    }
-    step
 }
 
 /// The earliest time at which the request is given up, and why.
@@ -128,11 +129,7 @@ pub(crate) fn give_up(request: &Request, message: &str, now: Time) -> Step {
     let mut status = request.status.clone();
     status.complete(message, now);
     let event = Event::warning("GivenUp", format!("The request is given up: {message}"));
-    Step { writes: vec![set_status(request, &status)], event: Some(event), ..Step::default() }
-}
-
-fn set_status(request: &Request, status: &Status) -> Write {
-    Write { target: Target::unchanged(request), verb: Verb::ReplaceStatus(json!(status)) }
+    Step { writes: vec![Write::status(request, &status)], event: Some(event), ..Step::default() }
 }
 
 /// Whether the kubelet still reports a container as running that the daemon has begun to stop.
@@ -181,7 +178,7 @@ fn accompany(request: &Request, spec: &Spec, pod: Pod, json: &Value, now: Time) 
             step.writes = vec![set_finalizer(request, true), hold];
             // A budget cannot call off a stop that has been allowed or has begun.
             let has_begun = spec.unready_since.is_some() || states.iter().any(|it| it.stopping().is_some());
-            step.disrupts = (!has_begun).then(|| Arc::new(pod));
+            step.disrupts = !has_begun;
             // The go-ahead follows in the next pass, when the pod is known to be held.
             return step;
         }

@@ -1,7 +1,7 @@
 use refit_api::Time;
 use refit_api::containerrecreaterequest::*;
 use refit_cache::{Pod, View};
-use refit_runtime::{Verb, Write};
+use refit_runtime::{Cause, Failure, Intent, Pass, Verb, Write};
 use serde_json::{Value, json};
 
 use super::admission::Subject;
@@ -148,16 +148,20 @@ impl Cluster {
         while !self.request.is_null() {
             let request = self.view();
             let pod = plan::pod_to_read(&request).map(|_| &self.pod);
-            let mut step = plan::step(&request, pod, Time::from_seconds(second)).unwrap();
-            if step.disrupts.is_some() && self.is_budget_used_up {
-                step = plan::refused(&request, "web-budget", Time::from_seconds(second));
-            }
+            let pass = Pass { now: Time::from_seconds(second), ..Pass::default() };
+            let refusal =
+                [Failure::on_pod(Intent::UpdateInPlace, "web", Cause::Budget("web-budget".into()), "")];
+            let failures = if self.is_budget_used_up { &refusal[..] } else { &[] };
+            let plan = plan::plan(&request, pod, &Pass { failures, ..pass }).unwrap();
+            let allowed =
+                plan.actions.into_iter().filter(|it| it.disruption.is_none() || !self.is_budget_used_up);
+            let mut writes = allowed.flat_map(|it| it.writes).chain(plan.status.map(|status| status.write));
             let changes_something = |write: &Write| match &write.verb {
                 Verb::Patch { patch, .. } => merged(self.request.clone(), patch.clone()) != self.request,
                 _ => true,
             };
-            let Some(Write { target, verb }) = step.writes.into_iter().find(changes_something) else {
-                return step.look_again;
+            let Some(Write { target, verb }) = writes.find(changes_something) else {
+                return plan.look_again;
             };
             let object = if target.resource == Pod::RESOURCE { &mut self.pod } else { &mut self.request };
             match verb {
@@ -255,7 +259,10 @@ fn a_request_ends_with_its_pod_and_is_deleted_after_its_ttl() {
 #[test]
 fn a_request_waits_pending_for_its_budget_however_long_and_names_it() {
     let mut cluster = Cluster { is_budget_used_up: true, ..Cluster::in_turn(json!({}), json!({})) };
-    assert_eq!(cluster.settle_at(1000), Some(Time::from_seconds(1001)));
+    cluster.settle_at(1000);
+    let pass = Pass { now: Time::from_seconds(1001), ..Pass::default() };
+    let plan = plan::plan(&cluster.view(), Some(&cluster.pod), &pass).unwrap();
+    assert!(plan.actions[0].disruption.is_some(), "the attempt stays planned, so the runtime asks again");
     let status = cluster.view().status;
     assert!(status.phase == Phase::Pending && status.message.ends_with("PodUnavailableBudget web-budget"));
     assert!(cluster.holds().is_empty() && !cluster.has_go_ahead());

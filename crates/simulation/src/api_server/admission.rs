@@ -115,7 +115,8 @@ async fn ask(
             let (status, code) = (&response["status"], response["status"]["code"].as_u64().unwrap_or(500));
             let message =
                 format!("admission webhook \"pods\" denied the request: {}", text(&status["message"]));
-            Err(Reply::failure(code as u16, text(&status["reason"]), &message))
+            let body = json!({"reason": status["reason"], "message": message, "details": status["details"]});
+            Err(Reply { code: code as u16, body: body.to_string() })
         }
         None if hook.ignores_failure => Ok(None),
         None => Err(Reply::failure(500, "InternalError", "failed calling webhook \"pods\"")),

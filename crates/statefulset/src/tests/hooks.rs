@@ -1,5 +1,5 @@
 use refit_cache::pod::LifecycleState::{self, *};
-use refit_runtime::{Failure, Intent, WaitReason, budget};
+use refit_runtime::{Cause, Failure, Intent, WaitReason};
 
 use super::fixture::*;
 
@@ -48,8 +48,8 @@ fn a_pod_that_a_budget_holds_back_does_not_keep_the_next_from_being_created() {
     world.label(0, "hold", None);
     world.lose(1);
     assert!(world.planned(Intent::Create).is_empty());
-    let message = budget::refusal("web");
-    world.failures.push(Failure { intent: Intent::Delete, subject: name(0).into(), message });
+    let cause = Cause::Budget("web".into());
+    world.failures.push(Failure::on_pod(Intent::Delete, &name(0), cause, ""));
     assert_eq!(world.planned(Intent::Create), [1]);
 }
 
@@ -63,8 +63,8 @@ fn a_pod_that_a_budget_holds_back_does_not_keep_the_next_from_being_repaired() {
     world.probe(1, false);
     world.image("2");
     assert!(world.planned(Intent::Recreate).is_empty());
-    let message = budget::refusal("web");
-    world.failures.push(Failure { intent: Intent::Delete, subject: name(0).into(), message });
+    let cause = Cause::Budget("web".into());
+    world.failures.push(Failure::on_pod(Intent::Delete, &name(0), cause, ""));
     assert_eq!(world.planned(Intent::Recreate), [1]);
 }
 

@@ -54,7 +54,7 @@ impl Planner<'_> {
         for (kind, intents) in [("SubsetProvisioned", PROVISIONING), ("SubsetUpdated", UPDATING)] {
             let mut faults = pass.failures.iter().filter(|failure| failure.budget().is_none());
             if let Some(failure) = faults.find(|failure| intents.contains(&failure.intent)) {
-                let message = format!("{}: {}", failure.subject, failure.message);
+                let message = format!("{}: {}", failure.subject, failure.error.message);
                 report.set(kind, false, "Error", &message);
                 plan.events.push(Event::warning("FailedUpdateSubset", message));
             } else if parts.iter().any(|part| part.workload.is_some()) {

@@ -204,8 +204,7 @@ fn an_unready_pod_is_spared_below_the_partition_or_while_an_updated_one_is_unrea
 #[test]
 fn a_refused_write_shows_in_conditions_and_an_event() {
     let mut world = World::settled(CloneSet, 2, named("a"));
-    let failures =
-        [Failure { intent: Intent::Create, subject: "web-b".into(), message: "over quota".into() }];
+    let failures = [Failure::on_pod(Intent::Create, "web-b", refit_runtime::Cause::Refused, "over quota")];
     let plan = world.plan_in(Pass { failures: &failures, ..world.cluster.pass() });
     world.cluster.carry_out(&plan);
     let provisioned = world.condition("SubsetProvisioned");

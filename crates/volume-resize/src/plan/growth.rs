@@ -5,12 +5,12 @@ use refit_runtime::{Event, Target, Write};
 use serde_json::json;
 
 use super::claims::{Member, OUR_REQUEST};
-use super::{Cause, Plan, Planner, Purpose, Request};
+use super::{Cause, Draft, Planner, Purpose};
 use crate::manifest;
 
 impl Planner<'_> {
     /// Returns why the sizes cannot be granted. No claim is written then.
-    pub(super) fn grow(&self, plan: &mut Plan) -> Option<Cause> {
+    pub(super) fn grow(&self, plan: &mut Draft) -> Option<Cause> {
         self.members.iter().filter_map(|member| member.changes_at).for_each(|time| plan.look_again_at(time));
         let too_small: Vec<_> = self.members.iter().filter(|member| member.is_too_small()).collect();
         let obstacle = self.shrinkage().or_else(|| self.fixed_size(&too_small)).or_else(|| self.refusal());
@@ -23,14 +23,14 @@ impl Planner<'_> {
             let growth = too_small.iter().map(|Member { claim, target, .. }| {
                 (claim.spec.class.clone().unwrap_or_default(), target.saturating_sub(claim.spec.request))
             });
-            plan.step(Purpose::FitQuota, "", Request::FitQuota(growth.collect()));
+            plan.growth = growth.collect();
             for member in too_small.iter().filter(|_| is_new) {
-                plan.step(Purpose::Grow, &member.claim.meta.name, Request::Try(resize(member)));
+                plan.writes.push(resize(member).dry_run());
             }
         }
         for member in self.members.iter().filter(|member| member.can_be_lowered()).chain(raised) {
             let name = &member.claim.meta.name;
-            plan.step(Purpose::Grow, name, Request::Write(resize(member)));
+            plan.writes.push(resize(member));
             let text = format!("Asked for {} for claim {name}", member.target);
             plan.events.push(Event::normal("SuccessfulResize", text));
         }

@@ -3,12 +3,12 @@
 use refit_api::keys;
 use refit_api::volumeresize::ClaimState;
 use refit_cache::Pod;
-use refit_runtime::{Event, Target};
+use refit_runtime::{Event, Target, Verb, Write};
 
-use super::{Plan, Planner, Purpose, Request};
+use super::{Draft, Planner, Purpose};
 
 impl Planner<'_> {
-    pub(super) fn restart(&mut self, plan: &mut Plan) {
+    pub(super) fn restart(&mut self, plan: &mut Draft) {
         let mut is_taken = false;
         for at in 0..self.members.len() {
             let member = &self.members[at];
@@ -20,7 +20,7 @@ impl Planner<'_> {
                 self.members[at].message += &format!(", but {why}");
             } else if self.snapshot.refusal.is_none() {
                 is_taken = true;
-                plan.step(Purpose::Restart, &pod.meta.name, Request::Evict(Target::any_state(pod)));
+                plan.writes.push(Write { target: Target::any_state(pod), verb: Verb::Evict });
                 let text =
                     format!("Evicted pod {} to finish growing {}", pod.meta.name, member.claim.meta.name);
                 plan.events.push(Event::normal("Evicted", text));

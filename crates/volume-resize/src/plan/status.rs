@@ -5,7 +5,7 @@ use refit_api::{Condition, Quantity, Time};
 use refit_runtime::Event;
 
 use super::claims::Member;
-use super::{Plan, Planner};
+use super::{Draft, Planner};
 use crate::manifest;
 use crate::snapshot::Snapshot;
 
@@ -102,7 +102,7 @@ impl<'a> Report<'a> {
         }
     }
 
-    pub(super) fn finish(self, plan: &mut Plan) {
+    pub(super) fn finish(self, plan: &mut Draft) {
         if self.status != self.snapshot.resize.status && !self.snapshot.resize.meta.terminating {
             plan.status = Some(self.status);
             plan.events.extend(self.warning);

@@ -7,11 +7,11 @@ use refit_api::Gate;
 use refit_api::protection::{self, Policy};
 use refit_api::volumeresize::Sizes;
 use refit_cache::View;
-use refit_runtime::{Event, Target, Write};
+use refit_runtime::{Event, Target, Verb, Write};
 use serde_json::json;
 
 use super::status::{Report, Template};
-use super::{Cause, Plan, Planner, Purpose, Request};
+use super::{Cause, Draft, Planner, Purpose};
 use crate::journal::{Entry, Journal, RECREATED_FROM};
 use crate::manifest;
 use crate::set::{Advanced, Set};
@@ -25,7 +25,7 @@ const CALLED_OFF: &str = "refit.dev/recreation-called-off";
 const OWNER_SECONDS: i64 = 30;
 
 impl Planner<'_> {
-    pub(super) fn update_template(&self, is_grown: bool, plan: &mut Plan) -> Template {
+    pub(super) fn update_template(&self, is_grown: bool, plan: &mut Draft) -> Template {
         let mut sizes = self.targets.clone();
         sizes.retain(|template, target| self.set.sizes.get(template) < Some(target));
         let template = self.template_state(&sizes, is_grown).unwrap_or_else(|| {
@@ -91,22 +91,22 @@ impl Planner<'_> {
             && policy.is_some_and(|policy| policy == Policy::Always || self.set.replicas > 0)
     }
 
-    fn take_next_step(&self, sizes: &Sizes, plan: &mut Plan) {
+    fn take_next_step(&self, sizes: &Sizes, plan: &mut Draft) {
         let (snapshot, set) = (self.snapshot, self.set);
         if let Some(advanced) = &set.advanced {
             let mut patch = json!({"spec": {"volumeClaimTemplates": advanced.claim_templates}});
             manifest::set_sizes(&mut patch, sizes);
             let target = Target { resource: Advanced::RESOURCE, ..Target::unchanged(set) };
-            return step(snapshot, Request::Write(Write::patch(target, patch)), plan);
+            return plan.writes.push(Write::patch(target, patch));
         }
         let Some(live) = &snapshot.live else { return set_finalizer(snapshot, true, plan) };
         let Some(entry) = live.set.as_ref().map(|whole| Entry::new(whole, sizes)) else { return };
         match &live.journal {
-            None => step(snapshot, Request::Write(entry.save(live.journal_key.clone())), plan),
+            None => plan.writes.push(entry.save(live.journal_key.clone())),
             Some(journal) if journal.entry == entry => {
                 // A set that could not be created again is never deleted.
-                step(snapshot, Request::Try(entry.create_set(set.meta.key())), plan);
-                step(snapshot, Request::Orphan(Target::unchanged(set)), plan);
+                plan.writes.push(entry.create_set(set.meta.key()).dry_run());
+                plan.writes.push(Write { target: Target::unchanged(set), verb: Verb::Orphan });
                 let text = format!("Deleted StatefulSet {} to create it again; its pods stay", set.meta.name);
                 plan.events.push(Event::normal("Recreating", text));
             }
@@ -116,7 +116,7 @@ impl Planner<'_> {
 }
 
 /// Takes the steps after the deletion, and returns whether the deletion has been made.
-pub(super) fn finish_recreation(snapshot: &Snapshot, plan: &mut Plan, report: &mut Report<'_>) -> bool {
+pub(super) fn finish_recreation(snapshot: &Snapshot, plan: &mut Draft, report: &mut Report<'_>) -> bool {
     let Some(journal) = snapshot.live.as_ref().and_then(|live| live.journal.as_deref()) else { return false };
     let refusal = snapshot.refusal_of(Purpose::UpdateTemplate).map(|refusal| refusal.message.as_str());
     let mut message = "the set is getting its new claim templates".to_owned();
@@ -129,17 +129,17 @@ pub(super) fn finish_recreation(snapshot: &Snapshot, plan: &mut Plan, report: &m
             message = "waiting for the garbage collector to release the set's pods".into();
         }
         None if refusal.is_some_and(|refusal| refusal.contains("is being terminated")) => {
-            step(snapshot, Request::Write(Write::delete(Target::any_state(journal))), plan)
+            plan.writes.push(Write::delete(Target::any_state(journal)))
         }
         _ if snapshot.refusal.is_some() => {}
-        Some(set) => close(snapshot, journal, set, plan, report),
+        Some(set) => close(journal, set, plan, report),
         None => {
             let due = journal.meta.created.plus_seconds(OWNER_SECONDS);
             if let Some(owner) = journal.saved.controller().filter(|_| snapshot.now < due) {
                 message = format!("waiting for {} {} to create the set again", owner.kind, owner.name);
                 plan.look_again_at(due);
             } else {
-                step(snapshot, Request::Write(journal.entry.create_set(journal.saved.key())), plan);
+                plan.writes.push(journal.entry.create_set(journal.saved.key()));
             }
         }
     }
@@ -150,7 +150,7 @@ pub(super) fn finish_recreation(snapshot: &Snapshot, plan: &mut Plan, report: &m
 }
 
 /// The set exists again.
-fn close(snapshot: &Snapshot, journal: &Journal, set: &Set, plan: &mut Plan, report: &mut Report<'_>) {
+fn close(journal: &Journal, set: &Set, plan: &mut Draft, report: &mut Report<'_>) {
     let sizes = journal.entry.sizes();
     let is_reverted = sizes.iter().any(|(template, size)| set.sizes.get(template) < Some(size));
     if is_reverted && report.note_reverted(&sizes) {
@@ -159,13 +159,13 @@ fn close(snapshot: &Snapshot, journal: &Journal, set: &Set, plan: &mut Plan, rep
     }
     if set.meta.annotations.get(RECREATED_FROM) == Some(&journal.saved.uid.to_string()) {
         let write = Write::patch(Target::any_state(set), journal.entry.return_fields());
-        step(snapshot, Request::Write(write), plan);
+        plan.writes.push(write);
     }
-    step(snapshot, Request::Write(Write::delete(Target::any_state(journal))), plan);
+    plan.writes.push(Write::delete(Target::any_state(journal)));
 }
 
 /// Removes a journal that no deletion has followed, and then the finalizer.
-pub(super) fn stand_down(snapshot: &Snapshot, plan: &mut Plan) {
+pub(super) fn stand_down(snapshot: &Snapshot, plan: &mut Draft) {
     // After a refusal everything stays for the next attempt, which would otherwise begin from scratch at once.
     let Some(live) = snapshot.live.as_ref().filter(|_| snapshot.refusal.is_none()) else { return };
     match &live.journal {
@@ -174,24 +174,19 @@ pub(super) fn stand_down(snapshot: &Snapshot, plan: &mut Plan) {
     }
 }
 
-fn drop_unused(snapshot: &Snapshot, journal: &Journal, plan: &mut Plan) {
+fn drop_unused(snapshot: &Snapshot, journal: &Journal, plan: &mut Draft) {
     // A deletion that got no answer may still be on its way. It cannot succeed once the set has changed.
     if let Some(set) = snapshot.set.as_deref().filter(|set| set.meta.version == journal.saved.version) {
         let patch = json!({"metadata": {"annotations": {CALLED_OFF: set.meta.version.to_string()}}});
-        step(snapshot, Request::Write(Write::patch(Target::unchanged(set), patch)), plan);
+        plan.writes.push(Write::patch(Target::unchanged(set), patch));
     }
-    step(snapshot, Request::Write(Write::delete(Target::any_state(journal))), plan);
+    plan.writes.push(Write::delete(Target::any_state(journal)));
 }
 
-fn set_finalizer(snapshot: &Snapshot, is_held: bool, plan: &mut Plan) {
+fn set_finalizer(snapshot: &Snapshot, is_held: bool, plan: &mut Draft) {
     let resize = &*snapshot.resize;
     let others = resize.meta.finalizers.iter().map(|name| &**name).filter(|name| *name != FINALIZER);
     let finalizers: Vec<&str> = others.chain(is_held.then_some(FINALIZER)).collect();
-    plan.upkeep(Write::patch(Target::unchanged(resize), json!({"metadata": {"finalizers": finalizers}})));
-}
-
-/// Journals are not watched, so the next pass has to be asked for.
-fn step(snapshot: &Snapshot, request: Request, plan: &mut Plan) {
-    plan.step(Purpose::UpdateTemplate, "", request);
-    plan.look_again_at(snapshot.now);
+    plan.writes
+        .push(Write::patch(Target::unchanged(resize), json!({"metadata": {"finalizers": finalizers}})));
 }

@@ -4,15 +4,15 @@ use refit_api::volumeresize::ClaimState;
 use refit_api::{Condition, Gates, Quantity};
 use refit_cache::{Claim, Node, Pod, StorageClass, View};
 use refit_model::Cluster;
-use refit_runtime::{Action, Intent, Write};
+use refit_runtime::{Action, Cause, Failure, Intent, Pass, Plan, Verb, Write, WriteError};
 use refit_webhook::Verdict;
 use serde_json::{Value, json};
 
+use crate::admission;
 use crate::journal::Journal;
-use crate::plan::{FINALIZER, Plan, Purpose, Refusal, Request, plan};
+use crate::plan::{FINALIZER, Purpose, plan};
 use crate::set::Set;
 use crate::snapshot::{Live, Resize, Snapshot};
-use crate::{admission, quota};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Driver {
@@ -27,7 +27,7 @@ pub(super) struct World {
     /// What something creates whenever the set is absent.
     pub(super) recreated_as: Option<Value>,
     pub(super) quotas: Vec<Value>,
-    /// The API server refuses steps with this purpose and subject.
+    /// The API server refuses writes with this purpose to the object of this name, or to any if that is empty.
     pub(super) refuses: Option<(Purpose, &'static str)>,
     pub(super) evicted: Vec<String>,
     pub(super) writes: usize,
@@ -110,7 +110,7 @@ impl World {
         self.cluster.edit::<Set>("db", |set| *set = admitted);
     }
 
-    pub(super) fn plan_of(&self, name: &str, refusal: Option<Refusal>) -> Plan {
+    pub(super) fn plan_of(&self, name: &str, failure: Option<Failure>) -> Plan {
         let cluster = &self.cluster;
         let Some(resize) = cluster.view::<Resize>(name) else { return Plan::default() };
         let set = cluster.view::<Set>("db");
@@ -122,7 +122,7 @@ impl World {
         });
         let (rivals, claims, pods) = (cluster.views(), cluster.views(), cluster.views());
         let (nodes, classes, now) = (cluster.views(), cluster.views(), cluster.now);
-        plan(&Snapshot {
+        let snapshot = Snapshot {
             resize,
             rivals,
             set,
@@ -131,48 +131,42 @@ impl World {
             nodes,
             classes,
             live,
-            refusal,
-            gates: Default::default(),
+            refusal: None,
+            gates: Gates::default(),
             now,
-        })
+        };
+        plan(snapshot, &|| Ok(self.quotas.clone()), &Pass { failures: failure.as_slice(), ..cluster.pass() })
     }
 
-    /// One pass of the controller. Returns whether it wrote anything.
+    /// One reconcile, and after a refusal the next, in which the refused action is backing off. Returns whether
+    /// they wrote anything.
     pub(super) fn pass(&mut self) -> bool {
         let before = self.writes;
-        if let Err(refusal) = self.carry_out(self.plan_of("db", None)) {
-            self.carry_out(self.plan_of("db", Some(refusal))).expect("a refusal ends the attempt");
+        if let Err(failure) = self.carry_out(self.plan_of("db", None)) {
+            let mut plan = self.plan_of("db", Some(*failure.clone()));
+            assert_eq!(plan.actions.remove(0).intent, failure.intent, "the attempt stays planned");
+            self.carry_out(plan).expect("a refusal ends the attempt");
         }
         self.writes > before
     }
 
-    fn carry_out(&mut self, plan: Plan) -> Result<(), Refusal> {
-        for step in plan.steps {
-            let refuse = |message| Refusal { purpose: step.purpose, subject: step.subject.clone(), message };
-            if self.refuses == Some((step.purpose, &step.subject)) {
-                return Err(refuse("not today".into()));
-            }
-            match &step.request {
-                Request::Try(_) => {}
-                Request::FitQuota(growth) => {
-                    quota::excess(&self.quotas, growth).map_or(Ok(()), |it| Err(refuse(it)))?
+    fn carry_out(&mut self, plan: Plan) -> Result<(), Box<Failure>> {
+        for Action { intent, subject, writes, .. } in plan.actions {
+            for Write { target, verb } in writes {
+                let purpose = Purpose::of_write_to(target.resource);
+                if [Some((purpose, target.key.name.as_str())), Some((purpose, ""))].contains(&self.refuses) {
+                    let error = WriteError::new(&target, Cause::Refused, "not today");
+                    return Err(Box::new(Failure { intent, subject, error }));
                 }
-                _ if !self.survives_a_write() => return Ok(()),
-                Request::Write(write) => self.write(write.clone()),
-                Request::Evict(pod) => {
-                    self.evicted.push(pod.key.name.to_string());
-                    self.write(Write::delete(pod.clone()));
-                }
-                Request::Orphan(set) => {
-                    let metadata = json!({"deletionTimestamp": self.cluster.now, "finalizers": ["orphan"]});
-                    self.write(Write::patch(set.clone(), json!({"metadata": metadata})));
+                match verb {
+                    Verb::DryRun(_) => {}
+                    _ if !self.survives_a_write() => return Ok(()),
+                    verb => {
+                        self.evicted.extend((verb == Verb::Evict).then(|| target.key.name.to_string()));
+                        self.write(Write { target, verb });
+                    }
                 }
             }
-        }
-        if let Some(status) = plan.status.filter(|_| self.cluster.view::<Resize>("db").is_some())
-            && self.survives_a_write()
-        {
-            self.cluster.edit::<Resize>("db", |resize| resize["status"] = json!(status));
         }
         Ok(())
     }

@@ -173,7 +173,14 @@ fn of_two_requests_for_one_set_the_older_acts() {
     world.cluster.wait(1);
     let spec = world.cluster.json::<Resize>("db")["spec"].clone();
     world.cluster.insert::<Resize>(json!({"metadata": {"name": "a-later-one"}, "spec": spec}));
+    let writes_claims = |plan: &refit_runtime::Plan| {
+        plan.actions
+            .iter()
+            .flat_map(|it| &it.writes)
+            .any(|it| !matches!(it.verb, refit_runtime::Verb::ReplaceStatus(_)))
+    };
     let later = world.plan_of("a-later-one", None);
-    assert!(later.steps.is_empty() && !world.plan_of("db", None).steps.is_empty());
-    assert_eq!(later.status.unwrap().conditions[0].reason, "Conflict");
+    assert!(!writes_claims(&later) && writes_claims(&world.plan_of("db", None)));
+    let refit_runtime::Verb::ReplaceStatus(status) = &later.actions[0].writes[0].verb else { panic!() };
+    assert_eq!(status["conditions"][0]["reason"], "Conflict");
 }

@@ -209,7 +209,7 @@ fn readiness(
     plan: &mut Plan,
 ) -> (bool, &'static str, String) {
     for failure in snapshot.pass.failures {
-        plan.wait(WaitReason::WriteRefused, &failure.subject, &failure.message);
+        plan.wait(WaitReason::WriteRefused, &failure.subject, &failure.error.message);
     }
     for member in members {
         let pod = member.pod;

@@ -123,7 +123,7 @@ impl Fixture {
                 Verb::ReplaceStatus(status) => self.object["status"] = status.clone(),
                 Verb::Patch { patch, .. } => merge::strategic(&mut self.pods[at.unwrap()], patch).unwrap(),
                 Verb::Delete => drop(self.pods.remove(at.unwrap())),
-                Verb::Create(_) | Verb::JsonPatch(_) => unreachable!(),
+                other => panic!("a spread plans no {other:?}"),
             }
         }
         plan

@@ -1,4 +1,4 @@
-//! Work that must read more than the caches hold, such as a container runtime, and so makes its own calls.
+//! Runs work that talks to the node's container runtime, and so cannot be a plan of API writes.
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
@@ -9,19 +9,15 @@ use anyhow::{Result, anyhow};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use refit_api::Time;
-use refit_cache::{Key, Name, Pod, Store, View};
+use refit_cache::{Key, Store, View};
+use refit_runtime::{Context, PassMetrics, PassResult, Queue, backoff, is_stale, now};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tracing::warn;
 
-use crate::budget::{self, Disruption};
-use crate::metrics::{PassMetrics, PassResult};
-use crate::retries::backoff;
-use crate::{Context, Outcome, Queue, Write, now};
-
 const LONGEST_SLEEP_MS: i64 = 24 * 3_600_000;
 
-pub trait Task: Send + Sync + 'static {
+pub(crate) trait Task: Send + Sync + 'static {
     type Object: View;
 
     /// The task's name in metrics and events.
@@ -46,7 +42,12 @@ struct Runner<T: Task> {
 /// Starts a task, which acts once the fence is held and `objects` is filled, on `at_once` objects at a time.
 ///
 /// A change to an object wakes it. Wire whatever else its pass depends on to the returned queue.
-pub fn spawn_task<T: Task>(context: &Context, objects: Store<T::Object>, task: T, at_once: usize) -> Queue {
+pub(crate) fn spawn_task<T: Task>(
+    context: &Context,
+    objects: Store<T::Object>,
+    task: T,
+    at_once: usize,
+) -> Queue {
     let queue = Queue::new(T::NAME);
     let runner = Arc::new(Runner {
         task,
@@ -112,60 +113,4 @@ impl<T: Task> Runner<T> {
 fn delay_until(time: Time) -> Duration {
     let millis = time.millis().saturating_sub(now().millis());
     Duration::from_millis(millis.clamp(1, LONGEST_SLEEP_MS).unsigned_abs())
-}
-
-/// The pass rested on a state that is gone. That is normal, and only calls for another.
-#[derive(Debug)]
-struct Stale;
-
-impl std::fmt::Display for Stale {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("the object has changed")
-    }
-}
-
-/// Whether an error from [`Context::apply`] only means that the pass must be made again.
-pub fn is_stale(error: &anyhow::Error) -> bool {
-    error.is::<Stale>()
-}
-
-impl Context {
-    /// Like [`Context::write`], with an error that ends a [`Task`]'s pass the right way.
-    pub async fn apply(&self, writes: &[Write]) -> Result<()> {
-        into_result(self.write(writes).await)
-    }
-
-    /// Like [`Context::apply`], for writes that take `pod` down. Returns the budget that refuses them, if any.
-    ///
-    /// A booking expires, so the pod's budgets are asked before each write.
-    pub async fn apply_within_budgets(
-        &self,
-        pod: &Arc<Pod>,
-        disruption: Disruption,
-        writes: &[Write],
-    ) -> Result<Option<Name>> {
-        let Some(budgets) = self.budget.get() else { return self.apply(writes).await.map(|()| None) };
-        // Until the caches are filled, a pod would seem to have no budget.
-        self.term().await;
-        let ask = || budgets.ask(pod.clone(), disruption);
-        let objection = |answer: Result<Option<Name>>| match answer {
-            Ok(refusing) => refusing.map(|name| Outcome::Refused(budget::refusal(&name))),
-            Err(error) => Some(Outcome::Refused(format!("{error:#}"))),
-        };
-        for write in writes.chunks(1) {
-            if let Some(refusing) = ask().await? {
-                return Ok(Some(refusing));
-            }
-            into_result(self.executor.run_asking(write, &|| ask().map(objection).boxed()).await)?;
-        }
-        Ok(None)
-    }
-}
-
-fn into_result(outcome: Outcome) -> Result<()> {
-    match outcome {
-        Outcome::Applied => Ok(()),
-        Outcome::Stale | Outcome::Abandoned => Err(anyhow!(Stale)),
-        Outcome::Refused(message) | Outcome::Unknown(message) => Err(anyhow!(message)),
-    }
 }

@@ -1,0 +1,201 @@
+//! Finds out where a kind is served, and starts its watch.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::FutureExt;
+use futures::future::{AbortHandle, BoxFuture, Shared, abortable};
+use refit_api::names;
+use refit_cache::{Store, transport};
+use serde_json::Value;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::workload::CachedWorkload;
+use crate::{Owners, WorkloadRef};
+
+/// A kind that is not served, or that Refit may not list, is looked for again after this long.
+const ABSENCE_HOLDS: Duration = Duration::from_secs(20);
+const REMOVAL_CHECK: Duration = Duration::from_secs(60);
+const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(10);
+/// A reconcile waits this long for a first list. The list goes on without it.
+const FILL_TIMEOUT: Duration = Duration::from_secs(30);
+/// Their scale only repeats `spec.replicas`, their pods are found through their owners, and their API versions
+/// agree on the fields that Refit reads.
+const PLAIN_GROUPS: [&str; 4] = ["", "apps", "apps.kruise.io", "batch"];
+
+pub(crate) struct LookedUp {
+    group: String,
+    kind: String,
+    at: Instant,
+    served: Option<Arc<ServedKind>>,
+}
+
+pub(crate) enum Lookup {
+    NotYet,
+    Unserved,
+    Served(Arc<ServedKind>),
+}
+
+pub(crate) struct ServedKind {
+    /// The path of its preferred API version, such as `/apis/apps/v1`.
+    pub(crate) root: String,
+    plural: String,
+    pub(crate) has_scale: bool,
+    /// Only its scale subresource tells its size and its pods.
+    pub(crate) has_own_scale: bool,
+    /// `None` if Refit may not list the kind.
+    pub(crate) watch: Option<KindWatch>,
+}
+
+pub(crate) struct KindWatch {
+    pub(crate) store: Store<CachedWorkload>,
+    filled: Shared<BoxFuture<'static, ()>>,
+    stop: AbortHandle,
+}
+
+impl LookedUp {
+    fn watch(&self) -> Option<&KindWatch> {
+        self.served.as_ref()?.watch.as_ref()
+    }
+
+    fn still_holds(&self) -> bool {
+        self.watch().is_some() || self.at.elapsed() < ABSENCE_HOLDS
+    }
+}
+
+impl ServedKind {
+    pub(crate) fn path(&self, root: &str, namespace: &str, name: &str) -> String {
+        format!("{root}/namespaces/{namespace}/{}/{name}", self.plural)
+    }
+
+    /// The path of the API version at which a user's field paths are meant.
+    pub(crate) fn root_for(&self, reference: &WorkloadRef) -> String {
+        let is_valid = reference.api_version.splitn(2, '/').all(names::is_dns_subdomain);
+        match is_valid && !PLAIN_GROUPS.contains(&reference.group()) {
+            true => format!("/apis/{}", reference.api_version),
+            false => self.root.clone(),
+        }
+    }
+}
+
+impl KindWatch {
+    pub(crate) fn is_filled(&self) -> bool {
+        self.filled.peek().is_some()
+    }
+
+    pub(crate) async fn filled(&self) -> Result<()> {
+        timeout(FILL_TIMEOUT, self.filled.clone()).await.context("its kind is still being listed")
+    }
+}
+
+impl Owners {
+    pub(crate) fn lookup(&self, group: &str, kind: &str) -> Lookup {
+        let kinds = self.0.kinds.read();
+        match kinds.iter().find(|it| it.group == group && it.kind == kind && it.still_holds()) {
+            None => Lookup::NotYet,
+            Some(found) => found.served.clone().map_or(Lookup::Unserved, Lookup::Served),
+        }
+    }
+
+    /// Drops all watches, which may lack what an earlier leader knew. A kind is listed anew when next needed.
+    pub fn forget_watches(&self) {
+        let mut kinds = self.0.kinds.write();
+        kinds.iter().filter_map(LookedUp::watch).for_each(|watch| watch.stop.abort());
+        kinds.clear();
+    }
+
+    pub(crate) async fn discover(&self, reference: &WorkloadRef) -> Result<Option<Arc<ServedKind>>> {
+        let (group, kind) = (reference.group(), &*reference.kind);
+        let mut turn = None;
+        loop {
+            match self.lookup(group, kind) {
+                Lookup::Served(served) => return Ok(Some(served)),
+                Lookup::Unserved => return Ok(None),
+                Lookup::NotYet if turn.is_some() => break,
+                Lookup::NotYet => turn = Some(self.0.discovering.lock().await),
+            }
+        }
+        let served = timeout(DISCOVERY_TIMEOUT, self.locate(group, kind)).await;
+        let served = served.unwrap_or_else(|late| Err(late.into())).context("cannot look up its kind")?;
+        let mut kinds = self.0.kinds.write();
+        kinds.retain(LookedUp::still_holds);
+        kinds.push(LookedUp {
+            group: group.into(),
+            kind: kind.into(),
+            at: Instant::now(),
+            served: served.clone(),
+        });
+        Ok(served)
+    }
+
+    async fn locate(&self, group: &str, kind: &str) -> Result<Option<Arc<ServedKind>>> {
+        for root in self.roots(group, kind).await? {
+            let Some(listing) = self.get(&root).await? else { continue };
+            let resources = listing["resources"].as_array().map_or(&[][..], Vec::as_slice);
+            let of_kind = resources.iter().filter(|it| it["kind"] == kind && it["namespaced"] == true);
+            let Some(plural) = of_kind.filter_map(|it| it["name"].as_str()).find(|name| !name.contains('/'))
+            else {
+                continue;
+            };
+            let has_scale = resources.iter().any(|it| it["name"] == format!("{plural}/scale"));
+            let may_list = self.get(&format!("{root}/{plural}?limit=1")).await?.is_some();
+            return Ok(Some(Arc::new(ServedKind {
+                watch: may_list.then(|| self.watch(&root, plural, group, kind)),
+                has_own_scale: has_scale && !PLAIN_GROUPS.contains(&group),
+                plural: plural.into(),
+                has_scale,
+                root,
+            })));
+        }
+        Ok(None)
+    }
+
+    /// The group's versions, the preferred one first.
+    async fn roots(&self, group: &str, kind: &str) -> Result<Vec<String>> {
+        // No reference can make Refit watch Secrets or ConfigMaps.
+        if (group, kind) == ("", "ReplicationController") {
+            return Ok(vec!["/api/v1".into()]);
+        } else if !names::is_dns_subdomain(group) {
+            return Ok(Vec::new());
+        }
+        let listing = self.get(&format!("/apis/{group}")).await?.unwrap_or_default();
+        let versions = listing["versions"].as_array().into_iter().flatten();
+        Ok(versions.filter_map(|it| Some(format!("/apis/{}", it["groupVersion"].as_str()?))).collect())
+    }
+
+    /// `None` for what does not exist or may not be read.
+    pub(crate) async fn get(&self, path: &str) -> Result<Option<Value>> {
+        let reply = transport::get(&self.0.client, path).await?;
+        if matches!(reply.code, 403..=405) {
+            return Ok(None);
+        }
+        Ok(Some(serde_json::from_str(&reply.success()?)?))
+    }
+
+    /// Resolves once the kind is no longer served there, and has been forgotten.
+    async fn removed(self, probe: String, group: String, kind: String) {
+        loop {
+            sleep(REMOVAL_CHECK).await;
+            if matches!(self.get(&probe).await, Ok(None)) {
+                return self.0.kinds.write().retain(|it| it.group != group || it.kind != kind);
+            }
+        }
+    }
+
+    fn watch(&self, root: &str, plural: &str, group: &str, kind: &str) -> KindWatch {
+        let removed = self.clone().removed(format!("{root}/{plural}?limit=1"), group.into(), kind.into());
+        let (until, stop) = abortable(removed);
+        let (store, filled) = self.0.cache.watch_kind::<CachedWorkload, _>(root, plural, until.map(drop));
+        let owners = self.clone();
+        store.subscribe(move |old, new| {
+            if let Some(gone) = old.filter(|old| new.is_none_or(|new| new.meta.uid != old.meta.uid)) {
+                owners.0.scales.lock().remove(&gone.meta.uid);
+            }
+            if let Some(changed) = new.or(old) {
+                owners.0.listeners.read().iter().for_each(|listener| listener(&changed.meta.namespace));
+            }
+        });
+        KindWatch { store, filled: filled.boxed().shared(), stop }
+    }
+}

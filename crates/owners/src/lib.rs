@@ -1,0 +1,60 @@
+//! Finds the workload that a pod belongs to, and its size, whatever the workload's kind.
+//!
+//! A kind is watched from the moment that something asks for it. A decision is a plain function of a [`Reader`]:
+//! where that lacks something it returns [`NotLoaded`], and [`Reader::decide`] loads it and tries again.
+
+mod chain;
+mod kinds;
+mod reader;
+mod scale;
+mod workload;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+use refit_cache::{Cache, Name, Owner, Text, Uid};
+
+pub use chain::{Chain, follow};
+pub use reader::{FindWorkload, Freshness, NotLoaded, Reader};
+pub use workload::{ResolvedWorkload, WorkloadRef};
+
+/// A cheap handle to the watches of workloads that one process shares.
+#[derive(Clone)]
+pub struct Owners(Arc<Inner>);
+
+type Listener = Box<dyn Fn(&Text) + Send + Sync>;
+
+struct Inner {
+    client: kube::Client,
+    cache: Cache,
+    kinds: RwLock<Vec<kinds::LookedUp>>,
+    /// A burst of requests shares one discovery.
+    discovering: tokio::sync::Mutex<()>,
+    scales: Mutex<HashMap<Uid, scale::Scale>>,
+    listeners: RwLock<Vec<Listener>>,
+}
+
+impl Owners {
+    pub fn new(client: kube::Client, cache: Cache) -> Self {
+        let (kinds, discovering, scales, listeners) = Default::default();
+        Self(Arc::new(Inner { client, cache, kinds, discovering, scales, listeners }))
+    }
+
+    /// Calls `listener` with the namespace of each watched workload that changes.
+    pub fn subscribe(&self, listener: impl Fn(&Text) + Send + Sync + 'static) {
+        self.0.listeners.write().push(Box::new(listener));
+    }
+
+    pub fn reader(&self, namespace: &Text, freshness: Freshness) -> Reader {
+        Reader::new(self.clone(), namespace.clone(), freshness)
+    }
+
+    /// The names of the known ReplicaSets of a Deployment.
+    pub fn replica_sets_of(&self, namespace: &str, deployment: &str) -> Vec<Name> {
+        let kinds::Lookup::Served(kind) = self.lookup("apps", "ReplicaSet") else { return Vec::new() };
+        let is_it = |owner: &Owner| &*owner.kind == "Deployment" && owner.name == deployment;
+        let all = kind.watch.iter().flat_map(|watch| watch.store.in_namespace(&namespace.into()));
+        all.filter(|set| set.meta.controller().is_some_and(is_it)).map(|set| set.meta.name.clone()).collect()
+    }
+}

@@ -1,0 +1,62 @@
+//! The scale subresources of custom kinds, which cannot be watched. Each is read when its object changes.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use refit_api::Selector;
+use refit_cache::Meta;
+
+use crate::Owners;
+use crate::kinds::ServedKind;
+use crate::workload::size;
+
+#[derive(Clone)]
+pub(crate) struct Scale {
+    generation: i64,
+    version: u64,
+    pub(crate) size: Option<u32>,
+    pub(crate) selector: Option<Arc<Selector>>,
+}
+
+impl Owners {
+    pub(crate) fn scale_of(&self, object: &Meta) -> Option<Scale> {
+        // A selector arrives with the status, which starts no generation.
+        let is_current = |scale: &&Scale| match scale.selector {
+            Some(_) => scale.generation >= object.generation,
+            None => scale.version >= object.version,
+        };
+        self.0.scales.lock().get(&object.uid).filter(is_current).cloned()
+    }
+
+    pub(crate) async fn load_scale(&self, kind: &ServedKind, object: &Meta) -> Result<()> {
+        let path = format!("{}/scale", kind.path(&kind.root, &object.namespace, &object.name));
+        let wire = self.get(&path).await?;
+        let selector = wire.as_ref().and_then(|wire| parse_selector(wire["status"]["selector"].as_str()?));
+        let scale = Scale {
+            generation: object.generation,
+            version: object.version,
+            // A size of 0 is left out.
+            size: wire.map(|wire| size(&wire["spec"]["replicas"]).unwrap_or(0)),
+            selector: selector.map(Arc::new),
+        };
+        self.0.scales.lock().insert(object.uid.clone(), scale);
+        Ok(())
+    }
+}
+
+/// Reads the form that `kubectl -l` takes. `None` if it is empty or malformed.
+fn parse_selector(text: &str) -> Option<Selector> {
+    text.parse().ok().filter(|selector: &Selector| !selector.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_selector_is_read_from_its_string_form() {
+        let parsed = parse_selector("a=1, b!=2,c in (x, y),!d,e").unwrap();
+        assert_eq!(parsed.to_string(), "a in (1),b notin (2),c in (x,y),!d,e");
+        assert_eq!((parse_selector(""), parse_selector("a>1")), (None, None));
+    }
+}

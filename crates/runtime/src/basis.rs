@@ -1,0 +1,115 @@
+//! The cached objects that a controller's decisions rest on, and how they are read from the API server again.
+
+use anyhow::Result;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use refit_api::Selector;
+use refit_cache::{Cache, Key, Meta, Resource, Store, View};
+
+use crate::term::Term;
+
+/// A part of one store. The runtime reads it from the API server before a plan is acted on, if the store may
+/// be out of date.
+pub struct Basis {
+    store: Box<dyn AnyStore>,
+    part: Part,
+}
+
+#[derive(PartialEq)]
+enum Part {
+    Selected { owner: Meta, selector: Selector },
+    Object(Key),
+    Whole,
+}
+
+impl Basis {
+    /// The objects in `owner`'s namespace that match the selector, or that `owner` controls.
+    pub fn selected<V: View>(store: &Store<V>, owner: &Meta, selector: &Selector) -> Self {
+        Self::of(store, Part::Selected { owner: owner.clone(), selector: selector.clone() })
+    }
+
+    /// One object, which need not exist.
+    pub fn object<V: View>(store: &Store<V>, key: Key) -> Self {
+        Self::of(store, Part::Object(key))
+    }
+
+    /// Every object of the kind. All controllers share one such read, at most once for each new leader.
+    pub fn whole<V: View>(store: &Store<V>) -> Self {
+        Self::of(store, Part::Whole)
+    }
+
+    fn of<V: View>(store: &Store<V>, part: Part) -> Self {
+        Basis { store: Box::new(store.clone()), part }
+    }
+
+    /// Whether the store may lack something that the previous leader knew.
+    pub(crate) fn lags(&self, term: &Term) -> bool {
+        self.store.complete_to() < term.resource_version(&self.store.resource())
+    }
+
+    /// The relist that the store is in the middle of. A whole store is not read beside its own relist.
+    pub(crate) fn relist(&self) -> Option<(Resource, u32)> {
+        let number = self.store.list_under_way().filter(|_| self.part != Part::Whole)?;
+        Some((self.store.resource(), number))
+    }
+
+    pub(crate) async fn read(&self, cache: &Cache, term: &Term) -> Result<()> {
+        self.store.read(cache, &self.part, term.resource_version(&self.store.resource())).await
+    }
+}
+
+impl PartialEq for Basis {
+    fn eq(&self, other: &Self) -> bool {
+        let is_same_part = match (&self.part, &other.part) {
+            // The owner's status may have changed between two reads.
+            (Part::Selected { owner, selector }, Part::Selected { owner: other, selector: others }) => {
+                (&owner.uid, selector) == (&other.uid, others)
+            }
+            (part, other) => part == other,
+        };
+        is_same_part && self.store.resource() == other.store.resource()
+    }
+}
+
+trait AnyStore: Send + Sync {
+    fn resource(&self) -> Resource;
+    fn complete_to(&self) -> u64;
+    fn list_under_way(&self) -> Option<u32>;
+    fn read<'a>(&self, cache: &'a Cache, part: &'a Part, resource_version: u64) -> BoxFuture<'a, Result<()>>;
+}
+
+impl<V: View> AnyStore for Store<V> {
+    fn resource(&self) -> Resource {
+        V::RESOURCE
+    }
+
+    fn complete_to(&self) -> u64 {
+        Store::complete_to(self)
+    }
+
+    fn list_under_way(&self) -> Option<u32> {
+        Store::list_under_way(self)
+    }
+
+    fn read<'a>(&self, cache: &'a Cache, part: &'a Part, resource_version: u64) -> BoxFuture<'a, Result<()>> {
+        match part {
+            Part::Selected { owner, selector } => cache.refresh_selected::<V>(owner, selector).boxed(),
+            Part::Object(key) => async move { cache.refresh(&V::RESOURCE, key).await.map(drop) }.boxed(),
+            Part::Whole => cache.catch_up::<V>(resource_version).boxed(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use refit_cache::{Claim, Pod};
+
+    use super::*;
+
+    #[test]
+    fn a_store_is_compared_with_the_resource_version_of_its_own_kind() {
+        let term = Term { resource_versions: [(Claim::RESOURCE, 900)].into(), ..Term::default() };
+        assert!(Basis::whole(&Store::<Claim>::default()).lags(&term));
+        assert!(!Basis::whole(&Store::<Pod>::default()).lags(&term));
+    }
+}

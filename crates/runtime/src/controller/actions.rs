@@ -1,0 +1,142 @@
+//! Runs the actions of a plan, and remembers which have failed.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use futures::{FutureExt, StreamExt, stream};
+use parking_lot::Mutex;
+use refit_cache::{Pod, View};
+use tokio::time::Instant;
+use tracing::{debug, warn};
+
+use super::Controller;
+use super::reconcile::Reconcile;
+use super::trust::Step;
+use crate::executor::Outcome;
+use crate::metrics::PassResult;
+use crate::retries::backoff;
+use crate::{Action, Cause, Event, Intent, WriteError};
+
+/// How long an action that a budget refused waits before it asks again.
+const BUDGET_RETRY: Duration = Duration::from_secs(1);
+
+impl<C: Controller> Reconcile<C> {
+    pub(super) async fn run(&self, actions: Vec<Action>) -> Vec<(Action, Outcome)> {
+        let failed_together: Mutex<HashSet<Intent>> = Mutex::default();
+        let failed_together = &failed_together;
+        let run_one = |action: Action| async move {
+            if self.spec_changed()
+                || (action.fails_together && failed_together.lock().contains(&action.intent))
+            {
+                return (action, Outcome::Abandoned);
+            }
+            let outcome = match self.ask_budget(&action).await {
+                Some(objection) => objection,
+                None => {
+                    let ask_again = || self.ask_budget(&action).boxed();
+                    self.runner.context.executor.run_asking(&action.writes, &ask_again).await
+                }
+            };
+            debug!(object = %self.meta().key(), intent = ?action.intent, subject = %action.subject, ?outcome, "acted");
+            if action.fails_together && matches!(outcome, Outcome::Failed(_)) {
+                failed_together.lock().insert(action.intent);
+            }
+            (action, outcome)
+        };
+        stream::iter(actions)
+            .map(run_one)
+            .buffer_unordered(self.runner.context.executor.share())
+            .collect()
+            .await
+    }
+
+    /// The outcome of an action that may not go ahead.
+    async fn ask_budget(&self, action: &Action) -> Option<Outcome> {
+        let (budget, disruption) = self.runner.context.budget.get().zip(action.disruption)?;
+        let target =
+            action.writes.iter().map(|write| &write.target).find(|it| it.resource == Pod::RESOURCE)?;
+        let pod = self.runner.pods.get(&target.key.namespace, &target.key.name);
+        // A write that is bound to conflict must not spend anything.
+        let Some(pod) = pod.filter(|pod| target.version.is_none_or(|version| version == pod.meta.version))
+        else {
+            return Some(Outcome::Stale);
+        };
+        match budget.ask(pod, disruption).await {
+            Ok(None) => self.spec_changed().then_some(Outcome::Abandoned),
+            Ok(Some(name)) => Some(Outcome::Failed(WriteError::by_budget(target, name))),
+            Err(error) => Some(Outcome::refused(target, format!("cannot ask its budgets: {error:#}"))),
+        }
+    }
+
+    /// A pause or a rollback stops what is left of the plan.
+    fn spec_changed(&self) -> bool {
+        let planned = self.meta();
+        self.runner.objects.get(&planned.namespace, &planned.name).is_none_or(|latest| {
+            let latest = latest.meta();
+            (&latest.uid, latest.generation) != (&planned.uid, planned.generation)
+        })
+    }
+
+    pub(super) fn learn(&mut self, status: Outcome, mut outcomes: Vec<(Action, Outcome)>) -> PassResult {
+        let (mut applied, mut stale, mut failed) = (false, status == Outcome::Stale, false);
+        // Successes come first, so that they do not clear the failures of this same reconcile.
+        outcomes.sort_by_key(|(_, outcome)| *outcome != Outcome::Applied);
+        for (action, outcome) in outcomes {
+            match outcome {
+                Outcome::Applied => {
+                    applied = true;
+                    stale |= self.memory.retries.succeeded(&action);
+                    action.events.into_iter().for_each(|event| self.record(event));
+                }
+                Outcome::Stale | Outcome::Abandoned => stale = true,
+                Outcome::Failed(error @ WriteError { cause: Cause::Budget(_), .. }) => {
+                    self.memory.retries.failed(&action, error, |_| Instant::now() + BUDGET_RETRY);
+                    self.again_at(self.started);
+                }
+                Outcome::Failed(error) => {
+                    failed = true;
+                    self.note_failure(&action, error);
+                }
+            }
+        }
+        if let Outcome::Failed(error) = status {
+            warn!(controller = C::NAME, object = %self.meta().key(), "cannot write the status: {error}");
+            return self.back_off();
+        }
+        // No watch tells of a change to what was read, so the plan that follows a write has to be asked for.
+        if applied && self.memory.reads.were_used() {
+            self.again_at(self.started);
+        }
+        if applied || !stale {
+            self.memory.fruitless_reconciles = 0;
+        }
+        if failed {
+            // The next reconcile puts the failure in the status, and sets the timer for the retry.
+            self.again_at(self.started);
+            PassResult::Error
+        } else if stale {
+            self.back_off();
+            PassResult::Requeue
+        } else if self.again.is_some() {
+            PassResult::RequeueAfter
+        } else {
+            PassResult::Success
+        }
+    }
+
+    fn note_failure(&mut self, action: &Action, error: WriteError) {
+        if error.cause == Cause::NoAnswer {
+            self.memory.trust.step(Step::Doubt);
+        }
+        let (intent, subject, message) = (action.intent, &action.subject, &error.message);
+        warn!(controller = C::NAME, object = %self.meta().key(), ?intent, %subject, error = ?message, "an action failed");
+        let (reason, text) = action.failure_event.unwrap_or_else(|| intent.failure_event());
+        let event = Event::warning(reason, text);
+        self.record(Event { subject: Some(subject.clone()), cause: Some(message.clone()), ..event });
+        let (context, now) = (&self.runner.context, Instant::now());
+        self.memory.retries.failed(action, error, |attempts| {
+            let turn = context.retries.reserve(now).min(context.settings.retry_max_delay);
+            now + backoff(&context.settings, attempts).max(turn)
+        });
+    }
+}

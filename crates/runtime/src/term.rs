@@ -1,0 +1,44 @@
+//! What a manager finds out about the cluster when it becomes the leader.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use refit_cache::{Cache, Resource, transport};
+use serde_json::Value;
+use tokio::time::Instant;
+
+/// What the API server can do, as it says itself.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Server {
+    /// Pods are resized through `pods/resize`, not through their spec.
+    pub has_resize_subresource: bool,
+}
+
+/// The state of the cluster when this manager began to lead.
+#[derive(Default)]
+pub(crate) struct Term {
+    pub(crate) server: Server,
+    /// The resourceVersion that each kind had reached. Kinds may be kept in separate etcd clusters, so the
+    /// resourceVersions of two kinds cannot be compared.
+    pub(crate) resource_versions: HashMap<Resource, u64>,
+}
+
+impl Term {
+    /// No other manager has written since `unopposed_since`.
+    pub(crate) async fn read(client: &kube::Client, cache: &Cache, unopposed_since: Instant) -> Result<Term> {
+        let core: Value = serde_json::from_str(&transport::get(client, "/api/v1").await?.success()?)?;
+        let mut resources = core["resources"].as_array().into_iter().flatten();
+        let server =
+            Server { has_resize_subresource: resources.any(|resource| resource["name"] == "pods/resize") };
+        // A kind that was listed after the previous leader had stopped lacks nothing.
+        let kinds = cache.resources().into_iter().filter(|kind| !cache.listed_since(kind, unopposed_since));
+        let latest = kinds.map(|kind| async move { anyhow::Ok((kind, cache.latest_version(&kind).await?)) });
+        Ok(Term { server, resource_versions: try_join_all(latest).await?.into_iter().collect() })
+    }
+
+    /// A store of this kind that has reached this resourceVersion holds all that the previous leader knew.
+    pub(crate) fn resource_version(&self, kind: &Resource) -> u64 {
+        self.resource_versions.get(kind).copied().unwrap_or(0)
+    }
+}
