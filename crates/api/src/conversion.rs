@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::tree::{set, set_metadata, take_metadata};
+use crate::json::{set, set_metadata, take_metadata};
 use crate::{FieldError, Findings, Kind};
 
 pub(crate) const ALPHA: &str = "v1alpha1";

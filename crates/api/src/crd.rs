@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use crate::tree::{items, set, take};
+use crate::json::{items, set, take};
 use crate::{CustomResourceDefinition, Kind};
 
 /// The annotations that stop Helm, Argo CD and Flux from deleting an object. A CRD's objects would go with it.

@@ -12,6 +12,7 @@ mod gates;
 pub mod go;
 pub mod images;
 pub mod inplace;
+pub mod json;
 pub mod keys;
 mod kind;
 mod lifecycle;
@@ -30,10 +31,11 @@ pub mod template;
 mod testing;
 #[cfg(test)]
 mod tests;
+pub mod text;
 mod time;
-mod tree;
 pub mod uniteddeployment;
 pub mod volumeresize;
+mod wait;
 mod wire;
 mod workload;
 pub mod workloadspread;
@@ -52,6 +54,7 @@ pub use selector::{Requirement, Selector};
 pub use strategy::{OrderTerm, PodUpdatePolicy, PreDownload, Priority, ScatterTerm, WeightTerm};
 pub use template::{InPlaceDifference, Template};
 pub use time::Time;
+pub use wait::{Wait, WaitReason, WaitSubject};
 pub use workload::MAX_REPLICAS;
 
 /// The definitions of all of Refit's custom resources, as they are installed.

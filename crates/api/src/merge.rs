@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::FieldError;
-use crate::tree::items;
+use crate::json::items;
 
 const DIRECTIVE: &str = "$patch";
 const RETAIN_KEYS: &str = "$retainKeys";

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use serde_json::{Map, Value, json};
 
 use crate::conversion::{REMAINDER, version_of};
-use crate::tree::{each, items, set, take_metadata};
+use crate::json::{each, items, set, take_metadata};
 use crate::{CustomResourceDefinition, Findings, Kind};
 
 /// The step of a path that stands for each item of a list.

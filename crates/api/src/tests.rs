@@ -139,7 +139,7 @@ fn survives<K: Kind>((old, odd): (Value, Value)) {
     let pod = &odd["spec"]["template"];
     let stored = template::revision_data(pod);
     assert_eq!(Template::new(&stored["spec"]["template"]).meaning(), Template::new(pod).meaning(), "{pod}");
-    template::claim_templates_hash(crate::tree::items(&odd["spec"]["volumeClaimTemplates"]));
+    template::claim_templates_hash(crate::json::items(&odd["spec"]["volumeClaimTemplates"]));
 }
 
 proptest! {

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::tree::{each, fill, is_unset, items};
+use crate::json::{each, fill, is_unset, items};
 use crate::wire::{InPlaceStrategy, Int32};
 use crate::{
     Amount, FieldError, Findings, Gate, Gates, IntOrString, PreDownload, Quantity, Selector, names, template,

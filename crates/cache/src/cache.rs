@@ -12,12 +12,12 @@ use parking_lot::RwLock;
 use refit_api::Selector;
 use tokio::sync::{Mutex, OnceCell, watch};
 use tokio::time::Instant;
+pub use write::{Answer, Effect};
 
 use crate::encoding::Encoded;
 use crate::informer::{self, Informer};
 use crate::resource::escape;
 use crate::{Key, Meta, Resource, Store, Text, Uid, View, WireMeta, transport};
-pub use write::{Answer, Effect};
 
 /// Starts one informer for each view that is asked for, and shares its store.
 #[derive(Clone)]

@@ -15,9 +15,8 @@ mod workload;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
-
 use api::Api;
+use clap::{Parser, Subcommand};
 use commands::{complete, doctor, edit, history, migrate, plan, resize, restart, status, why};
 use output::{Format, Output};
 

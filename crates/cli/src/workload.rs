@@ -85,6 +85,12 @@ impl Workload {
         api::is_observed(&self.json)
     }
 
+    /// What its controller says that the present spec waits for, with causes first.
+    pub(crate) fn waits(&self) -> Vec<refit_api::Wait> {
+        let listed = items(&self.json, "/status/waiting").iter().filter(|_| self.is_observed());
+        listed.filter_map(|wait| serde_json::from_value(wait.clone()).ok()).collect()
+    }
+
     /// `None` unless it has this status, and describes the present spec.
     pub(crate) fn condition(&self, kind: &str, status: bool) -> Option<Condition> {
         condition(&self.json, kind).filter(|found| self.is_observed() && (found.status == "True") == status)

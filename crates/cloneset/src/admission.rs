@@ -5,6 +5,7 @@ mod claims;
 use std::collections::HashSet;
 
 use anyhow::Context as _;
+use claims::ClaimLosses;
 use futures::{StreamExt, stream};
 use kube::api::{Api, ApiResource, DynamicObject};
 use kube::core::GroupVersionKind;
@@ -13,8 +14,6 @@ use refit_api::{FieldError, Findings, names};
 use refit_runtime::Context;
 use refit_webhook::{Checks, Request, Webhooks};
 use serde_json::Value;
-
-use claims::ClaimLosses;
 
 const READS_AT_ONCE: usize = 16;
 

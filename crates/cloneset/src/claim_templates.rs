@@ -2,7 +2,6 @@
 
 use refit_api::cloneset::CloneSet;
 use refit_api::{Gate, Gates, keys, template};
-
 use refit_cache::{Claim, ClaimSpec, Pod, Revision};
 use serde_json::Value;
 

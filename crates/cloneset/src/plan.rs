@@ -11,6 +11,8 @@ mod update;
 
 use std::collections::HashSet;
 
+use claims::Claims;
+use numbers::{Limits, Numbers};
 use refit_api::cloneset::CloneSet;
 use refit_api::{Gate, keys};
 use refit_cache::pod::LifecycleState;
@@ -23,8 +25,6 @@ use serde_json::json;
 
 use crate::claim_templates::ClaimTemplates;
 use crate::snapshot::Snapshot;
-use claims::Claims;
-use numbers::{Limits, Numbers};
 
 /// An active pod, with what every step wants to know about it.
 #[derive(Clone, Copy)]

@@ -8,14 +8,13 @@ mod snapshot;
 #[cfg(test)]
 mod tests;
 
+pub use backoff::Backoff;
+pub use plan::plan;
 use refit_api::Findings;
 use refit_api::daemonset::DaemonSet;
 use refit_rollout::native;
 use refit_runtime::Context;
 use refit_webhook::{Checks, Request, Webhooks};
-
-pub use backoff::Backoff;
-pub use plan::plan;
 pub use snapshot::Snapshot;
 
 /// Registers DaemonSet's admission rules and starts its controller.

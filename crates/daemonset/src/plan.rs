@@ -10,20 +10,21 @@ mod window;
 
 use std::collections::HashSet;
 
+pub(crate) use create::pod_name_prefix;
+use failures::Outcome;
+pub(crate) use failures::is_down;
+use refit_api::WaitReason;
 use refit_api::daemonset::DaemonSet;
 use refit_cache::{Name, Pod};
 use refit_inplace_update::PodEdit;
 use refit_rollout::predownload::{self, Scope};
 use refit_rollout::{History, Labelling, Pods, Strategy, Version, Workload, WorkloadKind, current, native};
-use refit_runtime::{Plan, WaitReason};
+use refit_runtime::Plan;
 use refit_scheduling::Placement;
+use sites::{Judge, Member, Placements, Site};
 
 use crate::controller::DAEMON_SETS;
 use crate::{Snapshot, placement};
-pub(crate) use create::pod_name_prefix;
-use failures::Outcome;
-pub(crate) use failures::is_down;
-use sites::{Judge, Member, Placements, Site};
 
 /// The pod label in which native DaemonSets repeat their count of templates.
 const TEMPLATE_GENERATION: &str = "pod-template-generation";

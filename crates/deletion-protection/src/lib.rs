@@ -20,7 +20,6 @@ use std::sync::Arc;
 use refit_api::Gate;
 use refit_runtime::Context;
 use refit_webhook::{Request, Verdict, Webhooks};
-
 pub use registration::{LABEL_ENTRY, admission_policies};
 
 /// Registers deletion protection. Call it after Refit's own kinds have been added.

@@ -3,11 +3,10 @@
 //! No single field tells. The image ID stays for another tag of the same image. The container ID also changes
 //! when the old container merely crashes. And after a quick rollback, nothing may restart at all.
 
-use refit_api::Time;
 use refit_api::inplace::ContainerBaseline;
+use refit_api::{Time, WaitReason};
 use refit_cache::Pod;
 use refit_cache::pod::{ContainerStatus, Resize, Update};
-use refit_runtime::WaitReason;
 
 use crate::image::reports;
 

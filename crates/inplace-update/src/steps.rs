@@ -1,10 +1,10 @@
 //! The steps of one update: record the work, wait out the grace period, write each batch, open the gate.
 
 use refit_api::inplace::{Baseline, Grace, UpdateState};
-use refit_api::{Time, go, keys};
+use refit_api::{Time, WaitReason, go, keys};
 use refit_cache::Pod;
 use refit_cache::pod::Update;
-use refit_runtime::{Server, WaitReason, Write};
+use refit_runtime::{Server, Write};
 
 use crate::completion::{self, Pending};
 use crate::edit::has_only_in_place_gate;

@@ -7,13 +7,12 @@ mod recreate;
 mod release;
 
 use anyhow::Result;
+pub use recreate::install as install_recreate_requests;
 use refit_cache::{Resource, transport};
 use refit_runtime::Context;
 use refit_webhook::Webhooks;
-use serde_json::Value;
-
-pub use recreate::install as install_recreate_requests;
 pub use release::Release;
+use serde_json::Value;
 
 /// Their plans take next to no time.
 const POD_WORKERS: usize = 1;

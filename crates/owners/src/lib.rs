@@ -12,11 +12,10 @@ mod workload;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, RwLock};
-use refit_cache::{Cache, Name, Owner, Text, Uid};
-
 pub use chain::{Chain, follow};
+use parking_lot::{Mutex, RwLock};
 pub use reader::{FindWorkload, Freshness, NotLoaded, Reader};
+use refit_cache::{Cache, Name, Owner, Text, Uid};
 pub use workload::{ResolvedWorkload, WorkloadRef};
 
 /// A cheap handle to the watches of workloads that one process shares.

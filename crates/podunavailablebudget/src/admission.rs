@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use refit_api::podunavailablebudget::{Operation, Scope};
 use refit_api::{Findings, Gates, Kind, Selector};
+use refit_owners::Owners;
 use refit_runtime::Context;
 use refit_webhook::pods::{Cover, PodOperation, Reach, list_live};
 use refit_webhook::{Checks, Request, Webhooks};
 
 use crate::census::is_deployment;
 use crate::{Spec, pod_admission};
-use refit_owners::Owners;
 
 pub(crate) fn register(context: &Context, webhooks: &mut Webhooks, workloads: &Owners) -> Arc<Reach<Spec>> {
     let (gates, workloads) = (context.gates, workloads.clone());

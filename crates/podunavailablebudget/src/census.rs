@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use refit_api::podunavailablebudget::{Scope, TargetRef};
 use refit_cache::{Name, Owner, Pod, Uid};
+use refit_owners::{Chain, FindWorkload, NotLoaded, ResolvedWorkload, WorkloadRef, follow};
 use refit_webhook::pods::owns_pods_directly;
 
 use crate::Spec;
-use refit_owners::{Chain, FindWorkload, NotLoaded, ResolvedWorkload, WorkloadRef, follow};
 
 #[derive(Default)]
 pub(crate) struct Census {

@@ -7,6 +7,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use refit_api::podunavailablebudget::Operation;
 use refit_cache::{Name, Pod, Store, Text, transport};
+use refit_owners::{Freshness, Owners};
 use refit_runtime::Context;
 use refit_runtime::budget::{self, Disruption};
 use refit_webhook::pods::{Reservations, is_exempt, list_live};
@@ -17,7 +18,6 @@ use crate::census::covers;
 use crate::reports::Reports;
 use crate::spending::{Claim, Spending};
 use crate::{Budget, Spec};
-use refit_owners::{Freshness, Owners};
 
 #[derive(Clone)]
 pub(crate) struct Guard {

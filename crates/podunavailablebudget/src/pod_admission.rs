@@ -7,6 +7,7 @@ use refit_api::keys;
 use refit_api::podunavailablebudget::{NO_PROTECT, Operation, RELATED_BUDGET, UNAVAILABLE_LABEL_PREFIX};
 use refit_cache::pod::DISPLACEMENT_REASONS;
 use refit_cache::{Pod, Text, View, transport};
+use refit_owners::Freshness;
 use refit_runtime::budget::{REFUSED_BY, refusal};
 use refit_webhook::pods::{PodHook, PodOperation};
 use refit_webhook::{Operation as Verb, Request, Verdict, Webhooks};
@@ -14,7 +15,6 @@ use serde_json::{Value, json};
 
 use crate::availability::{TRUE_VALUES, is_marked_unavailable, is_worth_guarding};
 use crate::guard::{Guard, Refusal};
-use refit_owners::Freshness;
 
 const ANNOTATE: &str = "/mutate-pod-budget";
 const JUDGE: &str = "/validate-pod";

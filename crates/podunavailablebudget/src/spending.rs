@@ -6,13 +6,13 @@ use anyhow::Result;
 use refit_api::podunavailablebudget::{Operation, Scope, Status};
 use refit_api::{Selector, Time};
 use refit_cache::Pod;
+use refit_owners::{Freshness, Owners};
 use refit_runtime::{Context, now};
 use refit_webhook::pods::Ledger;
 
 use crate::census::Census;
 use crate::plan::{Snapshot, is_about, is_overdrawn};
 use crate::{Budget, Spec};
-use refit_owners::{Freshness, Owners};
 
 /// Keeps the status small enough to store while no leader clears it.
 const MOST_ENTRIES: usize = 2000;

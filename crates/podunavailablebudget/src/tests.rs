@@ -6,6 +6,7 @@ use std::sync::Arc;
 use refit_api::podunavailablebudget::{Operation, Scope, Status};
 use refit_api::{Gate, Gates, Time};
 use refit_cache::{Owner, Pod, View};
+use refit_owners::{FindWorkload, NotLoaded, ResolvedWorkload, WorkloadRef};
 use refit_runtime::Plan;
 use serde_json::{Value, json};
 
@@ -16,7 +17,6 @@ use crate::census::{Census, covers};
 use crate::plan::{Snapshot, plan};
 use crate::pod_admission::kind_of_update;
 use crate::spending::{Claim, spend};
-use refit_owners::{FindWorkload, NotLoaded, ResolvedWorkload, WorkloadRef};
 
 const START: Time = Time::from_seconds(1_000_000);
 /// The record of an upgrade of the container `app`.

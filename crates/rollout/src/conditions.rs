@@ -1,7 +1,7 @@
 //! The conditions that every workload reports: `Ready`, `Waiting`, `Progressing`, and those for failed writes.
 
-use refit_api::{Condition, Time};
-use refit_runtime::{Event, Intent, Pass, Plan, WaitReason};
+use refit_api::{Condition, Time, Wait, WaitReason};
+use refit_runtime::{Event, Intent, Pass, Plan};
 
 const READY: &str = "Ready";
 const WAITING: &str = "Waiting";
@@ -26,20 +26,29 @@ pub struct Report<'a> {
     previous: &'a [Condition],
     now: Time,
     conditions: Vec<Condition>,
+    waiting: Vec<Wait>,
+}
+
+/// The parts of a status that a [`Report`] gives.
+pub struct Reported {
+    pub conditions: Vec<Condition>,
+    pub waiting: Vec<Wait>,
+    /// The conditions have changed in a way that should be written at once.
+    pub is_urgent: bool,
 }
 
 impl<'a> Report<'a> {
     /// `Ready` and `Waiting`, from the stage and the plan's waits. Failed actions are added to those first.
     pub fn new(previous: &'a [Condition], stage: Stage, pass: &Pass<'_>, plan: &mut Plan) -> Self {
         for failure in pass.failures.iter().filter(|failure| failure.intent != Intent::Prepare) {
-            match failure.budget() {
-                Some(budget) => {
-                    plan.wait(WaitReason::PodUnavailableBudget, &failure.subject, &format!("budget {budget}"))
-                }
-                None => plan.wait(WaitReason::WriteRefused, &failure.subject, &failure.error.message),
-            }
+            plan.wait_for_retry(failure);
         }
-        let mut report = Report { previous, now: pass.now.whole_second(), conditions: Vec::new() };
+        let mut report = Report {
+            previous,
+            now: pass.now.whole_second(),
+            conditions: Vec::new(),
+            waiting: plan.waits.clone(),
+        };
         let reasons: Vec<_> = plan.waits.iter().take(REASONS_SHOWN).map(ToString::to_string).collect();
         let message = reasons.join("; ");
         let reason = plan.waits.first().map(|wait| wait.reason.as_str());
@@ -103,14 +112,13 @@ impl<'a> Report<'a> {
         self.set_timed(true, &reason("Updated"), "the rollout is under way", since.is_none());
     }
 
-    /// The conditions, and whether they changed in a way that should be written at once.
-    pub fn finish(self) -> (Vec<Condition>, bool) {
+    pub fn finish(self) -> Reported {
         let outline = |conditions: &[Condition]| -> Vec<_> {
             let settled = conditions.iter().filter(|condition| condition.kind != WAITING);
             settled.map(|condition| (condition.kind.clone(), condition.status.clone())).collect()
         };
         let is_urgent = outline(&self.conditions) != outline(self.previous);
-        (self.conditions, is_urgent)
+        Reported { conditions: self.conditions, waiting: self.waiting, is_urgent }
     }
 
     /// Adds a condition, or replaces the one of that type.
@@ -156,12 +164,12 @@ pub struct Deadline<'a> {
     pub has_progressed: bool,
 }
 
-/// Plans the report on a workload whose spec cannot be acted on, and returns its conditions. Its pods stay.
-pub fn invalid_spec(error: &str, previous: &[Condition], pass: &Pass<'_>, plan: &mut Plan) -> Vec<Condition> {
+/// Plans the report on a workload whose spec cannot be acted on. Its pods stay.
+pub fn invalid_spec(error: &str, previous: &[Condition], pass: &Pass<'_>, plan: &mut Plan) -> Reported {
     plan.wait(WaitReason::InvalidSpec, "", error);
     plan.events
         .push(Event::warning("InvalidSpec", format!("Nothing is done until the spec is repaired: {error}")));
-    Report::new(previous, Stage::Underway, pass, plan).finish().0
+    Report::new(previous, Stage::Underway, pass, plan).finish()
 }
 
 /// The runtime reports a refused recreation as such, but alerts on StatefulSets and DaemonSets know `FailedDelete`.

@@ -4,7 +4,7 @@ use refit_api::{Condition, Kind, cloneset, daemonset, statefulset};
 use refit_cache::{Custom, View};
 use refit_runtime::{Pass, Plan};
 
-use crate::{Recorded, Report, Workload, invalid_spec};
+use crate::{Recorded, Report, Reported, Workload, invalid_spec};
 
 /// A kind that makes pods from a template.
 pub trait WorkloadKind: Kind + PartialEq {
@@ -12,7 +12,7 @@ pub trait WorkloadKind: Kind + PartialEq {
     fn workload<'a>(&'a self, set: &'a Custom<Self>) -> Workload<'a>;
     fn recorded(status: &Self::Status) -> Recorded<'_>;
     fn conditions(status: &Self::Status) -> &[Condition];
-    fn observed(status: Self::Status, generation: i64, conditions: Vec<Condition>) -> Self::Status;
+    fn observed(status: Self::Status, generation: i64, reported: Reported) -> Self::Status;
 }
 
 macro_rules! workload_kinds {
@@ -45,8 +45,9 @@ macro_rules! workload_kinds {
                 &status.conditions
             }
 
-            fn observed(mut status: Self::Status, generation: i64, conditions: Vec<Condition>) -> Self::Status {
-                (status.observed_generation, status.conditions) = (generation, conditions);
+            fn observed(mut status: Self::Status, generation: i64, reported: Reported) -> Self::Status {
+                status.observed_generation = generation;
+                (status.conditions, status.waiting) = (reported.conditions, reported.waiting);
                 status
             }
         }
@@ -62,13 +63,8 @@ workload_kinds!(
 /// The whole plan for a set whose spec cannot be acted on. Its counts stay, since they cannot be told.
 pub fn invalid<K: WorkloadKind>(set: &Custom<K>, error: &str, pass: &Pass<'_>) -> Plan {
     let mut plan = Plan::default();
-    let conditions = invalid_spec(error, K::conditions(&set.status), pass, &mut plan);
-    plan.set_status(
-        set,
-        &set.status,
-        &K::observed(set.status.clone(), set.meta.generation, conditions),
-        true,
-    );
+    let reported = invalid_spec(error, K::conditions(&set.status), pass, &mut plan);
+    plan.set_status(set, &set.status, &K::observed(set.status.clone(), set.meta.generation, reported), true);
     plan
 }
 
@@ -81,9 +77,10 @@ impl Report<'_> {
         is_urgent: bool,
         plan: &mut Plan,
     ) {
-        let (conditions, have_changed) = self.finish();
+        let reported = self.finish();
+        let have_changed = reported.is_urgent;
         let is_new_spec = K::recorded(&set.status).observed_generation != set.meta.generation;
-        let status = K::observed(status, set.meta.generation, conditions);
+        let status = K::observed(status, set.meta.generation, reported);
         plan.set_status(set, &set.status, &status, is_urgent || have_changed || is_new_spec);
     }
 }

@@ -18,7 +18,7 @@ pub mod predownload;
 pub mod waiting;
 mod workload;
 
-pub use conditions::{Deadline, Report, Stage, invalid_spec, report_failed_recreations};
+pub use conditions::{Deadline, Report, Reported, Stage, invalid_spec, report_failed_recreations};
 pub use current::is_steered_by_kruise_rollouts;
 pub use history::{History, Labelling, Recorded, Version};
 pub use kinds::{WorkloadKind, invalid};

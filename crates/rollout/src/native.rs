@@ -5,8 +5,9 @@
 
 use std::sync::Arc;
 
+use refit_api::WaitReason;
 use refit_cache::{Meta, Pod, Resource, Revision, WireMeta, transport};
-use refit_runtime::{Context, Event, Plan, WaitReason};
+use refit_runtime::{Context, Event, Plan};
 
 /// The kind in group `apps` that has the same name as one of Refit's.
 pub const fn counterpart(ours: Resource) -> Resource {

@@ -4,12 +4,12 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use refit_api::{Gates, PodUpdatePolicy, Time, keys};
+use refit_api::{Gates, PodUpdatePolicy, Time, WaitReason, keys};
 use refit_cache::pod::{LifecycleState as State, Resize};
 use refit_cache::{Name, Pod};
 use refit_inplace_update::{self as inplace, Change, Next, Options, PodEdit, Work};
 use refit_runtime::budget::Disruption;
-use refit_runtime::{Action, Intent, Pass, Plan, Target, WaitReason, Write};
+use refit_runtime::{Action, Intent, Pass, Plan, Target, Write};
 
 use crate::{History, Version, Workload, hooks, waiting};
 
@@ -184,7 +184,11 @@ impl<'a> Pods<'a> {
         }
         let revision = if self.strategy.tracks_state { &target.name } else { &target.label };
         let writes = inplace::begin(pod, work, revision, edit, &self.options);
-        let action = Action { disruption, ..Action::new(Intent::UpdateInPlace, &pod.meta.name, writes) };
+        let action = Action {
+            disruption,
+            begins_update: true,
+            ..Action::new(Intent::UpdateInPlace, &pod.meta.name, writes)
+        };
         plan.wait(WaitReason::InPlaceUpdate, &pod.meta.name, "");
         plan.actions.push(
             action.announced("SuccessfulUpdatePodInPlace", format!("Updating in place to {}:", target.name)),

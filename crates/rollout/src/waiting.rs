@@ -1,7 +1,7 @@
 //! Reads from a pod's status why it does not run.
 
+use refit_api::WaitReason;
 use refit_cache::Pod;
-use refit_runtime::WaitReason;
 
 /// What is wrong with the pod, if it is more than slow, with a detail.
 pub fn trouble(pod: &Pod) -> Option<(WaitReason, String)> {

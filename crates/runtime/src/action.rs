@@ -138,6 +138,8 @@ pub struct Action {
     pub events: Vec<Event>,
     /// The reason and text of the warning for a failure, in place of those of the intent.
     pub failure_event: Option<(&'static str, &'static str)>,
+    /// It begins the in-place update of a pod, unlike the later steps of one or a handover to a hook.
+    pub begins_update: bool,
     /// The action is so like the others of its intent that when one fails, all of them back off.
     pub fails_together: bool,
     /// The owner is first read live, to be sure that it is not being deleted.
@@ -154,6 +156,7 @@ impl Action {
             writes,
             events: Vec::new(),
             failure_event: None,
+            begins_update: false,
             fails_together: false,
             needs_live_owner: false,
             disruption: None,

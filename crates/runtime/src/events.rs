@@ -5,6 +5,8 @@ use std::fmt::Write as _;
 use std::sync::Arc;
 use std::time::Duration;
 
+use refit_api::Wait;
+use refit_api::text::printable;
 use refit_cache::{Key, Meta, Name, Resource, Uid};
 use serde_json::json;
 use tokio::sync::mpsc;
@@ -12,7 +14,6 @@ use tokio::time::{Instant, timeout_at};
 use tracing::debug;
 
 use crate::executor::{Executor, Outcome};
-use crate::wait::{NAMED, printable};
 use crate::{Event, Target, Write, now};
 
 const EVENTS: Resource = Resource::built_in("", "Event", "events");
@@ -116,7 +117,7 @@ impl Summary {
         self.cause = cause;
         match subject {
             Some(subject) if self.named.contains(&subject) => {}
-            Some(subject) if self.named.len() < NAMED => self.named.push(subject),
+            Some(subject) if self.named.len() < Wait::NAMED => self.named.push(subject),
             Some(_) => self.unnamed += 1,
             None => {}
         }

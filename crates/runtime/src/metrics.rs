@@ -8,9 +8,10 @@ use prometheus::proto::MetricFamily;
 use prometheus::{
     GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
 };
+use refit_api::WaitReason;
 use refit_cache::Key;
 
-use crate::{Progress, Queue, WaitReason};
+use crate::{Progress, Queue};
 
 const BY_CONTROLLER: &[&str] = &["controller"];
 const BY_QUEUE: &[&str] = &["name", "controller"];

@@ -1,11 +1,11 @@
 //! What a planner is given, and what it returns.
 
-use refit_api::Time;
-use refit_cache::View;
+use refit_api::text::printable;
+use refit_api::{Time, Wait, WaitReason, WaitSubject};
+use refit_cache::{Key, Name, View};
 use serde::Serialize;
 
-use crate::wait::{NAMED, printable};
-use crate::{Action, Event, Failure, Server, Target, Verb, Wait, WaitReason, Write};
+use crate::{Action, Event, Failure, Server, Target, Verb, Write};
 
 /// The circumstances of one pass. With the objects, they are all that a plan depends on.
 #[derive(Clone, Copy, Debug, Default)]
@@ -40,6 +40,8 @@ pub struct Plan {
     pub status: Option<StatusWrite>,
     /// Sorted by reason.
     pub waits: Vec<Wait>,
+    /// Why each of these pods is recreated instead of updated in place, worded to follow "because".
+    pub recreation_causes: Vec<(Name, String)>,
     /// Each is recorded once for as long as consecutive plans have it.
     pub events: Vec<Event>,
     /// When the plan would differ through time alone.
@@ -66,6 +68,27 @@ pub struct Progress {
     pub updated: u32,
 }
 
+/// What a wait can be about: a name in the waiting object's own namespace, or a key.
+pub trait IntoSubject {
+    fn into_subject(self) -> WaitSubject;
+}
+
+impl<T: AsRef<str> + ?Sized> IntoSubject for &T {
+    fn into_subject(self) -> WaitSubject {
+        WaitSubject { name: self.as_ref().into(), ..WaitSubject::default() }
+    }
+}
+
+impl IntoSubject for Key {
+    fn into_subject(self) -> WaitSubject {
+        WaitSubject {
+            namespace: self.namespace.to_string(),
+            name: self.name.into(),
+            ..WaitSubject::default()
+        }
+    }
+}
+
 impl From<Action> for Plan {
     /// An action with no writes is no plan to act.
     fn from(action: Action) -> Self {
@@ -84,16 +107,35 @@ impl Plan {
     }
 
     /// Notes a reason to wait. `subject` and `detail` may be empty.
-    pub fn wait(&mut self, reason: WaitReason, subject: &str, detail: &str) {
+    pub fn wait(&mut self, reason: WaitReason, subject: impl IntoSubject, detail: &str) {
         let at = self.waits.binary_search_by_key(&reason, |wait| wait.reason).unwrap_or_else(|at| {
-            self.waits.insert(at, Wait { reason, named: Vec::new(), count: 0 });
+            self.waits.insert(at, Wait { reason, count: 0, subjects: Vec::new() });
             at
         });
         let wait = &mut self.waits[at];
         wait.count += 1;
-        if wait.named.len() < NAMED {
-            wait.named.push((subject.into(), printable(detail, 400)));
+        if wait.subjects.len() < Wait::NAMED {
+            wait.subjects.push(WaitSubject { detail: printable(detail, 400), ..subject.into_subject() });
         }
+    }
+
+    /// Notes that an action has failed, or that a budget holds it back.
+    pub fn wait_for_retry(&mut self, failure: &Failure) {
+        let (reason, detail) = match failure.budget() {
+            Some(budget) => (WaitReason::PodUnavailableBudget, budget),
+            None => (WaitReason::WriteRefused, &*failure.error.message),
+        };
+        // An object that has no namespace names its pods by their keys.
+        match failure.error.key.to_string() == failure.subject {
+            true => self.wait(reason, failure.error.key.clone(), detail),
+            false => self.wait(reason, &failure.subject, detail),
+        }
+    }
+
+    /// Notes why a pod is recreated, and returns the text of the event that says so.
+    pub fn explain_recreation(&mut self, pod: &Name, revision: &str, cause: &str) -> String {
+        self.recreation_causes.push((pod.clone(), cause.into()));
+        format!("Recreating for {revision} because {cause}:")
     }
 
     pub fn look_again_at(&mut self, time: Time) {

@@ -12,7 +12,6 @@ use std::collections::BTreeMap;
 use refit_cache::{Node, Taint};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
-
 pub use term::{PreferredTerm, Term};
 pub use toleration::{Effect, Toleration};
 

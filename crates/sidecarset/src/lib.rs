@@ -14,14 +14,13 @@ mod preview;
 #[cfg(test)]
 mod tests;
 
+#[doc(hidden)]
+pub use preview::preview;
 use refit_api::Gate;
 use refit_api::sidecarset::SidecarSet;
 use refit_runtime::Context;
 use refit_webhook::Webhooks;
 use serde_json::Value;
-
-#[doc(hidden)]
-pub use preview::preview;
 
 type Set = refit_cache::Custom<SidecarSet>;
 

@@ -9,16 +9,16 @@ mod status;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use edit::Edit;
+use member::Member;
 use refit_api::sidecarset::SidecarSet;
 use refit_cache::{Pod, Revision, Text, Uid};
 use refit_runtime::{Action, Pass, Plan};
 use refit_webhook::pods::Bypass;
+pub(crate) use status::invalid;
 
 use crate::Set;
 use crate::history::History;
-use edit::Edit;
-use member::Member;
-pub(crate) use status::invalid;
 
 /// Everything that the plan for one set depends on.
 pub(crate) struct Snapshot<'a> {

@@ -10,6 +10,7 @@ use std::future::pending;
 use std::io;
 use std::time::Duration;
 
+pub(crate) use admission::evict;
 use bytes::Bytes;
 use http::{Method, Request, Response};
 use http_body_util::combinators::UnsyncBoxBody;
@@ -18,13 +19,12 @@ use kube::Client;
 use refit_model::NAMESPACE;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
+pub(crate) use watch::Feed;
 
 use crate::history::Fault;
 use crate::manager::Role;
 use crate::store::Kind;
 use crate::world::{Shared, World};
-pub(crate) use admission::evict;
-pub(crate) use watch::Feed;
 
 type Body = UnsyncBoxBody<Bytes, Infallible>;
 

@@ -10,7 +10,6 @@ mod tests;
 
 use refit_runtime::Context;
 use refit_webhook::Webhooks;
-
 #[doc(hidden)]
 pub use {plan::plan, snapshot::Snapshot};
 

@@ -10,19 +10,19 @@ mod update;
 
 use std::collections::{BTreeMap, HashSet};
 
+use claims::Claims;
 use refit_api::statefulset::{StatefulSet, Wanted};
-use refit_api::{Gate, keys};
+use refit_api::{Gate, WaitReason, keys};
 use refit_cache::Pod;
 use refit_cache::pod::LifecycleState;
 use refit_inplace_update::PodEdit;
 use refit_rollout::predownload::{self, Scope};
 use refit_rollout::{History, Labelling, Pods, Strategy, Version, Workload, WorkloadKind, native};
-use refit_runtime::{Action, Intent, Plan, WaitReason};
+use refit_runtime::{Action, Intent, Plan};
 
 use crate::controller::STATEFUL_SETS;
 use crate::names;
 use crate::snapshot::Snapshot;
-use claims::Claims;
 
 /// One of the set's pods, with what every step wants to know about it.
 #[derive(Clone, Copy)]

@@ -10,11 +10,10 @@ mod snapshot;
 mod tests;
 mod workload;
 
-use refit_runtime::Context;
-use refit_webhook::Webhooks;
-
 #[doc(hidden)]
 pub use preview::preview;
+use refit_runtime::Context;
+use refit_webhook::Webhooks;
 
 /// Registers UnitedDeployment's admission rules and starts its controller.
 ///

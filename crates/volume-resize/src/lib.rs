@@ -16,11 +16,10 @@ mod snapshot;
 #[cfg(test)]
 mod tests;
 
-use refit_runtime::Context;
-use refit_webhook::Webhooks;
-
 pub use admission::warn_of_idle_size_edits;
 pub use plan::FINALIZER as RECREATING;
+use refit_runtime::Context;
+use refit_webhook::Webhooks;
 
 /// Registers the admission rules and starts the controller. Install the Advanced StatefulSet's first.
 pub fn install(context: &Context, webhooks: &mut Webhooks, workers: usize) {

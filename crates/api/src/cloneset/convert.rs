@@ -4,7 +4,7 @@
 use serde_json::{Map, Value, json};
 
 use super::EXCLUDE_PREPARING_DELETE;
-use crate::tree::{each, fill, is_unset, set, set_metadata, take, take_metadata};
+use crate::json::{each, fill, is_unset, set, set_metadata, take, take_metadata};
 use crate::workload::{PRE_DOWNLOAD_SETTINGS, annotation};
 
 fn annotated_count(object: &Value, key: &str) -> Option<i32> {

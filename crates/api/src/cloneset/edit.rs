@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::CloneSet;
 use crate::conversion::{BETA, version_of};
-use crate::tree::fill;
+use crate::json::fill;
 use crate::workload::warnings::{Edit, PartitionEdit};
 use crate::workload::{PRE_DOWNLOAD_SETTINGS, new_annotation};
 use crate::{Findings, Gate, Kind};

@@ -237,7 +237,7 @@ proptest! {
     #[test]
     fn what_v1beta1_asks_for_is_what_is_stored(mut object in beta_objects()) {
         // In v1beta1 only the fields count.
-        crate::tree::take(&mut object["metadata"], "annotations");
+        crate::json::take(&mut object["metadata"], "annotations");
         prop_assert_eq!(CloneSet::resolve(&converted::<CloneSet>(&object, ALPHA)).ok(), CloneSet::resolve(&object).ok());
     }
 }

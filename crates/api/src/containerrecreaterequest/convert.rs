@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{NO_READINESS_GATE, SNAPSHOT, Snapshot, UNREADY_ACQUIRED};
-use crate::tree::{each, items, set, set_metadata, take, take_metadata};
+use crate::json::{each, items, set, set_metadata, take, take_metadata};
 use crate::workload::annotation;
 use crate::{Time, go};
 

@@ -12,7 +12,7 @@ pub use status::{ContainerState, Phase, Snapshot, Status};
 
 use crate::conversion::{self, ALPHA, BETA};
 use crate::crd::{Builder, Column};
-use crate::tree::{each, fill};
+use crate::json::{each, fill};
 use crate::{CustomResourceDefinition, FieldError, Findings, Gates, Kind, Time, workload};
 
 /// Label: the UID that the pod had when the request was admitted.

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::PROGRESSIVE_CREATE;
-use crate::tree::{each, fill, set, set_metadata, take, take_metadata};
+use crate::json::{each, fill, set, set_metadata, take, take_metadata};
 use crate::workload::annotation;
 
 pub(super) fn to_beta(object: &mut Value) {

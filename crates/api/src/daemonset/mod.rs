@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::conversion::{self, ALPHA, BETA, version_of};
 use crate::crd::{Builder, Column};
-use crate::tree::{each, fill, take};
+use crate::json::{each, fill, take};
 use crate::wire::is_zero;
 use crate::workload::warnings::Edit;
 use crate::workload::{self, DEFAULT_HISTORY_LIMIT};
@@ -150,6 +150,9 @@ pub struct Status {
     /// Whether the set is ready, and which nodes a rollout waits for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+    /// What the rollout waits for, with causes before their consequences. The condition Waiting says it in words.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waiting: Vec<crate::Wait>,
 }
 
 const COLUMNS: &[Column] = &[

@@ -7,7 +7,7 @@ use super::{
     convert, wire,
 };
 use crate::conversion::{ALPHA, version_of};
-use crate::tree::items;
+use crate::json::items;
 use crate::wire::decode_spec;
 use crate::workload::warnings::{Edit, PartitionEdit};
 use crate::workload::{self, Faults, STRATEGY_TYPES, annotation};

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{IF_NOT_PRESENT, ImageListPullJob, PullSettings, Reference, settings};
 use crate::conversion::{ALPHA, BETA};
 use crate::crd::{Builder, Column};
-use crate::tree::{each, fill, items};
+use crate::json::{each, fill, items};
 use crate::workload::{self, Faults};
 use crate::{CustomResourceDefinition, FieldError, Findings, Gates, Kind, Time};
 

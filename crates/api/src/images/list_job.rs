@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{PullSettings, Reference, settings};
 use crate::conversion::{ALPHA, BETA};
 use crate::crd::{Builder, Column};
-use crate::tree::items;
+use crate::json::items;
 use crate::workload::{self, Faults};
 use crate::{CustomResourceDefinition, FieldError, Findings, Gates, Kind, Time};
 

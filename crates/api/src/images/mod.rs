@@ -8,8 +8,6 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
-use serde_json::Value;
-
 pub use job::{ImagePullJob, JobStatus};
 pub use list_job::{FailedImage, ImageListPullJob, ListJobStatus};
 pub use node_image::{
@@ -17,6 +15,7 @@ pub use node_image::{
     TagOwner, TagPolicy, TagStatus, phase,
 };
 pub use reference::Reference;
+use serde_json::Value;
 pub use settings::{Completion, PullSettings, Sandbox, Targets};
 
 use crate::conversion::{self, ALPHA, BETA};

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{ALWAYS, DEFAULT_BACKOFF_LIMIT, DEFAULT_TIMEOUT_SECONDS, IF_NOT_PRESENT, Reference, Sandbox};
 use crate::conversion::{ALPHA, BETA};
 use crate::crd::{Builder, Column};
-use crate::tree::{each, fill};
+use crate::json::{each, fill};
 use crate::wire::{decode_spec, is_zero};
 use crate::workload::{self, Faults};
 use crate::{CustomResourceDefinition, FieldError, Findings, Gates, Kind, Time};

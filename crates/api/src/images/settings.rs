@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{ALWAYS, DEFAULT_BACKOFF_LIMIT, DEFAULT_TIMEOUT_SECONDS, IF_NOT_PRESENT, Reference};
-use crate::tree::{each, fill, take};
+use crate::json::{each, fill, take};
 use crate::wire::{Int32, decode_spec};
 use crate::workload::Faults;
 use crate::{Findings, IntOrString, Requirement, Selector, names, template};

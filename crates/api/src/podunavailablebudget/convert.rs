@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::Selector;
-use crate::tree::{each, items, set, set_metadata, take, take_metadata};
+use crate::json::{each, items, set, set_metadata, take, take_metadata};
 use crate::workload::annotation;
 
 /// A setting's two spellings.

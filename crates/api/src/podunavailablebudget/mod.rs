@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use crate::conversion::{self, ALPHA, BETA, version_of};
 use crate::crd::{Builder, Column};
-use crate::tree::{each, take};
+use crate::json::{each, take};
 use crate::{
     Amount, Condition, CustomResourceDefinition, FieldError, Findings, Gate, Gates, Kind, Selector, Time,
     workload,

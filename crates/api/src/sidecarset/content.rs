@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::{ResourcesPolicy, hash, wire};
-use crate::tree::{items, take};
+use crate::json::{items, take};
 use crate::wire::decode_spec;
 use crate::workload::{Faults, annotation};
 use crate::{Findings, Template};

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{hash, marks};
+use crate::json::{each, fill, set, set_metadata, take};
 use crate::template;
-use crate::tree::{each, fill, set, set_metadata, take};
 use crate::workload::{DEFAULT_HISTORY_LIMIT, annotation};
 
 pub(super) fn apply(object: &mut Value, old: Option<&Value>) {

@@ -3,7 +3,7 @@
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
-use crate::tree::{each, is_unset, items, set, take};
+use crate::json::{each, is_unset, items, set, take};
 use crate::{go, template};
 
 const LISTS: [&str; 2] = ["containers", "initContainers"];

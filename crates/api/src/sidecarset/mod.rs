@@ -9,19 +9,19 @@ mod read;
 mod tests;
 mod wire;
 
+pub use content::{Annotations, Content, PatchPolicy, Sidecar, Source, Transfer};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+pub use wire::{Expressions, ResourcesExpr, ResourcesPolicy};
 
 use crate::conversion::{self, ALPHA, BETA};
 use crate::crd::{Builder, Column};
-use crate::tree::{each, set, set_metadata, take, take_metadata};
+use crate::json::{each, set, set_metadata, take, take_metadata};
 use crate::{
     Amount, Condition, CustomResourceDefinition, FieldError, Findings, Gate, Gates, Kind, Priority,
     ScatterTerm, Selector, workload,
 };
-pub use content::{Annotations, Content, PatchPolicy, Sidecar, Source, Transfer};
-pub use wire::{Expressions, ResourcesExpr, ResourcesPolicy};
 
 /// The label that every namespace has its own name in.
 pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
@@ -96,6 +96,9 @@ pub struct Status {
     /// Whether the upgrade is complete, what it waits for, and which pods it cannot reach.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+    /// What the rollout waits for, with causes before their consequences. The condition Waiting says it in words.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waiting: Vec<crate::Wait>,
 }
 
 const COLUMNS: &[Column] = &[

@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::StatefulSet;
 use crate::conversion::{BETA, REMAINDER, version_of};
+use crate::json::{each, fill, items, set_metadata};
 use crate::template::normalize;
-use crate::tree::{each, fill, items, set_metadata};
 use crate::workload::{self, DEFAULT_HISTORY_LIMIT, annotation};
 use crate::{Gate, Gates};
 

@@ -7,16 +7,15 @@ mod read;
 mod tests;
 mod wire;
 
+pub use defaults::adopt_pull_policies;
+pub use ordinals::{Ordinals, Wanted};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use defaults::adopt_pull_policies;
-pub use ordinals::{Ordinals, Wanted};
-
 use crate::conversion::{self, ALPHA, BETA};
 use crate::crd::{Builder, Column};
-use crate::tree::{each, take};
+use crate::json::{each, take};
 use crate::wire::is_zero;
 use crate::workload::warnings::Edit;
 use crate::workload::{self, DEFAULT_HISTORY_LIMIT, Faults};
@@ -176,6 +175,9 @@ pub struct Status {
     /// Whether the set is ready, and what a rollout waits for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+    /// What the rollout waits for, with causes before their consequences. The condition Waiting says it in words.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waiting: Vec<crate::Wait>,
 }
 
 /// The claims made from one claim template.

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use serde_json::Value;
 
 use super::{Ordinals, Retention, StatefulSet, UpdateStrategy, wire};
-use crate::tree::items;
+use crate::json::items;
 use crate::wire::decode_spec;
 use crate::workload::warnings::{Edit, PartitionEdit};
 use crate::workload::{self, Faults, STRATEGY_TYPES};

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::tree::{each, fill, set};
+use crate::json::{each, fill, set};
 use crate::{Gate, Gates};
 
 pub(super) const CONTAINER_LISTS: [&str; 2] = ["spec.initContainers", "spec.containers"];

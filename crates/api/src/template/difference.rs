@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::defaults::pull_policy_for;
 use super::normalize;
-use crate::tree::{is_unset, items, set};
+use crate::json::{is_unset, items, set};
 use crate::{Gate, Gates, Quantity};
 
 /// What changes in a pod that is updated in place.

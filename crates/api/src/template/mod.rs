@@ -11,13 +11,12 @@ mod tests;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use serde_json::Value;
-
 pub use defaults::apply_defaults;
 pub(crate) use defaults::{fill_container, fill_volume};
 pub use difference::{InPlaceDifference, first_difference, gate_for_in_place, in_place_difference};
 pub use normal::normalize;
 pub use revision::{claim_templates_hash, revision_data, revision_hash};
+use serde_json::Value;
 
 /// A pod template as compact JSON text, cheap to keep and to clone. `==` compares the text.
 #[derive(Clone)]

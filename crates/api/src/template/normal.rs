@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::defaults::{CONTAINER_LISTS, fill_host_ports, fill_kubernetes_defaults, pull_policy_for};
 use crate::Quantity;
-use crate::tree::{each, fill, is_unset, set, take};
+use crate::json::{each, fill, is_unset, set, take};
 
 /// Maps whose keys the user chooses.
 const MAPS: &[&str] = &[

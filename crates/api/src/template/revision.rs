@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::defaults::CONTAINER_LISTS;
 use super::normal::omit_empty;
-use crate::tree::{each, fill, set};
+use crate::json::{each, fill, set};
 use crate::{Quantity, go};
 
 /// The `data` of the ControllerRevision that holds `template`.

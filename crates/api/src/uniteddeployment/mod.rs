@@ -8,14 +8,13 @@ mod tests;
 mod update;
 mod wire;
 
-use serde_json::{Value, json};
-
 pub use render::{Stamp, canonical};
+use serde_json::{Value, json};
 pub use status::{Status, SubsetStatus, UpdateStatus};
 
 use crate::conversion::{self, ALPHA, BETA, version_of};
 use crate::crd::{Builder, Column};
-use crate::tree::{each, fill, items};
+use crate::json::{each, fill, items};
 use crate::workload::warnings::Edit;
 use crate::workload::{self, DEFAULT_HISTORY_LIMIT, Faults};
 use crate::{Amount, CustomResourceDefinition, FieldError, Findings, Gates, Kind, Selector, Template};

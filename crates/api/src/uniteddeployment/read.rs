@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{
     Adaptive, REVISION, SUBSET, Stamp, Subset, UnitedDeployment, WorkloadKind, canonical, share, wire,
 };
-use crate::tree::items;
+use crate::json::items;
 use crate::wire::decode_spec;
 use crate::workload::{self, Faults};
 use crate::{Amount, Findings, IntOrString, MAX_REPLICAS, Template, names};

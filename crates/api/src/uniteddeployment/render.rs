@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::{PATCH, REVISION, SUBSET, Subset, UnitedDeployment, WorkloadKind};
 use crate::cloneset::EXCLUDE_PREPARING_DELETE;
-use crate::tree::{each, fill, is_unset, items, set, set_metadata, take};
+use crate::json::{each, fill, is_unset, items, set, set_metadata, take};
 use crate::{FieldError, go, merge};
 
 const NODE_TERMS: &str =

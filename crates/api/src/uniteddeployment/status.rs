@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::Condition;
-use crate::tree::{each, fill, items, set, take};
+use crate::json::{each, fill, items, set, take};
 use crate::wire::is_zero;
 
 /// What the controller last observed.
@@ -46,6 +46,9 @@ pub struct Status {
     /// Whether all subsets are ready, and what they wait for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+    /// What the rollout waits for, with causes before their consequences. The condition Waiting says it in words.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waiting: Vec<crate::Wait>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

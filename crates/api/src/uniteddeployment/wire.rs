@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::WorkloadKind;
 use crate::cloneset::CloneSet;
+use crate::json::{each, set, take};
 use crate::statefulset::StatefulSet;
-use crate::tree::{each, set, take};
 use crate::wire::{Int32, RawObject};
 use crate::workloadspread::wire::{Term, Toleration};
 use crate::{IntOrString, Kind, Selector};

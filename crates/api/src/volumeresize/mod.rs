@@ -9,7 +9,6 @@ mod wire;
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-
 pub use status::{ClaimState, ClaimStatus, Status};
 
 use crate::conversion::ALPHA;

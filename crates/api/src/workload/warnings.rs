@@ -9,7 +9,7 @@ use std::fmt::Display;
 use serde_json::Value;
 
 use super::{PRE_DOWNLOAD_SETTINGS, new_annotation};
-use crate::tree::items;
+use crate::json::items;
 use crate::{Findings, Gate, Gates, PodUpdatePolicy, template};
 
 /// Where the kinds and their versions have `inPlaceUpdateStrategy`.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::tree::{each, fill, set, take};
+use crate::json::{each, fill, set, take};
 
 /// A subset's fields in v1alpha1 and in v1beta1.
 const RENAMED: [(&str, &str); 2] = [

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::tree::items;
+use crate::json::items;
 
 /// Pod annotation holding a [`Membership`].
 pub const MEMBERSHIP: &str = "apps.kruise.io/matched-workloadspread";

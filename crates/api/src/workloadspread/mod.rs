@@ -9,13 +9,13 @@ mod status;
 mod tests;
 pub(crate) mod wire;
 
+pub use marks::{MEMBERSHIP, Membership, PINNED, Pinned};
 use serde_json::Value;
+pub use status::{ANY_VERSION, SCHEDULABLE, Status, SubsetStatus};
 
 use crate::conversion::{self, ALPHA, BETA};
 use crate::crd::{Builder, Column};
 use crate::{Amount, CustomResourceDefinition, FieldError, Findings, Gate, Gates, Kind, Selector, workload};
-pub use marks::{MEMBERSHIP, Membership, PINNED, Pinned};
-pub use status::{ANY_VERSION, SCHEDULABLE, Status, SubsetStatus};
 
 /// WorkloadSpread annotation: `true` keeps the subsets' labels and annotations off adopted pods.
 const LEAVE_ADOPTED_METADATA: &str = "workloadspread.kruise.io/ignore-patch-existing-pods-metadata";

@@ -6,7 +6,7 @@ use super::{
     BUILT_IN, LEAVE_ADOPTED_METADATA, Subset, Target, UNSCHEDULABLE_SECONDS, WorkloadSpread, convert, wire,
 };
 use crate::conversion::{BETA, version_of};
-use crate::tree::items;
+use crate::json::items;
 use crate::wire::decode_spec;
 use crate::workload::{Faults, annotation};
 use crate::{Amount, Findings, merge, names};

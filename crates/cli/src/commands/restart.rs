@@ -6,15 +6,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use refit_api::containerrecreaterequest::{self as crr, ContainerRecreateRequest};
 use refit_api::podunavailablebudget::PodUnavailableBudget;
-use refit_api::{Amount, Kind as _, Time, cloneset, daemonset, sidecarset, statefulset};
+use refit_api::{Amount, Kind as _, Time, WaitReason, cloneset, daemonset, sidecarset, statefulset};
 use refit_cache::pod::LifecycleState;
 use refit_cache::{Pod, Resource, Uid};
-use refit_runtime::WaitReason;
 use refit_runtime::process::parse_duration;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::why::waits;
 use crate::Session;
 use crate::api::{items, text};
 use crate::kind::{Kind, Target};
@@ -239,7 +237,7 @@ impl<'a> Restart<'a> {
         let is_rolling =
             |reason| matches!(reason, GracePeriod | InPlaceUpdate | MaxSurge | MaxUnavailable | OrderedReady);
         ensure!(
-            workload.is_observed() && !waits::of(workload).iter().any(|wait| is_rolling(wait.reason)),
+            workload.is_observed() && !workload.waits().iter().any(|wait| is_rolling(wait.reason)),
             "{workload} is in the middle of a rollout; let it finish, or pause it"
         );
         Ok(())

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use refit_api::WaitReason;
 use refit_cache::Pod;
 use refit_cache::pod::LifecycleState;
-use refit_runtime::WaitReason;
 use serde::Serialize;
 
-use super::why::waits;
 use crate::Session;
 use crate::api::number;
 use crate::kind::{Kind, Target};
@@ -155,7 +154,7 @@ impl Stage {
             Some(ready) if ready.reason == "PartitionReached" => Stage::AtPartition,
             Some(_) => Stage::Complete,
             None if workload.missed_deadline().is_some() => Stage::DeadlineExceeded,
-            None if waits::of(workload).iter().any(|wait| wait.reason == WaitReason::Paused) => Stage::Paused,
+            None if workload.waits().iter().any(|wait| wait.reason == WaitReason::Paused) => Stage::Paused,
             None => Stage::RollingOut,
         }
     }
@@ -207,7 +206,7 @@ impl Status {
             ready: revisions.iter().filter_map(|revision| revision.pods.get(&State::Ready)).sum(),
             revisions,
             pods: unsettled,
-            waits: waits::of(workload).iter().map(ToString::to_string).collect(),
+            waits: workload.waits().iter().map(ToString::to_string).collect(),
             elapsed,
         }
     }

@@ -5,9 +5,8 @@ pub(crate) mod text;
 
 use std::io::{IsTerminal, Write};
 
-use serde::Serialize;
-
 pub(crate) use live::Live;
+use serde::Serialize;
 use text::{Line, Tone, line};
 
 #[derive(Clone, Copy, clap::ValueEnum)]

@@ -10,16 +10,16 @@ mod united;
 mod world;
 
 use anyhow::Result;
+pub(crate) use effects::Effects;
+pub(crate) use inputs::Inputs;
+pub(crate) use report::Previews;
 use serde::Serialize;
+use world::World;
 
 use crate::Session;
 use crate::kind::Kind;
 use crate::manager::Settings;
 use crate::workload::Workload;
-pub(crate) use effects::Effects;
-pub(crate) use inputs::Inputs;
-pub(crate) use report::Previews;
-use world::World;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

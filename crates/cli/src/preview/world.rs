@@ -110,9 +110,7 @@ impl<'a> World<'a> {
     /// What the rollout waits for now. A SidecarSet's pods have their real namespace in their name.
     pub(super) fn waits(&self) -> Vec<String> {
         let mut waits = self.plan().waits;
-        for (subject, _) in waits.iter_mut().flat_map(|wait| &mut wait.named) {
-            *subject = in_model(subject).into();
-        }
+        waits.iter_mut().flat_map(|wait| &mut wait.subjects).for_each(|subject| subject.namespace.clear());
         waits.iter().map(ToString::to_string).collect()
     }
 
@@ -205,6 +203,7 @@ impl<'a> World<'a> {
             self.passes += 1;
             self.work += plan.progress.map_or(0, |progress| progress.current as usize);
             ensure!(self.passes < MAX_PASSES, "{}: the rollout would never come to rest", self.workload);
+            plan.recreation_causes.iter().for_each(|(pod, cause)| self.ledger.explain(in_model(pod), cause));
             plan.actions.iter().try_for_each(|action| self.carry_out(action))?;
             self.cluster.write_status(&plan);
             if !self.collect_claims() && plan.actions.is_empty() && !self.pass_hooks() {
@@ -215,12 +214,8 @@ impl<'a> World<'a> {
 
     fn carry_out(&mut self, action: &Action) -> Result<()> {
         let (name, before) = (in_model(&action.subject), self.cluster.view::<Pod>(in_model(&action.subject)));
-        let because = |text: &'_ str| Some(text.split_once(" because ")?.1.trim_end_matches(':').to_owned());
-        if let Some(cause) = action.events.iter().find_map(|event| because(&event.text)) {
-            self.ledger.explain(name, &cause);
-        }
         // Other steps of an update belong to one that is already under way, or hand the pod to a hook.
-        if action.intent == Intent::UpdateInPlace && !action.events.is_empty() {
+        if action.begins_update {
             // The first write records all the work, which then counts as done at the end of the wave.
             self.cluster.run(action, 1);
             let states = before.zip(self.cluster.view::<Pod>(name));

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use refit_api::keys;
+use refit_api::{WaitReason, keys};
 use refit_cache::pod::LifecycleState;
 use refit_rollout::{NewClaim, NewPod, Version};
-use refit_runtime::{Action, Event, Intent, Plan, Target, WaitReason, Write};
+use refit_runtime::{Action, Event, Intent, Plan, Target, Write};
 
 use super::claims::{ROLE, SURGE};
 use super::{Draft, Planner};

@@ -1,8 +1,8 @@
 //! Deleting marked and surplus pods, and taking back deletions that are no longer wanted.
 
-use refit_api::keys;
+use refit_api::{WaitReason, keys};
 use refit_inplace_update::PodEdit;
-use refit_runtime::{Action, Intent, WaitReason};
+use refit_runtime::{Action, Intent};
 
 use super::numbers::{count, scales_as_old};
 use super::{Draft, Member, Planner, delete_order};

@@ -1,8 +1,9 @@
 //! The status that describes the snapshot.
 
+use refit_api::WaitReason;
 use refit_api::cloneset::Status;
 use refit_rollout::{Deadline, Report, Stage, current};
-use refit_runtime::{Intent, Plan, Progress, WaitReason};
+use refit_runtime::{Intent, Plan, Progress};
 
 use super::{Member, Planner};
 
@@ -68,7 +69,7 @@ impl Planner<'_> {
             update_revision: update.name.to_string(),
             label_selector: self.spec.selector.to_string(),
             collision_count: self.history.collision_count,
-            conditions: Vec::new(),
+            ..Status::default()
         }
     }
 

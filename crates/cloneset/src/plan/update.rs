@@ -1,11 +1,11 @@
 //! Moving pods to another revision, within the partition and `maxUnavailable`.
 
-use refit_api::{Gate, PodUpdatePolicy, keys};
+use refit_api::{Gate, PodUpdatePolicy, WaitReason, keys};
 use refit_cache::Pod;
 use refit_cache::pod::LifecycleState;
 use refit_inplace_update::PodEdit;
 use refit_rollout::{Method, Version, order};
-use refit_runtime::{Intent, WaitReason};
+use refit_runtime::Intent;
 
 use super::{Draft, Member, Planner};
 
@@ -150,7 +150,7 @@ impl<'a> Planner<'a> {
         let mut mark = PodEdit::default();
         mark.label(keys::SPECIFIED_DELETE, Some("true"));
         mark.annotate(keys::MARKED_BY_ROLLOUT, Some("true".into()));
-        let text = format!("Recreating for {} because {cause}:", target.name);
+        let text = draft.plan.explain_recreation(&member.pod.meta.name, &target.name, cause);
         let action = self.deletion(member, Intent::Recreate, mark, draft);
         draft.plan.actions.extend(action.map(|action| action.announced("SuccessfulUpdatePodReCreate", text)));
     }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use refit_api::{Gate, keys};
+use refit_api::{Gate, WaitReason, keys};
 use refit_cache::pod::LifecycleState;
 use refit_cache::{Claim, Pod, Uid};
-use refit_runtime::{Intent, WaitReason};
+use refit_runtime::Intent;
 use serde_json::{Value, json};
 
 use super::fixture::{Set, World, claim_template, subjects};

@@ -1,7 +1,7 @@
-use refit_api::keys;
+use refit_api::{WaitReason, keys};
 use refit_cache::Pod;
 use refit_cache::pod::LifecycleState::{self, *};
-use refit_runtime::{Cause, Failure, Intent, WaitReason};
+use refit_runtime::{Cause, Failure, Intent};
 use serde_json::json;
 
 use super::fixture::{World, subjects};

@@ -1,10 +1,10 @@
 //! The life of one pod's in-place update.
 
 use refit_api::inplace::{self, UpdateState};
-use refit_api::{Gate, keys};
+use refit_api::{Gate, WaitReason, keys};
 use refit_cache::Pod;
 use refit_model::kubelet::MADE_FROM;
-use refit_runtime::{Intent, WaitReason};
+use refit_runtime::Intent;
 use serde_json::{Value, json};
 
 use super::fixture::{Set, World};

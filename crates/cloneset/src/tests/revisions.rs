@@ -1,6 +1,6 @@
-use refit_api::{Gate, keys};
+use refit_api::{Gate, WaitReason, keys};
 use refit_cache::{Claim, Pod, Revision};
-use refit_runtime::{Intent, WaitReason};
+use refit_runtime::Intent;
 use serde_json::{Value, json};
 
 use super::fixture::{Set, World};

@@ -1,6 +1,6 @@
 //! Setting the template back to the current revision.
 
-use refit_runtime::WaitReason;
+use refit_api::WaitReason;
 use serde_json::{Value, json};
 
 use super::fixture::{Set, World, claim_template};

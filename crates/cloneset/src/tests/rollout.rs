@@ -1,7 +1,7 @@
 //! Partition, surge and `maxUnavailable`.
 
-use refit_api::Gate;
-use refit_runtime::{Intent, Verb, WaitReason};
+use refit_api::{Gate, WaitReason};
+use refit_runtime::{Intent, Verb};
 use serde_json::{Value, json};
 
 use super::fixture::{World, subjects};

@@ -1,6 +1,6 @@
-use refit_api::keys;
+use refit_api::{WaitReason, keys};
 use refit_cache::Pod;
-use refit_runtime::{Intent, Plan, WaitReason};
+use refit_runtime::{Intent, Plan};
 use serde_json::{Value, json};
 
 use super::fixture::{Set, World, subjects};

@@ -8,6 +8,8 @@ use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+pub(crate) use containers::{Container, ContainerId, State};
+pub(crate) use discovery::Runtimes;
 use prometheus::{IntCounterVec, register_int_counter_vec};
 use prost::Message;
 use refit_cache::Text;
@@ -15,9 +17,6 @@ use tonic::client::Grpc;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Status};
 use tonic_prost::ProstCodec;
-
-pub(crate) use containers::{Container, ContainerId, State};
-pub(crate) use discovery::Runtimes;
 
 /// For calls that only read.
 const QUICK: Duration = Duration::from_secs(10);

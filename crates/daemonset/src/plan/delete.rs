@@ -1,8 +1,9 @@
 //! Deleting the pods that no node keeps. `maxUnavailable` does not limit this.
 
+use refit_api::WaitReason;
 use refit_cache::pod::Phase;
 use refit_inplace_update::PodEdit;
-use refit_runtime::{Event, Intent, WaitReason};
+use refit_runtime::{Event, Intent};
 
 use super::{Draft, Member, Planner};
 

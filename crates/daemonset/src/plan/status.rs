@@ -94,11 +94,9 @@ impl Planner<'_> {
 
     /// Whoever runs an agent thinks in nodes, so each pod that is waited for is named with its own.
     fn name_nodes(&self, plan: &mut Plan) {
-        for (subject, detail) in plan.waits.iter_mut().flat_map(|wait| &mut wait.named) {
-            if let Some(node) = self.pod_named(subject).and_then(node_of) {
-                let separator = if detail.is_empty() { "" } else { ": " };
-                *detail = format!("node {node}{separator}{detail}");
-            }
+        for subject in plan.waits.iter_mut().flat_map(|wait| &mut wait.subjects) {
+            subject.node =
+                self.pod_named(&subject.name).and_then(node_of).map(ToString::to_string).unwrap_or_default();
         }
     }
 

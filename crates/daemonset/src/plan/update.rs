@@ -1,8 +1,8 @@
 //! Moving the nodes in the window to the present template, within `maxUnavailable` or `maxSurge`.
 
-use refit_api::PodUpdatePolicy;
+use refit_api::{PodUpdatePolicy, WaitReason};
 use refit_rollout::Method;
-use refit_runtime::{Event, Intent, WaitReason};
+use refit_runtime::{Event, Intent};
 
 use super::{Draft, Member, Outcome, Planner, Site};
 
@@ -113,9 +113,13 @@ impl<'a> Planner<'a> {
                 draft.updates += usize::from(!is_failing);
             }
             Method::Recreate(cause) | Method::Impossible(cause) => {
-                let text = format!("Recreating for {} because {cause}:", target.name);
-                let why = Event::normal("SuccessfulUpdatePodReCreate", text);
-                let why = may_stay.then(|| Event { subject: Some(pod.meta.name.clone()), ..why });
+                let why = may_stay.then(|| {
+                    let text = draft.plan.explain_recreation(&pod.meta.name, &target.name, &cause);
+                    Event {
+                        subject: Some(pod.meta.name.clone()),
+                        ..Event::normal("SuccessfulUpdatePodReCreate", text)
+                    }
+                });
                 self.delete(member, Intent::Recreate, why, draft);
             }
         }

@@ -1,7 +1,8 @@
 //! One working pod on each node, apart from any rollout.
 
+use refit_api::WaitReason;
 use refit_cache::Pod;
-use refit_runtime::{Intent, WaitReason};
+use refit_runtime::Intent;
 use serde_json::json;
 
 use super::fixture::{Set, World, event_reasons};

@@ -6,6 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, ensure};
+use candidate::{Candidate, Move, Record};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
@@ -18,8 +19,6 @@ use refit_runtime::client::signal_changes;
 use refit_runtime::process::parse_duration;
 use tokio::sync::Notify;
 use tokio::time::{sleep_until, timeout, timeout_at};
-
-use candidate::{Candidate, Move, Record};
 
 const RESIGN_TIMEOUT: Duration = Duration::from_secs(5);
 

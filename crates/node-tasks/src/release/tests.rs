@@ -1,9 +1,9 @@
 use refit_api::containerrecreaterequest::UNREADY_ACQUIRED;
-use refit_api::{Gates, Template, Time, keys};
+use refit_api::{Gates, Template, Time, WaitReason, keys};
 use refit_cache::{Pod, View};
 use refit_inplace_update::{Change, Next, Options, PodEdit, begin, proceed};
 use refit_model::Cluster;
-use refit_runtime::{Action, Intent, Server, WaitReason, Write};
+use refit_runtime::{Action, Intent, Server, Write};
 use serde_json::{Value, json};
 
 use super::plan;

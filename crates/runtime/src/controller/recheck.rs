@@ -23,11 +23,11 @@ pub(super) struct Recheck {
 impl<C: Controller> Reconcile<C> {
     pub(super) async fn recheck_awaited_pods(&mut self, plan: &Plan) {
         let namespace = &self.object.meta().namespace;
-        let subjects = plan.waits.iter().flat_map(|wait| &wait.named);
-        // An object that has no namespace names its pods with theirs.
-        let pods = subjects.filter_map(|(subject, _)| match subject.split_once('/') {
-            Some((namespace, name)) => self.runner.pods.get(&namespace.into(), name),
-            None => self.runner.pods.get(namespace, subject),
+        let pods = plan.waits.iter().flat_map(|wait| &wait.subjects).filter_map(|subject| {
+            match &*subject.namespace {
+                "" => self.runner.pods.get(namespace, &subject.name),
+                own => self.runner.pods.get(&own.into(), &subject.name),
+            }
         });
         let pods: Vec<Key> = pods.map(|pod| pod.meta.key()).collect();
         let interval = match self.memory.recheck.take() {

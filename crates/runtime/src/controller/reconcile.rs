@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::FutureExt;
+use refit_api::WaitReason;
 use refit_cache::{Key, Meta, Uid, View};
 use tokio::time::Instant;
 use tracing::{error, warn};
@@ -16,7 +17,7 @@ use super::{Controller, Runner, StatusRole};
 use crate::metrics::{PassResult, WorkloadMetrics};
 use crate::retries::{Retries, backoff};
 use crate::term::Term;
-use crate::{Basis, Event, Intent, Pass, Plan, Reads, Singleton, WaitReason, Write, now};
+use crate::{Basis, Event, Intent, Pass, Plan, Reads, Singleton, Write, now};
 
 /// A status that only counts progress is written at most this often.
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);

@@ -5,12 +5,11 @@ mod flags;
 mod logging;
 mod probes;
 
-use tokio::signal::unix::{SignalKind, signal};
-
 pub use duration::parse_duration;
 pub use flags::{InertFlag, parse_flags, parse_rate, variable};
 pub use logging::{KLOG_FLAGS, LogFlags};
 pub use probes::{ListenAddress, Readiness, accept, health_routes, metrics_routes, serve};
+use tokio::signal::unix::{SignalKind, signal};
 
 /// Resolves on SIGTERM or SIGINT. From this call on, neither ends the process by itself.
 pub fn termination() -> std::io::Result<impl Future<Output = ()>> {

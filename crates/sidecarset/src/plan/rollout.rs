@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, HashMap};
 
 use refit_api::sidecarset::marks;
-use refit_api::{FieldError, ScatterTerm};
+use refit_api::{FieldError, ScatterTerm, WaitReason};
 use refit_cache::Pod;
 use refit_rollout::{current, order};
-use refit_runtime::{Action, Event, Plan, WaitReason};
+use refit_runtime::{Action, Event, Plan};
 
 use super::edit::Edit;
 use super::hot::Slots;
 use super::member::Member;
-use super::{Draft, Planner, subject};
+use super::{Draft, Planner};
 use crate::annotations;
 
 impl<'a> Planner<'a> {
@@ -69,7 +69,7 @@ impl<'a> Planner<'a> {
         }
         if !strategy.is_rolling {
             let old = self.members.iter().filter(|member| !member.is_updated);
-            return old.for_each(|member| draft.plan.wait(WaitReason::NotUpdate, &subject(member.pod), ""));
+            return old.for_each(|member| draft.plan.wait(WaitReason::NotUpdate, member.pod.meta.key(), ""));
         }
         if strategy.is_paused {
             return draft.plan.wait(WaitReason::Paused, "", "");
@@ -79,7 +79,7 @@ impl<'a> Planner<'a> {
         if candidates.len() < due {
             stuck
                 .iter()
-                .for_each(|member| draft.plan.wait(WaitReason::NotUpgradable, &subject(member.pod), ""));
+                .for_each(|member| draft.plan.wait(WaitReason::NotUpgradable, member.pod.meta.key(), ""));
             let text = "Some pods differ in more than their sidecars' images, and must be recreated";
             draft.plan.events.push(Event::normal("NotUpgradablePods", text));
         }
@@ -117,18 +117,18 @@ impl<'a> Planner<'a> {
             let adds_one = edit.restarts() && !counts(member);
             // A pod that is down loses nothing. It does count from now on, or each bad image would cost one more.
             if adds_one && member.pod.is_ready() && unavailable >= limit {
-                return draft.plan.wait(WaitReason::MaxUnavailable, &subject(member.pod), "");
+                return draft.plan.wait(WaitReason::MaxUnavailable, member.pod.meta.key(), "");
             }
             match self.complete(member, edit) {
                 Ok(action) => {
                     unavailable += usize::from(adds_one);
-                    draft.plan.wait(WaitReason::InPlaceUpdate, &subject(member.pod), "");
+                    draft.plan.wait(WaitReason::InPlaceUpdate, member.pod.meta.key(), "");
                     action.into_iter().for_each(|action| draft.act(member, action));
                 }
                 Err(fault) => {
                     draft.plan.wait(
                         WaitReason::UnreadableUpdateState,
-                        &subject(member.pod),
+                        member.pod.meta.key(),
                         &fault.to_string(),
                     );
                 }
@@ -162,7 +162,7 @@ impl<'a> Planner<'a> {
         let stamp = annotations::stamp(set, latest.name, latest.content, self.snapshot.pass.now);
         edit.annotate(marks::HASH, annotations::with_stamp(edit.annotation(marks::HASH), stamp));
         edit.notes.fixed_hash = member.fixed_hash.clone().filter(|hash| *hash != latest.content.fixed_hash);
-        let action = edit.into_update(&latest.content.hash);
+        let action = Action { begins_update: true, ..edit.into_update(&latest.content.hash) };
         Ok(Some(action.announced("SuccessfulUpdatePodInPlace", format!("Upgrading to {}:", latest.name))))
     }
 }

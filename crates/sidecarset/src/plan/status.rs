@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use refit_api::WaitReason;
 use refit_api::sidecarset::Status;
 use refit_cache::Pod;
-use refit_rollout::{Report, Stage, waiting};
-use refit_runtime::{Intent, Pass, Plan, Progress, WaitReason};
+use refit_rollout::{Report, Reported, Stage, waiting};
+use refit_runtime::{Intent, Pass, Plan, Progress};
 use refit_webhook::pods::Bypass;
 
 use super::member::{Member, injected_sets};
@@ -38,8 +39,10 @@ impl Absence {
 /// Counts stay as they were, since they cannot be told without a spec.
 pub(crate) fn invalid(set: &Set, error: &str, pass: &Pass<'_>) -> Plan {
     let mut plan = Plan::default();
-    let conditions = refit_rollout::invalid_spec(error, &set.status.conditions, pass, &mut plan);
-    let status = Status { observed_generation: set.meta.generation, conditions, ..set.status.clone() };
+    let Reported { conditions, waiting, .. } =
+        refit_rollout::invalid_spec(error, &set.status.conditions, pass, &mut plan);
+    let status =
+        Status { observed_generation: set.meta.generation, conditions, waiting, ..set.status.clone() };
     plan.set_status(set, &set.status, &status, true);
     plan
 }
@@ -62,7 +65,7 @@ impl<'a> Planner<'a> {
         let not_injected_pods = self.report_outsiders(&mut report);
         let (not_upgradable_pods, drifted_pods) = self.report_pods_to_recreate(&mut report);
         self.report_injection(&mut report);
-        let (conditions, conditions_changed) = report.finish();
+        let Reported { conditions, waiting, is_urgent: conditions_changed } = report.finish();
         let status = Status {
             observed_generation: set.meta.generation,
             matched_pods,
@@ -75,6 +78,7 @@ impl<'a> Planner<'a> {
             latest_revision: self.history.latest().name.into(),
             collision_count: self.history.collision_count,
             conditions,
+            waiting,
         };
         // The first pass over a new spec stores its revision, and the next follows at once.
         let must_tell = !pass.failures.is_empty() || status.collision_count != set.status.collision_count;
@@ -158,7 +162,7 @@ fn explain(member: &Member<'_>, plan: &mut Plan) {
         None if member.doubled.is_empty() => (WaitReason::PodNotReady, waiting::unreadiness(member.pod)),
         None => (WaitReason::HotUpgrade, waiting::unreadiness(member.pod)),
     });
-    plan.wait(reason, &subject(member.pod), &detail);
+    plan.wait(reason, member.pod.meta.key(), &detail);
 }
 
 fn named(pods: &[&Pod]) -> String {

@@ -2,10 +2,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use refit_api::sidecarset::{SidecarSet, Status};
-use refit_api::{Condition, Gates, Kind};
+use refit_api::{Condition, Gates, Kind, WaitReason};
 use refit_cache::{Pod, Revision, View};
 use refit_model::{Cluster, NAMESPACE};
-use refit_runtime::{Intent, Plan, WaitReason};
+use refit_runtime::{Intent, Plan};
 use refit_webhook::pods::Bypass;
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -1,5 +1,5 @@
+use refit_api::WaitReason;
 use refit_api::sidecarset::marks;
-use refit_runtime::WaitReason;
 
 use super::fixture::World;
 use crate::annotations::{other_version_key, version_key};

@@ -1,7 +1,8 @@
+use refit_api::WaitReason;
 use refit_api::sidecarset::marks;
 use refit_cache::Pod;
+use refit_runtime::Verb;
 use refit_runtime::budget::Disruption;
-use refit_runtime::{Verb, WaitReason};
 use serde_json::{Value, json};
 
 use super::fixture::{World, pod};

@@ -1,6 +1,6 @@
+use refit_api::WaitReason;
 use refit_api::sidecarset::marks;
 use refit_cache::Pod;
-use refit_runtime::WaitReason;
 use refit_webhook::pods::Bypass;
 use serde_json::json;
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use refit_api::{Gate, keys};
+use refit_api::{Gate, WaitReason, keys};
 use refit_cache::pod::{LifecycleState, Phase};
 use refit_rollout::{NewClaim, NewPod, Version};
-use refit_runtime::{Action, Event, Intent, Plan, WaitReason};
+use refit_runtime::{Action, Event, Intent, Plan};
 
 use super::claims::ClaimTemplate;
 use super::{Draft, Member, Planner};

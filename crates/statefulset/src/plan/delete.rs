@@ -1,8 +1,9 @@
 //! Deleting finished and surplus pods.
 
+use refit_api::WaitReason;
 use refit_cache::pod::LifecycleState;
 use refit_inplace_update::PodEdit;
-use refit_runtime::{Intent, WaitReason};
+use refit_runtime::Intent;
 
 use super::{Draft, Member, Planner};
 

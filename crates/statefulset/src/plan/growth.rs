@@ -1,8 +1,8 @@
 //! Growing claims with their template, as a step of the rolling update.
 
-use refit_api::{PodUpdatePolicy, Quantity, Time};
+use refit_api::{PodUpdatePolicy, Quantity, Time, WaitReason};
 use refit_cache::{Claim, ExpansionStage};
-use refit_runtime::{Action, Event, Intent, Plan, Target, WaitReason, Write};
+use refit_runtime::{Action, Event, Intent, Plan, Target, Write};
 use serde_json::json;
 
 use super::claims::ClaimTemplate;

@@ -59,7 +59,7 @@ impl<'a> Planner<'a> {
             label_selector: self.spec.selector.to_string(),
             collision_count: self.history.collision_count,
             volume_claims: self.claims.templates.iter().map(|template| self.claim_counts(template)).collect(),
-            conditions: Vec::new(),
+            ..Status::default()
         }
     }
 

@@ -1,8 +1,8 @@
 //! Replacing and updating wanted pods, within the partition and `maxUnavailable`.
 
-use refit_api::PodUpdatePolicy;
+use refit_api::{PodUpdatePolicy, WaitReason};
 use refit_rollout::{Method, order};
-use refit_runtime::{Event, Intent, WaitReason};
+use refit_runtime::{Event, Intent};
 
 use super::growth::Growth;
 use super::{Draft, Member, Planner};
@@ -155,7 +155,7 @@ impl<'a> Planner<'a> {
     }
 
     fn recreate(&self, member: &Member<'_>, cause: &str, draft: &mut Draft) {
-        let text = format!("Recreating for {} because {cause}:", self.history.update().name);
+        let text = draft.plan.explain_recreation(&member.pod.meta.name, &self.history.update().name, cause);
         self.delete(member, Intent::Recreate, &text, draft);
     }
 

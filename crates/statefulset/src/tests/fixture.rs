@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
 use refit_api::statefulset::{StatefulSet, Status};
-use refit_api::{Condition, Gate, Gates, keys};
+use refit_api::{Condition, Gate, Gates, WaitReason, keys};
 use refit_cache::{Claim, Custom, Pod, Revision, View};
 use refit_model::Cluster;
-use refit_runtime::{Failure, Intent, Pass, Plan, WaitReason};
+use refit_runtime::{Failure, Intent, Pass, Plan};
 use serde_json::{Value, json};
 
 use crate::names;

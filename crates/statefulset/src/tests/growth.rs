@@ -1,6 +1,6 @@
-use refit_api::Gate;
+use refit_api::{Gate, WaitReason};
 use refit_cache::{Claim, StorageClass};
-use refit_runtime::{Intent, WaitReason};
+use refit_runtime::Intent;
 use serde_json::json;
 
 use super::fixture::*;

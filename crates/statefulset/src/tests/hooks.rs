@@ -1,5 +1,6 @@
+use refit_api::WaitReason;
 use refit_cache::pod::LifecycleState::{self, *};
-use refit_runtime::{Cause, Failure, Intent, WaitReason};
+use refit_runtime::{Cause, Failure, Intent};
 
 use super::fixture::*;
 

@@ -1,6 +1,6 @@
-use refit_api::Gate;
+use refit_api::{Gate, WaitReason};
 use refit_cache::Revision;
-use refit_runtime::{Intent, WaitReason};
+use refit_runtime::Intent;
 
 use super::fixture::*;
 

@@ -1,6 +1,6 @@
-use refit_api::{Gate, keys};
+use refit_api::{Gate, WaitReason, keys};
 use refit_cache::{Claim, Pod};
-use refit_runtime::{Intent, Plan, WaitReason};
+use refit_runtime::{Intent, Plan};
 use serde_json::json;
 
 use super::fixture::*;

@@ -1,5 +1,6 @@
+use refit_api::WaitReason;
 use refit_cache::{Claim, Pod, Revision, View};
-use refit_runtime::{Intent, WaitReason};
+use refit_runtime::Intent;
 use serde_json::{Value, json};
 
 use super::fixture::*;

@@ -1,7 +1,8 @@
 //! Which workload is each subset's, and when the others go.
 
+use refit_api::WaitReason;
 use refit_api::uniteddeployment::{Subset, UnitedDeployment};
-use refit_runtime::{Action, Intent, Plan, WaitReason, Write};
+use refit_runtime::{Action, Intent, Plan, Write};
 
 use super::{Part, Planner};
 use crate::snapshot::{Member, Snapshot};

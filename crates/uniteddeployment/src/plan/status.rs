@@ -1,8 +1,9 @@
 //! The status that describes the snapshot.
 
+use refit_api::WaitReason;
 use refit_api::uniteddeployment::{RESERVED, Status, SubsetStatus, UpdateStatus};
-use refit_rollout::{Report, Stage, current, trouble, waiting};
-use refit_runtime::{Event, Intent, Plan, Progress, WaitReason};
+use refit_rollout::{Report, Reported, Stage, current, trouble, waiting};
+use refit_runtime::{Event, Intent, Plan, Progress};
 
 use super::write::is_shaped_by;
 use super::{Part, Planner};
@@ -16,12 +17,18 @@ const ADJUSTED: &str = "AllocationAdjusted";
 pub(super) fn invalid(snapshot: &Snapshot<'_>, error: &str) -> Plan {
     let (united, mut plan) = (snapshot.united, Plan::default());
     let before = &united.status;
-    let conditions = refit_rollout::invalid_spec(error, &before.conditions, &snapshot.pass, &mut plan);
+    let Reported { conditions, waiting, .. } =
+        refit_rollout::invalid_spec(error, &before.conditions, &snapshot.pass, &mut plan);
     // The observed generation vouches for the recorded revision, which has not been compared with this spec.
     let update_status =
         before.update_status.clone().filter(|_| before.observed_generation == united.meta.generation);
-    let status =
-        Status { observed_generation: united.meta.generation, conditions, update_status, ..before.clone() };
+    let status = Status {
+        observed_generation: united.meta.generation,
+        conditions,
+        waiting,
+        update_status,
+        ..before.clone()
+    };
     plan.set_status(united, before, &status, true);
     plan
 }
@@ -73,8 +80,8 @@ impl Planner<'_> {
             plan.events
                 .push(Event::warning(ADJUSTED, format!("The total does not fit the subsets: {adjustment}")));
         }
-        let (conditions, conditions_changed) = report.finish();
-        status.conditions = conditions;
+        let Reported { conditions, waiting, is_urgent: conditions_changed } = report.finish();
+        (status.conditions, status.waiting) = (conditions, waiting);
 
         let closings = |status: &Status| -> Vec<_> {
             status.subset_statuses.iter().map(|subset| subset.conditions.clone()).collect()

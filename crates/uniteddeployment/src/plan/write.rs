@@ -1,9 +1,9 @@
 //! Creating, adopting and rewriting a subset's workload.
 
-use refit_api::go;
 use refit_api::uniteddeployment::{PATCH, REVISION, Stamp, Subset};
+use refit_api::{WaitReason, go};
 use refit_cache::{Key, Meta};
-use refit_runtime::{Action, Intent, Plan, Verb, WaitReason, Write};
+use refit_runtime::{Action, Intent, Plan, Verb, Write};
 use serde_json::{Value, json};
 
 use super::{Part, Planner, unblock};

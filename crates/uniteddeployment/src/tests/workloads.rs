@@ -1,6 +1,7 @@
+use refit_api::WaitReason;
 use refit_api::uniteddeployment::WorkloadKind::{self, *};
 use refit_cache::Pod;
-use refit_runtime::{Failure, Intent, Pass, WaitReason};
+use refit_runtime::{Failure, Intent, Pass};
 use serde_json::json;
 
 use super::fixture::{World, named, united};

@@ -13,11 +13,11 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
+pub(crate) use store::Store;
 
 use crate::Options;
 use crate::metrics::METRICS;
 use crate::options::CertificateSource;
-pub(crate) use store::Store;
 
 const CA_KEY: &str = "ca-key.pem";
 const CA_CERT: &str = "ca-cert.pem";

@@ -21,25 +21,24 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use refit_api::{Gate, Kind};
-use refit_cache::{Custom, View, transport};
-use refit_runtime::Context;
-use serde::Deserialize;
-use serde_json::value::RawValue;
-
-use crate::{Checks, Entry, Phase, Webhooks, kind};
 pub use bypass::Bypass;
 pub use cover::{Cover, owns_pods_directly};
 pub use exemption::{is_exempt, is_exempt_by_name};
-pub(crate) use hook::detect_namespace_names;
-pub(crate) use hook::sort_for_calling;
 pub use hook::{PodHook, PodOperation};
+pub(crate) use hook::{detect_namespace_names, sort_for_calling};
 pub use reach::Reach;
 use reach::Route;
 pub(crate) use record::{ANNOTATION, NarrowHook, Narrower, Record};
+use refit_api::{Gate, Kind};
+use refit_cache::{Custom, View, transport};
+use refit_runtime::Context;
 pub use reservations::{Ledger, Reservations};
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use warning::WarnOfBypass;
 use widening::Widening;
+
+use crate::{Checks, Entry, Phase, Webhooks, kind};
 
 /// Given an object's namespace and spec, and a hook's operation, the pods that the hook must be sent.
 type Covers<K> = Arc<dyn Fn(&str, &K, PodOperation) -> Vec<Cover> + Send + Sync>;

@@ -6,10 +6,10 @@ use kube::Client;
 use refit_api::{Findings, Kind};
 use refit_runtime::Context;
 use serde_json::Value;
-
-use crate::{Checks, Request, Verdict, Webhooks};
 pub use template::check_templates;
 pub(crate) use template::dry_run;
+
+use crate::{Checks, Request, Verdict, Webhooks};
 
 impl Webhooks {
     /// [`Self::add_kind`], plus the cluster's own verdict on `spec.template` and `spec.volumeClaimTemplates`.

@@ -6,18 +6,18 @@ mod status;
 
 use std::sync::Arc;
 
+pub(crate) use adoption::Fitness;
 use refit_api::workloadspread::{MEMBERSHIP, Membership, Status, WorkloadSpread};
-use refit_api::{Condition, Time, go, keys};
+use refit_api::{Condition, Time, WaitReason, go, keys};
 use refit_cache::pod::Phase;
 use refit_cache::{Node, Pod};
-use refit_runtime::{Action, Event, Intent, Pass, Plan, Target, WaitReason, Write};
+use refit_runtime::{Action, Event, Intent, Pass, Plan, Target, Write};
 use refit_webhook::pods::Bypass;
 use serde_json::json;
 
 use crate::inject::annotate;
 use crate::membership::{Spread, membership, version};
 use crate::survey::Survey;
-pub(crate) use adoption::Fitness;
 
 const READY: &str = "Ready";
 
@@ -209,7 +209,7 @@ fn readiness(
     plan: &mut Plan,
 ) -> (bool, &'static str, String) {
     for failure in snapshot.pass.failures {
-        plan.wait(WaitReason::WriteRefused, &failure.subject, &failure.error.message);
+        plan.wait_for_retry(failure);
     }
     for member in members {
         let pod = member.pod;

@@ -1,11 +1,11 @@
 //! `why`: what a workload waits for.
 
 mod remedy;
-pub(crate) mod waits;
 
 use anyhow::Result;
+use refit_api::{Wait, WaitReason, WaitSubject};
 use refit_cache::{Node, Pod, View};
-use refit_runtime::{Wait, WaitReason};
+use remedy::Adviser;
 use serde::Serialize;
 
 use crate::Session;
@@ -15,7 +15,6 @@ use crate::members::decode;
 use crate::output::Report;
 use crate::output::text::{Line, Tone, indented, line, plain};
 use crate::workload::Workload;
-use remedy::Adviser;
 
 #[derive(Serialize)]
 struct Explanation {
@@ -95,7 +94,7 @@ async fn causes_of(session: &Session, workload: &Workload, edited: &Workload) ->
     let can_undo = edited.revisions(session).await.is_ok_and(|revisions| revisions.len() > 1);
     let adviser = Adviser { api, workload, edited, can_undo };
     let mut causes = Vec::new();
-    for wait in waits::of(workload) {
+    for wait in workload.waits() {
         causes.push(explain(&adviser, &wait).await);
     }
     if causes.is_empty() {
@@ -110,11 +109,11 @@ async fn causes_of(session: &Session, workload: &Workload, edited: &Workload) ->
 
 async fn explain(adviser: &Adviser<'_>, wait: &Wait) -> Cause {
     let (mut subjects, mut pods) = (Vec::new(), Vec::new());
-    for (name, detail) in wait.named.iter().filter(|(name, _)| !name.is_empty()) {
-        let pod = find_pod(adviser.api, adviser.workload, name).await;
+    for subject in wait.subjects.iter().filter(|subject| !subject.name.is_empty()) {
+        let pod = find_pod(adviser.api, adviser.workload, subject).await;
         let node =
             pod.as_ref().and_then(|pod| pod.node.as_ref()).map(ToString::to_string).unwrap_or_default();
-        subjects.push(Subject { name: name.to_string(), node, detail: detail.clone() });
+        subjects.push(Subject { name: subject.full_name(), node, detail: subject.detail.clone() });
         pods.extend(pod);
     }
     let (advice, commands) = match dead_node(adviser.api, wait, &subjects).await {
@@ -129,8 +128,9 @@ async fn explain(adviser: &Adviser<'_>, wait: &Wait) -> Cause {
 }
 
 /// A subject that is no pod, or that the user may not read, just adds nothing.
-async fn find_pod(api: &Api, workload: &Workload, subject: &str) -> Option<Pod> {
-    let (namespace, name) = subject.split_once('/').unwrap_or((&workload.meta.namespace, subject));
+async fn find_pod(api: &Api, workload: &Workload, subject: &WaitSubject) -> Option<Pod> {
+    let namespace = if subject.namespace.is_empty() { &*workload.meta.namespace } else { &subject.namespace };
+    let name = &subject.name;
     if !(refit_api::names::is_dns_label(namespace) && refit_api::names::is_dns_subdomain(name)) {
         return None;
     }

@@ -1,9 +1,8 @@
 //! What to do about each reason to wait.
 
 use refit_api::podunavailablebudget::PodUnavailableBudget;
-use refit_api::{Hook, keys};
+use refit_api::{Hook, Wait, WaitReason, keys};
 use refit_cache::{Pod, Resource};
-use refit_runtime::{Wait, WaitReason};
 use serde_json::json;
 
 use crate::api::{Api, number};
@@ -25,8 +24,7 @@ impl Adviser<'_> {
     pub(super) async fn advise(&self, wait: &Wait, pods: &[Pod]) -> Remedy {
         use WaitReason as R;
         let (edited, lifecycle) = (self.edited.to_string(), self.workload.lifecycle());
-        let (subject, detail) =
-            wait.named.first().map_or(("", ""), |(subject, detail)| (&**subject, &**detail));
+        let (subject, detail) = wait.subjects.first().map_or(("", ""), |first| (&first.name, &first.detail));
         let on_pod = |verb: &[&str], rest: &[&str]| {
             let pod = &pods.first()?.meta;
             Some(self.api.flags.kubectl(&pod.namespace, &[verb, &[&*pod.name], rest].concat()))
@@ -37,16 +35,11 @@ impl Adviser<'_> {
         let is_newest = |pod: &Pod| self.workload.revision_of(pod) == self.workload.update_revision();
         let undo = run(&["refit", "undo", &edited]).filter(|_| self.can_undo);
         let undo_if_to_blame = undo.clone().filter(|_| pods.iter().any(is_newest));
-        let (advice, commands) = match wait.reason {
-            R::InvalidSpec => {
-                ("Repair the field; nothing is done until then.", vec![run(&["edit", &edited])])
-            }
+        let commands = match wait.reason {
+            R::InvalidSpec => vec![run(&["edit", &edited])],
             R::NativeOwner => {
                 let native = native_name(self.workload.kind, &self.workload.meta.name);
-                (
-                    "Have it let go of them; no pod restarts.",
-                    vec![run(&["delete", &native, "--cascade=orphan"])],
-                )
+                vec![run(&["delete", &native, "--cascade=orphan"])]
             }
             R::WriteRefused => match quota_in(detail) {
                 Some(quota) => {
@@ -56,74 +49,54 @@ impl Adviser<'_> {
                         ["edit", "describe"].map(|verb| self.kubectl(&[verb, "resourcequota", quota])).into(),
                     );
                 }
-                None => ("The write is tried again until it is accepted.", vec![run(&["describe", &edited])]),
+                None => vec![run(&["describe", &edited])],
             },
-            R::NameTaken => ("Delete the other pod, if nothing needs it.", vec![describe]),
             R::UnreadableUpdateState => {
-                let annotation = Some(own_part(detail)).filter(|key| refit_api::names::is_label_key(key));
+                let annotation = Some(detail).filter(|key| refit_api::names::is_label_key(key));
                 let removal = format!("{}-", annotation.unwrap_or(keys::UPDATE_STATE));
-                (
-                    "Remove the annotation, or replace the pod.",
-                    vec![on_pod(&["annotate", "pod"], &[&removal]), delete],
-                )
+                vec![on_pod(&["annotate", "pod"], &[&removal]), delete]
             }
-            R::InPlaceNotPossible => ("Revert the change, or replace the pods yourself.", vec![undo, delete]),
-            R::OnDelete | R::NotUpdate | R::NotUpgradable => {
-                ("Replace the pods when it suits you.", vec![delete])
-            }
-            R::Paused => ("", vec![run(&["refit", "resume", &edited])]),
+            R::InPlaceNotPossible => vec![undo, delete],
+            R::OnDelete | R::NotUpdate | R::NotUpgradable | R::ResizePending => vec![delete],
+            R::Paused => vec![run(&["refit", "resume", &edited])],
             R::ImagePull => {
-                let container = pods.first().and_then(|pod| {
-                    pod.spec.containers.iter().find(|container| *container.image == *own_part(detail))
-                });
+                let container = pods
+                    .first()
+                    .and_then(|pod| pod.spec.containers.iter().find(|container| *container.image == *detail));
                 let assignment =
                     format!("{}=IMAGE", container.map_or("CONTAINER", |container| &container.name));
-                let set_image = run(&["refit", "set", "image", &edited, &assignment]);
-                ("Check the image's name and the pull secrets.", vec![undo_if_to_blame, set_image, describe])
+                vec![undo_if_to_blame, run(&["refit", "set", "image", &edited, &assignment]), describe]
             }
-            R::NodeNotReady => (
-                "The new revision may be the cause. Go back, or repair or delete the node.",
-                vec![undo_if_to_blame, describe],
-            ),
-            R::Unschedulable => {
-                ("Make room on a node, or relax what the pod asks for.", vec![undo_if_to_blame, describe])
+            R::NodeNotReady | R::Unschedulable => vec![undo_if_to_blame, describe],
+            R::ContainerFailing | R::FailedPodBackoff | R::PodNotReady => {
+                vec![undo_if_to_blame, on_pod(&["logs"], &["--all-containers", "--tail=50"]), describe]
             }
-            R::ContainerFailing | R::FailedPodBackoff | R::PodNotReady => (
-                "If this lasts, the pod's log and events say why.",
-                vec![undo_if_to_blame, on_pod(&["logs"], &["--all-containers", "--tail=50"]), describe],
-            ),
-            R::ResizePending => ("Free cpu or memory on the node, or let the pod move.", vec![delete]),
-            R::NodeDaemon => ("The node daemon must run on the pod's node.", vec![run(&["refit", "doctor"])]),
-            R::PodUnavailableBudget => {
-                return self.budget(own_part(detail).trim_start_matches("budget ")).await;
-            }
-            R::PreDeleteHook => return self.hook(&lifecycle.pre_delete, wait, pods),
-            R::InPlaceUpdateHook => return self.hook(&lifecycle.in_place_update, wait, pods),
-            R::PreNormalHook => return self.hook(&lifecycle.pre_normal, wait, pods),
+            R::NodeDaemon => vec![run(&["refit", "doctor"])],
+            R::PodUnavailableBudget => return self.budget(detail).await,
+            R::PreDeleteHook => self.hook(&lifecycle.pre_delete, wait, pods),
+            R::InPlaceUpdateHook => self.hook(&lifecycle.in_place_update, wait, pods),
+            R::PreNormalHook => self.hook(&lifecycle.pre_normal, wait, pods),
             R::ClaimCannotGrow | R::ClaimGrowing | R::ClaimLeaving => {
-                ("The claim's events say more.", vec![run(&["describe", "pvc", subject])])
+                vec![run(&["describe", "pvc", subject])]
             }
-            R::InPlaceUpdate | R::PodTerminating | R::HotUpgrade => {
-                ("This passes by itself. If it lasts, the pod's events say why.", vec![describe])
-            }
-            R::GracePeriod | R::MinReadySeconds => ("This passes by itself.", vec![]),
-            _ => ("", vec![]),
+            R::NameTaken | R::InPlaceUpdate | R::PodTerminating | R::HotUpgrade => vec![describe],
+            // Every reason has its advice, but not every one has a command.
+            _ => Vec::new(),
         };
-        (advice.into(), commands.into_iter().flatten().collect())
+        (wait.reason.advice().into(), commands.into_iter().flatten().collect())
     }
 
     fn kubectl(&self, words: &[&str]) -> String {
         self.api.flags.kubectl(&self.workload.meta.namespace, words)
     }
 
-    fn hook(&self, hook: &Option<Hook>, wait: &Wait, pods: &[Pod]) -> Remedy {
+    fn hook(&self, hook: &Option<Hook>, wait: &Wait, pods: &[Pod]) -> Vec<Option<String>> {
         let command = |pod: &Pod| {
-            let (_, detail) = wait.named.iter().find(|(name, _)| *name == pod.meta.name)?;
-            let words = release(hook.as_ref()?, own_part(detail), pod)?;
+            let subject = wait.subjects.iter().find(|subject| subject.name == pod.meta.name)?;
+            let words = release(hook.as_ref()?, &subject.detail, pod)?;
             Some(self.kubectl(&words.iter().map(String::as_str).collect::<Vec<_>>()))
         };
-        let advice = "The controller behind the hook has not answered. To go on without it:";
-        (advice.into(), pods.iter().filter_map(command).collect())
+        pods.iter().map(command).collect()
     }
 
     async fn budget(&self, name: &str) -> Remedy {
@@ -152,11 +125,7 @@ impl Adviser<'_> {
     }
 }
 
-/// A DaemonSet puts the node in front of each detail.
-fn own_part(detail: &str) -> &str {
-    detail.strip_prefix("node ").and_then(|rest| rest.split_once(": ")).map_or(detail, |(_, own)| own)
-}
-
+/// The quota that the API server's message names. It gives the name in no other form.
 fn quota_in(message: &str) -> Option<&str> {
     let (_, rest) = message.split_once("exceeded quota: ").or(message.split_once("failed quota: "))?;
     rest.split([',', ':']).next().filter(|name| refit_api::names::is_dns_subdomain(name))
@@ -192,10 +161,10 @@ mod tests {
         let hook = serde_json::from_value(hook).unwrap();
         let command = |handler, metadata| {
             let pod = decode(&json!({"metadata": metadata})).unwrap();
-            release(&hook, own_part(handler), &pod).map(|words| words.join(" "))
+            release(&hook, handler, &pod).map(|words| words.join(" "))
         };
         let held = json!({"name": "p", "labels": {"hold": "yes"}, "finalizers": ["a.b/c"]});
-        assert_eq!(command("node n1: hold", held.clone()).unwrap(), "label pod p hold-");
+        assert_eq!(command("hold", held.clone()).unwrap(), "label pod p hold-");
         assert_eq!(command("hold", json!({"name": "p"})).unwrap(), "label pod p hold=yes --overwrite");
         assert!(command("a.b/c", held.clone()).unwrap().contains("$deleteFromPrimitiveList/finalizers"));
         assert_eq!(command("other", held), None);
