@@ -12,7 +12,7 @@ use parking_lot::RwLock;
 use refit_api::Selector;
 use tokio::sync::{Mutex, OnceCell, watch};
 use tokio::time::Instant;
-pub use write::{Answer, Effect};
+pub use write::{Answer, WriteEffect};
 
 use crate::encoding::Encoded;
 use crate::informer::{self, Informer};
@@ -308,7 +308,7 @@ impl Cache {
     /// The resourceVersion that the API server has reached for this kind.
     pub async fn latest_version(&self, resource: &Resource) -> Result<u64> {
         let url = format!("{}?limit=1", resource.collection_path(&self.0.namespace));
-        Ok(WireMeta::of(&transport::get(&self.0.client, &url).await?.success()?)?.version())
+        Ok(WireMeta::of(&transport::get(&self.0.client, &url).await?.success()?)?.resource_version())
     }
 
     fn stores_of(&self, resource: &Resource) -> Vec<Arc<dyn AnyStore>> {

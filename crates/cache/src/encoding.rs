@@ -225,7 +225,7 @@ mod tests {
                 assert!(encoding.next_event(&mut stream).unwrap().is_none());
                 assert_eq!(stream.len(), length);
             }
-            assert_eq!(first_pod(encoding, &event).unwrap().meta.version, 7);
+            assert_eq!(first_pod(encoding, &event).unwrap().meta.resource_version, 7);
         }
     }
 

@@ -115,10 +115,10 @@ impl<V: View> Informer<V> {
             "ADDED" | "MODIFIED" if self.store.is_ahead() && self.store.watched_known(&object.meta()?) => {}
             "ADDED" | "MODIFIED" => match object.view() {
                 Some(object) => self.store.watched(object),
-                None => self.store.watched_to(object.meta()?.version()),
+                None => self.store.watched_to(object.meta()?.resource_version()),
             },
             "DELETED" => self.store.watched_deletion(&object.meta()?.view()),
-            "BOOKMARK" => self.store.watched_to(object.meta()?.version()),
+            "BOOKMARK" => self.store.watched_to(object.meta()?.resource_version()),
             _ => {
                 debug!(resource = V::RESOURCE.plural, why = object.refusal().message, "a watch cannot go on");
                 return Ok(Phase::List);

@@ -4,7 +4,6 @@
 //! a state from before those writes.
 
 mod cache;
-mod claim;
 mod custom;
 mod encoding;
 mod informer;
@@ -14,20 +13,21 @@ mod namespace;
 mod node;
 pub mod pod;
 mod protobuf;
+mod pvc;
 mod resource;
 mod revision;
 mod store;
 mod text;
 pub mod transport;
 
-pub use cache::{Answer, Cache, Effect};
-pub use claim::{Claim, ClaimSpec, Expansion, ExpansionStage, StorageClass};
+pub use cache::{Answer, Cache, WriteEffect};
 pub use custom::Custom;
 pub use labels::Labels;
 pub use meta::{Key, Meta, Owner, Uid, WireMeta};
 pub use namespace::Namespace;
 pub use node::{Node, Taint};
 pub use pod::Pod;
+pub use pvc::{Expansion, ExpansionStage, Pvc, PvcSpec, StorageClass};
 pub use resource::Resource;
 pub use revision::Revision;
 pub use store::{Index, Store, View};

@@ -25,7 +25,7 @@ pub struct Meta {
     pub name: Name,
     pub uid: Uid,
     /// The resourceVersion. Within one kind, a larger one is newer.
-    pub version: u64,
+    pub resource_version: u64,
     pub generation: i64,
     pub created: Time,
     pub terminating: bool,
@@ -212,7 +212,7 @@ impl<'a> WireMeta<'a> {
         })
     }
 
-    pub fn version(&self) -> u64 {
+    pub fn resource_version(&self) -> u64 {
         self.resource_version
     }
 
@@ -242,7 +242,7 @@ impl<'a> WireMeta<'a> {
             namespace: Text::from(&*self.namespace),
             name: Name::from(&*self.name),
             uid: Uid::from(&*self.uid),
-            version: self.resource_version,
+            resource_version: self.resource_version,
             generation: self.generation,
             created: self.creation_timestamp.unwrap_or_default(),
             terminating: self.is_terminating(),

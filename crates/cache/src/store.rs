@@ -199,9 +199,9 @@ impl<V: View> Store<V> {
     /// Takes in an object that a write or a direct read returned, ahead of the watch.
     pub(crate) fn absorb(&self, object: V) {
         self.change(|objects| {
-            objects.absorbed_to = objects.absorbed_to.max(object.meta().version);
+            objects.absorbed_to = objects.absorbed_to.max(object.meta().resource_version);
             // The watch has been there already, and may have seen the object deleted since.
-            if object.meta().version <= objects.complete_to { None } else { objects.put(object) }
+            if object.meta().resource_version <= objects.complete_to { None } else { objects.put(object) }
         });
     }
 
@@ -210,7 +210,7 @@ impl<V: View> Store<V> {
     pub(crate) fn repair(&self, object: V, complete_to: u64) {
         self.change(|objects| {
             let meta = object.meta();
-            let may_be_deleted_since = meta.version <= objects.complete_to
+            let may_be_deleted_since = meta.resource_version <= objects.complete_to
                 && objects.complete_to != complete_to
                 && objects.entry(&meta.namespace, &meta.name).is_none();
             if may_be_deleted_since { None } else { objects.put(object) }
@@ -237,9 +237,10 @@ impl<V: View> Store<V> {
 
     /// Takes an event as seen if its state, or a later one, is in the store. It then needs no decoding.
     pub(crate) fn watched_known(&self, meta: &WireMeta<'_>) -> bool {
-        let (key, version, mut objects) = (meta.key(), meta.version(), self.0.objects.write());
-        let is_known =
-            objects.entry(&key.namespace, &key.name).is_some_and(|it| it.object.meta().version >= version);
+        let (key, version, mut objects) = (meta.key(), meta.resource_version(), self.0.objects.write());
+        let is_known = objects
+            .entry(&key.namespace, &key.name)
+            .is_some_and(|it| it.object.meta().resource_version >= version);
         if is_known {
             objects.complete_to = version;
         }
@@ -248,16 +249,16 @@ impl<V: View> Store<V> {
 
     pub(crate) fn watched(&self, object: V) {
         self.change(|objects| {
-            objects.complete_to = object.meta().version;
+            objects.complete_to = object.meta().resource_version;
             objects.put(object)
         });
     }
 
     pub(crate) fn watched_deletion(&self, meta: &Meta) {
         self.change(|objects| {
-            objects.complete_to = meta.version;
+            objects.complete_to = meta.resource_version;
             let cached = objects.entry(&meta.namespace, &meta.name)?.object.meta();
-            let is_successor = cached.uid != meta.uid && cached.version > meta.version;
+            let is_successor = cached.uid != meta.uid && cached.resource_version > meta.resource_version;
             if is_successor { None } else { objects.remove(&meta.key()) }
         });
     }
@@ -279,7 +280,7 @@ impl<V: View> Store<V> {
             // A list outranks whatever was known before it began, since etcd may have been restored.
             if let Some(entry) = objects.entry(&meta.namespace, &meta.name)
                 && entry.epoch != epoch
-                && entry.object.meta().version > meta.version
+                && entry.object.meta().resource_version > meta.resource_version
             {
                 let old = objects.remove(&meta.key()).and_then(|(old, _)| old);
                 return objects.put(object).map(|(_, new)| (old, new));
@@ -330,21 +331,21 @@ impl<V: View> Objects<V> {
 
     /// Stores the object unless a newer state is known.
     fn put(&mut self, mut object: V) -> Option<Change<V>> {
-        let (key, version, epoch) = (object.meta().key(), object.meta().version, self.epoch);
+        let (key, version, epoch) = (object.meta().key(), object.meta().resource_version, self.epoch);
         let mut old = None;
         let mut changed = true;
         if let Some(entry) = self.entry(&key.namespace, &key.name) {
             entry.epoch = epoch;
             let cached = entry.object.meta();
             let same_object = cached.uid == object.meta().uid;
-            if cached.version >= version || (entry.gone && same_object) {
+            if cached.resource_version >= version || (entry.gone && same_object) {
                 return None;
             }
             if same_object {
                 object.inherit(&entry.object);
-                object.meta_mut().version = cached.version;
+                object.meta_mut().resource_version = cached.resource_version;
                 changed = object != *entry.object;
-                object.meta_mut().version = version;
+                object.meta_mut().resource_version = version;
             }
             old = entry.visible();
         }

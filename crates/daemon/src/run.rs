@@ -6,7 +6,7 @@ use anyhow::{Context as _, ensure};
 use refit_api::{Gate, Gates, names};
 use refit_cache::Cache;
 use refit_runtime::process::{self, Readiness, variable};
-use refit_runtime::{Context, Fence, client};
+use refit_runtime::{Context, Leadership, client};
 
 use crate::cri::Runtimes;
 use crate::flags::Flags;
@@ -42,12 +42,12 @@ async fn connect(flags: &Flags) -> anyhow::Result<Daemon> {
 
     let client = client::connect(flags.kubeconfig.as_deref(), "kruise-daemon").await?;
     // A node has one daemon, so there is no leader to elect.
-    let fence = Fence::new();
-    fence.hold_until(Instant::now() + A_CENTURY);
+    let leadership = Leadership::new();
+    leadership.hold_until(Instant::now() + A_CENTURY);
     Ok(Daemon {
         node_name: node_name.as_str().into(),
         config_namespace: namespace.as_str().into(),
-        context: Context::new(client.clone(), Cache::new(client, None), gates, fence, flags.settings()),
+        context: Context::new(client.clone(), Cache::new(client, None), gates, leadership, flags.settings()),
         runtimes: Runtimes::at(flags.sockets()),
     })
 }

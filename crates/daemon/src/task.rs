@@ -10,7 +10,7 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 use refit_api::Time;
 use refit_cache::{Key, Store, View};
-use refit_runtime::{Context, PassMetrics, PassResult, Queue, backoff, is_stale, now};
+use refit_runtime::{Context, Queue, ReconcileMetrics, ReconcileResult, backoff, is_stale, now};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tracing::warn;
@@ -27,7 +27,7 @@ pub(crate) trait Task: Send + Sync + 'static {
     fn concerns(&self, object: &Self::Object) -> bool;
 
     /// Returns when to look again even if nothing changes. An error is retried with backoff.
-    fn pass(&self, object: &Self::Object) -> impl Future<Output = Result<Option<Time>>> + Send;
+    fn reconcile(&self, object: &Self::Object) -> impl Future<Output = Result<Option<Time>>> + Send;
 }
 
 struct Runner<T: Task> {
@@ -36,7 +36,7 @@ struct Runner<T: Task> {
     objects: Store<T::Object>,
     queue: Queue,
     failures: Mutex<HashMap<Key, u32>>,
-    metrics: PassMetrics,
+    metrics: ReconcileMetrics,
 }
 
 /// Starts a task, which acts once the fence is held and `objects` is filled, on `at_once` objects at a time.
@@ -55,7 +55,7 @@ pub(crate) fn spawn_task<T: Task>(
         objects,
         queue: queue.clone(),
         failures: Mutex::default(),
-        metrics: PassMetrics::new(T::NAME, at_once, &queue),
+        metrics: ReconcileMetrics::new(T::NAME, at_once, &queue),
     });
     let woken = runner.clone();
     runner.objects.subscribe(move |_, new| {
@@ -69,7 +69,7 @@ pub(crate) fn spawn_task<T: Task>(
 
 impl<T: Task> Runner<T> {
     async fn run(self: Arc<Self>, at_once: usize) {
-        self.context.fence.held().await;
+        self.context.leadership.held().await;
         self.context.cache.filled(&T::Object::RESOURCE).await;
         self.queue.open();
         let concerned = self.objects.all().into_iter().filter(|object| self.task.concerns(object));
@@ -77,27 +77,28 @@ impl<T: Task> Runner<T> {
         let slots = Arc::new(Semaphore::new(at_once.max(1)));
         while let Ok(slot) = slots.clone().acquire_owned().await {
             let key = self.queue.next().await;
-            self.context.fence.held().await;
-            tokio::spawn(self.clone().pass(key).map(|()| drop(slot)));
+            self.context.leadership.held().await;
+            tokio::spawn(self.clone().reconcile(key).map(|()| drop(slot)));
         }
     }
 
-    async fn pass(self: Arc<Self>, key: Key) {
+    async fn reconcile(self: Arc<Self>, key: Key) {
         let started = Instant::now();
         let failed_before = self.failures.lock().remove(&key).unwrap_or(0);
         let object = self.objects.get(&key.namespace, &key.name).filter(|object| self.task.concerns(object));
         let Some(object) = object else { return self.queue.done(&key, None, started) };
         self.metrics.active.inc();
-        let outcome = AssertUnwindSafe(self.task.pass(&object)).catch_unwind().await.unwrap_or_else(|_| {
-            self.metrics.panics.inc();
-            Err(anyhow!("the pass panicked"))
-        });
+        let outcome =
+            AssertUnwindSafe(self.task.reconcile(&object)).catch_unwind().await.unwrap_or_else(|_| {
+                self.metrics.panics.inc();
+                Err(anyhow!("the pass panicked"))
+            });
         let (result, delay) = match outcome {
-            Ok(None) => (PassResult::Success, None),
-            Ok(Some(time)) => (PassResult::RequeueAfter, Some(delay_until(time))),
+            Ok(None) => (ReconcileResult::Success, None),
+            Ok(Some(time)) => (ReconcileResult::RequeueAfter, Some(delay_until(time))),
             Err(error) => {
-                let result = if is_stale(&error) { PassResult::Requeue } else { PassResult::Error };
-                if result == PassResult::Error {
+                let result = if is_stale(&error) { ReconcileResult::Requeue } else { ReconcileResult::Error };
+                if result == ReconcileResult::Error {
                     warn!(controller = T::NAME, object = %key, error = ?format!("{error:#}"), "a pass failed");
                 }
                 self.failures.lock().insert(key.clone(), failed_before.saturating_add(1));

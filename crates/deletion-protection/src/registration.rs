@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::admissionregistration::v1::MatchCondition;
 use refit_api::protection::{LABEL, Policy};
-use refit_webhook::{Entry, Phase};
+use refit_webhook::{AdmissionPhase, Entry};
 use serde_json::{Value, json};
 
 use crate::kinds::{Dependents, KINDS, UNPROTECTED};
@@ -25,9 +25,11 @@ const NOT_SCALED_TO_ZERO: &str =
 /// The match conditions keep deletions that would pass from depending on a manager. Servers before 1.28 drop them.
 pub(crate) fn deletion_entries() -> Vec<Entry> {
     let mut entries = Vec::new();
-    for (phase, path) in [(Phase::Mutating, MUTATE), (Phase::Validating, VALIDATE)] {
-        let entry =
-            |name| Entry { ignore_failure: phase == Phase::Mutating, ..Entry::new(phase, name, path) };
+    for (phase, path) in [(AdmissionPhase::Mutating, MUTATE), (AdmissionPhase::Validating, VALIDATE)] {
+        let entry = |name| Entry {
+            ignore_failure: phase == AdmissionPhase::Mutating,
+            ..Entry::new(phase, name, path)
+        };
         entries.push(on_deletions(entry(ALWAYS_ENTRY), Policy::Always, |_| true));
         entries.push(on_deletions(entry(CASCADING_ENTRY), Policy::Cascading, |it| it != Dependents::Nothing));
     }
@@ -47,7 +49,7 @@ fn on_deletions(entry: Entry, policy: Policy, is_meant: fn(Dependents) -> bool) 
 
 /// Fails open, so that the label can be removed while no manager runs.
 pub(crate) fn warning_entry() -> Entry {
-    let entry = Entry::new(Phase::Validating, LABEL_ENTRY, WARN);
+    let entry = Entry::new(AdmissionPhase::Validating, LABEL_ENTRY, WARN);
     let resources = KINDS.iter().map(|kind| (kind.group, kind.plural)).chain(UNPROTECTED);
     let entry = resources
         .fold(entry, |entry, (group, plural)| entry.on(&["CREATE", "UPDATE"], group, &["*"], plural));
@@ -76,7 +78,7 @@ pub fn admission_policies() -> Vec<Value> {
 
 /// Refuses every request that the entry for the same kinds would send to a manager.
 fn policy(policy: Policy, is_meant: fn(Dependents) -> bool, remedy: &str) -> [Value; 2] {
-    let entry = on_deletions(Entry::new(Phase::Validating, "", ""), policy, is_meant);
+    let entry = on_deletions(Entry::new(AdmissionPhase::Validating, "", ""), policy, is_meant);
     let name = format!("refit-deletion-protection-{}", policy.as_str().to_lowercase());
     let object = |kind: &str, spec: Value| {
         json!({

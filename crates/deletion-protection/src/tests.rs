@@ -4,7 +4,7 @@ use kube::Client;
 use kube::client::Body;
 use refit_api::protection::LABEL;
 use refit_api::{Gate, Gates};
-use refit_webhook::{Phase, Request, Verdict};
+use refit_webhook::{AdmissionPhase, Request, Verdict};
 use serde_json::{Value, json};
 
 use crate::kinds::{KINDS, inherited_paths};
@@ -158,7 +158,7 @@ fn only_the_deletion_of_a_labelled_object_depends_on_a_manager() {
     for entry in registration::deletion_entries() {
         assert!(entry.object_selector.match_labels.unwrap().contains_key(LABEL));
         assert!(entry.rules.iter().all(|rule| rule.operations == Some(vec!["DELETE".into()])));
-        assert_eq!(entry.ignore_failure, entry.phase == Phase::Mutating);
+        assert_eq!(entry.ignore_failure, entry.phase == AdmissionPhase::Mutating);
     }
     assert!(registration::warning_entry().ignore_failure);
 }

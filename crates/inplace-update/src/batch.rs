@@ -12,7 +12,7 @@ use refit_runtime::{Target, Write};
 use serde_json::{Value, json};
 
 use crate::edit::in_pod_order;
-use crate::{Options, PodEdit};
+use crate::{PodEdit, UpdateOptions};
 
 /// What an update has recorded but not yet written, whether it waits for the grace period or for a batch.
 pub(crate) fn unwritten(update: &Update) -> Grace {
@@ -55,7 +55,12 @@ fn share_a_key(one: &MetadataPatch, other: &MetadataPatch) -> bool {
 }
 
 /// The writes of the next batch of `update`, added to `edit`. What is left moves to the state annotation.
-pub(crate) fn write_next(pod: &Pod, update: &Update, mut edit: PodEdit, options: &Options) -> Vec<Write> {
+pub(crate) fn write_next(
+    pod: &Pod,
+    update: &Update,
+    mut edit: PodEdit,
+    options: &UpdateOptions,
+) -> Vec<Write> {
     let mut work = unwritten(update);
     let batch = first_batch(pod, &work);
     let mut state = update.state.clone();
@@ -137,7 +142,7 @@ pub fn note_image_change(pod: &Pod, name: &str, state: &mut UpdateState, baselin
     baseline.containers.insert(name.into(), before);
 }
 
-fn resize(pod: &Pod, containers: Vec<Value>, options: &Options) -> Write {
+fn resize(pod: &Pod, containers: Vec<Value>, options: &UpdateOptions) -> Write {
     let patch = json!({"spec": {"containers": in_pod_order(pod, containers)}});
     let target = Target::unchanged(pod);
     if options.server.has_resize_subresource {

@@ -14,7 +14,7 @@ use crate::batch;
 
 /// The way from one template to another, where it needs no new pod.
 #[derive(Debug)]
-pub struct Change {
+pub struct TemplateChange {
     old: Value,
     new: Value,
     difference: InPlaceDifference,
@@ -40,7 +40,7 @@ impl Work {
     }
 }
 
-impl Change {
+impl TemplateChange {
     /// The error says which field cannot change in place, and names the gate with which it could.
     pub fn between(old: &Template, new: &Template, gates: &Gates) -> Result<Self, String> {
         let (old, new) = (old.to_value(), new.to_value());
@@ -49,7 +49,12 @@ impl Change {
             let without = gate.map(|gate| format!(" without feature gate {gate}")).unwrap_or_default();
             format!("spec.template.{field} cannot change in place{without}")
         })?;
-        Ok(Change { old, new, difference, env_restarts: gates.is_on(Gate::InPlaceUpdateEnvFromMetadata) })
+        Ok(TemplateChange {
+            old,
+            new,
+            difference,
+            env_restarts: gates.is_on(Gate::InPlaceUpdateEnvFromMetadata),
+        })
     }
 
     /// The work for a pod that is labelled with the old template. What an unfinished update has not written

@@ -1,6 +1,6 @@
 //! Updates a running pod without replacing it.
 //!
-//! [`Change`] says what differs between two templates, and what that means for one pod. [`begin`] records the
+//! [`TemplateChange`] says what differs between two templates, and what that means for one pod. [`begin`] records the
 //! work on the pod, and [`proceed`] gives the next step from what the pod says, until the update is done.
 //! An image update takes three writes: close the readiness gate, change the images, open the gate.
 
@@ -12,8 +12,8 @@ mod image;
 mod steps;
 
 pub use batch::note_image_change;
-pub use change::{Change, Work};
+pub use change::{TemplateChange, Work};
 pub use completion::{Pending, check_image};
 pub use edit::PodEdit;
 pub use image::reports;
-pub use steps::{Next, Options, begin, proceed};
+pub use steps::{Next, UpdateOptions, begin, proceed};

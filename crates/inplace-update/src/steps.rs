@@ -4,7 +4,7 @@ use refit_api::inplace::{Baseline, Grace, UpdateState};
 use refit_api::{Time, WaitReason, go, keys};
 use refit_cache::Pod;
 use refit_cache::pod::Update;
-use refit_runtime::{Server, Write};
+use refit_runtime::{ApiServerFeatures, Write};
 
 use crate::completion::{self, Pending};
 use crate::edit::has_only_in_place_gate;
@@ -14,9 +14,9 @@ use crate::{PodEdit, Work, batch};
 const ENDPOINTS_MARGIN_MS: i64 = 1000;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Options {
+pub struct UpdateOptions {
     pub now: Time,
-    pub server: Server,
+    pub server: ApiServerFeatures,
     /// How long a pod is out of its Services before a container is stopped.
     pub grace_seconds: u32,
 }
@@ -34,7 +34,13 @@ pub enum Next {
 ///
 /// The whole work is recorded before any of it is done, so a crash between two writes loses nothing. An update
 /// that is still open is superseded: its containers are awaited as before.
-pub fn begin(pod: &Pod, work: Work, revision: &str, mut edit: PodEdit, options: &Options) -> Vec<Write> {
+pub fn begin(
+    pod: &Pod,
+    work: Work,
+    revision: &str,
+    mut edit: PodEdit,
+    options: &UpdateOptions,
+) -> Vec<Write> {
     let (restarts, is_instant) = (!work.restarting().is_empty(), work.is_instant());
     let mut update = carried_over(pod, options.now);
     let grace_seconds = if restarts && pod.spec.has_in_place_gate { options.grace_seconds } else { 0 };
@@ -85,7 +91,7 @@ fn carried_over(pod: &Pod, now: Time) -> Update {
 }
 
 /// The next step of the pod's open update.
-pub fn proceed(pod: &Pod, update: &Update, options: &Options) -> Next {
+pub fn proceed(pod: &Pod, update: &Update, options: &UpdateOptions) -> Next {
     if let Some(annotation) = update.unreadable {
         return Next::Wait(Pending::new(WaitReason::UnreadableUpdateState, annotation));
     }
@@ -167,7 +173,7 @@ fn started(update: &Update) -> Option<Time> {
 
 /// The record says whether the pod has a grace period. Its length is the workload's present one, which may have been
 /// edited since.
-fn grace_end(update: &Update, options: &Options) -> Option<Time> {
+fn grace_end(update: &Update, options: &UpdateOptions) -> Option<Time> {
     update.grace.as_ref().filter(|grace| grace.grace_seconds > 0)?;
     Some(started(update)?.plus_seconds(options.grace_seconds.into()).plus_millis(ENDPOINTS_MARGIN_MS))
 }

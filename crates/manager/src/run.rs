@@ -9,8 +9,8 @@ use refit_api::Gate;
 use refit_cache::Cache;
 use refit_installation::Leader;
 use refit_runtime::process::{self, Readiness, variable};
-use refit_runtime::{Context, Fence, client};
-use refit_webhook::{Options, Server};
+use refit_runtime::{Context, Leadership, client};
+use refit_webhook::{Server, WebhookOptions};
 use tokio::time::{sleep, timeout};
 
 use crate::election::Election;
@@ -38,7 +38,7 @@ pub(crate) async fn run(flags: &Flags) -> anyhow::Result<()> {
     };
     let outcome = tokio::select! {
         error = manager.election.lead() => {
-            manager.context.fence.release();
+            manager.context.leadership.release();
             return Err(error);
         }
         error = overdue_caches(&manager.context.cache, flags.controller_cache_sync_timeout) => Err(error),
@@ -55,7 +55,7 @@ impl Manager {
         let namespace = own_namespace()?;
         let watched = flags.namespace.clone().filter(|namespace| !namespace.is_empty());
         watched.iter().try_for_each(|watched| check_namespace("--namespace", watched))?;
-        let options = Options::from_env(&namespace, gates.is_on(Gate::EnableExternalCerts), variable)?;
+        let options = WebhookOptions::from_env(&namespace, gates.is_on(Gate::EnableExternalCerts), variable)?;
         flags.election.check()?;
 
         tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting refit-manager");
@@ -65,15 +65,17 @@ impl Manager {
         let readiness = serve_probes(flags).await?;
 
         let client = client::connect(flags.kubeconfig.as_deref(), "kruise-manager").await?;
-        let (cache, fence) = (Cache::new(client.clone(), watched), Fence::new());
-        let context = Context::new(client.clone(), cache, gates, fence.clone(), flags.settings(namespace));
-        let mut election = Election::new(client.clone(), &flags.election, fence.clone(), describe(&context))?;
+        let (cache, leadership) = (Cache::new(client.clone(), watched), Leadership::new());
+        let context =
+            Context::new(client.clone(), cache, gates, leadership.clone(), flags.settings(namespace));
+        let mut election =
+            Election::new(client.clone(), &flags.election, leadership.clone(), describe(&context))?;
         election.note_vacancy().await;
         let patience = flags.webhook_initialize_timeout;
         let webhooks = timeout(patience, controllers::install(&context, flags))
             .await
             .context("the API server does not answer")??;
-        let server = Server::start(client, webhooks, options, fence).await?;
+        let server = Server::start(client, webhooks, options, leadership).await?;
         server.ready_within(patience).await?;
         readiness.set(true);
         tracing::info!("the webhooks are ready");
@@ -84,7 +86,7 @@ impl Manager {
         tracing::info!("shutting down");
         self.readiness.set(false);
         self.server.stop_registering();
-        self.context.fence.release();
+        self.context.leadership.release();
         // A write still under way must not land after the next leader has begun.
         match timeout(DRAIN_TIMEOUT, self.context.drain()).await {
             Ok(()) => self.election.resign().await,

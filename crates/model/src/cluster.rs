@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use refit_api::Time;
-use refit_cache::{Claim, Pod, Resource, View};
-use refit_runtime::{Action, Pass, Plan, Server, Verb, Write};
+use refit_cache::{Pod, Pvc, Resource, View};
+use refit_runtime::{Action, ApiServerFeatures, Plan, ReconcileContext, Verb, Write};
 use serde_json::{Value, json};
 
 use crate::kubelet;
@@ -35,11 +35,11 @@ impl Default for Cluster {
 
 impl Cluster {
     /// The circumstances of a pass that begins now.
-    pub fn pass(&self) -> Pass<'static> {
-        Pass {
+    pub fn reconcile_context(&self) -> ReconcileContext<'static> {
+        ReconcileContext {
             now: self.now,
             seed: self.version,
-            server: Server { has_resize_subresource: true },
+            server: ApiServerFeatures { has_resize_subresource: true },
             failures: &[],
         }
     }
@@ -100,7 +100,7 @@ impl Cluster {
 
     pub fn write_status(&mut self, plan: &Plan) {
         if let Some(status) = &plan.status {
-            self.write(&status.write, status.write.target.version);
+            self.write(&status.write, status.write.target.resource_version);
         }
     }
 
@@ -112,7 +112,7 @@ impl Cluster {
                 (last.target.resource, &last.target.key) == (write.target.resource, &write.target.key)
             };
             let follows = last.filter(|(last, _)| same(last)).map(|(_, version)| version);
-            match self.write(write, write.target.version.map(|planned| follows.unwrap_or(planned))) {
+            match self.write(write, write.target.resource_version.map(|planned| follows.unwrap_or(planned))) {
                 Some(version) => last = Some((write, version)),
                 None => return,
             }
@@ -158,13 +158,13 @@ impl Cluster {
             });
             abandoned.map(|((_, name), _)| (resource, name.clone())).collect()
         };
-        for (resource, name) in [ownerless(Pod::RESOURCE), ownerless(Claim::RESOURCE)].concat() {
+        for (resource, name) in [ownerless(Pod::RESOURCE), ownerless(Pvc::RESOURCE)].concat() {
             self.begin_deletion(resource, &name);
         }
         let pods = self.views::<Pod>();
-        for claim in self.views::<Claim>().iter().filter(|claim| claim.meta.terminating) {
+        for claim in self.views::<Pvc>().iter().filter(|claim| claim.meta.terminating) {
             if !pods.iter().any(|pod| pod.claims.contains(&claim.meta.name)) {
-                self.objects.remove(&(Claim::RESOURCE.plural, claim.meta.name.to_string()));
+                self.objects.remove(&(Pvc::RESOURCE.plural, claim.meta.name.to_string()));
             }
         }
         before != (self.version, self.objects.len())
@@ -244,7 +244,7 @@ impl Cluster {
     }
 
     fn begin_deletion(&mut self, resource: Resource, name: &str) {
-        if resource == Pod::RESOURCE || resource == Claim::RESOURCE {
+        if resource == Pod::RESOURCE || resource == Pvc::RESOURCE {
             let since = json!(Time::from_seconds(0));
             self.change(resource, name, |object| object["metadata"]["deletionTimestamp"] = since);
         } else {
@@ -257,7 +257,7 @@ impl Stored {
     fn view<V: View>(&self) -> Arc<V> {
         let previous = self.view.take().and_then(|view| view.downcast::<V>().ok());
         let view = match previous {
-            Some(view) if view.meta().version == self.version => view,
+            Some(view) if view.meta().resource_version == self.version => view,
             previous => {
                 let mut view = V::decode(&self.json.to_string()).expect("a stored object can be decoded");
                 previous.inspect(|previous| view.inherit(previous));

@@ -23,7 +23,7 @@ impl Owners {
         // A selector arrives with the status, which starts no generation.
         let is_current = |scale: &&Scale| match scale.selector {
             Some(_) => scale.generation >= object.generation,
-            None => scale.version >= object.version,
+            None => scale.version >= object.resource_version,
         };
         self.0.scales.lock().get(&object.uid).filter(is_current).cloned()
     }
@@ -34,7 +34,7 @@ impl Owners {
         let selector = wire.as_ref().and_then(|wire| parse_selector(wire["status"]["selector"].as_str()?));
         let scale = Scale {
             generation: object.generation,
-            version: object.version,
+            version: object.resource_version,
             // A size of 0 is left out.
             size: wire.map(|wire| size(&wire["spec"]["replicas"]).unwrap_or(0)),
             selector: selector.map(Arc::new),

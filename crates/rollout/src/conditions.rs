@@ -1,7 +1,7 @@
 //! The conditions that every workload reports: `Ready`, `Waiting`, `Progressing`, and those for failed writes.
 
 use refit_api::{Condition, Time, Wait, WaitReason};
-use refit_runtime::{Event, Intent, Pass, Plan};
+use refit_runtime::{Event, Intent, Plan, ReconcileContext};
 
 const READY: &str = "Ready";
 const WAITING: &str = "Waiting";
@@ -13,7 +13,7 @@ const REASONS_SHOWN: usize = 4;
 
 /// Where a rollout stands.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stage {
+pub enum RolloutStage {
     /// Every wanted pod is available and updated, and no other is left.
     Complete,
     /// As complete as the partition allows.
@@ -22,14 +22,14 @@ pub enum Stage {
 }
 
 /// Builds a workload's conditions from its previous ones, so that times move only when something changes.
-pub struct Report<'a> {
+pub struct ConditionReport<'a> {
     previous: &'a [Condition],
     now: Time,
     conditions: Vec<Condition>,
     waiting: Vec<Wait>,
 }
 
-/// The parts of a status that a [`Report`] gives.
+/// The parts of a status that a [`ConditionReport`] gives.
 pub struct Reported {
     pub conditions: Vec<Condition>,
     pub waiting: Vec<Wait>,
@@ -37,15 +37,20 @@ pub struct Reported {
     pub is_urgent: bool,
 }
 
-impl<'a> Report<'a> {
+impl<'a> ConditionReport<'a> {
     /// `Ready` and `Waiting`, from the stage and the plan's waits. Failed actions are added to those first.
-    pub fn new(previous: &'a [Condition], stage: Stage, pass: &Pass<'_>, plan: &mut Plan) -> Self {
-        for failure in pass.failures.iter().filter(|failure| failure.intent != Intent::Prepare) {
+    pub fn new(
+        previous: &'a [Condition],
+        stage: RolloutStage,
+        reconcile: &ReconcileContext<'_>,
+        plan: &mut Plan,
+    ) -> Self {
+        for failure in reconcile.failures.iter().filter(|failure| failure.intent != Intent::Prepare) {
             plan.wait_for_retry(failure);
         }
-        let mut report = Report {
+        let mut report = ConditionReport {
             previous,
-            now: pass.now.whole_second(),
+            now: reconcile.now.whole_second(),
             conditions: Vec::new(),
             waiting: plan.waits.clone(),
         };
@@ -53,10 +58,10 @@ impl<'a> Report<'a> {
         let message = reasons.join("; ");
         let reason = plan.waits.first().map(|wait| wait.reason.as_str());
         match stage {
-            Stage::Complete => {
+            RolloutStage::Complete => {
                 report.set(READY, true, "RolloutComplete", "all pods are updated and available")
             }
-            Stage::AtPartition => {
+            RolloutStage::AtPartition => {
                 report.set(
                     READY,
                     true,
@@ -64,36 +69,36 @@ impl<'a> Report<'a> {
                     "all pods are available, and updated up to the partition",
                 );
             }
-            Stage::Underway => report.set(READY, false, reason.unwrap_or("InProgress"), &message),
+            RolloutStage::Underway => report.set(READY, false, reason.unwrap_or("InProgress"), &message),
         }
         report.set(WAITING, reason.is_some(), reason.unwrap_or("NotWaiting"), &message);
         report
     }
 
     /// A condition of type `kind` for as long as an action with one of `intents` fails.
-    pub fn failures(&mut self, kind: &str, intents: &[Intent], pass: &Pass<'_>) {
-        let mut faults = pass.failures.iter().filter(|failure| failure.budget().is_none());
+    pub fn failures(&mut self, kind: &str, intents: &[Intent], reconcile: &ReconcileContext<'_>) {
+        let mut faults = reconcile.failures.iter().filter(|failure| failure.budget().is_none());
         if let Some(failure) = faults.find(|failure| intents.contains(&failure.intent)) {
             self.set(kind, true, "", &format!("{}: {}", failure.subject, failure.error.message));
         }
     }
 
     /// `Progressing`, which turns false when nothing has moved for the deadline.
-    pub fn progress(&mut self, deadline: &Deadline<'_>, stage: Stage, plan: &mut Plan) {
+    pub fn progress(&mut self, deadline: &Deadline<'_>, stage: RolloutStage, plan: &mut Plan) {
         let reason = |suffix: &str| format!("{}{suffix}", deadline.kind);
         let before = self.before(PROGRESSING);
         let was = |reason: &str| before.is_some_and(|before| before.reason == reason);
         // A pod that is lost after a rollout does not start another.
         let stays = |reason: &str| was(reason) && !deadline.has_new_target;
-        if stage == Stage::Complete
-            || (stage == Stage::Underway && !deadline.is_paused && stays(&reason("Available")))
+        if stage == RolloutStage::Complete
+            || (stage == RolloutStage::Underway && !deadline.is_paused && stays(&reason("Available")))
         {
             return self.set_timed(true, &reason("Available"), "the rollout has finished", false);
         }
         if deadline.is_paused {
             return self.set_timed(true, &reason("Paused"), "the rollout is paused", false);
         }
-        if stage == Stage::AtPartition || stays(PARTITION_AVAILABLE) {
+        if stage == RolloutStage::AtPartition || stays(PARTITION_AVAILABLE) {
             return self.set_timed(true, PARTITION_AVAILABLE, "the rollout has reached its partition", false);
         }
         let goes_on = !deadline.has_new_target && !deadline.has_progressed;
@@ -165,16 +170,21 @@ pub struct Deadline<'a> {
 }
 
 /// Plans the report on a workload whose spec cannot be acted on. Its pods stay.
-pub fn invalid_spec(error: &str, previous: &[Condition], pass: &Pass<'_>, plan: &mut Plan) -> Reported {
+pub fn invalid_spec(
+    error: &str,
+    previous: &[Condition],
+    reconcile: &ReconcileContext<'_>,
+    plan: &mut Plan,
+) -> Reported {
     plan.wait(WaitReason::InvalidSpec, "", error);
     plan.events
         .push(Event::warning("InvalidSpec", format!("Nothing is done until the spec is repaired: {error}")));
-    Report::new(previous, Stage::Underway, pass, plan).finish()
+    ConditionReport::new(previous, RolloutStage::Underway, reconcile, plan).finish()
 }
 
 /// The runtime reports a refused recreation as such, but alerts on StatefulSets and DaemonSets know `FailedDelete`.
-pub fn report_failed_recreations(pass: &Pass<'_>, plan: &mut Plan) {
-    let faults = pass.failures.iter().filter(|failure| failure.budget().is_none());
+pub fn report_failed_recreations(reconcile: &ReconcileContext<'_>, plan: &mut Plan) {
+    let faults = reconcile.failures.iter().filter(|failure| failure.budget().is_none());
     for failure in faults.filter(|failure| failure.intent == Intent::Recreate) {
         let (subject, cause) = (Some(failure.subject.clone()), Some(failure.error.message.clone()));
         plan.events.push(Event { subject, cause, ..Event::warning("FailedDelete", "Cannot delete") });

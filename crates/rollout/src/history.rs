@@ -28,7 +28,7 @@ pub enum Labelling {
 
 /// One template in a workload's history.
 #[derive(Clone, Debug)]
-pub struct Version {
+pub struct TemplateRevision {
     pub name: Name,
     /// The value for a pod's revision label.
     pub label: Name,
@@ -39,7 +39,7 @@ pub struct Version {
     meaning: u64,
 }
 
-impl Version {
+impl TemplateRevision {
     pub fn hash(&self) -> &str {
         hash_of(&self.label)
     }
@@ -48,7 +48,7 @@ impl Version {
         self.stored.as_ref()?.meta.annotations.get(key)
     }
 
-    /// What [`Version::set_note`] has stored since this version last became the newest.
+    /// What [`TemplateRevision::set_note`] has stored since this version last became the newest.
     pub fn note(&self, key: &str) -> Option<&str> {
         let (number, note) = self.annotation(key)?.split_once(':')?;
         (number.parse() == Ok(self.number())).then_some(note)
@@ -61,7 +61,7 @@ impl Version {
         }
     }
 
-    pub fn means_the_same_as(&self, other: &Version) -> bool {
+    pub fn means_the_same_as(&self, other: &TemplateRevision) -> bool {
         self.meaning == other.meaning
     }
 
@@ -81,7 +81,7 @@ fn hash_of(name: &str) -> &str {
 
 pub struct History {
     /// Oldest first.
-    versions: Vec<Version>,
+    versions: Vec<TemplateRevision>,
     update: usize,
     is_set_back: bool,
     pub collision_count: i32,
@@ -171,12 +171,13 @@ impl History {
 
     fn find(&self, workload: &Workload<'_>, recorded: Recorded<'_>) -> Option<usize> {
         let meaning = workload.template.meaning();
-        let is_recorded =
-            |version: &Version| [&version.name, &version.label].contains(&&recorded.update_revision.into());
-        let is_equal = |version: &Version| version.meaning == meaning;
+        let is_recorded = |version: &TemplateRevision| {
+            [&version.name, &version.label].contains(&&recorded.update_revision.into())
+        };
+        let is_equal = |version: &TemplateRevision| version.meaning == meaning;
         // OpenKruise leaves fields that it does not know out of a revision. What it recorded for this very
         // spec is the spec's revision all the same.
-        let is_trusted = |version: &Version| {
+        let is_trusted = |version: &TemplateRevision| {
             recorded.observed_generation == workload.meta.generation
                 && version.annotation(keys::TEMPLATE_MEANING).is_none()
         };
@@ -229,7 +230,7 @@ impl History {
         let owners = [workload.controller_reference()];
         let metadata = json!({"labels": labels, "annotations": annotations, "ownerReferences": owners});
         let revision: Value = json!({"metadata": metadata, "data": data, "revision": number});
-        self.versions.push(Version {
+        self.versions.push(TemplateRevision {
             label: label_for(&name, Some(&hash), labelling).into(),
             name: name.as_str().into(),
             template: workload.template.clone(),
@@ -244,7 +245,7 @@ impl History {
     }
 
     /// The version of the workload's template. No pod may be made from it until it is stored.
-    pub fn update(&self) -> &Version {
+    pub fn update(&self) -> &TemplateRevision {
         &self.versions[self.update]
     }
 
@@ -254,18 +255,18 @@ impl History {
         self.is_set_back && !current::is_steered_by_kruise_rollouts(workload.meta)
     }
 
-    pub fn last_worked(&self) -> Option<&Version> {
+    pub fn last_worked(&self) -> Option<&TemplateRevision> {
         self.named(&current::last_worked(self.stored())?.meta.name)
     }
 
     /// The last that worked, or with none on record the one that these available pods point to.
-    pub fn current<'p>(&self, available: impl Iterator<Item = &'p Pod>) -> Option<&Version> {
+    pub fn current<'p>(&self, available: impl Iterator<Item = &'p Pod>) -> Option<&TemplateRevision> {
         self.last_worked().or_else(|| self.named(&current::presumed(self.stored_of(available))?.meta.name))
     }
 
     /// The version of the pods that a pause or partition holds. It is `current`, unless those have moved on to
     /// one that never worked on enough of them.
-    pub fn held<'h>(&'h self, current: &'h Version, pods: &[&Pod]) -> &'h Version {
+    pub fn held<'h>(&'h self, current: &'h TemplateRevision, pods: &[&Pod]) -> &'h TemplateRevision {
         let update = self.update();
         let ready = || pods.iter().copied().filter(|pod| pod.is_active() && pod.is_ready());
         if current.means_the_same_as(update) || ready().any(|pod| self.is_at(pod, current)) {
@@ -281,7 +282,13 @@ impl History {
 
     /// The name for `status.currentRevision`. It moves only to an update revision that `has_worked`, and plans to
     /// note that on the revision. `first` is for a status that names none yet.
-    pub fn current_name(&self, recorded: &str, first: &Version, has_worked: bool, plan: &mut Plan) -> String {
+    pub fn current_name(
+        &self,
+        recorded: &str,
+        first: &TemplateRevision,
+        has_worked: bool,
+        plan: &mut Plan,
+    ) -> String {
         match self.update().stored.as_deref().filter(|_| has_worked) {
             Some(update) => {
                 current::record_worked(update, plan);
@@ -293,26 +300,26 @@ impl History {
     }
 
     /// Oldest first.
-    pub fn versions(&self) -> &[Version] {
+    pub fn versions(&self) -> &[TemplateRevision] {
         &self.versions
     }
 
     /// The version with this name or label.
-    pub fn named(&self, name: &str) -> Option<&Version> {
+    pub fn named(&self, name: &str) -> Option<&TemplateRevision> {
         self.versions.iter().rev().find(|version| version.hash() == hash_of(name))
     }
 
     /// `None` if the pod's revision is gone.
-    pub fn of(&self, pod: &Pod) -> Option<&Version> {
+    pub fn of(&self, pod: &Pod) -> Option<&TemplateRevision> {
         self.named(pod.meta.labels.get(keys::REVISION)?)
     }
 
-    pub fn is_at(&self, pod: &Pod, version: &Version) -> bool {
+    pub fn is_at(&self, pod: &Pod, version: &TemplateRevision) -> bool {
         self.of(pod).is_some_and(|own| own.means_the_same_as(version))
     }
 
     /// Plans to delete the oldest revisions beyond the limit, apart from `current` and those that are in use.
-    pub fn prune(&self, workload: &Workload<'_>, current: &Version, pods: &[&Pod], plan: &mut Plan) {
+    pub fn prune(&self, workload: &Workload<'_>, current: &TemplateRevision, pods: &[&Pod], plan: &mut Plan) {
         let limit = workload.revision_history_limit as usize;
         if self.versions.len() <= limit.saturating_add(1) || workload.meta.terminating {
             return;
@@ -344,7 +351,11 @@ fn label_for<'a>(name: &'a str, revision_label: Option<&'a str>, labelling: Labe
     }
 }
 
-fn version_of(workload: &Workload<'_>, revision: &Arc<Revision>, labelling: Labelling) -> Option<Version> {
+fn version_of(
+    workload: &Workload<'_>,
+    revision: &Arc<Revision>,
+    labelling: Labelling,
+) -> Option<TemplateRevision> {
     let meta = &revision.meta;
     let is_adoptable = || {
         let is_named_after_it =
@@ -359,7 +370,7 @@ fn version_of(workload: &Workload<'_>, revision: &Arc<Revision>, labelling: Labe
     let wanted = workload.template.meaning();
     let stands_for_it =
         meta.annotations.get(keys::TEMPLATE_MEANING).is_some_and(|hex| hex == format!("{wanted:x}"));
-    Some(Version {
+    Some(TemplateRevision {
         name: meta.name.clone(),
         label: label_for(&meta.name, meta.labels.get(keys::REVISION), labelling).into(),
         meaning: if stands_for_it { wanted } else { template.meaning() },

@@ -2,9 +2,9 @@
 
 use refit_api::{Condition, Kind, cloneset, daemonset, statefulset};
 use refit_cache::{Custom, View};
-use refit_runtime::{Pass, Plan};
+use refit_runtime::{Plan, ReconcileContext};
 
-use crate::{Recorded, Report, Reported, Workload, invalid_spec};
+use crate::{ConditionReport, Recorded, Reported, Workload, invalid_spec};
 
 /// A kind that makes pods from a template.
 pub trait WorkloadKind: Kind + PartialEq {
@@ -61,14 +61,14 @@ workload_kinds!(
 );
 
 /// The whole plan for a set whose spec cannot be acted on. Its counts stay, since they cannot be told.
-pub fn invalid<K: WorkloadKind>(set: &Custom<K>, error: &str, pass: &Pass<'_>) -> Plan {
+pub fn invalid<K: WorkloadKind>(set: &Custom<K>, error: &str, reconcile: &ReconcileContext<'_>) -> Plan {
     let mut plan = Plan::default();
-    let reported = invalid_spec(error, K::conditions(&set.status), pass, &mut plan);
+    let reported = invalid_spec(error, K::conditions(&set.status), reconcile, &mut plan);
     plan.set_status(set, &set.status, &K::observed(set.status.clone(), set.meta.generation, reported), true);
     plan
 }
 
-impl Report<'_> {
+impl ConditionReport<'_> {
     /// Plans to write `status` with these conditions. A mere change of counts can wait, unless `is_urgent`.
     pub fn write<K: WorkloadKind>(
         self,

@@ -2,11 +2,11 @@
 
 use refit_api::{Time, keys};
 use refit_cache::pod::LifecycleState;
-use refit_cache::{Claim, Pod, View};
+use refit_cache::{Pod, Pvc, View};
 use refit_runtime::Write;
 use serde_json::{Map, Value, json};
 
-use crate::{Version, Workload, barriers};
+use crate::{TemplateRevision, Workload, barriers};
 
 /// A pod that is being put together.
 #[derive(Clone)]
@@ -37,7 +37,7 @@ fn set_in_metadata(object: &mut Value, map: &str, key: &str, value: &str) {
 
 impl NewPod {
     /// A pod with the workload as its controller, its revision label, and the `KruisePodReady` gate.
-    pub fn new(workload: &Workload<'_>, version: &Version, has_in_place_gate: bool) -> Self {
+    pub fn new(workload: &Workload<'_>, version: &TemplateRevision, has_in_place_gate: bool) -> Self {
         let mut template = version.template.to_value();
         let mut metadata = inherited_metadata(&template);
         metadata["generateName"] = format!("{}-", workload.meta.name).into();
@@ -128,6 +128,6 @@ impl NewClaim {
     }
 
     pub fn into_write(self, workload: &Workload<'_>) -> Write {
-        Write::create(Claim::RESOURCE, workload.key_of(&self.name), self.object)
+        Write::create(Pvc::RESOURCE, workload.key_of(&self.name), self.object)
     }
 }

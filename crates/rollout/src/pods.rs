@@ -7,15 +7,15 @@ use std::rc::Rc;
 use refit_api::{Gates, PodUpdatePolicy, Time, WaitReason, keys};
 use refit_cache::pod::{LifecycleState as State, Resize};
 use refit_cache::{Name, Pod};
-use refit_inplace_update::{self as inplace, Change, Next, Options, PodEdit, Work};
+use refit_inplace_update::{self as inplace, Next, PodEdit, TemplateChange, UpdateOptions, Work};
 use refit_runtime::budget::Disruption;
-use refit_runtime::{Action, Intent, Pass, Plan, Target, Write};
+use refit_runtime::{Action, Intent, Plan, ReconcileContext, Target, Write};
 
-use crate::{History, Version, Workload, hooks, waiting};
+use crate::{History, TemplateRevision, Workload, hooks, waiting};
 
 /// How a workload updates its pods.
 #[derive(Clone, Copy, Debug)]
-pub struct Strategy {
+pub struct PodUpdateStrategy {
     pub policy: PodUpdatePolicy,
     pub grace_seconds: u32,
     /// Whether pods carry a lifecycle state at all times, and not only while they wait to be deleted.
@@ -33,31 +33,35 @@ pub enum Method {
 }
 
 /// The steps that all workloads take with their pods. Use one for a pass, and give each pod one step of it:
-/// [`Pods::delete`], [`Pods::update_in_place`] or [`Pods::restore`], or else [`Pods::advance`].
-pub struct Pods<'a> {
+/// [`PodSteps::delete`], [`PodSteps::update_in_place`] or [`PodSteps::restore`], or else [`PodSteps::advance`].
+pub struct PodSteps<'a> {
     workload: Workload<'a>,
     history: &'a History,
-    strategy: Strategy,
+    strategy: PodUpdateStrategy,
     gates: &'a Gates,
-    options: Options,
+    options: UpdateOptions,
     /// By the names of the old and the new version.
     changes: RefCell<HashMap<(Name, Name), SharedChange>>,
     /// Every container's name with each image that it has had.
     former_images: OnceCell<HashSet<(String, String)>>,
 }
 
-type SharedChange = Rc<Result<Change, String>>;
+type SharedChange = Rc<Result<TemplateChange, String>>;
 
-impl<'a> Pods<'a> {
+impl<'a> PodSteps<'a> {
     pub fn new(
         workload: Workload<'a>,
         history: &'a History,
-        strategy: Strategy,
+        strategy: PodUpdateStrategy,
         gates: &'a Gates,
-        pass: &Pass<'_>,
+        reconcile: &ReconcileContext<'_>,
     ) -> Self {
-        let options = Options { now: pass.now, server: pass.server, grace_seconds: strategy.grace_seconds };
-        Pods {
+        let options = UpdateOptions {
+            now: reconcile.now,
+            server: reconcile.server,
+            grace_seconds: strategy.grace_seconds,
+        };
+        PodSteps {
             workload,
             history,
             strategy,
@@ -109,7 +113,7 @@ impl<'a> Pods<'a> {
             && self.strategy.policy == PodUpdatePolicy::InPlaceIfPossible
     }
 
-    pub fn method(&self, pod: &Pod, target: &Version) -> Method {
+    pub fn method(&self, pod: &Pod, target: &TemplateRevision) -> Method {
         if self.strategy.policy == PodUpdatePolicy::ReCreate {
             return Method::Recreate("the update policy is ReCreate".into());
         }
@@ -128,10 +132,12 @@ impl<'a> Pods<'a> {
         }
     }
 
-    fn change(&self, from: &Version, to: &Version) -> SharedChange {
+    fn change(&self, from: &TemplateRevision, to: &TemplateRevision) -> SharedChange {
         let mut changes = self.changes.borrow_mut();
         let change = changes.entry((from.name.clone(), to.name.clone()));
-        change.or_insert_with(|| Rc::new(Change::between(&from.template, &to.template, self.gates))).clone()
+        change
+            .or_insert_with(|| Rc::new(TemplateChange::between(&from.template, &to.template, self.gates)))
+            .clone()
     }
 
     fn had_image(&self, container: &str, image: &str) -> bool {
@@ -148,7 +154,7 @@ impl<'a> Pods<'a> {
     }
 
     /// Begins an in-place update, or first hands the pod to the inPlaceUpdate hook.
-    pub fn update_in_place(&self, pod: &Pod, target: &Version, work: Work, plan: &mut Plan) {
+    pub fn update_in_place(&self, pod: &Pod, target: &TemplateRevision, work: Work, plan: &mut Plan) {
         let (lifecycle, now) = (self.workload.lifecycle, self.options.now);
         let hook = &lifecycle.in_place_update;
         let mut edit = PodEdit::default();
@@ -261,7 +267,7 @@ impl<'a> Pods<'a> {
             let is_brand_new = pod.kruise_ready.is_none() && pod.spec.has_kruise_gate && pod.update.is_none();
             if is_brand_new && self.workload.lifecycle.pre_normal.is_none() {
                 // The kubelet is writing its first statuses, and none of them bears on this write.
-                action.writes[0].target.version = None;
+                action.writes[0].target.resource_version = None;
             }
             plan.actions.push(action);
         }

@@ -11,7 +11,7 @@ use refit_runtime::{Action, Context, Intent, Plan, Target, Watches, Write};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{History, Version, Workload};
+use crate::{History, TemplateRevision, Workload};
 
 /// Revision label: its jobs have been created.
 const CREATED: &str = "apps.kruise.io/pre-predownload-created";
@@ -177,7 +177,7 @@ impl Rollout<'_> {
         if !is_worthwhile || self.is_all_at_once {
             return BTreeMap::new();
         }
-        let in_use: BTreeMap<_, &Version> = old
+        let in_use: BTreeMap<_, &TemplateRevision> = old
             .iter()
             .filter_map(|pod| self.history.of(pod))
             .map(|version| (&version.name, version))

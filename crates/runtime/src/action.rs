@@ -14,19 +14,19 @@ pub struct Target {
     /// The write never reaches another object of the same name.
     pub uid: Option<Uid>,
     /// The write is dropped if anyone else has changed the object since.
-    pub version: Option<u64>,
+    pub resource_version: Option<u64>,
 }
 
 impl Target {
     /// This object, in exactly this state.
     pub fn unchanged<V: View>(object: &V) -> Self {
-        Target { version: Some(object.meta().version), ..Target::any_state(object) }
+        Target { resource_version: Some(object.meta().resource_version), ..Target::any_state(object) }
     }
 
     /// This object, however it has changed.
     pub fn any_state<V: View>(object: &V) -> Self {
         let meta = object.meta();
-        Target { resource: V::RESOURCE, key: meta.key(), uid: Some(meta.uid.clone()), version: None }
+        Target { resource: V::RESOURCE, key: meta.key(), uid: Some(meta.uid.clone()), resource_version: None }
     }
 }
 
@@ -68,7 +68,7 @@ impl Write {
             object["metadata"]["namespace"] = json!(&*key.namespace);
         }
         Write {
-            target: Target { resource, key, uid: None, version: None },
+            target: Target { resource, key, uid: None, resource_version: None },
             // A patch rewrites a revision's data with Go's escapes, and is refused if that changes a byte.
             verb: Verb::Create(refit_api::go::json(&object)),
         }

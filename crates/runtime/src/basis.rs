@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use refit_api::Selector;
 use refit_cache::{Cache, Key, Meta, Resource, Store, View};
 
-use crate::term::Term;
+use crate::term::LeaderTerm;
 
 /// A part of one store. The runtime reads it from the API server before a plan is acted on, if the store may
 /// be out of date.
@@ -43,7 +43,7 @@ impl Basis {
     }
 
     /// Whether the store may lack something that the previous leader knew.
-    pub(crate) fn lags(&self, term: &Term) -> bool {
+    pub(crate) fn lags(&self, term: &LeaderTerm) -> bool {
         self.store.complete_to() < term.resource_version(&self.store.resource())
     }
 
@@ -53,7 +53,7 @@ impl Basis {
         Some((self.store.resource(), number))
     }
 
-    pub(crate) async fn read(&self, cache: &Cache, term: &Term) -> Result<()> {
+    pub(crate) async fn read(&self, cache: &Cache, term: &LeaderTerm) -> Result<()> {
         self.store.read(cache, &self.part, term.resource_version(&self.store.resource())).await
     }
 }
@@ -102,14 +102,14 @@ impl<V: View> AnyStore for Store<V> {
 
 #[cfg(test)]
 mod tests {
-    use refit_cache::{Claim, Pod};
+    use refit_cache::{Pod, Pvc};
 
     use super::*;
 
     #[test]
     fn a_store_is_compared_with_the_resource_version_of_its_own_kind() {
-        let term = Term { resource_versions: [(Claim::RESOURCE, 900)].into(), ..Term::default() };
-        assert!(Basis::whole(&Store::<Claim>::default()).lags(&term));
+        let term = LeaderTerm { resource_versions: [(Pvc::RESOURCE, 900)].into(), ..LeaderTerm::default() };
+        assert!(Basis::whole(&Store::<Pvc>::default()).lags(&term));
         assert!(!Basis::whole(&Store::<Pod>::default()).lags(&term));
     }
 }

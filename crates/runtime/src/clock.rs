@@ -7,7 +7,7 @@ use refit_api::Time;
 
 static CLOCK: OnceLock<fn() -> Time> = OnceLock::new();
 
-/// Planners take the time from their [`Pass`](crate::Pass) instead.
+/// Planners take the time from their [`ReconcileContext`](crate::Pass) instead.
 pub fn now() -> Time {
     if let Some(clock) = CLOCK.get() {
         return clock();

@@ -16,8 +16,8 @@ use crate::bucket::Bucket;
 use crate::budget::Budget;
 use crate::events::Recorder;
 use crate::executor::{Executor, Outcome};
-use crate::term::Term;
-use crate::{Event, Fence, Write};
+use crate::term::LeaderTerm;
+use crate::{Event, Leadership, Write};
 
 /// The manager's flags, as far as controllers depend on them.
 #[derive(Clone, Debug)]
@@ -70,42 +70,48 @@ impl Default for Settings {
 
 /// A cheap handle to everything that controllers share.
 #[derive(Clone)]
-pub struct Context(Arc<Shared>);
+pub struct Context(Arc<SharedContext>);
 
-pub struct Shared {
+pub struct SharedContext {
     pub client: Client,
     pub cache: Cache,
     pub owners: Owners,
     pub gates: Gates,
-    pub fence: Fence,
+    pub leadership: Leadership,
     pub settings: Settings,
     pub(crate) executor: Arc<Executor>,
     pub(crate) recorder: Recorder,
     pub(crate) retries: Bucket,
     pub(crate) budget: OnceLock<Box<dyn Budget>>,
-    term: OnceCell<Arc<Term>>,
+    term: OnceCell<Arc<LeaderTerm>>,
 }
 
 impl Deref for Context {
-    type Target = Shared;
+    type Target = SharedContext;
 
-    fn deref(&self) -> &Shared {
+    fn deref(&self) -> &SharedContext {
         &self.0
     }
 }
 
 impl Context {
-    pub fn new(client: Client, cache: Cache, gates: Gates, fence: Fence, settings: Settings) -> Self {
-        let executor = Arc::new(Executor::new(cache.clone(), fence.clone(), &settings));
+    pub fn new(
+        client: Client,
+        cache: Cache,
+        gates: Gates,
+        leadership: Leadership,
+        settings: Settings,
+    ) -> Self {
+        let executor = Arc::new(Executor::new(cache.clone(), leadership.clone(), &settings));
         let recorder = Recorder::start(executor.clone());
         let retries = Bucket::new(settings.retry_qps, settings.retry_burst);
         let (budget, term) = (OnceLock::new(), OnceCell::new());
-        Context(Arc::new(Shared {
+        Context(Arc::new(SharedContext {
             owners: Owners::new(client.clone(), cache.clone()),
             client,
             cache,
             gates,
-            fence,
+            leadership,
             settings,
             executor,
             recorder,
@@ -136,13 +142,13 @@ impl Context {
     }
 
     /// Waits until this manager leads and its caches are filled.
-    pub(crate) async fn term(&self) -> &Arc<Term> {
+    pub(crate) async fn term(&self) -> &Arc<LeaderTerm> {
         let begin = async {
-            self.fence.held().await;
-            let since = self.fence.unopposed_since().map_or_else(Instant::now, Instant::from_std);
+            self.leadership.held().await;
+            let since = self.leadership.unopposed_since().map_or_else(Instant::now, Instant::from_std);
             self.cache.synced().await;
             loop {
-                match Term::read(&self.client, &self.cache, since).await {
+                match LeaderTerm::read(&self.client, &self.cache, since).await {
                     Ok(term) => {
                         self.owners.forget_watches();
                         return Arc::new(term);

@@ -12,8 +12,8 @@ use parking_lot::Mutex;
 use refit_cache::{Cache, Key, Pod, Store, View};
 use tokio::sync::Semaphore;
 
-use crate::metrics::PassMetrics;
-use crate::{Basis, Context, Pass, Plan, Queue, Reads, Watches};
+use crate::metrics::ReconcileMetrics;
+use crate::{Basis, Context, Plan, Queue, Reads, ReconcileContext, Watches};
 
 /// Reconciles that wait for the API server at a time. It bounds the memory that plans take.
 const MAX_WAITING: usize = 32;
@@ -29,7 +29,7 @@ pub trait Controller: Send + Sync + 'static {
 
     /// Gathers a snapshot from the caches and from `reads`, and plans. It must not block, start a task or read
     /// a clock.
-    fn plan(&self, object: &Self::Object, pass: Pass<'_>, reads: &Reads) -> Plan;
+    fn plan(&self, object: &Self::Object, reconcile: ReconcileContext<'_>, reads: &Reads) -> Plan;
 
     /// The cached objects, besides `object` itself, of which an old state could lead to a wrong action. Leave
     /// out those that only the preconditions of writes depend on.
@@ -64,7 +64,7 @@ struct Runner<C: Controller> {
     /// What is remembered of each object between reconciles. A running one has taken its own out.
     memories: Mutex<HashMap<Key, reconcile::Memory>>,
     waiting: Arc<Semaphore>,
-    metrics: PassMetrics,
+    metrics: ReconcileMetrics,
 }
 
 /// Starts the controller that `build` returns. It acts once this manager leads and the caches are filled.
@@ -81,7 +81,7 @@ pub fn spawn<C: Controller>(context: &Context, workers: usize, build: impl FnOnc
         pods: context.cache.store(),
         memories: Mutex::default(),
         waiting: Arc::new(Semaphore::new(MAX_WAITING)),
-        metrics: PassMetrics::new(C::NAME, workers, &queue),
+        metrics: ReconcileMetrics::new(C::NAME, workers, &queue),
         queue,
     });
     // The store must not keep the runner alive, since the runner holds the store.
@@ -119,8 +119,8 @@ impl<C: Controller> Runner<C> {
         // The slot is taken before planning, so that no plan grows old waiting for one.
         while let Ok(slot) = self.waiting.clone().acquire_owned().await {
             let key = self.queue.next().await;
-            self.context.fence.held().await;
-            let Some(reconcile) = reconcile::Reconcile::begin(self.clone(), key, term.clone()) else {
+            self.context.leadership.held().await;
+            let Some(reconcile) = reconcile::Reconciling::begin(self.clone(), key, term.clone()) else {
                 continue;
             };
             tokio::spawn(async move {

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use refit_cache::{Answer, Cache, Effect, Key, Pod, Resource, View};
+use refit_cache::{Answer, Cache, Key, Pod, Resource, View, WriteEffect};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
 use crate::bucket::Bucket;
-use crate::{Cause, Fence, Settings, Target, Verb, Write, WriteError, budget, request};
+use crate::{Cause, Leadership, Settings, Target, Verb, Write, WriteError, budget, request};
 
 const FIRST_RESEND: Duration = Duration::from_millis(50);
 const LAST_RESEND: Duration = Duration::from_secs(5);
@@ -42,7 +42,7 @@ impl Outcome {
 
 pub(crate) struct Executor {
     cache: Cache,
-    fence: Fence,
+    leadership: Leadership,
     /// First come, first served, which shares it fairly between workloads.
     in_flight: Semaphore,
     max_in_flight: u32,
@@ -51,11 +51,11 @@ pub(crate) struct Executor {
 }
 
 impl Executor {
-    pub(crate) fn new(cache: Cache, fence: Fence, settings: &Settings) -> Self {
+    pub(crate) fn new(cache: Cache, leadership: Leadership, settings: &Settings) -> Self {
         let max_in_flight = settings.max_in_flight.clamp(1, 10_000);
         Executor {
             cache,
-            fence,
+            leadership,
             in_flight: Semaphore::new(max_in_flight),
             max_in_flight: max_in_flight as u32,
             rate: settings.qps.map(|qps| Bucket::new(qps, settings.burst)),
@@ -93,7 +93,7 @@ impl Executor {
             if let Some((resource, key, version)) = written
                 && (resource, key) == (target.resource, &target.key)
             {
-                target.version = target.version.and(Some(version));
+                target.resource_version = target.resource_version.and(Some(version));
             }
             match self.write(&target, &write.verb, ask).await {
                 Ok(None) => {}
@@ -134,7 +134,7 @@ impl Executor {
             // The first copy may yet be stored. A refused creation is tried again under the same name.
             None if matches!(verb, Verb::Create(_)) && !is_stale => Err(refused),
             // The object is as it was, so the refusal has another cause, such as a missing subresource.
-            Some(meta) if Some(meta.version) == target.version => Err(refused),
+            Some(meta) if Some(meta.resource_version) == target.resource_version => Err(refused),
             _ => Err(Outcome::Stale),
         }
     }
@@ -185,13 +185,13 @@ impl Executor {
             sleep(rate.reserve(Instant::now())).await;
         }
         let _permit = self.in_flight.acquire().await.ok()?;
-        if !self.fence.is_held() {
+        if !self.leadership.is_held() {
             return None;
         }
         let effect = match (verb, &target.uid) {
-            (Verb::DryRun(_) | Verb::Evict, _) => Effect::NotInReply,
-            (Verb::Delete | Verb::Orphan, Some(uid)) => Effect::Deletes(&target.key, uid),
-            _ => Effect::Stores,
+            (Verb::DryRun(_) | Verb::Evict, _) => WriteEffect::NotInReply,
+            (Verb::Delete | Verb::Orphan, Some(uid)) => WriteEffect::Deletes(&target.key, uid),
+            _ => WriteEffect::Stores,
         };
         Some(match request::of(target, verb) {
             Ok(request) => self.cache.write(&target.resource, request, effect).await,

@@ -37,7 +37,7 @@ fn histogram(name: &str, help: &str, labels: &[&str]) -> HistogramVec {
 }
 
 struct Families {
-    passes: IntCounterVec,
+    reconciles: IntCounterVec,
     errors: IntCounterVec,
     terminal_errors: IntCounterVec,
     panics: IntCounterVec,
@@ -57,7 +57,7 @@ struct Families {
 static FAMILIES: LazyLock<Families> = LazyLock::new(|| {
     let runtime = |name: &str| format!("controller_runtime_{name}");
     Families {
-        passes: counter(&runtime("reconcile_total"), "Passes, by result.", &["controller", "result"]),
+        reconciles: counter(&runtime("reconcile_total"), "Passes, by result.", &["controller", "result"]),
         errors: counter(&runtime("reconcile_errors_total"), "Passes in which a write failed.", BY_CONTROLLER),
         terminal_errors: counter(
             &runtime("terminal_reconcile_errors_total"),
@@ -147,14 +147,14 @@ impl QueueMetrics {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum PassResult {
+pub enum ReconcileResult {
     Success,
     Error,
     Requeue,
     RequeueAfter,
 }
 
-pub struct PassMetrics {
+pub struct ReconcileMetrics {
     by_result: [IntCounter; 4],
     errors: IntCounter,
     retries: IntCounter,
@@ -164,14 +164,14 @@ pub struct PassMetrics {
     pub active: IntGauge,
 }
 
-impl PassMetrics {
+impl ReconcileMetrics {
     pub fn new(name: &'static str, workers: usize, queue: &Queue) -> Self {
         let all = &*FAMILIES;
         all.workers.with_label_values(&[name]).set(workers as i64);
         all.running.queues.lock().push((name, queue.clone()));
-        PassMetrics {
+        ReconcileMetrics {
             by_result: ["success", "error", "requeue", "requeue_after"]
-                .map(|result| all.passes.with_label_values(&[name, result])),
+                .map(|result| all.reconciles.with_label_values(&[name, result])),
             errors: all.errors.with_label_values(&[name]),
             retries: all.retries.with_label_values(&[name, name]),
             seconds: [
@@ -184,10 +184,10 @@ impl PassMetrics {
         }
     }
 
-    pub fn finished(&self, result: PassResult, seconds: f64) {
+    pub fn finished(&self, result: ReconcileResult, seconds: f64) {
         self.by_result[result as usize].inc();
-        self.errors.inc_by((result == PassResult::Error).into());
-        self.retries.inc_by(matches!(result, PassResult::Error | PassResult::Requeue).into());
+        self.errors.inc_by((result == ReconcileResult::Error).into());
+        self.retries.inc_by(matches!(result, ReconcileResult::Error | ReconcileResult::Requeue).into());
         self.seconds.iter().for_each(|histogram| histogram.observe(seconds));
     }
 }

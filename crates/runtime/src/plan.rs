@@ -5,19 +5,19 @@ use refit_api::{Time, Wait, WaitReason, WaitSubject};
 use refit_cache::{Key, Name, View};
 use serde::Serialize;
 
-use crate::{Action, Event, Failure, Server, Target, Verb, Write};
+use crate::{Action, ApiServerFeatures, Event, Failure, Target, Verb, Write};
 
 /// The circumstances of one pass. With the objects, they are all that a plan depends on.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Pass<'a> {
+pub struct ReconcileContext<'a> {
     pub now: Time,
     pub seed: u64,
-    pub server: Server,
+    pub server: ApiServerFeatures,
     /// Actions of earlier passes that failed, and were still wanted by the last plan.
     pub failures: &'a [Failure],
 }
 
-impl Pass<'_> {
+impl ReconcileContext<'_> {
     /// Whether this action, or one that it fails together with, was refused when last tried.
     pub fn is_failing(&self, action: &Action) -> bool {
         self.failures.iter().any(|failure| failure.holds_back(action))

@@ -96,7 +96,7 @@ impl Reads {
     /// long as consecutive plans ask for that state.
     pub fn in_full<V: View>(&self, object: &V) -> Result<Arc<str>, Unread> {
         let (mut state, key) = (self.0.lock(), object.meta().key());
-        let read = Read::InFull(V::RESOURCE, key.clone(), object.meta().version);
+        let read = Read::InFull(V::RESOURCE, key.clone(), object.meta().resource_version);
         // An object that keeps changing must not hold up the rest of the plan.
         if !state.replies.contains_key(&read) && state.fetched_in_full.contains(&(V::RESOURCE, key)) {
             return Err(state.fail("it changed while it was being read".into()));
@@ -195,7 +195,7 @@ impl State {
         if let Read::InFull(resource, key, resource_version) = &mut read {
             self.fetched_in_full.push((*resource, key.clone()));
             if let Ok(Some(json)) = &reply {
-                *resource_version = WireMeta::of(json).map_or(0, |meta| meta.version());
+                *resource_version = WireMeta::of(json).map_or(0, |meta| meta.resource_version());
             }
         }
         self.replies.insert(read, reply);

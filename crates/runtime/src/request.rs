@@ -18,7 +18,8 @@ fn parts(target: &Target, verb: &Verb, is_dry_run: bool) -> (Method, String, &'s
     let Target { resource, key, .. } = target;
     let path = resource.object_path(&key.namespace, &key.name);
     let uid = target.uid.iter().map(|uid| ("uid", uid.to_string()));
-    let preconditions = uid.chain(target.version.map(|version| ("resourceVersion", version.to_string())));
+    let preconditions =
+        uid.chain(target.resource_version.map(|version| ("resourceVersion", version.to_string())));
     let guarded = |operations: &[Value]| {
         let guards = preconditions.clone().map(
             |(field, value)| json!({"op": "replace", "path": format!("/metadata/{field}"), "value": value}),
@@ -80,7 +81,7 @@ mod tests {
 
     fn target(resource: Resource) -> Target {
         let key = Key { namespace: "shop".into(), name: "web".into() };
-        Target { resource, key, uid: Some("u".into()), version: Some(7) }
+        Target { resource, key, uid: Some("u".into()), resource_version: Some(7) }
     }
 
     fn body(request: &Request<Vec<u8>>) -> Value {

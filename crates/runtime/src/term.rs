@@ -10,31 +10,36 @@ use tokio::time::Instant;
 
 /// What the API server can do, as it says itself.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Server {
+pub struct ApiServerFeatures {
     /// Pods are resized through `pods/resize`, not through their spec.
     pub has_resize_subresource: bool,
 }
 
 /// The state of the cluster when this manager began to lead.
 #[derive(Default)]
-pub(crate) struct Term {
-    pub(crate) server: Server,
+pub(crate) struct LeaderTerm {
+    pub(crate) server: ApiServerFeatures,
     /// The resourceVersion that each kind had reached. Kinds may be kept in separate etcd clusters, so the
     /// resourceVersions of two kinds cannot be compared.
     pub(crate) resource_versions: HashMap<Resource, u64>,
 }
 
-impl Term {
+impl LeaderTerm {
     /// No other manager has written since `unopposed_since`.
-    pub(crate) async fn read(client: &kube::Client, cache: &Cache, unopposed_since: Instant) -> Result<Term> {
+    pub(crate) async fn read(
+        client: &kube::Client,
+        cache: &Cache,
+        unopposed_since: Instant,
+    ) -> Result<LeaderTerm> {
         let core: Value = serde_json::from_str(&transport::get(client, "/api/v1").await?.success()?)?;
         let mut resources = core["resources"].as_array().into_iter().flatten();
-        let server =
-            Server { has_resize_subresource: resources.any(|resource| resource["name"] == "pods/resize") };
+        let server = ApiServerFeatures {
+            has_resize_subresource: resources.any(|resource| resource["name"] == "pods/resize"),
+        };
         // A kind that was listed after the previous leader had stopped lacks nothing.
         let kinds = cache.resources().into_iter().filter(|kind| !cache.listed_since(kind, unopposed_since));
         let latest = kinds.map(|kind| async move { anyhow::Ok((kind, cache.latest_version(&kind).await?)) });
-        Ok(Term { server, resource_versions: try_join_all(latest).await?.into_iter().collect() })
+        Ok(LeaderTerm { server, resource_versions: try_join_all(latest).await?.into_iter().collect() })
     }
 
     /// A store of this kind that has reached this resourceVersion holds all that the previous leader knew.

@@ -197,21 +197,21 @@ async fn stop_if_dead(shared: &Shared, manager: usize) {
 /// `None` if the connection breaks.
 async fn exchange(shared: &Shared, call: &Call, flight: &mut Flight) -> Option<Reply> {
     let [there, back] = [(); 2].map(|()| shared.lock().rng.u64(1..=8));
-    let pass = |millis| sleep(Duration::from_millis(millis));
-    pass(there).await;
+    let elapse = |millis| sleep(Duration::from_millis(millis));
+    elapse(there).await;
     let reply = match flight.fault {
         None => answer(shared, call, flight).await,
         Some(Fault::SlowRequest(millis)) => {
-            pass(millis).await;
+            elapse(millis).await;
             answer(shared, call, flight).await
         }
         Some(Fault::SlowReply(millis)) => {
             let reply = answer(shared, call, flight).await;
-            pass(millis).await;
+            elapse(millis).await;
             reply
         }
         Some(Fault::Late(millis)) => {
-            let (shared, call, delay) = (shared.clone(), call.clone(), pass(millis));
+            let (shared, call, delay) = (shared.clone(), call.clone(), elapse(millis));
             tokio::spawn(async move {
                 delay.await;
                 writes::carry_out(&shared, &call).await
@@ -240,7 +240,7 @@ async fn exchange(shared: &Shared, call: &Call, flight: &mut Flight) -> Option<R
             }
         }
     };
-    pass(back).await;
+    elapse(back).await;
     Some(reply)
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use refit_cache::Cache;
-use refit_runtime::{Context, Fence, Settings};
+use refit_runtime::{Context, Leadership, Settings};
 use refit_webhook::{HttpApi, Webhooks};
 use tokio::time::{Instant, sleep};
 
@@ -37,7 +37,7 @@ pub(crate) struct Manager {
     pub(crate) informed: BTreeMap<(Kind, bool), u64>,
     pub(crate) in_flight: u32,
     idle_from: Instant,
-    fence: Fence,
+    leadership: Leadership,
 }
 
 impl Manager {
@@ -55,7 +55,7 @@ impl World {
     pub(crate) fn kill(&mut self, id: usize) {
         self.note(|| format!("manager {id} dies"));
         self.managers[id].role = Role::Dead;
-        self.managers[id].fence.release();
+        self.managers[id].leadership.release();
         self.bells.leader_died.notify_one();
     }
 
@@ -102,20 +102,20 @@ fn lead(world: &mut World) {
     manager.role = Role::Leader;
     manager.stays_busy(false);
     // The fence goes by the real clock.
-    manager.fence.hold_until(std::time::Instant::now() + Duration::from_secs(24 * 3600));
+    manager.leadership.hold_until(std::time::Instant::now() + Duration::from_secs(24 * 3600));
 }
 
 fn start(shared: &Shared) {
     let mut world = shared.lock();
     let history = &world.history;
     let client = api_server::connect(shared, world.managers.len());
-    let (cache, fence) = (Cache::new(client.clone(), None), Fence::new());
+    let (cache, leadership) = (Cache::new(client.clone(), None), Leadership::new());
     let settings = Settings {
         cloneset_exclude_preparing_delete: history.excludes_preparing_delete,
         node_image_delay: Duration::from_secs(1),
         ..Settings::default()
     };
-    let context = Context::new(client, cache, history.gates, fence.clone(), settings);
+    let context = Context::new(client, cache, history.gates, leadership.clone(), settings);
     let mut webhooks = Webhooks::new(history.gates);
     let install = match history.workload {
         Workload::CloneSet => refit_cloneset::install,
@@ -151,6 +151,6 @@ fn start(shared: &Shared) {
         informed: BTreeMap::new(),
         in_flight: 0,
         idle_from: Instant::now(),
-        fence,
+        leadership,
     });
 }

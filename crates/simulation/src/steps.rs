@@ -181,12 +181,12 @@ fn turn_unready(pod: &mut Value) {
     strategic(pod, &json!({"status": {"conditions": [unready("Ready"), unready("ContainersReady")]}}));
 }
 
-fn probe(world: &mut World, pod: &Arc<Object>, passes: bool) {
+fn probe(world: &mut World, pod: &Arc<Object>, reconciles: bool) {
     world.edit(Actor::Outside, Kind::Pod, pod, |pod| {
         running_containers(pod).for_each(|status| {
-            status["ready"] = (passes && !text(&status["image"]).ends_with(":broken")).into()
+            status["ready"] = (reconciles && !text(&status["image"]).ends_with(":broken")).into()
         });
-        if !passes {
+        if !reconciles {
             turn_unready(pod);
         }
     });

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use crate::Phase;
+use crate::AdmissionPhase;
 use crate::pods::{Bypass, Cover, PodHook, Record};
 use crate::registration::{configuration_name, configuration_url, empty_configuration};
 
@@ -63,7 +63,7 @@ impl Configurations {
         }
     }
 
-    pub(crate) fn note(&self, phase: Phase, configuration: Option<&Value>) {
+    pub(crate) fn note(&self, phase: AdmissionPhase, configuration: Option<&Value>) {
         let state = configuration.map_or(State::Missing, |configuration| {
             let webhooks = configuration["webhooks"].as_array().into_iter().flatten();
             let entries = webhooks.filter_map(|webhook| Some(webhook["name"].as_str()?.to_owned())).collect();
@@ -78,10 +78,14 @@ impl Configurations {
 
     /// Never returns. It is apart from the registration, so that it goes on reporting while that fails.
     pub(crate) async fn follow(&self, client: &Client) {
-        join(self.follow_one(client, Phase::Mutating), self.follow_one(client, Phase::Validating)).await;
+        join(
+            self.follow_one(client, AdmissionPhase::Mutating),
+            self.follow_one(client, AdmissionPhase::Validating),
+        )
+        .await;
     }
 
-    async fn follow_one(&self, client: &Client, phase: Phase) {
+    async fn follow_one(&self, client: &Client, phase: AdmissionPhase) {
         let (url, name, changed) = (configuration_url(phase), configuration_name(phase), Notify::new());
         let reads = async {
             let mut restore_at = None;
@@ -114,7 +118,7 @@ impl Configurations {
     }
 
     /// Returns whether the configuration exists.
-    async fn read(&self, client: &Client, phase: Phase) -> Result<bool> {
+    async fn read(&self, client: &Client, phase: AdmissionPhase) -> Result<bool> {
         let json = transport::get_if_exists(client, &configuration_url(phase)).await?;
         let configuration: Option<Value> = json.map(|json| serde_json::from_str(&json)).transpose()?;
         self.note(phase, configuration.as_ref());
@@ -124,7 +128,7 @@ impl Configurations {
 
 /// Creates the configuration empty, for the registration to fill. Unlike a POST, a server-side apply has the name
 /// in its URL, so the right to create can be limited to these two objects.
-async fn restore(client: &Client, phase: Phase) -> Result<()> {
+async fn restore(client: &Client, phase: AdmissionPhase) -> Result<()> {
     let path = format!("/apis/rbac.authorization.k8s.io/v1/clusterroles/{RESTORING_ROLE}");
     let role = transport::get(client, &path).await?.success().context("cannot read its owner")?;
     let uid = &serde_json::from_str::<Value>(&role)?["metadata"]["uid"];

@@ -3,7 +3,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use serde_json::{Value, json};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Phase {
+pub enum AdmissionPhase {
     Mutating,
     Validating,
 }
@@ -11,7 +11,7 @@ pub enum Phase {
 /// One webhook in a configuration: which requests the API server sends to which path.
 #[derive(Clone, Debug)]
 pub struct Entry {
-    pub phase: Phase,
+    pub phase: AdmissionPhase,
     /// A domain name of at least three parts, unique within its phase.
     pub name: String,
     pub path: String,
@@ -27,7 +27,7 @@ pub struct Entry {
 
 impl Entry {
     /// An entry that fails closed and as yet matches nothing.
-    pub fn new(phase: Phase, name: impl Into<String>, path: impl Into<String>) -> Self {
+    pub fn new(phase: AdmissionPhase, name: impl Into<String>, path: impl Into<String>) -> Self {
         Self {
             phase,
             name: name.into(),
@@ -73,7 +73,7 @@ impl Entry {
             "timeoutSeconds": timeout_seconds,
             "admissionReviewVersions": ["v1", "v1beta1"],
         });
-        if self.phase == Phase::Mutating {
+        if self.phase == AdmissionPhase::Mutating {
             webhook["reinvocationPolicy"] = "Never".into();
         }
         if !self.match_conditions.is_empty() {

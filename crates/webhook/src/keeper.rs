@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::{join, join_all};
 use kube::Client;
-use refit_runtime::Fence;
+use refit_runtime::Leadership;
 use refit_runtime::client::signal_changes;
 use rustls::sign::CertifiedKey;
 use tokio::sync::watch;
@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::certificates::{self, Certificates, Store};
 use crate::registration::{Endpoint, Registered, Registrar, Target};
-use crate::{Options, Webhooks, probe};
+use crate::{WebhookOptions, Webhooks, probe};
 
 const RESYNC: Duration = Duration::from_secs(60);
 const PASS_TIMEOUT: Duration = Duration::from_secs(20);
@@ -30,8 +30,8 @@ pub(crate) type Progress = Result<(), String>;
 pub(crate) struct Keeper {
     client: Client,
     webhooks: Arc<Webhooks>,
-    options: Options,
-    leader: Fence,
+    options: WebhookOptions,
+    leader: Leadership,
     store: Store,
     registrar: Registrar,
     serving: watch::Sender<Option<Arc<CertifiedKey>>>,
@@ -52,8 +52,8 @@ impl Keeper {
     pub(crate) fn new(
         client: Client,
         webhooks: Arc<Webhooks>,
-        options: Options,
-        leader: Fence,
+        options: WebhookOptions,
+        leader: Leadership,
         serving: watch::Sender<Option<Arc<CertifiedKey>>>,
     ) -> Self {
         Self {
@@ -76,12 +76,12 @@ impl Keeper {
         let targets = Target::all(&self.webhooks);
         let watches = targets.iter().map(|it| signal_changes(&client, &it.collection, &it.name, &changed));
         let watches = join(join_all(watches), store.signal_changes(&client, &changed));
-        let passes = async {
+        let reconciles = async {
             let mut failures = 0;
             loop {
                 let is_ready = progress.borrow().is_ok();
-                let pass = timeout(PASS_TIMEOUT, self.pass(&targets, is_ready)).await;
-                match pass.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+                let reconcile = timeout(PASS_TIMEOUT, self.reconcile(&targets, is_ready)).await;
+                match reconcile.unwrap_or_else(|elapsed| Err(elapsed.into())) {
                     Ok(standing) => {
                         failures = 0;
                         let _ = progress.send(Ok(()));
@@ -108,11 +108,11 @@ impl Keeper {
         };
         tokio::select! {
             _ = watches => {}
-            () = passes => {}
+            () = reconciles => {}
         }
     }
 
-    async fn pass(&mut self, targets: &[Target], is_ready: bool) -> anyhow::Result<Standing> {
+    async fn reconcile(&mut self, targets: &[Target], is_ready: bool) -> anyhow::Result<Standing> {
         let certificates = certificates::load(&self.store, &self.options).await?;
         let is_new_authority =
             self.serving_authority.as_ref().is_some_and(|old| *old != certificates.authority);

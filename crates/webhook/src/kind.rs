@@ -5,7 +5,7 @@ use std::sync::Arc;
 use refit_api::{Findings, Gate, Gates, Kind, refuse_other_versions_fields};
 use serde_json::Value;
 
-use crate::{Entry, Operation, Phase, Request, Verdict, Webhooks};
+use crate::{AdmissionPhase, Entry, Operation, Request, Verdict, Webhooks};
 
 /// The rules of a kind that need more than the object, such as a look at the cluster.
 ///
@@ -44,7 +44,7 @@ impl Webhooks {
     /// Defaults, validates and converts `K`.
     pub fn add_kind<K: Kind>(&mut self, checks: impl Checks) {
         self.serve_kind::<K>(checks);
-        for phase in [Phase::Mutating, Phase::Validating] {
+        for phase in [AdmissionPhase::Mutating, AdmissionPhase::Validating] {
             self.add_entry(write_entry::<K>(phase));
         }
     }
@@ -55,7 +55,7 @@ impl Webhooks {
         findings.warn_unless_on("spec", gate, &self.gates);
         let path = format!("/warn-of-{}", K::PLURAL);
         self.mount([path.clone()], move |_| std::future::ready(Ok(Verdict::Judged(findings.clone()))));
-        let entry = Entry::new(Phase::Validating, format!("{}-off.refit.dev", K::PLURAL), path);
+        let entry = Entry::new(AdmissionPhase::Validating, format!("{}-off.refit.dev", K::PLURAL), path);
         let entry = entry.on(&["CREATE"], K::GROUP, K::VERSIONS, K::PLURAL);
         self.add_entry(Entry { ignore_failure: true, ..entry });
     }
@@ -77,7 +77,7 @@ impl Webhooks {
                 Verdict::Allow
             }))
         });
-        self.add_entry(entry::<K>(Phase::Validating, "", &["CREATE"]));
+        self.add_entry(entry::<K>(AdmissionPhase::Validating, "", &["CREATE"]));
     }
 
     pub(crate) fn serve_kind<K: Kind>(&mut self, checks: impl Checks) {
@@ -89,12 +89,12 @@ impl Webhooks {
     }
 }
 
-pub(crate) fn write_entry<K: Kind>(phase: Phase) -> Entry {
+pub(crate) fn write_entry<K: Kind>(phase: AdmissionPhase) -> Entry {
     entry::<K>(phase, "", &["CREATE", "UPDATE"])
 }
 
-pub(crate) fn entry<K: Kind>(phase: Phase, name_suffix: &str, operations: &[&str]) -> Entry {
-    let (initial, verb) = if phase == Phase::Mutating { ('m', "mutate") } else { ('v', "validate") };
+pub(crate) fn entry<K: Kind>(phase: AdmissionPhase, name_suffix: &str, operations: &[&str]) -> Entry {
+    let (initial, verb) = if phase == AdmissionPhase::Mutating { ('m', "mutate") } else { ('v', "validate") };
     let name = format!("{initial}{}{name_suffix}.kb.io", K::KIND.to_lowercase());
     let [path, _] = paths::<K>(verb);
     Entry::new(phase, name, path).on(operations, K::GROUP, K::VERSIONS, K::PLURAL)

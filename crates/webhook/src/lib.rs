@@ -21,10 +21,10 @@ mod server;
 mod workload;
 
 pub use configurations::RESTORING_ROLE;
-pub use entry::{Entry, Phase};
+pub use entry::{AdmissionPhase, Entry};
 pub use http_api::HttpApi;
 pub use kind::Checks;
-pub use options::Options;
+pub use options::WebhookOptions;
 pub use registration::{configuration_url, empty_configurations};
 pub use registry::Webhooks;
 pub use review::{Operation, Request, Verdict};

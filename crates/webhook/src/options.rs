@@ -9,7 +9,7 @@ pub(crate) const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Where the server listens, how the API server reaches it, and where its certificates come from.
 #[derive(Clone, Debug)]
-pub struct Options {
+pub struct WebhookOptions {
     /// The manager's own namespace.
     pub(crate) namespace: String,
     pub(crate) port: u16,
@@ -30,7 +30,7 @@ pub(crate) enum CertificateSource {
     External(String),
 }
 
-impl Options {
+impl WebhookOptions {
     /// Reads the settings through `variable`, which looks up an environment variable.
     pub fn from_env(
         namespace: &str,
@@ -95,9 +95,9 @@ fn parse_period(text: &str) -> Option<Duration> {
 pub(crate) mod tests {
     use super::*;
 
-    pub(crate) fn options(env: &[(&str, &str)]) -> anyhow::Result<Options> {
+    pub(crate) fn options(env: &[(&str, &str)]) -> anyhow::Result<WebhookOptions> {
         let variable = |name: &str| env.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned());
-        Options::from_env("kruise-system", false, variable)
+        WebhookOptions::from_env("kruise-system", false, variable)
     }
 
     #[test]

@@ -12,7 +12,7 @@ use tokio_rustls::TlsConnector;
 
 use crate::registration::Endpoint;
 use crate::workload::dry_run;
-use crate::{Entry, Phase, Verdict, Webhooks, certificates};
+use crate::{AdmissionPhase, Entry, Verdict, Webhooks, certificates};
 
 const LABEL: &str = "refit.dev/admission-probe";
 const REACHED: &str = "the probe reached both of Refit's configurations";
@@ -35,7 +35,9 @@ pub(crate) async fn answers(endpoint: &Endpoint) -> bool {
 
 /// Adds the two entries that [`round_trip`] passes through. They match nothing else.
 pub(crate) fn add_to(webhooks: &mut Webhooks) {
-    for (phase, path) in [(Phase::Mutating, "/mutate-probe"), (Phase::Validating, "/validate-probe")] {
+    for (phase, path) in
+        [(AdmissionPhase::Mutating, "/mutate-probe"), (AdmissionPhase::Validating, "/validate-probe")]
+    {
         let entry = Entry::new(phase, "probe.refit.dev", path).on(&["CREATE"], "", &["v1"], "podtemplates");
         webhooks.add_entry(Entry { ignore_failure: true, ..entry.only_with_label(LABEL) });
     }

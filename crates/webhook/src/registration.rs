@@ -10,29 +10,29 @@ use kube::Client;
 use serde_json::{Value, json};
 
 use crate::pods::{self, Narrower, Record};
-use crate::{Options, Phase, Webhooks, conversion};
+use crate::{AdmissionPhase, WebhookOptions, Webhooks, conversion};
 
-const CONFIGURATIONS: [(Phase, &str, &str); 2] = [
-    (Phase::Mutating, "MutatingWebhookConfiguration", "refit-mutating-webhook-configuration"),
-    (Phase::Validating, "ValidatingWebhookConfiguration", "refit-validating-webhook-configuration"),
+const CONFIGURATIONS: [(AdmissionPhase, &str, &str); 2] = [
+    (AdmissionPhase::Mutating, "MutatingWebhookConfiguration", "refit-mutating-webhook-configuration"),
+    (AdmissionPhase::Validating, "ValidatingWebhookConfiguration", "refit-validating-webhook-configuration"),
 ];
 
 /// The configurations as they are installed. With no `webhooks` key, applying them again undoes nothing.
 pub fn empty_configurations() -> [Value; 2] {
-    [Phase::Mutating, Phase::Validating].map(empty_configuration)
+    [AdmissionPhase::Mutating, AdmissionPhase::Validating].map(empty_configuration)
 }
 
-pub(crate) fn empty_configuration(phase: Phase) -> Value {
+pub(crate) fn empty_configuration(phase: AdmissionPhase) -> Value {
     let (_, kind, name) = CONFIGURATIONS[phase as usize];
     json!({ "apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": { "name": name } })
 }
 
-pub(crate) fn configuration_name(phase: Phase) -> &'static str {
+pub(crate) fn configuration_name(phase: AdmissionPhase) -> &'static str {
     CONFIGURATIONS[phase as usize].2
 }
 
 /// The URL path of the configuration that holds the entries of this phase.
-pub fn configuration_url(phase: Phase) -> String {
+pub fn configuration_url(phase: AdmissionPhase) -> String {
     let (_, kind, name) = CONFIGURATIONS[phase as usize];
     format!("{}/{name}", collection_of(kind))
 }
@@ -47,7 +47,7 @@ pub(crate) struct Target {
     pub(crate) collection: String,
     pub(crate) name: String,
     /// `None` for a CRD.
-    phase: Option<Phase>,
+    phase: Option<AdmissionPhase>,
 }
 
 /// A target's part, as read.
@@ -142,7 +142,7 @@ impl Endpoint {
 
 pub(crate) struct Registrar {
     client: Client,
-    options: Options,
+    options: WebhookOptions,
     /// By target: what was last written, and what the server made of it. Old servers drop fields, and some
     /// providers add selectors; neither is an edit to repair.
     written: HashMap<String, (Value, Value)>,
@@ -150,7 +150,7 @@ pub(crate) struct Registrar {
 }
 
 impl Registrar {
-    pub(crate) fn new(client: Client, options: Options) -> Self {
+    pub(crate) fn new(client: Client, options: WebhookOptions) -> Self {
         Self { client, options, written: HashMap::new(), narrower: Narrower::default() }
     }
 
@@ -204,7 +204,7 @@ impl Registrar {
     }
 }
 
-fn client_config(options: &Options, path: &str, authorities: &str) -> Value {
+fn client_config(options: &WebhookOptions, path: &str, authorities: &str) -> Value {
     let ca_bundle = BASE64_STANDARD.encode(authorities);
     match options.origin() {
         Some(origin) => json!({ "caBundle": ca_bundle, "url": format!("{origin}{path}") }),

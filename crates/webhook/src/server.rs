@@ -8,7 +8,7 @@ use std::time::Duration;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
-use refit_runtime::Fence;
+use refit_runtime::Leadership;
 use refit_runtime::process::accept;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
@@ -22,7 +22,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use crate::http_api::HttpApi;
 use crate::keeper::{Keeper, Progress};
 use crate::room::Room;
-use crate::{Options, Webhooks, certificates, pods, probe};
+use crate::{WebhookOptions, Webhooks, certificates, pods, probe};
 
 /// Beyond this, the one that has gone longest without a request is closed.
 const MAX_CONNECTIONS: usize = 1024;
@@ -44,8 +44,8 @@ impl Server {
     pub async fn start(
         client: kube::Client,
         mut webhooks: Webhooks,
-        options: Options,
-        leader: Fence,
+        options: WebhookOptions,
+        leader: Leadership,
     ) -> anyhow::Result<Self> {
         let listener = options.listen_address().bind().await?;
         if options.host.is_some() {

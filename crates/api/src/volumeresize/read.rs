@@ -29,12 +29,12 @@ pub(super) fn read(object: &Value, findings: &mut Findings) -> Option<VolumeResi
     })
 }
 
-fn read_sizes(claims: &[wire::Claim], findings: &mut Findings) -> Sizes {
+fn read_sizes(claims: &[wire::ClaimSize], findings: &mut Findings) -> Sizes {
     if claims.is_empty() {
         findings.error("spec.claims", "must name at least one claim template");
     }
     let mut sizes = Sizes::new();
-    for (index, wire::Claim { name, size }) in claims.iter().enumerate() {
+    for (index, wire::ClaimSize { name, size }) in claims.iter().enumerate() {
         let size = Quantity::from_json(&serde_json::json!(size)).filter(|size| *size > Quantity::default());
         if size.is_none() {
             findings.error(format_args!("spec.claims[{index}].size"), "must be a size such as \"20Gi\"");

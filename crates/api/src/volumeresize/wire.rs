@@ -13,7 +13,7 @@ pub(super) struct Spec {
     /// A native or Advanced StatefulSet in this namespace. It cannot be changed.
     pub(super) stateful_set_name: String,
     /// The least size of the claims made from each of these claim templates.
-    pub(super) claims: Vec<Claim>,
+    pub(super) claims: Vec<ClaimSize>,
     /// How many claims may be growing at once. Defaults to 1.
     pub(super) max_concurrent: Option<Int32>,
     /// Starts nothing new. Claims that are growing go on.
@@ -30,7 +30,7 @@ pub(super) struct Spec {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Claim {
+pub(super) struct ClaimSize {
     /// The name of an entry in the set's volumeClaimTemplates.
     pub(super) name: String,
     /// A quantity such as 20Gi.

@@ -18,7 +18,7 @@ pub enum Answer {
 
 /// What the reply to a write tells the stores.
 #[derive(Clone, Copy)]
-pub enum Effect<'a> {
+pub enum WriteEffect<'a> {
     /// The reply is the object's new state.
     Stores,
     /// This object is gone, or terminating.
@@ -33,7 +33,7 @@ impl Cache {
         &self,
         resource: &Resource,
         mut request: Request<Vec<u8>>,
-        effect: Effect<'_>,
+        effect: WriteEffect<'_>,
     ) -> Result<Answer> {
         let stores = self.stores_of(resource);
         let reads_protobuf = !stores.is_empty() && stores.iter().all(|store| store.reads_protobuf());
@@ -50,14 +50,14 @@ impl Cache {
         let meta = object.meta().unwrap_or_default();
         for store in stores {
             match effect {
-                Effect::NotInReply => {}
+                WriteEffect::NotInReply => {}
                 // A deletion is answered with a `Status`, or with the object, which may linger.
-                Effect::Deletes(key, uid) if !meta.is_terminating() => store.forget(key, uid),
+                WriteEffect::Deletes(key, uid) if !meta.is_terminating() => store.forget(key, uid),
                 // The watch was faster.
-                _ if meta.version() <= store.complete_to() => {}
+                _ if meta.resource_version() <= store.complete_to() => {}
                 _ => store.absorb(object),
             }
         }
-        Ok(Answer::Stored { version: meta.version() })
+        Ok(Answer::Stored { version: meta.resource_version() })
     }
 }

@@ -14,7 +14,7 @@ fn pod(name: &str, uid: &str, version: u64, phase: &str) -> Pod {
 fn versions(store: &Store<Pod>) -> Vec<u64> {
     let listed = store.in_namespace(&"ns".into());
     assert_eq!(listed, store.indexed(&Index::WithoutController("ns".into())));
-    listed.iter().map(|pod| pod.meta.version).collect()
+    listed.iter().map(|pod| pod.meta.resource_version).collect()
 }
 
 #[test]

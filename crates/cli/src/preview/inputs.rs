@@ -1,7 +1,7 @@
 //! Reads what a workload's planner looks at.
 
 use anyhow::Result;
-use refit_cache::{Claim, Node, Pod, Revision, StorageClass, View};
+use refit_cache::{Node, Pod, Pvc, Revision, StorageClass, View};
 use serde_json::Value;
 
 use crate::Session;
@@ -39,7 +39,7 @@ impl Inputs {
         let mut inputs = Inputs { revisions, ..Inputs::default() };
         inputs.revisions.retain(|revision| is_related(revision, &format!("{}-", meta.name)));
         if workload.kind != Kind::DaemonSet {
-            inputs.claims = api.list(Claim::RESOURCE, &meta.namespace, "").await?;
+            inputs.claims = api.list(Pvc::RESOURCE, &meta.namespace, "").await?;
             inputs.claims.retain(|claim| is_related(claim, &format!("-{}-", meta.name)));
         }
         // Someone else's pod can keep a claim from being deleted.

@@ -78,7 +78,13 @@ async fn plan_workloads(session: &Session, united: &Workload, present: &[Workloa
     super::world::insert::<Revision>(&mut cluster, united.revisions(session).await?)?;
     let view: Custom<UnitedDeployment> = decode(&united.json)?;
     let plan = |cluster: &Cluster| {
-        refit_uniteddeployment::preview(&view, &workloads, &pods, cluster.views(), cluster.pass())
+        refit_uniteddeployment::preview(
+            &view,
+            &workloads,
+            &pods,
+            cluster.views(),
+            cluster.reconcile_context(),
+        )
     };
     let first = plan(&cluster)?;
     let on_revisions =

@@ -9,9 +9,9 @@ use refit_api::daemonset::DaemonSet;
 use refit_api::sidecarset::SidecarSet;
 use refit_api::statefulset::StatefulSet;
 use refit_cache::pod::LifecycleState;
-use refit_cache::{Claim, Custom, Name, Node, Pod, Revision, StorageClass, Text, Uid, View};
+use refit_cache::{Custom, Name, Node, Pod, Pvc, Revision, StorageClass, Text, Uid, View};
 use refit_model::{Cluster, NAMESPACE};
-use refit_runtime::{Action, Intent, Plan, Verb};
+use refit_runtime::{Action, Plan, Verb};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -28,7 +28,7 @@ const MAX_PODS: usize = 20_000;
 /// Pods times passes. Beyond this, the rest of a rollout is played as one wave.
 const PATIENCE: usize = if cfg!(test) { 20_000 } else { 2_000_000 };
 /// No rollout needs this many passes, once its waves have been widened.
-const MAX_PASSES: usize = 100_000;
+const MAX_RECONCILES: usize = 100_000;
 
 pub(super) struct World<'a> {
     workload: &'a Workload,
@@ -43,7 +43,7 @@ pub(super) struct World<'a> {
     real_claims: HashSet<Uid>,
     hooks_passed: BTreeSet<&'static str>,
     healed: Vec<String>,
-    passes: usize,
+    reconciles: usize,
     work: usize,
 }
 
@@ -60,11 +60,11 @@ impl<'a> World<'a> {
             _ => insert::<Custom<DaemonSet>>(&mut cluster, own)?,
         }
         insert::<Pod>(&mut cluster, inputs.pods)?;
-        insert::<Claim>(&mut cluster, inputs.claims)?;
+        insert::<Pvc>(&mut cluster, inputs.claims)?;
         insert::<Revision>(&mut cluster, inputs.revisions)?;
         insert::<Node>(&mut cluster, inputs.nodes)?;
         insert::<StorageClass>(&mut cluster, inputs.classes)?;
-        let claims = cluster.views::<Claim>().into_iter().filter(|claim| !claim.meta.terminating);
+        let claims = cluster.views::<Pvc>().into_iter().filter(|claim| !claim.meta.terminating);
         let mut world = World {
             workload,
             settings,
@@ -75,7 +75,7 @@ impl<'a> World<'a> {
             gone: HashSet::new(),
             hooks_passed: BTreeSet::new(),
             healed: Vec::new(),
-            passes: 0,
+            reconciles: 0,
             work: 0,
         };
         world
@@ -116,7 +116,7 @@ impl<'a> World<'a> {
 
     fn plan(&self) -> Plan {
         let (cluster, meta, gates) = (&self.cluster, &self.workload.meta, self.settings.gates);
-        let (revisions, pass) = (cluster.views(), cluster.pass());
+        let (revisions, reconcile) = (cluster.views(), cluster.reconcile_context());
         let owned_and_others =
             || cluster.views::<Pod>().into_iter().partition(|pod| pod.meta.is_controlled_by(meta));
         match self.workload.kind {
@@ -126,7 +126,7 @@ impl<'a> World<'a> {
                     set: &self.set(),
                     pods,
                     claims: cluster
-                        .views::<Claim>()
+                        .views::<Pvc>()
                         .into_iter()
                         .filter(|c| c.meta.is_controlled_by(meta))
                         .collect(),
@@ -136,7 +136,7 @@ impl<'a> World<'a> {
                     node_label: &|node, key| cluster.view::<Node>(node)?.meta.labels.get(key).map(Text::from),
                     gates,
                     exclude_preparing_delete: self.settings.exclude_preparing_delete,
-                    pass,
+                    reconcile,
                 })
             }
             Kind::StatefulSet => refit_statefulset::plan(&refit_statefulset::Snapshot {
@@ -147,14 +147,14 @@ impl<'a> World<'a> {
                 revisions,
                 pull_jobs: None,
                 gates,
-                pass,
+                reconcile,
             }),
             Kind::SidecarSet => {
                 let annotations_of = |pod: &Pod| {
                     BTreeMap::deserialize(&cluster.json::<Pod>(&pod.meta.name)["metadata"]["annotations"])
                         .ok()
                 };
-                refit_sidecarset::preview(&self.set(), cluster.views(), revisions, &annotations_of, pass)
+                refit_sidecarset::preview(&self.set(), cluster.views(), revisions, &annotations_of, reconcile)
             }
             _ => {
                 let (pods, others): (_, Vec<_>) = owned_and_others();
@@ -171,7 +171,7 @@ impl<'a> World<'a> {
                     backoff: &refit_daemonset::Backoff::default(),
                     gates,
                     assign_pods_by_scheduler: true,
-                    pass,
+                    reconcile,
                 })
             }
         }
@@ -200,9 +200,13 @@ impl<'a> World<'a> {
     fn reconcile(&mut self) -> Result<Plan> {
         loop {
             let plan = self.plan();
-            self.passes += 1;
+            self.reconciles += 1;
             self.work += plan.progress.map_or(0, |progress| progress.current as usize);
-            ensure!(self.passes < MAX_PASSES, "{}: the rollout would never come to rest", self.workload);
+            ensure!(
+                self.reconciles < MAX_RECONCILES,
+                "{}: the rollout would never come to rest",
+                self.workload
+            );
             plan.recreation_causes.iter().for_each(|(pod, cause)| self.ledger.explain(in_model(pod), cause));
             plan.actions.iter().try_for_each(|action| self.carry_out(action))?;
             self.cluster.write_status(&plan);
@@ -263,14 +267,14 @@ impl<'a> World<'a> {
 
     /// The model's own collector would take an owner that was not copied for one that is gone.
     fn collect_claims(&mut self) -> bool {
-        let mut claims = self.cluster.views::<Claim>();
+        let mut claims = self.cluster.views::<Pvc>();
         claims.retain(|claim| {
             let owners = &claim.meta.owners;
             claim.meta.terminating
                 || (!owners.is_empty() && owners.iter().all(|by| self.gone.contains(&by.uid)))
         });
         for claim in &claims {
-            self.cluster.remove::<Claim>(&claim.meta.name);
+            self.cluster.remove::<Pvc>(&claim.meta.name);
             if self.real_claims.contains(&claim.meta.uid) {
                 self.ledger.effects.claims_deleted.push(claim.meta.name.to_string());
             }
@@ -291,7 +295,7 @@ impl<'a> World<'a> {
             if self
                 .cluster
                 .view::<Pod>(&pod.meta.name)
-                .is_some_and(|now| now.meta.version != pod.meta.version)
+                .is_some_and(|now| now.meta.resource_version != pod.meta.resource_version)
             {
                 self.hooks_passed.insert(name);
                 has_released = true;
@@ -309,11 +313,11 @@ impl<'a> World<'a> {
     }
 
     fn grow_claims(&mut self) -> bool {
-        let mut claims = self.cluster.views::<Claim>();
+        let mut claims = self.cluster.views::<Pvc>();
         claims.retain(|claim| claim.is_growing());
         for claim in &claims {
             let status = json!({"capacity": {"storage": claim.spec.request.to_string()}, "conditions": null});
-            self.cluster.patch::<Claim>(&claim.meta.name, json!({"status": status}));
+            self.cluster.patch::<Pvc>(&claim.meta.name, json!({"status": status}));
             self.ledger.effects.claims_grown.push(claim.meta.name.to_string());
         }
         !claims.is_empty()
@@ -415,7 +419,7 @@ impl World<'_> {
         let sets = [all::<Custom<CloneSet>>, all::<Custom<StatefulSet>>, all::<Custom<DaemonSet>>];
         let inputs = Inputs {
             pods: all::<Pod>(cluster),
-            claims: all::<Claim>(cluster),
+            claims: all::<Pvc>(cluster),
             revisions: all::<Revision>(cluster),
             nodes: all::<Node>(cluster),
             classes: Vec::new(),

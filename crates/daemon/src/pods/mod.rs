@@ -45,7 +45,7 @@ impl Task for Pods {
         pod.pod.node.as_ref() == Some(&self.daemon.node_name) && pod.is_managed() && pod.pod.is_active()
     }
 
-    async fn pass(&self, pod: &LocalPod) -> Result<Option<Time>> {
+    async fn reconcile(&self, pod: &LocalPod) -> Result<Option<Time>> {
         let read = self.read_new_containers(pod).await.map_err(|status| self.failed(pod, &status))?;
         let plan = plan::plan(pod, &read);
         plan.warnings.into_iter().for_each(|warning| self.daemon.announce(pod, warning));

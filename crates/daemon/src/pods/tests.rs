@@ -52,7 +52,7 @@ impl Node {
     }
 
     /// One pass of a daemon that has just started. Returns the IDs that it stops.
-    fn pass(&mut self) -> Vec<String> {
+    fn reconcile(&mut self) -> Vec<String> {
         let pod = self.view();
         let found = |id: &str| Container {
             id: id.into(),
@@ -79,7 +79,7 @@ impl Node {
 #[test]
 fn a_container_is_reported_once_in_openkruises_format() {
     let mut node = Node::running_with("blue");
-    assert!(node.pass().is_empty() && node.pass().is_empty());
+    assert!(node.reconcile().is_empty() && node.reconcile().is_empty());
     assert_eq!(node.writes, 1);
     assert_eq!(
         node.annotation(keys::RUNTIME_META),
@@ -91,7 +91,7 @@ fn a_container_is_reported_once_in_openkruises_format() {
 fn any_value_is_read_exactly() {
     for value in ["", "a=b", " two\nMODE=lines ", "<é>"] {
         let mut node = Node::running_with(value);
-        node.pass();
+        node.reconcile();
         assert!(node.is_confirmed(), "{value:?}");
     }
 }
@@ -100,37 +100,37 @@ fn any_value_is_read_exactly() {
 fn only_the_outdated_container_is_stopped_however_often_the_daemon_starts() {
     let mut node = Node::running_with("blue");
     node.update_to("green");
-    assert_eq!([node.pass(), node.pass()], [["c://a"]; 2]);
+    assert_eq!([node.reconcile(), node.reconcile()], [["c://a"]; 2]);
     node.start("b", "green");
-    assert!(node.pass().is_empty() && node.is_confirmed());
+    assert!(node.reconcile().is_empty() && node.is_confirmed());
     assert!(node.annotation(ENV_RESTARTS).is_null());
 }
 
 #[test]
 fn a_restart_is_recorded_only_on_the_pod_as_it_was_seen() {
     let mut node = Node::running_with("blue");
-    node.pass();
+    node.reconcile();
     node.update_to("green");
-    assert!(plan(&node.view(), &Default::default()).write.unwrap().target.version.is_some());
+    assert!(plan(&node.view(), &Default::default()).write.unwrap().target.resource_version.is_some());
 }
 
 #[test]
 fn a_replacement_that_still_differs_is_reported_and_left_running() {
     let mut node = Node::running_with("blue");
     node.update_to("green");
-    node.pass();
+    node.reconcile();
     node.start("b", "blue");
-    assert!(node.pass().is_empty() && node.pass().is_empty());
+    assert!(node.reconcile().is_empty() && node.reconcile().is_empty());
     assert_eq!(node.warnings[0], "EnvironmentNotApplied");
     node.update_to("red");
-    assert_eq!(node.pass(), ["c://b"]);
+    assert_eq!(node.reconcile(), ["c://b"]);
 }
 
 #[test]
 fn a_removed_key_restarts_its_reader() {
     let mut node = Node::running_with("blue");
     node.update_to(Value::Null);
-    assert_eq!(node.pass(), ["c://a"]);
+    assert_eq!(node.reconcile(), ["c://a"]);
     assert_eq!(node.view().env_restarts["app"].env_hash, env_hash([("MODE", "")]));
 }
 
@@ -145,7 +145,7 @@ fn nothing_is_stopped_outside_an_update_of_the_environment() {
         let mut node = Node::running_with("blue");
         node.update_to("green");
         edit(&mut node);
-        assert!(node.pass().is_empty());
+        assert!(node.reconcile().is_empty());
     }
 }
 
@@ -157,7 +157,7 @@ fn a_container_that_gets_a_new_image_too_is_left_to_the_kubelet() {
         let instance = format!("{:x}", node.view().pod.statuses[0].instance.unwrap());
         let baseline = json!({"containers": {"app": {"instance": instance, "unsettled": unsettled}}});
         *node.annotation(keys::UPDATE_BASELINE) = baseline.to_string().into();
-        assert_eq!(node.pass().len(), stops);
+        assert_eq!(node.reconcile().len(), stops);
     }
 }
 
@@ -170,7 +170,7 @@ fn a_variable_that_a_later_one_overrides_cannot_stall_an_update() {
         .push(json!({"name": "MODE", "value": "x"}));
     node.update_to("green");
     node.start("b", "x");
-    assert!(node.pass().is_empty() && node.is_confirmed());
+    assert!(node.reconcile().is_empty() && node.is_confirmed());
 }
 
 #[test]
@@ -178,6 +178,6 @@ fn an_environment_that_the_runtime_does_not_tell_stops_nothing() {
     let mut node = Node::running_with("blue");
     node.environment = None;
     node.update_to("green");
-    assert!(node.pass().is_empty() && !node.is_confirmed());
+    assert!(node.reconcile().is_empty() && !node.is_confirmed());
     assert_eq!(node.warnings, ["EnvironmentUnknown"]);
 }

@@ -45,7 +45,7 @@ impl Task for Requests {
         request.meta.labels.get(NODE_NAME) == Some(&*self.daemon.node_name) && plan::is_open(request)
     }
 
-    async fn pass(&self, request: &Request) -> Result<Option<Time>> {
+    async fn reconcile(&self, request: &Request) -> Result<Option<Time>> {
         let Ok(spec) = &request.spec else { return Ok(None) };
         if let Some(status) = plan::queued(request, &self.requests.in_namespace(&request.meta.namespace)) {
             return self.write(request, &status).await.map(|()| None);

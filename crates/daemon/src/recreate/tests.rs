@@ -47,7 +47,7 @@ impl Node {
     }
 
     /// One write or one stop. The daemon remembers nothing, so it may as well be killed after each.
-    fn pass(&mut self) {
+    fn reconcile(&mut self) {
         if self.status.is_completed() {
             return;
         }
@@ -61,7 +61,7 @@ impl Node {
     }
 
     fn settle(&mut self) -> Vec<Phase> {
-        (0..10).for_each(|_| self.pass());
+        (0..10).for_each(|_| self.reconcile());
         self.status.container_recreate_states.iter().map(|state| state.phase).collect()
     }
 }
@@ -109,7 +109,7 @@ fn no_container_is_stopped_twice_however_the_kubelet_and_the_daemon_interleave()
             let exited = node.containers.iter().find(|(_, container)| container.state == State::Exited);
             match exited.map(|(name, _)| name.clone()) {
                 Some(name) if turn >= 12 || schedule >> turn & 1 == 1 => node.start_ready(&name),
-                _ => node.pass(),
+                _ => node.reconcile(),
             }
         }
         assert!(node.status.is_completed(), "{schedule}");
@@ -148,7 +148,7 @@ fn an_absent_container_holds_up_those_after_it() {
 fn a_refused_stop_ends_the_request_unless_failures_are_ignored() {
     for (ignores, phases) in [(false, [Failed, Pending]), (true, [Failed, Recreating])] {
         let mut node = Node::new(|spec| spec.ignores_failures = ignores);
-        node.pass();
+        node.reconcile();
         node.status = plan::stop_refused(&node.status, "a", "no");
         assert_eq!((node.settle(), node.status.is_completed()), (phases.into(), !ignores));
     }

@@ -14,7 +14,7 @@ use kube::api::PostParams;
 use kube::{Api, Client};
 use prometheus::{IntGauge, register_int_gauge, register_int_gauge_vec};
 use refit_installation::Leader;
-use refit_runtime::Fence;
+use refit_runtime::Leadership;
 use refit_runtime::client::signal_changes;
 use refit_runtime::process::parse_duration;
 use tokio::sync::Notify;
@@ -78,7 +78,7 @@ pub(crate) struct Election {
     written: Option<Lease>,
     /// The version of a Lease that was found released, and when.
     vacancy: Option<(String, Instant)>,
-    fence: Fence,
+    leadership: Leadership,
     gauges: [IntGauge; 2],
 }
 
@@ -86,7 +86,7 @@ impl Election {
     pub(crate) fn new(
         client: Client,
         flags: &ElectionFlags,
-        fence: Fence,
+        leadership: Leadership,
         about: Leader,
     ) -> anyhow::Result<Self> {
         let identity = format!("{}_{}", nix::unistd::gethostname()?.to_string_lossy(), random_uuid());
@@ -101,7 +101,7 @@ impl Election {
             identity,
             written: None,
             vacancy: None,
-            fence,
+            leadership,
             gauges: [
                 register_int_gauge!("kruise_manager_is_leader", help)?,
                 by_lease.with_label_values(&[&flags.lease_name]),
@@ -146,7 +146,7 @@ impl Election {
     async fn lead_unopposed(&self) -> anyhow::Error {
         self.show_leading(true);
         loop {
-            self.fence.hold_until(Instant::now() + Duration::from_secs(24 * 3600));
+            self.leadership.hold_until(Instant::now() + Duration::from_secs(24 * 3600));
             tokio::time::sleep(Duration::from_secs(3600)).await;
         }
     }
@@ -198,9 +198,9 @@ impl Election {
             if let Some((version, since)) = self.vacancy.take()
                 && record.is_some_and(|record| record.version == version)
             {
-                self.fence.set_unopposed_since(since);
+                self.leadership.set_unopposed_since(since);
             }
-            self.fence.hold_until(self.candidate.claimed(sent));
+            self.leadership.hold_until(self.candidate.claimed(sent));
             self.show_leading(true);
         }
         Ok(next)

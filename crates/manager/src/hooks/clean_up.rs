@@ -11,7 +11,7 @@ use refit_api::{CustomResourceDefinition as Crd, Gates, Kind};
 use refit_cache::Cache;
 use refit_installation::cluster::{Cluster, crd_path, is_served, object_path, persist, stored_version};
 use refit_node_tasks::Release;
-use refit_runtime::{Context, Fence, Settings};
+use refit_runtime::{Context, Leadership, Settings};
 use refit_volume_resize::RECREATING;
 use serde_json::{Value, json};
 
@@ -68,10 +68,11 @@ pub(super) async fn run(cluster: &Cluster) -> Result<()> {
 async fn release_pods(cluster: &Cluster) -> Result<()> {
     let has_requests = cluster.exists(&crd_path(&ContainerRecreateRequest::definition())).await?;
     // No manager is left, so this needs no Lease.
-    let fence = Fence::new();
-    fence.hold_until(Instant::now() + Duration::from_secs(3600));
+    let leadership = Leadership::new();
+    leadership.hold_until(Instant::now() + Duration::from_secs(3600));
     let cache = Cache::new(cluster.client.clone(), None);
-    let context = Context::new(cluster.client.clone(), cache, Gates::default(), fence, Settings::default());
+    let context =
+        Context::new(cluster.client.clone(), cache, Gates::default(), leadership, Settings::default());
     let release = Release::new(context, has_requests).await;
     persist(async || release.attempt().await).await
 }

@@ -10,7 +10,7 @@ use refit_deletion_protection::LABEL_ENTRY;
 use refit_installation::cluster::{Cluster, crd_path, is_served, object_path, persist};
 use refit_installation::configuration_paths;
 use refit_installation::unserved::{self, POD_POLICIES};
-use refit_webhook::{Phase, configuration_url};
+use refit_webhook::{AdmissionPhase, configuration_url};
 use serde_json::{Value, json};
 
 async fn is_under_way(cluster: &Cluster) -> Result<bool> {
@@ -61,7 +61,7 @@ pub(super) async fn finish(cluster: &Cluster) -> Result<()> {
 /// OpenKruise's entries may protect labelled objects, so they stay until Refit's do.
 async fn expect_deletion_protection(cluster: &Cluster) -> Result<()> {
     let configuration =
-        transport::get(&cluster.client, &configuration_url(Phase::Validating)).await?.success()?;
+        transport::get(&cluster.client, &configuration_url(AdmissionPhase::Validating)).await?.success()?;
     let configuration: Value = serde_json::from_str(&configuration)?;
     let mut entries = configuration["webhooks"].as_array().into_iter().flatten();
     ensure!(

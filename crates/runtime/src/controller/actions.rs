@@ -10,17 +10,17 @@ use tokio::time::Instant;
 use tracing::{debug, warn};
 
 use super::Controller;
-use super::reconcile::Reconcile;
+use super::reconcile::Reconciling;
 use super::trust::Step;
 use crate::executor::Outcome;
-use crate::metrics::PassResult;
+use crate::metrics::ReconcileResult;
 use crate::retries::backoff;
 use crate::{Action, Cause, Event, Intent, WriteError};
 
 /// How long an action that a budget refused waits before it asks again.
 const BUDGET_RETRY: Duration = Duration::from_secs(1);
 
-impl<C: Controller> Reconcile<C> {
+impl<C: Controller> Reconciling<C> {
     pub(super) async fn run(&self, actions: Vec<Action>) -> Vec<(Action, Outcome)> {
         let failed_together: Mutex<HashSet<Intent>> = Mutex::default();
         let failed_together = &failed_together;
@@ -57,7 +57,8 @@ impl<C: Controller> Reconcile<C> {
             action.writes.iter().map(|write| &write.target).find(|it| it.resource == Pod::RESOURCE)?;
         let pod = self.runner.pods.get(&target.key.namespace, &target.key.name);
         // A write that is bound to conflict must not spend anything.
-        let Some(pod) = pod.filter(|pod| target.version.is_none_or(|version| version == pod.meta.version))
+        let Some(pod) = pod
+            .filter(|pod| target.resource_version.is_none_or(|version| version == pod.meta.resource_version))
         else {
             return Some(Outcome::Stale);
         };
@@ -77,7 +78,7 @@ impl<C: Controller> Reconcile<C> {
         })
     }
 
-    pub(super) fn learn(&mut self, status: Outcome, mut outcomes: Vec<(Action, Outcome)>) -> PassResult {
+    pub(super) fn learn(&mut self, status: Outcome, mut outcomes: Vec<(Action, Outcome)>) -> ReconcileResult {
         let (mut applied, mut stale, mut failed) = (false, status == Outcome::Stale, false);
         // Successes come first, so that they do not clear the failures of this same reconcile.
         outcomes.sort_by_key(|(_, outcome)| *outcome != Outcome::Applied);
@@ -113,14 +114,14 @@ impl<C: Controller> Reconcile<C> {
         if failed {
             // The next reconcile puts the failure in the status, and sets the timer for the retry.
             self.again_at(self.started);
-            PassResult::Error
+            ReconcileResult::Error
         } else if stale {
             self.back_off();
-            PassResult::Requeue
+            ReconcileResult::Requeue
         } else if self.again.is_some() {
-            PassResult::RequeueAfter
+            ReconcileResult::RequeueAfter
         } else {
-            PassResult::Success
+            ReconcileResult::Success
         }
     }
 

@@ -6,7 +6,7 @@ use refit_cache::{Key, Pod, View, WireMeta, transport};
 use tokio::time::Instant;
 
 use super::Controller;
-use super::reconcile::Reconcile;
+use super::reconcile::Reconciling;
 use super::trust::{CatchUp, Step};
 use crate::Plan;
 
@@ -20,7 +20,7 @@ pub(super) struct Recheck {
     interval: Duration,
 }
 
-impl<C: Controller> Reconcile<C> {
+impl<C: Controller> Reconciling<C> {
     pub(super) async fn recheck_awaited_pods(&mut self, plan: &Plan) {
         let namespace = &self.object.meta().namespace;
         let pods = plan.waits.iter().flat_map(|wait| &wait.subjects).filter_map(|subject| {
@@ -52,10 +52,10 @@ impl<C: Controller> Reconcile<C> {
         for key in pods {
             let path = Pod::RESOURCE.object_path(&key.namespace, &key.name);
             let live = match transport::get_if_exists(&context.client, &path).await? {
-                Some(json) => Some(WireMeta::of(&json)?.view().version),
+                Some(json) => Some(WireMeta::of(&json)?.view().resource_version),
                 None => None,
             };
-            if live != self.runner.pods.get(&key.namespace, &key.name).map(|pod| pod.meta.version) {
+            if live != self.runner.pods.get(&key.namespace, &key.name).map(|pod| pod.meta.resource_version) {
                 missed.push(key);
             }
         }

@@ -14,10 +14,10 @@ use tracing::{error, warn};
 use super::recheck::Recheck;
 use super::trust::{Caches, CatchUp, Step, Trust};
 use super::{Controller, Runner, StatusRole};
-use crate::metrics::{PassResult, WorkloadMetrics};
+use crate::metrics::{ReconcileResult, WorkloadMetrics};
 use crate::retries::{Retries, backoff};
-use crate::term::Term;
-use crate::{Basis, Event, Intent, Pass, Plan, Reads, Singleton, Write, now};
+use crate::term::LeaderTerm;
+use crate::{Basis, Event, Intent, Plan, Reads, ReconcileContext, Singleton, Write, now};
 
 /// A status that only counts progress is written at most this often.
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
@@ -62,9 +62,9 @@ impl Memory {
     }
 }
 
-pub(super) struct Reconcile<C: Controller> {
+pub(super) struct Reconciling<C: Controller> {
     pub(super) runner: Arc<Runner<C>>,
-    term: Arc<Term>,
+    term: Arc<LeaderTerm>,
     pub(super) object: Arc<C::Object>,
     pub(super) memory: Memory,
     /// The first plan; `None` after a panic.
@@ -75,9 +75,9 @@ pub(super) struct Reconcile<C: Controller> {
     pub(super) again: Option<Instant>,
 }
 
-impl<C: Controller> Reconcile<C> {
+impl<C: Controller> Reconciling<C> {
     /// Makes the first plan. `None` if there is nothing to reconcile.
-    pub(super) fn begin(runner: Arc<Runner<C>>, key: Key, term: Arc<Term>) -> Option<Self> {
+    pub(super) fn begin(runner: Arc<Runner<C>>, key: Key, term: Arc<LeaderTerm>) -> Option<Self> {
         let started = Instant::now();
         let remembered = runner.memories.lock().remove(&key);
         let Some(object) = runner.object(&key) else {
@@ -89,7 +89,7 @@ impl<C: Controller> Reconcile<C> {
         runner.metrics.active.inc();
         let (plan, caches, again) = (None, Caches::default(), None);
         let mut this =
-            Reconcile { runner, term, object, memory, plan, caches, started, rest_until: started, again };
+            Reconciling { runner, term, object, memory, plan, caches, started, rest_until: started, again };
         this.plan = catch_unwind(AssertUnwindSafe(|| this.make_plan())).ok();
         Some(this)
     }
@@ -121,8 +121,9 @@ impl<C: Controller> Reconcile<C> {
         // They are judged before planning, since they may catch up while the plan is made.
         self.caches = self.judge_caches();
         let failures = self.memory.retries.failures();
-        let pass = Pass { now: now(), seed: fastrand::u64(..), server: self.term.server, failures };
-        let plan = self.runner.controller.plan(&self.object, pass, &self.memory.reads);
+        let reconcile =
+            ReconcileContext { now: now(), seed: fastrand::u64(..), server: self.term.server, failures };
+        let plan = self.runner.controller.plan(&self.object, reconcile, &self.memory.reads);
         self.rest_until = Instant::now() + started.elapsed() * REST_FACTOR;
         plan
     }
@@ -132,7 +133,7 @@ impl<C: Controller> Reconcile<C> {
             return Caches::default();
         }
         let bases = self.runner.controller.rests_on(&self.object);
-        let known_to = self.meta().version.max(self.runner.objects.complete_to());
+        let known_to = self.meta().resource_version.max(self.runner.objects.complete_to());
         let object_lags = known_to < self.term.resource_version(&C::Object::RESOURCE);
         Caches {
             lag: object_lags || bases.iter().any(|basis| basis.lags(&self.term)),
@@ -140,7 +141,7 @@ impl<C: Controller> Reconcile<C> {
         }
     }
 
-    async fn reconcile(&mut self, mut plan: Plan) -> PassResult {
+    async fn reconcile(&mut self, mut plan: Plan) -> ReconcileResult {
         for round in 0.. {
             if !self.memory.reads.are_pending() {
                 break;
@@ -151,14 +152,14 @@ impl<C: Controller> Reconcile<C> {
             let latest = self.runner.object(&self.meta().key());
             // If the object has gone, the change that said so has woken its key.
             let Some(latest) = latest.filter(|it| it.meta().uid == self.memory.uid) else {
-                return PassResult::Requeue;
+                return ReconcileResult::Requeue;
             };
             self.object = latest;
             plan = self.make_plan();
         }
         let has_failed_read = self.retry_failed_read();
         let result = self.carry_out(plan).await;
-        if has_failed_read { PassResult::Error } else { result }
+        if has_failed_read { ReconcileResult::Error } else { result }
     }
 
     /// Returns whether a read has failed.
@@ -171,7 +172,7 @@ impl<C: Controller> Reconcile<C> {
         true
     }
 
-    async fn carry_out(&mut self, mut plan: Plan) -> PassResult {
+    async fn carry_out(&mut self, mut plan: Plan) -> ReconcileResult {
         self.report(&mut plan);
         if self.memory.retries.keep_planned(&plan.actions) {
             // The status still tells of a failure that is over.
@@ -227,7 +228,7 @@ impl<C: Controller> Reconcile<C> {
     }
 
     /// Reads the object and what it rests on into the caches, and asks for a new plan.
-    pub(super) async fn catch_up(&mut self, catch_up: CatchUp) -> PassResult {
+    pub(super) async fn catch_up(&mut self, catch_up: CatchUp) -> ReconcileResult {
         let relists = self.judge_caches().relists;
         if let Err(error) = self.read_bases(catch_up).await {
             warn!(controller = C::NAME, object = %self.meta().key(), "cannot read the live state: {error:#}");
@@ -235,7 +236,7 @@ impl<C: Controller> Reconcile<C> {
         }
         self.memory.trust.step(Step::CaughtUp(catch_up, relists));
         self.again_at(self.started);
-        PassResult::Requeue
+        ReconcileResult::Requeue
     }
 
     async fn read_bases(&self, catch_up: CatchUp) -> Result<()> {
@@ -262,13 +263,13 @@ impl<C: Controller> Reconcile<C> {
         matches!(live, Ok(Some(live)) if live.uid == self.meta().uid && !live.terminating)
     }
 
-    pub(super) fn back_off(&mut self) -> PassResult {
+    pub(super) fn back_off(&mut self) -> ReconcileResult {
         let attempts = self.memory.fruitless_reconciles.checked_sub(FREE_CONFLICTS);
         self.memory.fruitless_reconciles = self.memory.fruitless_reconciles.saturating_add(1);
         let delay =
             attempts.map_or(Duration::ZERO, |attempts| backoff(&self.runner.context.settings, attempts));
         self.again_at(Instant::now() + delay);
-        PassResult::Error
+        ReconcileResult::Error
     }
 
     pub(super) fn again_at(&mut self, at: Instant) {

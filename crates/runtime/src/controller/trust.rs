@@ -73,7 +73,7 @@ impl Trust {
 
 #[cfg(test)]
 mod tests {
-    use refit_cache::{Claim, Pod, View};
+    use refit_cache::{Pod, Pvc, View};
 
     use super::*;
 
@@ -124,7 +124,7 @@ mod tests {
         assert_eq!(trust.catch_up(&pods, false), Some(CatchUp::Everything));
         trust = after(trust, [Step::CaughtUp(CatchUp::Everything, pods.relists.clone()), Step::Planned]);
         assert_eq!(trust.catch_up(&pods, false), None);
-        for next in [(Pod::RESOURCE, 3), (Claim::RESOURCE, 2)] {
+        for next in [(Pod::RESOURCE, 3), (Pvc::RESOURCE, 2)] {
             assert_eq!(trust.catch_up(&during(&[next]), false), Some(CatchUp::Everything));
         }
     }

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use refit_api::keys;
-use refit_cache::{Claim, Pod, Revision, View};
+use refit_cache::{Pod, Pvc, Revision, View};
 use serde_json::{Value, json};
 
 use crate::{fuzz, generate};
@@ -72,6 +72,6 @@ fn decodes_or_says_why<V: View>() {
 #[test]
 fn a_damaged_object_is_decoded_or_reported() {
     decodes_or_says_why::<Pod>();
-    decodes_or_says_why::<Claim>();
+    decodes_or_says_why::<Pvc>();
     decodes_or_says_why::<Revision>();
 }

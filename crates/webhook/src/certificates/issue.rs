@@ -18,11 +18,15 @@ use x509_parser::extensions::GeneralName;
 use x509_parser::pem::parse_x509_pem;
 
 use super::{CA_CERT, CA_KEY, CERT, Files, KEY, TLS_CERT, TLS_KEY, crypto, file, roots, serving_key};
-use crate::Options;
+use crate::WebhookOptions;
 use crate::options::DAY;
 
 /// New files if `stored` is unusable or near its end. The authority is kept whenever it can be.
-pub(super) fn renew(stored: &Files, options: &Options, now: SystemTime) -> anyhow::Result<Option<Files>> {
+pub(super) fn renew(
+    stored: &Files,
+    options: &WebhookOptions,
+    now: SystemTime,
+) -> anyhow::Result<Option<Files>> {
     if check(stored, options, now).is_ok() {
         return Ok(None);
     }
@@ -41,7 +45,7 @@ pub(super) fn renew(stored: &Files, options: &Options, now: SystemTime) -> anyho
     signed_by(&new_authority(options, now)?).map(Some)
 }
 
-fn check(files: &Files, options: &Options, now: SystemTime) -> anyhow::Result<()> {
+fn check(files: &Files, options: &WebhookOptions, now: SystemTime) -> anyhow::Result<()> {
     let key = serving_key(file(files, CERT)?, file(files, KEY)?)?;
     verify(&key, file(files, CA_CERT)?, &options.server_name(), now)?;
     let due = now + options.renew_before;
@@ -82,7 +86,7 @@ fn names_in(certificate: &str) -> Option<BTreeSet<String>> {
     Some(names.filter_map(text).collect())
 }
 
-fn new_authority(options: &Options, now: SystemTime) -> anyhow::Result<Files> {
+fn new_authority(options: &WebhookOptions, now: SystemTime) -> anyhow::Result<Files> {
     let mut params = params("webhook-cert-ca", Vec::new(), options, now)?;
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages.push(KeyUsagePurpose::KeyCertSign);
@@ -93,7 +97,7 @@ fn new_authority(options: &Options, now: SystemTime) -> anyhow::Result<Files> {
 fn with_new_leaf(
     authority: &Files,
     names: &BTreeSet<String>,
-    options: &Options,
+    options: &WebhookOptions,
     now: SystemTime,
 ) -> anyhow::Result<Files> {
     let issuer = Issuer::from_ca_cert_pem(file(authority, CA_CERT)?, signing_key(file(authority, CA_KEY)?)?)?;
@@ -110,7 +114,7 @@ fn with_new_leaf(
 fn params(
     common_name: &str,
     names: Vec<String>,
-    options: &Options,
+    options: &WebhookOptions,
     now: SystemTime,
 ) -> anyhow::Result<CertificateParams> {
     let now = rcgen::date_time_ymd(1970, 1, 1) + now.duration_since(UNIX_EPOCH)?;

@@ -15,7 +15,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 pub(crate) use store::Store;
 
-use crate::Options;
+use crate::WebhookOptions;
 use crate::metrics::METRICS;
 use crate::options::CertificateSource;
 
@@ -39,7 +39,7 @@ pub(crate) struct Certificates {
 }
 
 /// Reads the certificates, first renewing them if they are ours and due.
-pub(crate) async fn load(store: &Store, options: &Options) -> anyhow::Result<Certificates> {
+pub(crate) async fn load(store: &Store, options: &WebhookOptions) -> anyhow::Result<Certificates> {
     METRICS.certificate_reads.inc();
     let loaded = match options.certificates {
         CertificateSource::External(_) => load_external(store, options).await,
@@ -50,7 +50,7 @@ pub(crate) async fn load(store: &Store, options: &Options) -> anyhow::Result<Cer
         .with_context(|| format!("certificates in {store}"))
 }
 
-async fn load_external(store: &Store, options: &Options) -> anyhow::Result<Certificates> {
+async fn load_external(store: &Store, options: &WebhookOptions) -> anyhow::Result<Certificates> {
     let files = store.read().await?.files;
     let authority = file(&files, EXTERNAL_CA_CERT)?;
     let key = serving_key(file(&files, TLS_CERT)?, file(&files, TLS_KEY)?)?;
@@ -58,7 +58,7 @@ async fn load_external(store: &Store, options: &Options) -> anyhow::Result<Certi
     Ok(Certificates { authority: authority.to_owned(), replaced_authority: None, key: Arc::new(key) })
 }
 
-async fn load_own(store: &Store, options: &Options) -> anyhow::Result<Certificates> {
+async fn load_own(store: &Store, options: &WebhookOptions) -> anyhow::Result<Certificates> {
     loop {
         let stored = store.read().await?;
         let renewed = issue::renew(&stored.files, options, SystemTime::now())?;

@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 
 use super::{CA_CERT, CA_KEY, CERT, Files, KEY, TLS_CERT, TLS_KEY};
-use crate::Options;
+use crate::WebhookOptions;
 use crate::options::CertificateSource;
 
 #[derive(Clone)]
@@ -30,7 +30,7 @@ pub(super) struct Stored {
 }
 
 impl Store {
-    pub(crate) fn new(client: &Client, options: &Options) -> Self {
+    pub(crate) fn new(client: &Client, options: &WebhookOptions) -> Self {
         match options.certificates.clone() {
             CertificateSource::Folder(folder) => Self::Folder(folder),
             CertificateSource::Secret(name) | CertificateSource::External(name) => {

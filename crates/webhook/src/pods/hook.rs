@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
 
 use super::cover::{self, Cover, NAMESPACE_NAME};
 use super::exemption::EXEMPTING_LABEL;
-use crate::{Entry, Phase};
+use crate::{AdmissionPhase, Entry};
 
 pub(super) const SYSTEM_NAMESPACE: &str = "kube-system";
 
@@ -41,11 +41,11 @@ impl PodHook {
     /// Fails closed. Creation is mutating, the rest validating.
     pub fn new(name: &str, path: &str, operation: PodOperation) -> Self {
         let (phase, verb, resource) = match operation {
-            PodOperation::Create => (Phase::Mutating, "CREATE", "pods"),
-            PodOperation::Update => (Phase::Validating, "UPDATE", "pods"),
-            PodOperation::Resize => (Phase::Validating, "UPDATE", "pods/resize"),
-            PodOperation::Delete => (Phase::Validating, "DELETE", "pods"),
-            PodOperation::Evict => (Phase::Validating, "CREATE", "pods/eviction"),
+            PodOperation::Create => (AdmissionPhase::Mutating, "CREATE", "pods"),
+            PodOperation::Update => (AdmissionPhase::Validating, "UPDATE", "pods"),
+            PodOperation::Resize => (AdmissionPhase::Validating, "UPDATE", "pods/resize"),
+            PodOperation::Delete => (AdmissionPhase::Validating, "DELETE", "pods"),
+            PodOperation::Evict => (AdmissionPhase::Validating, "CREATE", "pods/eviction"),
         };
         let base = Entry::new(phase, name, path).on(&[verb], "", &["v1"], resource);
         let hook = Self { operation, base, needs_narrowing: false };

@@ -38,7 +38,7 @@ use serde_json::value::RawValue;
 use warning::WarnOfBypass;
 use widening::Widening;
 
-use crate::{Checks, Entry, Phase, Webhooks, kind};
+use crate::{AdmissionPhase, Checks, Entry, Webhooks, kind};
 
 /// Given an object's namespace and spec, and a hook's operation, the pods that the hook must be sent.
 type Covers<K> = Arc<dyn Fn(&str, &K, PodOperation) -> Vec<Cover> + Send + Sync>;
@@ -74,8 +74,8 @@ impl Webhooks {
             Reach::watch(context, self.configurations.clone(), Route::Hooks(hooks.clone(), covers.clone()));
         let checks = WarnOfBypass { own: checks, reach: reach.clone() };
         self.serve_kind::<K>(Widening::new(context.client.clone(), checks, hooks, covers));
-        self.add_entry(kind::write_entry::<K>(Phase::Mutating));
-        let mut validating = kind::write_entry::<K>(Phase::Validating);
+        self.add_entry(kind::write_entry::<K>(AdmissionPhase::Mutating));
+        let mut validating = kind::write_entry::<K>(AdmissionPhase::Validating);
         validating.has_side_effects = true;
         self.add_entry(validating);
         reach

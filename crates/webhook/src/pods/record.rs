@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::coverage::Coverage;
 use super::{Cover, PodHook};
-use crate::{Entry, Phase};
+use crate::{AdmissionPhase, Entry};
 
 pub(crate) const ANNOTATION: &str = "refit.dev/covered-pods";
 
@@ -58,7 +58,7 @@ impl PodHook {
         &self.base.name
     }
 
-    pub(crate) fn phase(&self) -> Phase {
+    pub(crate) fn phase(&self) -> AdmissionPhase {
         self.base.phase
     }
 }

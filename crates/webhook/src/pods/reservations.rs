@@ -24,7 +24,7 @@ const RETRY_DELAY: Duration = Duration::from_millis(100);
 /// The rules by which claims on one kind of object are granted.
 pub trait Ledger: Send + Sync + 'static {
     type Kind: Kind + PartialEq;
-    type Claim: Send + Sync + 'static;
+    type Reservation: Send + Sync + 'static;
     type Answer: Send + 'static;
 
     /// Answers each claim in order, and books what it grants in `status`, a copy of the object's.
@@ -35,12 +35,12 @@ pub trait Ledger: Send + Sync + 'static {
         &self,
         object: &Custom<Self::Kind>,
         status: &mut <Self::Kind as Kind>::Status,
-        claims: &[Self::Claim],
+        claims: &[Self::Reservation],
     ) -> impl Future<Output = Result<Vec<Self::Answer>>> + Send;
 }
 
 type Reply<L> = oneshot::Sender<Result<Option<<L as Ledger>::Answer>>>;
-type Waiting<L> = Vec<(<L as Ledger>::Claim, Reply<L>)>;
+type Waiting<L> = Vec<(<L as Ledger>::Reservation, Reply<L>)>;
 
 /// Has one write under way for each object. The claims that arrive meanwhile share the next.
 pub struct Reservations<L: Ledger>(Arc<Desk<L>>);
@@ -72,7 +72,7 @@ impl<L: Ledger> Reservations<L> {
     }
 
     /// `None` if the object does not exist. Conflicts are retried for as long as the caller waits.
-    pub async fn reserve(&self, object: Key, claim: L::Claim) -> Result<Option<L::Answer>> {
+    pub async fn reserve(&self, object: Key, claim: L::Reservation) -> Result<Option<L::Answer>> {
         let (reply, answer) = oneshot::channel();
         match self.0.waiting.lock().entry(object.clone()) {
             Entry::Occupied(mut served) => served.get_mut().push((claim, reply)),
@@ -130,7 +130,12 @@ impl<L: Ledger> Desk<L> {
         Some(batch)
     }
 
-    async fn round(&self, key: &Key, claims: &[L::Claim], reads_live: bool) -> Result<Round<L::Answer>> {
+    async fn round(
+        &self,
+        key: &Key,
+        claims: &[L::Reservation],
+        reads_live: bool,
+    ) -> Result<Round<L::Answer>> {
         let (client, cache, resource) =
             (&self.context.client, &self.context.cache, Custom::<L::Kind>::RESOURCE);
         let path = resource.object_path(&key.namespace, &key.name);
@@ -154,7 +159,7 @@ impl<L: Ledger> Desk<L> {
             return Ok(if reads_live { Round::Settled(answers) } else { Round::Stale });
         }
         let patch = json!([
-            { "op": "replace", "path": "/metadata/resourceVersion", "value": object.meta.version.to_string() },
+            { "op": "replace", "path": "/metadata/resourceVersion", "value": object.meta.resource_version.to_string() },
             { "op": "add", "path": "/status", "value": status },
         ]);
         let (url, body) = (format!("{path}/status"), patch.to_string().into_bytes());

@@ -41,7 +41,13 @@ impl Replica {
         Self { narrower: Narrower::default(), start: Instant::now(), record }
     }
 
-    fn passes(&mut self, seconds: std::ops::Range<u64>, wanted: &[Cover], is_synced: bool, is_leader: bool) {
+    fn reconciles(
+        &mut self,
+        seconds: std::ops::Range<u64>,
+        wanted: &[Cover],
+        is_synced: bool,
+        is_leader: bool,
+    ) {
         let wanted: BTreeSet<_> = wanted.iter().cloned().collect();
         let hook = NarrowHook {
             hook: hook(PodOperation::Delete),
@@ -131,24 +137,24 @@ fn widening_keeps_the_endpoint_and_writes_only_once() {
 fn only_a_leader_with_filled_caches_narrows_and_only_after_a_while() {
     let (web, api) = (app("a", "web"), app("a", "api"));
     let mut replica = Replica::finding(&[web.clone(), api.clone()]);
-    replica.passes(0..60, &[], true, false);
-    replica.passes(60..120, &[], false, true);
-    replica.passes(120..135, std::slice::from_ref(&web), true, true);
+    replica.reconciles(0..60, &[], true, false);
+    replica.reconciles(60..120, &[], false, true);
+    replica.reconciles(120..135, std::slice::from_ref(&web), true, true);
     assert_eq!(replica.in_force(), [api, web.clone()]);
-    replica.passes(135..140, std::slice::from_ref(&web), true, true);
+    replica.reconciles(135..140, std::slice::from_ref(&web), true, true);
     assert_eq!(replica.in_force(), [web]);
-    replica.passes(140..160, &[], true, true);
+    replica.reconciles(140..160, &[], true, true);
     assert_eq!((replica.record, replica.narrower.next_step()), (Record::default(), None));
 }
 
 #[test]
 fn admitting_an_object_saves_a_cover_that_was_about_to_go() {
     let mut leader = Replica::finding(&[app("a", "web")]);
-    leader.passes(0..15, &[], true, true);
+    leader.reconciles(0..15, &[], true, true);
     let patch =
         widened(&configuration(&leader.record), &[(&hook(PodOperation::Delete), vec![app("a", "web")])]);
     leader.record = Record::of(&patch.unwrap().unwrap());
-    leader.passes(15..29, &[], true, true);
+    leader.reconciles(15..29, &[], true, true);
     assert_eq!(leader.in_force(), [app("a", "web")]);
 }
 
@@ -158,7 +164,7 @@ fn pods_bypass_a_hook_unless_its_entry_is_stored_and_covers_them() {
     let configurations = crate::configurations::Configurations::default();
     assert_eq!(configurations.bypass(&hook, &web), None);
     let bypass = |configuration: Option<&Value>, cover: &Cover| {
-        configurations.note(Phase::Validating, configuration);
+        configurations.note(AdmissionPhase::Validating, configuration);
         configurations.bypass(&hook, cover)
     };
     let covering =

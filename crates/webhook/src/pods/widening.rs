@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 
 use super::{ANNOTATION, Cover, Covers, PodHook, Record};
 use crate::registration::configuration_url;
-use crate::{Checks, Phase, Request, Verdict};
+use crate::{AdmissionPhase, Checks, Request, Verdict};
 
 /// An API server acts on a configuration a few milliseconds after it has stored it.
 const TAKES_EFFECT: Duration = Duration::from_millis(50);
@@ -46,7 +46,7 @@ impl<K: Kind, C: Checks> Checks for Widening<K, C> {
         };
         let turn = self.turn.lock().await;
         let widen = |phase| self.widen(phase, &request.namespace, &spec);
-        let written = futures::try_join!(widen(Phase::Mutating), widen(Phase::Validating))
+        let written = futures::try_join!(widen(AdmissionPhase::Mutating), widen(AdmissionPhase::Validating))
             .context("cannot put its pods under Refit's webhooks")?;
         drop(turn);
         if written != (false, false) {
@@ -62,7 +62,7 @@ impl<K: Kind, C> Widening<K, C> {
     }
 
     /// Returns whether that took a write.
-    async fn widen(&self, phase: Phase, namespace: &str, spec: &K) -> anyhow::Result<bool> {
+    async fn widen(&self, phase: AdmissionPhase, namespace: &str, spec: &K) -> anyhow::Result<bool> {
         let hooks = self.hooks.iter().filter(|hook| hook.base.phase == phase);
         let needs = hooks.map(|hook| (hook, (self.covers)(namespace, spec, hook.operation)));
         let needs: Vec<_> = needs.filter(|(_, covers)| !covers.is_empty()).collect();

@@ -1,0 +1,54 @@
+//! Whether a pod's claims are still the ones that the claim templates ask for.
+
+use refit_api::cloneset::CloneSet;
+use refit_api::{Gate, Gates, keys, template};
+use refit_cache::{Pod, Pvc, PvcSpec, Revision};
+use serde_json::Value;
+
+/// Today's claim templates.
+pub(crate) struct ClaimTemplates<'a> {
+    templates: &'a [Value],
+    pub(crate) hash: String,
+    /// The user has asked for new claims after any change.
+    is_strict: bool,
+}
+
+impl<'a> ClaimTemplates<'a> {
+    pub(crate) fn new(spec: &'a CloneSet, gates: &Gates) -> Self {
+        ClaimTemplates {
+            templates: &spec.claim_templates,
+            hash: template::claim_templates_hash(&spec.claim_templates),
+            is_strict: gates.is_on(Gate::RecreatePodWhenChangeVCTInCloneSetGate),
+        }
+    }
+
+    /// Whether the templates have changed since the pod's own revision, so that its successor needs new claims.
+    ///
+    /// Editing only the templates makes no revision, so a pod may have been created, or its claims grown, since the
+    /// edit. Claims that already are what would replace them are therefore not outdated.
+    pub(crate) fn outdate(&self, pod: &Pod, revision: Option<&Revision>, claims: &[&Pvc]) -> bool {
+        // A hash that OpenKruise wrote is not compared with one of ours: a false difference would cost a volume.
+        let notes = revision.map(|it| &it.meta.annotations).filter(|it| it.has(keys::TEMPLATE_MEANING));
+        let have_changed =
+            notes.and_then(|it| it.get(keys::CLAIM_TEMPLATES_HASH)).is_some_and(|own| own != self.hash);
+        have_changed && (self.is_strict || !claims.iter().all(|claim| self.ask_for(claim, pod)))
+    }
+
+    fn ask_for(&self, claim: &Pvc, pod: &Pod) -> bool {
+        let volume = claim.meta.name.strip_suffix(&*pod.meta.name).and_then(|name| name.strip_suffix('-'));
+        let template = self.templates.iter().find(|template| template["metadata"]["name"].as_str() == volume);
+        template.filter(|template| is_comparable(template)).is_some_and(|template| {
+            let wanted = PvcSpec::of_template(template);
+            wanted.has_shape_of(&claim.spec) && wanted.request == claim.spec.request
+        })
+    }
+}
+
+/// Whether the template sets only fields that the cache keeps of a claim.
+fn is_comparable(template: &Value) -> bool {
+    template["spec"].as_object().into_iter().flatten().all(|(field, value)| match field.as_str() {
+        "accessModes" | "resources" | "storageClassName" => true,
+        "volumeMode" => value == "Filesystem",
+        _ => value.is_null(),
+    })
+}

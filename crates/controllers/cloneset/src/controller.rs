@@ -1,0 +1,110 @@
+//! Gathers snapshots from the caches, and says what wakes a CloneSet.
+
+use std::sync::Arc;
+
+use refit_api::cloneset::CloneSet;
+use refit_api::{Gate, keys};
+use refit_cache::{Custom, Index, Key, Meta, Node, Pod, Pvc, Resource, Revision, Store, Text, View};
+use refit_rollout::{History, predownload};
+use refit_runtime::{Basis, Context, Controller, Plan, Reads, ReconcileContext, StatusRole};
+
+use crate::plan::plan;
+use crate::snapshot::Snapshot;
+
+const CLONE_SETS: Resource = Custom::<CloneSet>::RESOURCE;
+
+struct CloneSets {
+    context: Context,
+    pods: Store<Pod>,
+    claims: Store<Pvc>,
+    revisions: Store<Revision>,
+    nodes: Store<Node>,
+    pull_jobs: predownload::Jobs,
+}
+
+pub(crate) fn spawn(context: &Context, workers: usize) {
+    refit_runtime::spawn(context, workers, |watches| {
+        let claims: Store<Pvc> = watches.owned();
+        // A claim that another owner's pod kept in use may now be deleted or reused.
+        let mounted = claims.clone();
+        watches.mapped(move |old: Option<&Pod>, new| {
+            old.filter(|_| new.is_none()).map(|gone| owners_of_claims(gone, &mounted)).unwrap_or_default()
+        });
+        CloneSets {
+            context: context.clone(),
+            pods: watches.owned(),
+            claims,
+            revisions: watches.owned(),
+            nodes: context.cache.store(),
+            pull_jobs: predownload::Jobs::watch(context, watches, Gate::PreDownloadImageForInPlaceUpdate),
+        }
+    });
+}
+
+fn owners_of_claims(pod: &Pod, claims: &Store<Pvc>) -> Vec<Key> {
+    let namespace = &pod.meta.namespace;
+    let owner_of = |claim: Arc<Pvc>| {
+        let owner = claim.meta.controller().filter(|owner| owner.is(&CLONE_SETS))?;
+        Some(Key { namespace: namespace.clone(), name: owner.name.clone() })
+    };
+    pod.claims.iter().filter_map(|name| claims.get(namespace, name)).filter_map(owner_of).collect()
+}
+
+impl Controller for CloneSets {
+    type Object = Custom<CloneSet>;
+
+    const NAME: &'static str = "cloneset-controller";
+    const STATUS: StatusRole = StatusRole::Report;
+
+    fn plan(&self, set: &Custom<CloneSet>, reconcile: ReconcileContext<'_>, _: &Reads) -> Plan {
+        let claims = self.claims.controlled_by(&set.meta);
+        plan(&Snapshot {
+            set,
+            pods: self.pods.controlled_by(&set.meta),
+            strangers: self.strangers(&set.meta, &claims),
+            claims,
+            revisions: History::candidates(&self.revisions, &set.meta),
+            pull_jobs: self.pull_jobs.of(&set.meta),
+            node_label: &|node, key| {
+                self.nodes.get(&Text::default(), node)?.meta.labels.get(key).map(Text::from)
+            },
+            gates: self.context.gates,
+            exclude_preparing_delete: self.context.settings.cloneset_exclude_preparing_delete,
+            reconcile,
+        })
+    }
+
+    fn rests_on(&self, set: &Custom<CloneSet>) -> Vec<Basis> {
+        let Ok(spec) = &set.spec else { return Vec::new() };
+        let mut bases = Vec::new();
+        if !spec.claim_templates.is_empty() {
+            bases.push(Basis::selected(&self.claims, &set.meta, &spec.selector));
+            // A pod that was relabelled before this cache saw it is in no list by selector, yet uses its claims.
+            let claims = self.claims.controlled_by(&set.meta);
+            let pods = claims.iter().filter_map(|claim| namesake(&set.meta, claim));
+            let unknown = pods.filter(|key| self.pods.get(&key.namespace, &key.name).is_none());
+            bases.extend(unknown.map(|key| Basis::object(&self.pods, key)));
+        }
+        bases.push(Basis::selected(&self.pods, &set.meta, &spec.selector));
+        bases
+    }
+}
+
+impl CloneSets {
+    fn strangers(&self, set: &Meta, claims: &[Arc<Pvc>]) -> Vec<Arc<Pod>> {
+        let related = claims.iter().flat_map(|claim| {
+            let namesake = namesake(set, claim).and_then(|key| self.pods.get(&key.namespace, &key.name));
+            self.pods
+                .indexed(&Index::Mounting(set.namespace.clone(), claim.meta.name.clone()))
+                .into_iter()
+                .chain(namesake)
+        });
+        related.filter(|pod| !pod.meta.is_controlled_by(set)).collect()
+    }
+}
+
+/// The pod that a claim was made for.
+fn namesake(set: &Meta, claim: &Pvc) -> Option<Key> {
+    let id = claim.meta.labels.get(keys::INSTANCE_ID)?;
+    Some(Key { namespace: set.namespace.clone(), name: format!("{}-{id}", set.name).into() })
+}

@@ -1,0 +1,139 @@
+//! Scaling up.
+
+use std::collections::HashSet;
+
+use refit_api::{WaitReason, keys};
+use refit_cache::pod::LifecycleState;
+use refit_rollout::{NewClaim, NewPod, TemplateRevision};
+use refit_runtime::{Action, Event, Intent, Plan, Target, Write};
+
+use super::claims::{ROLE, SURGE};
+use super::{Draft, Planner};
+
+/// No vowels, so that no id spells a word.
+const ID_ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+const ID_LENGTH: usize = 5;
+
+impl<'a> Planner<'a> {
+    pub(super) fn create_missing(&self, draft: &mut Draft<'a>) {
+        let (numbers, plan) = (&self.numbers, &mut draft.plan);
+        let allowed = self.within_scale_limit(numbers.missing() + numbers.temporary.to_create, plan);
+        if allowed == 0 {
+            return;
+        }
+        let allowed =
+            allowed.min(self.current.creations_per_plan()).min(self.history.update().creations_per_plan());
+        let permanent = allowed.min(usize::try_from(numbers.missing()).unwrap_or(0));
+
+        let names = self.snapshot.pods.iter().map(|pod| &pod.meta.name);
+        let mut taken = names.filter_map(|name| self.claims.id_in(name)).map(Into::into).collect();
+        let old = match self.is_update_revision_held() {
+            true => permanent,
+            false => usize::try_from(numbers.old_target - numbers.counted_old).unwrap_or(0),
+        };
+        let [old_pod, new_pod] = [self.current, self.history.update()].map(|version| self.prototype(version));
+        for (at, id) in self.permanent_ids(permanent, &mut taken, plan).iter().enumerate() {
+            let pod = if at < old { &old_pod } else { &new_pod };
+            plan.actions.push(self.creation(pod.clone(), id, false));
+        }
+        for id in self.other_ids(&mut taken, true).take(allowed - permanent) {
+            plan.actions.push(self.creation(self.prototype(self.rollout_target()), &id, true));
+        }
+    }
+
+    /// A pause keeps evictions and scaling from spreading the update revision, unless all pods have it already.
+    fn is_update_revision_held(&self) -> bool {
+        let has_reached_all =
+            self.permanent().next().is_some() && self.permanent().all(|member| member.is_new);
+        self.spec.update.paused && !self.spec.update.on_delete && !has_reached_all
+    }
+
+    fn within_scale_limit(&self, missing: i64, plan: &mut Plan) -> usize {
+        let limit =
+            self.spec.scale.max_unavailable.map(|limit| i64::from(limit.round_up(self.spec.replicas)));
+        let allowed = limit.map_or(missing, |limit| missing.min((limit - self.numbers.disrupted).max(0)));
+        if allowed < missing {
+            plan.wait(WaitReason::ScaleLimit, "", &format!("{} still to create", missing - allowed));
+            plan.events
+                .push(Event::warning("ScaleUpLimited", "scaleStrategy.maxUnavailable holds back new pods"));
+        }
+        usize::try_from(allowed).unwrap_or(0)
+    }
+
+    /// Up to `wanted` ids: fewer if kept claims have to wait until their last pod is gone.
+    fn permanent_ids(&self, mut wanted: usize, taken: &mut HashSet<String>, plan: &mut Plan) -> Vec<String> {
+        let mut ids = Vec::new();
+        let mut kept = self.claims.kept();
+        kept.sort_by_key(|unused| (unused.is_spare(), unused.last_pod.is_some()));
+        for unused in kept.iter().filter(|unused| self.is_usable(unused.id)).take(wanted) {
+            taken.insert(unused.id.into());
+            let Some(pod) = unused.last_pod else {
+                ids.push(unused.id.to_owned());
+                continue;
+            };
+            wanted -= 1;
+            plan.wait(WaitReason::PodTerminating, &pod.meta.name, "its successor will reuse its claims");
+            if !pod.meta.terminating {
+                let deletion =
+                    Action::new(Intent::Delete, &pod.meta.name, vec![Write::delete(Target::unchanged(pod))]);
+                plan.actions.push(deletion.announced("SuccessfulDelete", "Deleted pod"));
+            }
+        }
+        let still_wanted = wanted - ids.len();
+        ids.extend(self.other_ids(taken, false).take(still_wanted));
+        ids
+    }
+
+    /// An endless supply of ids for pods that get new claims.
+    fn other_ids(&self, taken: &mut HashSet<String>, is_temporary: bool) -> impl Iterator<Item = String> {
+        // A failed creation is tried again under the same name, so that claims made for it are not made anew.
+        let failed =
+            self.snapshot.reconcile.failures.iter().filter(|failure| failure.intent == Intent::Create);
+        let retried = failed.filter_map(|failure| self.claims.id_in(&failure.subject)).filter(move |id| {
+            let suits = self.claims.with_id(id).is_empty() || self.claims.is_temporary_id(id) == is_temporary;
+            id.len() == ID_LENGTH && suits && self.is_usable(id)
+        });
+        let mut random = fastrand::Rng::with_seed(self.snapshot.reconcile.seed);
+        let mut letter = move || char::from(ID_ALPHABET[random.usize(..ID_ALPHABET.len())]);
+        let fresh = std::iter::repeat_with(move || (0..ID_LENGTH).map(|_| letter()).collect::<String>());
+        let ids = retried.map(str::to_owned).chain(fresh.filter(|id| self.claims.with_id(id).is_empty()));
+        ids.filter(|id| taken.insert(id.clone()))
+    }
+
+    fn is_usable(&self, id: &str) -> bool {
+        !self.spec.scale.pods_to_delete.contains(&self.claims.pod_name(id))
+            && !self.claims.with_id(id).iter().any(|claim| claim.meta.terminating)
+    }
+
+    fn prototype(&self, version: &TemplateRevision) -> NewPod {
+        let mut pod = NewPod::new(&self.workload, version, true);
+        pod.label(keys::TEMPLATE_HASH, version.hash());
+        pod.set_state(LifecycleState::PreparingNormal, self.snapshot.reconcile.now);
+        pod
+    }
+
+    fn creation(&self, mut pod: NewPod, id: &str, is_temporary: bool) -> Action {
+        let name = self.claims.pod_name(id);
+        let claims: Vec<_> = self
+            .spec
+            .claim_templates
+            .iter()
+            .map(|template| NewClaim::new(&self.workload, template, &name))
+            .collect();
+        pod.label(keys::INSTANCE_ID, id);
+        pod.mount(&claims);
+        let exists =
+            |claim: &NewClaim| self.claims.with_id(id).iter().any(|found| found.meta.name == claim.name);
+        let claims = claims.into_iter().filter(|claim| !exists(claim)).map(|mut claim| {
+            claim.label(keys::INSTANCE_ID, id);
+            if is_temporary {
+                claim.label(ROLE, SURGE);
+            }
+            claim.set_owner(self.workload.controller_reference());
+            claim.into_write(&self.workload)
+        });
+        let writes = claims.chain([pod.into_write(&self.workload, &name)]).collect();
+        let action = Action { fails_together: true, ..Action::new(Intent::Create, &name, writes) };
+        action.announced("SuccessfulCreate", "Created pod")
+    }
+}

@@ -1,0 +1,157 @@
+//! Moving pods to another revision, within the partition and `maxUnavailable`.
+
+use refit_api::{Gate, PodUpdatePolicy, WaitReason, keys};
+use refit_cache::Pod;
+use refit_cache::pod::LifecycleState;
+use refit_inplace_update::PodEdit;
+use refit_rollout::{Method, TemplateRevision, order};
+use refit_runtime::Intent;
+
+use super::{Draft, Member, Planner};
+
+impl<'a> Planner<'a> {
+    pub(super) fn update(&self, draft: &mut Draft<'a>) {
+        let target = self.rollout_target();
+        let wanted = self.wanted(target, draft);
+        self.release_unwanted(&wanted, draft);
+        self.replace_outgrown(&wanted, draft);
+        if wanted.is_empty() {
+            return;
+        }
+        if self.spec.update.paused {
+            return draft.plan.wait(WaitReason::Paused, "", &format!("{} still to update", wanted.len()));
+        }
+        if self.spec.update.on_delete {
+            return wanted
+                .iter()
+                .for_each(|member| draft.plan.wait(WaitReason::OnDelete, &member.pod.meta.name, ""));
+        }
+
+        // Pods whose deletion is being retried count as gone already.
+        let is_leaving = |member: &Member<'_>| draft.handled.contains(&member.pod.meta.name);
+        let count = |matches: &dyn Fn(&Member<'_>) -> bool| super::numbers::count(&self.members, matches);
+        let awaited = self.awaited_successors();
+        let budget = self.members.len() as i64 + awaited - self.numbers.limits.floor();
+        let mut unavailable = awaited + count(&|member| !member.is_available || is_leaving(member));
+        let mut not_serving = awaited + count(&|member| !member.is_serving || is_leaving(member));
+        // Counting these halts a revision that does not work, even where the pods it replaces are broken too.
+        // A pod that a PodUnavailableBudget holds back may be waiting for just such a repair.
+        let is_tried = |member: &Member<'_>| !self.snapshot.reconcile.awaits_budget(&member.pod.meta.name);
+        let mut unproven = awaited
+            + count(&|member| {
+                !member.is_available && self.history.is_at(member.pod, target) && is_tried(member)
+            });
+        for member in wanted {
+            if draft.plan.is_full() {
+                break;
+            }
+            // With pods missing there may be no budget at all, and a broken pod must still get its repair.
+            let method = (unproven < budget.max(1)
+                && (!member.is_available || unavailable < budget)
+                && (!member.is_serving || not_serving < budget))
+                .then(|| self.method(member.pod, target));
+            match method {
+                None => draft.plan.wait(WaitReason::MaxUnavailable, &member.pod.meta.name, ""),
+                Some(Method::Impossible(cause)) => {
+                    draft.plan.wait(WaitReason::InPlaceNotPossible, &member.pod.meta.name, &cause);
+                }
+                Some(Method::Recreate(cause)) => self.recreate(member, target, &cause, draft),
+                Some(Method::InPlace(work)) => {
+                    draft.handled.insert(&member.pod.meta.name);
+                    self.steps.update_in_place(member.pod, target, *work, &mut draft.plan);
+                }
+            }
+            if draft.handled.contains(&member.pod.meta.name) {
+                unproven += i64::from(is_tried(member));
+                unavailable += i64::from(member.is_available);
+                not_serving += i64::from(member.is_serving);
+            }
+        }
+    }
+
+    /// Pods that will be created once the last pod with their claims is gone. They count as if they were starting
+    /// already, or a rollout would recreate all unready pods before it had tried the new revision on one.
+    fn awaited_successors(&self) -> i64 {
+        if self.numbers.missing() == 0 || !self.spec.hands_claims_on() {
+            return 0;
+        }
+        let awaited = self.claims.kept().iter().filter(|it| it.last_pod.is_some() && !it.is_spare()).count();
+        self.numbers.missing().min(awaited as i64)
+    }
+
+    /// The pods that should move to `target`, in order.
+    fn wanted(&self, target: &TemplateRevision, draft: &Draft<'a>) -> Vec<&Member<'a>> {
+        let to_update = self.numbers.to_update;
+        if to_update == 0 {
+            return Vec::new();
+        }
+        let is_candidate = |member: &&Member<'_>| {
+            member.is_new != (to_update > 0)
+                && !self.history.is_at(member.pod, target)
+                && !member.is_leaving()
+                && !draft.handled.contains(&member.pod.meta.name)
+        };
+        let mut pods: Vec<&Pod> = self.permanent().filter(is_candidate).map(|member| member.pod).collect();
+        let all: Vec<&Pod> = self.permanent().map(|member| member.pod).collect();
+        order::least_valuable_first(&mut pods);
+        order::by_priority(&mut pods, &self.spec.update.priority);
+        order::scatter(&mut pods, &all, &self.spec.update.scatter);
+        order::preparing_first(&mut pods);
+        let member_of = |pod: &&Pod| {
+            let at = self.members.binary_search_by(|member| member.pod.meta.name.cmp(&pod.meta.name));
+            self.members.get(at.ok()?)
+        };
+        pods.iter().take(to_update.unsigned_abs() as usize).filter_map(member_of).collect()
+    }
+
+    /// After a rollback or a higher partition, a pod at the inPlaceUpdate hook goes back into service.
+    fn release_unwanted(&self, wanted: &[&Member<'a>], draft: &mut Draft<'a>) {
+        let is_preparing = |member: &Member<'_>| member.pod.state == Some(LifecycleState::PreparingUpdate);
+        let still_wanted: Vec<_> = wanted.iter().take_while(|member| is_preparing(member)).collect();
+        for member in self.members.iter().filter(|member| is_preparing(member)) {
+            if !still_wanted.iter().any(|wanted| std::ptr::eq(**wanted, member))
+                && draft.handled.insert(&member.pod.meta.name)
+            {
+                self.steps.restore(member.pod, PodEdit::default(), &mut draft.plan);
+            }
+        }
+    }
+
+    /// Such a pod has counted against `maxUnavailable` since its resize began.
+    fn replace_outgrown(&self, wanted: &[&Member<'a>], draft: &mut Draft<'a>) {
+        for member in self.members.iter().filter(|member| self.steps.has_outgrown_its_node(member.pod)) {
+            let gets_another_size = wanted.iter().any(|wanted| std::ptr::eq(*wanted, member));
+            if !gets_another_size && !draft.handled.contains(&member.pod.meta.name) {
+                self.recreate(member, self.history.update(), "its node can never fit the new size", draft);
+            }
+        }
+    }
+
+    fn method(&self, pod: &Pod, target: &TemplateRevision) -> Method {
+        let may_recreate = self.spec.update.policy == PodUpdatePolicy::InPlaceIfPossible
+            && self.snapshot.gates.is_on(Gate::RecreatePodWhenChangeVCTInCloneSetGate);
+        let hashes = |own: &TemplateRevision| {
+            Some(
+                own.annotation(keys::CLAIM_TEMPLATES_HASH)?
+                    != target.annotation(keys::CLAIM_TEMPLATES_HASH)?,
+            )
+        };
+        // A hash that OpenKruise wrote is not compared with one of ours: a false difference would cost a volume.
+        let is_ours = |version: &TemplateRevision| version.annotation(keys::TEMPLATE_MEANING).is_some();
+        let own = self.history.of(pod).filter(|own| may_recreate && is_ours(own) == is_ours(target));
+        if own.and_then(hashes) == Some(true) {
+            return Method::Recreate("spec.volumeClaimTemplates cannot change in place".into());
+        }
+        self.steps.method(pod, target)
+    }
+
+    fn recreate(&self, member: &Member<'a>, target: &TemplateRevision, cause: &str, draft: &mut Draft<'a>) {
+        // The mark keeps a pod at the preDelete hook from being taken back as a mere surplus.
+        let mut mark = PodEdit::default();
+        mark.label(keys::SPECIFIED_DELETE, Some("true"));
+        mark.annotate(keys::MARKED_BY_ROLLOUT, Some("true".into()));
+        let text = draft.plan.explain_recreation(&member.pod.meta.name, &target.name, cause);
+        let action = self.deletion(member, Intent::Recreate, mark, draft);
+        draft.plan.actions.extend(action.map(|action| action.announced("SuccessfulUpdatePodReCreate", text)));
+    }
+}

@@ -1,0 +1,108 @@
+//! Gathers snapshots from the caches, and says what wakes a DaemonSet.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use refit_api::Gate;
+use refit_api::daemonset::DaemonSet;
+use refit_cache::{Custom, Index, Node, Pod, Resource, Revision, Store, Uid, View};
+use refit_rollout::{History, native, predownload, wake_on_orphans};
+use refit_runtime::{Basis, Context, Controller, Plan, Reads, ReconcileContext, StatusRole};
+
+use crate::plan::{is_down, pod_name_prefix};
+use crate::{Backoff, Snapshot, placement, plan};
+
+pub(crate) const DAEMON_SETS: Resource = Custom::<DaemonSet>::RESOURCE;
+
+struct DaemonSets {
+    context: Context,
+    pods: Store<Pod>,
+    revisions: Store<Revision>,
+    nodes: Store<Node>,
+    pull_jobs: predownload::Jobs,
+    /// By the set's UID, for those with recent failures.
+    backoffs: Arc<Mutex<HashMap<Uid, Backoff>>>,
+}
+
+pub(crate) fn spawn(context: &Context, workers: usize) {
+    refit_runtime::spawn(context, workers, |watches| {
+        let sets: Store<Custom<DaemonSet>> = context.cache.store();
+        let (pods, revisions, queue) = (watches.owned(), watches.owned(), watches.queue());
+        queue.wake_owners_of(&pods, native::counterpart(DAEMON_SETS));
+        queue.wake_owners_of(&revisions, native::counterpart(DAEMON_SETS));
+        wake_on_orphans(queue, &pods, sets.clone(), |spec| &spec.selector);
+        wake_on_orphans(queue, &revisions, sets.clone(), |spec| &spec.selector);
+        let backoffs = Arc::<Mutex<HashMap<_, _>>>::default();
+        let remembered = backoffs.clone();
+        sets.subscribe(move |old, new| {
+            if let (Some(gone), None) = (old, new) {
+                remembered.lock().remove(&gone.meta.uid);
+            }
+        });
+        let nodes = watches.mapped(move |old, new| {
+            let mut all = sets.all();
+            all.retain(|set| set.spec.as_ref().is_ok_and(|spec| is_affected(spec, old, new)));
+            all.into_iter().map(|set| set.meta.key())
+        });
+        let pull_jobs = predownload::Jobs::watch(context, watches, Gate::PreDownloadImageForDaemonSetUpdate);
+        DaemonSets { context: context.clone(), pods, revisions, nodes, pull_jobs, backoffs }
+    });
+}
+
+/// Whether a change to a node can change the set's plan.
+pub(crate) fn is_affected(spec: &DaemonSet, old: Option<&Node>, new: Option<&Node>) -> bool {
+    let (Some(old), Some(new)) = (old, new) else { return true };
+    if is_down(old) != is_down(new) {
+        return true;
+    }
+    if (&old.meta.labels, &old.taints) == (&new.meta.labels, &new.taints) {
+        return false;
+    }
+    let is_selected = |node: &Node| node.meta.labels.matches(&spec.update.node_selector);
+    // During a pause, the placements of earlier templates count too.
+    spec.update.paused
+        || is_selected(old) != is_selected(new)
+        || placement::of(&spec.template).is_ok_and(|placement| placement.fit(old) != placement.fit(new))
+}
+
+impl Controller for DaemonSets {
+    type Object = Custom<DaemonSet>;
+
+    const NAME: &'static str = "daemonset-controller";
+    const STATUS: StatusRole = StatusRole::Report;
+
+    fn plan(&self, set: &Custom<DaemonSet>, reconcile: ReconcileContext<'_>, _: &Reads) -> Plan {
+        let meta = &set.meta;
+        // Read in the order in which a pod changes hands, so that none slips between two lists.
+        let mut namesakes = self.pods.with_prefix(&meta.namespace, &pod_name_prefix(meta));
+        namesakes.retain(|pod| !pod.meta.is_controlled_by(meta));
+        let orphans = self.pods.indexed(&Index::WithoutController(meta.namespace.clone()));
+        let pods = self.pods.controlled_by(meta);
+
+        let mut backoff = self.backoffs.lock().remove(&meta.uid).unwrap_or_default();
+        backoff.observe(meta.generation, &pods, reconcile.now);
+        let plan = plan(&Snapshot {
+            set,
+            pods,
+            orphans,
+            namesakes,
+            revisions: History::candidates(&self.revisions, meta),
+            pull_jobs: self.pull_jobs.of(meta),
+            nodes: self.nodes.all(),
+            backoff: &backoff,
+            gates: self.context.gates,
+            assign_pods_by_scheduler: self.context.settings.assign_pods_by_scheduler,
+            reconcile,
+        });
+        if !backoff.is_empty() {
+            self.backoffs.lock().insert(meta.uid.clone(), backoff);
+        }
+        plan
+    }
+
+    fn rests_on(&self, set: &Custom<DaemonSet>) -> Vec<Basis> {
+        let Ok(spec) = &set.spec else { return Vec::new() };
+        vec![Basis::whole(&self.nodes), Basis::selected(&self.pods, &set.meta, &spec.selector)]
+    }
+}

@@ -1,0 +1,200 @@
+//! Sorts the pods onto their nodes, and decides which of them each node keeps.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use refit_api::daemonset::DaemonSet;
+use refit_cache::pod::LifecycleState;
+use refit_cache::{Node, Pod};
+use refit_rollout::{History, PodSteps, TemplateRevision};
+use refit_scheduling::{Fit, Placement};
+
+use super::{Outcome, TEMPLATE_GENERATION};
+use crate::placement::{self, node_of};
+
+/// One of the set's pods, with what every step wants to know about it.
+pub(super) struct Member<'a> {
+    pub(super) pod: &'a Pod,
+    /// Made from the present template.
+    pub(super) is_new: bool,
+    pub(super) is_serving: bool,
+    pub(super) is_available: bool,
+    /// The node goes on running it, unless the rollout picks it.
+    pub(super) is_kept: bool,
+}
+
+impl Member<'_> {
+    /// Handed to the preDelete hook, which is final.
+    pub(super) fn is_marked(&self) -> bool {
+        self.pod.state == Some(LifecycleState::PreparingDelete)
+    }
+
+    pub(super) fn is_live(&self) -> bool {
+        self.pod.is_active() && !self.is_marked()
+    }
+}
+
+/// A node, with the set's pods on it.
+pub(super) struct Site<'a> {
+    pub(super) node: &'a Node,
+    pub(super) fit: Fit,
+    /// Oldest first.
+    pub(super) pods: Vec<Member<'a>>,
+    /// The partition and the rollout's selector allow an update here.
+    pub(super) is_in_window: bool,
+    /// It has no pod, and `partitionedScaling` allows none yet.
+    pub(super) is_held_back: bool,
+    /// The present template does not fit it, and only a pause keeps its pod there.
+    pub(super) is_spared: bool,
+    pub(super) outcome: Outcome,
+}
+
+impl<'a> Site<'a> {
+    pub(super) fn is_eligible(&self) -> bool {
+        self.fit == Fit::Eligible
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        matches!(self.outcome, Outcome::NodeDown | Outcome::PodDown)
+    }
+
+    /// At most one pod, or while surging an old and a new one.
+    pub(super) fn kept(&self) -> impl Iterator<Item = &Member<'a>> {
+        self.pods.iter().filter(|member| member.is_kept)
+    }
+
+    /// Whether the node can take a pod. Without surge two must never run at once, not even while one stops.
+    pub(super) fn is_vacant(&self, surges: bool) -> bool {
+        self.is_eligible() && if surges { self.kept().next().is_none() } else { self.pods.is_empty() }
+    }
+
+    pub(super) fn choose_pods(&mut self, surges: bool) {
+        if self.fit == Fit::Unfit {
+            return;
+        }
+        let (first, second) = if surges {
+            let (new, old) = (self.best(|member| member.is_new), self.best(|member| !member.is_new));
+            let is_needed = |old: &usize| {
+                new.is_none_or(|new| !self.pods[new].is_available && self.pods[*old].pod.is_ready())
+            };
+            (new, old.filter(is_needed))
+        } else {
+            (self.best(|_| true), None)
+        };
+        for at in first.into_iter().chain(second) {
+            self.pods[at].is_kept = true;
+        }
+    }
+
+    /// The oldest live pod, except that one that works is never given up for one that does not.
+    fn best(&self, is_candidate: impl Fn(&Member<'_>) -> bool) -> Option<usize> {
+        let candidates =
+            self.pods.iter().enumerate().filter(|(_, member)| member.is_live() && is_candidate(member));
+        candidates.min_by_key(|(_, member)| (!member.is_available, !member.pod.is_ready())).map(|(at, _)| at)
+    }
+}
+
+/// Makes members of pods.
+pub(super) struct Judge<'a> {
+    history: &'a History,
+    steps: &'a PodSteps<'a>,
+    /// The native template generation that stands for the present template.
+    generation: Option<&'a str>,
+}
+
+impl<'a> Judge<'a> {
+    pub(super) fn new(spec: &'a DaemonSet, history: &'a History, steps: &'a PodSteps<'a>) -> Self {
+        // Nothing counts the annotation up, so it describes only the template that the set began with.
+        let is_first_template = match &history.update().stored {
+            Some(revision) => revision.number == 1,
+            None => history.versions().len() == 1,
+        };
+        Judge {
+            history,
+            steps,
+            generation: spec.template_generation.as_deref().filter(|_| is_first_template),
+        }
+    }
+
+    fn member<'p>(&self, pod: &'p Pod) -> Member<'p> {
+        let is_new = match self.history.of(pod) {
+            Some(version) => version.means_the_same_as(self.history.update()),
+            None => self.generation.is_some() && pod.meta.labels.get(TEMPLATE_GENERATION) == self.generation,
+        };
+        let (is_serving, is_available) = (self.steps.is_serving(pod), self.steps.is_available(pod));
+        Member { pod, is_new, is_serving, is_available, is_kept: false }
+    }
+}
+
+/// Where pods may run. A pause holds a change of placement like any other, so earlier templates count then.
+pub(super) struct Placements<'a> {
+    present: &'a Placement,
+    history: &'a History,
+    /// By the name of the revision. Empty unless the set is paused.
+    earlier: HashMap<&'a str, Placement>,
+    held: Option<&'a TemplateRevision>,
+    creates_held: bool,
+}
+
+impl<'a> Placements<'a> {
+    pub(super) fn new(
+        spec: &DaemonSet,
+        present: &'a Placement,
+        history: &'a History,
+        held: Option<&'a TemplateRevision>,
+    ) -> Self {
+        let versions = history.versions().iter().filter(|_| spec.update.paused && !spec.update.on_delete);
+        let earlier = versions.filter_map(|it| Some((it.name.as_str(), placement::of(&it.template).ok()?)));
+        let creates_held = spec.create_from_previous_revision && !spec.partitioned_scaling;
+        Placements { present, history, earlier: earlier.collect(), held, creates_held }
+    }
+
+    fn fit(&self, node: &Node, pods: &[Member<'_>]) -> Fit {
+        let present = self.present.fit(node);
+        if present == Fit::Eligible || self.earlier.is_empty() {
+            return present;
+        }
+        let fit_of =
+            |version: Option<&TemplateRevision>| Some(self.earlier.get(version?.name.as_str())?.fit(node));
+        // A pod whose revision is gone gets the benefit of the doubt.
+        let fits_its_own =
+            |it: &Member<'_>| !it.is_new && fit_of(self.history.of(it.pod)) != Some(Fit::Unfit);
+        if self.creates_held && fit_of(self.held) == Some(Fit::Eligible) {
+            Fit::Eligible
+        } else if pods.iter().any(fits_its_own) {
+            Fit::KeepsExisting
+        } else {
+            present
+        }
+    }
+}
+
+/// The nodes that are eligible or have a pod, and the pods whose node does not exist.
+pub(super) fn gather<'a>(
+    nodes: &'a [Arc<Node>],
+    placements: &Placements<'_>,
+    pods: &[&'a Pod],
+    judge: &Judge<'_>,
+) -> (Vec<Site<'a>>, Vec<Member<'a>>) {
+    let mut by_node: HashMap<&str, Vec<Member<'a>>> = HashMap::with_capacity(pods.len());
+    for pod in pods {
+        if let Some(node) = node_of(pod) {
+            by_node.entry(node).or_insert_with(|| Vec::with_capacity(1)).push(judge.member(pod));
+        }
+    }
+    let age =
+        |member: &Member<'a>| (member.pod.node.is_none(), member.pod.meta.created, &member.pod.meta.name);
+    let site = |node: &'a Arc<Node>| {
+        let mut pods = by_node.remove(node.meta.name.as_str()).unwrap_or_default();
+        pods.sort_by_key(age);
+        let fit = placements.fit(node, &pods);
+        let is_spared =
+            !placements.earlier.is_empty() && fit != Fit::Unfit && placements.present.fit(node) == Fit::Unfit;
+        let outcome = Outcome::default();
+        Site { node, fit, pods, is_in_window: false, is_held_back: false, is_spared, outcome }
+    };
+    let sites = nodes.iter().map(site).filter(|site| site.is_eligible() || !site.pods.is_empty()).collect();
+    let mut strays: Vec<_> = by_node.into_values().flatten().collect();
+    strays.sort_by_key(age);
+    (sites, strays)
+}

@@ -1,0 +1,113 @@
+//! The status that describes the snapshot.
+
+use refit_api::daemonset::Status;
+use refit_cache::Pod;
+use refit_rollout::{ConditionReport, RolloutStage};
+use refit_runtime::{Intent, Plan, Progress};
+use refit_scheduling::{Fit, Placement};
+
+use super::{Member, Planner, Site};
+use crate::Snapshot;
+use crate::placement::node_of;
+
+/// No pod is this set's yet, so every node that should have one counts as unavailable.
+pub(super) fn behind_native_owner(snapshot: &Snapshot<'_>, placement: &Placement, mut plan: Plan) -> Plan {
+    let set = snapshot.set;
+    let desired = snapshot.nodes.iter().filter(|node| placement.fit(node) == Fit::Eligible).count() as u32;
+    let status = Status {
+        desired_number_scheduled: desired,
+        number_unavailable: desired,
+        collision_count: set.status.collision_count,
+        ..Status::default()
+    };
+    ConditionReport::new(&set.status.conditions, RolloutStage::Underway, &snapshot.reconcile, &mut plan)
+        .write(set, status, true, &mut plan);
+    plan
+}
+
+impl Planner<'_> {
+    pub(super) fn report(&self, plan: &mut Plan) {
+        let (set, reconcile) = (self.snapshot.set, &self.snapshot.reconcile);
+        let before = &set.status;
+        let status = self.counts(plan);
+        self.name_nodes(plan);
+        refit_rollout::report_failed_recreations(reconcile, plan);
+        let mut report = ConditionReport::new(&before.conditions, self.stage(&status), reconcile, plan);
+        report.failures("FailedScale", &[Intent::Create, Intent::Delete], reconcile);
+        report.failures(
+            "FailedUpdate",
+            &[Intent::UpdateInPlace, Intent::Recreate, Intent::Maintain],
+            reconcile,
+        );
+        plan.progress = Some(Progress {
+            desired: status.desired_number_scheduled,
+            current: status.current_number_scheduled,
+            available: status.number_available,
+            updated: status.updated_number_scheduled,
+        });
+        report.write(set, status, false, plan);
+    }
+
+    /// As in Kubernetes, a node is judged by its oldest pod, even one that is on its way out.
+    fn counts(&self, plan: &mut Plan) -> Status {
+        let mut status = Status {
+            observed_generation: self.workload.meta.generation,
+            desired_number_scheduled: self.limits.eligible as u32,
+            number_misscheduled: (self.sites.len() - self.limits.eligible) as u32,
+            update_revision: self.history.update().label.to_string(),
+            collision_count: self.history.collision_count,
+            ..Status::default()
+        };
+        for oldest in self.eligible().filter_map(|site| site.pods.first()) {
+            status.current_number_scheduled += 1;
+            status.number_ready += u32::from(oldest.pod.is_ready());
+            status.number_available += u32::from(self.counts_as_available(oldest, plan));
+            status.updated_number_scheduled += u32::from(oldest.is_new);
+        }
+        status.number_unavailable = status.desired_number_scheduled - status.number_available;
+        status
+    }
+
+    fn counts_as_available(&self, member: &Member<'_>, plan: &mut Plan) -> bool {
+        let Some(since) = member.pod.ready_since.filter(|_| !member.is_live() && member.pod.is_ready())
+        else {
+            return member.is_available;
+        };
+        let from = since.plus_seconds(self.spec.min_ready_seconds.into());
+        let is_young = self.spec.min_ready_seconds > 0 && from > self.snapshot.reconcile.now;
+        if is_young {
+            plan.look_again_at(from);
+        }
+        !is_young
+    }
+
+    fn stage(&self, status: &Status) -> RolloutStage {
+        let is_steady = |site: &Site<'_>| match site.pods.as_slice() {
+            _ if site.is_spared => false,
+            pods if !site.is_eligible() => pods.iter().all(|one| one.is_kept || one.pod.meta.terminating),
+            [] => site.is_held_back,
+            [only] => only.is_available && (only.is_new || !site.is_in_window),
+            _ => false,
+        };
+        match self.sites.iter().all(is_steady) && self.failed().next().is_none() {
+            true if status.updated_number_scheduled == status.desired_number_scheduled => {
+                RolloutStage::Complete
+            }
+            true => RolloutStage::AtPartition,
+            false => RolloutStage::Underway,
+        }
+    }
+
+    /// Whoever runs an agent thinks in nodes, so each pod that is waited for is named with its own.
+    fn name_nodes(&self, plan: &mut Plan) {
+        for subject in plan.waits.iter_mut().flat_map(|wait| &mut wait.subjects) {
+            subject.node =
+                self.pod_named(&subject.name).and_then(node_of).map(ToString::to_string).unwrap_or_default();
+        }
+    }
+
+    pub(super) fn pod_named(&self, name: &str) -> Option<&Pod> {
+        let pods = &self.snapshot.pods;
+        Some(&pods[pods.binary_search_by(|pod| pod.meta.name.as_str().cmp(name)).ok()?])
+    }
+}

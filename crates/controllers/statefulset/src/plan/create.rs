@@ -1,0 +1,200 @@
+//! Creating the pods and claims that are missing.
+
+use std::collections::BTreeSet;
+
+use refit_api::{Gate, WaitReason, keys};
+use refit_cache::pod::{LifecycleState, Phase};
+use refit_rollout::{NewClaim, NewPod, TemplateRevision};
+use refit_runtime::{Action, Event, Intent, Plan};
+
+use super::claims::ClaimTemplate;
+use super::{Draft, Member, Planner};
+
+/// The record of updated ordinals must fit in an annotation.
+const MAX_RECORDED_ORDINALS: usize = 10_000;
+
+impl<'a> Planner<'a> {
+    pub(super) fn create_missing(&self, draft: &mut Draft) {
+        self.restore_claims_of_pending_pods(&mut draft.plan);
+        let missing = self.missing_in_turn(&mut draft.plan);
+        if missing.is_empty() {
+            return;
+        }
+        let [old_pod, new_pod] = [self.held, self.history.update()].map(|version| self.prototype(version));
+        let mut old_pods = self.wanted_members().filter(|member| self.stays_old(member)).count() as u32;
+        let mut room = self.held.creations_per_plan().min(self.history.update().creations_per_plan());
+        let updated = self.updated_ordinals();
+        for ordinal in missing {
+            if self.is_obstructed(ordinal, draft) || room == 0 {
+                continue;
+            }
+            room -= 1;
+            let update = &self.spec.update;
+            let position =
+                if update.unordered.is_some() { Some(old_pods) } else { self.wanted.rank(ordinal) };
+            let is_old = match &updated {
+                Some(updated) => !updated.contains(&ordinal),
+                None => position.is_some_and(|position| position < update.partition),
+            };
+            old_pods += u32::from(is_old);
+            draft.plan.actions.push(self.creation(if is_old { &old_pod } else { &new_pod }.clone(), ordinal));
+        }
+    }
+
+    /// While a rollout is paused, the ordinals that it has reached. They keep the new revision when their pod is
+    /// lost, so that no volume meets older code, and all others keep the old one.
+    fn updated_ordinals(&self) -> Option<BTreeSet<u32>> {
+        let (strategy, update) = (&self.spec.update, self.history.update());
+        if !strategy.paused || strategy.on_delete || self.held.means_the_same_as(update) {
+            return None;
+        }
+        let recorded = update.note(keys::UPDATED_ORDINALS).unwrap_or_default().split(',');
+        let present = self.members.values().filter(|member| member.is_new).map(|member| member.ordinal);
+        Some(recorded.filter_map(|ordinal| ordinal.parse().ok()).chain(present).collect())
+    }
+
+    pub(super) fn record_updated_ordinals(&self, plan: &mut Plan) {
+        if let Some(ordinals) = self.updated_ordinals().filter(|ordinals| !ordinals.is_empty()) {
+            let listed: Vec<_> = ordinals.iter().take(MAX_RECORDED_ORDINALS).map(u32::to_string).collect();
+            self.history.update().set_note(keys::UPDATED_ORDINALS, &listed.join(","), plan);
+        }
+    }
+
+    fn stays_old(&self, member: &Member<'_>) -> bool {
+        let counts_as_new = member.pod.state == Some(LifecycleState::PreparingUpdate)
+            && self.snapshot.gates.is_on(Gate::PreparingUpdateAsUpdate);
+        member.pod.is_active() && !member.is_new && !counts_as_new
+    }
+
+    /// The wanted ordinals without a pod that may get one now.
+    fn missing_in_turn(&self, plan: &mut Plan) -> Vec<u32> {
+        let mut missing = self.wanted.iter().filter(|ordinal| !self.members.contains_key(ordinal));
+        if !self.spec.parallel {
+            let Some(next) = missing.next() else { return Vec::new() };
+            let mut ahead = self.wanted_members().take_while(|member| member.ordinal < next);
+            if ahead.all(|member| self.lets_others_pass(member)) {
+                return vec![next];
+            }
+            plan.wait(WaitReason::OrderedReady, &self.pod_name(next), "");
+            return Vec::new();
+        }
+        let missing = missing.take(Plan::MAX_ACTIONS);
+        match self.spec.scale_budget() {
+            Some(limit) => self.within_scale_limit(missing, limit as usize, plan),
+            None => missing.collect(),
+        }
+    }
+
+    /// Available, or past its hook and held by a budget, which may be waiting for a pod that is missing or broken.
+    pub(super) fn lets_others_pass(&self, member: &Member<'_>) -> bool {
+        let is_still_ready = member.is_preparing() && member.pod.is_active() && member.pod.is_ready();
+        member.is_available || (is_still_ready && self.snapshot.reconcile.awaits_budget(member.name()))
+    }
+
+    /// A new ordinal waits for all unavailable pods. One that had a pod waits only for those below it, so that
+    /// pods which depend on it cannot keep it away.
+    fn within_scale_limit(
+        &self,
+        missing: impl Iterator<Item = u32>,
+        limit: usize,
+        plan: &mut Plan,
+    ) -> Vec<u32> {
+        let unavailable: Vec<_> = self
+            .wanted_members()
+            .filter(|member| !self.lets_others_pass(member))
+            .map(|member| member.ordinal)
+            .collect();
+        let (mut allowed, mut is_limited) = (Vec::new(), false);
+        for ordinal in missing {
+            let is_new = !self.claims.templates.is_empty() && self.claims.of(ordinal).next().is_none();
+            let ahead =
+                if is_new { unavailable.len() } else { unavailable.partition_point(|low| *low < ordinal) };
+            if ahead + allowed.len() < limit {
+                allowed.push(ordinal);
+            } else {
+                is_limited = true;
+            }
+        }
+        if is_limited {
+            let left = self.count_down(|_| true) as usize - allowed.len();
+            plan.wait(WaitReason::ScaleLimit, "", &format!("{left} still to create"));
+        }
+        allowed
+    }
+
+    fn is_obstructed(&self, ordinal: u32, draft: &mut Draft) -> bool {
+        if self.taken.contains(&ordinal) {
+            draft.plan.wait(WaitReason::NameTaken, &self.pod_name(ordinal), "");
+            return true;
+        }
+        let mut claims = self.claims.of(ordinal).map(|(_, claim)| claim);
+        let leaving =
+            claims.find(|claim| claim.meta.terminating || self.is_left_to_the_collector(claim, ordinal));
+        if let Some(claim) = leaving {
+            draft.plan.wait(WaitReason::ClaimLeaving, &claim.meta.name, "");
+        }
+        leaving.is_some() || draft.unsettled.contains(&ordinal)
+    }
+
+    fn prototype(&self, version: &TemplateRevision) -> NewPod {
+        let mut pod = NewPod::new(&self.workload, version, self.spec.update.policy.is_in_place());
+        pod.spec()["subdomain"] = self.spec.service_name.as_str().into();
+        let is_normal = self.spec.lifecycle.pre_normal.as_ref().is_none_or(|hook| {
+            let metadata = &version.template.to_value()["metadata"];
+            let finalizers = metadata["finalizers"].as_array().map_or(&[][..], Vec::as_slice);
+            hook.labels_handler.iter().all(|(key, value)| metadata["labels"][key] == **value)
+                && hook.finalizers_handler.iter().all(|name| finalizers.iter().any(|found| found == name))
+        });
+        let state = if is_normal { LifecycleState::Normal } else { LifecycleState::PreparingNormal };
+        pod.set_state(state, self.snapshot.reconcile.now);
+        pod
+    }
+
+    fn creation(&self, mut pod: NewPod, ordinal: u32) -> Action {
+        let name = self.pod_name(ordinal);
+        let claims: Vec<_> =
+            self.claims.templates.iter().map(|template| self.new_claim(template, &name)).collect();
+        self.identity_labels(ordinal).for_each(|(key, value)| pod.label(key, &value));
+        pod.spec()["hostname"] = name.as_str().into();
+        pod.mount(&claims);
+        let mut action = Action::new(Intent::Create, &name, Vec::new());
+        for (template, claim) in self.claims.templates.iter().zip(claims) {
+            if self.claims.get(ordinal, template).is_none() {
+                self.add_claim(claim, &mut action);
+            }
+        }
+        action.writes.push(pod.into_write(&self.workload, &name));
+        action.announced("SuccessfulCreate", "Created pod")
+    }
+
+    /// A pod that is not scheduled yet does not keep its claims from being deleted.
+    fn restore_claims_of_pending_pods(&self, plan: &mut Plan) {
+        let is_pending = |member: &&Member<'_>| member.pod.is_active() && member.pod.phase == Phase::Pending;
+        for member in self.wanted_members().filter(is_pending) {
+            let mut action = Action::new(Intent::Create, member.name(), Vec::new());
+            for template in &self.claims.templates {
+                if self.claims.get(member.ordinal, template).is_none()
+                    && self.claims.is_mounted(template, member.pod, member.ordinal)
+                {
+                    self.add_claim(self.new_claim(template, member.name()), &mut action);
+                }
+            }
+            plan.actions.extend(Some(action).filter(|action| !action.writes.is_empty()));
+        }
+    }
+
+    fn new_claim(&self, template: &ClaimTemplate<'_>, pod: &str) -> NewClaim {
+        let mut claim = NewClaim::new(&self.workload, template.raw, pod);
+        if self.spec.retention_in_force(&self.snapshot.gates).is_some_and(|policy| policy.delete_when_deleted)
+        {
+            claim.set_owner(self.set_reference());
+        }
+        claim
+    }
+
+    fn add_claim(&self, claim: NewClaim, action: &mut Action) {
+        let subject = Some(claim.name.as_str().into());
+        action.events.push(Event { subject, ..Event::normal("SuccessfulCreate", "Created claim") });
+        action.writes.push(claim.into_write(&self.workload));
+    }
+}

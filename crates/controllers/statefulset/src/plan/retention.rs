@@ -1,0 +1,148 @@
+//! Keeps the owner references by which the garbage collector deletes claims. Refit itself deletes none.
+//!
+//! A running pod never owns its claims: were the scale-down cancelled while no manager runs, an eviction would
+//! take the data along. A surplus pod's claims only get a note. They are handed to the pod once it is
+//! terminating, or by that note if it is gone already.
+
+use refit_api::statefulset::Retention;
+use refit_cache::{Owner, Pod, Pvc, Uid, View};
+use refit_runtime::{Action, Intent, Target, Write};
+use serde_json::{Value, json};
+
+use super::{Draft, Planner};
+use crate::controller::STATEFUL_SETS;
+
+/// Claim annotation, `<set's UID>/<pod's UID>`: the pod is being scaled away, and the claim is to go with it.
+const GOES_WITH: &str = "refit.dev/goes-with-pod";
+
+/// What a claim says about its own end.
+#[derive(Clone, Default, PartialEq)]
+struct Fate {
+    owned_by_set: bool,
+    owned_by_pod: Option<Uid>,
+    note: Option<String>,
+}
+
+impl Planner<'_> {
+    pub(super) fn apply_retention(&self, draft: &mut Draft) {
+        let Some(policy) = self.spec.retention_in_force(&self.snapshot.gates) else { return };
+        for (ordinal, claim, has_template) in self.claims.all() {
+            if self.is_left_to_the_collector(claim, ordinal) {
+                continue;
+            }
+            let present = self.present_fate(claim, ordinal);
+            let may_condemn = has_template && !self.workload.meta.terminating;
+            let wanted = self.wanted_fate(claim, ordinal, &present, policy, may_condemn);
+            if wanted != present {
+                let write = Write::patch(Target::unchanged(claim), self.patch(ordinal, &present, &wanted));
+                // The live read also shows whether the scale-down has just been cancelled.
+                let needs_live_owner =
+                    wanted.owned_by_pod.is_some() || (wanted.owned_by_set && !present.owned_by_set);
+                let action = Action::new(Intent::Maintain, &claim.meta.name, vec![write]);
+                draft.plan.actions.push(Action { needs_live_owner, ..action });
+                draft.unsettled.insert(ordinal);
+            }
+        }
+    }
+
+    /// Whether an earlier pod or set of the same name owns the claim. Its deletion may have been decided already,
+    /// so taking it back could put a new pod on a volume that is about to go.
+    pub(super) fn is_left_to_the_collector(&self, claim: &Pvc, ordinal: u32) -> bool {
+        let set = self.workload.meta;
+        let pod = self.members.get(&ordinal).map(|member| &member.pod.meta.uid);
+        let is_earlier_set = |owner: &Owner| {
+            &*owner.kind == STATEFUL_SETS.kind && owner.name == set.name && owner.uid != set.uid
+        };
+        claim.meta.owners.iter().any(is_earlier_set)
+            || self.owning_pod(claim, ordinal).is_some_and(|owner| Some(owner) != pod)
+    }
+
+    fn owning_pod<'c>(&self, claim: &'c Pvc, ordinal: u32) -> Option<&'c Uid> {
+        let is_its_pod = |owner: &&Owner| owner.is(&Pod::RESOURCE) && owner.name == self.pod_name(ordinal);
+        claim.meta.owners.iter().find(is_its_pod).map(|owner| &owner.uid)
+    }
+
+    fn present_fate(&self, claim: &Pvc, ordinal: u32) -> Fate {
+        Fate {
+            owned_by_set: claim.meta.owners.iter().any(|owner| owner.uid == self.workload.meta.uid),
+            owned_by_pod: self.owning_pod(claim, ordinal).cloned(),
+            note: claim.meta.annotations.get(GOES_WITH).map(Into::into),
+        }
+    }
+
+    fn wanted_fate(
+        &self,
+        claim: &Pvc,
+        ordinal: u32,
+        present: &Fate,
+        policy: Retention,
+        may_condemn: bool,
+    ) -> Fate {
+        let pod = self.members.get(&ordinal).map(|member| member.pod);
+        let is_taken = self.taken.contains(&ordinal);
+        let may_condemn = may_condemn && !is_taken && self.is_surely_ours(claim, pod);
+        let staying = Fate {
+            owned_by_set: policy.delete_when_deleted && (may_condemn || present.owned_by_set),
+            ..Fate::default()
+        };
+        if !policy.delete_when_scaled || self.wanted.contains(ordinal) || is_taken {
+            return staying;
+        }
+        let going_with = |pod: Uid| Fate { owned_by_pod: Some(pod), ..Fate::default() };
+        let prefix = format!("{}/", self.workload.meta.uid);
+        match pod {
+            None => match present.note.as_ref().and_then(|note| note.strip_prefix(&prefix)) {
+                Some(noted) if !noted.is_empty() && !self.workload.meta.terminating => {
+                    going_with(noted.into())
+                }
+                _ => staying,
+            },
+            Some(pod) if pod.meta.terminating && (may_condemn || present.owned_by_pod.is_some()) => {
+                going_with(pod.meta.uid.clone())
+            }
+            Some(pod) => Fate { note: may_condemn.then(|| format!("{prefix}{}", pod.meta.uid)), ..staying },
+        }
+    }
+
+    /// A name is no proof: template `a-b` of set `c` gives the same ones as template `a` of set `b-c`.
+    fn is_surely_ours(&self, claim: &Pvc, pod: Option<&Pod>) -> bool {
+        let labels = &self.spec.selector.match_labels;
+        pod.is_some_and(|pod| pod.claims.contains(&claim.meta.name))
+            || (!labels.is_empty()
+                && labels.iter().all(|(key, value)| claim.meta.labels.get(key) == Some(value)))
+    }
+
+    fn patch(&self, ordinal: u32, present: &Fate, wanted: &Fate) -> Value {
+        let removal = |uid: &Uid| json!({"$patch": "delete", "uid": uid.to_string()});
+        let of_set = match (present.owned_by_set, wanted.owned_by_set) {
+            (false, true) => Some(self.set_reference()),
+            (true, false) => Some(removal(&self.workload.meta.uid)),
+            _ => None,
+        };
+        let of_pod = match (&present.owned_by_pod, &wanted.owned_by_pod) {
+            (None, Some(uid)) => Some(
+                json!({"apiVersion": "v1", "kind": "Pod", "name": self.pod_name(ordinal), "uid": uid.to_string()}),
+            ),
+            (Some(uid), None) => Some(removal(uid)),
+            _ => None,
+        };
+        let mut metadata = json!({});
+        if of_set.is_some() || of_pod.is_some() {
+            metadata["ownerReferences"] = of_set.into_iter().chain(of_pod).collect();
+        }
+        if present.note != wanted.note {
+            metadata["annotations"] = json!({GOES_WITH: wanted.note});
+        }
+        json!({"metadata": metadata})
+    }
+
+    pub(super) fn set_reference(&self) -> Value {
+        let set = self.workload.meta;
+        json!({
+            "apiVersion": STATEFUL_SETS.api_version(),
+            "kind": STATEFUL_SETS.kind,
+            "name": set.name,
+            "uid": set.uid.to_string(),
+        })
+    }
+}

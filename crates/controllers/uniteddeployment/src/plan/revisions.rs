@@ -1,0 +1,131 @@
+//! The history of `spec.template`, and the revision that pods are labelled with.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use refit_api::template::{claim_templates_hash, normalize};
+use refit_api::uniteddeployment::{REVISION, UnitedDeployment, WorkloadKind, canonical};
+use refit_api::{Lifecycle, Template, keys};
+use refit_cache::{Revision, View};
+use refit_rollout::{History, Labelling, Recorded, TemplateRevision};
+use refit_runtime::Plan;
+use serde_json::Value;
+
+use crate::snapshot::{Member, Snapshot, United};
+
+pub(super) struct Revisions<'a> {
+    history: History,
+    spec: &'a UnitedDeployment,
+    /// The template has been set back to the current revision.
+    pub(super) is_rolling_back: bool,
+    /// The owner reference of everything that the UnitedDeployment makes.
+    pub(super) owner: Value,
+}
+
+impl<'a> Revisions<'a> {
+    pub(super) fn resolve(snapshot: &Snapshot<'_>, spec: &'a UnitedDeployment, plan: &mut Plan) -> Self {
+        let status = &snapshot.united.status;
+        let recorded = Recorded {
+            observed_generation: status.observed_generation,
+            update_revision: status.update_status.as_ref().map_or("", |update| &update.updated_revision),
+            current_revision: &status.current_revision,
+            collision_count: status.collision_count,
+        };
+        let candidates: Vec<_> = snapshot.revisions.iter().map(respelled).collect();
+        as_workload(snapshot.united, spec, |workload| {
+            let history = History::resolve(workload, &candidates, recorded, Labelling::Name, &[], plan);
+            let is_rolling_back = history.is_rolling_back(workload);
+            Revisions { history, spec, is_rolling_back, owner: workload.controller_reference() }
+        })
+    }
+
+    /// The name for `status.currentRevision`.
+    pub(super) fn current_name(&self, recorded: &str, has_worked: bool, plan: &mut Plan) -> String {
+        self.history.current_name(recorded, self.update(), has_worked, plan)
+    }
+
+    /// The revision of the present template.
+    pub(super) fn update(&self) -> &TemplateRevision {
+        self.history.update()
+    }
+
+    /// Until it is, no workload may name it.
+    pub(super) fn is_stored(&self) -> bool {
+        self.update().stored.is_some()
+    }
+
+    pub(super) fn collision_count(&self) -> i32 {
+        self.history.collision_count
+    }
+
+    /// The label for a workload's pods. A new one would update them all, so one that is in use is kept for as
+    /// long as it stands for the same pods.
+    pub(super) fn for_pods_of<'m>(&'m self, member: Option<&'m Member>) -> &'m str {
+        let update = self.update().label.as_str();
+        let Some(member) = member else { return update };
+        let present = member.workload.pod_revision.as_deref();
+        if member.workload.meta.labels.get(REVISION) == Some(update) {
+            return present.unwrap_or(update);
+        }
+        let wanted = pods_made_by(&self.spec.template, self.spec.kind);
+        let gives_the_same_pods = |label: &&str| {
+            let version = self.history.named(label);
+            version.is_some_and(|version| pods_made_by(&version.template, self.spec.kind) == wanted)
+        };
+        present.into_iter().chain(labels_of_pods(member)).find(gives_the_same_pods).unwrap_or(update)
+    }
+
+    /// Deletes the oldest revisions beyond the limit, except those that a workload or pod is labelled with.
+    pub(super) fn prune(&self, snapshot: &Snapshot<'_>, spec: &UnitedDeployment, plan: &mut Plan) {
+        let current = self.history.named(&snapshot.united.status.current_revision).unwrap_or(self.update());
+        let mut pruning = Plan::default();
+        as_workload(snapshot.united, spec, |workload| {
+            self.history.prune(workload, current, &[], &mut pruning)
+        });
+        let is_in_use = |name: &str| {
+            snapshot.members.iter().any(|member| {
+                member.workload.pod_revision.as_deref() == Some(name) || labels_of_pods(member).contains(name)
+            })
+        };
+        plan.actions.extend(pruning.actions.into_iter().filter(|action| !is_in_use(&action.subject)));
+    }
+}
+
+fn as_workload<T>(
+    united: &United,
+    spec: &UnitedDeployment,
+    then: impl FnOnce(&refit_rollout::Workload<'_>) -> T,
+) -> T {
+    then(&refit_rollout::Workload {
+        resource: United::RESOURCE,
+        meta: &united.meta,
+        annotations: &BTreeMap::new(),
+        selector: &spec.selector,
+        template: &spec.template,
+        lifecycle: &Lifecycle::default(),
+        min_ready_seconds: 0,
+        revision_history_limit: spec.revision_history_limit,
+    })
+}
+
+/// A revision that OpenKruise wrote, in the spelling that the spec is compared in.
+fn respelled(revision: &Arc<Revision>) -> Arc<Revision> {
+    match &revision.template {
+        Some(template) if !revision.meta.annotations.has(keys::TEMPLATE_MEANING) => {
+            let template = Some(Template::new(&canonical(&template.to_value())));
+            Arc::new(Revision { template, ..Revision::clone(revision) })
+        }
+        _ => revision.clone(),
+    }
+}
+
+fn labels_of_pods(member: &Member) -> BTreeSet<&str> {
+    member.pods.iter().filter_map(|pod| pod.meta.labels.get(REVISION)).collect()
+}
+
+/// The part of a template that shapes pods and their claims.
+fn pods_made_by(template: &Template, kind: WorkloadKind) -> (Value, String) {
+    let spec = &template.to_value()[kind.field()]["spec"];
+    let claims = spec["volumeClaimTemplates"].as_array().map_or(&[][..], Vec::as_slice);
+    (normalize(&spec["template"]), claim_templates_hash(claims))
+}

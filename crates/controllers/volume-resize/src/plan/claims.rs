@@ -1,0 +1,143 @@
+//! Which claims are the set's, and where each stands.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use refit_api::volumeresize::{ClaimState, Sizes, VolumeResize};
+use refit_api::{Quantity, Time};
+use refit_cache::{Expansion, ExpansionStage, Pod, Pvc};
+
+use crate::set::{Set, claim_prefix, ordinal_after};
+use crate::snapshot::Snapshot;
+
+/// Claim annotation: the request that a VolumeResize set, and so may lower again.
+pub(super) const OUR_REQUEST: &str = "refit.dev/resize-request";
+/// No API says that a driver cannot grow an attached volume. These words in its error do.
+const IN_USE: [&str; 5] = ["in use", "attached", "detach", "online expansion", "offline"];
+const HOW_TO_DETACH: &str =
+    "scale the set down until no pod names the claim, and up again once it is WaitingForMount";
+/// After this long, a silent backend may be waiting for the volume to be detached.
+const BACKEND_PATIENCE_SECONDS: i64 = 300;
+
+pub(super) struct Member<'a> {
+    pub(super) claim: &'a Pvc,
+    pub(super) template: String,
+    pub(super) target: Quantity,
+    /// The set's pod that has it mounted.
+    pub(super) pod: Option<&'a Pod>,
+    pub(super) state: ClaimState,
+    pub(super) message: String,
+    /// When the state would change through time alone.
+    pub(super) changes_at: Option<Time>,
+    ordinal: u32,
+}
+
+/// In the order in which they grow: mounted ones first, from the highest ordinal down.
+pub(super) fn members<'a>(
+    snapshot: &'a Snapshot,
+    spec: &VolumeResize,
+    set: &Set,
+    targets: &Sizes,
+) -> Vec<Member<'a>> {
+    let mut users: HashMap<&str, Vec<&Pod>> = HashMap::new();
+    for pod in snapshot.pods.iter().filter(|pod| !pod.is_finished()) {
+        pod.claims.iter().for_each(|claim| users.entry(claim).or_default().push(pod));
+    }
+    let mut members = Vec::new();
+    for (template, &target) in targets {
+        let prefix = claim_prefix(template, &set.meta.name);
+        for claim in snapshot.claims.iter().filter(|claim| !claim.meta.terminating) {
+            let Some(ordinal) = ordinal_after(&prefix, &claim.meta.name) else { continue };
+            let users = users.get(claim.meta.name.as_str()).map_or(&[][..], Vec::as_slice);
+            let pod_name = format!("{}-{ordinal}", set.meta.name);
+            let pod = users.iter().copied().find(|pod| pod.meta.name == pod_name);
+            // Template `a-b` of set `c` and template `a` of set `b-c` give the same names.
+            if pod.is_some() || (users.is_empty() && set.would_label(&claim.meta.labels)) {
+                let (pod, template) = (pod.filter(|pod| pod.node.is_some()), template.clone());
+                let (state, message) = Default::default();
+                members.push(Member {
+                    claim,
+                    template,
+                    target,
+                    pod,
+                    state,
+                    message,
+                    changes_at: None,
+                    ordinal,
+                });
+            }
+        }
+    }
+    members.iter_mut().for_each(|member| member.assess(spec, snapshot.now));
+    members.sort_by_key(|member| (member.pod.is_none(), Reverse(member.ordinal)));
+    members
+}
+
+impl Member<'_> {
+    pub(super) fn is_grown(&self) -> bool {
+        matches!(self.state, ClaimState::Done | ClaimState::WaitingForMount)
+    }
+
+    pub(super) fn is_too_small(&self) -> bool {
+        self.claim.spec.request < self.target && self.claim.capacity.is_some_and(|size| size < self.target)
+    }
+
+    /// Kubernetes lets an unfinished request be lowered, to anything above the claim's capacity.
+    pub(super) fn can_be_lowered(&self) -> bool {
+        let ours = self.claim.meta.annotations.get(OUR_REQUEST).and_then(|size| size.parse().ok());
+        ours == Some(self.claim.spec.request)
+            && self.target < self.claim.spec.request
+            && self.claim.capacity.is_some_and(|size| size < self.target)
+    }
+
+    fn assess(&mut self, spec: &VolumeResize, now: Time) {
+        let claim = self.claim;
+        let expansion = claim.expansion.as_deref().filter(|_| claim.is_growing());
+        (self.state, self.message) = match (claim.capacity, expansion) {
+            (None, _) => (ClaimState::Pending, "not bound yet".into()),
+            (_, Some(expansion)) if expansion.stage >= ExpansionStage::Failing => self.failure(expansion),
+            (Some(capacity), _) if capacity >= self.target => (ClaimState::Done, String::new()),
+            _ if self.is_too_small() => (ClaimState::Pending, String::new()),
+            (_, Some(expansion)) => self.progress(expansion, spec, now),
+            (_, None) => (ClaimState::Growing, "waiting for the driver to begin".into()),
+        };
+    }
+
+    fn failure(&self, expansion: &Expansion) -> (ClaimState, String) {
+        let said =
+            if expansion.message.is_empty() { "the driver reports a failure" } else { &expansion.message };
+        let said = &said[..said.floor_char_boundary(400)];
+        let capacity = self.claim.capacity.unwrap_or_default();
+        if self.pod.is_some() && IN_USE.iter().any(|words| said.to_lowercase().contains(words)) {
+            (ClaimState::DetachRequired, format!("{said}; {HOW_TO_DETACH}"))
+        } else if self.target <= capacity {
+            (
+                ClaimState::Failed,
+                format!("{said}; the request can only be lowered to a size above {capacity}"),
+            )
+        } else {
+            (ClaimState::Failed, said.into())
+        }
+    }
+
+    fn progress(&mut self, expansion: &Expansion, spec: &VolumeResize, now: Time) -> (ClaimState, String) {
+        let is_backend = expansion.stage == ExpansionStage::Backend;
+        let patience = if is_backend { BACKEND_PATIENCE_SECONDS } else { spec.restart_after_seconds.into() };
+        let due = expansion.since.map(|since| since.plus_seconds(patience));
+        let is_overdue = due.is_some_and(|due| due <= now);
+        self.changes_at = due.filter(|_| !is_overdue);
+        let growing = |message: &str| (ClaimState::Growing, message.to_owned());
+        match self.pod {
+            Some(_) if is_backend && is_overdue => growing(&format!(
+                "the backend has not finished; if the claim's events say that it is in use, {HOW_TO_DETACH}"
+            )),
+            _ if is_backend => growing("the backend is growing"),
+            None => (ClaimState::WaitingForMount, "the file system grows when a pod mounts it".into()),
+            // A pod that is newer than the wait has had its try, so there is one restart at most.
+            Some(pod) if is_overdue && Some(pod.meta.created) <= expansion.since => {
+                (ClaimState::RestartRequired, format!("pod {} must mount it anew", pod.meta.name))
+            }
+            Some(_) => growing("waiting for the node to grow the file system"),
+        }
+    }
+}

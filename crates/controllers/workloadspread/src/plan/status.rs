@@ -1,0 +1,171 @@
+//! Counts the members of each subset, and clears what admission booked once it has happened or failed to.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use refit_api::workloadspread::{SCHEDULABLE, Status, SubsetStatus, UNSCHEDULABLE_SECONDS};
+use refit_api::{Condition, Time};
+use refit_runtime::{Event, Plan};
+
+use super::{Member, Snapshot};
+use crate::membership::membership;
+
+const CREATION_SECONDS: i64 = 30;
+const DELETION_SECONDS: i64 = 15;
+
+struct Counter<'a> {
+    snapshot: &'a Snapshot<'a>,
+    members: &'a [Member<'a>],
+    /// Every name and stand-in that a pod which exists may have been booked under.
+    created: HashSet<String>,
+    active: HashSet<&'a str>,
+}
+
+pub(super) fn count(snapshot: &Snapshot<'_>, members: &[Member<'_>], plan: &mut Plan) -> Status {
+    let (object, old) = (snapshot.object, &snapshot.object.status);
+    let counter = Counter::new(snapshot, members);
+    let mut versions: BTreeSet<&str> = members.iter().map(|member| member.version).collect();
+    let with_pods = versions.clone();
+    versions.extend(old.versioned_subset_statuses.keys().map(String::as_str));
+    let mut versioned_subset_statuses = BTreeMap::new();
+    for version in versions {
+        let before = old.versioned_subset_statuses.get(version).map_or(&[][..], Vec::as_slice);
+        let list = counter.list(before, Some(version), plan);
+        // A closed subset must stay closed while its deleted pods wait for their replacements.
+        let is_in_use = |entry: &SubsetStatus| !entry.creating_pods.is_empty() || entry.is_unschedulable();
+        if with_pods.contains(version) || list.iter().any(is_in_use) {
+            versioned_subset_statuses.insert(version.to_owned(), list);
+        }
+    }
+    Status {
+        observed_generation: object.meta.generation,
+        subset_statuses: counter.list(&old.subset_statuses, None, plan),
+        versioned_subset_statuses,
+        conditions: Vec::new(),
+    }
+}
+
+impl<'a> Counter<'a> {
+    fn new(snapshot: &'a Snapshot<'a>, members: &'a [Member<'a>]) -> Self {
+        let Snapshot { object, pods, .. } = snapshot;
+        let entries = || object.status.versioned_subset_statuses.values().flatten();
+        let (mut created, mut active) = (HashSet::new(), HashSet::new());
+        if entries().any(|entry| !entry.creating_pods.is_empty()) {
+            created.extend(pods.iter().map(|pod| pod.meta.name.to_string()));
+            created.extend(pods.iter().filter_map(|pod| Some(membership(&pod.meta, &object.meta.name)?.uid)));
+        }
+        if entries().any(|entry| !entry.deleting_pods.is_empty()) {
+            active.extend(members.iter().map(|member| member.pod.meta.name.as_str()));
+        }
+        Counter { snapshot, members, created, active }
+    }
+
+    /// The list of one version, or of all together.
+    fn list(&self, before: &[SubsetStatus], version: Option<&str>, plan: &mut Plan) -> Vec<SubsetStatus> {
+        let Snapshot { spread, survey, reconcile, .. } = self.snapshot;
+        let nothing = SubsetStatus::default();
+        let mut list = Vec::new();
+        for (position, subset) in spread.subsets.iter().enumerate() {
+            let before = before.iter().find(|entry| entry.name == subset.name).unwrap_or(&nothing);
+            let own = self.members.iter().filter(|member| {
+                member.subset == Some(position) && version.is_none_or(|version| version == member.version)
+            });
+            let mut entry = SubsetStatus { name: subset.name.clone(), ..SubsetStatus::default() };
+            entry.replicas = own.clone().count().try_into().unwrap_or(u32::MAX);
+            if version.is_some() {
+                self.carry_bookings(before, &mut entry, plan);
+            }
+            entry.update_missing(subset.limit(survey.size));
+            if spread.reschedule_after.is_some() {
+                let has_stuck =
+                    own.filter_map(|member| member.stuck_from(spread)).any(|due| due <= reconcile.now);
+                let is_last = position + 1 == spread.subsets.len();
+                entry.conditions.push(schedulable(before, has_stuck, is_last, reconcile.now, plan));
+                if version.is_none() && before.is_unschedulable() && !entry.is_unschedulable() {
+                    let text = format!("Subset {} is offered to new pods again", subset.name);
+                    plan.events.push(Event::normal("RecoverSchedulable", text));
+                }
+            }
+            list.push(entry);
+        }
+        list
+    }
+
+    fn carry_bookings(&self, before: &SubsetStatus, entry: &mut SubsetStatus, plan: &mut Plan) {
+        let now = self.snapshot.reconcile.now;
+        let mut is_awaited = |pod: &str, due: Time, reason, text| {
+            if due > now {
+                plan.look_again_at(due);
+            } else {
+                plan.events.push(Event { subject: Some(pod.into()), ..Event::warning(reason, text) });
+            }
+            due > now
+        };
+        entry.creating_pods = before.creating_pods.clone();
+        entry.creating_pods.retain(|key, since| {
+            let text = "A place is free again, since no pod was created for";
+            !self.created.contains(key)
+                && is_awaited(key, since.plus_seconds(CREATION_SECONDS), "CreatePodFailed", text)
+        });
+        entry.deleting_pods = before.deleting_pods.clone();
+        entry.deleting_pods.retain(|pod, since| {
+            let text = "A deletion was requested but did not happen:";
+            self.active.contains(pod.as_str())
+                && is_awaited(pod, since.plus_seconds(DELETION_SECONDS), "DeletePodFailed", text)
+        });
+    }
+}
+
+fn schedulable(
+    before: &SubsetStatus,
+    has_stuck: bool,
+    is_last: bool,
+    now: Time,
+    plan: &mut Plan,
+) -> Condition {
+    let closed_at =
+        before.schedulable().filter(|_| before.is_unschedulable()).and_then(|it| it.last_transition_time);
+    let reopens =
+        closed_at.map(|time| time.plus_seconds(UNSCHEDULABLE_SECONDS)).filter(|time| *time > now && !is_last);
+    reopens.inspect(|time| plan.look_again_at(*time));
+    let is_open = !has_stuck && reopens.is_none();
+    let reason = if is_open { "Sufficient" } else { "PodUnschedulable" };
+    condition(&before.conditions, SCHEDULABLE, is_open, reason, String::new(), now)
+}
+
+/// A condition whose time moves only when its status does.
+pub(super) fn condition(
+    previous: &[Condition],
+    kind: &str,
+    is_true: bool,
+    reason: &str,
+    message: String,
+    now: Time,
+) -> Condition {
+    let status = if is_true { "True" } else { "False" };
+    let unchanged = previous.iter().find(|before| before.kind == kind && before.status == status);
+    let since = unchanged.and_then(|before| before.last_transition_time).unwrap_or(now.whole_second());
+    Condition {
+        kind: kind.into(),
+        status: status.into(),
+        reason: reason.into(),
+        message,
+        last_transition_time: Some(since),
+        last_update_time: None,
+    }
+}
+
+/// Other changes can wait, which keeps the controller from contending with admission during a burst.
+pub(super) fn admission_would_notice(old: &Status, new: &Status) -> bool {
+    fn outline(status: &Status) -> Vec<(&String, &String, usize, bool)> {
+        let entries = status.versioned_subset_statuses.iter();
+        let entries = entries.flat_map(|(version, list)| list.iter().map(move |entry| (version, entry)));
+        entries
+            .map(|(version, entry)| {
+                let taken =
+                    if entry.missing_replicas < 0 { 0 } else { entry.taken(entry.deleting_pods.len()) };
+                (version, &entry.name, taken, entry.is_unschedulable())
+            })
+            .collect()
+    }
+    old.observed_generation != new.observed_generation || outline(old) != outline(new)
+}
