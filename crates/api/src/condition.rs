@@ -28,3 +28,48 @@ pub struct Condition {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_update_time: Option<Time>,
 }
+
+impl Condition {
+    /// Makes a condition that is `True`, `False` or, for `None`, `Unknown`.
+    ///
+    /// If `previous` has a condition of the same type and status, its transition time is kept. Otherwise the
+    /// transition time is `now`, cut to the whole second that the API server stores.
+    pub fn new(
+        kind: &str,
+        is_true: impl Into<Option<bool>>,
+        reason: &str,
+        message: impl Into<String>,
+        previous: &[Condition],
+        now: Time,
+    ) -> Self {
+        let status = is_true.into().map_or("Unknown", |is_true| if is_true { "True" } else { "False" });
+        let unchanged = previous.iter().find(|before| before.kind == kind && before.status == status);
+        let since = unchanged.and_then(|before| before.last_transition_time).unwrap_or(now.whole_second());
+        Condition {
+            kind: kind.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message: message.into(),
+            last_transition_time: Some(since),
+            last_update_time: None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_transition_time_moves_only_when_the_status_changes() {
+        let (earlier, now) = (Time::default(), Time::default().plus_seconds(60));
+        let previous = [Condition::new("Ready", true, "Up", "", &[], earlier)];
+        let next = |is_true: Option<bool>| {
+            let condition = Condition::new("Ready", is_true, "Other", "", &previous, now);
+            (condition.status, condition.last_transition_time)
+        };
+        assert_eq!(next(Some(true)), ("True".into(), Some(earlier)));
+        assert_eq!(next(Some(false)), ("False".into(), Some(now)));
+        assert_eq!(next(None), ("Unknown".into(), Some(now)));
+    }
+}

@@ -1,4 +1,7 @@
 use refit_api::Kind;
+use serde_json::{Value, json};
+
+use crate::Meta;
 
 /// A kind of object, at the version that Refit reads and writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,6 +44,24 @@ impl Resource {
 
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.into() } else { format!("{}/{}", self.group, self.version) }
+    }
+
+    /// An owner reference to `owner`, an object of this kind, that does not make it the controller.
+    pub fn owner_reference(&self, owner: &Meta) -> Value {
+        json!({
+            "apiVersion": self.api_version(),
+            "kind": self.kind,
+            "name": owner.name,
+            "uid": owner.uid.to_string(),
+        })
+    }
+
+    /// An owner reference that makes `owner`, an object of this kind, the controller of another object.
+    pub fn controller_reference(&self, owner: &Meta) -> Value {
+        let mut reference = self.owner_reference(owner);
+        reference["controller"] = json!(true);
+        reference["blockOwnerDeletion"] = json!(true);
+        reference
     }
 
     /// The path of the objects in `namespace`, or of all if that is empty.

@@ -5,7 +5,7 @@ use refit_api::{Time, Wait, WaitReason, WaitSubject};
 use refit_cache::{Key, Name, View};
 use serde::Serialize;
 
-use crate::{Action, ApiServerFeatures, Event, Failure, Target, Verb, Write};
+use crate::{Action, ApiServerFeatures, Event, Failure, Intent, Target, Verb, Write};
 
 /// The circumstances of one pass. With the objects, they are all that a plan depends on.
 #[derive(Clone, Copy, Debug, Default)]
@@ -140,6 +140,22 @@ impl Plan {
 
     pub fn look_again_at(&mut self, time: Time) {
         self.look_again = Some(self.look_again.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    /// Whether `deadline` has passed. If it has not, the object is planned again when it does.
+    pub fn has_passed(&mut self, deadline: Time, now: Time) -> bool {
+        if deadline > now {
+            self.look_again_at(deadline);
+        }
+        deadline <= now
+    }
+
+    /// Plans to delete a job `ttl_seconds` after it has completed, unless the job changes first.
+    pub fn delete_when_expired(&mut self, job: &impl View, completed: Time, ttl_seconds: u32, now: Time) {
+        if self.has_passed(completed.plus_seconds(ttl_seconds.into()), now) && !job.meta().terminating {
+            let delete = Write::delete(Target::unchanged(job));
+            self.actions.push(Action::new(Intent::Delete, &job.meta().name, vec![delete]));
+        }
     }
 
     /// Plans to replace the status of `object`, unless `new` equals `old`.
