@@ -29,6 +29,7 @@ impl Identity {
             "hostAliases" => "ip",
             "topologySpreadConstraints" => "topologyKey",
             "ownerReferences" => "uid",
+            "conditions" => "type",
             "finalizers" => return Some(Self::Whole),
             _ => return None,
         }))
@@ -182,6 +183,15 @@ mod tests {
             "containers: [{name: a, image: x}, {name: b, volumeMounts: [{mountPath: /m, name: v}]}]",
             "containers: [{name: b, volumeMounts: [{mountPath: /m, readOnly: true}]}]",
             "containers: [{name: a, image: x}, {name: b, volumeMounts: [{mountPath: /m, name: v, readOnly: true}]}]",
+        );
+    }
+
+    #[test]
+    fn conditions_merge_by_their_type() {
+        check(
+            "conditions: [{type: A, status: 'True'}, {type: B, status: 'True'}]",
+            "conditions: [{type: B, status: 'False'}]",
+            "conditions: [{type: A, status: 'True'}, {type: B, status: 'False'}]",
         );
     }
 
