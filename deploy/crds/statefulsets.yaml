@@ -354,6 +354,39 @@ spec:
                       type: string
                   type: object
                 type: array
+              waiting:
+                description: What the rollout waits for, with causes before their consequences. The condition Waiting says it in words.
+                items:
+                  description: One reason to wait, and what it concerns.
+                  properties:
+                    count:
+                      description: How many pods, PVCs or subsets it concerns.
+                      format: int32
+                      type: integer
+                    reason:
+                      description: The reason, in one word for programs.
+                      type: string
+                    subjects:
+                      description: The first five of them.
+                      items:
+                        description: A pod, PVC or subset that is waited for.
+                        properties:
+                          detail:
+                            description: The name of the budget, the image, the hook's label or finalizer, or the annotation that the reason is about. For other reasons, words for people.
+                            type: string
+                          name:
+                            description: Its name. It is left out where the reason concerns the whole object.
+                            type: string
+                          namespace:
+                            description: Its namespace, if the object that waits has none.
+                            type: string
+                          node:
+                            description: The node of a DaemonSet's pod.
+                            type: string
+                        type: object
+                      type: array
+                  type: object
+                type: array
             type: object
         type: object
     served: true
@@ -760,6 +793,39 @@ spec:
                     volumeClaimName:
                       description: The claim template's name.
                       type: string
+                  type: object
+                type: array
+              waiting:
+                description: What the rollout waits for, with causes before their consequences. The condition Waiting says it in words.
+                items:
+                  description: One reason to wait, and what it concerns.
+                  properties:
+                    count:
+                      description: How many pods, PVCs or subsets it concerns.
+                      format: int32
+                      type: integer
+                    reason:
+                      description: The reason, in one word for programs.
+                      type: string
+                    subjects:
+                      description: The first five of them.
+                      items:
+                        description: A pod, PVC or subset that is waited for.
+                        properties:
+                          detail:
+                            description: The name of the budget, the image, the hook's label or finalizer, or the annotation that the reason is about. For other reasons, words for people.
+                            type: string
+                          name:
+                            description: Its name. It is left out where the reason concerns the whole object.
+                            type: string
+                          namespace:
+                            description: Its namespace, if the object that waits has none.
+                            type: string
+                          node:
+                            description: The node of a DaemonSet's pod.
+                            type: string
+                        type: object
+                      type: array
                   type: object
                 type: array
             type: object
