@@ -14,6 +14,7 @@ mod record;
 mod reservations;
 #[cfg(test)]
 mod tests;
+mod turned_off;
 mod warning;
 mod widening;
 
@@ -35,6 +36,7 @@ use refit_runtime::Context;
 pub use reservations::{Ledger, Reservations};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+pub use turned_off::spawn_turned_off;
 use warning::WarnOfBypass;
 use widening::Widening;
 
