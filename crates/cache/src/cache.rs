@@ -305,10 +305,15 @@ impl Cache {
         Ok(())
     }
 
-    /// The resourceVersion that the API server has reached for this kind.
-    pub async fn latest_version(&self, resource: &Resource) -> Result<u64> {
+    /// Returns the resourceVersion that the API server has reached for this kind, or `None` if the kind is no
+    /// longer served or may no longer be listed.
+    pub async fn latest_resource_version(&self, resource: &Resource) -> Result<Option<u64>> {
         let url = format!("{}?limit=1", resource.collection_path(&self.0.namespace));
-        Ok(WireMeta::of(&transport::get(&self.0.client, &url).await?.success()?)?.resource_version())
+        let reply = transport::get(&self.0.client, &url).await?;
+        if matches!(reply.code, 403 | 404) {
+            return Ok(None);
+        }
+        Ok(Some(WireMeta::of(&reply.success()?)?.resource_version()))
     }
 
     fn stores_of(&self, resource: &Resource) -> Vec<Arc<dyn AnyStore>> {

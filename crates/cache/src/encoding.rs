@@ -214,6 +214,22 @@ mod tests {
         assert_eq!(pod.meta.annotations.get("refit.dev/note"), Some("a\u{fffd}b"));
     }
 
+    /// The tags are those of `Status`, `StatusDetails` and `StatusCause` in `meta/v1/generated.proto`.
+    #[test]
+    fn a_refusal_in_protobuf_has_its_causes() {
+        let cause =
+            |reason, message| field(4, &[field(1, reason), field(2, message), field(3, b"spec")].concat());
+        let (name, retry_after) = (field(1, b"web-0"), vec![5 << 3, 10]);
+        let details =
+            [name, cause(b"PodUnavailableBudget", b"web"), cause(b"Other", b""), retry_after].concat();
+        let status = [field(2, b"Failure"), field(3, b"denied"), field(4, b"Forbidden"), field(5, &details)];
+        let envelope = [b"k8s\0", &*field(2, &status.concat())].concat();
+        let refusal = Encoding::Protobuf.refusal(403, &envelope);
+        assert_eq!((&*refusal.message, &*refusal.reason), ("denied", "Forbidden"));
+        let causes: Vec<_> = refusal.details.causes.iter().map(|it| (&*it.reason, &*it.message)).collect();
+        assert_eq!(causes, [("PodUnavailableBudget", "web"), ("Other", "")]);
+    }
+
     #[test]
     fn an_event_is_taken_only_once_it_is_whole() {
         let line = br#"{"type":"ADDED","object":{"metadata":{"name":"web","resourceVersion":"7"}}}"#;

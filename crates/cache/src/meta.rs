@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use refit_api::{Time, keys};
+use refit_api::{Time, keys, names};
 use serde::{Deserialize, Deserializer};
 
 use crate::protobuf::Field;
@@ -96,8 +96,7 @@ impl Owner {
 
     /// Whether the owner is of this kind, at any version.
     pub fn is(&self, resource: &Resource) -> bool {
-        let group = self.api_version.split_once('/').map_or("", |(group, _)| group);
-        &*self.kind == resource.kind && group == resource.group
+        &*self.kind == resource.kind && names::group_of(&self.api_version) == resource.group
     }
 }
 

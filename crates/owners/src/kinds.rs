@@ -6,10 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures::FutureExt;
 use futures::future::{AbortHandle, BoxFuture, Shared, abortable};
+use refit_api::json::items;
 use refit_api::names;
 use refit_cache::{Store, transport};
 use serde_json::Value;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::workload::CachedWorkload;
 use crate::{Owners, WorkloadRef};
@@ -18,7 +19,8 @@ use crate::{Owners, WorkloadRef};
 const ABSENCE_HOLDS: Duration = Duration::from_secs(20);
 const REMOVAL_CHECK: Duration = Duration::from_secs(60);
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(10);
-/// A reconcile waits this long for a first list. The list goes on without it.
+/// Readers wait for a kind's first list only for this long after it began. Later readers fail at once, so that a
+/// kind that cannot be listed does not hold up the reconciles of other objects.
 const FILL_TIMEOUT: Duration = Duration::from_secs(30);
 /// Their scale only repeats `spec.replicas`, their pods are found through their owners, and their API versions
 /// agree on the fields that Refit reads.
@@ -51,6 +53,7 @@ pub(crate) struct ServedKind {
 pub(crate) struct KindWatch {
     pub(crate) store: Store<CachedWorkload>,
     filled: Shared<BoxFuture<'static, ()>>,
+    started: Instant,
     stop: AbortHandle,
 }
 
@@ -85,7 +88,8 @@ impl KindWatch {
     }
 
     pub(crate) async fn filled(&self) -> Result<()> {
-        timeout(FILL_TIMEOUT, self.filled.clone()).await.context("its kind is still being listed")
+        let filled = timeout_at(self.started + FILL_TIMEOUT, self.filled.clone());
+        filled.await.context("its kind is still being listed")
     }
 }
 
@@ -103,6 +107,7 @@ impl Owners {
         let mut kinds = self.0.kinds.write();
         kinds.iter().filter_map(LookedUp::watch).for_each(|watch| watch.stop.abort());
         kinds.clear();
+        self.0.scales.lock().clear();
     }
 
     pub(crate) async fn discover(&self, reference: &WorkloadRef) -> Result<Option<Arc<ServedKind>>> {
@@ -132,7 +137,7 @@ impl Owners {
     async fn locate(&self, group: &str, kind: &str) -> Result<Option<Arc<ServedKind>>> {
         for root in self.roots(group, kind).await? {
             let Some(listing) = self.get(&root).await? else { continue };
-            let resources = listing["resources"].as_array().map_or(&[][..], Vec::as_slice);
+            let resources = items(&listing["resources"]);
             let of_kind = resources.iter().filter(|it| it["kind"] == kind && it["namespaced"] == true);
             let Some(plural) = of_kind.filter_map(|it| it["name"].as_str()).find(|name| !name.contains('/'))
             else {
@@ -160,7 +165,7 @@ impl Owners {
             return Ok(Vec::new());
         }
         let listing = self.get(&format!("/apis/{group}")).await?.unwrap_or_default();
-        let versions = listing["versions"].as_array().into_iter().flatten();
+        let versions = items(&listing["versions"]).iter();
         Ok(versions.filter_map(|it| Some(format!("/apis/{}", it["groupVersion"].as_str()?))).collect())
     }
 
@@ -196,6 +201,6 @@ impl Owners {
                 owners.0.listeners.read().iter().for_each(|listener| listener(&changed.meta.namespace));
             }
         });
-        KindWatch { store, filled: filled.boxed().shared(), stop }
+        KindWatch { store, filled: filled.boxed().shared(), started: Instant::now(), stop }
     }
 }

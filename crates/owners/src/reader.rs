@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use refit_api::names;
-use refit_cache::{Text, View, transport};
+use refit_cache::{Text, Uid, View, transport};
 use serde_json::Value;
 
 use crate::kinds::{Lookup, ServedKind};
+use crate::scale::Scale;
 use crate::workload::CachedWorkload;
 use crate::{Owners, ResolvedWorkload, WorkloadRef};
 
@@ -49,6 +50,8 @@ pub struct Reader {
     /// What was read from the API server for this decision; `None` where it does not exist.
     live: HashMap<WorkloadRef, Option<Arc<CachedWorkload>>>,
     json: HashMap<WorkloadRef, Option<Value>>,
+    /// Holds the scales that were read for workloads whose kind is not watched.
+    unwatched_scales: HashMap<Uid, Scale>,
 }
 
 impl FindWorkload for Reader {
@@ -68,7 +71,8 @@ impl FindWorkload for Reader {
 
 impl Reader {
     pub(crate) fn new(owners: Owners, namespace: Text, freshness: Freshness) -> Self {
-        Reader { owners, namespace, freshness, live: HashMap::new(), json: HashMap::new() }
+        let (live, json, unwatched_scales) = Default::default();
+        Reader { owners, namespace, freshness, live, json, unwatched_scales }
     }
 
     /// The workload, even if it is terminating. One of a kind that cannot be watched is read from the API server.
@@ -109,7 +113,8 @@ impl Reader {
         if !kind.has_own_scale {
             return Some(workload);
         }
-        let scale = self.owners.scale_of(&object.meta)?;
+        let unwatched = self.unwatched_scales.get(&object.meta.uid).cloned();
+        let scale = unwatched.or_else(|| self.owners.scale_of(&object.meta))?;
         Some(ResolvedWorkload { size: scale.size.or(workload.size), selector: scale.selector, ..workload })
     }
 
@@ -152,10 +157,11 @@ impl Reader {
             };
             self.live.insert(reference.clone(), object);
         }
-        match self.object(&kind, reference).flatten() {
-            Some(object) if kind.has_own_scale => self.owners.load_scale(&kind, &object.meta).await,
-            _ => Ok(()),
+        if let Some(object) = self.object(&kind, reference).flatten().filter(|_| kind.has_own_scale) {
+            let scale = self.owners.load_scale(&kind, &object.meta).await?;
+            self.unwatched_scales.extend(kind.watch.is_none().then(|| (object.meta.uid.clone(), scale)));
         }
+        Ok(())
     }
 
     async fn read(&self, kind: &ServedKind, root: &str, name: &str) -> Result<Option<String>> {

@@ -28,7 +28,8 @@ impl Owners {
         self.0.scales.lock().get(&object.uid).filter(is_current).cloned()
     }
 
-    pub(crate) async fn load_scale(&self, kind: &ServedKind, object: &Meta) -> Result<()> {
+    /// Reads the scale, and shares it with other readers if a watch will report the object's deletion.
+    pub(crate) async fn load_scale(&self, kind: &ServedKind, object: &Meta) -> Result<Scale> {
         let path = format!("{}/scale", kind.path(&kind.root, &object.namespace, &object.name));
         let wire = self.get(&path).await?;
         let selector = wire.as_ref().and_then(|wire| parse_selector(wire["status"]["selector"].as_str()?));
@@ -39,8 +40,10 @@ impl Owners {
             size: wire.map(|wire| size(&wire["spec"]["replicas"]).unwrap_or(0)),
             selector: selector.map(Arc::new),
         };
-        self.0.scales.lock().insert(object.uid.clone(), scale);
-        Ok(())
+        if kind.watch.is_some() {
+            self.0.scales.lock().insert(object.uid.clone(), scale.clone());
+        }
+        Ok(scale)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use refit_api::Selector;
+use refit_api::names::group_of;
 use refit_cache::{Labels, Meta, Name, Owner, Resource, Text, Uid, View, WireMeta};
 use serde::Deserialize;
 use serde_json::Value;
@@ -30,10 +31,6 @@ impl WorkloadRef {
     pub fn is(&self, owner: &Owner) -> bool {
         (&owner.name, &owner.kind, group_of(&owner.api_version)) == (&self.name, &self.kind, self.group())
     }
-}
-
-fn group_of(api_version: &str) -> &str {
-    api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
 impl From<&Owner> for WorkloadRef {

@@ -14,7 +14,7 @@ use tracing::warn;
 
 use crate::bucket::Bucket;
 use crate::budget::Budget;
-use crate::events::Recorder;
+use crate::events::{Publisher, Recorder};
 use crate::executor::{Executor, Outcome};
 use crate::term::LeaderTerm;
 use crate::{Event, Leadership, Write};
@@ -36,14 +36,6 @@ pub struct Settings {
     pub sync_period: Option<Duration>,
     /// How long a write that got no answer is sent again.
     pub write_timeout: Duration,
-    pub cloneset_exclude_preparing_delete: bool,
-    pub assign_pods_by_scheduler: bool,
-    /// The kinds each of whose revisions gets a WorkloadSpread's full limits.
-    pub spread_versioned_kinds: Vec<String>,
-    /// How long a node is ready before it gets a NodeImage.
-    pub node_image_delay: Duration,
-    /// How much longer than its job needs it a finished pull stays in a NodeImage.
-    pub node_image_ttl_margin_seconds: u32,
 }
 
 impl Default for Settings {
@@ -59,11 +51,6 @@ impl Default for Settings {
             retry_burst: 100,
             sync_period: None,
             write_timeout: Duration::from_secs(300),
-            cloneset_exclude_preparing_delete: false,
-            assign_pods_by_scheduler: true,
-            spread_versioned_kinds: vec!["deployment".into(), "replicaset".into()],
-            node_image_delay: Duration::from_secs(30),
-            node_image_ttl_margin_seconds: 300,
         }
     }
 }
@@ -81,6 +68,7 @@ pub struct SharedContext {
     pub settings: Settings,
     pub(crate) executor: Arc<Executor>,
     pub(crate) recorder: Recorder,
+    admission_recorder: Recorder,
     pub(crate) retries: Bucket,
     pub(crate) budget: OnceLock<Box<dyn Budget>>,
     term: OnceCell<Arc<LeaderTerm>>,
@@ -103,7 +91,8 @@ impl Context {
         settings: Settings,
     ) -> Self {
         let executor = Arc::new(Executor::new(cache.clone(), leadership.clone(), &settings));
-        let recorder = Recorder::start(executor.clone());
+        let recorder = Recorder::start(executor.clone(), Publisher::Leader);
+        let admission_recorder = Recorder::start(executor.clone(), Publisher::AnyReplica);
         let retries = Bucket::new(settings.retry_qps, settings.retry_burst);
         let (budget, term) = (OnceLock::new(), OnceCell::new());
         Context(Arc::new(SharedContext {
@@ -115,6 +104,7 @@ impl Context {
             settings,
             executor,
             recorder,
+            admission_recorder,
             retries,
             budget,
             term,
@@ -129,6 +119,17 @@ impl Context {
     /// Records an event on an object, in the background.
     pub fn record(&self, source: &'static str, resource: Resource, object: &Meta, event: Event) {
         self.recorder.record(source, resource, object, event);
+    }
+
+    /// Records an event for a webhook, which also answers on replicas that do not lead.
+    pub fn record_on_any_replica(
+        &self,
+        source: &'static str,
+        resource: Resource,
+        object: &Meta,
+        event: Event,
+    ) {
+        self.admission_recorder.record(source, resource, object, event);
     }
 
     /// Makes every controller ask `budget` before it disrupts a pod. The first call decides.

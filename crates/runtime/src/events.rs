@@ -10,7 +10,7 @@ use refit_api::text::printable;
 use refit_cache::{Key, Meta, Name, Resource, Uid};
 use serde_json::json;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 use tracing::debug;
 
 use crate::executor::{Executor, Outcome};
@@ -22,6 +22,8 @@ const BACKLOG: usize = 4096;
 /// Like events are gathered for this long at first, and for twice as long each time while they keep coming.
 const FIRST_WINDOW: Duration = Duration::from_millis(500);
 const LAST_WINDOW: Duration = Duration::from_secs(60);
+/// Admission's events are this far apart, so that a drain's refusals cost the API server less than its evictions.
+const ADMISSION_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Topic {
@@ -45,12 +47,19 @@ struct Summary {
 
 type Record = (Topic, Option<Name>, Option<String>);
 
+/// Says which replicas publish the events of a recorder.
+#[derive(Clone, Copy)]
+pub(crate) enum Publisher {
+    Leader,
+    AnyReplica,
+}
+
 pub(crate) struct Recorder(mpsc::Sender<Record>);
 
 impl Recorder {
-    pub(crate) fn start(executor: Arc<Executor>) -> Self {
+    pub(crate) fn start(executor: Arc<Executor>, publisher: Publisher) -> Self {
         let (sender, receiver) = mpsc::channel(BACKLOG);
-        tokio::spawn(publish(receiver, executor));
+        tokio::spawn(publish(receiver, executor, publisher));
         Recorder(sender)
     }
 
@@ -65,7 +74,7 @@ impl Recorder {
     }
 }
 
-async fn publish(mut records: mpsc::Receiver<Record>, executor: Arc<Executor>) {
+async fn publish(mut records: mpsc::Receiver<Record>, executor: Arc<Executor>, publisher: Publisher) {
     let mut summaries: HashMap<Topic, Summary> = HashMap::new();
     let mut next_due = None;
     loop {
@@ -83,12 +92,25 @@ async fn publish(mut records: mpsc::Receiver<Record>, executor: Arc<Executor>) {
             }
             None => {
                 for write in take_due(&mut summaries) {
-                    if let Outcome::Failed(error) = executor.run(&[write]).await {
-                        debug!("cannot record an event: {error}");
+                    if let Err(error) = send(&executor, publisher, write).await {
+                        debug!("cannot record an event: {error:#}");
                     }
                 }
                 next_due = summaries.values().map(|summary| summary.due).min();
             }
+        }
+    }
+}
+
+async fn send(executor: &Executor, publisher: Publisher, event: Write) -> anyhow::Result<()> {
+    match publisher {
+        Publisher::Leader => match executor.run(&[event]).await {
+            Outcome::Failed(error) => Err(anyhow::anyhow!(error.message)),
+            _ => Ok(()),
+        },
+        Publisher::AnyReplica => {
+            sleep(ADMISSION_PAUSE).await;
+            executor.send_event_without_leading(&event).await
         }
     }
 }

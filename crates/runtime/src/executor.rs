@@ -104,6 +104,15 @@ impl Executor {
         Outcome::Applied
     }
 
+    /// Sends one event, once, whether or not this replica leads.
+    pub(crate) async fn send_event_without_leading(&self, event: &Write) -> anyhow::Result<()> {
+        let request = request::of(&event.target, &event.verb)?;
+        match self.cache.write(&event.target.resource, request, WriteEffect::NotInReply).await? {
+            Answer::Stored { .. } => Ok(()),
+            Answer::Failed { refusal, .. } => Err(anyhow::anyhow!(refusal.message)),
+        }
+    }
+
     /// Returns the object's new resourceVersion, if the reply tells it.
     async fn write(&self, target: &Target, verb: &Verb, ask: &Ask<'_>) -> Result<Option<u64>, Outcome> {
         let (answer, may_have_landed) = self.send_until_answered(target, verb, ask).await?;

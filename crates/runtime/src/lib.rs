@@ -23,6 +23,8 @@ mod request;
 mod retries;
 mod singleton;
 mod term;
+#[cfg(test)]
+mod tests;
 mod watches;
 
 pub use action::{Action, Event, Intent, Target, Verb, Write};

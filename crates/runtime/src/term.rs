@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use futures::future::try_join_all;
+use refit_api::json::items;
 use refit_cache::{Cache, Resource, transport};
 use serde_json::Value;
 use tokio::time::Instant;
@@ -32,13 +33,17 @@ impl LeaderTerm {
         unopposed_since: Instant,
     ) -> Result<LeaderTerm> {
         let core: Value = serde_json::from_str(&transport::get(client, "/api/v1").await?.success()?)?;
-        let mut resources = core["resources"].as_array().into_iter().flatten();
+        let mut resources = items(&core["resources"]).iter();
         let server = ApiServerFeatures {
             has_resize_subresource: resources.any(|resource| resource["name"] == "pods/resize"),
         };
         // A kind that was listed after the previous leader had stopped lacks nothing.
         let kinds = cache.resources().into_iter().filter(|kind| !cache.listed_since(kind, unopposed_since));
-        let latest = kinds.map(|kind| async move { anyhow::Ok((kind, cache.latest_version(&kind).await?)) });
+        let latest = kinds.map(|kind| async move {
+            // A kind whose CRD has been deleted must not keep the controllers of other kinds from starting. Its
+            // store counts as lagging, so whatever rests on that store is read from the API server first.
+            anyhow::Ok((kind, cache.latest_resource_version(&kind).await?.unwrap_or(u64::MAX)))
+        });
         Ok(LeaderTerm { server, resource_versions: try_join_all(latest).await?.into_iter().collect() })
     }
 

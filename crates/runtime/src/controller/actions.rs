@@ -19,6 +19,8 @@ use crate::{Action, Cause, Event, Intent, WriteError};
 
 /// How long an action that a budget refused waits before it asks again.
 const BUDGET_RETRY: Duration = Duration::from_secs(1);
+/// This many reconciles in a row may read and then write before the next one is delayed.
+const FREE_WRITES_AFTER_READS: u32 = 8;
 
 impl<C: Controller> Reconciling<C> {
     pub(super) async fn run(&self, actions: Vec<Action>) -> Vec<(Action, Outcome)> {
@@ -104,10 +106,7 @@ impl<C: Controller> Reconciling<C> {
             warn!(controller = C::NAME, object = %self.meta().key(), "cannot write the status: {error}");
             return self.back_off();
         }
-        // No watch tells of a change to what was read, so the plan that follows a write has to be asked for.
-        if applied && self.memory.reads.were_used() {
-            self.again_at(self.started);
-        }
+        self.plan_again_after_write(applied && self.memory.reads.were_used());
         if applied || !stale {
             self.memory.fruitless_reconciles = 0;
         }
@@ -122,6 +121,18 @@ impl<C: Controller> Reconciling<C> {
             ReconcileResult::RequeueAfter
         } else {
             ReconcileResult::Success
+        }
+    }
+
+    /// No watch reports a change to an object that was read, so the plan that follows a write is asked for here.
+    /// A write that never has its effect, for example because a webhook undoes it, is repeated with backoff.
+    fn plan_again_after_write(&mut self, has_read_and_written: bool) {
+        let earlier = std::mem::take(&mut self.memory.writes_after_reads);
+        if has_read_and_written {
+            self.memory.writes_after_reads = earlier.saturating_add(1);
+            let attempts = earlier.checked_sub(FREE_WRITES_AFTER_READS);
+            let delay = attempts.map_or(Duration::ZERO, |it| backoff(&self.runner.context.settings, it));
+            self.again_at(self.started + delay);
         }
     }
 

@@ -39,6 +39,8 @@ pub(super) struct Memory {
     pub(super) reads: Reads,
     /// How many reconciles in a row have had a read fail.
     failed_reads: u32,
+    /// Counts the reconciles in a row that have read from the API server and then written.
+    pub(super) writes_after_reads: u32,
     status_written: Option<Instant>,
     events: Vec<Event>,
     metrics: WorkloadMetrics,
@@ -55,6 +57,7 @@ impl Memory {
             recheck: None,
             reads: Reads::default(),
             failed_reads: 0,
+            writes_after_reads: 0,
             status_written: None,
             events: Vec::new(),
             metrics: WorkloadMetrics::new(kind, meta.key()),
@@ -146,6 +149,7 @@ impl<C: Controller> Reconciling<C> {
             if !self.memory.reads.are_pending() {
                 break;
             } else if round == READ_ROUNDS {
+                self.memory.trust.step(Step::Planned);
                 return self.back_off();
             }
             self.memory.reads.fetch(&self.runner.context.client, &self.runner.context.cache).await;
