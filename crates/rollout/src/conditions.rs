@@ -1,13 +1,10 @@
-//! The conditions that every workload reports: `Ready`, `Waiting`, `Progressing`, and those for failed writes.
+//! The conditions that every workload reports: `Ready`, `Waiting`, and those for failed writes.
 
 use refit_api::{Condition, Time, Wait, WaitReason};
 use refit_runtime::{Event, Intent, Plan, ReconcileContext};
 
 const READY: &str = "Ready";
 const WAITING: &str = "Waiting";
-const PROGRESSING: &str = "Progressing";
-const DEADLINE_EXCEEDED: &str = "ProgressDeadlineExceeded";
-const PARTITION_AVAILABLE: &str = "ProgressPartitionAvailable";
 /// A message gives this many reasons, so that it stays readable.
 const REASONS_SHOWN: usize = 4;
 
@@ -83,40 +80,17 @@ impl<'a> ConditionReport<'a> {
         }
     }
 
-    /// `Progressing`, which turns false when nothing has moved for the deadline.
-    pub fn progress(&mut self, deadline: &Deadline<'_>, stage: RolloutStage, plan: &mut Plan) {
-        let reason = |suffix: &str| format!("{}{suffix}", deadline.kind);
-        let before = self.before(PROGRESSING);
-        let was = |reason: &str| before.is_some_and(|before| before.reason == reason);
-        // A pod that is lost after a rollout does not start another.
-        let stays = |reason: &str| was(reason) && !deadline.has_new_target;
-        if stage == RolloutStage::Complete
-            || (stage == RolloutStage::Underway && !deadline.is_paused && stays(&reason("Available")))
-        {
-            return self.set_timed(true, &reason("Available"), "the rollout has finished", false);
-        }
-        if deadline.is_paused {
-            return self.set_timed(true, &reason("Paused"), "the rollout is paused", false);
-        }
-        if stage == RolloutStage::AtPartition || stays(PARTITION_AVAILABLE) {
-            return self.set_timed(true, PARTITION_AVAILABLE, "the rollout has reached its partition", false);
-        }
-        let goes_on = !deadline.has_new_target && !deadline.has_progressed;
-        let since =
-            before.filter(|_| goes_on && was(&reason("Updated"))).and_then(|before| before.last_update_time);
-        // The time is stored in whole seconds, and must not make the deadline shorter.
-        let due = since.unwrap_or(self.now).plus_seconds(i64::from(deadline.seconds) + 1);
-        if (goes_on && was(DEADLINE_EXCEEDED)) || due <= self.now {
-            let message = format!(
-                "revision {} has made no progress for {} seconds",
-                deadline.revision, deadline.seconds
-            );
-            return self.set_timed(false, DEADLINE_EXCEEDED, &message, false);
-        }
-        plan.look_again_at(due);
-        self.set_timed(true, &reason("Updated"), "the rollout is under way", since.is_none());
+    /// Sets `FailedScale` and `FailedUpdate`, the conditions by which a CloneSet or DaemonSet reports failed writes.
+    pub fn scale_and_update_failures(&mut self, reconcile: &ReconcileContext<'_>) {
+        self.failures("FailedScale", &[Intent::Create, Intent::Delete], reconcile);
+        self.failures(
+            "FailedUpdate",
+            &[Intent::UpdateInPlace, Intent::Recreate, Intent::Maintain],
+            reconcile,
+        );
     }
 
+    /// Returns the conditions, and says whether they should be written at once.
     pub fn finish(self) -> Reported {
         let outline = |conditions: &[Condition]| -> Vec<_> {
             let settled = conditions.iter().filter(|condition| condition.kind != WAITING);
@@ -128,45 +102,31 @@ impl<'a> ConditionReport<'a> {
 
     /// Adds a condition, or replaces the one of that type.
     pub fn set(&mut self, kind: &str, is_true: bool, reason: &str, message: &str) {
-        let status = if is_true { "True" } else { "False" };
-        let since =
-            self.before(kind).filter(|before| before.status == status).and_then(|b| b.last_transition_time);
         self.conditions.retain(|condition| condition.kind != kind);
-        self.conditions.push(Condition {
-            kind: kind.into(),
-            status: status.into(),
-            reason: reason.into(),
-            message: message.into(),
-            last_transition_time: Some(since.unwrap_or(self.now)),
-            last_update_time: None,
-        });
+        self.conditions.push(Condition::new(kind, is_true, reason, message, self.previous, self.now));
     }
 
-    fn set_timed(&mut self, is_true: bool, reason: &str, message: &str, restarts_clock: bool) {
-        let unchanged = self.before(PROGRESSING).filter(|before| before.reason == reason && !restarts_clock);
-        let updated = unchanged.and_then(|before| before.last_update_time).unwrap_or(self.now);
-        self.set(PROGRESSING, is_true, reason, message);
+    pub(crate) fn set_with_update_time(
+        &mut self,
+        kind: &str,
+        is_true: bool,
+        reason: &str,
+        message: &str,
+        updated: Time,
+    ) {
+        self.set(kind, is_true, reason, message);
         if let Some(condition) = self.conditions.last_mut() {
             condition.last_update_time = Some(updated);
         }
     }
 
-    fn before(&self, kind: &str) -> Option<&'a Condition> {
+    pub(crate) fn previous(&self, kind: &str) -> Option<&'a Condition> {
         self.previous.iter().find(|condition| condition.kind == kind)
     }
-}
 
-/// What the `Progressing` condition is judged by.
-pub struct Deadline<'a> {
-    /// The workload's kind, which the reasons begin with.
-    pub kind: &'a str,
-    pub seconds: u32,
-    pub revision: &'a str,
-    pub is_paused: bool,
-    /// Since the stored status, the revision changed or more pods are to be updated.
-    pub has_new_target: bool,
-    /// Since the stored status, more pods are updated or available.
-    pub has_progressed: bool,
+    pub(crate) fn now(&self) -> Time {
+        self.now
+    }
 }
 
 /// Plans the report on a workload whose spec cannot be acted on. Its pods stay.

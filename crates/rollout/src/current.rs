@@ -9,8 +9,10 @@ use std::collections::BTreeMap;
 
 use refit_api::keys;
 use refit_cache::{Meta, Revision};
-use refit_runtime::{Action, Intent, Plan, Target, Write};
+use refit_runtime::{Plan, Target, Write};
 use serde_json::json;
+
+use crate::revisions::maintain;
 
 const KRUISE_ROLLOUTS: [&str; 2] =
     ["rollouts.kruise.io/in-progressing", "batchrelease.rollouts.kruise.io/control-info"];
@@ -63,7 +65,7 @@ pub(crate) fn annotate(revision: &Revision, key: &str, value: &str, plan: &mut P
     {
         let patch = json!({"metadata": {"annotations": {key: value}}});
         let write = Write::patch(Target::unchanged(revision), patch);
-        plan.actions.push(Action::new(Intent::Maintain, name, vec![write]));
+        plan.actions.push(maintain(revision, write));
     }
 }
 

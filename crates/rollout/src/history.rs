@@ -4,12 +4,14 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use refit_api::{Template, keys, template};
-use refit_cache::{Meta, Name, Pod, Revision, Store, View};
+use refit_api::names::revision_hash;
+use refit_api::{Selector, Template, keys, template};
+use refit_cache::{Key, Meta, Name, Pod, Resource, Revision, Store, View};
 use refit_runtime::{Action, Intent, Plan, Target, Write};
 use serde_json::{Value, json};
 
-use crate::{Workload, current, ownership};
+use crate::revisions::{self, maintain};
+use crate::{current, ownership};
 
 const MAX_NAME_PREFIX: usize = 223;
 const MAX_LABEL_VALUE: usize = 63;
@@ -41,7 +43,7 @@ pub struct TemplateRevision {
 
 impl TemplateRevision {
     pub fn hash(&self) -> &str {
-        hash_of(&self.label)
+        revision_hash(&self.label)
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
@@ -75,10 +77,28 @@ impl TemplateRevision {
     }
 }
 
-fn hash_of(name: &str) -> &str {
-    name.rsplit('-').next().unwrap_or(name)
+/// The object whose template a [`History`] records. It need not own any pods.
+#[derive(Clone, Copy)]
+pub struct HistorySource<'a> {
+    pub resource: Resource,
+    pub meta: &'a Meta,
+    /// These are copied to each new revision.
+    pub annotations: &'a BTreeMap<String, String>,
+    /// A revision without a controller is adopted only if it matches this selector.
+    pub selector: &'a Selector,
+    pub template: &'a Template,
+    /// How many unused revisions are kept.
+    pub limit: u32,
 }
 
+impl HistorySource<'_> {
+    /// The owner reference that makes this object the controller of another.
+    pub fn controller_reference(&self) -> Value {
+        self.resource.controller_reference(self.meta)
+    }
+}
+
+/// The revisions of one object's template.
 pub struct History {
     /// Oldest first.
     versions: Vec<TemplateRevision>,
@@ -111,21 +131,22 @@ impl History {
 
     /// Finds the revision of the workload's template, and plans to create or renumber it where needed.
     /// `annotations` are written to it when it becomes the newest.
-    pub fn resolve(
-        workload: &Workload<'_>,
+    pub fn resolve<'s>(
+        source: impl Into<HistorySource<'s>>,
         candidates: &[Arc<Revision>],
         recorded: Recorded<'_>,
         labelling: Labelling,
         annotations: &[(&str, String)],
         plan: &mut Plan,
     ) -> History {
+        let source = &source.into();
         let mut versions: Vec<_> =
-            candidates.iter().filter_map(|found| version_of(workload, found, labelling)).collect();
+            candidates.iter().filter_map(|found| version_of(source, found, labelling)).collect();
         versions.sort_by_key(|version| {
             (version.number(), version.stored.as_ref().map(|stored| stored.meta.created))
         });
-        let next_number = versions.last().map_or(1, |newest| newest.number().saturating_add(1));
-        let meaning = workload.template.meaning();
+        let next_number = revisions::next_number(versions.last().and_then(|newest| newest.stored.as_deref()));
+        let meaning = source.template.meaning();
         let mut annotations: BTreeMap<_, _> = annotations.iter().cloned().collect();
         let mut history = History {
             update: versions.len(),
@@ -135,7 +156,7 @@ impl History {
         };
         let mut actions = Vec::new();
 
-        if let Some(found) = history.find(workload, recorded) {
+        if let Some(found) = history.find(source, recorded) {
             history.update = found;
             let is_newest = found + 1 == history.versions.len();
             history.is_set_back = history.was_set_back(recorded);
@@ -158,19 +179,20 @@ impl History {
             }
         } else {
             annotations.insert(keys::TEMPLATE_MEANING, format!("{meaning:x}"));
-            actions.push(history.create(workload, candidates, labelling, next_number, &annotations));
+            actions.push(history.create(source, candidates, labelling, next_number, &annotations));
         }
         // Adoption goes first, since a second write to the same revision would conflict with it.
         let orphans = history.stored().filter(|stored| stored.meta.controller().is_none());
-        let adoptions: Vec<_> = orphans.map(|orphan| ownership::adopt(workload, orphan)).collect();
-        if !workload.meta.terminating {
+        let adoptions: Vec<_> =
+            orphans.map(|orphan| ownership::adopt(source.controller_reference(), orphan)).collect();
+        if !source.meta.terminating {
             plan.actions.extend(if adoptions.is_empty() { actions } else { adoptions });
         }
         history
     }
 
-    fn find(&self, workload: &Workload<'_>, recorded: Recorded<'_>) -> Option<usize> {
-        let meaning = workload.template.meaning();
+    fn find(&self, source: &HistorySource<'_>, recorded: Recorded<'_>) -> Option<usize> {
+        let meaning = source.template.meaning();
         let is_recorded = |version: &TemplateRevision| {
             [&version.name, &version.label].contains(&&recorded.update_revision.into())
         };
@@ -178,7 +200,7 @@ impl History {
         // OpenKruise leaves fields that it does not know out of a revision. What it recorded for this very
         // spec is the spec's revision all the same.
         let is_trusted = |version: &TemplateRevision| {
-            recorded.observed_generation == workload.meta.generation
+            recorded.observed_generation == source.meta.generation
                 && version.annotation(keys::TEMPLATE_MEANING).is_none()
         };
         let recorded = self
@@ -203,45 +225,36 @@ impl History {
 
     fn create(
         &mut self,
-        workload: &Workload<'_>,
+        source: &HistorySource<'_>,
         taken: &[Arc<Revision>],
         labelling: Labelling,
         number: i64,
         own_annotations: &BTreeMap<&str, String>,
     ) -> Action {
-        let template = workload.template.to_value();
+        let template = source.template.to_value();
         let data = template::revision_data(&template);
-        let (name, hash) = loop {
-            let hash = template::revision_hash(&data, self.collision_count);
-            let name = format!("{}{hash}", name_prefix(workload.meta));
-            if !taken.iter().any(|revision| revision.meta.name == name) {
-                break (name, hash);
-            }
-            self.collision_count = self.collision_count.wrapping_add(1);
-        };
+        let name = revisions::free_name(&name_prefix(source.meta), &data, &mut self.collision_count, taken);
+        let hash = revision_hash(&name);
         let mut labels = template["metadata"]["labels"].as_object().cloned().unwrap_or_default();
         labels.insert(keys::REVISION_HASH.into(), json!(hash));
         if labelling == Labelling::RevisionLabel {
             labels.insert(keys::REVISION.into(), json!(hash));
         }
         let mut annotations: BTreeMap<&str, &String> =
-            workload.annotations.iter().map(|(k, v)| (&**k, v)).collect();
+            source.annotations.iter().map(|(k, v)| (&**k, v)).collect();
         annotations.extend(own_annotations.iter().map(|(key, value)| (*key, value)));
-        let owners = [workload.controller_reference()];
+        let owners = [source.controller_reference()];
         let metadata = json!({"labels": labels, "annotations": annotations, "ownerReferences": owners});
         let revision: Value = json!({"metadata": metadata, "data": data, "revision": number});
         self.versions.push(TemplateRevision {
-            label: label_for(&name, Some(&hash), labelling).into(),
+            label: label_for(&name, Some(hash), labelling).into(),
             name: name.as_str().into(),
-            template: workload.template.clone(),
+            template: source.template.clone(),
             stored: None,
-            meaning: workload.template.meaning(),
+            meaning: source.template.meaning(),
         });
-        Action::new(
-            Intent::Create,
-            &name,
-            vec![Write::create(Revision::RESOURCE, workload.key_of(&name), revision)],
-        )
+        let key = Key { namespace: source.meta.namespace.clone(), name: name.as_str().into() };
+        Action::new(Intent::Create, &name, vec![Write::create(Revision::RESOURCE, key, revision)])
     }
 
     /// The version of the workload's template. No pod may be made from it until it is stored.
@@ -251,8 +264,8 @@ impl History {
 
     /// Whether all pods are to return to the update revision, whatever the partition says. A pause holds that
     /// like any other update, which is for the caller to see to.
-    pub fn is_rolling_back(&self, workload: &Workload<'_>) -> bool {
-        self.is_set_back && !current::is_steered_by_kruise_rollouts(workload.meta)
+    pub fn is_rolling_back<'s>(&self, source: impl Into<HistorySource<'s>>) -> bool {
+        self.is_set_back && !current::is_steered_by_kruise_rollouts(source.into().meta)
     }
 
     pub fn last_worked(&self) -> Option<&TemplateRevision> {
@@ -266,7 +279,7 @@ impl History {
 
     /// The version of the pods that a pause or partition holds. It is `current`, unless those have moved on to
     /// one that never worked on enough of them.
-    pub fn held<'h>(&'h self, current: &'h TemplateRevision, pods: &[&Pod]) -> &'h TemplateRevision {
+    pub(crate) fn held<'h>(&'h self, current: &'h TemplateRevision, pods: &[&Pod]) -> &'h TemplateRevision {
         let update = self.update();
         let ready = || pods.iter().copied().filter(|pod| pod.is_active() && pod.is_ready());
         if current.means_the_same_as(update) || ready().any(|pod| self.is_at(pod, current)) {
@@ -306,7 +319,7 @@ impl History {
 
     /// The version with this name or label.
     pub fn named(&self, name: &str) -> Option<&TemplateRevision> {
-        self.versions.iter().rev().find(|version| version.hash() == hash_of(name))
+        self.versions.iter().rev().find(|version| version.hash() == revision_hash(name))
     }
 
     /// `None` if the pod's revision is gone.
@@ -319,19 +332,24 @@ impl History {
     }
 
     /// Plans to delete the oldest revisions beyond the limit, apart from `current` and those that are in use.
-    pub fn prune(&self, workload: &Workload<'_>, current: &TemplateRevision, pods: &[&Pod], plan: &mut Plan) {
-        let limit = workload.revision_history_limit as usize;
-        if self.versions.len() <= limit.saturating_add(1) || workload.meta.terminating {
+    pub fn prune<'s>(
+        &self,
+        source: impl Into<HistorySource<'s>>,
+        current: &TemplateRevision,
+        pods: &[&Pod],
+        plan: &mut Plan,
+    ) {
+        let source = source.into();
+        let limit = source.limit as usize;
+        if self.versions.len() <= limit.saturating_add(1) || source.meta.terminating {
             return;
         }
-        let on_pods = pods.iter().filter_map(|pod| pod.meta.labels.get(keys::REVISION)).map(hash_of);
+        let on_pods = pods.iter().filter_map(|pod| pod.meta.labels.get(keys::REVISION)).map(revision_hash);
         let in_use: HashSet<&str> = on_pods.chain([current.hash(), self.update().hash()]).collect();
         let unused = self.versions.iter().rev().filter(|version| !in_use.contains(version.hash()));
         let owned =
             unused.filter_map(|version| version.stored.as_deref().filter(|r| r.meta.controller().is_some()));
-        for revision in owned.skip(limit).filter(|revision| !revision.meta.terminating) {
-            plan.actions.push(maintain(revision, Write::delete(Target::unchanged(revision))));
-        }
+        revisions::delete_beyond_limit(owned, limit, plan);
     }
 
     fn stored(&self) -> impl Iterator<Item = &Revision> {
@@ -347,27 +365,27 @@ fn label_for<'a>(name: &'a str, revision_label: Option<&'a str>, labelling: Labe
     match labelling {
         Labelling::RevisionLabel => revision_label.unwrap_or(name),
         Labelling::Name if name.len() <= MAX_LABEL_VALUE => name,
-        Labelling::Name | Labelling::Hash => hash_of(name),
+        Labelling::Name | Labelling::Hash => revision_hash(name),
     }
 }
 
 fn version_of(
-    workload: &Workload<'_>,
+    source: &HistorySource<'_>,
     revision: &Arc<Revision>,
     labelling: Labelling,
 ) -> Option<TemplateRevision> {
     let meta = &revision.meta;
     let is_adoptable = || {
         let is_named_after_it =
-            meta.name.strip_prefix(&name_prefix(workload.meta)).is_some_and(|h| !h.contains('-'));
+            meta.name.strip_prefix(&name_prefix(source.meta)).is_some_and(|h| !h.contains('-'));
         meta.controller().is_none()
             && !meta.terminating
             && is_named_after_it
-            && meta.labels.matches(workload.selector)
+            && meta.labels.matches(source.selector)
     };
     let template =
-        revision.template.clone().filter(|_| meta.is_controlled_by(workload.meta) || is_adoptable())?;
-    let wanted = workload.template.meaning();
+        revision.template.clone().filter(|_| meta.is_controlled_by(source.meta) || is_adoptable())?;
+    let wanted = source.template.meaning();
     let stands_for_it =
         meta.annotations.get(keys::TEMPLATE_MEANING).is_some_and(|hex| hex == format!("{wanted:x}"));
     Some(TemplateRevision {
@@ -377,8 +395,4 @@ fn version_of(
         template,
         stored: Some(revision.clone()),
     })
-}
-
-fn maintain(revision: &Revision, write: Write) -> Action {
-    Action::new(Intent::Maintain, &revision.meta.name, vec![write])
 }

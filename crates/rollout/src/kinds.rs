@@ -1,86 +1,131 @@
-//! What CloneSet, StatefulSet and DaemonSet spell alike in their specs and statuses.
+//! Reads the fields that CloneSet, StatefulSet and DaemonSet have in common from their specs and statuses.
 
-use refit_api::{Condition, Kind, cloneset, daemonset, statefulset};
+use refit_api::{Amount, Condition, Kind, PreDownload, cloneset, daemonset, statefulset};
 use refit_cache::{Custom, View};
-use refit_runtime::{Plan, ReconcileContext};
 
-use crate::{ConditionReport, Recorded, Reported, Workload, invalid_spec};
+use crate::{DeadlineCounts, PodUpdateStrategy, Recorded, Reported, Workload};
 
-/// A kind that makes pods from a template.
-pub trait WorkloadKind: Kind + PartialEq {
-    /// `self` is the set's spec.
+/// The spec of a kind that rolls a template out to pods.
+pub trait WorkloadSpec: Kind + PartialEq {
+    /// The fields that all workloads have. `self` must be the spec of `set`.
     fn workload<'a>(&'a self, set: &'a Custom<Self>) -> Workload<'a>;
+
+    /// What the spec asks of a rollout.
+    fn rollout_settings(&self) -> RolloutSettings;
+
+    /// What the status says about revisions.
     fn recorded(status: &Self::Status) -> Recorded<'_>;
+
+    /// The conditions in the status.
     fn conditions(status: &Self::Status) -> &[Condition];
+
+    /// Completes a status with the observed generation, the conditions and the reasons for waiting.
     fn observed(status: Self::Status, generation: i64, reported: Reported) -> Self::Status;
+
+    /// The counts that a deadline is judged by. A kind without a deadline has `None`.
+    fn deadline_counts(_: &Self::Status) -> Option<DeadlineCounts> {
+        None
+    }
 }
 
-macro_rules! workload_kinds {
-    ($($kind:ty: $current_revision:expr),*) => {$(
-        impl WorkloadKind for $kind {
-            fn workload<'a>(&'a self, set: &'a Custom<Self>) -> Workload<'a> {
-                Workload {
-                    resource: Custom::<Self>::RESOURCE,
-                    meta: &set.meta,
-                    annotations: &set.annotations,
-                    selector: &self.selector,
-                    template: &self.template,
-                    lifecycle: &self.lifecycle,
-                    min_ready_seconds: self.min_ready_seconds,
-                    revision_history_limit: self.revision_history_limit,
-                }
-            }
+/// What a spec asks of a rollout. Only the frame reads this; planners get a [`Pace`](crate::Pace).
+pub struct RolloutSettings {
+    pub(crate) is_paused: bool,
+    pub(crate) partition: Amount,
+    pub(crate) deadline_seconds: Option<u32>,
+    pub(crate) pod_updates: PodUpdateStrategy,
+    pub(crate) pre_download: PreDownload,
+}
 
-            fn recorded(status: &Self::Status) -> Recorded<'_> {
-                let current_revision: fn(&Self::Status) -> &str = $current_revision;
-                Recorded {
-                    current_revision: current_revision(status),
-                    observed_generation: status.observed_generation,
-                    update_revision: &status.update_revision,
-                    collision_count: status.collision_count,
-                }
-            }
-
-            fn conditions(status: &Self::Status) -> &[Condition] {
-                &status.conditions
-            }
-
-            fn observed(mut status: Self::Status, generation: i64, reported: Reported) -> Self::Status {
-                status.observed_generation = generation;
-                (status.conditions, status.waiting) = (reported.conditions, reported.waiting);
-                status
+/// Implements the methods whose fields have the same names in all three kinds.
+macro_rules! common_fields {
+    (current_revision: $current_revision:expr) => {
+        fn workload<'a>(&'a self, set: &'a Custom<Self>) -> Workload<'a> {
+            Workload {
+                resource: Custom::<Self>::RESOURCE,
+                meta: &set.meta,
+                annotations: &set.annotations,
+                selector: &self.selector,
+                template: &self.template,
+                lifecycle: &self.lifecycle,
+                min_ready_seconds: self.min_ready_seconds,
+                revision_history_limit: self.revision_history_limit,
             }
         }
-    )*};
+
+        fn recorded(status: &Self::Status) -> Recorded<'_> {
+            let current_revision: fn(&Self::Status) -> &str = $current_revision;
+            Recorded {
+                current_revision: current_revision(status),
+                observed_generation: status.observed_generation,
+                update_revision: &status.update_revision,
+                collision_count: status.collision_count,
+            }
+        }
+
+        fn conditions(status: &Self::Status) -> &[Condition] {
+            &status.conditions
+        }
+
+        fn observed(mut status: Self::Status, generation: i64, reported: Reported) -> Self::Status {
+            status.observed_generation = generation;
+            (status.conditions, status.waiting) = (reported.conditions, reported.waiting);
+            status
+        }
+    };
 }
 
-workload_kinds!(
-    cloneset::CloneSet: |status| &status.current_revision,
-    statefulset::StatefulSet: |status| &status.current_revision,
-    daemonset::DaemonSet: |_| ""
-);
+impl WorkloadSpec for cloneset::CloneSet {
+    common_fields!(current_revision: |status| &status.current_revision);
 
-/// The whole plan for a set whose spec cannot be acted on. Its counts stay, since they cannot be told.
-pub fn invalid<K: WorkloadKind>(set: &Custom<K>, error: &str, reconcile: &ReconcileContext<'_>) -> Plan {
-    let mut plan = Plan::default();
-    let reported = invalid_spec(error, K::conditions(&set.status), reconcile, &mut plan);
-    plan.set_status(set, &set.status, &K::observed(set.status.clone(), set.meta.generation, reported), true);
-    plan
+    fn rollout_settings(&self) -> RolloutSettings {
+        let cloneset::UpdateStrategy { paused, policy, grace_seconds, pre_download, .. } = self.update;
+        RolloutSettings {
+            is_paused: paused,
+            partition: Amount::Count(self.update.partition_of(self.replicas)),
+            deadline_seconds: self.progress_deadline_seconds,
+            pod_updates: PodUpdateStrategy { policy, grace_seconds, tracks_state: true },
+            pre_download,
+        }
+    }
+
+    fn deadline_counts(status: &cloneset::Status) -> Option<DeadlineCounts> {
+        Some(DeadlineCounts {
+            old: status.replicas.saturating_sub(status.updated_replicas),
+            updated: status.updated_replicas,
+            updated_available: status.updated_available_replicas,
+            expected_updated: status.expected_updated_replicas,
+        })
+    }
 }
 
-impl ConditionReport<'_> {
-    /// Plans to write `status` with these conditions. A mere change of counts can wait, unless `is_urgent`.
-    pub fn write<K: WorkloadKind>(
-        self,
-        set: &Custom<K>,
-        status: K::Status,
-        is_urgent: bool,
-        plan: &mut Plan,
-    ) {
-        let reported = self.finish();
-        let have_changed = reported.is_urgent;
-        let is_new_spec = K::recorded(&set.status).observed_generation != set.meta.generation;
-        let status = K::observed(status, set.meta.generation, reported);
-        plan.set_status(set, &set.status, &status, is_urgent || have_changed || is_new_spec);
+impl WorkloadSpec for statefulset::StatefulSet {
+    common_fields!(current_revision: |status| &status.current_revision);
+
+    fn rollout_settings(&self) -> RolloutSettings {
+        let statefulset::UpdateStrategy { paused, partition, policy, grace_seconds, pre_download, .. } =
+            self.update;
+        RolloutSettings {
+            is_paused: paused,
+            partition: Amount::Count(partition),
+            deadline_seconds: None,
+            pod_updates: PodUpdateStrategy { policy, grace_seconds, tracks_state: true },
+            pre_download,
+        }
+    }
+}
+
+impl WorkloadSpec for daemonset::DaemonSet {
+    common_fields!(current_revision: |_| "");
+
+    fn rollout_settings(&self) -> RolloutSettings {
+        let daemonset::UpdateStrategy { paused, partition, policy, pre_download, .. } = self.update;
+        RolloutSettings {
+            is_paused: paused,
+            partition,
+            deadline_seconds: None,
+            pod_updates: PodUpdateStrategy { policy, grace_seconds: 0, tracks_state: false },
+            pre_download,
+        }
     }
 }

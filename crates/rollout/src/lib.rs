@@ -1,31 +1,34 @@
 //! What the workloads share: revisions, ownership, availability, update order, lifecycle hooks and conditions.
 //!
-//! A workload's planner decides which pods to create, update and delete. [`PodSteps`] then takes each pod one step
-//! on that way, and [`ConditionReport`] says in conditions where the rollout stands.
+//! [`plan`] is the frame of every workload's plan. It resolves the revisions, adopts the pods and decides the
+//! [`Pace`]. The kind's [`PodPlanner`] then chooses which pods to create, update and delete, and [`PodSteps`]
+//! takes each of those pods one step further. Last, the frame writes the status and its conditions.
 
-pub mod barriers;
 mod conditions;
 pub mod current;
+mod deadline;
+mod frame;
 mod history;
 mod hooks;
 mod kinds;
 pub mod native;
-mod new_pod;
 pub mod order;
 mod ownership;
-mod pods;
+mod pace;
+mod pod_steps;
 pub mod predownload;
+pub mod revisions;
 pub mod waiting;
 mod workload;
 
-pub use conditions::{
-    ConditionReport, Deadline, Reported, RolloutStage, invalid_spec, report_failed_recreations,
-};
+pub use conditions::{ConditionReport, Reported, RolloutStage, invalid_spec, report_failed_recreations};
 pub use current::is_steered_by_kruise_rollouts;
-pub use history::{History, Labelling, Recorded, TemplateRevision};
-pub use kinds::{WorkloadKind, invalid};
-pub use new_pod::{NewClaim, NewPod};
-pub use ownership::{members, wake_on_orphans};
-pub use pods::{Method, PodSteps, PodUpdateStrategy};
+pub use deadline::{DeadlineCounts, ProgressState};
+pub use frame::{Frame, FrameInputs, PodPlanner, Rollout, StatusSummary, plan};
+pub use history::{History, HistorySource, Labelling, Recorded, TemplateRevision};
+pub use kinds::{RolloutSettings, WorkloadSpec};
+pub use ownership::wake_on_orphans;
+pub use pace::Pace;
+pub use pod_steps::{Method, PodSteps, PodUpdateStrategy};
 pub use waiting::trouble;
 pub use workload::Workload;

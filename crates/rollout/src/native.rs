@@ -18,7 +18,7 @@ pub const fn counterpart(ours: Resource) -> Resource {
 /// says what to do about it, and the caller must plan nothing but a status.
 ///
 /// Wake the workload with `queue.wake_owners_of(store, counterpart(ours))` for both stores.
-pub fn holds_back<'a>(
+pub(crate) fn holds_back<'a>(
     ours: Resource,
     workload: &Meta,
     pods: impl IntoIterator<Item = &'a Arc<Pod>>,

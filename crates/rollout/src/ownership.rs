@@ -5,7 +5,7 @@ use std::sync::Arc;
 use refit_api::{Kind, Selector};
 use refit_cache::{Custom, Pod, Store, View};
 use refit_runtime::{Action, Intent, Plan, Queue, Target, Write};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::Workload;
 
@@ -14,7 +14,7 @@ use crate::Workload;
 /// A pod belongs if it matches the selector and `is_member`. Owned pods that do not are released, and
 /// candidates without a controller that do are adopted. Those count as members already, but nothing else
 /// should be done until they are owned.
-pub fn members<'a>(
+pub(crate) fn members<'a>(
     workload: &Workload<'_>,
     candidates: impl IntoIterator<Item = &'a Arc<Pod>>,
     is_member: impl Fn(&Pod) -> bool,
@@ -33,15 +33,15 @@ pub fn members<'a>(
             }
         } else if belongs && may_write && pod.meta.controller().is_none() {
             members.push(pod);
-            plan.actions.push(adopt(workload, &**pod));
+            plan.actions.push(adopt(workload.controller_reference(), &**pod));
             is_settled = false;
         }
     }
     (members, is_settled)
 }
 
-pub(crate) fn adopt<V: View>(workload: &Workload<'_>, object: &V) -> Action {
-    let patch = json!({"metadata": {"ownerReferences": [workload.controller_reference()]}});
+pub(crate) fn adopt<V: View>(controller_reference: Value, object: &V) -> Action {
+    let patch = json!({"metadata": {"ownerReferences": [controller_reference]}});
     let write = Write::patch(Target::unchanged(object), patch);
     // An owner that is being deleted would hand what it adopts to the garbage collector.
     Action { needs_live_owner: true, ..Action::new(Intent::Maintain, &object.meta().name, vec![write]) }

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use refit_api::images::{Completion, ImagePullJob, PullSettings, Reference, Sandbox, Targets};
+use refit_api::json::items;
 use refit_api::{Gate, Gates, PreDownload, Requirement, keys, names, template};
 use refit_cache::{Custom, Meta, Pod, Revision, Store, View};
 use refit_runtime::{Action, Context, Intent, Plan, Target, Watches, Write};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{History, TemplateRevision, Workload};
+use crate::{Frame, TemplateRevision};
 
 /// Revision label: its jobs have been created.
 const CREATED: &str = "apps.kruise.io/pre-predownload-created";
@@ -61,37 +62,43 @@ pub enum Scope {
     AllUpdates,
 }
 
-/// What pre-download needs to know of a workload.
-pub struct Rollout<'a> {
-    pub workload: &'a Workload<'a>,
-    pub history: &'a History,
-    /// Those that are finished or terminating are passed over.
-    pub pods: &'a [&'a Pod],
-    pub jobs: &'a [Arc<Job>],
-    pub gates: &'a Gates,
-    pub settings: PreDownload,
+/// What a kind's planner tells pre-download about the rollout.
+#[derive(Clone, Copy, Debug)]
+pub struct PreDownloadReach {
     pub scope: Scope,
     pub replicas: u32,
     /// No partition or budget makes any pod wait for another.
     pub is_all_at_once: bool,
 }
 
-impl Rollout<'_> {
+pub(crate) struct PreDownloadPlanner<'a> {
+    pub(crate) frame: &'a Frame<'a>,
+    pub(crate) jobs: &'a [Arc<Job>],
+    pub(crate) gates: &'a Gates,
+    pub(crate) settings: PreDownload,
+    pub(crate) reach: PreDownloadReach,
+}
+
+impl PreDownloadPlanner<'_> {
     /// Plans to create the jobs of the update revision, once, to pass new settings on to them, and to delete those
     /// that no pod needs any more.
-    pub fn plan(&self, plan: &mut Plan) {
-        let update = self.history.update();
-        let Some(revision) = update.stored.as_deref().filter(|_| !self.workload.meta.terminating) else {
+    pub(crate) fn plan(&self, plan: &mut Plan) {
+        let update = self.frame.history.update();
+        let Some(revision) = update.stored.as_deref() else {
             return;
         };
         let has_had_jobs = is_labelled(revision, CREATED);
         if has_had_jobs && self.jobs.is_empty() {
             return;
         }
-        let (new, old): (Vec<&Pod>, Vec<&Pod>) =
-            self.pods.iter().filter(|pod| pod.is_active()).partition(|pod| self.history.is_at(pod, update));
+        let (new, old): (Vec<&Pod>, Vec<&Pod>) = self
+            .frame
+            .pods
+            .iter()
+            .filter(|pod| pod.is_active())
+            .partition(|pod| self.frame.history.is_at(pod, update));
         let hash = revision.meta.labels.get(keys::REVISION_HASH).unwrap_or(update.hash());
-        let is_off = self.scope == Scope::Nothing;
+        let is_off = self.reach.scope == Scope::Nothing;
         for job in self.jobs.iter().filter(|job| !job.meta.terminating) {
             let is_needed =
                 !is_off && !old.is_empty() && job.meta.labels.get(keys::REVISION_HASH) == Some(hash);
@@ -103,8 +110,8 @@ impl Rollout<'_> {
             plan.actions.extend(write.map(|write| action(&job.meta.name, vec![write])));
         }
         let ready = new.iter().filter(|pod| pod.is_ready()).count();
-        let is_due =
-            !old.is_empty() && ready >= self.settings.min_updated_ready_pods.round_up(self.replicas) as usize;
+        let is_due = !old.is_empty()
+            && ready >= self.settings.min_updated_ready_pods.round_up(self.reach.replicas) as usize;
         // A revision that needed no jobs may need them after an edit of the strategy or the replicas.
         if is_due && (!has_had_jobs || is_off) {
             plan.actions.extend(self.decide(revision, hash, &old));
@@ -139,7 +146,7 @@ impl Rollout<'_> {
 
     /// The label is written last, so a job that could not be created is tried again.
     fn decide(&self, revision: &Revision, hash: &str, old: &[&Pod]) -> Option<Action> {
-        let template = self.history.update().template.to_value();
+        let template = self.frame.history.update().template.to_value();
         let images = self.new_images(&template, old);
         if images.is_empty() && is_labelled(revision, IGNORED) {
             return None;
@@ -152,7 +159,7 @@ impl Rollout<'_> {
                 Some(_) => {}
                 None => {
                     let job = self.job(&template, hash, image);
-                    writes.push(Write::create(Job::RESOURCE, self.workload.key_of(&name), job));
+                    writes.push(Write::create(Job::RESOURCE, self.frame.workload.key_of(&name), job));
                 }
             }
         }
@@ -169,21 +176,21 @@ impl Rollout<'_> {
 
     /// By container: the images that some old pod lacks.
     fn new_images(&self, template: &Value, old: &[&Pod]) -> BTreeMap<String, String> {
-        let is_worthwhile = match self.scope {
+        let is_worthwhile = match self.reach.scope {
             Scope::Nothing => false,
-            Scope::InPlaceUpdates => self.replicas > FEW_REPLICAS,
+            Scope::InPlaceUpdates => self.reach.replicas > FEW_REPLICAS,
             Scope::AllUpdates => true,
         };
-        if !is_worthwhile || self.is_all_at_once {
+        if !is_worthwhile || self.reach.is_all_at_once {
             return BTreeMap::new();
         }
         let in_use: BTreeMap<_, &TemplateRevision> = old
             .iter()
-            .filter_map(|pod| self.history.of(pod))
+            .filter_map(|pod| self.frame.history.of(pod))
             .map(|version| (&version.name, version))
             .collect();
         let qualifies = |from: &Value| {
-            self.scope == Scope::AllUpdates
+            self.reach.scope == Scope::AllUpdates
                 || template::in_place_difference(from, template, self.gates).is_ok()
         };
         let sources = in_use.values().map(|version| version.template.to_value()).filter(qualifies);
@@ -201,22 +208,22 @@ impl Rollout<'_> {
         let metadata = json!({
             "labels": sandbox.labels,
             "annotations": {GIVEN_SETTINGS: self.settings_annotation()},
-            "ownerReferences": [self.workload.controller_reference()],
+            "ownerReferences": [self.frame.workload.controller_reference()],
         });
 
-        let update = self.history.update();
+        let update = self.frame.history.update();
         let mut values: Vec<String> = [&update.name, update.hash(), &update.label].map(String::from).into();
         values.retain(|value| names::is_label_value(value));
         values.sort();
         values.dedup();
-        let mut old_pods = self.workload.selector.clone();
+        let mut old_pods = self.frame.workload.selector.clone();
         old_pods.match_expressions.push(Requirement {
             key: keys::REVISION.into(),
             operator: "NotIn".into(),
             values,
         });
 
-        let secrets = template["spec"]["imagePullSecrets"].as_array().into_iter().flatten();
+        let secrets = items(&template["spec"]["imagePullSecrets"]).iter();
         let secrets =
             secrets.filter_map(|secret| secret["name"].as_str()).filter(|name| names::is_dns_subdomain(name));
         let settings = PullSettings {
@@ -245,7 +252,7 @@ fn is_labelled(revision: &Revision, label: &str) -> bool {
 }
 
 fn images_of(template: &Value) -> BTreeMap<String, String> {
-    let containers = template["spec"]["containers"].as_array().into_iter().flatten();
+    let containers = items(&template["spec"]["containers"]).iter();
     containers.filter_map(|it| Some((it["name"].as_str()?.into(), it["image"].as_str()?.into()))).collect()
 }
 

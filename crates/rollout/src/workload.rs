@@ -1,8 +1,11 @@
 use std::collections::BTreeMap;
 
-use refit_api::{Lifecycle, Selector, Template};
+use refit_api::{Lifecycle, Selector, Template, keys};
 use refit_cache::{Key, Meta, Resource};
-use serde_json::{Value, json};
+use refit_pods::{NewPod, PodOwner};
+use serde_json::Value;
+
+use crate::{HistorySource, TemplateRevision};
 
 /// What every kind of workload has.
 #[derive(Clone, Copy)]
@@ -20,18 +23,36 @@ pub struct Workload<'a> {
 impl Workload<'_> {
     /// The owner reference that makes this workload an object's controller.
     pub fn controller_reference(&self) -> Value {
-        json!({
-            "apiVersion": self.resource.api_version(),
-            "kind": self.resource.kind,
-            "name": self.meta.name,
-            "uid": self.meta.uid.to_string(),
-            "controller": true,
-            "blockOwnerDeletion": true,
-        })
+        self.resource.controller_reference(self.meta)
+    }
+
+    /// Makes a pod of `revision`, with the revision label and the `KruisePodReady` readiness gate.
+    pub fn new_pod(&self, revision: &TemplateRevision, has_in_place_gate: bool) -> NewPod {
+        let mut pod = NewPod::new(PodOwner { resource: self.resource, meta: self.meta }, &revision.template);
+        pod.label(keys::REVISION, &revision.label);
+        if has_in_place_gate {
+            pod.add_readiness_gate(keys::IN_PLACE_UPDATE_READY);
+        }
+        pod.add_readiness_gate(keys::KRUISE_POD_READY);
+        pod
     }
 
     /// The key of an object in this workload's namespace.
-    pub fn key_of(&self, name: &str) -> Key {
+    pub(crate) fn key_of(&self, name: &str) -> Key {
         Key { namespace: self.meta.namespace.clone(), name: name.into() }
+    }
+}
+
+impl<'a> From<&Workload<'a>> for HistorySource<'a> {
+    fn from(workload: &Workload<'a>) -> Self {
+        let Workload { resource, meta, annotations, selector, template, .. } = *workload;
+        HistorySource {
+            resource,
+            meta,
+            annotations,
+            selector,
+            template,
+            limit: workload.revision_history_limit,
+        }
     }
 }

@@ -10,6 +10,7 @@ use futures::{StreamExt, stream};
 use kube::api::{Api, ApiResource, DynamicObject};
 use kube::core::GroupVersionKind;
 use refit_api::cloneset::CloneSet;
+use refit_api::json::items;
 use refit_api::{FieldError, Findings, names};
 use refit_runtime::Context;
 use refit_webhook::{Checks, Request, Webhooks};
@@ -61,7 +62,7 @@ impl ClusterChecks {
 }
 
 fn pods_to_delete(cloneset: &Value) -> impl Iterator<Item = (usize, &str)> {
-    let names = cloneset["spec"]["scaleStrategy"]["podsToDelete"].as_array().into_iter().flatten();
+    let names = items(&cloneset["spec"]["scaleStrategy"]["podsToDelete"]).iter();
     names.enumerate().filter_map(|(index, name)| Some((index, name.as_str()?)))
 }
 

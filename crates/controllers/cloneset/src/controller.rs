@@ -15,6 +15,7 @@ const CLONE_SETS: Resource = Custom::<CloneSet>::RESOURCE;
 
 struct CloneSets {
     context: Context,
+    exclude_preparing_delete: bool,
     pods: Store<Pod>,
     claims: Store<Pvc>,
     revisions: Store<Revision>,
@@ -22,7 +23,7 @@ struct CloneSets {
     pull_jobs: predownload::Jobs,
 }
 
-pub(crate) fn spawn(context: &Context, workers: usize) {
+pub(crate) fn spawn(context: &Context, exclude_preparing_delete: bool, workers: usize) {
     refit_runtime::spawn(context, workers, |watches| {
         let claims: Store<Pvc> = watches.owned();
         // A claim that another owner's pod kept in use may now be deleted or reused.
@@ -32,6 +33,7 @@ pub(crate) fn spawn(context: &Context, workers: usize) {
         });
         CloneSets {
             context: context.clone(),
+            exclude_preparing_delete,
             pods: watches.owned(),
             claims,
             revisions: watches.owned(),
@@ -61,7 +63,7 @@ impl Controller for CloneSets {
         plan(&Snapshot {
             set,
             pods: self.pods.controlled_by(&set.meta),
-            strangers: self.strangers(&set.meta, &claims),
+            other_claim_users: self.other_claim_users(&set.meta, &claims),
             claims,
             revisions: History::candidates(&self.revisions, &set.meta),
             pull_jobs: self.pull_jobs.of(&set.meta),
@@ -69,7 +71,7 @@ impl Controller for CloneSets {
                 self.nodes.get(&Text::default(), node)?.meta.labels.get(key).map(Text::from)
             },
             gates: self.context.gates,
-            exclude_preparing_delete: self.context.settings.cloneset_exclude_preparing_delete,
+            exclude_preparing_delete: self.exclude_preparing_delete,
             reconcile,
         })
     }
@@ -91,7 +93,7 @@ impl Controller for CloneSets {
 }
 
 impl CloneSets {
-    fn strangers(&self, set: &Meta, claims: &[Arc<Pvc>]) -> Vec<Arc<Pod>> {
+    fn other_claim_users(&self, set: &Meta, claims: &[Arc<Pvc>]) -> Vec<Arc<Pod>> {
         let related = claims.iter().flat_map(|claim| {
             let namesake = namesake(set, claim).and_then(|key| self.pods.get(&key.namespace, &key.name));
             self.pods

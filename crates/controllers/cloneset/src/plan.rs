@@ -14,18 +14,19 @@ use std::collections::HashSet;
 use claims::Claims;
 use numbers::{Limits, Numbers};
 use refit_api::cloneset::CloneSet;
-use refit_api::{Gate, keys};
+use refit_api::names::revision_hash;
+use refit_api::{Gate, WaitReason, keys};
 use refit_cache::pod::LifecycleState;
 use refit_cache::{Name, Pod};
 use refit_inplace_update::PodEdit;
-use refit_rollout::predownload::{self, Scope};
+use refit_rollout::predownload::{PreDownloadReach, Scope};
 use refit_rollout::{
-    History, Labelling, PodSteps, PodUpdateStrategy, TemplateRevision, Workload, WorkloadKind,
+    ConditionReport, Frame, FrameInputs, History, Labelling, PodPlanner, PodSteps, Rollout, StatusSummary,
+    TemplateRevision,
 };
 use refit_runtime::{Action, Intent, Plan, Target, Write};
 use serde_json::json;
 
-use crate::claim_templates::ClaimTemplates;
 use crate::snapshot::Snapshot;
 
 /// An active pod, with what every step wants to know about it.
@@ -68,13 +69,9 @@ impl Member<'_> {
 struct Planner<'a> {
     snapshot: &'a Snapshot<'a>,
     spec: &'a CloneSet,
-    workload: Workload<'a>,
-    history: &'a History,
-    /// The version that old pods are made from.
-    current: &'a TemplateRevision,
-    steps: PodSteps<'a>,
+    frame: &'a Frame<'a>,
     members: Vec<Member<'a>>,
-    claims: Claims<'a>,
+    claims: &'a Claims<'a>,
     numbers: Numbers,
 }
 
@@ -87,53 +84,104 @@ struct Draft<'a> {
 
 /// Decides what to do next for one set.
 pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
-    let set = snapshot.set;
-    let mut draft = Draft::default();
-    let spec = match &set.spec {
-        Ok(spec) => &**spec,
-        Err(error) => return refit_rollout::invalid(set, error, &snapshot.reconcile),
+    let inputs = FrameInputs {
+        set: snapshot.set,
+        pods: &snapshot.pods,
+        orphans: &[],
+        revisions: &snapshot.revisions,
+        pull_jobs: snapshot.pull_jobs.as_deref(),
+        gates: &snapshot.gates,
+        reconcile: &snapshot.reconcile,
     };
-    let workload = spec.workload(set);
-    let claims = Claims::new(snapshot, spec);
-    let history = resolve_history(snapshot, &claims.templates, &workload, &mut draft.plan);
-    let (pods, _) = refit_rollout::members(&workload, &snapshot.pods, |_| true, &mut draft.plan);
-    let planner = Planner::new(snapshot, spec, workload, &history, claims, &pods);
-    if !set.meta.terminating {
-        planner.pre_download(&pods, &mut draft.plan);
-        planner.act(&mut draft);
-    }
-    planner.report(&mut draft.plan);
-    draft.plan
+    refit_rollout::plan(inputs, |spec| {
+        Ok(CloneSetRollout { snapshot, spec, claims: Claims::new(snapshot, spec) })
+    })
 }
 
-fn resolve_history(
-    snapshot: &Snapshot<'_>,
-    claim_templates: &ClaimTemplates<'_>,
-    workload: &Workload<'_>,
-    plan: &mut Plan,
-) -> History {
-    let recorded = CloneSet::recorded(&snapshot.set.status);
-    let labelling =
-        if snapshot.gates.is_on(Gate::CloneSetShortHash) { Labelling::Hash } else { Labelling::Name };
-    let annotations = [(keys::CLAIM_TEMPLATES_HASH, claim_templates.hash.clone())];
-    History::resolve(workload, &snapshot.revisions, recorded, labelling, &annotations, plan)
+struct CloneSetRollout<'a> {
+    snapshot: &'a Snapshot<'a>,
+    spec: &'a CloneSet,
+    claims: Claims<'a>,
+}
+
+impl Rollout for CloneSetRollout<'_> {
+    type Spec = CloneSet;
+    type Planner<'f>
+        = Planner<'f>
+    where
+        Self: 'f;
+
+    fn labelling(&self) -> Labelling {
+        if self.snapshot.gates.is_on(Gate::CloneSetShortHash) { Labelling::Hash } else { Labelling::Name }
+    }
+
+    fn revision_annotations(&self) -> Vec<(&'static str, String)> {
+        vec![(keys::CLAIM_TEMPLATES_HASH, self.claims.templates.hash.clone())]
+    }
+
+    /// The revision of any old pod will do, since no status has been written yet.
+    fn infer_current<'h>(
+        &self,
+        history: &'h History,
+        pods: &[&Pod],
+        _: &PodSteps<'_>,
+    ) -> Option<&'h TemplateRevision> {
+        history.of(pods.iter().find(|pod| pod.is_active() && !history.is_at(pod, history.update()))?)
+    }
+
+    fn planner<'f>(&'f self, frame: &'f Frame<'f>) -> Planner<'f> {
+        Planner::new(self.snapshot, self.spec, frame, &self.claims)
+    }
+}
+
+impl PodPlanner<CloneSet> for Planner<'_> {
+    fn pre_download_reach(&self) -> PreDownloadReach {
+        let (replicas, update) = (self.spec.replicas, &self.spec.update);
+        PreDownloadReach {
+            scope: if update.policy.is_in_place() { Scope::InPlaceUpdates } else { Scope::Nothing },
+            replicas,
+            is_all_at_once: self.numbers.limits.partition == 0
+                && update.max_unavailable.round_down(replicas) >= replicas,
+        }
+    }
+
+    fn act(&self, plan: Plan) -> Plan {
+        let mut draft = Draft { plan, ..Draft::default() };
+        // The revision is stored first, so that no pod is ever labelled with a revision that does not exist.
+        if self.frame.history.update().stored.is_some() && !self.take_back_deletions(&mut draft) {
+            self.scale_and_update(&mut draft);
+            let pods: Vec<_> = self.members.iter().map(|member| member.pod).collect();
+            self.frame.prune_history(&pods, &mut draft.plan);
+        }
+        let Draft { mut plan, handled } = draft;
+        for member in self.members.iter().filter(|member| !handled.contains(&member.pod.meta.name)) {
+            self.frame.steps.advance(member.pod, missing_hash_label(member.pod), &mut plan);
+        }
+        self.claims.release_unused(&mut plan);
+        self.trim_pods_to_delete(&mut plan);
+        plan
+    }
+
+    fn summarize(&self, plan: &mut Plan) -> StatusSummary<CloneSet> {
+        self.status_summary(plan)
+    }
+
+    fn report_failures(&self, report: &mut ConditionReport<'_>, plan: &mut Plan) {
+        report.scale_and_update_failures(&self.snapshot.reconcile);
+        if let Some(stuck) = plan.waits.iter().find(|wait| wait.reason == WaitReason::InPlaceNotPossible) {
+            report.set("FailedUpdate", true, "", &stuck.to_string());
+        }
+    }
 }
 
 impl<'a> Planner<'a> {
     fn new(
         snapshot: &'a Snapshot<'a>,
         spec: &'a CloneSet,
-        workload: Workload<'a>,
-        history: &'a History,
-        claims: Claims<'a>,
-        pods: &[&'a Pod],
+        frame: &'a Frame<'a>,
+        claims: &'a Claims<'a>,
     ) -> Self {
-        let strategy = PodUpdateStrategy {
-            policy: spec.update.policy,
-            grace_seconds: spec.update.grace_seconds,
-            tracks_state: true,
-        };
-        let steps = PodSteps::new(workload, history, strategy, &snapshot.gates, &snapshot.reconcile);
+        let Frame { history, steps, pods, .. } = frame;
         let named: HashSet<&str> = spec.scale.pods_to_delete.iter().map(String::as_str).collect();
         let is_being_recreated = |pod: &Pod| {
             pod.state == Some(LifecycleState::PreparingDelete)
@@ -150,59 +198,24 @@ impl<'a> Planner<'a> {
             leaves_claims_behind: is_being_recreated(pod) && claims.go_to_successor(pod, history),
         };
         let members: Vec<_> = pods.iter().filter(|pod| pod.is_active()).map(member).collect();
-        let current = match &*snapshot.set.status.current_revision {
-            // No status has been written yet, so the pods are the only record.
-            "" => members.iter().find(|member| !member.is_new).and_then(|old| history.of(old.pod)),
-            name => history.named(name),
-        };
-        let current = current.unwrap_or(history.update());
-        let revisions_differ = !current.means_the_same_as(history.update());
-        let limits = Limits::new(snapshot, spec, revisions_differ, history.is_rolling_back(&workload));
+        let limits = Limits::new(snapshot, spec, frame);
         let numbers = Numbers::new(snapshot, spec, limits, &members);
-        Planner { snapshot, spec, workload, history, current, steps, members, claims, numbers }
+        Planner { snapshot, spec, frame, members, claims, numbers }
     }
 
     fn permanent(&self) -> impl Iterator<Item = &Member<'a>> {
         self.members.iter().filter(|member| !member.is_temporary)
     }
 
-    fn act(&self, draft: &mut Draft<'a>) {
-        // The revision comes first, so that no pod is ever labelled with one that does not exist.
-        if self.history.update().stored.is_some() && !self.take_back_deletions(draft) {
-            let first = draft.plan.actions.len();
-            self.create_missing(draft);
-            self.delete_unwanted(draft);
-            self.claims.label_spares(self.numbers.counted >= self.numbers.target, &mut draft.plan);
-            // Updates are counted from the pods that scaling leaves, unless scaling is stuck.
-            if draft.plan.actions[first..].iter().all(|action| self.snapshot.reconcile.is_failing(action)) {
-                self.update(draft);
-            }
-            let pods: Vec<_> = self.members.iter().map(|member| member.pod).collect();
-            self.history.prune(&self.workload, self.current, &pods, &mut draft.plan);
+    fn scale_and_update(&self, draft: &mut Draft<'a>) {
+        let first = draft.plan.actions.len();
+        self.create_missing(draft);
+        self.delete_unwanted(draft);
+        self.claims.label_spares(self.numbers.counted >= self.numbers.target, &mut draft.plan);
+        // Updates wait until scaling has finished, unless all of its actions are failing.
+        if draft.plan.actions[first..].iter().all(|action| self.snapshot.reconcile.is_failing(action)) {
+            self.update(draft);
         }
-        for member in self.members.iter().filter(|member| !draft.handled.contains(&member.pod.meta.name)) {
-            self.steps.advance(member.pod, missing_hash_label(member.pod), &mut draft.plan);
-        }
-        self.claims.release_unused(&mut draft.plan);
-        self.trim_pods_to_delete(&mut draft.plan);
-    }
-
-    fn pre_download(&self, pods: &[&Pod], plan: &mut Plan) {
-        let Some(jobs) = &self.snapshot.pull_jobs else { return };
-        let (replicas, update) = (self.spec.replicas, &self.spec.update);
-        let rollout = predownload::Rollout {
-            workload: &self.workload,
-            history: self.history,
-            pods,
-            jobs,
-            gates: &self.snapshot.gates,
-            settings: update.pre_download,
-            scope: if update.policy.is_in_place() { Scope::InPlaceUpdates } else { Scope::Nothing },
-            replicas,
-            is_all_at_once: self.numbers.limits.partition == 0
-                && update.max_unavailable.round_down(replicas) >= replicas,
-        };
-        rollout.plan(plan);
     }
 
     fn trim_pods_to_delete(&self, plan: &mut Plan) {
@@ -216,7 +229,7 @@ impl<'a> Planner<'a> {
             let patch =
                 json!({"spec": {"scaleStrategy": {"podsToDelete": (!left.is_empty()).then_some(left)}}});
             let write = Write::patch(Target::unchanged(self.snapshot.set), patch);
-            plan.actions.push(Action::new(Intent::Maintain, &self.workload.meta.name, vec![write]));
+            plan.actions.push(Action::new(Intent::Maintain, &self.frame.workload.meta.name, vec![write]));
         }
     }
 }
@@ -227,7 +240,7 @@ fn missing_hash_label(pod: &Pod) -> PodEdit {
     if let Some(revision) =
         pod.meta.labels.get(keys::REVISION).filter(|_| !pod.meta.labels.has(keys::TEMPLATE_HASH))
     {
-        edit.label(keys::TEMPLATE_HASH, revision.rsplit('-').next());
+        edit.label(keys::TEMPLATE_HASH, Some(revision_hash(revision)));
     }
     edit
 }

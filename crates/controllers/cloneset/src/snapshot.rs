@@ -17,7 +17,7 @@ pub struct Snapshot<'a> {
     /// The claims that it controls.
     pub claims: Vec<Arc<Pvc>>,
     /// Pods of others that mount one of those claims, or have the name that goes with one.
-    pub strangers: Vec<Arc<Pod>>,
+    pub other_claim_users: Vec<Arc<Pod>>,
     pub revisions: Vec<Arc<Revision>>,
     /// The ImagePullJobs that it controls; `None` with pre-download off.
     pub pull_jobs: Option<Vec<Arc<predownload::Job>>>,

@@ -52,13 +52,13 @@ fn median_pass(agents: &[Agent], nodes: &[Arc<Node>]) -> f64 {
 
 /// Copies the lists, as gathering them from the cache does.
 fn reconcile(agent: &Agent, nodes: &[Arc<Node>]) -> Plan {
-    let mut namesakes = agent.pods.clone();
-    namesakes.retain(|pod| !pod.meta.is_controlled_by(&agent.set.meta));
+    let mut similarly_named = agent.pods.clone();
+    similarly_named.retain(|pod| !pod.meta.is_controlled_by(&agent.set.meta));
     plan(&Snapshot {
         set: &agent.set,
         pods: agent.pods.clone(),
         orphans: Vec::new(),
-        namesakes,
+        similarly_named,
         revisions: agent.revisions.clone(),
         pull_jobs: None,
         nodes: nodes.to_vec(),

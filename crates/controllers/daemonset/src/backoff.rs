@@ -6,8 +6,7 @@ use std::sync::Arc;
 use refit_api::Time;
 use refit_cache::pod::Phase;
 use refit_cache::{Pod, Text, Uid};
-
-use crate::placement::node_of;
+use refit_pods::per_node::node_of;
 
 const FIRST_DELAY_SECONDS: i64 = 1;
 const LONGEST_DELAY_SECONDS: i64 = 15 * 60;

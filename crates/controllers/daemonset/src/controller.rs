@@ -7,16 +7,18 @@ use parking_lot::Mutex;
 use refit_api::Gate;
 use refit_api::daemonset::DaemonSet;
 use refit_cache::{Custom, Index, Node, Pod, Resource, Revision, Store, Uid, View};
+use refit_pods::{names, per_node};
 use refit_rollout::{History, native, predownload, wake_on_orphans};
 use refit_runtime::{Basis, Context, Controller, Plan, Reads, ReconcileContext, StatusRole};
 
-use crate::plan::{is_down, pod_name_prefix};
-use crate::{Backoff, Snapshot, placement, plan};
+use crate::plan::is_down;
+use crate::{Backoff, Snapshot, plan};
 
 pub(crate) const DAEMON_SETS: Resource = Custom::<DaemonSet>::RESOURCE;
 
 struct DaemonSets {
     context: Context,
+    assign_pods_by_scheduler: bool,
     pods: Store<Pod>,
     revisions: Store<Revision>,
     nodes: Store<Node>,
@@ -25,7 +27,7 @@ struct DaemonSets {
     backoffs: Arc<Mutex<HashMap<Uid, Backoff>>>,
 }
 
-pub(crate) fn spawn(context: &Context, workers: usize) {
+pub(crate) fn spawn(context: &Context, assign_pods_by_scheduler: bool, workers: usize) {
     refit_runtime::spawn(context, workers, |watches| {
         let sets: Store<Custom<DaemonSet>> = context.cache.store();
         let (pods, revisions, queue) = (watches.owned(), watches.owned(), watches.queue());
@@ -46,7 +48,15 @@ pub(crate) fn spawn(context: &Context, workers: usize) {
             all.into_iter().map(|set| set.meta.key())
         });
         let pull_jobs = predownload::Jobs::watch(context, watches, Gate::PreDownloadImageForDaemonSetUpdate);
-        DaemonSets { context: context.clone(), pods, revisions, nodes, pull_jobs, backoffs }
+        DaemonSets {
+            context: context.clone(),
+            assign_pods_by_scheduler,
+            pods,
+            revisions,
+            nodes,
+            pull_jobs,
+            backoffs,
+        }
     });
 }
 
@@ -63,7 +73,7 @@ pub(crate) fn is_affected(spec: &DaemonSet, old: Option<&Node>, new: Option<&Nod
     // During a pause, the placements of earlier templates count too.
     spec.update.paused
         || is_selected(old) != is_selected(new)
-        || placement::of(&spec.template).is_ok_and(|placement| placement.fit(old) != placement.fit(new))
+        || per_node::placement(&spec.template).is_ok_and(|placement| placement.fit(old) != placement.fit(new))
 }
 
 impl Controller for DaemonSets {
@@ -75,8 +85,8 @@ impl Controller for DaemonSets {
     fn plan(&self, set: &Custom<DaemonSet>, reconcile: ReconcileContext<'_>, _: &Reads) -> Plan {
         let meta = &set.meta;
         // Read in the order in which a pod changes hands, so that none slips between two lists.
-        let mut namesakes = self.pods.with_prefix(&meta.namespace, &pod_name_prefix(meta));
-        namesakes.retain(|pod| !pod.meta.is_controlled_by(meta));
+        let mut similarly_named = self.pods.with_prefix(&meta.namespace, &names::prefix(&meta.name));
+        similarly_named.retain(|pod| !pod.meta.is_controlled_by(meta));
         let orphans = self.pods.indexed(&Index::WithoutController(meta.namespace.clone()));
         let pods = self.pods.controlled_by(meta);
 
@@ -86,13 +96,13 @@ impl Controller for DaemonSets {
             set,
             pods,
             orphans,
-            namesakes,
+            similarly_named,
             revisions: History::candidates(&self.revisions, meta),
             pull_jobs: self.pull_jobs.of(meta),
             nodes: self.nodes.all(),
             backoff: &backoff,
             gates: self.context.gates,
-            assign_pods_by_scheduler: self.context.settings.assign_pods_by_scheduler,
+            assign_pods_by_scheduler: self.assign_pods_by_scheduler,
             reconcile,
         });
         if !backoff.is_empty() {

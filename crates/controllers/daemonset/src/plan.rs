@@ -9,25 +9,25 @@ mod update;
 mod window;
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
-pub(crate) use create::pod_name_prefix;
 use failures::Outcome;
 pub(crate) use failures::is_down;
 use refit_api::WaitReason;
-use refit_api::daemonset::DaemonSet;
+use refit_api::daemonset::{DaemonSet, Status};
 use refit_cache::{Name, Pod};
 use refit_inplace_update::PodEdit;
-use refit_rollout::predownload::{self, Scope};
+use refit_pods::per_node;
+use refit_rollout::predownload::{PreDownloadReach, Scope};
 use refit_rollout::{
-    History, Labelling, PodSteps, PodUpdateStrategy, TemplateRevision, Workload, WorkloadKind, current,
-    native,
+    ConditionReport, Frame, FrameInputs, History, Labelling, Pace, PodPlanner, PodSteps, Rollout,
+    StatusSummary, TemplateRevision, current,
 };
 use refit_runtime::Plan;
 use refit_scheduling::Placement;
 use sites::{Judge, Member, Placements, Site};
 
-use crate::controller::DAEMON_SETS;
-use crate::{Snapshot, placement};
+use crate::Snapshot;
 
 /// The pod label in which native DaemonSets repeat their count of templates.
 const TEMPLATE_GENERATION: &str = "pod-template-generation";
@@ -36,13 +36,9 @@ const TEMPLATE_GENERATION: &str = "pod-template-generation";
 struct Planner<'a> {
     snapshot: &'a Snapshot<'a>,
     spec: &'a DaemonSet,
-    workload: Workload<'a>,
-    history: &'a History,
-    /// The version that last worked, on record or by the look of the pods.
-    current: Option<&'a TemplateRevision>,
+    frame: &'a Frame<'a>,
     /// The version for nodes that the rollout is not to reach, unless they get the latest.
     held: Option<&'a TemplateRevision>,
-    steps: PodSteps<'a>,
     /// The nodes that are eligible or have a pod, by ascending name.
     sites: Vec<Site<'a>>,
     /// Pods whose node does not exist.
@@ -76,113 +72,133 @@ struct Draft<'a> {
 
 /// Decides what to do next for one DaemonSet.
 pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
-    let set = snapshot.set;
-    if set.meta.terminating {
+    if snapshot.set.meta.terminating {
         return Plan::default();
     }
-    let spec = match &set.spec {
-        Ok(spec) => &**spec,
-        Err(error) => return refit_rollout::invalid(set, error, &snapshot.reconcile),
+    let inputs = FrameInputs {
+        set: snapshot.set,
+        pods: &snapshot.pods,
+        orphans: &snapshot.orphans,
+        revisions: &snapshot.revisions,
+        pull_jobs: snapshot.pull_jobs.as_deref(),
+        gates: &snapshot.gates,
+        reconcile: &snapshot.reconcile,
     };
-    let placement = match placement::of(&spec.template) {
-        Ok(placement) => placement,
-        Err(error) => return refit_rollout::invalid(set, &error, &snapshot.reconcile),
-    };
-    let mut draft = Draft::default();
-    let plan = &mut draft.plan;
-    if native::holds_back(DAEMON_SETS, &set.meta, &snapshot.namesakes, &snapshot.revisions, plan) {
-        return status::behind_native_owner(snapshot, &placement, draft.plan);
+    refit_rollout::plan(inputs, |spec| {
+        Ok(DaemonSetRollout { snapshot, spec, placement: per_node::placement(&spec.template)? })
+    })
+}
+
+struct DaemonSetRollout<'a> {
+    snapshot: &'a Snapshot<'a>,
+    spec: &'a DaemonSet,
+    placement: Placement,
+}
+
+impl Rollout for DaemonSetRollout<'_> {
+    type Spec = DaemonSet;
+    type Planner<'f>
+        = Planner<'f>
+    where
+        Self: 'f;
+
+    fn pods_of_native_owner(&self) -> Option<&[Arc<Pod>]> {
+        Some(&self.snapshot.similarly_named)
     }
-    let workload = spec.workload(set);
-    let recorded = DaemonSet::recorded(&set.status);
-    let history =
-        History::resolve(&workload, &snapshot.revisions, recorded, Labelling::RevisionLabel, &[], plan);
-    let candidates = snapshot.pods.iter().chain(&snapshot.orphans);
-    let (pods, is_owned) = refit_rollout::members(&workload, candidates, |_| true, plan);
-    let planner = Planner::new(snapshot, spec, workload, &history, &placement, &pods);
-    if is_owned {
-        planner.pre_download(&pods, &mut draft.plan);
-        planner.act(&pods, &mut draft);
+
+    fn status_under_native_owner(&self, stored: &Status) -> Status {
+        status::without_pods(self.snapshot, &self.placement, stored)
     }
-    planner.report(&mut draft.plan);
-    draft.plan
+
+    fn labelling(&self) -> Labelling {
+        Labelling::RevisionLabel
+    }
+
+    /// A DaemonSet's status never names a current revision, so the record on the revisions decides.
+    fn infer_current<'h>(
+        &self,
+        history: &'h History,
+        pods: &[&Pod],
+        steps: &PodSteps<'_>,
+    ) -> Option<&'h TemplateRevision> {
+        history.current(pods.iter().copied().filter(|pod| steps.is_available(pod)))
+    }
+
+    fn planner<'f>(&'f self, frame: &'f Frame<'f>) -> Planner<'f> {
+        Planner::new(self.snapshot, self.spec, frame, &self.placement)
+    }
+}
+
+impl PodPlanner<DaemonSet> for Planner<'_> {
+    fn pre_download_reach(&self) -> PreDownloadReach {
+        let Limits { eligible, partition, max_unavailable, .. } = self.limits;
+        PreDownloadReach {
+            scope: Scope::AllUpdates,
+            replicas: eligible.try_into().unwrap_or(u32::MAX),
+            is_all_at_once: !self.spec.update.on_delete && partition == 0 && max_unavailable >= eligible,
+        }
+    }
+
+    fn act(&self, plan: Plan) -> Plan {
+        let mut draft = Draft { plan, ..Draft::default() };
+        self.delete_unwanted(&mut draft);
+        // The revision is stored first, so that no pod is ever labelled with a revision that does not exist.
+        if self.frame.history.update().stored.is_some() {
+            let mut targets = self.vacancies();
+            targets.extend(self.update(&mut draft));
+            self.create(targets, &mut draft.plan);
+            self.record_node_count(&mut draft.plan);
+            self.frame.record_current(self.has_update_worked(), &mut draft.plan);
+            self.frame.prune_history(&self.frame.pods, &mut draft.plan);
+        }
+        self.advance_kept(&mut draft);
+        draft.plan
+    }
+
+    fn summarize(&self, plan: &mut Plan) -> StatusSummary<DaemonSet> {
+        self.status_summary(plan)
+    }
+
+    fn report_failures(&self, report: &mut ConditionReport<'_>, plan: &mut Plan) {
+        report.scale_and_update_failures(&self.snapshot.reconcile);
+        refit_rollout::report_failed_recreations(&self.snapshot.reconcile, plan);
+    }
 }
 
 impl<'a> Planner<'a> {
     fn new(
         snapshot: &'a Snapshot<'a>,
         spec: &'a DaemonSet,
-        workload: Workload<'a>,
-        history: &'a History,
+        frame: &'a Frame<'a>,
         placement: &Placement,
-        pods: &[&'a Pod],
     ) -> Self {
-        let strategy =
-            PodUpdateStrategy { policy: spec.update.policy, grace_seconds: 0, tracks_state: false };
-        let steps = PodSteps::new(workload, history, strategy, &snapshot.gates, &snapshot.reconcile);
-        let judge = Judge::new(spec, history, &steps);
-        let current = history.current(pods.iter().copied().filter(|pod| steps.is_available(pod)));
-        let held = current.map(|current| history.held(current, pods));
+        let Frame { history, steps, pods, .. } = frame;
+        let judge = Judge::new(spec, history, steps);
+        let held = frame.current.map(|_| frame.held());
         let held = held.filter(|held| !held.means_the_same_as(history.update()) && !spec.update.on_delete);
-        let placements = Placements::new(spec, placement, history, held);
+        let placements = Placements::new(spec, placement, frame, held);
         let (mut sites, strays) = sites::gather(&snapshot.nodes, &placements, pods, &judge);
-        let limits = Limits::new(spec, sites.iter().filter(|site| site.is_eligible()).count());
+        let limits = Limits::new(spec, frame.pace, sites.iter().filter(|site| site.is_eligible()).count());
         sites.iter_mut().for_each(|site| site.choose_pods(limits.max_surge > 0));
         failures::mark(&mut sites, history);
         let held = held.filter(|_| spec.create_from_previous_revision && !limits.scales_in_stages);
-        let node_count = None;
-        let mut planner = Planner {
-            snapshot,
-            spec,
-            workload,
-            history,
-            current,
-            held,
-            steps,
-            sites,
-            strays,
-            limits,
-            node_count,
-        };
+        let mut planner = Planner { snapshot, spec, frame, held, sites, strays, limits, node_count: None };
         planner.mark_window();
         planner
-    }
-
-    fn act(&self, pods: &[&Pod], draft: &mut Draft<'a>) {
-        self.delete_unwanted(draft);
-        // The revision comes first, so that no pod is ever labelled with one that does not exist.
-        if self.history.update().stored.is_some() {
-            let mut targets = self.vacancies();
-            targets.extend(self.update(draft));
-            self.create(targets, &mut draft.plan);
-            self.record_node_count(&mut draft.plan);
-            self.record_current(&mut draft.plan);
-            let current = self.current.unwrap_or(self.history.update());
-            self.history.prune(&self.workload, current, pods, &mut draft.plan);
-        }
-        self.advance_kept(draft);
-    }
-
-    fn record_current(&self, plan: &mut Plan) {
-        let update = self.history.update();
-        let earlier =
-            self.current.filter(|it| !it.means_the_same_as(update) && self.history.last_worked().is_none());
-        let worked = if self.has_update_worked() { Some(update) } else { earlier };
-        if let Some(revision) = worked.and_then(|version| version.stored.as_deref()) {
-            current::record_worked(revision, plan);
-        }
     }
 
     fn has_update_worked(&self) -> bool {
         let strategy = &self.spec.update;
         // A canary is not the whole set, even while all other nodes are down.
-        let is_limited = self.limits.partition > 0 || strategy.paused || !strategy.node_selector.is_empty();
+        let is_limited =
+            self.limits.partition > 0 || self.frame.pace.is_paused || !strategy.node_selector.is_empty();
         let is_behind = |site: &Site<'_>| match site.is_eligible() {
             true => !site.is_held_back && (site.kept().count() == 0 || site.kept().any(|it| !it.is_new)),
             false => is_limited && site.kept().any(|it| !it.is_new),
         };
         // With no revision on record, nothing says that a node's failure came during a rollout.
-        let is_suspect = self.history.last_worked().is_some() && self.sites.iter().any(Site::has_failed);
+        let is_suspect =
+            self.frame.history.last_worked().is_some() && self.sites.iter().any(Site::has_failed);
         !self.sites.iter().any(is_behind) && !is_suspect && self.are_most_nodes_served()
     }
 
@@ -194,7 +210,10 @@ impl<'a> Planner<'a> {
 
     /// Whether the present template is the last that worked, so that it is not blamed for what fails.
     fn is_proven(&self) -> bool {
-        self.history.last_worked().is_some_and(|worked| worked.means_the_same_as(self.history.update()))
+        self.frame
+            .history
+            .last_worked()
+            .is_some_and(|worked| worked.means_the_same_as(self.frame.history.update()))
     }
 
     /// The nodes that failed after their update, and that the rollout waits for.
@@ -206,23 +225,6 @@ impl<'a> Planner<'a> {
             Outcome::PodDown => !is_proven,
             Outcome::Unremarkable | Outcome::DownBefore => false,
         })
-    }
-
-    fn pre_download(&self, pods: &[&Pod], plan: &mut Plan) {
-        let Some(jobs) = &self.snapshot.pull_jobs else { return };
-        let (Limits { eligible, partition, max_unavailable, .. }, update) = (self.limits, &self.spec.update);
-        let rollout = predownload::Rollout {
-            workload: &self.workload,
-            history: self.history,
-            pods,
-            jobs,
-            gates: &self.snapshot.gates,
-            settings: update.pre_download,
-            scope: Scope::AllUpdates,
-            replicas: eligible.try_into().unwrap_or(u32::MAX),
-            is_all_at_once: !update.on_delete && partition == 0 && max_unavailable >= eligible,
-        };
-        rollout.plan(plan);
     }
 
     fn advance_kept(&self, draft: &mut Draft<'a>) {
@@ -238,7 +240,7 @@ impl<'a> Planner<'a> {
             let is_awaited = site.is_eligible() || (site.outcome == Outcome::PodDown && !is_proven);
             let plan = if is_awaited { &mut draft.plan } else { &mut aside };
             for member in site.kept().filter(|member| !draft.picked.contains(&member.pod.meta.name)) {
-                self.steps.advance(member.pod, PodEdit::default(), plan);
+                self.frame.steps.advance(member.pod, PodEdit::default(), plan);
             }
         }
         draft.plan.actions.append(&mut aside.actions);
@@ -251,10 +253,10 @@ impl<'a> Planner<'a> {
 }
 
 impl Limits {
-    fn new(spec: &DaemonSet, eligible: usize) -> Self {
+    fn new(spec: &DaemonSet, pace: Pace, eligible: usize) -> Self {
         let total = u32::try_from(eligible).unwrap_or(u32::MAX);
         let (max_unavailable, max_surge) = spec.update.budgets(total);
-        let partition = spec.update.partition.round_down(total) as usize;
+        let partition = pace.partition_of(total) as usize;
         Limits {
             eligible,
             partition,

@@ -16,7 +16,7 @@ pub struct Snapshot<'a> {
     /// The pods in its namespace that have no controller.
     pub orphans: Vec<Arc<Pod>>,
     /// Pods of others that are named like its own, as those of a native DaemonSet of the same name are.
-    pub namesakes: Vec<Arc<Pod>>,
+    pub similarly_named: Vec<Arc<Pod>>,
     pub revisions: Vec<Arc<Revision>>,
     /// The ImagePullJobs that it controls; `None` with pre-download off.
     pub pull_jobs: Option<Vec<Arc<predownload::Job>>>,

@@ -1,6 +1,7 @@
 //! The admission rules of a StatefulSet that need the cluster.
 
 use anyhow::Context as _;
+use refit_api::json::items;
 use refit_api::statefulset::{self, StatefulSet};
 use refit_api::{Findings, Gate, Kind};
 use refit_cache::{Custom, Pvc, PvcSpec, Revision, StorageClass, Store, Text, View};
@@ -117,7 +118,7 @@ fn check_growth(
     findings: &mut Findings,
 ) {
     fn templates(set: &Value) -> impl Iterator<Item = &Value> {
-        set["spec"]["volumeClaimTemplates"].as_array().into_iter().flatten()
+        items(&set["spec"]["volumeClaimTemplates"]).iter()
     }
     let can_grow = |claim: &Pvc| {
         let class = claim.spec.class.as_ref().and_then(|name| classes.get(&Text::default(), name));

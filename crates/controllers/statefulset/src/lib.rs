@@ -2,19 +2,13 @@
 
 mod admission;
 mod controller;
+mod feature;
 mod names;
 mod plan;
 mod snapshot;
 #[cfg(test)]
 mod tests;
 
-use refit_runtime::Context;
-use refit_webhook::Webhooks;
+pub use feature::FEATURE;
 #[doc(hidden)]
 pub use {plan::plan, snapshot::Snapshot};
-
-/// Registers the StatefulSet's admission rules and starts its controller.
-pub fn install(context: &Context, webhooks: &mut Webhooks, workers: usize) {
-    admission::register(context, webhooks);
-    controller::spawn(context, workers);
-}

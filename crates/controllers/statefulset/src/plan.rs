@@ -9,20 +9,21 @@ mod status;
 mod update;
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use claims::Claims;
-use refit_api::statefulset::{StatefulSet, Wanted};
+use refit_api::statefulset::{StatefulSet, Status, Wanted};
 use refit_api::{Gate, WaitReason, keys};
 use refit_cache::Pod;
 use refit_cache::pod::LifecycleState;
 use refit_inplace_update::PodEdit;
-use refit_rollout::predownload::{self, Scope};
+use refit_rollout::predownload::{PreDownloadReach, Scope};
 use refit_rollout::{
-    History, Labelling, PodSteps, PodUpdateStrategy, TemplateRevision, Workload, WorkloadKind, native,
+    ConditionReport, Frame, FrameInputs, History, Labelling, PodPlanner, PodSteps, Rollout, StatusSummary,
+    TemplateRevision,
 };
 use refit_runtime::{Action, Intent, Plan};
 
-use crate::controller::STATEFUL_SETS;
 use crate::names;
 use crate::snapshot::Snapshot;
 
@@ -58,18 +59,16 @@ impl Member<'_> {
 struct Planner<'a> {
     snapshot: &'a Snapshot<'a>,
     spec: &'a StatefulSet,
-    workload: Workload<'a>,
-    history: &'a History,
-    /// The version that last worked.
-    current: &'a TemplateRevision,
+    frame: &'a Frame<'a>,
     /// The version that pods are made from behind the partition, and during a pause.
     held: &'a TemplateRevision,
-    steps: PodSteps<'a>,
     wanted: Wanted,
     members: BTreeMap<u32, Member<'a>>,
     /// The ordinals whose name a pod of someone else's has.
     taken: HashSet<u32>,
     claims: Claims<'a>,
+    /// The ordinals whose claims get other owners in this reconcile. No pod of theirs is created or deleted yet.
+    changing_owners: HashSet<u32>,
 }
 
 /// The plan so far.
@@ -78,59 +77,127 @@ struct Draft {
     plan: Plan,
     /// The ordinals whose pod has had its step.
     handled: HashSet<u32>,
-    /// The ordinals whose claims do not say yet what is to become of them. No pod of theirs comes or goes.
-    unsettled: HashSet<u32>,
 }
 
 /// Decides what to do next for one set.
 pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
-    let set = snapshot.set;
-    let mut draft = Draft::default();
-    let spec = match &set.spec {
-        Ok(spec) => &**spec,
-        Err(error) => return refit_rollout::invalid(set, error, &snapshot.reconcile),
+    let inputs = FrameInputs {
+        set: snapshot.set,
+        pods: &snapshot.pods,
+        orphans: &[],
+        revisions: &snapshot.revisions,
+        pull_jobs: snapshot.pull_jobs.as_deref(),
+        gates: &snapshot.gates,
+        reconcile: &snapshot.reconcile,
     };
-    if native::holds_back(STATEFUL_SETS, &set.meta, &snapshot.pods, &snapshot.revisions, &mut draft.plan) {
-        return status::held_back(snapshot, spec, draft.plan);
+    refit_rollout::plan(inputs, |spec| Ok(StatefulSetRollout { snapshot, spec }))
+}
+
+struct StatefulSetRollout<'a> {
+    snapshot: &'a Snapshot<'a>,
+    spec: &'a StatefulSet,
+}
+
+impl StatefulSetRollout<'_> {
+    fn ordinal_of(&self, pod: &Pod) -> Option<u32> {
+        names::pod_ordinal(&self.snapshot.set.meta.name, &pod.meta.name)
     }
-    let workload = spec.workload(set);
-    let recorded = StatefulSet::recorded(&set.status);
-    let plan = &mut draft.plan;
-    let history = History::resolve(&workload, &snapshot.revisions, recorded, Labelling::Name, &[], plan);
-    let has_ordinal = |pod: &Pod| names::pod_ordinal(&set.meta.name, &pod.meta.name).is_some();
-    let (pods, owns_all) = refit_rollout::members(&workload, &snapshot.pods, has_ordinal, plan);
-    let planner = Planner::new(snapshot, spec, workload, &history, &pods);
-    planner.apply_retention(&mut draft);
-    let may_act = owns_all && !set.meta.terminating;
-    if may_act {
-        planner.pre_download(&pods, &mut draft.plan);
-        planner.act(&mut draft);
+}
+
+impl Rollout for StatefulSetRollout<'_> {
+    type Spec = StatefulSet;
+    type Planner<'f>
+        = Planner<'f>
+    where
+        Self: 'f;
+
+    fn pods_of_native_owner(&self) -> Option<&[Arc<Pod>]> {
+        Some(&self.snapshot.pods)
     }
-    planner.report(&mut draft.plan);
-    if may_act {
-        history.prune(&workload, planner.current, &pods, &mut draft.plan);
+
+    fn status_under_native_owner(&self, stored: &Status) -> Status {
+        Status { label_selector: self.spec.selector.to_string(), ..stored.clone() }
     }
-    draft.plan
+
+    fn labelling(&self) -> Labelling {
+        Labelling::Name
+    }
+
+    fn can_own(&self, pod: &Pod) -> bool {
+        self.ordinal_of(pod).is_some()
+    }
+
+    /// The pod with the lowest ordinal is the last that a rollout reaches, so it has the current revision.
+    fn infer_current<'h>(
+        &self,
+        history: &'h History,
+        pods: &[&Pod],
+        _: &PodSteps<'_>,
+    ) -> Option<&'h TemplateRevision> {
+        let wanted = self.spec.wanted(&self.snapshot.gates);
+        let ranked = pods.iter().filter_map(|pod| Some((wanted.rank(self.ordinal_of(pod)?)?, pod)));
+        history.of(ranked.min_by_key(|(rank, _)| *rank)?.1)
+    }
+
+    fn planner<'f>(&'f self, frame: &'f Frame<'f>) -> Planner<'f> {
+        Planner::new(self, frame)
+    }
+}
+
+impl PodPlanner<StatefulSet> for Planner<'_> {
+    fn prepare(&mut self, plan: &mut Plan) {
+        self.changing_owners = self.apply_retention(plan);
+    }
+
+    fn pre_download_reach(&self) -> PreDownloadReach {
+        let (replicas, update) = (self.spec.replicas, &self.spec.update);
+        let is_in_place = update.policy.is_in_place() && !update.on_delete;
+        PreDownloadReach {
+            scope: if is_in_place { Scope::InPlaceUpdates } else { Scope::Nothing },
+            replicas,
+            is_all_at_once: self.partition() == 0 && self.spec.update_budget() >= replicas,
+        }
+    }
+
+    fn act(&self, plan: Plan) -> Plan {
+        let mut draft = Draft { plan, ..Draft::default() };
+        // The revision is stored first, so that no pod is ever labelled with a revision that does not exist.
+        let has_revision = self.frame.history.update().stored.is_some();
+        if has_revision {
+            self.record_updated_ordinals(&mut draft.plan);
+            self.delete_finished(&mut draft);
+            self.create_missing(&mut draft);
+            self.delete_surplus(&mut draft);
+            self.update(&mut draft);
+        }
+        self.advance_unhandled(has_revision, &mut draft);
+        draft.plan
+    }
+
+    fn summarize(&self, plan: &mut Plan) -> StatusSummary<StatefulSet> {
+        self.status_summary(plan)
+    }
+
+    fn report_failures(&self, report: &mut ConditionReport<'_>, plan: &mut Plan) {
+        let reconcile = &self.snapshot.reconcile;
+        report.failures("FailedCreatePod", &[Intent::Create], reconcile);
+        report.failures("FailedUpdatePod", &[Intent::Maintain, Intent::UpdateInPlace], reconcile);
+        refit_rollout::report_failed_recreations(reconcile, plan);
+    }
+
+    /// Pruning comes after the status, because any action in the plan keeps a StatefulSet from being `Ready`.
+    fn clean_up(&self, plan: &mut Plan) {
+        self.frame.prune_history(&self.frame.pods, plan);
+    }
 }
 
 impl<'a> Planner<'a> {
-    fn new(
-        snapshot: &'a Snapshot<'a>,
-        spec: &'a StatefulSet,
-        workload: Workload<'a>,
-        history: &'a History,
-        pods: &[&'a Pod],
-    ) -> Self {
-        let strategy = PodUpdateStrategy {
-            policy: spec.update.policy,
-            grace_seconds: spec.update.grace_seconds,
-            tracks_state: true,
-        };
-        let steps = PodSteps::new(workload, history, strategy, &snapshot.gates, &snapshot.reconcile);
+    fn new(rollout: &StatefulSetRollout<'a>, frame: &'a Frame<'a>) -> Self {
+        let StatefulSetRollout { snapshot, spec } = *rollout;
+        let Frame { history, steps, pods, .. } = frame;
         let wanted = spec.wanted(&snapshot.gates);
-        let ordinal_of = |pod: &Pod| names::pod_ordinal(&workload.meta.name, &pod.meta.name);
         let member = |&pod: &&'a Pod| {
-            let ordinal = ordinal_of(pod)?;
+            let ordinal = rollout.ordinal_of(pod)?;
             let member = Member {
                 pod,
                 ordinal,
@@ -142,60 +209,41 @@ impl<'a> Planner<'a> {
             Some((ordinal, member))
         };
         let members: BTreeMap<_, _> = pods.iter().filter_map(member).collect();
-        let named = snapshot.pods.iter().filter_map(|pod| ordinal_of(pod));
+        let named = snapshot.pods.iter().filter_map(|pod| rollout.ordinal_of(pod));
         let taken = named.filter(|ordinal| !members.contains_key(ordinal)).collect();
-        let current = match &*snapshot.set.status.current_revision {
-            // Adopted pods are the only record, and the lowest is the last that a rollout reaches.
-            "" => members.values().find(|member| member.rank.is_some()).and_then(|low| history.of(low.pod)),
-            name => history.named(name),
-        };
-        let current = current.unwrap_or(history.update());
-        let held = history.held(current, pods);
-        let claims = Claims::new(snapshot, spec);
-        Planner { snapshot, spec, workload, history, current, held, steps, wanted, members, taken, claims }
+        let (held, claims) = (frame.held(), Claims::new(snapshot, spec));
+        Planner {
+            snapshot,
+            spec,
+            frame,
+            held,
+            wanted,
+            members,
+            taken,
+            claims,
+            changing_owners: HashSet::new(),
+        }
     }
 
-    fn act(&self, draft: &mut Draft) {
-        // The revision comes first, so that no pod is ever labelled with one that does not exist.
-        let has_revision = self.history.update().stored.is_some();
-        if has_revision {
-            self.record_updated_ordinals(&mut draft.plan);
-            self.delete_finished(draft);
-            self.create_missing(draft);
-            self.delete_surplus(draft);
-            self.update(draft);
-        }
+    /// How many pods stay at an old revision.
+    fn partition(&self) -> u32 {
+        self.frame.pace.partition_of(self.spec.replicas)
+    }
+
+    fn advance_unhandled(&self, has_revision: bool, draft: &mut Draft) {
         for member in self.members.values().filter(|member| !draft.handled.contains(&member.ordinal)) {
             let plan = &mut draft.plan;
             if member.pod.meta.terminating {
                 plan.wait(WaitReason::PodTerminating, member.name(), "");
             } else if member.is_preparing() && has_revision {
                 // No step wants it updated or deleted any more.
-                self.steps.restore(member.pod, PodEdit::default(), plan);
+                self.frame.steps.restore(member.pod, PodEdit::default(), plan);
             } else if let Some(repair) = self.identity_repair(member) {
                 plan.actions.push(repair);
             } else if member.pod.is_active() {
-                self.steps.advance(member.pod, PodEdit::default(), plan);
+                self.frame.steps.advance(member.pod, PodEdit::default(), plan);
             }
         }
-    }
-
-    fn pre_download(&self, pods: &[&Pod], plan: &mut Plan) {
-        let Some(jobs) = &self.snapshot.pull_jobs else { return };
-        let (replicas, update) = (self.spec.replicas, &self.spec.update);
-        let is_in_place = update.policy.is_in_place() && !update.on_delete;
-        let rollout = predownload::Rollout {
-            workload: &self.workload,
-            history: self.history,
-            pods,
-            jobs,
-            gates: &self.snapshot.gates,
-            settings: update.pre_download,
-            scope: if is_in_place { Scope::InPlaceUpdates } else { Scope::Nothing },
-            replicas,
-            is_all_at_once: update.partition == 0 && self.spec.update_budget() >= replicas,
-        };
-        rollout.plan(plan);
     }
 
     fn identity_repair(&self, member: &Member<'_>) -> Option<Action> {
@@ -216,7 +264,7 @@ impl<'a> Planner<'a> {
     }
 
     fn pod_name(&self, ordinal: u32) -> String {
-        names::pod_name(&self.workload.meta.name, ordinal)
+        names::pod_name(&self.frame.workload.meta.name, ordinal)
     }
 
     /// The pods at wanted ordinals, from the lowest up.

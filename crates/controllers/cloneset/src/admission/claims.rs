@@ -1,6 +1,7 @@
 //! The warnings about deleted claims for which the two specs of an edit are not enough.
 
 use refit_api::cloneset::CloneSet;
+use refit_api::names::revision_hash;
 use refit_api::{Findings, Gates, Kind, keys};
 use refit_cache::{Meta, Pod, Pvc, Revision, Store, WireMeta};
 use refit_runtime::Context;
@@ -55,8 +56,8 @@ impl ClaimLosses {
         let (templates, revisions) =
             (ClaimTemplates::new(spec, &self.gates), self.revisions.controlled_by(set));
         self.pods.controlled_by(set).iter().filter(|pod| pod.is_active()).any(|pod| {
-            let hash = pod.meta.labels.get(keys::REVISION).and_then(|label| label.rsplit('-').next());
-            let revision = revisions.iter().find(|revision| revision.meta.name.rsplit('-').next() == hash);
+            let hash = pod.meta.labels.get(keys::REVISION).map(revision_hash);
+            let revision = revisions.iter().find(|revision| Some(revision_hash(&revision.meta.name)) == hash);
             let mounted: Vec<_> =
                 pod.claims.iter().filter_map(|name| self.claims.get(&set.namespace, name)).collect();
             let own: Vec<_> =

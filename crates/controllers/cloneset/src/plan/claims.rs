@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use refit_api::cloneset::CloneSet;
 use refit_api::keys;
-use refit_cache::{Pod, Pvc};
+use refit_cache::{Pod, Pvc, View};
 use refit_rollout::History;
 use refit_runtime::{Action, Intent, Plan, Target, Write};
 use serde_json::json;
@@ -62,8 +62,9 @@ impl<'a> Claims<'a> {
             .take_while(|_| !by_id.is_empty())
             .map(|pod| (&*pod.meta.name, &**pod))
             .collect();
-        let strangers = snapshot.strangers.iter().flat_map(|pod| pod.claims.iter().chain([&pod.meta.name]));
-        let used_by_strangers = strangers.map(|name| name.as_str()).collect();
+        let other_claim_users =
+            snapshot.other_claim_users.iter().flat_map(|pod| pod.claims.iter().chain([&pod.meta.name]));
+        let used_by_strangers = other_claim_users.map(|name| name.as_str()).collect();
         let templates = ClaimTemplates::new(spec, &snapshot.gates);
         Claims { snapshot, spec, templates, by_id, pods, used_by_strangers }
     }
@@ -181,14 +182,7 @@ impl<'a> Claims<'a> {
     fn hand_over_to(&self, pod: &Pod) -> serde_json::Value {
         json!({"metadata": {"ownerReferences": [
             {"$patch": "delete", "uid": self.snapshot.set.meta.uid.to_string()},
-            {
-                "apiVersion": "v1",
-                "kind": "Pod",
-                "name": pod.meta.name,
-                "uid": pod.meta.uid.to_string(),
-                "controller": true,
-                "blockOwnerDeletion": true,
-            },
+            Pod::RESOURCE.controller_reference(&pod.meta),
         ]}})
     }
 }

@@ -2,17 +2,14 @@
 
 use std::collections::HashSet;
 
-use refit_api::{WaitReason, keys};
+use refit_api::{WaitReason, keys, names};
 use refit_cache::pod::LifecycleState;
-use refit_rollout::{NewClaim, NewPod, TemplateRevision};
+use refit_pods::{NewClaim, NewPod};
+use refit_rollout::TemplateRevision;
 use refit_runtime::{Action, Event, Intent, Plan, Target, Write};
 
 use super::claims::{ROLE, SURGE};
 use super::{Draft, Planner};
-
-/// No vowels, so that no id spells a word.
-const ID_ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
-const ID_LENGTH: usize = 5;
 
 impl<'a> Planner<'a> {
     pub(super) fn create_missing(&self, draft: &mut Draft<'a>) {
@@ -21,17 +18,19 @@ impl<'a> Planner<'a> {
         if allowed == 0 {
             return;
         }
-        let allowed =
-            allowed.min(self.current.creations_per_plan()).min(self.history.update().creations_per_plan());
+        let allowed = allowed
+            .min(self.frame.current_or_update().creations_per_plan())
+            .min(self.frame.history.update().creations_per_plan());
         let permanent = allowed.min(usize::try_from(numbers.missing()).unwrap_or(0));
 
-        let names = self.snapshot.pods.iter().map(|pod| &pod.meta.name);
-        let mut taken = names.filter_map(|name| self.claims.id_in(name)).map(Into::into).collect();
+        let pod_names = self.snapshot.pods.iter().map(|pod| &pod.meta.name);
+        let mut taken = pod_names.filter_map(|name| self.claims.id_in(name)).map(Into::into).collect();
         let old = match self.is_update_revision_held() {
             true => permanent,
             false => usize::try_from(numbers.old_target - numbers.counted_old).unwrap_or(0),
         };
-        let [old_pod, new_pod] = [self.current, self.history.update()].map(|version| self.prototype(version));
+        let [old_pod, new_pod] = [self.frame.current_or_update(), self.frame.history.update()]
+            .map(|version| self.prototype(version));
         for (at, id) in self.permanent_ids(permanent, &mut taken, plan).iter().enumerate() {
             let pod = if at < old { &old_pod } else { &new_pod };
             plan.actions.push(self.creation(pod.clone(), id, false));
@@ -45,7 +44,7 @@ impl<'a> Planner<'a> {
     fn is_update_revision_held(&self) -> bool {
         let has_reached_all =
             self.permanent().next().is_some() && self.permanent().all(|member| member.is_new);
-        self.spec.update.paused && !self.spec.update.on_delete && !has_reached_all
+        self.frame.pace.is_paused && !self.spec.update.on_delete && !has_reached_all
     }
 
     fn within_scale_limit(&self, missing: i64, plan: &mut Plan) -> usize {
@@ -91,11 +90,10 @@ impl<'a> Planner<'a> {
             self.snapshot.reconcile.failures.iter().filter(|failure| failure.intent == Intent::Create);
         let retried = failed.filter_map(|failure| self.claims.id_in(&failure.subject)).filter(move |id| {
             let suits = self.claims.with_id(id).is_empty() || self.claims.is_temporary_id(id) == is_temporary;
-            id.len() == ID_LENGTH && suits && self.is_usable(id)
+            id.len() == names::SUFFIX_LENGTH && suits && self.is_usable(id)
         });
         let mut random = fastrand::Rng::with_seed(self.snapshot.reconcile.seed);
-        let mut letter = move || char::from(ID_ALPHABET[random.usize(..ID_ALPHABET.len())]);
-        let fresh = std::iter::repeat_with(move || (0..ID_LENGTH).map(|_| letter()).collect::<String>());
+        let fresh = std::iter::repeat_with(move || names::suffix(|size| random.usize(..size)));
         let ids = retried.map(str::to_owned).chain(fresh.filter(|id| self.claims.with_id(id).is_empty()));
         ids.filter(|id| taken.insert(id.clone()))
     }
@@ -106,7 +104,7 @@ impl<'a> Planner<'a> {
     }
 
     fn prototype(&self, version: &TemplateRevision) -> NewPod {
-        let mut pod = NewPod::new(&self.workload, version, true);
+        let mut pod = self.frame.workload.new_pod(version, true);
         pod.label(keys::TEMPLATE_HASH, version.hash());
         pod.set_state(LifecycleState::PreparingNormal, self.snapshot.reconcile.now);
         pod
@@ -118,7 +116,7 @@ impl<'a> Planner<'a> {
             .spec
             .claim_templates
             .iter()
-            .map(|template| NewClaim::new(&self.workload, template, &name))
+            .map(|template| NewClaim::new(template, &name, &self.spec.selector))
             .collect();
         pod.label(keys::INSTANCE_ID, id);
         pod.mount(&claims);
@@ -129,10 +127,10 @@ impl<'a> Planner<'a> {
             if is_temporary {
                 claim.label(ROLE, SURGE);
             }
-            claim.set_owner(self.workload.controller_reference());
-            claim.into_write(&self.workload)
+            claim.set_owner(self.frame.workload.controller_reference());
+            claim.into_write(&self.frame.workload.meta.namespace)
         });
-        let writes = claims.chain([pod.into_write(&self.workload, &name)]).collect();
+        let writes = claims.chain([pod.into_write(&name)]).collect();
         let action = Action { fails_together: true, ..Action::new(Intent::Create, &name, writes) };
         action.announced("SuccessfulCreate", "Created pod")
     }

@@ -36,7 +36,7 @@ impl<'a> Planner<'a> {
             let mut edit = PodEdit::default();
             edit.label(keys::SPECIFIED_DELETE, None);
             edit.annotate(keys::MARKED_BY_ROLLOUT, None);
-            self.steps.restore(member.pod, edit, &mut draft.plan);
+            self.frame.steps.restore(member.pod, edit, &mut draft.plan);
             draft.handled.insert(&member.pod.meta.name);
         }
         // A pod that a hook made unready may have been drained, so it is not trusted to serve again.
@@ -45,7 +45,7 @@ impl<'a> Planner<'a> {
             let staying = count(&self.members, |member| !member.is_temporary && !member.is_leaving());
             let missing = usize::try_from(self.numbers.limits.replicas - staying).unwrap_or(0);
             for member in self.permanent().filter(|m| m.is_preparing_delete() && !m.is_marked).take(missing) {
-                self.steps.restore(member.pod, PodEdit::default(), &mut draft.plan);
+                self.frame.steps.restore(member.pod, PodEdit::default(), &mut draft.plan);
                 draft.handled.insert(&member.pod.meta.name);
             }
         }
@@ -61,11 +61,11 @@ impl<'a> Planner<'a> {
         };
         let mut old_missing = limits.partition - staying(false);
         let mut new_missing = limits.replicas - limits.partition - staying(true);
-        let is_stopped = self.spec.update.paused || self.spec.update.on_delete;
+        let is_stopped = self.frame.pace.is_paused || self.spec.update.on_delete;
         let marked = self.members.iter().filter(|member| {
             member.pod.meta.annotations.has(keys::MARKED_BY_ROLLOUT)
-                && self.steps.is_hooked(member.pod)
-                && !self.steps.has_outgrown_its_node(member.pod)
+                && self.frame.steps.is_hooked(member.pod)
+                && !self.frame.steps.has_outgrown_its_node(member.pod)
         });
         let is_spared = |member: &&Member<'_>| {
             let missing = if member.is_new { &mut new_missing } else { &mut old_missing };
@@ -131,12 +131,12 @@ impl<'a> Planner<'a> {
         draft: &mut Draft<'a>,
     ) -> Option<Action> {
         draft.handled.insert(&member.pod.meta.name);
-        let mut action = self.steps.delete(member.pod, intent, mark, &mut draft.plan)?;
+        let mut action = self.frame.steps.delete(member.pod, intent, mark, &mut draft.plan)?;
         let keeps_claims = match intent {
-            Intent::Recreate => self.claims.go_to_successor(member.pod, self.history),
+            Intent::Recreate => self.claims.go_to_successor(member.pod, self.frame.history),
             _ => member.leaves_claims_behind,
         };
-        if !self.steps.is_hooked(member.pod) && !keeps_claims {
+        if !self.frame.steps.is_hooked(member.pod) && !keeps_claims {
             action.writes.extend(self.claims.deletions_with(member.pod));
         }
         Some(action)

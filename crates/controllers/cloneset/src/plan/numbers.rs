@@ -6,6 +6,7 @@
 use refit_api::cloneset::CloneSet;
 use refit_api::{Gate, PodUpdatePolicy};
 use refit_cache::pod::LifecycleState;
+use refit_rollout::Frame;
 
 use super::Member;
 use crate::snapshot::Snapshot;
@@ -72,19 +73,14 @@ pub(super) fn scales_as_old(member: &Member<'_>, snapshot: &Snapshot<'_>) -> boo
 }
 
 impl Limits {
-    /// `revisions_differ` compares the current revision with the update revision.
-    pub(super) fn new(
-        snapshot: &Snapshot<'_>,
-        spec: &CloneSet,
-        revisions_differ: bool,
-        is_rolling_back: bool,
-    ) -> Self {
+    pub(super) fn new(snapshot: &Snapshot<'_>, spec: &CloneSet, frame: &Frame<'_>) -> Self {
+        let revisions_differ = !frame.current_or_update().means_the_same_as(frame.history.update());
         let (replicas, update) = (spec.replicas, &spec.update);
         let surge = i64::from(update.max_surge.round_up(replicas));
-        let max_surge = if update.paused { 0 } else { surge };
+        let max_surge = if frame.pace.is_paused { 0 } else { surge };
         Limits {
             replicas: replicas.into(),
-            partition: if is_rolling_back { 0 } else { update.partition_of(replicas).into() },
+            partition: frame.pace.kept_old(replicas).into(),
             max_surge,
             max_unavailable: i64::from(match max_surge {
                 0 => update.max_unavailable.round_up(replicas),

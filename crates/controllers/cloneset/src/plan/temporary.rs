@@ -7,14 +7,15 @@ use super::{Member, Planner, delete_order};
 impl<'a> Planner<'a> {
     /// The version that pods are being moved to.
     pub(super) fn rollout_target(&self) -> &'a TemplateRevision {
-        if self.numbers.to_update < 0 { self.current } else { self.history.update() }
+        if self.numbers.to_update < 0 { self.frame.current_or_update() } else { self.frame.history.update() }
     }
 
     /// The temporary pods that the rollout has no more use for. One of an earlier revision is of use while it serves.
     pub(super) fn spent_temporary_pods(&self) -> Vec<&Member<'a>> {
-        let (mut useful, mut spent): (Vec<_>, Vec<_>) = (self.members.iter())
-            .filter(|member| member.is_temporary && !member.is_leaving())
-            .partition(|member| member.is_serving || self.history.is_at(member.pod, self.rollout_target()));
+        let (mut useful, mut spent): (Vec<_>, Vec<_>) =
+            (self.members.iter()).filter(|member| member.is_temporary && !member.is_leaving()).partition(
+                |member| member.is_serving || self.frame.history.is_at(member.pod, self.rollout_target()),
+            );
         let allowed = usize::try_from(self.numbers.temporary.allowed).unwrap_or(0);
         if useful.len() > allowed {
             delete_order::sort(&mut useful, &self.spec.template, self.snapshot.node_label);

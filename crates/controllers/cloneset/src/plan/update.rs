@@ -18,7 +18,7 @@ impl<'a> Planner<'a> {
         if wanted.is_empty() {
             return;
         }
-        if self.spec.update.paused {
+        if self.frame.pace.is_paused {
             return draft.plan.wait(WaitReason::Paused, "", &format!("{} still to update", wanted.len()));
         }
         if self.spec.update.on_delete {
@@ -39,7 +39,7 @@ impl<'a> Planner<'a> {
         let is_tried = |member: &Member<'_>| !self.snapshot.reconcile.awaits_budget(&member.pod.meta.name);
         let mut unproven = awaited
             + count(&|member| {
-                !member.is_available && self.history.is_at(member.pod, target) && is_tried(member)
+                !member.is_available && self.frame.history.is_at(member.pod, target) && is_tried(member)
             });
         for member in wanted {
             if draft.plan.is_full() {
@@ -58,7 +58,7 @@ impl<'a> Planner<'a> {
                 Some(Method::Recreate(cause)) => self.recreate(member, target, &cause, draft),
                 Some(Method::InPlace(work)) => {
                     draft.handled.insert(&member.pod.meta.name);
-                    self.steps.update_in_place(member.pod, target, *work, &mut draft.plan);
+                    self.frame.steps.update_in_place(member.pod, target, *work, &mut draft.plan);
                 }
             }
             if draft.handled.contains(&member.pod.meta.name) {
@@ -87,7 +87,7 @@ impl<'a> Planner<'a> {
         }
         let is_candidate = |member: &&Member<'_>| {
             member.is_new != (to_update > 0)
-                && !self.history.is_at(member.pod, target)
+                && !self.frame.history.is_at(member.pod, target)
                 && !member.is_leaving()
                 && !draft.handled.contains(&member.pod.meta.name)
         };
@@ -112,17 +112,23 @@ impl<'a> Planner<'a> {
             if !still_wanted.iter().any(|wanted| std::ptr::eq(**wanted, member))
                 && draft.handled.insert(&member.pod.meta.name)
             {
-                self.steps.restore(member.pod, PodEdit::default(), &mut draft.plan);
+                self.frame.steps.restore(member.pod, PodEdit::default(), &mut draft.plan);
             }
         }
     }
 
     /// Such a pod has counted against `maxUnavailable` since its resize began.
     fn replace_outgrown(&self, wanted: &[&Member<'a>], draft: &mut Draft<'a>) {
-        for member in self.members.iter().filter(|member| self.steps.has_outgrown_its_node(member.pod)) {
+        for member in self.members.iter().filter(|member| self.frame.steps.has_outgrown_its_node(member.pod))
+        {
             let gets_another_size = wanted.iter().any(|wanted| std::ptr::eq(*wanted, member));
             if !gets_another_size && !draft.handled.contains(&member.pod.meta.name) {
-                self.recreate(member, self.history.update(), "its node can never fit the new size", draft);
+                self.recreate(
+                    member,
+                    self.frame.history.update(),
+                    "its node can never fit the new size",
+                    draft,
+                );
             }
         }
     }
@@ -138,11 +144,11 @@ impl<'a> Planner<'a> {
         };
         // A hash that OpenKruise wrote is not compared with one of ours: a false difference would cost a volume.
         let is_ours = |version: &TemplateRevision| version.annotation(keys::TEMPLATE_MEANING).is_some();
-        let own = self.history.of(pod).filter(|own| may_recreate && is_ours(own) == is_ours(target));
+        let own = self.frame.history.of(pod).filter(|own| may_recreate && is_ours(own) == is_ours(target));
         if own.and_then(hashes) == Some(true) {
             return Method::Recreate("spec.volumeClaimTemplates cannot change in place".into());
         }
-        self.steps.method(pod, target)
+        self.frame.steps.method(pod, target)
     }
 
     fn recreate(&self, member: &Member<'a>, target: &TemplateRevision, cause: &str, draft: &mut Draft<'a>) {

@@ -72,7 +72,7 @@ impl World {
 
     pub(super) fn plan(&self) -> Plan {
         let set = self.cluster.view::<Set>("web").unwrap();
-        let (pods, strangers) =
+        let (pods, other_claim_users) =
             self.cluster.views::<Pod>().into_iter().partition(|pod| pod.meta.is_controlled_by(&set.meta));
         let mut claims = self.cluster.views::<Pvc>();
         claims.retain(|claim| claim.meta.is_controlled_by(&set.meta));
@@ -80,7 +80,7 @@ impl World {
             set: &set,
             pods,
             claims,
-            strangers,
+            other_claim_users,
             revisions: self.cluster.views(),
             pull_jobs: self.gates.is_on(Gate::PreDownloadImageForInPlaceUpdate).then(|| self.cluster.views()),
             // A node named `a-1` is in zone `a`.

@@ -3,24 +3,13 @@
 use std::collections::HashSet;
 
 use refit_api::PodUpdatePolicy;
-use refit_cache::{Meta, Name};
-use refit_rollout::{NewPod, TemplateRevision};
+use refit_cache::Name;
+use refit_pods::{NewPod, names, per_node};
+use refit_rollout::TemplateRevision;
 use refit_runtime::{Action, Intent, Plan};
 use refit_scheduling::Fit;
 
 use super::{Planner, Site, TEMPLATE_GENERATION};
-use crate::placement;
-
-/// The API server's rules for `generateName`, which keep a name within a DNS label.
-const SUFFIX_ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
-const SUFFIX_LENGTH: usize = 5;
-const MAX_PREFIX: usize = 63 - SUFFIX_LENGTH;
-
-pub(crate) fn pod_name_prefix(set: &Meta) -> String {
-    let mut prefix = format!("{}-", set.name);
-    prefix.truncate(prefix.floor_char_boundary(MAX_PREFIX));
-    prefix
-}
 
 impl<'a> Planner<'a> {
     /// The nodes that have no agent and may get one now.
@@ -42,21 +31,21 @@ impl<'a> Planner<'a> {
             // Only the first creation is tried now, and the refusal may have been about one node alone.
             random.shuffle(&mut sites);
         }
-        let latest = self.prototype(self.history.update());
-        let previous = self.held.and_then(|held| Some((held, placement::of(&held.template).ok()?)));
-        let versions = previous.iter().map(|(version, _)| *version).chain([self.history.update()]);
+        let latest = self.prototype(self.frame.history.update());
+        let previous = self.held.and_then(|held| Some((held, per_node::placement(&held.template).ok()?)));
+        let versions = previous.iter().map(|(version, _)| *version).chain([self.frame.history.update()]);
         let most = versions.map(TemplateRevision::creations_per_plan).fold(self.limits.burst, usize::min);
         let previous = previous.map(|(version, placement)| (self.prototype(version), placement));
         for (site, name) in sites.iter().take(most).zip(self.names(random)) {
             let previous = previous.as_ref().filter(|(_, placement)| {
-                (self.spec.update.paused || !site.is_in_window) && placement.fit(site.node) == Fit::Eligible
+                (self.frame.pace.is_paused || !site.is_in_window) && placement.fit(site.node) == Fit::Eligible
             });
             let mut pod = previous.map_or(&latest, |(pod, _)| pod).clone();
             match self.snapshot.assign_pods_by_scheduler {
-                true => placement::pin(&mut pod, &site.node.meta.name),
-                false => placement::bind(&mut pod, &site.node.meta.name),
+                true => per_node::pin(&mut pod, &site.node.meta.name),
+                false => per_node::bind(&mut pod, &site.node.meta.name),
             }
-            let creation = Action::new(Intent::Create, &name, vec![pod.into_write(&self.workload, &name)]);
+            let creation = Action::new(Intent::Create, &name, vec![pod.into_write(&name)]);
             let creation = Action { fails_together: true, ..creation };
             plan.actions.push(creation.announced("SuccessfulCreate", "Created pod"));
         }
@@ -64,8 +53,8 @@ impl<'a> Planner<'a> {
 
     fn prototype(&self, version: &TemplateRevision) -> NewPod {
         let updates_in_place = self.spec.update.policy == PodUpdatePolicy::InPlaceIfPossible;
-        let mut pod = NewPod::new(&self.workload, version, updates_in_place);
-        placement::add_tolerations(&mut pod);
+        let mut pod = self.frame.workload.new_pod(version, updates_in_place);
+        per_node::add_tolerations(&mut pod);
         if let Some(generation) = self.spec.template_generation.as_ref().filter(|g| g.parse::<u64>().is_ok())
         {
             pod.label(TEMPLATE_GENERATION, generation);
@@ -74,16 +63,13 @@ impl<'a> Planner<'a> {
     }
 
     /// Free names. Those of failed creations come first, since the runtime tracks a failure by its name.
-    fn names(&self, mut random: fastrand::Rng) -> impl Iterator<Item = Name> {
-        let prefix = pod_name_prefix(self.workload.meta);
+    fn names(&self, random: fastrand::Rng) -> impl Iterator<Item = Name> {
         let failed =
             self.snapshot.reconcile.failures.iter().filter(|failure| failure.intent == Intent::Create);
-        let is_revision = |name: &Name| self.history.versions().iter().any(|version| version.name == *name);
+        let is_revision =
+            |name: &Name| self.frame.history.versions().iter().any(|version| version.name == *name);
         let retried = failed.map(|failure| failure.subject.clone()).filter(move |name| !is_revision(name));
-        let fresh = std::iter::repeat_with(move || {
-            let letter = |_| char::from(SUFFIX_ALPHABET[random.usize(..SUFFIX_ALPHABET.len())]);
-            prefix.chars().chain((0..SUFFIX_LENGTH).map(letter)).collect()
-        });
+        let fresh = names::generated(&self.frame.workload.meta.name, random);
         let mut chosen = HashSet::new();
         retried.chain(fresh).filter(move |name| self.pod_named(name).is_none() && chosen.insert(name.clone()))
     }

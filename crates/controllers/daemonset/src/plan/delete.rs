@@ -46,11 +46,13 @@ impl<'a> Planner<'a> {
         why: Option<Event>,
         draft: &mut Draft<'a>,
     ) {
-        let is_held = member.is_marked() && self.steps.is_hooked(member.pod);
+        let is_held = member.is_marked() && self.frame.steps.is_hooked(member.pod);
         if draft.deletions >= self.limits.burst && !is_held {
             return;
         }
-        if let Some(mut action) = self.steps.delete(member.pod, intent, PodEdit::default(), &mut draft.plan) {
+        if let Some(mut action) =
+            self.frame.steps.delete(member.pod, intent, PodEdit::default(), &mut draft.plan)
+        {
             // A pod that cannot be deleted must not keep the others from their turn.
             draft.deletions += usize::from(!self.snapshot.reconcile.is_failing(&action));
             action.events.extend(why.filter(|_| !member.is_marked()));

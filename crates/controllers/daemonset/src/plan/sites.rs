@@ -6,11 +6,11 @@ use std::sync::Arc;
 use refit_api::daemonset::DaemonSet;
 use refit_cache::pod::LifecycleState;
 use refit_cache::{Node, Pod};
-use refit_rollout::{History, PodSteps, TemplateRevision};
+use refit_pods::per_node::{self, node_of};
+use refit_rollout::{Frame, History, PodSteps, TemplateRevision};
 use refit_scheduling::{Fit, Placement};
 
 use super::{Outcome, TEMPLATE_GENERATION};
-use crate::placement::{self, node_of};
 
 /// One of the set's pods, with what every step wants to know about it.
 pub(super) struct Member<'a> {
@@ -140,11 +140,13 @@ impl<'a> Placements<'a> {
     pub(super) fn new(
         spec: &DaemonSet,
         present: &'a Placement,
-        history: &'a History,
+        frame: &Frame<'a>,
         held: Option<&'a TemplateRevision>,
     ) -> Self {
-        let versions = history.versions().iter().filter(|_| spec.update.paused && !spec.update.on_delete);
-        let earlier = versions.filter_map(|it| Some((it.name.as_str(), placement::of(&it.template).ok()?)));
+        let history = frame.history;
+        let versions = history.versions().iter().filter(|_| frame.pace.is_paused && !spec.update.on_delete);
+        let earlier =
+            versions.filter_map(|it| Some((it.name.as_str(), per_node::placement(&it.template).ok()?)));
         let creates_held = spec.create_from_previous_revision && !spec.partitioned_scaling;
         Placements { present, history, earlier: earlier.collect(), held, creates_held }
     }

@@ -1,61 +1,46 @@
 //! The status that describes the snapshot.
 
-use refit_api::daemonset::Status;
+use refit_api::daemonset::{DaemonSet, Status};
 use refit_cache::Pod;
-use refit_rollout::{ConditionReport, RolloutStage};
-use refit_runtime::{Intent, Plan, Progress};
+use refit_pods::per_node::node_of;
+use refit_rollout::{RolloutStage, StatusSummary};
+use refit_runtime::{Plan, Progress};
 use refit_scheduling::{Fit, Placement};
 
 use super::{Member, Planner, Site};
 use crate::Snapshot;
-use crate::placement::node_of;
 
-/// No pod is this set's yet, so every node that should have one counts as unavailable.
-pub(super) fn behind_native_owner(snapshot: &Snapshot<'_>, placement: &Placement, mut plan: Plan) -> Plan {
-    let set = snapshot.set;
+/// The status of a set that controls no pod yet. Every node that should have a pod counts as unavailable.
+pub(super) fn without_pods(snapshot: &Snapshot<'_>, placement: &Placement, stored: &Status) -> Status {
     let desired = snapshot.nodes.iter().filter(|node| placement.fit(node) == Fit::Eligible).count() as u32;
-    let status = Status {
+    Status {
         desired_number_scheduled: desired,
         number_unavailable: desired,
-        collision_count: set.status.collision_count,
+        collision_count: stored.collision_count,
         ..Status::default()
-    };
-    ConditionReport::new(&set.status.conditions, RolloutStage::Underway, &snapshot.reconcile, &mut plan)
-        .write(set, status, true, &mut plan);
-    plan
+    }
 }
 
 impl Planner<'_> {
-    pub(super) fn report(&self, plan: &mut Plan) {
-        let (set, reconcile) = (self.snapshot.set, &self.snapshot.reconcile);
-        let before = &set.status;
+    pub(super) fn status_summary(&self, plan: &mut Plan) -> StatusSummary<DaemonSet> {
         let status = self.counts(plan);
         self.name_nodes(plan);
-        refit_rollout::report_failed_recreations(reconcile, plan);
-        let mut report = ConditionReport::new(&before.conditions, self.stage(&status), reconcile, plan);
-        report.failures("FailedScale", &[Intent::Create, Intent::Delete], reconcile);
-        report.failures(
-            "FailedUpdate",
-            &[Intent::UpdateInPlace, Intent::Recreate, Intent::Maintain],
-            reconcile,
-        );
-        plan.progress = Some(Progress {
+        let progress = Progress {
             desired: status.desired_number_scheduled,
             current: status.current_number_scheduled,
             available: status.number_available,
             updated: status.updated_number_scheduled,
-        });
-        report.write(set, status, false, plan);
+        };
+        StatusSummary { stage: self.stage(&status), status, progress }
     }
 
     /// As in Kubernetes, a node is judged by its oldest pod, even one that is on its way out.
     fn counts(&self, plan: &mut Plan) -> Status {
         let mut status = Status {
-            observed_generation: self.workload.meta.generation,
             desired_number_scheduled: self.limits.eligible as u32,
             number_misscheduled: (self.sites.len() - self.limits.eligible) as u32,
-            update_revision: self.history.update().label.to_string(),
-            collision_count: self.history.collision_count,
+            update_revision: self.frame.history.update().label.to_string(),
+            collision_count: self.frame.history.collision_count,
             ..Status::default()
         };
         for oldest in self.eligible().filter_map(|site| site.pods.first()) {

@@ -49,7 +49,7 @@ impl<'a> Planner<'a> {
             .filter(|site| site.is_in_window && !site.is_spared && site.kept().count() == 1);
         let candidates = window.filter_map(|site| Some((site, site.kept().next()?)));
         let is_wanted = |(_, member): &Candidate<'_, 'a>| {
-            !member.is_new || (!surges && self.steps.has_outgrown_its_node(member.pod))
+            !member.is_new || (!surges && self.frame.steps.has_outgrown_its_node(member.pod))
         };
         let wanted: Vec<_> = candidates.filter(is_wanted).collect();
         let spared = self.sites.iter().filter(|site| site.is_spared).count();
@@ -60,7 +60,7 @@ impl<'a> Planner<'a> {
         }
         if strategy.on_delete {
             wanted.iter().for_each(|(_, old)| draft.plan.wait(WaitReason::OnDelete, &old.pod.meta.name, ""));
-        } else if strategy.paused && !wanted.is_empty() {
+        } else if self.frame.pace.is_paused && !wanted.is_empty() {
             draft.plan.wait(WaitReason::Paused, "", &format!("{} still to update", wanted.len()));
         } else if surges {
             return self.surge(wanted, draft);
@@ -96,19 +96,19 @@ impl<'a> Planner<'a> {
     }
 
     fn take_down(&self, member: &Member<'a>, draft: &mut Draft<'a>) {
-        let (pod, target) = (member.pod, self.history.update());
+        let (pod, target) = (member.pod, self.frame.history.update());
         let may_stay = self.spec.update.policy == PodUpdatePolicy::InPlaceIfPossible;
         let method = if member.is_new {
             Method::Recreate("its node cannot resize it".into())
         } else if may_stay && !pod.spec.has_in_place_gate {
             Method::Recreate("it was created without the InPlaceUpdateReady gate".into())
         } else {
-            self.steps.method(pod, target)
+            self.frame.steps.method(pod, target)
         };
         match method {
             Method::InPlace(_) if draft.updates >= self.limits.burst => return,
             Method::InPlace(work) => {
-                self.steps.update_in_place(pod, target, *work, &mut draft.plan);
+                self.frame.steps.update_in_place(pod, target, *work, &mut draft.plan);
                 let is_failing =
                     draft.plan.actions.last().is_some_and(|a| self.snapshot.reconcile.is_failing(a));
                 draft.updates += usize::from(!is_failing);

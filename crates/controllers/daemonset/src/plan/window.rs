@@ -20,7 +20,7 @@ enum Rank {
 impl Planner<'_> {
     pub(super) fn mark_window(&mut self) {
         let mut room = self.room_for_first_pods();
-        if self.history.is_rolling_back(&self.workload) {
+        if self.frame.pace.is_rolling_back {
             self.sites.iter_mut().for_each(|site| site.is_in_window = true);
             if self.limits.scales_in_stages {
                 // The nodes that lose their pod to the rollback get one again, and no others do.
@@ -38,7 +38,7 @@ impl Planner<'_> {
     }
 
     fn fill_window(&mut self) {
-        let (spec, limits) = (self.spec, self.limits);
+        let (pace, limits) = (self.frame.pace, self.limits);
         // With staged scaling, a place for an ineligible node would free a pod that may not be created again.
         let counts_ineligible =
             !self.snapshot.gates.is_on(Gate::DaemonSetPruneIneligibleNodes) && !limits.scales_in_stages;
@@ -47,8 +47,11 @@ impl Planner<'_> {
         let ranked: Vec<_> = sites.map(|(at, site)| (at, self.rank(site))).collect();
         let mut places = ranked.len().saturating_sub(limits.partition);
         // Nodes that join later must not become canaries. Kruise Rollouts counts on them to do so.
-        if limits.partition > 0 && self.held.is_some() && !is_steered_by_kruise_rollouts(self.workload.meta) {
-            places = places.min(self.fix_node_count(&format!("partition={}", spec.update.partition), places));
+        if limits.partition > 0
+            && self.held.is_some()
+            && !is_steered_by_kruise_rollouts(self.frame.workload.meta)
+        {
+            places = places.min(self.fix_node_count(&format!("partition={}", pace.partition), places));
         }
         let in_turn = [Rank::Updated, Rank::Empty, Rank::Outdated]
             .into_iter()
@@ -83,7 +86,7 @@ impl Planner<'_> {
 
     /// The count that this rollout first had for `purpose`. It is `present` if none is stored yet.
     fn fix_node_count(&mut self, purpose: &str, present: usize) -> usize {
-        let stored = self.history.update().note(keys::ROLLOUT_NODES);
+        let stored = self.frame.history.update().note(keys::ROLLOUT_NODES);
         let stored = stored.and_then(|note| note.strip_prefix(purpose)?.strip_prefix(':')?.parse().ok());
         let count = stored.unwrap_or(present);
         self.node_count = Some(format!("{purpose}:{count}"));
@@ -92,7 +95,7 @@ impl Planner<'_> {
 
     pub(super) fn record_node_count(&self, plan: &mut Plan) {
         if let Some(note) = &self.node_count {
-            self.history.update().set_note(keys::ROLLOUT_NODES, note, plan);
+            self.frame.history.update().set_note(keys::ROLLOUT_NODES, note, plan);
         }
     }
 }

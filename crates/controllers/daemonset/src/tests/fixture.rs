@@ -4,10 +4,10 @@ use refit_api::daemonset::{DaemonSet, Status};
 use refit_api::{Condition, Gates, keys};
 use refit_cache::{Custom, Node, Pod, Revision, View};
 use refit_model::Cluster;
+use refit_pods::per_node::node_of;
 use refit_runtime::{Action, Failure, Intent, Plan, ReconcileContext, Verb};
 use serde_json::{Value, json};
 
-use crate::placement::node_of;
 use crate::{Backoff, Snapshot};
 
 pub(super) type Set = Custom<DaemonSet>;
@@ -118,13 +118,13 @@ impl World {
         let set = self.cluster.view::<Set>("web").unwrap();
         let (pods, others): (Vec<_>, Vec<_>) =
             self.pods().into_iter().partition(|pod| pod.meta.is_controlled_by(&set.meta));
-        let (orphans, namesakes) = others.into_iter().partition(|pod| pod.meta.controller().is_none());
+        let (orphans, similarly_named) = others.into_iter().partition(|pod| pod.meta.controller().is_none());
         self.backoff.observe(set.meta.generation, &pods, self.cluster.now);
         crate::plan(&Snapshot {
             set: &set,
             pods,
             orphans,
-            namesakes,
+            similarly_named,
             revisions: self.cluster.views(),
             pull_jobs: self
                 .gates

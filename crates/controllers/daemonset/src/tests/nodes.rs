@@ -116,9 +116,7 @@ fn a_pod_carries_the_bare_hash_and_no_lifecycle_state() {
 
 #[test]
 fn a_long_name_still_gives_pod_names_of_63_bytes() {
-    let mut meta = World::unsettled(0, json!({})).cluster.view::<Set>("web").unwrap().meta.clone();
-    meta.name = "a".repeat(253).into();
-    assert_eq!(crate::plan::pod_name_prefix(&meta), "a".repeat(58));
+    assert_eq!(refit_pods::names::prefix(&"a".repeat(253)), "a".repeat(58));
 }
 
 #[test]

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use refit_api::json::items;
 use refit_api::{Gate, WaitReason, keys};
 use refit_cache::pod::{LifecycleState, Phase};
-use refit_rollout::{NewClaim, NewPod, TemplateRevision};
+use refit_pods::{NewClaim, NewPod};
+use refit_rollout::TemplateRevision;
 use refit_runtime::{Action, Event, Intent, Plan};
 
 use super::claims::ClaimTemplate;
@@ -20,9 +22,10 @@ impl<'a> Planner<'a> {
         if missing.is_empty() {
             return;
         }
-        let [old_pod, new_pod] = [self.held, self.history.update()].map(|version| self.prototype(version));
+        let [old_pod, new_pod] =
+            [self.held, self.frame.history.update()].map(|version| self.prototype(version));
         let mut old_pods = self.wanted_members().filter(|member| self.stays_old(member)).count() as u32;
-        let mut room = self.held.creations_per_plan().min(self.history.update().creations_per_plan());
+        let mut room = self.held.creations_per_plan().min(self.frame.history.update().creations_per_plan());
         let updated = self.updated_ordinals();
         for ordinal in missing {
             if self.is_obstructed(ordinal, draft) || room == 0 {
@@ -34,7 +37,7 @@ impl<'a> Planner<'a> {
                 if update.unordered.is_some() { Some(old_pods) } else { self.wanted.rank(ordinal) };
             let is_old = match &updated {
                 Some(updated) => !updated.contains(&ordinal),
-                None => position.is_some_and(|position| position < update.partition),
+                None => position.is_some_and(|position| position < self.partition()),
             };
             old_pods += u32::from(is_old);
             draft.plan.actions.push(self.creation(if is_old { &old_pod } else { &new_pod }.clone(), ordinal));
@@ -44,8 +47,8 @@ impl<'a> Planner<'a> {
     /// While a rollout is paused, the ordinals that it has reached. They keep the new revision when their pod is
     /// lost, so that no volume meets older code, and all others keep the old one.
     fn updated_ordinals(&self) -> Option<BTreeSet<u32>> {
-        let (strategy, update) = (&self.spec.update, self.history.update());
-        if !strategy.paused || strategy.on_delete || self.held.means_the_same_as(update) {
+        let (strategy, update) = (&self.spec.update, self.frame.history.update());
+        if !self.frame.pace.is_paused || strategy.on_delete || self.held.means_the_same_as(update) {
             return None;
         }
         let recorded = update.note(keys::UPDATED_ORDINALS).unwrap_or_default().split(',');
@@ -56,7 +59,7 @@ impl<'a> Planner<'a> {
     pub(super) fn record_updated_ordinals(&self, plan: &mut Plan) {
         if let Some(ordinals) = self.updated_ordinals().filter(|ordinals| !ordinals.is_empty()) {
             let listed: Vec<_> = ordinals.iter().take(MAX_RECORDED_ORDINALS).map(u32::to_string).collect();
-            self.history.update().set_note(keys::UPDATED_ORDINALS, &listed.join(","), plan);
+            self.frame.history.update().set_note(keys::UPDATED_ORDINALS, &listed.join(","), plan);
         }
     }
 
@@ -133,15 +136,15 @@ impl<'a> Planner<'a> {
         if let Some(claim) = leaving {
             draft.plan.wait(WaitReason::ClaimLeaving, &claim.meta.name, "");
         }
-        leaving.is_some() || draft.unsettled.contains(&ordinal)
+        leaving.is_some() || self.changing_owners.contains(&ordinal)
     }
 
     fn prototype(&self, version: &TemplateRevision) -> NewPod {
-        let mut pod = NewPod::new(&self.workload, version, self.spec.update.policy.is_in_place());
+        let mut pod = self.frame.workload.new_pod(version, self.spec.update.policy.is_in_place());
         pod.spec()["subdomain"] = self.spec.service_name.as_str().into();
         let is_normal = self.spec.lifecycle.pre_normal.as_ref().is_none_or(|hook| {
             let metadata = &version.template.to_value()["metadata"];
-            let finalizers = metadata["finalizers"].as_array().map_or(&[][..], Vec::as_slice);
+            let finalizers = items(&metadata["finalizers"]);
             hook.labels_handler.iter().all(|(key, value)| metadata["labels"][key] == **value)
                 && hook.finalizers_handler.iter().all(|name| finalizers.iter().any(|found| found == name))
         });
@@ -163,7 +166,7 @@ impl<'a> Planner<'a> {
                 self.add_claim(claim, &mut action);
             }
         }
-        action.writes.push(pod.into_write(&self.workload, &name));
+        action.writes.push(pod.into_write(&name));
         action.announced("SuccessfulCreate", "Created pod")
     }
 
@@ -184,7 +187,7 @@ impl<'a> Planner<'a> {
     }
 
     fn new_claim(&self, template: &ClaimTemplate<'_>, pod: &str) -> NewClaim {
-        let mut claim = NewClaim::new(&self.workload, template.raw, pod);
+        let mut claim = NewClaim::new(template.raw, pod, &self.spec.selector);
         if self.spec.retention_in_force(&self.snapshot.gates).is_some_and(|policy| policy.delete_when_deleted)
         {
             claim.set_owner(self.set_reference());
@@ -195,6 +198,6 @@ impl<'a> Planner<'a> {
     fn add_claim(&self, claim: NewClaim, action: &mut Action) {
         let subject = Some(claim.name.as_str().into());
         action.events.push(Event { subject, ..Event::normal("SuccessfulCreate", "Created claim") });
-        action.writes.push(claim.into_write(&self.workload));
+        action.writes.push(claim.into_write(&self.frame.workload.meta.namespace));
     }
 }

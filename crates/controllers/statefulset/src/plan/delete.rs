@@ -46,10 +46,12 @@ impl<'a> Planner<'a> {
     /// Deletes the pod, once its claims and its preDelete hook allow that.
     pub(super) fn delete(&self, member: &Member<'_>, intent: Intent, text: &str, draft: &mut Draft) {
         draft.handled.insert(member.ordinal);
-        if draft.unsettled.contains(&member.ordinal) {
+        if self.changing_owners.contains(&member.ordinal) {
             return;
         }
-        if let Some(mut action) = self.steps.delete(member.pod, intent, PodEdit::default(), &mut draft.plan) {
+        if let Some(mut action) =
+            self.frame.steps.delete(member.pod, intent, PodEdit::default(), &mut draft.plan)
+        {
             action.events.iter_mut().for_each(|event| event.text = text.into());
             draft.plan.actions.push(action);
         }

@@ -150,8 +150,7 @@ impl<'p> Growth<'p> {
 
     fn resize(&self, template: &ClaimTemplate<'_>, claim: &Pvc) -> Action {
         let size = &template.raw["spec"]["resources"]["requests"]["storage"];
-        let annotations =
-            json!({OWNED_BY: self.planner.workload.meta.name, REQUESTED: template.spec.request.to_string()});
+        let annotations = json!({OWNED_BY: self.planner.frame.workload.meta.name, REQUESTED: template.spec.request.to_string()});
         let patch = json!({"metadata": {"annotations": annotations}, "spec": {"resources": {"requests": {"storage": size}}}});
         let write = Write::patch(Target::unchanged(claim), patch);
         let text = format!("Asked for {} for claim", template.spec.request);

@@ -4,12 +4,14 @@
 //! take the data along. A surplus pod's claims only get a note. They are handed to the pod once it is
 //! terminating, or by that note if it is gone already.
 
+use std::collections::HashSet;
+
 use refit_api::statefulset::Retention;
 use refit_cache::{Owner, Pod, Pvc, Uid, View};
-use refit_runtime::{Action, Intent, Target, Write};
+use refit_runtime::{Action, Intent, Plan, Target, Write};
 use serde_json::{Value, json};
 
-use super::{Draft, Planner};
+use super::Planner;
 use crate::controller::STATEFUL_SETS;
 
 /// Claim annotation, `<set's UID>/<pod's UID>`: the pod is being scaled away, and the claim is to go with it.
@@ -24,14 +26,16 @@ struct Fate {
 }
 
 impl Planner<'_> {
-    pub(super) fn apply_retention(&self, draft: &mut Draft) {
-        let Some(policy) = self.spec.retention_in_force(&self.snapshot.gates) else { return };
+    /// Plans to give the claims the owners that the retention policy asks for. Returns the ordinals of those claims.
+    pub(super) fn apply_retention(&self, plan: &mut Plan) -> HashSet<u32> {
+        let mut changing = HashSet::new();
+        let Some(policy) = self.spec.retention_in_force(&self.snapshot.gates) else { return changing };
         for (ordinal, claim, has_template) in self.claims.all() {
             if self.is_left_to_the_collector(claim, ordinal) {
                 continue;
             }
             let present = self.present_fate(claim, ordinal);
-            let may_condemn = has_template && !self.workload.meta.terminating;
+            let may_condemn = has_template && !self.frame.workload.meta.terminating;
             let wanted = self.wanted_fate(claim, ordinal, &present, policy, may_condemn);
             if wanted != present {
                 let write = Write::patch(Target::unchanged(claim), self.patch(ordinal, &present, &wanted));
@@ -39,16 +43,17 @@ impl Planner<'_> {
                 let needs_live_owner =
                     wanted.owned_by_pod.is_some() || (wanted.owned_by_set && !present.owned_by_set);
                 let action = Action::new(Intent::Maintain, &claim.meta.name, vec![write]);
-                draft.plan.actions.push(Action { needs_live_owner, ..action });
-                draft.unsettled.insert(ordinal);
+                plan.actions.push(Action { needs_live_owner, ..action });
+                changing.insert(ordinal);
             }
         }
+        changing
     }
 
     /// Whether an earlier pod or set of the same name owns the claim. Its deletion may have been decided already,
     /// so taking it back could put a new pod on a volume that is about to go.
     pub(super) fn is_left_to_the_collector(&self, claim: &Pvc, ordinal: u32) -> bool {
-        let set = self.workload.meta;
+        let set = self.frame.workload.meta;
         let pod = self.members.get(&ordinal).map(|member| &member.pod.meta.uid);
         let is_earlier_set = |owner: &Owner| {
             &*owner.kind == STATEFUL_SETS.kind && owner.name == set.name && owner.uid != set.uid
@@ -64,7 +69,7 @@ impl Planner<'_> {
 
     fn present_fate(&self, claim: &Pvc, ordinal: u32) -> Fate {
         Fate {
-            owned_by_set: claim.meta.owners.iter().any(|owner| owner.uid == self.workload.meta.uid),
+            owned_by_set: claim.meta.owners.iter().any(|owner| owner.uid == self.frame.workload.meta.uid),
             owned_by_pod: self.owning_pod(claim, ordinal).cloned(),
             note: claim.meta.annotations.get(GOES_WITH).map(Into::into),
         }
@@ -89,10 +94,10 @@ impl Planner<'_> {
             return staying;
         }
         let going_with = |pod: Uid| Fate { owned_by_pod: Some(pod), ..Fate::default() };
-        let prefix = format!("{}/", self.workload.meta.uid);
+        let prefix = format!("{}/", self.frame.workload.meta.uid);
         match pod {
             None => match present.note.as_ref().and_then(|note| note.strip_prefix(&prefix)) {
-                Some(noted) if !noted.is_empty() && !self.workload.meta.terminating => {
+                Some(noted) if !noted.is_empty() && !self.frame.workload.meta.terminating => {
                     going_with(noted.into())
                 }
                 _ => staying,
@@ -116,7 +121,7 @@ impl Planner<'_> {
         let removal = |uid: &Uid| json!({"$patch": "delete", "uid": uid.to_string()});
         let of_set = match (present.owned_by_set, wanted.owned_by_set) {
             (false, true) => Some(self.set_reference()),
-            (true, false) => Some(removal(&self.workload.meta.uid)),
+            (true, false) => Some(removal(&self.frame.workload.meta.uid)),
             _ => None,
         };
         let of_pod = match (&present.owned_by_pod, &wanted.owned_by_pod) {
@@ -137,12 +142,6 @@ impl Planner<'_> {
     }
 
     pub(super) fn set_reference(&self) -> Value {
-        let set = self.workload.meta;
-        json!({
-            "apiVersion": STATEFUL_SETS.api_version(),
-            "kind": STATEFUL_SETS.kind,
-            "name": set.name,
-            "uid": set.uid.to_string(),
-        })
+        STATEFUL_SETS.owner_reference(self.frame.workload.meta)
     }
 }

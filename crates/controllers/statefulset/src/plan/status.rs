@@ -1,40 +1,25 @@
 //! The status that describes the snapshot.
 
 use refit_api::statefulset::{StatefulSet, Status, VolumeClaimStatus};
-use refit_rollout::{ConditionReport, RolloutStage, current};
-use refit_runtime::{Intent, Plan, Progress};
+use refit_rollout::{RolloutStage, StatusSummary, current};
+use refit_runtime::{Plan, Progress};
 
 use super::claims::ClaimTemplate;
 use super::{Member, Planner};
-use crate::snapshot::Snapshot;
-
-/// For a set that may not touch the pods yet. `plan` says why.
-pub(super) fn held_back(snapshot: &Snapshot<'_>, spec: &StatefulSet, mut plan: Plan) -> Plan {
-    let set = snapshot.set;
-    let status = Status { label_selector: spec.selector.to_string(), ..set.status.clone() };
-    ConditionReport::new(&set.status.conditions, RolloutStage::Underway, &snapshot.reconcile, &mut plan)
-        .write(set, status, true, &mut plan);
-    plan
-}
 
 impl<'a> Planner<'a> {
-    pub(super) fn report(&self, plan: &mut Plan) {
-        let (set, reconcile) = (self.snapshot.set, &self.snapshot.reconcile);
-        let before = &set.status;
+    pub(super) fn status_summary(&self, plan: &mut Plan) -> StatusSummary<StatefulSet> {
         let mut status = self.counts();
-        let mut report = ConditionReport::new(&before.conditions, self.stage(&status, plan), reconcile, plan);
+        // The stage is judged first, so that the write that records the current revision does not delay `Ready`.
+        let stage = self.stage(&status, plan);
         self.advance_current(&mut status, plan);
-        report.failures("FailedCreatePod", &[Intent::Create], reconcile);
-        report.failures("FailedUpdatePod", &[Intent::Maintain, Intent::UpdateInPlace], reconcile);
-        refit_rollout::report_failed_recreations(reconcile, plan);
-        plan.progress = Some(Progress {
+        let progress = Progress {
             desired: self.spec.replicas,
             current: status.replicas,
             available: status.available_replicas,
             updated: status.updated_replicas,
-        });
-        let has_finished = status.current_revision != before.current_revision;
-        report.write(set, status, has_finished, plan);
+        };
+        StatusSummary { status, stage, progress }
     }
 
     fn counts(&self) -> Status {
@@ -42,14 +27,14 @@ impl<'a> Planner<'a> {
             self.members.values().filter(|m| matches(m)).count() as u32
         };
         let is_updated = |member: &Member<'_>| member.is_new && !member.pod.meta.terminating;
-        let update = self.history.update();
+        let update = self.frame.history.update();
         Status {
-            observed_generation: self.workload.meta.generation,
             replicas: count(&|_| true),
             ready_replicas: count(&|member| member.pod.is_ready()),
             available_replicas: count(&|member| member.is_available),
             current_replicas: count(&|member| {
-                !member.pod.meta.terminating && self.history.is_at(member.pod, self.current)
+                !member.pod.meta.terminating
+                    && self.frame.history.is_at(member.pod, self.frame.current_or_update())
             }),
             updated_replicas: count(&is_updated),
             updated_ready_replicas: count(&|member| is_updated(member) && member.pod.is_ready()),
@@ -57,7 +42,7 @@ impl<'a> Planner<'a> {
             current_revision: self.snapshot.set.status.current_revision.clone(),
             update_revision: update.name.to_string(),
             label_selector: self.spec.selector.to_string(),
-            collision_count: self.history.collision_count,
+            collision_count: self.frame.history.collision_count,
             volume_claims: self.claims.templates.iter().map(|template| self.claim_counts(template)).collect(),
             ..Status::default()
         }
@@ -65,12 +50,12 @@ impl<'a> Planner<'a> {
 
     fn advance_current(&self, status: &mut Status, plan: &mut Plan) {
         // Were all old pods lost together, the canaries would be all that is left, so no pod may be missing.
-        let has_worked = !self.workload.meta.terminating
+        let has_worked = !self.frame.workload.meta.terminating
             && status.updated_replicas == status.replicas
             && !self.wanted.is_empty()
             && self.count_down(|_| true) == 0
             && current::has_worked(status.replicas, status.updated_available_replicas);
-        let name = self.history.current_name(&status.current_revision, self.current, has_worked, plan);
+        let name = self.frame.advance_current(has_worked, plan);
         if !self.spec.update.on_delete || status.current_revision.is_empty() {
             status.current_revision = name;
             if has_worked {

@@ -38,7 +38,7 @@ impl<'a> Planner<'a> {
     pub(super) fn update(&self, draft: &mut Draft) {
         let growth = Growth::survey(self, &mut draft.plan);
         let window = self.window();
-        if self.spec.update.paused || self.spec.update.on_delete {
+        if self.frame.pace.is_paused || self.spec.update.on_delete {
             self.explain_standstill(&window, &growth, draft);
         } else {
             let mut budget = self.budget(&growth);
@@ -53,7 +53,7 @@ impl<'a> Planner<'a> {
             }
         }
         // Such a pod has been down since its resize began.
-        for member in self.active().filter(|member| self.steps.has_outgrown_its_node(member.pod)) {
+        for member in self.active().filter(|member| self.frame.steps.has_outgrown_its_node(member.pod)) {
             if !draft.handled.contains(&member.ordinal) {
                 self.recreate(member, "its node can never fit the new size", draft);
             }
@@ -82,17 +82,17 @@ impl<'a> Planner<'a> {
         let update = &self.spec.update;
         let mut pods: Vec<_> = self.active().rev().filter(|member| !member.is_marked()).collect();
         let size = match &update.unordered {
-            None => pods.partition_point(|member| member.rank >= Some(update.partition)),
+            None => pods.partition_point(|member| member.rank >= Some(self.partition())),
             Some(priority) => {
                 let mut sorted: Vec<_> = pods.iter().map(|member| member.pod).collect();
                 order::by_priority(&mut sorted, priority);
                 let ordinals = sorted.iter().filter_map(|pod| names::split_ordinal(&pod.meta.name));
                 pods = ordinals.filter_map(|(_, ordinal)| self.members.get(&ordinal)).collect();
                 pods.sort_by_key(|member| (!member.is_new, !member.is_preparing()));
-                pods.len().saturating_sub(update.partition as usize)
+                pods.len().saturating_sub(self.partition() as usize)
             }
         };
-        let is_rolling_back = self.history.is_rolling_back(&self.workload);
+        let is_rolling_back = self.frame.pace.is_rolling_back;
         let kept = pods.split_off(size);
         pods.extend(kept.into_iter().filter(|member| is_rolling_back && !member.is_new));
         pods
@@ -108,7 +108,9 @@ impl<'a> Planner<'a> {
                 Some(Method::Impossible(cause))
             }
             Some(cause) => Some(Method::Recreate(cause)),
-            None => (!member.is_new).then(|| self.steps.method(member.pod, self.history.update())),
+            None => {
+                (!member.is_new).then(|| self.frame.steps.method(member.pod, self.frame.history.update()))
+            }
         }
     }
 
@@ -149,19 +151,25 @@ impl<'a> Planner<'a> {
             Some(Method::Recreate(cause)) => self.recreate(member, &cause, draft),
             Some(Method::InPlace(work)) => {
                 draft.handled.insert(member.ordinal);
-                self.steps.update_in_place(member.pod, self.history.update(), *work, &mut draft.plan);
+                self.frame.steps.update_in_place(
+                    member.pod,
+                    self.frame.history.update(),
+                    *work,
+                    &mut draft.plan,
+                );
             }
         }
     }
 
     fn recreate(&self, member: &Member<'_>, cause: &str, draft: &mut Draft) {
-        let text = draft.plan.explain_recreation(&member.pod.meta.name, &self.history.update().name, cause);
+        let text =
+            draft.plan.explain_recreation(&member.pod.meta.name, &self.frame.history.update().name, cause);
         self.delete(member, Intent::Recreate, &text, draft);
     }
 
     /// Says what a pause or `OnDelete` leaves undone, and what it does not prevent.
     fn explain_standstill(&self, window: &[&Member<'a>], growth: &Growth<'_>, draft: &mut Draft) {
-        let (plan, is_paused) = (&mut draft.plan, self.spec.update.paused);
+        let (plan, is_paused) = (&mut draft.plan, self.frame.pace.is_paused);
         let why = if is_paused { "the rollout is paused" } else { "the strategy is OnDelete" };
         let marked: Vec<_> = self.active().filter(|member| member.is_marked()).collect();
         if !marked.is_empty() {

@@ -1,12 +1,14 @@
-//! What a DaemonSet adds to its template to get a pod onto one node, whatever state that node is in.
+//! Gets a pod onto one chosen node, whatever state that node is in, as a DaemonSet does.
 
 use refit_api::Template;
 use refit_cache::{Pod, Text};
-use refit_rollout::NewPod;
+
 use refit_scheduling::{Effect, Placement, Toleration};
 use serde_json::{Value, json};
 
-/// The last is only for pods on the host's network.
+use crate::NewPod;
+
+/// The taints that Kubernetes' DaemonSet pods tolerate. The last applies only to pods on the host's network.
 const TOLERATED: [(&str, Effect); 7] = [
     ("node.kubernetes.io/not-ready", Effect::NoExecute),
     ("node.kubernetes.io/unreachable", Effect::NoExecute),
@@ -23,20 +25,22 @@ fn tolerated(pod_spec: &Value) -> &'static [(&'static str, Effect)] {
     &TOLERATED[..TOLERATED.len() - usize::from(pod_spec["hostNetwork"] != true)]
 }
 
-/// Where the pods of this template may run. The error names the field.
-pub(crate) fn of(template: &Template) -> Result<Placement, String> {
+/// Says where the template's pods may run once [`add_tolerations`] has been applied. The error names the field.
+pub fn placement(template: &Template) -> Result<Placement, String> {
     let spec = &template.to_value()["spec"];
     let placement = Placement::parse(spec).map_err(|error| format!("spec.template.spec.{error}"))?;
     Ok(placement.tolerating(tolerated(spec).iter().map(|(key, effect)| Toleration::exists(key, *effect))))
 }
 
 /// The node that the pod is bound to, or meant for.
-pub(crate) fn node_of(pod: &Pod) -> Option<&Text> {
+pub fn node_of(pod: &Pod) -> Option<&Text> {
     pod.node.as_ref().or(pod.pinned_to.as_ref())
 }
 
+/// Adds the tolerations that a DaemonSet's pods get.
+///
 /// The template's own toleration of the same taint is replaced, since a time limit would evict the pod.
-pub(crate) fn add_tolerations(pod: &mut NewPod) {
+pub fn add_tolerations(pod: &mut NewPod) {
     for (key, effect) in tolerated(pod.spec()) {
         let wanted = json!({"key": key, "operator": "Exists", "effect": effect.as_str()});
         let is_same = |own: &Value| {
@@ -51,8 +55,9 @@ pub(crate) fn add_tolerations(pod: &mut NewPod) {
     }
 }
 
-/// Leaves the scheduler one node to choose from, so that it still checks resources and preempts.
-pub(crate) fn pin(pod: &mut NewPod, node: &str) {
+/// Requires the node by affinity, so that the scheduler still checks resources and preempts other pods.
+/// This replaces the template's required node affinity, which the caller must have checked with [`placement`].
+pub fn pin(pod: &mut NewPod, node: &str) {
     let mut affinity = pod.spec();
     for field in ["affinity", "nodeAffinity"] {
         affinity = &mut affinity[field];
@@ -64,7 +69,8 @@ pub(crate) fn pin(pod: &mut NewPod, node: &str) {
     affinity["requiredDuringSchedulingIgnoredDuringExecution"] = json!({"nodeSelectorTerms": [term]});
 }
 
-pub(crate) fn bind(pod: &mut NewPod, node: &str) {
+/// Sets `nodeName`, so that the pod bypasses the scheduler.
+pub fn bind(pod: &mut NewPod, node: &str) {
     pod.spec()["nodeName"] = node.into();
     pod.spec()["schedulerName"] = OWN_SCHEDULER.into();
 }

@@ -1,5 +1,6 @@
 //! Ordered start: each container gets a variable from a ConfigMap key, and cannot start until that exists.
 
+use refit_api::json::items;
 use refit_api::{FieldError, keys};
 use serde_json::{Value, json};
 
@@ -28,7 +29,7 @@ pub fn priorities(pod: &Value) -> Result<Option<Vec<i32>>, FieldError> {
 }
 
 fn asked_priority((position, container): (usize, &Value)) -> Result<i32, FieldError> {
-    let mut variables = container["env"].as_array().map_or(&[][..], Vec::as_slice).iter().enumerate();
+    let mut variables = items(&container["env"]).iter().enumerate();
     let Some((at, variable)) = variables.rfind(|(_, variable)| variable["name"] == keys::PRIORITY_ENV) else {
         return Ok(0);
     };
@@ -50,7 +51,7 @@ pub fn add(pod: &mut Value, name: &str) -> Result<(), FieldError> {
     }
     let containers = pod["spec"]["containers"].as_array_mut().into_iter().flatten();
     for (container, priority) in containers.zip(priorities).filter(|(container, _)| container.is_object()) {
-        let mut variables = container["env"].as_array().cloned().unwrap_or_default();
+        let mut variables = items(&container["env"]).to_vec();
         variables.retain(|variable| variable["name"] != keys::BARRIER_ENV);
         let source = json!({"configMapKeyRef": {"name": config_map, "key": key(priority)}});
         variables.push(json!({"name": keys::BARRIER_ENV, "valueFrom": source}));
