@@ -4,13 +4,17 @@ use anyhow::{Context, Result};
 use kube::api::{Api, ApiResource, DynamicObject, Patch, PatchParams};
 use kube::{Client, ResourceExt};
 use refit_api::CustomResourceDefinition as Crd;
+use refit_api::json::items;
 use serde_json::{Value, json};
 
-use crate::hooks::UNINSTALLED;
+/// This annotation has the next manager restore a CRD. Helm would not, since it adopts a kept CRD without comparing it.
+/// The value lists the versions that were served, with commas; `true` stands for all versions.
+pub(crate) const UNINSTALLED: &str = "refit.dev/uninstalled";
 
-/// None if the CRD is absent. One that an uninstall has left behind first becomes Refit's own again.
+/// Returns the API versions that a CRD serves, or none if it is absent. A CRD that an uninstall has left behind is
+/// restored first.
 ///
-/// Reads the CRD itself, since discovery lags behind one that has only just been installed.
+/// The CRD itself is read, since discovery lags behind a CRD that has only just been installed.
 pub(crate) async fn served_versions(
     client: &Client,
     name: &str,
@@ -37,12 +41,11 @@ pub(crate) async fn served_versions(
 }
 
 fn served_in(spec: &Value) -> Vec<String> {
-    let served =
-        spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
+    let served = items(&spec["versions"]).iter().filter(|version| version["served"] == true);
     served.filter_map(|version| version["name"].as_str()).map(str::to_owned).collect()
 }
 
-/// `own`, with the versions that it leaves off served as `serve_all` says, or else as before the uninstall.
+/// Returns `own`, with the versions that it leaves off served as `serve_all` says, or else as before the uninstall.
 fn restored(mut own: Crd, installed: &Value, mark: &str, serve_all: Option<bool>) -> Crd {
     // Only an installer that has written the spec again, as kubectl does, brings the conversion webhook back.
     let is_rewritten = installed["conversion"]["strategy"] == "Webhook";

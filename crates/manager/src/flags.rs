@@ -5,13 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
-use clap::{Arg, ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use refit_runtime::Settings;
 use refit_runtime::process::{
     InertFlag, KLOG_FLAGS, ListenAddress, LogFlags, parse_duration, parse_flags, parse_rate,
 };
 
-use crate::controllers::{CONTROLLERS, Controller};
 use crate::election::ElectionFlags;
 use crate::hooks::Hook;
 
@@ -27,7 +26,7 @@ const INERT_FLAGS: &[InertFlag] = &[
     InertFlag::switch("assign-bcj-pods-by-scheduler", NO_SUCH_FEATURE),
 ];
 
-/// Each is inert until a row of [`CONTROLLERS`] claims it.
+/// OpenKruise's workers flags. Each is inert unless a kind of the suite has it.
 const OPENKRUISE_WORKERS_FLAGS: &[&str] = &[
     "advancedcronjob-workers",
     "broadcastjob-workers",
@@ -47,7 +46,7 @@ const OPENKRUISE_WORKERS_FLAGS: &[&str] = &[
     "workloadspread-workers",
 ];
 
-/// An alias, since clap would take a plain `Option` for an optional flag.
+/// This is an alias, since clap would take a plain `Option` for an optional flag.
 type AddressOrOff = Option<ListenAddress>;
 
 /// Runs Refit's controllers and webhooks
@@ -105,30 +104,15 @@ pub(crate) struct Flags {
     /// How many retries may exceed that rate in a burst
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..))]
     rate_limiter_bucket_size: u32,
-    /// Replace a CloneSet's pods as soon as they are preparing to be deleted
-    #[arg(long, default_value_t = false)]
-    cloneset_scaling_exclude_preparing_delete: bool,
-    /// Have the scheduler place a DaemonSet's pods, instead of naming their node
-    #[arg(long, default_value_t = true)]
-    assign_pods_by_scheduler: bool,
-    /// The workload kinds each of whose revisions gets a WorkloadSpread's full limits
-    #[arg(long, default_value = "deployment,replicaset", value_delimiter = ',')]
-    ws_enabled_versioned_status: Vec<String>,
-    /// How long a node is ready before images can be pulled onto it
-    #[arg(long, default_value = "30s", value_parser = parse_duration)]
-    nodeimage_creation_delay: Duration,
-    /// How many seconds longer than its job needs it a finished pull stays in a NodeImage
-    #[arg(long, default_value_t = Settings::default().node_image_ttl_margin_seconds)]
-    default_ttlseconds_for_always_nodeimage: u32,
     #[command(flatten)]
     pub(crate) election: ElectionFlags,
     #[command(flatten)]
     pub(crate) log: LogFlags,
     #[command(subcommand)]
     pub(crate) action: Option<Action>,
-    /// For the flags that come from tables.
+    /// The whole parsed command line, which also holds the features' flags and the inert flags.
     #[arg(skip)]
-    matches: ArgMatches,
+    pub(crate) matches: ArgMatches,
 }
 
 #[derive(Subcommand)]
@@ -151,10 +135,6 @@ impl Flags {
         inert_flags().for_each(|flag| flag.log_if_given(&self.matches));
     }
 
-    pub(crate) fn workers(&self, controller: &Controller) -> usize {
-        *self.matches.get_one(controller.workers_flag).expect("the flag has a default")
-    }
-
     pub(crate) fn settings(&self, own_namespace: String) -> Settings {
         Settings {
             namespace: own_namespace,
@@ -167,29 +147,25 @@ impl Flags {
             retry_burst: self.rate_limiter_bucket_size,
             sync_period: Some(self.sync_period).filter(|period| !period.is_zero()),
             write_timeout: self.expectation_timeout,
-            cloneset_exclude_preparing_delete: self.cloneset_scaling_exclude_preparing_delete,
-            assign_pods_by_scheduler: self.assign_pods_by_scheduler,
-            spread_versioned_kinds: self.ws_enabled_versioned_status.clone(),
-            node_image_delay: self.nodeimage_creation_delay,
-            node_image_ttl_margin_seconds: self.default_ttlseconds_for_always_nodeimage,
         }
     }
 }
 
 fn full_command() -> clap::Command {
-    let workers = CONTROLLERS.iter().map(|Controller { workers_flag, .. }| {
-        let arg = Arg::new(workers_flag).long(workers_flag).value_name("COUNT");
-        arg.default_value("3").value_parser(count()).help("How many of these objects are planned at once")
-    });
-    Flags::command().args(workers).args(inert_flags().map(|flag| flag.to_arg()))
+    refit_suite::add_flags(Flags::command()).args(inert_flags().map(|flag| flag.to_arg()))
 }
 
+/// Returns the flags that are accepted without effect. A flag stops being inert once a feature declares it.
 fn inert_flags() -> impl Iterator<Item = InertFlag> {
-    let unclaimed = OPENKRUISE_WORKERS_FLAGS
+    let workers = OPENKRUISE_WORKERS_FLAGS
         .iter()
-        .filter(|flag| CONTROLLERS.iter().all(|controller| controller.workers_flag != **flag))
         .map(|flag| InertFlag::with_value(flag, "Refit does not have this controller"));
-    KLOG_FLAGS.iter().chain(INERT_FLAGS).copied().chain(unclaimed)
+    let features = refit_suite::add_flags(clap::Command::new("features"));
+    let is_inert = move |flag: &InertFlag| {
+        let arg = flag.to_arg();
+        features.get_arguments().all(|declared| declared.get_long() != arg.get_long())
+    };
+    KLOG_FLAGS.iter().chain(INERT_FLAGS).copied().chain(workers).filter(is_inert)
 }
 
 fn count() -> RangedU64ValueParser<usize> {
@@ -213,7 +189,7 @@ mod tests {
         )
         .unwrap();
         assert_eq!(flags.settings(String::new()).sync_period, None);
-        assert_eq!(flags.workers(&CONTROLLERS[0]), 7);
+        assert_eq!(flags.matches.get_one::<usize>("cloneset-workers"), Some(&7));
     }
 
     #[test]
@@ -235,7 +211,7 @@ mod tests {
     #[test]
     fn every_flag_is_documented() {
         let page = include_str!("../../../docs/operations.md");
-        for flag in full_command().get_arguments().filter_map(Arg::get_long) {
+        for flag in full_command().get_arguments().filter_map(clap::Arg::get_long) {
             let in_a_list =
                 flag.strip_suffix("-workers").is_some_and(|name| page.contains(&format!("`{name}`")));
             assert!(in_a_list || page.contains(&format!("`--{flag}`")), "{flag}");

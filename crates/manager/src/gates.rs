@@ -3,42 +3,6 @@
 use prometheus::register_int_gauge_vec;
 use refit_api::{Gate, Gates};
 
-use crate::controllers::CONTROLLERS;
-
-/// The gates that something acts on, besides each controller's own.
-const HONOURED: &[Gate] = &[
-    Gate::CloneSetPartitionRollback,
-    Gate::CloneSetShortHash,
-    Gate::DaemonSetPruneIneligibleNodes,
-    Gate::DaemonWatchingPod,
-    Gate::DefaultHostNetworkHostPortsInPodTemplates,
-    Gate::DeletionProtectionForCRDCascadingGate,
-    Gate::EnableExternalCerts,
-    Gate::EnableSortSidecarContainerByName,
-    Gate::InPlaceUpdateEnvFromMetadata,
-    Gate::InPlaceWorkloadVerticalScaling,
-    Gate::KruisePodReadinessGate,
-    Gate::PreDownloadImageForDaemonSetUpdate,
-    Gate::PreDownloadImageForInPlaceUpdate,
-    Gate::InPlacePodVerticalScaling,
-    Gate::PodUnavailableBudgetDeleteGate,
-    Gate::PodUnavailableBudgetUpdateGate,
-    Gate::PodIndexLabel,
-    Gate::PodWebhook,
-    Gate::PreparingUpdateAsUpdate,
-    Gate::RecreatePodWhenChangeVCTInCloneSetGate,
-    Gate::ResourcesDeletionProtection,
-    Gate::SidecarSetPatchPodMetadataDefaultsAllowed,
-    Gate::StatefulSetAutoDeletePVC,
-    Gate::StatefulSetAutoResizePVCGate,
-    Gate::StatefulSetStartOrdinal,
-    Gate::TemplateNoDefaults,
-    Gate::WorkloadSpread,
-];
-
-/// Refit always behaves as if these were on.
-const BUILT_IN: &[Gate] = &[Gate::CloneSetEventHandlerOptimization, Gate::ForceDeleteTimeoutExpectationGate];
-
 /// `kinds` is the value of `CUSTOM_RESOURCE_ENABLE`, which only changes a default.
 pub(crate) fn parse(flags: &[String], kinds: Option<&str>) -> anyhow::Result<Gates> {
     let lacks_sidecars = kinds.is_some_and(|kinds| kinds.split(',').all(|kind| kind.trim() != "SidecarSet"));
@@ -60,15 +24,11 @@ pub(crate) fn report(gates: Gates) -> prometheus::Result<()> {
         on.map(Gate::name).collect::<Vec<_>>().join(", ")
     };
     tracing::info!("feature gates that are on: {}", names_on(|_| true));
-    let lacking = names_on(|gate| !is_served(gate));
+    let lacking = names_on(|gate| !refit_suite::honours(gate));
     if !lacking.is_empty() {
         tracing::info!("these gates are on, but Refit does not have their features: {lacking}");
     }
     Ok(())
-}
-
-fn is_served(gate: Gate) -> bool {
-    HONOURED.contains(&gate) || BUILT_IN.contains(&gate) || CONTROLLERS.iter().any(|it| it.gate == gate)
 }
 
 #[cfg(test)]

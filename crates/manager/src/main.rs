@@ -1,4 +1,7 @@
 //! Runs Refit's controllers and webhooks.
+//!
+//! Each module uses only the modules that follow it here: `run`, `controllers`, `flags`, `hooks`, `generate`,
+//! `election`, `gates`, `crds`, `namespace`.
 
 mod controllers;
 mod crds;
@@ -7,6 +10,7 @@ mod flags;
 mod gates;
 mod generate;
 mod hooks;
+mod namespace;
 mod run;
 
 use std::process::ExitCode;
@@ -28,7 +32,9 @@ fn main() -> ExitCode {
     flags.log.install();
     let outcome = match &flags.action {
         Some(Action::Generate { repository }) => generate::write(repository),
-        Some(Action::Hook(hook)) => run_to_end(hooks::run(hook, &flags)),
+        Some(Action::Hook(hook)) => {
+            run_to_end(hooks::run(hook, &flags.feature_gates, flags.kubeconfig.as_deref()))
+        }
         None => run_to_end(run::run(&flags)),
     };
     outcome.map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {
@@ -38,7 +44,7 @@ fn main() -> ExitCode {
 }
 
 fn run_to_end(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    // At least two, so that one long pass cannot hold up the Lease; more than eight only cost memory.
+    // With two threads, one long reconcile cannot delay the renewal of the Lease. More than eight only cost memory.
     let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 8));
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
     let outcome = runtime.block_on(work);

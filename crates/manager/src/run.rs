@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use anyhow::{Context as _, anyhow, ensure};
+use anyhow::{Context as _, anyhow};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use refit_api::Gate;
 use refit_cache::Cache;
@@ -15,6 +15,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::election::Election;
 use crate::flags::Flags;
+use crate::namespace::{check_namespace, own_namespace};
 use crate::{controllers, gates};
 
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -69,7 +70,7 @@ impl Manager {
         let context =
             Context::new(client.clone(), cache, gates, leadership.clone(), flags.settings(namespace));
         let mut election =
-            Election::new(client.clone(), &flags.election, leadership.clone(), describe(&context))?;
+            Election::new(client.clone(), &flags.election, leadership.clone(), describe(&context, flags))?;
         election.note_vacancy().await;
         let patience = flags.webhook_initialize_timeout;
         let webhooks = timeout(patience, controllers::install(&context, flags))
@@ -97,24 +98,16 @@ impl Manager {
     }
 }
 
-fn describe(context: &Context) -> Leader {
+/// Returns what this manager publishes on the Lease while it leads.
+fn describe(context: &Context, flags: &Flags) -> Leader {
     let changed = context.gates.iter().filter(|(gate, on)| *on != gate.is_on_by_default());
-    Leader {
+    let mut leader = Leader {
         version: env!("CARGO_PKG_VERSION").into(),
         feature_gates: changed.map(|(gate, on)| format!("{gate}={on}")).collect(),
-        cloneset_exclude_preparing_delete: context.settings.cloneset_exclude_preparing_delete,
         ..Leader::default()
-    }
-}
-
-pub(crate) fn own_namespace() -> anyhow::Result<String> {
-    let namespace = variable("POD_NAMESPACE").unwrap_or_else(|| "kruise-system".to_owned());
-    check_namespace("POD_NAMESPACE", &namespace).map(|()| namespace)
-}
-
-pub(crate) fn check_namespace(source: &str, name: &str) -> anyhow::Result<()> {
-    ensure!(refit_api::names::is_dns_label(name), "{source} must name a namespace, not {name:?}");
-    Ok(())
+    };
+    refit_suite::FEATURES.iter().for_each(|feature| (feature.publish_flags)(&flags.matches, &mut leader));
+    leader
 }
 
 /// Container runtimes often start with 1,024, which webhook connections alone could take from the Lease.

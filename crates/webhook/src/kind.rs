@@ -62,11 +62,11 @@ impl Webhooks {
 
     /// For a kind whose gate is off: refuses new objects, which nothing would act on.
     pub fn refuse_creation<K: Kind>(&mut self, gate: Gate) {
-        let needs = if gate != Gate::ImagePullJobGate || self.gates.is_on(Gate::KruiseDaemon) {
-            ""
-        } else {
-            " and KruiseDaemon=true"
+        let forces_off = |other: &Gate| {
+            Gates::parse(&[format!("{gate}=true,{other}=false")]).is_ok_and(|gates| !gates.is_on(gate))
         };
+        let others_off = Gate::all().filter(|other| *other != gate && !self.gates.is_on(*other));
+        let needs: String = others_off.filter(forces_off).map(|other| format!(" and {other}=true")).collect();
         let message =
             format!("{} is turned off: start the manager with the feature gate {gate}=true{needs}", K::KIND);
         self.mount(paths::<K>("validate"), move |request| {
@@ -151,4 +151,30 @@ async fn validate<K: Kind>(
 /// Finalizers must be removable even from an object that today's rules would refuse.
 fn only_winds_down(request: &Request) -> bool {
     request.is_terminating() && !request.changes("/spec")
+}
+
+#[cfg(test)]
+mod tests {
+    use refit_api::images::ImagePullJob;
+    use serde_json::json;
+
+    use super::*;
+    use crate::review::tests::request;
+
+    #[tokio::test]
+    async fn a_refusal_names_every_gate_that_has_to_be_turned_on() {
+        for (gates, advice) in [
+            ("PodWebhook=false", "gate ImagePullJobGate=true"),
+            ("KruiseDaemon=false", "gate ImagePullJobGate=true and KruiseDaemon=true"),
+        ] {
+            let mut webhooks = Webhooks::new(Gates::parse(&[gates.into()]).unwrap());
+            webhooks.refuse_creation::<ImagePullJob>(Gate::ImagePullJobGate);
+            let handler = &webhooks.handlers["/validate-apps-kruise-io-imagepulljob"];
+            let verdict = handler(Arc::new(request("CREATE", json!({}), Value::Null))).await.unwrap();
+            assert!(
+                matches!(&verdict, Verdict::Refuse { message, .. } if message.ends_with(advice)),
+                "{verdict:?}"
+            );
+        }
+    }
 }

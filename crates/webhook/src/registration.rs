@@ -175,8 +175,8 @@ impl Registrar {
                     .collect(),
                 None => client_config(conversion::PATH),
             };
-            if let Value::Array(webhooks) = &mut wanted {
-                pods::sort_for_calling(webhooks);
+            if let Value::Array(wanted) = &mut wanted {
+                webhooks.call_order.sort(wanted);
             }
             let written = self.written.get(&target.name);
             let is_current =

@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 
 use crate::configurations::Configurations;
 use crate::conversion::Converter;
-use crate::pods::NarrowHook;
+use crate::pods::{CallOrder, NarrowHook};
 use crate::{Entry, Operation, Request, Verdict};
 
 pub(crate) type Handler =
@@ -22,6 +22,7 @@ pub struct Webhooks {
     pub(crate) handlers: HashMap<String, Handler>,
     pub(crate) converters: Vec<Converter>,
     pub(crate) narrow_hooks: Vec<NarrowHook>,
+    pub(crate) call_order: Arc<CallOrder>,
     pub(crate) configurations: Arc<Configurations>,
     sources: Vec<EntrySource>,
     changed: Arc<Notify>,
@@ -34,6 +35,7 @@ impl Webhooks {
             handlers: HashMap::new(),
             converters: Vec::new(),
             narrow_hooks: Vec::new(),
+            call_order: Arc::default(),
             configurations: Arc::default(),
             sources: Vec::new(),
             changed: Arc::default(),
@@ -85,6 +87,21 @@ impl Webhooks {
         }
     }
 
+    /// Has `amend` change further each object that the handler at `path` answers with [`Verdict::Mutate`], so that
+    /// two features share one call from the API server. The handler must be mounted already.
+    pub fn amend_mutations(&mut self, path: &str, amend: fn(&mut serde_json::Value)) {
+        let first =
+            self.handlers.get(path).expect("the feature that mounts this path is installed first").clone();
+        self.mount([path], move |request| {
+            first(request).map(move |mut verdict| {
+                if let Ok(Verdict::Mutate(object)) = &mut verdict {
+                    amend(object);
+                }
+                verdict
+            })
+        });
+    }
+
     /// Registers an entry that never changes.
     pub fn add_entry(&mut self, entry: Entry) {
         self.add_entries(move || vec![entry.clone()]);
@@ -111,6 +128,18 @@ mod tests {
 
     use super::*;
     use crate::review::tests::request;
+
+    #[tokio::test]
+    async fn only_an_object_that_the_first_handler_mutates_is_amended() {
+        let mut webhooks = Webhooks::new(Gates::default());
+        webhooks.mount(["/pods"], |request| async move {
+            Ok(if request.object.is_null() { Verdict::Allow } else { Verdict::Mutate(json!({"first": 1})) })
+        });
+        webhooks.amend_mutations("/pods", |object| object["second"] = 2.into());
+        let answer = |object| webhooks.handlers["/pods"](Arc::new(request("CREATE", object, Value::Null)));
+        assert_eq!(answer(Value::Null).await.unwrap(), Verdict::Allow);
+        assert_eq!(answer(json!({})).await.unwrap(), Verdict::Mutate(json!({"first": 1, "second": 2})));
+    }
 
     #[tokio::test]
     async fn a_guard_judges_deletions_ahead_of_the_handler_of_its_path() {

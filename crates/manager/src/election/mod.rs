@@ -49,7 +49,7 @@ pub(crate) struct ElectionFlags {
 
 impl ElectionFlags {
     pub(crate) fn check(&self) -> anyhow::Result<()> {
-        crate::run::check_namespace("--leader-election-namespace", &self.lease_namespace)?;
+        crate::namespace::check_namespace("--leader-election-namespace", &self.lease_namespace)?;
         ensure!(
             refit_api::names::is_dns_subdomain(&self.lease_name),
             "--leader-election-id must be usable as the name of a Lease"

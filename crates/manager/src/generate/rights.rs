@@ -1,119 +1,58 @@
-//! Everything that Refit's service accounts may do, and the gates that need it.
+//! Everything that Refit's service accounts may do, and the gates that need it. The features declare their own
+//! rules; this file adds the rules that the programs and the chart's hooks need whatever the features.
 //!
 //! After a change, run `hack/generate`. The end-to-end tests fail if the API server forbids something.
 
 use std::collections::BTreeMap;
 
-use refit_api::Gate::{self, *};
+use refit_api::Gate::{self, KruiseDaemon};
+use refit_feature::rights::role::{CLEAN_UP, DAEMON, MANAGER, OWN_NAMESPACE};
+use refit_feature::rights::{CORE, EDIT, Granted, READ};
+use refit_feature::{Feature, Finalizer};
 use refit_installation::OPENKRUISE_CONFIGURATIONS;
 use serde_json::{Value, json};
 
-use crate::controllers::CONTROLLERS;
-
-// The chart's roles, without the suffix `-role`.
-const MANAGER: &str = "kruise-manager";
+// These are the chart's roles that no feature adds to, without the suffix `-role`.
 const LEASE: &str = "kruise-leader-election";
-const OWN_NAMESPACE: &str = "kruise-webhook";
-/// Part of [`OWN_NAMESPACE`], unless certificates come from outside.
+/// These rules are part of [`OWN_NAMESPACE`], unless certificates come from outside.
 const OWN_CERTIFICATES: &str = "own-certificates";
-/// Its full name is [`refit_webhook::RESTORING_ROLE`].
+/// This role's full name is [`refit_webhook::RESTORING_ROLE`].
 const RESTORE: &str = "refit-webhook-restore";
-const SECRET_COPIES: &str = "refit-pull-secret";
-const DAEMON: &str = "kruise-daemon";
-const DAEMON_SECRETS: &str = "kruise-daemon-secret";
 const PREPARE: &str = "prepare-takeover";
 const FINISH: &str = "finish-takeover";
 const PREPARE_UNINSTALL: &str = "prepare-uninstall";
-const CLEAN_UP: &str = "clean-up";
 
 const ALWAYS: &[Gate] = &[];
-const WORKLOADS: &[Gate] = &[CloneSetController, StatefulSetController, DaemonSetController];
-const POLICIES: &[Gate] = &[WorkloadSpreadController, PodUnavailableBudgetController];
-const SUBSETS: &[Gate] = &[UnitedDeploymentController];
-const IMAGES: &[Gate] = &[ImagePullJobGate];
-const RESIZES: &[Gate] = &[VolumeResize];
 
-const CORE: &str = "";
-const APPS: &str = "apps.kruise.io";
 const OWN_GROUPS: &str = "apps.kruise.io policy.kruise.io refit.dev";
 const ADMISSION: &str = "admissionregistration.k8s.io";
 const EXTENSIONS: &str = "apiextensions.k8s.io";
 const CONFIGURATIONS: &str = "mutatingwebhookconfigurations validatingwebhookconfigurations";
 const CRDS: &str = "customresourcedefinitions";
 
-const READ: &str = "get list watch";
-const EDIT: &str = "get list watch patch";
-const MANAGE: &str = "get list watch create patch delete";
-
-/// A role; gates of which any one needs the rule; then API groups, resources and verbs, as words.
+/// A row has a role, the gates of which any one needs the rule, and then API groups, resources and verbs as words.
 type Row<'a> = (&'a str, &'a [Gate], &'a str, &'a str, &'a str);
 
-/// A controller's rights over its own kind follow from [`CONTROLLERS`].
 #[rustfmt::skip]
 const TABLE: &[Row] = &[
     (MANAGER, ALWAYS, CORE, "events", "create"),
     (MANAGER, ALWAYS, CORE, "pods", EDIT),
     (MANAGER, ALWAYS, CORE, "pods/status", "patch"),
-    // Launch barriers, which their pods own.
-    (MANAGER, ALWAYS, CORE, "configmaps", "get create patch delete"),
-    (MANAGER, ALWAYS, CORE, "pods/finalizers", "update"),
-    (MANAGER, WORKLOADS, CORE, "pods", "create delete"),
-    (MANAGER, WORKLOADS, "apps", "controllerrevisions", MANAGE),
-    (MANAGER, &[StatefulSetController, DaemonSetController], "apps", "statefulsets daemonsets", "get"),
-    (MANAGER, &[CloneSetController, StatefulSetController], CORE, "persistentvolumeclaims", MANAGE),
-    (MANAGER, &[InPlaceWorkloadVerticalScaling], CORE, "pods/resize", "patch"),
-    (MANAGER, &[StatefulSetAutoResizePVCGate], "storage.k8s.io", "storageclasses", READ),
-    (MANAGER, &[CloneSetController, DaemonSetController, WorkloadSpreadController, KruiseDaemon], CORE, "nodes", READ),
-    (MANAGER, &[SidecarSetController], "apps", "controllerrevisions", MANAGE),
-    (MANAGER, &[SidecarSetController], CORE, "namespaces", READ),
-    (MANAGER, &[WorkloadSpreadController], CORE, "pods", "delete"),
-    (MANAGER, POLICIES, CORE, "namespaces", READ),
-    (MANAGER, POLICIES, CORE, "replicationcontrollers", READ),
-    (MANAGER, POLICIES, "apps", "deployments replicasets statefulsets daemonsets", READ),
-    (MANAGER, POLICIES, "batch", "jobs cronjobs", READ),
-    (MANAGER, POLICIES, APPS, "clonesets statefulsets daemonsets uniteddeployments broadcastjobs advancedcronjobs", READ),
-    (MANAGER, POLICIES, "*", "*/scale", "get"),
-    (MANAGER, SUBSETS, "apps", "controllerrevisions deployments statefulsets", MANAGE),
-    (MANAGER, SUBSETS, APPS, "clonesets statefulsets", MANAGE),
-    (MANAGER, SUBSETS, CORE, "pods", "delete"),
-    (MANAGER, IMAGES, APPS, "nodeimages imagepulljobs", "create delete"),
-    (MANAGER, IMAGES, APPS, "imagelistpulljobs", "delete"),
-    (MANAGER, IMAGES, CORE, "secrets", "get"),
-    (MANAGER, &[KruiseDaemon], APPS, "containerrecreaterequests", "delete"),
-    (MANAGER, RESIZES, "refit.dev", "volumeresizes", "create delete"),
-    (MANAGER, RESIZES, "apps", "statefulsets", MANAGE),
-    (MANAGER, RESIZES, CORE, "persistentvolumeclaims", EDIT),
-    (MANAGER, RESIZES, CORE, "pods/eviction", "create"),
-    (MANAGER, RESIZES, CORE, "nodes", READ),
-    (MANAGER, RESIZES, CORE, "namespaces", "get"),
-    (MANAGER, RESIZES, CORE, "resourcequotas", "list"),
-    (MANAGER, RESIZES, "storage.k8s.io", "storageclasses", READ),
-    // Whether a protected namespace has bound claims.
-    (MANAGER, &[ResourcesDeletionProtection], CORE, "persistentvolumeclaims", "list"),
-    // The journals of StatefulSets that are being recreated.
-    (OWN_NAMESPACE, RESIZES, CORE, "secrets", "get create delete"),
     (LEASE, ALWAYS, "coordination.k8s.io", "leases", "get list watch create update"),
-    // Only ever as a dry run.
+    // PodTemplates are only ever created as a dry run.
     (OWN_NAMESPACE, ALWAYS, CORE, "podtemplates", "create"),
     (OWN_CERTIFICATES, ALWAYS, CORE, "secrets", "create"),
-    (SECRET_COPIES, IMAGES, CORE, "secrets", "get list create patch delete"),
     (DAEMON, &[KruiseDaemon], CORE, "pods", READ),
     (DAEMON, &[KruiseDaemon], CORE, "pods/status", "patch"),
     (DAEMON, &[KruiseDaemon], CORE, "events", "create"),
-    (DAEMON, &[KruiseDaemon], APPS, "containerrecreaterequests nodeimages", READ),
-    (DAEMON, &[KruiseDaemon], APPS, "containerrecreaterequests/status nodeimages/status", "patch"),
-    (DAEMON_SECRETS, IMAGES, CORE, "secrets", "get"),
     (PREPARE, ALWAYS, EXTENSIONS, CRDS, "list patch"),
     (PREPARE, ALWAYS, OWN_GROUPS, "*", "list"),
     (FINISH, ALWAYS, CORE, "pods", "list"),
     (FINISH, ALWAYS, EXTENSIONS, CRDS, "list"),
     (FINISH, ALWAYS, OWN_GROUPS, "*", "list patch"),
-    (PREPARE_UNINSTALL, ALWAYS, "refit.dev", "volumeresizes", "list"),
-    // To open readiness gates and launch barriers, and to end restarts.
+    // The features release pods with these two rules.
     (CLEAN_UP, ALWAYS, CORE, "pods", EDIT),
     (CLEAN_UP, ALWAYS, CORE, "pods/status", "patch"),
-    (CLEAN_UP, ALWAYS, CORE, "configmaps", "get create patch delete"),
-    (CLEAN_UP, ALWAYS, APPS, "containerrecreaterequests", "get watch"),
     (CLEAN_UP, ALWAYS, EXTENSIONS, CRDS, "get list patch"),
     (CLEAN_UP, ALWAYS, OWN_GROUPS, "*", "list patch"),
 ];
@@ -135,13 +74,24 @@ impl Rights {
         self.0.entry(role.to_owned()).or_default().push(json!({ "gates": gates, "rule": rule }));
     }
 
-    fn add_own_kinds(&mut self) {
-        for controller in CONTROLLERS {
-            let (gate, group, plural) = (&[controller.gate], controller.group, controller.plural);
+    fn add_feature(&mut self, feature: &Feature) {
+        for kind in feature.kinds {
+            let (gate, group, plural) = (&[kind.gate], kind.resource.group, kind.resource.plural);
             self.add((MANAGER, gate, group, plural, EDIT), &[]);
             self.add((MANAGER, gate, group, &format!("{plural}/status"), "get patch"), &[]);
-            // Some clusters ask for this before an owner reference may block deletion.
+            // Some clusters ask for this right before an owner reference may block deletion.
             self.add((MANAGER, gate, group, &format!("{plural}/finalizers"), "update"), &[]);
+            if kind.finalizers.iter().any(|finalizer| matches!(finalizer, Finalizer::Awaited { .. })) {
+                self.add((PREPARE_UNINSTALL, ALWAYS, group, plural, "list"), &[]);
+            }
+        }
+        for rule in feature.rights.iter().copied().flatten() {
+            let gates = match rule.granted {
+                Granted::WithFeature => feature.kind_gates(),
+                Granted::With(gate) => vec![gate],
+                Granted::Always => Vec::new(),
+            };
+            self.add((rule.role, &gates, rule.groups, rule.resources, rule.verbs), &[]);
         }
     }
 
@@ -168,7 +118,7 @@ impl Rights {
         self.add((FINISH, ALWAYS, ADMISSION, CONFIGURATIONS, "get delete"), &names);
     }
 
-    /// What the built-in roles `view`, and `edit` and `admin`, gain.
+    /// Adds the rules that are aggregated into the built-in roles `view`, `edit` and `admin`.
     fn add_users(&mut self) {
         for crd in refit_api::definitions() {
             let (group, plural) = (&crd.spec.group, &crd.spec.names.plural);
@@ -190,7 +140,7 @@ impl Rights {
 pub(super) fn by_role() -> BTreeMap<String, Vec<Value>> {
     let mut rights = Rights::default();
     TABLE.iter().for_each(|row| rights.add(*row, &[]));
-    rights.add_own_kinds();
+    refit_suite::FEATURES.iter().for_each(|feature| rights.add_feature(feature));
     rights.add_installed_objects();
     rights.add_takeover();
     rights.add_users();

@@ -1,40 +1,38 @@
-//! Around an uninstall: nothing that stays behind may wait for a manager.
+//! The steps around an uninstall, which make sure that nothing that stays behind waits for a manager.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use kube::ResourceExt;
 use kube::core::Version;
-use refit_api::containerrecreaterequest::{ContainerRecreateRequest, UNREADY_ACQUIRED};
-use refit_api::volumeresize::VolumeResize;
-use refit_api::{CustomResourceDefinition as Crd, Gates, Kind};
+use refit_api::{CustomResourceDefinition as Crd, Gates};
 use refit_cache::Cache;
+use refit_feature::{Finalizer, Uninstall};
 use refit_installation::cluster::{Cluster, crd_path, is_served, object_path, persist, stored_version};
-use refit_node_tasks::Release;
 use refit_runtime::{Context, Leadership, Settings};
-use refit_volume_resize::RECREATING;
 use serde_json::{Value, json};
 
-/// Has the next manager restore a CRD. Helm does not: it adopts a kept CRD without comparing it.
-/// The value lists the versions that were served, with commas; `true` stands for all.
-pub(crate) const UNINSTALLED: &str = "refit.dev/uninstalled";
+use crate::crds::UNINSTALLED;
 
-/// What Refit's and OpenKruise's controllers put on their own kinds. A user's finalizers stay.
-const FINALIZERS: [&str; 2] = ["apps.kruise.io/deletion-protection", UNREADY_ACQUIRED];
-
-/// Only a manager can bring back a StatefulSet that it has deleted in order to create it again.
+/// Waits until the managers have finished the work that nothing else can finish.
 pub(super) async fn prepare(cluster: &Cluster) -> Result<()> {
-    persist(async || expect_no_recreation(cluster).await).await
+    persist(async || expect_no_awaited_work(cluster).await).await
 }
 
-async fn expect_no_recreation(cluster: &Cluster) -> Result<()> {
-    for resize in cluster.objects(&VolumeResize::definition()).await? {
-        ensure!(
-            resize.finalizers().iter().all(|finalizer| finalizer != RECREATING),
-            "the VolumeResize {}/{} needs a manager to finish recreating its StatefulSet",
-            resize.namespace().unwrap_or_default(),
-            resize.name_any()
-        );
+async fn expect_no_awaited_work(cluster: &Cluster) -> Result<()> {
+    for kind in refit_suite::kinds() {
+        for finalizer in kind.finalizers {
+            let Finalizer::Awaited { name, work } = finalizer else { continue };
+            for object in cluster.objects(&(kind.definition)()).await? {
+                ensure!(
+                    object.finalizers().iter().all(|finalizer| finalizer != name),
+                    "the {} {}/{} needs a manager to finish {work}",
+                    kind.resource.kind,
+                    object.namespace().unwrap_or_default(),
+                    object.name_any()
+                );
+            }
+        }
     }
     Ok(())
 }
@@ -59,25 +57,32 @@ pub(super) async fn run(cluster: &Cluster) -> Result<()> {
     })
     .await?;
     release_pods(cluster).await?;
-    expect_no_recreation(cluster).await?;
+    expect_no_awaited_work(cluster).await?;
     tracing::info!("nothing depends on a manager any more");
     Ok(())
 }
 
 /// Opens the readiness gates and launch barriers that only a manager would open.
 async fn release_pods(cluster: &Cluster) -> Result<()> {
-    let has_requests = cluster.exists(&crd_path(&ContainerRecreateRequest::definition())).await?;
+    let mut features = Vec::new();
+    for feature in refit_suite::FEATURES.iter().filter(|feature| feature.release.is_some()) {
+        let mut has_crds = true;
+        for kind in feature.kinds {
+            has_crds &= cluster.exists(&crd_path(&(kind.definition)())).await?;
+        }
+        features.extend(has_crds.then_some(*feature));
+    }
     // No manager is left, so this needs no Lease.
     let leadership = Leadership::new();
     leadership.hold_until(Instant::now() + Duration::from_secs(3600));
     let cache = Cache::new(cluster.client.clone(), None);
     let context =
         Context::new(cluster.client.clone(), cache, Gates::default(), leadership, Settings::default());
-    let release = Release::new(context, has_requests).await;
-    persist(async || release.attempt().await).await
+    let uninstall = Uninstall::start(context, &features).await;
+    persist(async || uninstall.attempt().await).await
 }
 
-/// The value of [`UNINSTALLED`]. A repeated clean-up keeps it, since the first has withdrawn versions.
+/// Returns the value of [`UNINSTALLED`]. A repeated clean-up keeps the value, since the first clean-up has withdrawn versions.
 fn served_before(crd: &Crd) -> String {
     let served =
         crd.spec.versions.iter().filter(|version| version.served).map(|version| version.name.as_str());
@@ -85,7 +90,7 @@ fn served_before(crd: &Crd) -> String {
 }
 
 /// Versions newer than the stored one are withdrawn: kubectl would prefer them, and lose fields unconverted.
-/// Older ones stay, since owner references may name them.
+/// Older versions stay, since owner references may name them.
 fn without_conversion(crd: &Crd) -> Option<Value> {
     crd.spec.conversion.as_ref()?.webhook.as_ref()?;
     let stored = Version::parse(stored_version(crd)).priority();
@@ -99,10 +104,16 @@ fn without_conversion(crd: &Crd) -> Option<Value> {
     }))
 }
 
+/// OpenKruise puts the same finalizers on kinds that Refit does not serve, so they are removed from every kind.
+fn is_removed(finalizer: &str) -> bool {
+    let mut declared = refit_suite::kinds().flat_map(|kind| kind.finalizers);
+    declared.any(|declared| matches!(declared, Finalizer::Removed(name) if *name == finalizer))
+}
+
+/// Removes the controllers' finalizers. A user's finalizers stay.
 async fn release_objects(cluster: &Cluster, crd: &Crd) -> Result<()> {
     for object in cluster.objects(crd).await? {
-        let kept: Vec<_> =
-            object.finalizers().iter().filter(|it| !FINALIZERS.contains(&it.as_str())).collect();
+        let kept: Vec<_> = object.finalizers().iter().filter(|it| !is_removed(it)).collect();
         if kept.len() < object.finalizers().len() {
             let metadata = json!({ "resourceVersion": object.resource_version(), "finalizers": kept });
             cluster.patch(&object_path(crd, &object), &json!({ "metadata": metadata })).await?;
@@ -113,6 +124,7 @@ async fn release_objects(cluster: &Cluster, crd: &Crd) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use refit_api::Kind;
     use refit_api::cloneset::CloneSet;
     use refit_api::statefulset::StatefulSet;
 

@@ -1,16 +1,16 @@
-//! The steps that the chart runs as Jobs, around a takeover and an uninstall. Each can be repeated.
+//! The steps that the chart runs as Jobs, around a takeover and an uninstall. Each step can be repeated.
 
 mod clean_up;
 mod takeover;
+
+use std::path::Path;
 
 use clap::Subcommand;
 use refit_api::Gates;
 use refit_installation::cluster::Cluster;
 use refit_runtime::client;
 
-pub(crate) use self::clean_up::UNINSTALLED;
-use crate::flags::Flags;
-use crate::run::own_namespace;
+use crate::namespace::own_namespace;
 
 #[derive(Subcommand)]
 pub(crate) enum Hook {
@@ -31,13 +31,18 @@ pub(crate) enum Hook {
     CleanUp,
 }
 
-pub(crate) async fn run(hook: &Hook, flags: &Flags) -> anyhow::Result<()> {
-    let gates = Gates::parse(&flags.feature_gates)?;
-    let client = client::connect(flags.kubeconfig.as_deref(), "kruise-manager").await?;
+pub(crate) async fn run(
+    hook: &Hook,
+    feature_gates: &[String],
+    kubeconfig: Option<&Path>,
+) -> anyhow::Result<()> {
+    // No step needs the gates, but a misspelt gate must stop an upgrade before the managers are replaced.
+    Gates::parse(feature_gates)?;
+    let client = client::connect(kubeconfig, "kruise-manager").await?;
     let cluster = Cluster { client, namespace: own_namespace()? };
     match hook {
         Hook::PrepareTakeover { ignore_unserved, readable_group } => {
-            takeover::prepare(&cluster, gates, readable_group, *ignore_unserved).await
+            takeover::prepare(&cluster, readable_group, *ignore_unserved).await
         }
         Hook::FinishTakeover => takeover::finish(&cluster).await,
         Hook::PrepareUninstall => clean_up::prepare(&cluster).await,

@@ -1,15 +1,16 @@
-//! Before and after the upgrade that replaces OpenKruise's managers.
+//! The steps before and after the upgrade that replaces OpenKruise's managers.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use kube::ResourceExt;
-use refit_api::{Gates, KEEP_ANNOTATIONS};
+use refit_api::KEEP_ANNOTATIONS;
+use refit_api::json::items;
 use refit_cache::transport;
 use refit_deletion_protection::LABEL_ENTRY;
-use refit_installation::cluster::{Cluster, crd_path, is_served, object_path, persist};
+use refit_installation::cluster::{Cluster, crd_path, object_path, persist};
 use refit_installation::configuration_paths;
-use refit_installation::unserved::{self, POD_POLICIES};
+use refit_installation::unserved;
 use refit_webhook::{AdmissionPhase, configuration_url};
 use serde_json::{Value, json};
 
@@ -22,7 +23,7 @@ async fn is_under_way(cluster: &Cluster) -> Result<bool> {
     Ok(exists)
 }
 
-pub(super) async fn prepare(cluster: &Cluster, _: Gates, groups: &[String], go_on: bool) -> Result<()> {
+pub(super) async fn prepare(cluster: &Cluster, groups: &[String], go_on: bool) -> Result<()> {
     if !is_under_way(cluster).await? {
         return Ok(());
     }
@@ -63,7 +64,7 @@ async fn expect_deletion_protection(cluster: &Cluster) -> Result<()> {
     let configuration =
         transport::get(&cluster.client, &configuration_url(AdmissionPhase::Validating)).await?.success()?;
     let configuration: Value = serde_json::from_str(&configuration)?;
-    let mut entries = configuration["webhooks"].as_array().into_iter().flatten();
+    let mut entries = items(&configuration["webhooks"]).iter();
     ensure!(
         entries.any(|entry| entry["name"] == LABEL_ENTRY),
         "no manager has registered deletion protection"
@@ -71,10 +72,10 @@ async fn expect_deletion_protection(cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
-/// Refit admits a write to a policy, even an empty one, only once its own entries reach the policy's pods.
+/// Refit admits a write to a policy, even an empty patch, only once its own entries reach the policy's pods.
 async fn cover_pods(cluster: &Cluster) -> Result<()> {
     for crd in cluster.crds().await? {
-        if is_served(&crd) && POD_POLICIES.contains(&crd.spec.names.kind.as_str()) {
+        if refit_suite::kinds().any(|kind| kind.covers_pods && kind.crd_name() == crd.name_any()) {
             for policy in cluster.objects(&crd).await? {
                 cluster.patch(&object_path(&crd, &policy), &json!({})).await?;
                 tracing::info!("Refit now guards the pods of {} {}", crd.spec.names.kind, policy.name_any());

@@ -35,6 +35,7 @@ pub struct PodHook {
     /// Everything but what follows from the covers.
     pub(super) base: Entry,
     needs_narrowing: bool,
+    pub(super) order: u8,
 }
 
 impl PodHook {
@@ -48,8 +49,14 @@ impl PodHook {
             PodOperation::Evict => (AdmissionPhase::Validating, "CREATE", "pods/eviction"),
         };
         let base = Entry::new(phase, name, path).on(&[verb], "", &["v1"], resource);
-        let hook = Self { operation, base, needs_narrowing: false };
+        let hook = Self { operation, base, needs_narrowing: false, order: 0 };
         if verb == "CREATE" { hook } else { hook.only_if("active", IS_ACTIVE) }
+    }
+
+    /// Has this hook called after every hook with a lower order, so that it sees their changes. The default is 0.
+    #[must_use]
+    pub fn with_order(self, order: u8) -> Self {
+        Self { order, ..self }
     }
 
     /// Admits requests while no manager answers.
@@ -118,16 +125,6 @@ impl PodHook {
             Some(cover::common_labels(covers)).filter(|all| !all.is_empty());
         entry
     }
-}
-
-/// The names and paths of the hooks that are called after all others, in this order: sidecars go by the labels
-/// and resources that a spread has given the pod, and launch barriers must include the sidecars.
-pub(super) const CALLED_LAST: [(&str, &str); 2] =
-    [("mpod-sidecarset.kb.io", "/mutate-pod-sidecarset"), ("mpod-launch.kb.io", "/mutate-pod-launch")];
-
-/// Sorts a configuration's webhooks into the order in which they must be called.
-pub(crate) fn sort_for_calling(webhooks: &mut [serde_json::Value]) {
-    webhooks.sort_by_key(|webhook| CALLED_LAST.iter().position(|(name, _)| webhook["name"] == *name));
 }
 
 pub(super) async fn drops_match_conditions(client: &kube::Client) -> bool {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use refit_api::Findings;
 
-use super::hook::CALLED_LAST;
 use crate::registry::Handler;
 use crate::{Request, Verdict, Webhooks};
 
@@ -19,7 +18,7 @@ pub(crate) fn add_to(webhooks: &mut Webhooks) {
         }
         let prefix = format!("{path}-");
         let mut parts: Vec<_> = webhooks.handlers.iter().filter(|(it, _)| it.starts_with(&prefix)).collect();
-        parts.sort_by_key(|(path, _)| (CALLED_LAST.iter().position(|(_, last)| last == path), *path));
+        parts.sort_by_key(|(path, _)| (webhooks.call_order.of_path(path), *path));
         let handlers: Arc<[Handler]> = parts.into_iter().map(|(_, handler)| handler.clone()).collect();
         webhooks.mount([path], move |request| in_turn(handlers.clone(), request));
     }
@@ -46,11 +45,14 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::pods::{PodHook, PodOperation};
 
     #[tokio::test]
     async fn a_pod_sent_by_openkruises_entry_passes_through_every_rule_in_order() {
         let mut webhooks = Webhooks::new(Gates::default());
-        for rule in ["budget", "launch", "sidecarset", "workloadspread"] {
+        for (rule, order) in [("budget", 0), ("launch", 2), ("sidecarset", 1), ("workloadspread", 0)] {
+            let hook = PodHook::new(rule, &format!("{MUTATE}-{rule}"), PodOperation::Create);
+            webhooks.call_order.add(&hook.with_order(order));
             webhooks.mount([format!("{MUTATE}-{rule}")], move |request| async move {
                 let mut pod = request.object.clone();
                 pod[rule] = pod.as_object().unwrap().len().into();

@@ -9,6 +9,7 @@ mod coverage;
 mod exemption;
 mod hook;
 pub(crate) mod inherited;
+mod order;
 mod reach;
 mod record;
 mod reservations;
@@ -25,13 +26,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub use bypass::Bypass;
 pub use cover::{Cover, owns_pods_directly};
 pub use exemption::{is_exempt, is_exempt_by_name};
+pub(crate) use hook::detect_namespace_names;
 pub use hook::{PodHook, PodOperation};
-pub(crate) use hook::{detect_namespace_names, sort_for_calling};
+pub(crate) use order::CallOrder;
 pub use reach::Reach;
 use reach::Route;
 pub(crate) use record::{ANNOTATION, NarrowHook, Narrower, Record};
 use refit_api::{Gate, Kind};
-use refit_cache::{Custom, View, transport};
+use refit_cache::{Custom, Resource, View, transport};
 use refit_runtime::Context;
 pub use reservations::{Ledger, Reservations};
 use serde::Deserialize;
@@ -60,6 +62,7 @@ impl Webhooks {
         let covers: Covers<K> = Arc::new(covers);
         let hooks: Vec<_> = hooks.into_iter().map(|hook| hook.sparing(&context.settings.namespace)).collect();
         for hook in &hooks {
+            self.call_order.add(hook);
             let (cache, covers, operation) = (context.cache.clone(), covers.clone(), hook.operation);
             let wanted = move || {
                 let is_complete = cache.is_synced();
@@ -69,13 +72,23 @@ impl Webhooks {
                 };
                 (objects.iter().filter_map(of).flatten().collect::<BTreeSet<_>>(), is_complete)
             };
-            self.narrow_hooks.push(NarrowHook { hook: hook.clone(), wanted: Box::new(wanted) });
+            self.narrow_hooks.push(NarrowHook {
+                kind: Resource::of::<K>(),
+                hook: hook.clone(),
+                wanted: Box::new(wanted),
+            });
         }
         self.signal_changes_of::<K>(context);
         let reach =
             Reach::watch(context, self.configurations.clone(), Route::Hooks(hooks.clone(), covers.clone()));
         let checks = WarnOfBypass { own: checks, reach: reach.clone() };
-        self.serve_kind::<K>(Widening::new(context.client.clone(), checks, hooks, covers));
+        self.serve_kind::<K>(Widening::new(
+            context.client.clone(),
+            checks,
+            hooks,
+            covers,
+            self.call_order.clone(),
+        ));
         self.add_entry(kind::write_entry::<K>(AdmissionPhase::Mutating));
         let mut validating = kind::write_entry::<K>(AdmissionPhase::Validating);
         validating.has_side_effects = true;
@@ -100,6 +113,7 @@ impl Webhooks {
     /// Registers a hook for all pods outside the exempt namespaces. Narrow it with [`PodHook::only_if`].
     /// Where the server drops those conditions, the hook fails open, or an outage would stop all pods.
     pub fn add_pod_hook(&mut self, context: &Context, hook: PodHook) {
+        self.call_order.add(&hook);
         let entry = hook.sparing(&context.settings.namespace).entry(&[&Cover::default()]);
         let fails_open = Arc::new(AtomicBool::new(entry.ignore_failure));
         if !entry.match_conditions.is_empty() {
@@ -113,6 +127,19 @@ impl Webhooks {
         self.add_entries(move || {
             vec![Entry { ignore_failure: fails_open.load(Ordering::Relaxed), ..entry.clone() }]
         });
+    }
+
+    /// Returns the hooks of [`Self::add_kind_with_pods`] in calling order: the kind whose objects cover each hook's
+    /// pods, and the hook's entry before it is narrowed to those pods.
+    pub fn pod_hooks(&self) -> Vec<(Resource, Entry)> {
+        let mut hooks: Vec<_> = self.narrow_hooks.iter().collect();
+        hooks.sort_by_key(|narrow| narrow.hook.order);
+        hooks.into_iter().map(|narrow| (narrow.kind, narrow.hook.base.clone())).collect()
+    }
+
+    /// Returns the names of the hooks that change new pods, in the order in which they are called.
+    pub fn mutating_pod_hooks(&self) -> Vec<String> {
+        self.call_order.mutating_names()
     }
 
     fn signal_changes_of<K: Kind + PartialEq>(&self, context: &Context) {

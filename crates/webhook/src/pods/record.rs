@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
+use refit_cache::Resource;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -49,6 +50,8 @@ impl Record {
 type Wanted = Box<dyn Fn() -> (BTreeSet<Cover>, bool) + Send + Sync>;
 
 pub(crate) struct NarrowHook {
+    /// The kind whose objects cover the pods.
+    pub(super) kind: Resource,
     pub(crate) hook: PodHook,
     pub(super) wanted: Wanted,
 }
@@ -79,7 +82,7 @@ impl Narrower {
         now: Instant,
     ) -> Record {
         let mut record = if is_leader { Record::default() } else { stored.clone() };
-        for NarrowHook { hook, wanted } in hooks {
+        for NarrowHook { hook, wanted, .. } in hooks {
             let name = &hook.base.name;
             let mut coverage = stored.0.get(name).cloned().unwrap_or_default();
             let (wanted, is_complete) = wanted();

@@ -4,11 +4,14 @@ use refit_api::Selector;
 use serde_json::{Value, json};
 
 use super::coverage::Coverage;
-use super::widening::widened;
 use super::*;
 
 fn hook(operation: PodOperation) -> PodHook {
     PodHook::new("pods.refit.dev", "/pods", operation).sparing("own")
+}
+
+fn widened(configuration: &Value, needs: &[(&PodHook, Vec<Cover>)]) -> anyhow::Result<Option<Value>> {
+    widening::widened(configuration, needs, &CallOrder::default())
 }
 
 fn app(namespace: &str, name: &str) -> Cover {
@@ -50,6 +53,7 @@ impl Replica {
     ) {
         let wanted: BTreeSet<_> = wanted.iter().cloned().collect();
         let hook = NarrowHook {
+            kind: Resource::CONFIG_MAPS,
             hook: hook(PodOperation::Delete),
             wanted: Box::new(move || (wanted.clone(), is_synced)),
         };
@@ -131,6 +135,15 @@ fn widening_keeps_the_endpoint_and_writes_only_once() {
         json!({ "url": "https://peer:1/pods", "caBundle": "ca" })
     );
     assert_eq!(widened(&patch, &needs).unwrap(), None);
+}
+
+#[test]
+fn a_new_entry_goes_before_the_hooks_of_a_higher_order() {
+    let (hook, order) = (hook(PodOperation::Create), CallOrder::default());
+    order.add(&PodHook::new("other", "/other", PodOperation::Create).with_order(1));
+    let needs = [(&hook, vec![app("a", "web")])];
+    let patch = widening::widened(&configuration(&Record::default()), &needs, &order).unwrap().unwrap();
+    assert_eq!([&patch["webhooks"][0]["name"], &patch["webhooks"][1]["name"]], ["pods.refit.dev", "other"]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Puts an object's pods under their hooks before the object is admitted.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -10,7 +11,7 @@ use refit_cache::transport;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::{ANNOTATION, Cover, Covers, PodHook, Record};
+use super::{ANNOTATION, CallOrder, Cover, Covers, PodHook, Record};
 use crate::registration::configuration_url;
 use crate::{AdmissionPhase, Checks, Request, Verdict};
 
@@ -22,6 +23,7 @@ pub(super) struct Widening<K, C> {
     own: C,
     hooks: Vec<PodHook>,
     covers: Covers<K>,
+    order: Arc<CallOrder>,
     /// Objects that are applied together take turns instead of conflicting.
     turn: Mutex<()>,
 }
@@ -57,8 +59,14 @@ impl<K: Kind, C: Checks> Checks for Widening<K, C> {
 }
 
 impl<K: Kind, C> Widening<K, C> {
-    pub(super) fn new(client: Client, own: C, hooks: Vec<PodHook>, covers: Covers<K>) -> Self {
-        Self { client, own, hooks, covers, turn: Mutex::default() }
+    pub(super) fn new(
+        client: Client,
+        own: C,
+        hooks: Vec<PodHook>,
+        covers: Covers<K>,
+        order: Arc<CallOrder>,
+    ) -> Self {
+        Self { client, own, hooks, covers, order, turn: Mutex::default() }
     }
 
     /// Returns whether that took a write.
@@ -72,7 +80,7 @@ impl<K: Kind, C> Widening<K, C> {
         let url = configuration_url(phase);
         loop {
             let configuration = serde_json::from_str(&transport::get(&self.client, &url).await?.success()?)?;
-            let Some(patch) = widened(&configuration, &needs)? else { return Ok(false) };
+            let Some(patch) = widened(&configuration, &needs, &self.order)? else { return Ok(false) };
             let body = patch.to_string().into_bytes();
             let reply =
                 transport::send(&self.client, Method::PATCH, &url, "application/merge-patch+json", body)
@@ -89,6 +97,7 @@ impl<K: Kind, C> Widening<K, C> {
 pub(super) fn widened(
     configuration: &Value,
     needs: &[(&PodHook, Vec<Cover>)],
+    order: &CallOrder,
 ) -> anyhow::Result<Option<Value>> {
     let stored = Record::of(configuration);
     let mut record = stored.clone();
@@ -108,7 +117,7 @@ pub(super) fn widened(
             None => webhooks.push(webhook),
         }
     }
-    super::sort_for_calling(&mut webhooks);
+    order.sort(&mut webhooks);
     let version = &configuration["metadata"]["resourceVersion"];
     let metadata = json!({ "resourceVersion": version, "annotations": { ANNOTATION: record.to_patch() } });
     Ok((record != stored || webhooks.len() != count)

@@ -1,0 +1,57 @@
+//! The list of Refit's features. The manager, the generated roles, the chart's hooks and the simulator read it.
+
+mod install;
+#[cfg(test)]
+mod tests;
+
+pub use install::{add_flags, install_always, install_kind, kinds, parse_feature_flags};
+use refit_api::Gate;
+pub use refit_feature::{Feature, ServedKind};
+
+/// Every feature. A feature is installed after those that its `after` names, and otherwise in this order.
+pub const FEATURES: &[&Feature] = &[
+    &refit_cloneset::FEATURE,
+    &refit_statefulset::FEATURE,
+    &refit_daemonset::FEATURE,
+    &refit_uniteddeployment::FEATURE,
+    &refit_sidecarset::FEATURE,
+    &refit_image_pull::FEATURE,
+    &refit_workloadspread::FEATURE,
+    &refit_podunavailablebudget::FEATURE,
+    &refit_container_restart::FEATURE,
+    &refit_volume_resize::FEATURE,
+    &refit_pod_readiness::FEATURE,
+    &refit_launch_priority::FEATURE,
+    &refit_deletion_protection::FEATURE,
+];
+
+/// The gates that the manager itself, the node daemon or the defaults of every pod template act on.
+const SHARED_GATES: &[Gate] = &[
+    Gate::DaemonWatchingPod,
+    Gate::DefaultHostNetworkHostPortsInPodTemplates,
+    Gate::EnableExternalCerts,
+    Gate::InPlaceUpdateEnvFromMetadata,
+    Gate::InPlaceWorkloadVerticalScaling,
+    Gate::TemplateNoDefaults,
+];
+
+/// Refit always behaves as if these gates were on.
+const BUILT_IN_GATES: &[Gate] =
+    &[Gate::CloneSetEventHandlerOptimization, Gate::ForceDeleteTimeoutExpectationGate];
+
+/// OpenKruise's gates for features that Refit does not have. They are accepted and have no effect.
+pub const GATES_WITHOUT_EFFECT: &[Gate] = &[
+    Gate::EnablePodProbeMarkerOnServerless,
+    Gate::EnhancedLivenessProbe,
+    Gate::PodProbeMarkerGate,
+    Gate::ResourceDistributionGate,
+    Gate::SidecarTerminator,
+];
+
+/// Returns whether Refit does what this gate asks for.
+pub fn honours(gate: Gate) -> bool {
+    SHARED_GATES.contains(&gate)
+        || BUILT_IN_GATES.contains(&gate)
+        || kinds().any(|kind| kind.gate == gate)
+        || FEATURES.iter().any(|feature| feature.honours.contains(&gate))
+}

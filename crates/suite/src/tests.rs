@@ -1,0 +1,168 @@
+//! Fails when a step of `docs/adding-a-kind.md` has been forgotten.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::path::{Path, PathBuf};
+
+use refit_api::Gates;
+use refit_cache::Cache;
+use refit_installation::unserved::POD_POLICIES;
+use refit_runtime::{Context, Leadership, Settings};
+use refit_webhook::Webhooks;
+use refit_webhook::pods::owns_pods_directly;
+use regex::Regex;
+
+use super::*;
+
+const STANDARD_FILES: [&str; 7] =
+    ["lib.rs", "feature.rs", "admission.rs", "controller.rs", "snapshot.rs", "plan.rs", "tests.rs"];
+
+fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    std::fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path())
+}
+
+fn files_under(directory: &Path) -> Vec<PathBuf> {
+    entries(directory).flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}
+
+/// Returns the descriptor and the source directory of each crate under `crates/controllers`.
+fn controller_crates() -> Vec<(&'static Feature, PathBuf)> {
+    let with_feature = |path: PathBuf| {
+        let feature = FEATURES.iter().find(|feature| path.ends_with(feature.name));
+        (*feature.unwrap_or_else(|| panic!("add {} to FEATURES", path.display())), path.join("src"))
+    };
+    entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../controllers")).map(with_feature).collect()
+}
+
+/// Returns the text of a crate without its tests and without its descriptor.
+fn product_code(src: &Path) -> String {
+    let is_left_out = |file: &&PathBuf| {
+        ["tests", "tests.rs", "feature.rs"].iter().any(|name| file.starts_with(src.join(name)))
+    };
+    let code = |file| {
+        let text = std::fs::read_to_string(file).unwrap();
+        text.split("\nmod tests {").next().unwrap_or_default().to_owned()
+    };
+    files_under(src).iter().filter(|file| !is_left_out(file)).map(code).collect()
+}
+
+/// Installs every feature against an API server that never answers.
+fn installed(gates: &str) -> Webhooks {
+    let silent = tower::service_fn(|_: http::Request<kube::client::Body>| {
+        std::future::pending::<Result<http::Response<kube::client::Body>, Infallible>>()
+    });
+    let (client, gates) = (kube::Client::new(silent, "default"), Gates::parse(&[gates.into()]).unwrap());
+    let context =
+        Context::new(client.clone(), Cache::new(client, None), gates, Leadership::new(), Settings::default());
+    let (mut webhooks, flags) = (Webhooks::new(gates), parse_feature_flags([]).unwrap());
+    kinds().for_each(|kind| install_kind(kind, &context, &mut webhooks, &flags));
+    install_always(&context, &mut webhooks, &flags);
+    webhooks
+}
+
+#[test]
+fn the_definitions_are_those_of_the_features_kinds() {
+    let mut defined: Vec<_> =
+        refit_api::definitions().into_iter().filter_map(|crd| crd.metadata.name).collect();
+    let mut served: Vec<_> = kinds().map(ServedKind::crd_name).collect();
+    defined.sort();
+    served.sort();
+    assert_eq!(defined, served, "refit_api::definitions() and FEATURES must have the same kinds");
+}
+
+#[test]
+fn every_controller_crate_is_listed_and_has_the_standard_files() {
+    for (Feature { name, .. }, src) in controller_crates() {
+        for file in STANDARD_FILES {
+            assert!(src.join(file).is_file(), "{name} lacks src/{file}");
+        }
+        assert!(files_under(&src).iter().all(|file| !file.ends_with("mod.rs")), "{name} has a mod.rs");
+    }
+    let names: BTreeSet<_> = FEATURES.iter().map(|feature| feature.name).collect();
+    assert_eq!(names.len(), FEATURES.len(), "a feature is listed twice");
+}
+
+#[test]
+fn every_gate_is_either_honoured_or_listed_as_without_effect() {
+    for gate in Gate::all() {
+        assert_ne!(honours(gate), GATES_WITHOUT_EFFECT.contains(&gate), "{gate}");
+    }
+}
+
+#[test]
+fn no_controller_reads_a_gate_that_is_listed_as_without_effect() {
+    for (feature, src) in controller_crates() {
+        let code = product_code(&src);
+        for gate in GATES_WITHOUT_EFFECT {
+            assert!(
+                !code.contains(&format!("Gate::{gate}")),
+                "{} must list {gate} in `honours`",
+                feature.name
+            );
+        }
+    }
+}
+
+#[test]
+fn a_finalizer_that_a_controller_sets_is_declared() {
+    let checked_constant = Regex::new(r"has_finalizer\((?:\w+::)*([A-Z_]+)\)").unwrap();
+    for (Feature { name, kinds, .. }, src) in controller_crates() {
+        let (code, descriptor) =
+            (product_code(&src), std::fs::read_to_string(src.join("feature.rs")).unwrap());
+        let declares_some = kinds.iter().any(|kind| !kind.finalizers.is_empty());
+        assert_eq!(code.contains(r#""finalizers":"#), declares_some, "{name} must declare what it writes");
+        for constant in checked_constant.captures_iter(&code) {
+            assert!(descriptor.contains(&constant[1]), "{name} must declare the finalizer {}", &constant[1]);
+        }
+    }
+}
+
+#[test]
+fn a_feature_is_installed_after_those_that_it_names_wherever_it_is_listed() {
+    let reversed: Vec<_> = FEATURES.iter().rev().copied().collect();
+    for listed in [FEATURES, &reversed] {
+        let order = install::in_install_order(listed);
+        for (at, feature) in order.iter().enumerate() {
+            for name in feature.after {
+                assert!(
+                    order[..at].iter().any(|earlier| earlier.name == *name),
+                    "{} after {name}",
+                    feature.name
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_feature_that_uses_the_cache_of_another_is_installed_after_one() {
+    for (Feature { name, after, .. }, src) in controller_crates() {
+        assert!(!product_code(&src).contains("started_store") || !after.is_empty(), "{name} needs `after`");
+    }
+}
+
+#[test]
+fn the_webhook_knows_which_kinds_own_their_pods() {
+    for ServedKind { resource, owns_pods, .. } in kinds() {
+        let is_known = owns_pods_directly(&resource.api_version(), resource.kind);
+        assert_eq!(is_known, *owns_pods, "DIRECT_OWNERS is wrong about {}", resource.kind);
+    }
+}
+
+#[tokio::test]
+async fn the_kinds_that_cover_pods_are_declared_and_known_to_the_takeover_check() {
+    let declared: BTreeSet<_> =
+        kinds().filter(|kind| kind.covers_pods).map(|kind| kind.resource.kind).collect();
+    let hooks = installed("AllAlpha=true,AllBeta=true").pod_hooks();
+    assert_eq!(declared, hooks.iter().map(|(resource, _)| resource.kind).collect());
+    assert_eq!(declared, BTreeSet::from(POD_POLICIES));
+}
+
+#[tokio::test]
+async fn a_new_pod_gets_its_subset_then_its_sidecars_and_then_its_barriers() {
+    for gates in ["", "KruisePodReadinessGate=true"] {
+        let order =
+            ["workloadspread", "budget", "sidecarset", "launch"].map(|name| format!("mpod-{name}.kb.io"));
+        assert_eq!(installed(gates).mutating_pod_hooks(), order);
+    }
+}
