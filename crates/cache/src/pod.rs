@@ -209,6 +209,11 @@ impl Pod {
         self.phase == Phase::Running && self.ready_since.is_some() && !self.has_false_gate()
     }
 
+    /// Whether the pod is active and ready, and has no open in-place update.
+    pub fn is_settled(&self) -> bool {
+        self.is_active() && self.is_ready() && self.update.is_none()
+    }
+
     pub fn has_false_gate(&self) -> bool {
         self.in_place_ready == Some(false) || self.kruise_ready == Some(false)
     }
