@@ -8,13 +8,14 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use parking_lot::Mutex;
-use refit_simulation::{History, run, run_traced, shrink};
+use refit_simulation::{ClusterHistory, run, run_traced, shrink};
 use serde::{Deserialize, Serialize};
 
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
-/// A manager is built to live as long as its process, so each history leaks a little. Batches also share no lock.
+/// A manager is built to live as long as its process, so each history leaks a little. Each batch
+/// therefore runs in a process of its own.
 const BATCH: u64 = 500;
 const FAILURES_SHOWN: usize = 20;
 
@@ -65,7 +66,7 @@ fn main() -> Result<ExitCode> {
 }
 
 fn replay(seed: u64) -> bool {
-    let history = shrink(&History::from_seed(seed));
+    let history = shrink(&ClusterHistory::from_seed(seed));
     let report = run_traced(&history);
     println!("{}\n\n{history}", report.trace.join("\n"));
     println!("{}", report.violation.as_ref().map_or("All promises were kept.".into(), ToString::to_string));
@@ -74,8 +75,9 @@ fn replay(seed: u64) -> bool {
 
 fn batch(seeds: std::ops::Range<u64>, with: Option<&str>) -> Tally {
     let mut tally = Tally::default();
-    let is_wanted = |history: &History| with.is_none_or(|wanted| history.kinds().any(|kind| kind == wanted));
-    for history in seeds.map(History::from_seed).filter(is_wanted) {
+    let is_wanted =
+        |history: &ClusterHistory| with.is_none_or(|wanted| history.kinds().any(|kind| kind == wanted));
+    for history in seeds.map(ClusterHistory::from_seed).filter(is_wanted) {
         let (report, workload) = (run(&history), history.set["kind"].as_str().unwrap_or_default().to_owned());
         tally.histories += 1;
         tally.writes += report.writes;

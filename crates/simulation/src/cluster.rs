@@ -1,30 +1,31 @@
-//! The rest of the cluster: scheduler, kubelets, volume driver, garbage collector, and a user's hook controller.
-//! Each acts a random moment after it has a reason to.
+//! Models the scheduler, the kubelets, the volume driver, the garbage collector and a user's hook controller.
+//! Each of them acts after a random delay.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use refit_api::json::items;
 use refit_api::keys;
 use refit_model::kubelet;
-use refit_model::patch::{items, strategic};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::edits::{HOOK_PREFIX, pick};
-use crate::store::{Actor, Kind, Object, text};
+use crate::edits::{HOOK_PREFIX, pick, strategic};
+use crate::kinds;
+use crate::store::{Actor, StoredObject, text};
 use crate::workload::NAME;
-use crate::world::{Shared, World};
-use crate::{Workload, clock, daemons, pod, united};
+use crate::world::{SharedWorld, SimulatedWorld};
+use crate::{SetKind, clock, daemons, pod};
 
 const SCHEDULED: &str = "PodScheduled";
 
-pub(crate) async fn run(shared: Shared) {
-    let bells = shared.lock().bells.clone();
-    // By UID, the versions of pods for which their kubelet had nothing to do.
+pub(crate) async fn run(shared: SharedWorld) {
+    let notifiers = shared.lock().notifiers.clone();
+    // This maps a pod's UID to the sequence number of the state in which its kubelet had nothing to do.
     let mut settled = BTreeMap::new();
     loop {
-        bells.cluster.notified().await;
+        notifiers.cluster.notified().await;
         let pause = {
             let rng = &mut shared.lock().rng;
             let longest = pick(rng, &[10, 200, 200, 1500]);
@@ -32,70 +33,72 @@ pub(crate) async fn run(shared: Shared) {
         };
         sleep(Duration::from_millis(pause)).await;
         let world = &mut *shared.lock();
-        for pod in world.store.copies(Kind::Pod).iter().filter(|pod| !pod.is_bystander()) {
+        for pod in world.store.copies(kinds::POD).iter().filter(|pod| !pod.is_bystander()) {
             if world.rng.u8(..4) == 0 {
-                bells.cluster.notify_one();
+                notifiers.cluster.notify_one();
             } else if !serve_hooks(world, pod)
-                && settled.get(pod.uid()) != Some(&pod.version)
-                && tend(world, pod)
+                && settled.get(pod.uid()) != Some(&pod.sequence)
+                && advance_pod(world, pod)
             {
-                settled.insert(pod.uid().to_owned(), pod.version);
+                settled.insert(pod.uid().to_owned(), pod.sequence);
             }
         }
         daemons::work(world);
         collect_garbage(world);
-        if world.history.workload == Workload::StatefulSet {
+        if world.history.workload == SetKind::StatefulSet {
             provide_volumes(world);
         }
     }
 }
 
-/// Returns whether only a change to the pod itself can call for more.
-fn tend(world: &mut World, pod: &Arc<Object>) -> bool {
+/// Takes a pod one step through scheduling, starting or termination. Returns whether there is nothing more to do
+/// until the pod itself changes.
+fn advance_pod(world: &mut SimulatedWorld, pod: &Arc<StoredObject>) -> bool {
     let node = pod["spec"]["nodeName"].as_str();
-    let has_lost_its_node = node.is_some_and(|node| world.store.get(Kind::Node, node).is_none());
+    let has_lost_its_node = node.is_some_and(|node| world.store.get(kinds::NODE, node).is_none());
     if node.is_some_and(|node| world.failed_nodes.contains(node)) && !has_lost_its_node {
         return false;
     } else if pod.is_terminating() {
         if !pod.has_finalizers() {
-            world.remove(Actor::Kubelet, Kind::Pod, pod);
+            world.remove(Actor::Kubelet, kinds::POD, pod);
         }
     } else if has_lost_its_node {
-        world.delete(Actor::Collector, Kind::Pod, pod);
+        world.delete(Actor::Collector, kinds::POD, pod);
     } else if node.is_none() {
         schedule(world, pod);
         return false;
     } else if !pod::is_finished(pod) {
-        world.edit(Actor::Kubelet, Kind::Pod, pod, |pod| kubelet::step(pod, clock::now()));
+        world.edit(Actor::Kubelet, kinds::POD, pod, |pod| kubelet::step(pod, clock::now()));
     }
     true
 }
 
-fn schedule(world: &mut World, pod: &Arc<Object>) {
-    let is_usable = |claim| world.store.get(Kind::Claim, claim).is_some_and(|claim| !claim.is_terminating());
+fn schedule(world: &mut SimulatedWorld, pod: &Arc<StoredObject>) {
+    let is_usable = |claim| world.store.get(kinds::PVC, claim).is_some_and(|claim| !claim.is_terminating());
     if !pod::claims(pod).all(is_usable) || pod::is_finished(pod) {
         return;
     }
-    let fits = |node: &&Arc<Object>| {
+    let fits = |node: &&Arc<StoredObject>| {
         pod::node(pod).is_none_or(|pinned| pinned == node.name())
             && pod::pool(pod).is_none_or(|pool| node.label("pool") == Some(pool))
     };
-    let nodes: Vec<_> = world.store.all(Kind::Node).filter(fits).cloned().collect();
+    let nodes: Vec<_> = world.store.all(kinds::NODE).filter(fits).cloned().collect();
     if let Some(node) = world.rng.choice(nodes) {
-        world.edit(Actor::Kubelet, Kind::Pod, pod, |pod| {
+        world.edit(Actor::Kubelet, kinds::POD, pod, |pod| {
             pod["spec"]["nodeName"] = node.name().into();
             strategic(pod, &json!({"status": {"conditions": [{"type": SCHEDULED, "$patch": "delete"}]}}));
         });
     } else if pod::pool(pod).is_some() && pod::condition(pod, SCHEDULED).is_null() {
         let stuck = json!({"type": SCHEDULED, "status": "False", "reason": "Unschedulable", "lastTransitionTime": clock::now()});
         let status = json!({"status": {"phase": "Pending", "conditions": [stuck]}});
-        world.edit(Actor::Kubelet, Kind::Pod, pod, |pod| strategic(pod, &status));
+        world.edit(Actor::Kubelet, kinds::POD, pod, |pod| strategic(pod, &status));
     }
 }
 
-/// Holds every pod at every hook of the spec, and lets it go when asked to. Returns whether it wrote.
-fn serve_hooks(world: &mut World, pod: &Arc<Object>) -> bool {
-    let set = world.store.get(Kind::Set, pod.owners().first().map_or(NAME, |owner| text(&owner["name"])));
+/// Puts the labels and finalizers of the spec's lifecycle hooks on a pod, and removes those of the hook at which
+/// the pod waits. Returns whether the pod was changed.
+fn serve_hooks(world: &mut SimulatedWorld, pod: &Arc<StoredObject>) -> bool {
+    let set = world.store.get(kinds::SET, pod.owners().first().map_or(NAME, |owner| text(&owner["name"])));
     let lifecycle = set.as_ref().map_or(&Value::Null, |set| &set["spec"]["lifecycle"]);
     let (mut labels, mut finalizers) = (Vec::new(), Vec::new());
     for (name, hook) in lifecycle.as_object().into_iter().flatten().filter(|_| !pod.is_terminating()) {
@@ -114,7 +117,7 @@ fn serve_hooks(world: &mut World, pod: &Arc<Object>) -> bool {
     {
         return false;
     }
-    world.edit(Actor::Hooks, Kind::Pod, pod, |pod| {
+    world.edit(Actor::Hooks, kinds::POD, pod, |pod| {
         let all = pod["metadata"]["labels"].as_object_mut().expect("every pod has labels");
         all.retain(|key, _| !key.starts_with(HOOK_PREFIX));
         all.extend(labels.into_iter().map(|key| (key.clone(), "true".into())));
@@ -123,32 +126,23 @@ fn serve_hooks(world: &mut World, pod: &Arc<Object>) -> bool {
     true
 }
 
-fn collect_garbage(world: &mut World) {
-    let is_gone = |world: &World, owner: &Value| {
-        let kind = match text(&owner["kind"]) {
-            "Pod" => Kind::Pod,
-            "SidecarSet" => Kind::Sidecars,
-            "ImageListPullJob" => Kind::PullList,
-            united::KIND => Kind::United,
-            _ => Kind::Set,
-        };
-        world.store.get(kind, text(&owner["name"])).is_none_or(|found| owner["uid"] != found.uid())
-    };
-    for kind in [Kind::Set, Kind::Pod, Kind::Claim, Kind::Revision, Kind::PullJob, Kind::Restart] {
+fn collect_garbage(world: &mut SimulatedWorld) {
+    for kind in world.store.kinds() {
         for object in world.store.copies(kind).iter().filter(|object| !object.is_bystander()) {
             if object.is_terminating() {
-                let keeps_it = |pod: &Arc<Object>| {
+                let uses_claim = |pod: &Arc<StoredObject>| {
                     pod::is_bound(pod) && pod::claims(pod).any(|name| name == object.name())
                 };
                 let is_free = match kind {
-                    Kind::Pod => false,
-                    Kind::Claim => !world.store.all(Kind::Pod).any(keeps_it),
+                    kinds::POD => false,
+                    kinds::PVC => !world.store.all(kinds::POD).any(uses_claim),
                     _ => !object.has_finalizers(),
                 };
                 if is_free {
                     world.remove(Actor::Collector, kind, object);
                 }
-            } else if !object.owners().is_empty() && object.owners().iter().all(|owner| is_gone(world, owner))
+            } else if !object.owners().is_empty()
+                && object.owners().iter().all(|owner| !world.store.has_owner(owner))
             {
                 world.delete(Actor::Collector, kind, object);
             }
@@ -157,17 +151,14 @@ fn collect_garbage(world: &mut World) {
 }
 
 /// Binds claims, and grows them online.
-fn provide_volumes(world: &mut World) {
-    for claim in world
-        .store
-        .copies(Kind::Claim)
-        .iter()
-        .filter(|claim| !claim.is_terminating() && !claim.is_bystander())
+fn provide_volumes(world: &mut SimulatedWorld) {
+    for claim in
+        world.store.copies(kinds::PVC).iter().filter(|claim| !claim.is_terminating() && !claim.is_bystander())
     {
         let size = &claim["spec"]["resources"]["requests"]["storage"];
         if claim["status"]["capacity"]["storage"] != *size {
             let status = json!({"phase": "Bound", "capacity": {"storage": size}});
-            world.edit(Actor::Kubelet, Kind::Claim, claim, |claim| claim["status"] = status);
+            world.edit(Actor::Kubelet, kinds::PVC, claim, |claim| claim["status"] = status);
         }
     }
 }

@@ -3,33 +3,35 @@
 use std::sync::Arc;
 
 use refit_api::containerrecreaterequest::{NODE_NAME, POD_UID, SNAPSHOT, UNREADY_ACQUIRED};
-use refit_model::patch::items;
+use refit_api::json::items;
 use serde_json::{Value, json};
 
-use crate::store::{Actor, Kind, Object, text};
-use crate::world::World;
+use crate::kinds;
+use crate::store::{Actor, StoredObject, text};
+use crate::world::SimulatedWorld;
 use crate::{clock, pod, restart, steps};
 
 /// The image that a user lists in each NodeImage by hand.
 pub(crate) const BY_HAND: &str = "tool";
 
 /// Takes each task on a working node one step further.
-pub(crate) fn work(world: &mut World) {
-    let is_working = |world: &World, node: &str| {
-        !world.failed_nodes.contains(node) && world.store.get(Kind::Node, node).is_some()
+pub(crate) fn work(world: &mut SimulatedWorld) {
+    let is_working = |world: &SimulatedWorld, node: &str| {
+        !world.failed_nodes.contains(node) && world.store.get(kinds::NODE, node).is_some()
     };
     if world.history.pulls_images() {
         report_nodes_ready(world);
     }
-    for images in world.store.copies(Kind::NodeImage) {
+    for images in world.store.copies(kinds::NODE_IMAGE) {
         if images["spec"]["images"][BY_HAND].is_null() {
             let image = json!({"tags": [{"tag": "1", "createdAt": clock::now()}]});
-            world.edit(Actor::Outside, Kind::NodeImage, &images, |it| it["spec"]["images"][BY_HAND] = image);
+            world
+                .edit(Actor::Outside, kinds::NODE_IMAGE, &images, |it| it["spec"]["images"][BY_HAND] = image);
         } else if is_working(world, images.name()) {
-            world.edit(Actor::Kubelet, Kind::NodeImage, &images, pull);
+            world.edit(Actor::Kubelet, kinds::NODE_IMAGE, &images, pull);
         }
     }
-    for request in world.store.copies(Kind::Restart) {
+    for request in world.store.copies(kinds::RECREATE_REQUEST) {
         let is_open = !request.is_terminating() && request["status"]["phase"] != "Completed";
         if is_open && is_working(world, request.label(NODE_NAME).unwrap_or_default()) {
             recreate(world, &request);
@@ -38,10 +40,10 @@ pub(crate) fn work(world: &mut World) {
 }
 
 /// Only a ready node gets a NodeImage.
-fn report_nodes_ready(world: &mut World) {
-    for node in world.store.copies(Kind::Node).iter().filter(|node| node["status"].is_null()) {
+fn report_nodes_ready(world: &mut SimulatedWorld) {
+    for node in world.store.copies(kinds::NODE).iter().filter(|node| node["status"].is_null()) {
         let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": clock::now()});
-        world.edit(Actor::Kubelet, Kind::Node, node, |node| node["status"] = json!({"conditions": [ready]}));
+        world.edit(Actor::Kubelet, kinds::NODE, node, |node| node["status"] = json!({"conditions": [ready]}));
     }
 }
 
@@ -67,16 +69,16 @@ fn pull(images: &mut Value) {
     images["status"]["imageStatuses"] = statuses;
 }
 
-fn recreate(world: &mut World, request: &Arc<Object>) {
-    let pod = world.store.get(Kind::Pod, text(&request["spec"]["podName"]));
+fn recreate(world: &mut SimulatedWorld, request: &Arc<StoredObject>) {
+    let pod = world.store.get(kinds::POD, text(&request["spec"]["podName"]));
     let Some(pod) = pod.filter(|pod| request.label(POD_UID) == Some(pod.uid())) else { return };
-    let (notes, container) = (&request["metadata"]["annotations"], restart::app_status(&pod));
-    let snapshot: Value = serde_json::from_str(text(&notes[SNAPSHOT])).unwrap_or_default();
+    let (annotations, container) = (&request["metadata"]["annotations"], restart::app_status(&pod));
+    let snapshot: Value = serde_json::from_str(text(&annotations[SNAPSHOT])).unwrap_or_default();
     let first_run = &request["spec"]["containers"][0]["statusContext"]["containerID"];
     let is_first_run = container["containerID"] == *first_run;
     let (phase, state) = if pod::is_finished(&pod) || snapshot[0]["ready"] == true {
         ("Completed", json!({"phase": "Succeeded"}))
-    } else if notes[UNREADY_ACQUIRED].is_null() {
+    } else if annotations[UNREADY_ACQUIRED].is_null() {
         ("Pending", json!({"phase": if is_first_run { "Pending" } else { "Recreating" }}))
     } else {
         (
@@ -90,8 +92,8 @@ fn recreate(world: &mut World, request: &Arc<Object>) {
         status["completionTime"] = json!(clock::now());
     }
     if ["phase", "containerRecreateStates"].iter().any(|field| request["status"][field] != status[field]) {
-        world.edit(Actor::Kubelet, Kind::Restart, request, |it| it["status"] = status);
+        world.edit(Actor::Kubelet, kinds::RECREATE_REQUEST, request, |it| it["status"] = status);
     } else if phase == "Recreating" && is_first_run && container["state"]["running"].is_object() {
-        world.edit(Actor::Outside, Kind::Pod, &pod, steps::crash);
+        world.edit(Actor::Outside, kinds::POD, &pod, steps::crash);
     }
 }

@@ -1,4 +1,4 @@
-//! What happens in one simulation, as data: it is made from a seed, and shrinks by losing steps.
+//! A history describes one simulation as data, so that it can be made from a seed and shrunk by removing steps.
 
 mod seeded;
 
@@ -7,28 +7,41 @@ use std::fmt;
 
 use refit_api::uniteddeployment::UnitedDeployment;
 use refit_api::{Gates, Kind as _};
+use refit_cache::Resource;
 use serde_json::Value;
 
 use self::seeded::VARIED_GATES;
-use crate::edits::{self, Edit};
-use crate::store::{Kind, text};
-use crate::{Workload, restart};
+use crate::companions::Companion;
+use crate::edits::{self, SpecEdit};
+use crate::kinds::{self, ObjectKind};
+use crate::store::text;
+use crate::{SetKind, restart};
 
+/// A cluster's initial state, and the edits and faults that then happen to it.
 #[derive(Clone)]
-pub struct History {
+pub struct ClusterHistory {
+    /// The seed of all random delays and choices during the run.
     pub seed: u64,
-    pub workload: Workload,
+    /// The kind of the set, or of a UnitedDeployment's workloads.
+    pub workload: SetKind,
+    /// A deliberate defect of the model. Seeded histories have none.
     pub sabotage: Option<Sabotage>,
+    /// The managers' feature gates.
     pub gates: Gates,
+    /// Whether the managers' flags leave a CloneSet's pods at the preDelete hook out of its count.
     pub excludes_preparing_delete: bool,
+    /// Whether a second manager keeps its caches filled, ready to take over.
     pub has_standby: bool,
+    /// Whether pods are stored in an etcd of their own, whose resourceVersions are lower than those of other kinds.
+    pub pods_have_own_etcd: bool,
+    /// The number of nodes at the start.
     pub nodes: usize,
     /// The set, or the UnitedDeployment that makes the sets.
     pub set: Value,
-    /// The budget, spread, SidecarSet, VolumeResize or pull job that goes with the set.
-    pub companions: BTreeMap<Kind, Value>,
-    /// Each with the milliseconds that pass before it.
-    pub steps: Vec<(u64, Step)>,
+    /// The objects that act on the set's pods, claims or images, such as a budget.
+    pub companions: BTreeMap<ObjectKind, Value>,
+    /// Each step comes with the milliseconds that pass before it.
+    pub steps: Vec<(u64, HistoryStep)>,
 }
 
 /// A defect of the model that takes a safeguard away from the managers, to show that the checks notice.
@@ -36,137 +49,174 @@ pub struct History {
 pub enum Sabotage {
     /// The API server ignores the UID and resourceVersion of a write.
     NoPreconditions,
-    /// Managers see this merge patch on the spec of this kind, while the checks go by the real one.
-    MisreadSpec(Kind, &'static str),
-    /// The same, from the object's first edit on.
-    MisreadLaterSpec(Kind, &'static str),
+    /// Managers see the spec of this kind with this merge patch applied, while the checks see the real spec.
+    MisreadSpec(ObjectKind, &'static str),
+    /// This is like `MisreadSpec`, but begins with the object's first edit.
+    MisreadLaterSpec(ObjectKind, &'static str),
     /// The API server calls no webhook.
     NoAdmission,
     /// Managers see every pod as if it matched the selector and had no owner.
     MisreadOwners,
     /// No edit of the set reaches a manager that is running.
     LostEdits,
+    /// A new leader that asks for the latest resourceVersion of any kind is told that of the pods.
+    PodsResourceVersionForAllKinds,
 }
 
+/// One edit or fault in a history. A number that picks an object counts through the objects in the order of their
+/// names, and wraps around.
 #[derive(Clone, Debug)]
-pub enum Step {
-    Edit(Kind, Edit),
+pub enum HistoryStep {
+    /// The user edits the set or a companion, unless admission would refuse the edit.
+    Edit(ObjectKind, SpecEdit),
     /// The set is deleted, and created again under its name.
     Recreate {
+        /// Whether the deletion leaves the set's dependents behind.
         orphans: bool,
     },
     /// Someone deletes a workload of the UnitedDeployment.
     WorkloadDeleted(usize),
     /// The pull job or list job is deleted, if it still exists, and created as it first was.
-    Resubmit(Kind),
-    /// A ContainerRecreateRequest for this pod, with these settings in its spec.
-    Restart(usize, Edit),
-    /// Someone deletes such a request.
+    Resubmit(ObjectKind),
+    /// Someone creates a ContainerRecreateRequest for this pod, with these settings in its spec.
+    Restart(usize, SpecEdit),
+    /// Someone deletes a ContainerRecreateRequest.
     RestartCancelled(usize),
-    /// Pods are counted in the order of their names, round and round.
-    Pod(usize, Mishap),
+    /// Something happens to an active pod.
+    Pod(usize, PodEvent),
+    /// Something happens to the node with this number. If there is no such node, it joins instead.
     Node(usize, NodeEvent),
-    /// After so many more of the leader's writes, the next `times` go wrong.
+    /// Some of the leader's next writes go wrong.
     Writes {
+        /// This many writes succeed first.
         after: u32,
+        /// This many writes then go wrong.
         times: u32,
+        /// This is what happens to each of them.
         fault: Fault,
     },
-    /// The API server is out of reach for so many seconds.
+    /// The API server is out of reach for this many seconds.
     Outage(u64),
+    /// A manager's watches of one kind go wrong.
     Watch {
+        /// Whether the manager is the standby instead of the leader.
         of_standby: bool,
-        kind: Kind,
+        /// The watched kind.
+        kind: ObjectKind,
+        /// This is what happens to the watches.
         fault: WatchFault,
     },
+    /// The leader dies.
     KillLeader,
+    /// The wall clock jumps by this many seconds.
     ClockJumps(i64),
-    /// Only the pause before it counts.
+    /// Nothing happens, so the step only lets time pass.
     Nothing,
 }
 
+/// Something that happens to a pod without a manager's doing.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mishap {
+pub enum PodEvent {
+    /// The pod is deleted, and no webhook is asked.
     Deleted,
+    /// A drain evicts the pod, if the webhooks allow it.
     Evicted,
-    /// Removed at once, as by a forced deletion.
+    /// The pod is removed at once, as by a forced deletion.
     Vanishes,
-    /// Vanishes, and a stranger takes its name.
-    Supplanted,
+    /// The pod is removed at once, and an unrelated pod takes its name.
+    NameTaken,
+    /// The pod enters the phase `Failed`.
     Fails,
+    /// The pod's readiness probes fail.
     Unready,
+    /// The pod's readiness probes succeed again.
     Recovers,
-    /// Its containers restart with the images that they had.
+    /// The pod's containers restart with the images that they had.
     Crashes,
+    /// The pod gets the label `specified-delete`.
     MarkedForDeletion,
+    /// The pod is named in its CloneSet's `podsToDelete`.
     ListedForDeletion,
-    /// No longer matches the selector.
+    /// The pod no longer matches the set's selector.
     Relabelled,
 }
 
+/// Something that happens to a node.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum NodeEvent {
-    /// Its pods become unready and freeze, or thaw again.
+    /// The node's pods become unready and its kubelet stops, or a stopped kubelet resumes.
     FailsOrRecovers,
+    /// The node is deleted, unless it is the last one.
     LeavesOrJoins,
+    /// The node's `pool` label changes between `a` and `b`.
     ChangesPool,
+    /// The node gets a taint with this effect, or loses its taint.
     Tainted(Option<&'static str>),
 }
 
+/// What happens to a write.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     /// The manager dies.
     Crash {
+        /// Whether the write is stored first.
         stored: bool,
     },
     /// The connection breaks.
     Reset {
+        /// Whether the write is stored first.
         stored: bool,
     },
     /// No answer ever comes.
     Hang {
+        /// Whether the write is stored nevertheless.
         stored: bool,
     },
-    /// Status 500.
+    /// The answer has status 500.
     ServerError {
+        /// Whether the write is stored nevertheless.
         stored: bool,
     },
-    /// The connection breaks, and the write is stored after so many milliseconds.
+    /// The connection breaks, and the write is stored after this many milliseconds.
     Late(u64),
-    /// It takes so many milliseconds to arrive.
+    /// The request takes this many milliseconds to arrive.
     SlowRequest(u64),
+    /// The reply takes this many milliseconds to arrive.
     SlowReply(u64),
+    /// The answer has status 429.
     Throttled,
-    /// Status 403, as from a quota.
+    /// The answer has status 403, as from a quota.
     Forbidden,
 }
 
+/// What happens to a watch.
 #[derive(Clone, Copy, Debug)]
 pub enum WatchFault {
-    /// From now on events take so many milliseconds.
+    /// From now on events take this many milliseconds.
     Lags(u64),
-    /// Events are held back for so many seconds.
+    /// Events are held back for this many seconds.
     Stalls(u64),
     /// The open watches never send anything again.
     FallsSilent,
-    /// The events of so many seconds are never sent, and then the watch expires.
+    /// No event is sent for this many seconds, and then the watch expires.
     Compacted(u64),
-    /// So many of the kubelets' next events are left out, and the watch goes on.
+    /// This many of the kubelets' next events are left out, and the watch goes on.
     Drops(u32),
 }
 
-impl History {
-    /// Nothing happens to a set with this merge patch on the smallest spec.
-    pub fn calm(workload: Workload, spec: &Value) -> Self {
+impl ClusterHistory {
+    /// Returns a history without steps. Its set has the smallest valid spec, with this merge patch applied.
+    pub fn without_steps(workload: SetKind, spec: &Value) -> Self {
         let mut set = edits::smallest_set(workload);
         json_patch::merge(&mut set["spec"], spec);
-        History {
+        ClusterHistory {
             seed: 0,
             workload,
             sabotage: None,
             gates: Gates::default(),
             excludes_preparing_delete: false,
             has_standby: false,
+            pods_have_own_etcd: false,
             nodes: 2,
             set,
             companions: BTreeMap::new(),
@@ -174,34 +224,45 @@ impl History {
         }
     }
 
-    /// Whether admission takes this state of the set.
+    /// Whether admission accepts this state of the set.
     pub(crate) fn admits(&self, set: &Value, old: Option<&Value>) -> bool {
-        match self.top() {
-            Kind::United => UnitedDeployment::validate(set, old, &self.gates).errors.is_empty(),
+        match self.root_kind() {
+            kinds::UNITED => UnitedDeployment::validate(set, old, &self.gates).errors.is_empty(),
             _ => self.workload.admits(set, old, &self.gates),
         }
     }
 
-    pub fn has(&self, companion: Kind) -> bool {
+    /// Whether the history has a companion of this kind.
+    pub fn has(&self, companion: ObjectKind) -> bool {
         self.companions.contains_key(&companion)
     }
 
-    /// The kinds of the objects that the user makes, that of [`History::set`] first.
+    /// Returns the kinds of the objects that the user creates, beginning with that of [`ClusterHistory::set`].
     pub fn kinds(&self) -> impl Iterator<Item = &str> {
         let objects = [&self.set].into_iter().chain(self.companions.values());
         objects.map(|object| text(&object["kind"])).chain(self.restarts_containers().then_some(restart::KIND))
     }
 
+    /// Whether the history's managers run the controller of this resource.
+    pub fn runs_controller_of(&self, resource: &Resource) -> bool {
+        let companions = self.companions.keys().copied();
+        let needed = companions.clone().flat_map(|kind| Companion::of(kind).needs).copied();
+        let restarts = self.restarts_containers().then_some(kinds::RECREATE_REQUEST);
+        let mut used =
+            [kinds::SET, self.root_kind()].into_iter().chain(companions).chain(needed).chain(restarts);
+        used.any(|kind| kind.resource(self.workload) == *resource)
+    }
+
     pub(crate) fn pulls_images(&self) -> bool {
-        self.has(Kind::PullJob) || self.has(Kind::PullList)
+        self.has(kinds::PULL_JOB) || self.has(kinds::LIST_PULL_JOB)
     }
 
     pub(crate) fn restarts_containers(&self) -> bool {
-        self.steps.iter().any(|(_, step)| matches!(step, Step::Restart(..)))
+        self.steps.iter().any(|(_, step)| matches!(step, HistoryStep::Restart(..)))
     }
 }
 
-impl fmt::Display for History {
+impl fmt::Display for ClusterHistory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let gates: Vec<_> = VARIED_GATES.into_iter().filter(|gate| self.gates.is_on(*gate)).collect();
         writeln!(
@@ -210,6 +271,7 @@ impl fmt::Display for History {
             self.seed, self.nodes, self.has_standby
         )?;
         writeln!(f, "  excludes PreparingDelete: {}", self.excludes_preparing_delete)?;
+        writeln!(f, "  pods have their own etcd: {}", self.pods_have_own_etcd)?;
         for object in [&self.set].into_iter().chain(self.companions.values()) {
             writeln!(f, "  {} {}", object["kind"], object["spec"])?;
         }

@@ -1,5 +1,5 @@
 //! A deterministic simulator. Whole managers (informers, queues, planners, executor and pod admission) run on one
-//! thread in virtual time, against a model API server, while a [`History`] edits the spec and breaks things.
+//! thread in virtual time, against a model API server, while a [`ClusterHistory`] edits the spec and breaks things.
 //! Refit's promises are checked after every write. See `docs/safety.md`.
 
 mod api_server;
@@ -9,6 +9,7 @@ mod companions;
 mod daemons;
 mod edits;
 mod history;
+pub mod kinds;
 mod manager;
 mod pod;
 mod promises;
@@ -21,10 +22,10 @@ mod united;
 mod workload;
 mod world;
 
-pub use edits::Edit;
-pub use history::{Fault, History, Mishap, NodeEvent, Sabotage, Step, WatchFault};
+pub use edits::SpecEdit;
+pub use history::{ClusterHistory, Fault, HistoryStep, NodeEvent, PodEvent, Sabotage, WatchFault};
+pub use kinds::ObjectKind;
 pub use promises::{Promise, Violation};
-pub use run::{Report, run, run_traced};
+pub use run::{RunReport, run, run_traced};
 pub use shrink::shrink;
-pub use store::Kind;
-pub use workload::Workload;
+pub use workload::SetKind;

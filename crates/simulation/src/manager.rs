@@ -1,25 +1,37 @@
-//! Real managers, each with a connection of its own to the model, and what stands in for their election.
+//! Runs real managers, each with its own connection to the model API server, and elects their leader.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use clap::ArgMatches;
 use refit_cache::Cache;
 use refit_runtime::{Context, Leadership, Settings};
 use refit_webhook::{HttpApi, Webhooks};
 use tokio::time::{Instant, sleep};
 
-use crate::Workload;
-use crate::api_server::{self, Feed};
-use crate::store::{KINDS, Kind};
-use crate::world::{Horizon, Shared, World};
+use crate::api_server::{self, InformerProgress, RegisteredHook, WatchFaults};
+use crate::kinds::ObjectKind;
+use crate::world::{LeaderKnowledge, SharedWorld, SimulatedWorld};
 
-/// From a leader's death until the next takes over. No request of the dead one takes this long.
+/// The next leader takes over this long after a leader has died. No request of the dead leader takes this long.
 const LEASE: Duration = Duration::from_secs(15);
 /// A manager that has sent and heard nothing for this long has no plan under way.
 const IDLE: Duration = Duration::from_millis(50);
-/// The same after a fault: longer than any wait before a request is sent again.
+/// After a fault, a manager is idle only after this long, which exceeds any wait before a request is sent again.
 const IDLE_AFTER_FAULT: Duration = Duration::from_secs(8);
+
+/// The managers' flags, without and with the exclusion of a CloneSet's pods at the preDelete hook.
+static FLAGS: LazyLock<[ArgMatches; 2]> = LazyLock::new(|| {
+    [false, true].map(|excludes| {
+        let workers = refit_suite::kinds().map(|kind| format!("--{}=1", kind.workers_flag));
+        let others = [
+            format!("--cloneset-scaling-exclude-preparing-delete={excludes}"),
+            "--nodeimage-creation-delay=1s".to_owned(),
+        ];
+        refit_suite::parse_feature_flags(workers.chain(others)).expect("the features have these flags")
+    })
+});
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {
@@ -28,26 +40,25 @@ pub(crate) enum Role {
     Dead,
 }
 
-pub(crate) struct Manager {
+pub(crate) struct SimulatedManager {
     pub(crate) role: Role,
     pub(crate) webhooks: Arc<HttpApi>,
-    /// By kind.
-    pub(crate) feeds: [Feed; KINDS],
-    /// The version that each informer has been sent, by its kind and whether it is the shared one.
-    pub(crate) informed: BTreeMap<(Kind, bool), u64>,
+    pub(crate) watch_faults: BTreeMap<ObjectKind, WatchFaults>,
+    pub(crate) informers: Vec<InformerProgress>,
+    /// How many of its requests are unanswered.
     pub(crate) in_flight: u32,
     idle_from: Instant,
     leadership: Leadership,
 }
 
-impl Manager {
+impl SimulatedManager {
     pub(crate) fn stays_busy(&mut self, after_fault: bool) {
         self.idle_from =
             self.idle_from.max(Instant::now() + if after_fault { IDLE_AFTER_FAULT } else { IDLE });
     }
 }
 
-impl World {
+impl SimulatedWorld {
     pub(crate) fn manager(&self, role: Role) -> Option<usize> {
         self.managers.iter().position(|manager| manager.role == role)
     }
@@ -56,31 +67,34 @@ impl World {
         self.note(|| format!("manager {id} dies"));
         self.managers[id].role = Role::Dead;
         self.managers[id].leadership.release();
-        self.bells.leader_died.notify_one();
+        self.notifiers.leader_died.notify_one();
     }
 
-    /// Call this before anything that may make the leader busy. The horizon never moves back: what one leader
-    /// has acted on, the next must not undo.
-    pub(crate) fn advance_horizon(&mut self) {
+    /// Advances [`LeaderKnowledge`] if the leader is idle. This must be called before anything that may make the
+    /// leader busy. The knowledge never shrinks, because a leader must not undo what the previous one acted on.
+    pub(crate) fn update_leader_knowledge(&mut self) {
         let Some(leader) = self.manager(Role::Leader).map(|id| &self.managers[id]) else { return };
         if leader.in_flight > 0 || leader.idle_from > Instant::now() {
             return;
         }
-        let known = self.horizon.version;
-        let first_unsent = leader.informed.iter().filter_map(|(&(kind, _), &sent)| {
-            let unsent = self.store.changes_since(sent.max(known));
-            unsent.iter().find(|change| change.kind == kind).map(|change| change.version)
+        let known = self.leader_knowledge.sequence;
+        // An informer that still runs would have sent another request by now.
+        let running =
+            leader.informers.iter().filter(|informer| !informer.has_been_stopped_for(IDLE_AFTER_FAULT));
+        let first_unsent = running.filter_map(|informer| {
+            let unsent = self.store.changes_since(informer.sent.max(known));
+            unsent.iter().find(|change| change.kind == informer.kind).map(|change| change.sequence)
         });
-        let version = first_unsent.min().map_or(self.store.version(), |version| version - 1);
-        self.horizon = Horizon { version, at: Instant::now() };
+        let sequence = first_unsent.min().map_or(self.store.sequence(), |sequence| sequence - 1);
+        self.leader_knowledge = LeaderKnowledge { sequence, at: Instant::now() };
     }
 }
 
 /// Keeps one manager leading, and one standing by if the history asks for that.
-pub(crate) async fn elect(shared: Shared) {
-    let (bells, has_standby) = {
+pub(crate) async fn elect(shared: SharedWorld) {
+    let (notifiers, has_standby) = {
         let world = shared.lock();
-        (world.bells.clone(), world.history.has_standby)
+        (world.notifiers.clone(), world.history.has_standby)
     };
     loop {
         if shared.lock().manager(Role::Standby).is_none() {
@@ -90,65 +104,42 @@ pub(crate) async fn elect(shared: Shared) {
         if has_standby {
             start(&shared);
         }
-        bells.leader_died.notified().await;
+        notifiers.leader_died.notified().await;
         sleep(LEASE).await;
     }
 }
 
-fn lead(world: &mut World) {
+fn lead(world: &mut SimulatedWorld) {
     let id = world.manager(Role::Standby).expect("a manager has been started");
     world.note(|| format!("manager {id} leads"));
     let manager = &mut world.managers[id];
     manager.role = Role::Leader;
     manager.stays_busy(false);
-    // The fence goes by the real clock.
+    // Leadership expires by the real clock, not by virtual time.
     manager.leadership.hold_until(std::time::Instant::now() + Duration::from_secs(24 * 3600));
 }
 
-fn start(shared: &Shared) {
+fn start(shared: &SharedWorld) {
     let mut world = shared.lock();
     let history = &world.history;
     let client = api_server::connect(shared, world.managers.len());
     let (cache, leadership) = (Cache::new(client.clone(), None), Leadership::new());
-    let settings = Settings {
-        cloneset_exclude_preparing_delete: history.excludes_preparing_delete,
-        node_image_delay: Duration::from_secs(1),
-        ..Settings::default()
-    };
-    let context = Context::new(client, cache, history.gates, leadership.clone(), settings);
+    let context = Context::new(client, cache, history.gates, leadership.clone(), Settings::default());
     let mut webhooks = Webhooks::new(history.gates);
-    let install = match history.workload {
-        Workload::CloneSet => refit_cloneset::install,
-        Workload::StatefulSet => refit_statefulset::install,
-        Workload::DaemonSet => refit_daemonset::install,
-    };
-    install(&context, &mut webhooks, 1);
-    if history.top() == Kind::United {
-        refit_uniteddeployment::install(&context, &mut webhooks, 1);
+    let flags = &FLAGS[usize::from(history.excludes_preparing_delete)];
+    for kind in refit_suite::kinds().filter(|kind| history.runs_controller_of(&kind.resource)) {
+        refit_suite::install_kind(kind, &context, &mut webhooks, flags);
     }
-    for kind in history.companions.keys() {
-        let install = match kind {
-            Kind::Budget => refit_podunavailablebudget::install,
-            Kind::Spread => refit_workloadspread::install,
-            Kind::Sidecars => refit_sidecarset::install,
-            Kind::Resize => refit_volume_resize::install,
-            Kind::PullList => refit_image_pull::install_list_jobs,
-            _ => continue,
-        };
-        install(&context, &mut webhooks, 1);
-    }
-    if history.pulls_images() {
-        refit_image_pull::install_node_images(&context, &mut webhooks, 1);
-        refit_image_pull::install_jobs(&context, &mut webhooks, 1);
-    }
-    if history.restarts_containers() {
-        refit_node_tasks::install_recreate_requests(&context, &mut webhooks, 1);
-    }
-    world.managers.push(Manager {
+    let hooks = webhooks.pod_hooks().into_iter().map(|(resource, entry)| {
+        let covered_by = ObjectKind::find(history.workload, |stored| *stored == resource);
+        RegisteredHook { covered_by: covered_by.expect("the suite has the kind of each pod webhook"), entry }
+    });
+    world.pod_hooks = hooks.collect();
+    world.managers.push(SimulatedManager {
         role: Role::Standby,
         webhooks: Arc::new(HttpApi::new(Arc::new(webhooks))),
-        feeds: Default::default(),
-        informed: BTreeMap::new(),
+        watch_faults: BTreeMap::new(),
+        informers: Vec::new(),
         in_flight: 0,
         idle_from: Instant::now(),
         leadership,

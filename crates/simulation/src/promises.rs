@@ -1,8 +1,11 @@
 //! The checks that follow every write.
 //!
 //! No controller can act on what it has not been told yet. So a write passes if it is right for any spec that the
-//! set has had since the [`Horizon`](crate::world::Horizon), and pods that others have taken down since then
-//! still count as up. What a manager itself has done, or any before it, always counts.
+//! set has had since the changes in [`LeaderKnowledge`](crate::world::LeaderKnowledge), and pods that others have
+//! taken down since then still count as up. The writes of this leader and of earlier leaders always count as known.
+//!
+//! For example, a set of 3 with `maxUnavailable: 1` has all pods ready at change 40, which the leader knows. One pod
+//! fails at change 41, while the watch lags. The leader may then take a second pod down, but not a third.
 
 mod availability;
 mod budget;
@@ -19,24 +22,35 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::store::{Actor, Change, Kind, Object};
-use crate::world::World;
+use crate::kinds::{self, ObjectKind};
+use crate::store::{Actor, StoredChange, StoredObject};
+use crate::world::SimulatedWorld;
 
+/// A promise of `docs/safety.md`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Promise {
+    /// No pod is taken down beyond `maxUnavailable`.
     MaxUnavailable,
-    /// Replicas plus surge.
+    /// Active pods never exceed `replicas` plus surge.
     MaxPods,
+    /// No pod is taken down beyond a PodUnavailableBudget.
     Budget,
+    /// No subset of a WorkloadSpread gets more pods than its limit.
     SubsetLimit,
+    /// No PVC is deleted that a pod uses or the policy keeps.
     KeptClaims,
+    /// No object is changed that belongs to someone else.
     Ownership,
+    /// The declared state is reached, and the writes then stop.
     Convergence,
 }
 
+/// A broken promise.
 #[derive(Clone, Debug)]
 pub struct Violation {
+    /// The promise that was broken.
     pub promise: Promise,
+    /// What happened, for people.
     pub message: String,
 }
 
@@ -52,9 +66,9 @@ impl fmt::Display for Violation {
     }
 }
 
-type Check = fn(&World, &Change) -> Result<(), String>;
+type PromiseCheck = fn(&SimulatedWorld, &StoredChange) -> Result<(), String>;
 
-const CHECKS: [(Promise, Check); 12] = [
+const CHECKS: &[(Promise, PromiseCheck)] = &[
     (Promise::MaxUnavailable, subsets::check_deletion),
     (Promise::MaxPods, subsets::check_size),
     (Promise::MaxUnavailable, sidecars::check),
@@ -66,20 +80,20 @@ const CHECKS: [(Promise, Check); 12] = [
     (Promise::Budget, budget::check),
     (Promise::SubsetLimit, surge::check_subset),
     (Promise::KeptClaims, claims::check),
-    (Promise::Convergence, pulls::check_reach),
+    (Promise::Convergence, pulls::check_all_nodes_reached),
 ];
 
-/// `change` has just been stored.
-pub(crate) fn check(world: &World, change: &Change) -> Result<(), Violation> {
+/// Checks a change that has just been stored.
+pub(crate) fn check(world: &SimulatedWorld, change: &StoredChange) -> Result<(), Violation> {
     CHECKS.iter().try_for_each(|(promise, check)| {
         check(world, change).map_err(|message| {
-            let (version, horizon) = (change.version, world.horizon.version);
-            Violation::new(*promise, format!("#{version} (all up to #{horizon} was known): {message}"))
+            let (sequence, known) = (change.sequence, world.leader_knowledge.sequence);
+            Violation::new(*promise, format!("#{sequence} (all up to #{known} was known): {message}"))
         })
     })
 }
 
-/// Passes if one of the verdicts does.
+/// Succeeds if any verdict is a success, and otherwise returns the first failure.
 fn any(verdicts: impl Iterator<Item = Result<(), String>>) -> Result<(), String> {
     let mut first = None;
     for verdict in verdicts {
@@ -93,68 +107,77 @@ fn expect<T: PartialEq + fmt::Debug>(what: &str, found: T, wanted: T) -> Result<
     if found == wanted { Ok(()) } else { Err(format!("{what}: {found:?} instead of {wanted:?}")) }
 }
 
-/// The pod as it was before a change that made `is_up` false.
-fn taken_down(change: &Change, is_up: impl Fn(&Object) -> bool) -> Option<&Arc<Object>> {
-    let before = change.before.as_ref().filter(|_| change.kind == Kind::Pod)?;
+/// If the change made `is_up` false for a pod, returns the pod as it was before.
+fn taken_down(change: &StoredChange, is_up: impl Fn(&StoredObject) -> bool) -> Option<&Arc<StoredObject>> {
+    let before = change.before.as_ref().filter(|_| change.kind == kinds::POD)?;
     (is_up(before) && !change.after.as_ref().is_some_and(|after| is_up(after))).then_some(before)
 }
 
-fn is_member(pod: &Object, set: &Object) -> bool {
+fn is_member(pod: &StoredObject, set: &StoredObject) -> bool {
     pod.is_selected() && pod.controller() == Some(set.uid())
 }
 
-impl World {
-    /// The states that a leader may believe objects of this kind to be in.
-    fn believable(&self, kind: Kind) -> impl Iterator<Item = &Arc<Object>> + Clone {
+impl SimulatedWorld {
+    /// Returns the states that the leader may believe objects of this kind to be in.
+    fn believable(&self, kind: ObjectKind) -> impl Iterator<Item = &Arc<StoredObject>> + Clone {
         let changes = self.unseen_changes().filter(move |change| change.kind == kind);
         self.store.all(kind).chain(changes.filter_map(|change| change.before.as_ref()))
     }
 
-    /// The same for the set that controls `object`.
-    fn believable_sets<'a>(&'a self, object: &'a Object) -> impl Iterator<Item = &'a Arc<Object>> + Clone {
-        self.believable_owners(Kind::Set, object)
+    /// Returns the states that the leader may believe the set that controls `object` to be in.
+    fn believable_sets<'a>(
+        &'a self,
+        object: &'a StoredObject,
+    ) -> impl Iterator<Item = &'a Arc<StoredObject>> + Clone {
+        self.believable_owners(kinds::SET, object)
     }
 
     fn believable_owners<'a>(
         &'a self,
-        kind: Kind,
-        object: &'a Object,
-    ) -> impl Iterator<Item = &'a Arc<Object>> + Clone {
+        kind: ObjectKind,
+        object: &'a StoredObject,
+    ) -> impl Iterator<Item = &'a Arc<StoredObject>> + Clone {
         self.believable(kind).filter(|owner| object.controller() == Some(owner.uid()))
     }
 
     /// Whether this holds in every state that a leader may believe the pod to be in.
-    fn is_undoubtedly(&self, pod: &Object, holds: fn(&Object) -> bool) -> bool {
-        self.believable(Kind::Pod).filter(|state| state.uid() == pod.uid()).all(|state| holds(state))
+    fn holds_in_every_believable_state(&self, pod: &StoredObject, holds: fn(&StoredObject) -> bool) -> bool {
+        self.believable(kinds::POD).filter(|state| state.uid() == pod.uid()).all(|state| holds(state))
     }
 
-    /// Those since the horizon, and earlier ones that a watch skipped and has not made up for.
-    fn unseen_changes(&self) -> impl Iterator<Item = &Change> + Clone {
-        let horizon = self.horizon.version;
-        let is_made_up_for = move |skipped: &Change| {
-            let later = self.store.changes_since(skipped.version).iter();
-            let mut told = later.filter(|it| it.version <= horizon && !self.skipped.contains(&it.version));
+    /// Returns the changes that the leader may not know: the latest ones, and earlier ones that a watch skipped and
+    /// that no later event for the same object has replaced.
+    fn unseen_changes(&self) -> impl Iterator<Item = &StoredChange> + Clone {
+        let known = self.leader_knowledge.sequence;
+        let is_superseded = move |skipped: &StoredChange| {
+            let later = self.store.changes_since(skipped.sequence).iter();
+            let mut told = later.filter(|it| it.sequence <= known && !self.skipped.contains(&it.sequence));
             told.any(|it| it.object().uid() == skipped.object().uid())
         };
-        let skipped = self.skipped.range(..=horizon).map(|version| &self.store.changes_since(version - 1)[0]);
-        skipped.filter(move |change| !is_made_up_for(change)).chain(self.store.changes_since(horizon))
+        let skipped = self.skipped.range(..=known).map(|sequence| &self.store.changes_since(sequence - 1)[0]);
+        skipped.filter(move |change| !is_superseded(change)).chain(self.store.changes_since(known))
     }
 
-    /// Whether a plan or booking that is under way may go by the time from before a jump.
+    /// Whether a plan or a budget's reservation that is in use may date from before a jump of the clock.
     fn has_clock_just_jumped(&self) -> bool {
-        self.clock_jumped_at >= Some(self.horizon.at)
+        self.clock_jumped_at >= Some(self.leader_knowledge.at)
     }
 
-    fn is_unheard_of(&self, object: &Object) -> bool {
+    /// Whether someone else created the object so recently that the leader may not know of it.
+    fn may_be_unknown(&self, object: &StoredObject) -> bool {
         let mut by_others = self.unseen_changes().filter(|change| change.actor == Actor::Outside);
         by_others.any(|change| change.before.is_none() && change.object().uid() == object.uid())
     }
 
-    /// The pods that are up, and those that are down only through the unseen doing of others than `accountable`.
-    fn believably_up(&self, accountable: &[Actor], is_up: impl Fn(&Object) -> bool) -> Vec<&Arc<Object>> {
-        let harm = self.unseen_changes().filter(|change| !accountable.contains(&change.actor));
-        let harmed = harm.filter_map(|change| taken_down(change, &is_up));
-        let up = harmed.chain(self.store.all(Kind::Pod).filter(|pod| is_up(pod)));
+    /// Returns the pods that are up, and those that an actor outside `accountable` took down in an unseen change.
+    fn believably_up(
+        &self,
+        accountable: &[Actor],
+        is_up: impl Fn(&StoredObject) -> bool,
+    ) -> Vec<&Arc<StoredObject>> {
+        let by_others = self.unseen_changes().filter(|change| !accountable.contains(&change.actor));
+        let taken = by_others.filter_map(|change| taken_down(change, &is_up));
+        let up = taken.chain(self.store.all(kinds::POD).filter(|pod| is_up(pod)));
         up.map(|pod| (pod.uid(), pod)).collect::<BTreeMap<_, _>>().into_values().collect()
     }
 }

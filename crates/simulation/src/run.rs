@@ -1,129 +1,146 @@
 //! Runs one history from its first write to its verdict.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic;
 use std::sync::Once;
 use std::time::Duration;
 
+use refit_cache::Resource;
 use serde_json::Value;
 use tokio::time::sleep;
 
-use crate::promises::convergence::{self, Ending};
+use crate::companions::Companion;
+use crate::kinds::sidecars;
+use crate::promises::convergence::{self, FinalState};
+use crate::store::Actor;
 use crate::workload::NAME;
-use crate::world::{Shared, World};
-use crate::{History, Promise, Violation, clock, cluster, companions, manager, steps};
+use crate::world::{SharedWorld, SimulatedWorld};
+use crate::{ClusterHistory, Promise, Violation, clock, cluster, companions, manager, steps};
 
-/// Longer than a silent watch is trusted, so a cluster that is quiet for this long has no news on its way.
+/// A manager reopens a silent watch sooner than this, so a cluster that is quiet for this long has no event pending.
 const QUIET: Duration = Duration::from_secs(100);
-/// How many such periods a cluster gets to settle.
-const PATIENCE: usize = 20;
-/// Far more than any history needs.
+/// A cluster must settle within this many periods of [`QUIET`].
+const MOST_QUIET_PERIODS: usize = 20;
+/// No history needs nearly this many writes.
 const MOST_WRITES: u64 = 3000;
 
-pub struct Report {
+/// The result of running one history.
+pub struct RunReport {
+    /// The first promise that was broken.
     pub violation: Option<Violation>,
-    /// The managers' attempts to write, events aside.
+    /// How many writes the managers attempted, not counting events.
     pub writes: u64,
-    /// Of every stored change and its time. Equal for equal runs.
+    /// The resources of which a manager has changed an object.
+    pub written: Vec<Resource>,
+    /// A hash of every stored change and its time, which is equal for equal runs.
     pub digest: u64,
-    /// Every step, request and change, if that was asked for.
+    /// A line for every step, request and change. Only [`run_traced`] fills it.
     pub trace: Vec<String>,
 }
 
-pub fn run(history: &History) -> Report {
+/// Runs a history, and checks the promises.
+pub fn run(history: &ClusterHistory) -> RunReport {
     run_and_compare(history, false)
 }
 
-pub fn run_traced(history: &History) -> Report {
+/// Runs a history like [`run`], and keeps a trace.
+pub fn run_traced(history: &ClusterHistory) -> RunReport {
     run_and_compare(history, true)
 }
 
-fn run_and_compare(history: &History, is_traced: bool) -> Report {
-    let (mut report, ending) = simulate(history, None, is_traced);
-    let Some(ending) = ending.filter(|_| report.violation.is_none()) else { return report };
-    // However it got there, the set must have ended as if it had been created so.
-    let set = ending.manifest.clone();
-    let creation = History {
+fn run_and_compare(history: &ClusterHistory, is_traced: bool) -> RunReport {
+    let (mut report, final_state) = simulate(history, None, is_traced);
+    let Some(final_state) = final_state.filter(|_| report.violation.is_none()) else { return report };
+    // The set must end in the same state as a new set that is created with its final spec.
+    let set = final_state.manifest.clone();
+    let creation = ClusterHistory {
         set,
         steps: Vec::new(),
         companions: BTreeMap::new(),
         has_standby: false,
         ..history.clone()
     };
-    let (fresh, expected) = simulate(&creation, Some(ending.nodes.clone()), false);
-    report.violation = fresh.violation.or_else(|| ending.compare(&expected?).err());
+    let (fresh, expected) = simulate(&creation, Some(final_state.nodes.clone()), false);
+    report.violation = fresh.violation.or_else(|| final_state.compare(&expected?).err());
     report
 }
 
-fn simulate(history: &History, nodes: Option<Vec<Value>>, is_traced: bool) -> (Report, Option<Ending>) {
+fn simulate(
+    history: &ClusterHistory,
+    nodes: Option<Vec<Value>>,
+    is_traced: bool,
+) -> (RunReport, Option<FinalState>) {
     note_panics();
     fastrand::seed(history.seed);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     let runtime = runtime.expect("a runtime without I/O can be built");
-    let (shared, ending) = runtime.block_on(async {
+    let (shared, final_state) = runtime.block_on(async {
         clock::start();
-        let shared = Shared::new(history, is_traced);
+        let shared = SharedWorld::new(history, is_traced);
         steps::set_up(&mut shared.lock(), nodes);
         tokio::spawn(cluster::run(shared.clone()));
         tokio::spawn(manager::elect(shared.clone()));
-        let ending = play(&shared, history).await;
-        (shared, ending)
+        let final_state = play(&shared, history).await;
+        (shared, final_state)
     });
     drop(runtime);
 
     let mut world = shared.lock();
-    // Managers hold on to the world, and to themselves, so whatever is left in it would never be freed.
+    // Managers refer to the world and to themselves, so whatever is left in the world would never be freed.
     let (store, managers) = (std::mem::take(&mut world.store), std::mem::take(&mut world.managers));
     let (mut digest, start) = (DefaultHasher::new(), store.changes_since(0)[0].at);
     for change in store.changes_since(0) {
         (change.at - start, &change.object().text).hash(&mut digest);
     }
+    let by_managers = store.changes_since(0).iter().filter(|change| change.actor == Actor::Manager);
+    let written: BTreeSet<_> = by_managers.map(|change| change.kind).collect();
+    let written = written.into_iter().map(|kind| kind.resource(history.workload)).collect();
     let panic = PANIC.take().map(|message| Violation::new(Promise::Convergence, message));
-    let violation = panic.or(ending.as_ref().err().cloned());
+    let violation = panic.or(final_state.as_ref().err().cloned());
     let trace = world.trace.take().unwrap_or_default();
-    let report = Report { violation, writes: world.writes, digest: digest.finish(), trace };
+    let report = RunReport { violation, writes: world.writes, written, digest: digest.finish(), trace };
     drop(world);
     drop(managers);
-    (report, ending.ok())
+    (report, final_state.ok())
 }
 
-async fn play(shared: &Shared, history: &History) -> Result<Ending, Violation> {
+async fn play(shared: &SharedWorld, history: &ClusterHistory) -> Result<FinalState, Violation> {
     for (pause, step) in &history.steps {
         wait(shared, Duration::from_millis(*pause)).await?;
         steps::take(shared, step);
     }
-    // The last steps get a moment to work on the faults that are still armed.
+    // The writes that follow the last steps may still meet the armed faults.
     wait(shared, Duration::from_secs(3)).await?;
     steps::heal(&mut shared.lock());
     let last_edit = steps::last_edit(&shared.lock());
-    // A rollout that is held up must come to rest too. Only one that admission refuses keeps asking.
+    // A rollout that is held up must stop writing too, unless admission refuses its writes and it retries them.
     if !companions::may_refuse_pods(&shared.lock()) && !last_edit.0.is_empty() {
         settle(shared, |_| Ok(())).await?;
     }
     for &kind in history.companions.keys() {
         let world = &mut *shared.lock();
-        let edit = world.store.get(kind, NAME).map(|object| companions::last_edit(kind, &object));
+        let edit = world.store.get(kind, NAME).map(|object| (Companion::of(kind).last_edit)(&object));
         steps::apply(world, kind, &edit.unwrap_or_default());
     }
     shared.lock().note(|| format!("=== At last {last_edit:?}"));
-    steps::apply(&mut shared.lock(), history.top(), &last_edit);
-    if companions::may_leave_pods_alone(history) {
-        // From then on, every manager injects the latest spec.
+    steps::apply(&mut shared.lock(), history.root_kind(), &last_edit);
+    if sidecars::may_leave_pods_alone(history) {
+        // After this wait, every manager injects the SidecarSet's latest spec.
         wait(shared, QUIET).await?;
         steps::replace_pods_beyond_upgrade(&mut shared.lock());
     }
     settle(shared, convergence::check).await?;
-    Ok(Ending::of(&shared.lock()))
+    Ok(FinalState::of(&shared.lock()))
 }
 
-async fn wait(shared: &Shared, duration: Duration) -> Result<(), Violation> {
+async fn wait(shared: &SharedWorld, duration: Duration) -> Result<(), Violation> {
     let mut left = duration;
-    // In ever longer naps, so that a manager that writes in a loop is stopped early.
-    for nap in (0..).map(|doublings| Duration::from_secs(4 << doublings)) {
-        sleep(nap.min(left)).await;
-        left = left.saturating_sub(nap);
+    // The first intervals are short, so that a manager that writes in a loop is stopped early.
+    for interval in (0..).map(|doublings| Duration::from_secs(4 << doublings)) {
+        sleep(interval.min(left)).await;
+        left = left.saturating_sub(interval);
         let world = shared.lock();
         world.violation.clone().map_or(Ok(()), Err)?;
         if world.writes > MOST_WRITES {
@@ -136,13 +153,16 @@ async fn wait(shared: &Shared, duration: Duration) -> Result<(), Violation> {
 }
 
 /// Waits for a period in which nothing is written, and after which `is_reached` holds.
-async fn settle(shared: &Shared, is_reached: fn(&World) -> Result<(), String>) -> Result<(), Violation> {
+async fn settle(
+    shared: &SharedWorld,
+    is_reached: fn(&SimulatedWorld) -> Result<(), String>,
+) -> Result<(), Violation> {
     let progress = || {
         let world = shared.lock();
-        (world.store.version(), world.writes)
+        (world.store.sequence(), world.writes)
     };
     let mut outcome = Ok(());
-    for _ in 0..PATIENCE {
+    for _ in 0..MOST_QUIET_PERIODS {
         let before = progress();
         wait(shared, QUIET).await?;
         outcome = if before == progress() {
@@ -159,7 +179,7 @@ async fn settle(shared: &Shared, is_reached: fn(&World) -> Result<(), String>) -
 
 thread_local!(static PANIC: RefCell<Option<String>> = const { RefCell::new(None) });
 
-/// A manager survives a panic, which would otherwise go unnoticed.
+/// Records the first panic on this thread. A manager survives a panic, so it would otherwise go unnoticed.
 fn note_panics() {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {

@@ -1,10 +1,10 @@
 //! Makes a failing history as small as it can be.
 
-use crate::{History, run};
+use crate::{ClusterHistory, run};
 
-/// A history that breaks the same promise, and from which no step, standby or companion can be taken.
-pub fn shrink(history: &History) -> History {
-    let broken = |history: &History| run(history).violation.map(|violation| violation.promise);
+/// Removes steps, the standby and companions from a history for as long as it still breaks the same promise.
+pub fn shrink(history: &ClusterHistory) -> ClusterHistory {
+    let broken = |history: &ClusterHistory| run(history).violation.map(|violation| violation.promise);
     let (mut smallest, promise) = (history.clone(), broken(history));
     while let Some(simpler) =
         simplifications(&smallest).find(|simpler| promise.is_some() && broken(simpler) == promise)
@@ -14,9 +14,9 @@ pub fn shrink(history: &History) -> History {
     smallest
 }
 
-fn simplifications(history: &History) -> impl Iterator<Item = History> + use<> {
+fn simplifications(history: &ClusterHistory) -> impl Iterator<Item = ClusterHistory> + use<> {
     let mut simpler = Vec::new();
-    let mut try_with = |edit: &dyn Fn(&mut History)| {
+    let mut try_with = |edit: &dyn Fn(&mut ClusterHistory)| {
         simpler.push(history.clone());
         simpler.last_mut().into_iter().for_each(edit);
     };

@@ -1,51 +1,56 @@
-//! Sets the scene of a history, takes its steps, and clears up after them.
+//! Creates a history's initial objects, carries out its steps, and ends its faults.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use refit_api::json::items;
 use refit_api::keys;
-use refit_model::patch::{items, strategic};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use crate::api_server::{self, WriteFaults};
-use crate::edits::{self, Edit};
-use crate::history::{Mishap, NodeEvent, Step};
+use crate::api_server::{self, WatchFaults, WriteFaults};
+use crate::companions::Companion;
+use crate::edits::{self, SpecEdit, strategic};
+use crate::history::{HistoryStep, NodeEvent, PodEvent};
+use crate::kinds::{self, ObjectKind};
 use crate::manager::Role;
-use crate::store::{Actor, Kind, Object, text};
+use crate::store::{Actor, StoredObject, text};
 use crate::united::{self, as_set};
 use crate::workload::NAME;
-use crate::world::{Shared, World};
-use crate::{Workload, clock, companions, pod, restart};
+use crate::world::{SharedWorld, SimulatedWorld};
+use crate::{SetKind, clock, pod, restart};
 
-pub(crate) fn set_up(world: &mut World, nodes: Option<Vec<Value>>) {
+pub(crate) fn set_up(world: &mut SimulatedWorld, nodes: Option<Vec<Value>>) {
     let history = world.history.clone();
     for node in nodes.unwrap_or_else(|| (0..history.nodes).map(new_node).collect()) {
-        world.create(Actor::Outside, Kind::Node, node);
+        world.create(Actor::Outside, kinds::NODE, node);
     }
     let class =
         json!({"metadata": {"name": "standard"}, "provisioner": "model", "allowVolumeExpansion": true});
-    world.create(Actor::Outside, Kind::Class, class);
-    world.create(Actor::Outside, Kind::Namespace, json!({"metadata": {"name": refit_model::NAMESPACE}}));
+    world.create(Actor::Outside, kinds::STORAGE_CLASS, class);
+    world.create(Actor::Outside, kinds::NAMESPACE, json!({"metadata": {"name": refit_model::NAMESPACE}}));
     let bystander = |name: &str| json!({"metadata": {"name": name, "labels": {"bystander": "true"}}});
-    world.create(Actor::Outside, Kind::Claim, bystander("data-web-9"));
-    world.create(Actor::Outside, Kind::Revision, bystander("web-other"));
-    world.create(Actor::Outside, Kind::Pod, stranger("web-9"));
+    world.create(Actor::Outside, kinds::PVC, bystander("data-web-9"));
+    world.create(Actor::Outside, kinds::REVISION, bystander("web-other"));
+    world.create(Actor::Outside, kinds::POD, unrelated_pod("web-9"));
     if history.pulls_images() {
         let mut job = bystander("web-other-app");
         job["spec"] = json!({"image": "other:1"});
         job["status"] = json!({"completionTime": clock::now()});
-        world.create(Actor::Outside, Kind::PullJob, job);
+        world.create(Actor::Outside, kinds::PULL_JOB, job);
     }
-    if !history.has(Kind::Budget) {
-        let mut rival = stranger("web-8");
+    if !history.has(kinds::BUDGET) {
+        let mut of_other_owner = unrelated_pod("web-8");
         let owner =
             json!({"apiVersion": "v1", "kind": "Rival", "name": NAME, "uid": "rival", "controller": true});
-        strategic(&mut rival, &json!({"metadata": {"labels": {"app": NAME}, "ownerReferences": [owner]}}));
-        world.create(Actor::Outside, Kind::Pod, rival);
+        strategic(
+            &mut of_other_owner,
+            &json!({"metadata": {"labels": {"app": NAME}, "ownerReferences": [owner]}}),
+        );
+        world.create(Actor::Outside, kinds::POD, of_other_owner);
     }
-    let top = history.top();
-    for (kind, object) in history.companions.into_iter().chain([(top, history.set)]) {
+    let root = history.root_kind();
+    for (kind, object) in history.companions.into_iter().chain([(root, history.set)]) {
         world.create(Actor::Outside, kind, object);
     }
 }
@@ -54,120 +59,120 @@ fn new_node(number: usize) -> Value {
     json!({"metadata": {"name": format!("n{number}"), "labels": {"pool": if number == 1 { "b" } else { "a" }}}})
 }
 
-fn stranger(name: &str) -> Value {
+fn unrelated_pod(name: &str) -> Value {
     json!({
         "metadata": {"name": name, "labels": {"app": "other", "bystander": "true"}},
         "spec": {"nodeName": "n0", "containers": [{"name": "app", "image": "other:1"}]},
     })
 }
 
-pub(crate) fn take(shared: &Shared, step: &Step) {
+pub(crate) fn take(shared: &SharedWorld, step: &HistoryStep) {
     let world = &mut *shared.lock();
     world.note(|| format!("=== {step:?}"));
     match *step {
-        Step::Edit(kind, ref edit) => apply(world, kind, edit),
-        Step::Recreate { orphans } => recreate(world, orphans),
-        Step::WorkloadDeleted(number) => {
-            let chosen = world.store.all(Kind::Set).cycle().nth(number).cloned();
-            chosen.into_iter().for_each(|set| world.remove(Actor::Outside, Kind::Set, &set));
+        HistoryStep::Edit(kind, ref edit) => apply(world, kind, edit),
+        HistoryStep::Recreate { orphans } => recreate(world, orphans),
+        HistoryStep::WorkloadDeleted(number) => {
+            let chosen = world.store.all(kinds::SET).cycle().nth(number).cloned();
+            chosen.into_iter().for_each(|set| world.remove(Actor::Outside, kinds::SET, &set));
         }
-        Step::Pod(number, mishap) => {
-            nth_pod(world, number).into_iter().for_each(|pod| befall(shared, world, &pod, mishap))
+        HistoryStep::Pod(number, event) => {
+            nth_pod(world, number).into_iter().for_each(|pod| change_pod(shared, world, &pod, event))
         }
-        Step::Resubmit(kind) => {
+        HistoryStep::Resubmit(kind) => {
             world.store.get(kind, NAME).into_iter().for_each(|job| world.remove(Actor::Outside, kind, &job));
             let first = world.history.companions.get(&kind).cloned();
             first.into_iter().for_each(|job| _ = world.create(Actor::Outside, kind, job));
         }
-        Step::Restart(number, ref settings) => {
+        HistoryStep::Restart(number, ref settings) => {
             nth_pod(world, number).into_iter().for_each(|pod| restart::request(world, &pod, settings))
         }
-        Step::RestartCancelled(number) => {
-            let chosen = world.store.all(Kind::Restart).cycle().nth(number).cloned();
-            chosen.into_iter().for_each(|request| _ = world.delete(Actor::Outside, Kind::Restart, &request));
+        HistoryStep::RestartCancelled(number) => {
+            let chosen = world.store.all(kinds::RECREATE_REQUEST).cycle().nth(number).cloned();
+            chosen
+                .into_iter()
+                .for_each(|request| _ = world.delete(Actor::Outside, kinds::RECREATE_REQUEST, &request));
         }
-        Step::Node(number, event) => change_node(world, number, event),
-        Step::Writes { after, times, fault } => world.faults.arm(after, times, fault),
-        Step::Outage(seconds) => world.outage_until = Instant::now() + Duration::from_secs(seconds),
-        Step::Watch { of_standby, kind, fault } => {
+        HistoryStep::Node(number, event) => change_node(world, number, event),
+        HistoryStep::Writes { after, times, fault } => world.faults.arm(after, times, fault),
+        HistoryStep::Outage(seconds) => world.outage_until = Instant::now() + Duration::from_secs(seconds),
+        HistoryStep::Watch { of_standby, kind, fault } => {
             if let Some(id) = world.manager(if of_standby { Role::Standby } else { Role::Leader }) {
-                world.managers[id].feeds[kind as usize].suffer(fault);
-                world.bells.watches[kind as usize].notify_waiters();
+                world.managers[id].watch_faults.entry(kind).or_default().add(fault);
+                world.wake_watches(kind);
             }
         }
-        Step::Nothing => {}
-        Step::KillLeader => world.manager(Role::Leader).into_iter().for_each(|id| world.kill(id)),
-        Step::ClockJumps(seconds) => {
+        HistoryStep::Nothing => {}
+        HistoryStep::KillLeader => world.manager(Role::Leader).into_iter().for_each(|id| world.kill(id)),
+        HistoryStep::ClockJumps(seconds) => {
             world.clock_jumped_at = Some(Instant::now());
             clock::jump(seconds);
         }
     }
 }
 
-fn nth_pod(world: &World, number: usize) -> Option<Arc<Object>> {
-    let pods = world.store.all(Kind::Pod).filter(|pod| !pod.is_bystander() && pod::is_active(pod));
+fn nth_pod(world: &SimulatedWorld, number: usize) -> Option<Arc<StoredObject>> {
+    let pods = world.store.all(kinds::POD).filter(|pod| !pod.is_bystander() && pod::is_active(pod));
     pods.cycle().nth(number).cloned()
 }
 
 /// Makes the edit, unless admission would refuse it.
-pub(crate) fn apply(world: &mut World, kind: Kind, edit: &Edit) {
+pub(crate) fn apply(world: &mut SimulatedWorld, kind: ObjectKind, edit: &SpecEdit) {
     let Some(old) = world.store.get(kind, NAME) else { return };
     let mut new = old.json.clone();
     edit.apply(&mut new);
-    let is_admitted = match kind == world.history.top() {
+    let is_admitted = match kind == world.history.root_kind() {
         true => world.history.admits(&new, Some(&old)),
-        false => companions::admits(kind, &new, Some(&old)),
+        false => Companion::of(kind).admits(&new, Some(&old)),
     };
     if is_admitted {
         world.update(Actor::Outside, kind, &old, new);
     }
 }
 
-/// The manifest from which a user would create the set as it is now.
-pub(crate) fn manifest(set: &Object) -> Value {
+/// Returns the manifest from which a user would create the set as it is now.
+pub(crate) fn manifest(set: &StoredObject) -> Value {
     let mut manifest = json!({"apiVersion": set["apiVersion"], "kind": set["kind"], "metadata": {"name": NAME}, "spec": set["spec"]});
-    Edit::of("scaleStrategy/podsToDelete", Value::Null).apply(&mut manifest);
+    SpecEdit::of("scaleStrategy/podsToDelete", Value::Null).apply(&mut manifest);
     manifest
 }
 
-fn recreate(world: &mut World, orphans: bool) {
-    let (set, top) = (world.set(), world.history.top());
-    let dependents = [Kind::Set, Kind::Pod, Kind::Claim, Kind::Revision, Kind::PullJob];
-    for kind in dependents.into_iter().filter(|_| orphans) {
-        for object in world.store.copies(kind).iter().filter(|object| !object.owners().is_empty()) {
-            let release = json!({"metadata": {"ownerReferences": [{"$patch": "delete", "uid": set.uid()}]}});
-            world.edit(Actor::Collector, kind, object, |object| strategic(object, &release));
-        }
+fn recreate(world: &mut SimulatedWorld, orphans: bool) {
+    let (set, root) = (world.set(), world.history.root_kind());
+    if orphans {
+        world.orphan_dependents(&set);
     }
-    world.remove(Actor::Outside, top, &set);
-    world.create(Actor::Outside, top, manifest(&set));
+    world.remove(Actor::Outside, root, &set);
+    world.create(Actor::Outside, root, manifest(&set));
 }
 
-fn befall(shared: &Shared, world: &mut World, pod: &Arc<Object>, mishap: Mishap) {
+fn change_pod(shared: &SharedWorld, world: &mut SimulatedWorld, pod: &Arc<StoredObject>, event: PodEvent) {
     let workload = world.history.workload;
-    let mut patch = |patch| world.edit(Actor::Outside, Kind::Pod, pod, |pod| strategic(pod, &patch));
-    match mishap {
-        Mishap::Fails => patch(json!({"status": {"phase": "Failed"}})),
-        Mishap::MarkedForDeletion if workload == Workload::DaemonSet => {}
-        Mishap::MarkedForDeletion => patch(json!({"metadata": {"labels": {keys::SPECIFIED_DELETE: "true"}}})),
-        Mishap::Relabelled => patch(json!({"metadata": {"labels": {"app": "debugged"}}})),
-        Mishap::Deleted => _ = world.delete(Actor::Outside, Kind::Pod, pod),
-        Mishap::Evicted => {
+    let mut patch = |patch| world.edit(Actor::Outside, kinds::POD, pod, |pod| strategic(pod, &patch));
+    match event {
+        PodEvent::Fails => patch(json!({"status": {"phase": "Failed"}})),
+        PodEvent::MarkedForDeletion if workload == SetKind::DaemonSet => {}
+        PodEvent::MarkedForDeletion => {
+            patch(json!({"metadata": {"labels": {keys::SPECIFIED_DELETE: "true"}}}))
+        }
+        PodEvent::Relabelled => patch(json!({"metadata": {"labels": {"app": "debugged"}}})),
+        PodEvent::Deleted => _ = world.delete(Actor::Outside, kinds::POD, pod),
+        PodEvent::Evicted => {
             _ = tokio::spawn(api_server::evict(shared.clone(), pod.name().into(), pod.uid().into()))
         }
-        Mishap::Vanishes => world.remove(Actor::Outside, Kind::Pod, pod),
-        Mishap::Supplanted => {
-            world.remove(Actor::Outside, Kind::Pod, pod);
-            let mut stranger = stranger(pod.name());
-            stranger["metadata"]["labels"]["bystander"] = "for a while".into();
-            world.create(Actor::Outside, Kind::Pod, stranger);
+        PodEvent::Vanishes => world.remove(Actor::Outside, kinds::POD, pod),
+        PodEvent::NameTaken => {
+            world.remove(Actor::Outside, kinds::POD, pod);
+            let mut unrelated_pod = unrelated_pod(pod.name());
+            unrelated_pod["metadata"]["labels"]["bystander"] = "for a while".into();
+            world.create(Actor::Outside, kinds::POD, unrelated_pod);
         }
-        Mishap::Unready | Mishap::Recovers => probe(world, pod, mishap == Mishap::Recovers),
-        Mishap::Crashes => world.edit(Actor::Outside, Kind::Pod, pod, crash),
-        Mishap::ListedForDeletion if workload == Workload::CloneSet => {
-            apply(world, Kind::Set, &Edit::of("scaleStrategy/podsToDelete", json!([pod.name()])));
+        PodEvent::Unready | PodEvent::Recovers => probe(world, pod, event == PodEvent::Recovers),
+        PodEvent::Crashes => world.edit(Actor::Outside, kinds::POD, pod, crash),
+        PodEvent::ListedForDeletion if workload == SetKind::CloneSet => {
+            apply(world, kinds::SET, &SpecEdit::of("scaleStrategy/podsToDelete", json!([pod.name()])));
         }
-        Mishap::ListedForDeletion => {}
+        PodEvent::ListedForDeletion => {}
     }
 }
 
@@ -181,12 +186,12 @@ fn turn_unready(pod: &mut Value) {
     strategic(pod, &json!({"status": {"conditions": [unready("Ready"), unready("ContainersReady")]}}));
 }
 
-fn probe(world: &mut World, pod: &Arc<Object>, reconciles: bool) {
-    world.edit(Actor::Outside, Kind::Pod, pod, |pod| {
+fn probe(world: &mut SimulatedWorld, pod: &Arc<StoredObject>, succeeds: bool) {
+    world.edit(Actor::Outside, kinds::POD, pod, |pod| {
         running_containers(pod).for_each(|status| {
-            status["ready"] = (reconciles && !text(&status["image"]).ends_with(":broken")).into()
+            status["ready"] = (succeeds && !text(&status["image"]).ends_with(":broken")).into()
         });
-        if !reconciles {
+        if !succeeds {
             turn_unready(pod);
         }
     });
@@ -202,16 +207,16 @@ pub(crate) fn crash(pod: &mut Value) {
     turn_unready(pod);
 }
 
-fn change_node(world: &mut World, number: usize, event: NodeEvent) {
+fn change_node(world: &mut SimulatedWorld, number: usize, event: NodeEvent) {
     let name = format!("n{number}");
-    let Some(node) = world.store.get(Kind::Node, &name) else {
-        world.create(Actor::Outside, Kind::Node, new_node(number));
+    let Some(node) = world.store.get(kinds::NODE, &name) else {
+        world.create(Actor::Outside, kinds::NODE, new_node(number));
         return;
     };
-    let mut pods = world.store.copies(Kind::Pod);
+    let mut pods = world.store.copies(kinds::POD);
     pods.retain(|pod| pod["spec"]["nodeName"] == name && !pod.is_bystander());
     let mut patch =
-        |patch| world.edit(Actor::Outside, Kind::Node, &node, |node| json_patch::merge(node, &patch));
+        |patch| world.edit(Actor::Outside, kinds::NODE, &node, |node| json_patch::merge(node, &patch));
     match event {
         NodeEvent::ChangesPool => patch(
             json!({"metadata": {"labels": {"pool": if node.label("pool") == Some("a") { "b" } else { "a" }}}}),
@@ -219,78 +224,86 @@ fn change_node(world: &mut World, number: usize, event: NodeEvent) {
         NodeEvent::Tainted(effect) => patch(
             json!({"spec": {"taints": effect.map(|effect| [json!({"key": "trouble", "effect": effect})])}}),
         ),
-        NodeEvent::LeavesOrJoins if world.store.all(Kind::Node).count() > 1 => {
-            world.remove(Actor::Outside, Kind::Node, &node);
-            pods.iter().for_each(|pod| _ = world.delete(Actor::Collector, Kind::Pod, pod));
+        NodeEvent::LeavesOrJoins if world.store.all(kinds::NODE).count() > 1 => {
+            world.remove(Actor::Outside, kinds::NODE, &node);
+            pods.iter().for_each(|pod| _ = world.delete(Actor::Collector, kinds::POD, pod));
         }
         NodeEvent::LeavesOrJoins => {}
-        NodeEvent::FailsOrRecovers if world.failed_nodes.remove(&name) => world.bells.cluster.notify_one(),
+        NodeEvent::FailsOrRecovers if world.failed_nodes.remove(&name) => {
+            world.notifiers.cluster.notify_one()
+        }
         NodeEvent::FailsOrRecovers => {
             world.failed_nodes.insert(name);
-            pods.iter().for_each(|pod| world.edit(Actor::Outside, Kind::Pod, pod, turn_unready));
+            pods.iter().for_each(|pod| world.edit(Actor::Outside, kinds::POD, pod, turn_unready));
         }
     }
 }
 
-/// Ends every fault, and removes the pods that only a user can.
-pub(crate) fn heal(world: &mut World) {
+/// Ends every fault, and removes the pods that no controller would remove.
+pub(crate) fn heal(world: &mut SimulatedWorld) {
     world.note(|| "=== The faults end".into());
     world.faults = WriteFaults::default();
     world.failed_nodes.clear();
-    world.bells.cluster.notify_one();
-    world.managers.iter_mut().flat_map(|manager| &mut manager.feeds).for_each(|feed| feed.heal());
+    world.notifiers.cluster.notify_one();
+    world
+        .managers
+        .iter_mut()
+        .flat_map(|manager| manager.watch_faults.values_mut())
+        .for_each(WatchFaults::heal);
     for node in
-        world.store.copies(Kind::Node).iter().filter(|node| !items(&node["spec"]["taints"]).is_empty())
+        world.store.copies(kinds::NODE).iter().filter(|node| !items(&node["spec"]["taints"]).is_empty())
     {
-        world.edit(Actor::Outside, Kind::Node, node, |node| node["spec"] = json!({}));
+        world.edit(Actor::Outside, kinds::NODE, node, |node| node["spec"] = json!({}));
     }
-    if world.history.top() == Kind::United || world.history.has(Kind::Spread) {
+    if world.history.root_kind() == kinds::UNITED || world.history.has(kinds::SPREAD) {
         restore_pools(world);
     }
-    for pod in world.store.copies(Kind::Pod).iter().filter(|pod| pod.label("bystander") != Some("true")) {
-        let is_abandoned = pod.controller().is_none() && world.history.workload == Workload::CloneSet;
+    for pod in world.store.copies(kinds::POD).iter().filter(|pod| pod.label("bystander") != Some("true")) {
+        let is_abandoned = pod.controller().is_none() && world.history.workload == SetKind::CloneSet;
         if !pod.is_selected() || is_abandoned {
-            world.remove(Actor::Outside, Kind::Pod, pod);
+            world.remove(Actor::Outside, kinds::POD, pod);
         } else {
             probe(world, pod, true);
         }
     }
 }
 
-/// Deletes the pods that a SidecarSet leaves alone: those without its sidecar, or with other arguments for it.
-pub(crate) fn replace_pods_beyond_upgrade(world: &mut World) {
-    let Some(set) = world.store.get(Kind::Sidecars, NAME) else { return };
+/// Deletes the pods that a SidecarSet leaves alone: those without its sidecar, or with other arguments for the sidecar.
+pub(crate) fn replace_pods_beyond_upgrade(world: &mut SimulatedWorld) {
+    let Some(set) = world.store.get(kinds::SIDECAR_SET, NAME) else { return };
     let is_upgradable = |container: &Value| {
         pod::is_sidecar(container) && container["args"] == set["spec"]["containers"][0]["args"]
     };
-    for pod in world.store.copies(Kind::Pod).iter().filter(|pod| !pod.is_bystander()) {
+    for pod in world.store.copies(kinds::POD).iter().filter(|pod| !pod.is_bystander()) {
         if !items(&pod["spec"]["containers"]).iter().any(is_upgradable) {
-            world.delete(Actor::Outside, Kind::Pod, pod);
+            world.delete(Actor::Outside, kinds::POD, pod);
         }
     }
 }
 
 /// Gives each subset a node again.
-fn restore_pools(world: &mut World) {
+fn restore_pools(world: &mut SimulatedWorld) {
     for fresh in [0, 1].map(new_node) {
-        match world.store.get(Kind::Node, text(&fresh["metadata"]["name"])) {
+        match world.store.get(kinds::NODE, text(&fresh["metadata"]["name"])) {
             Some(node) => {
-                world.edit(Actor::Outside, Kind::Node, &node, |node| json_patch::merge(node, &fresh))
+                world.edit(Actor::Outside, kinds::NODE, &node, |node| json_patch::merge(node, &fresh))
             }
-            None => _ = world.create(Actor::Outside, Kind::Node, fresh),
+            None => _ = world.create(Actor::Outside, kinds::NODE, fresh),
         }
     }
 }
 
-/// What must be undone before a rollout can finish. A broken image goes back to the last one that worked.
-pub(crate) fn last_edit(world: &World) -> Edit {
-    let (workload, top, kind) = (world.history.workload, world.set(), world.history.top());
-    let set = as_set(workload, &top);
-    let image =
-        |top: &Object| as_set(workload, top)["spec"]["template"]["spec"]["containers"][0]["image"].clone();
+/// Returns the edit that lets a rollout finish. It lifts pauses and partitions, and replaces a broken image by the
+/// last image that worked.
+pub(crate) fn last_edit(world: &SimulatedWorld) -> SpecEdit {
+    let (workload, root, kind) = (world.history.workload, world.set(), world.history.root_kind());
+    let set = as_set(workload, &root);
+    let image = |root: &StoredObject| {
+        as_set(workload, root)["spec"]["template"]["spec"]["containers"][0]["image"].clone()
+    };
     let works = |image: &Value| !matches!(text(image), "web:broken" | "web:missing");
-    let mut edit = Edit::default();
-    if !works(&image(&top)) {
+    let mut edit = SpecEdit::default();
+    if !works(&image(&root)) {
         let earlier = world.store.changes_since(0).iter().rev().filter(|change| change.kind == kind);
         edit = edit.and(edits::IMAGE, earlier.map(|change| image(change.object())).find(works).into());
     }
@@ -307,21 +320,22 @@ pub(crate) fn last_edit(world: &World) -> Edit {
     if set["spec"].pointer(&format!("/{policy}")).is_some_and(|policy| policy == "InPlaceOnly") {
         edit = edit.and(policy, json!("InPlaceIfPossible"));
     }
-    let to_top = |edit: Edit| match kind {
-        Kind::United => united::lift(workload, &edit).and(united::PARTITIONS, Value::Null),
+    let to_root = |edit: SpecEdit| match kind {
+        kinds::UNITED => united::lift(workload, &edit).and(united::PARTITIONS, Value::Null),
         _ => edit,
     };
-    let mut edited = top.json.clone();
-    to_top(edit.clone()).apply(&mut edited);
+    let mut edited = root.json.clone();
+    to_root(edit.clone()).apply(&mut edited);
     // OnDelete admits settings that a rolling update does not.
-    if !world.history.admits(&edited, Some(&top)) {
+    if !world.history.admits(&edited, Some(&root)) {
         edit = edit.and("updateStrategy", Value::Null);
     }
-    to_top(edit)
+    to_root(edit)
 }
 
-impl World {
-    pub(crate) fn set(&self) -> Arc<Object> {
-        self.store.get(self.history.top(), NAME).expect("the set is recreated as soon as it is deleted")
+impl SimulatedWorld {
+    /// Returns the current state of [`ClusterHistory::set`](crate::ClusterHistory::set).
+    pub(crate) fn set(&self) -> Arc<StoredObject> {
+        self.store.get(self.history.root_kind(), NAME).expect("the set is recreated as soon as it is deleted")
     }
 }

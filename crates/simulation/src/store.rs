@@ -1,62 +1,41 @@
-//! The model cluster's etcd: the objects of one namespace, and every change that was ever made to them.
+//! The model cluster's etcd, which holds the objects and every change that was ever made to them.
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use refit_model::patch::items;
+use refit_api::json::items;
 use serde_json::Value;
 use tokio::time::Instant;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
-    Pod,
-    Claim,
-    Revision,
-    Node,
-    Class,
-    Namespace,
-    /// The history's CloneSet, StatefulSet or DaemonSet, or the workloads of its UnitedDeployment.
-    Set,
-    Sidecars,
-    Resize,
-    Budget,
-    Spread,
-    United,
-    /// The user's ImagePullJob, and those of a list job or a pre-download.
-    PullJob,
-    PullList,
-    NodeImage,
-    /// A ContainerRecreateRequest.
-    Restart,
-}
+use crate::kinds::ObjectKind;
 
-pub(crate) const KINDS: usize = Kind::Restart as usize + 1;
-
-/// Who made a change.
+/// The party that made a change.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Actor {
     Manager,
-    /// A drain, which the budget may refuse.
+    /// A drain or a container restart, which a budget may refuse.
     Evictor,
-    /// The history: users, failures and whatever else asks nobody.
+    /// A step of the history, such as a user's edit or a failure, which no webhook is asked about.
     Outside,
-    /// The scheduler, a kubelet, a node daemon or the volume driver, carrying out what was asked of it.
+    /// The scheduler, a kubelet, a node daemon or the volume driver.
     Kubelet,
+    /// The garbage collector.
     Collector,
-    /// The user's controller at the lifecycle hooks.
+    /// The user's controller that serves the lifecycle hooks.
     Hooks,
 }
 
 /// One state of an object.
-pub(crate) struct Object {
+pub(crate) struct StoredObject {
     pub(crate) json: Value,
-    /// What managers are sent.
+    /// The JSON that managers are sent. It differs from `json` only under a sabotage.
     pub(crate) text: String,
-    pub(crate) version: u64,
+    /// The sequence number of the change that stored this state.
+    pub(crate) sequence: u64,
 }
 
-impl Deref for Object {
+impl Deref for StoredObject {
     type Target = Value;
 
     fn deref(&self) -> &Value {
@@ -64,11 +43,12 @@ impl Deref for Object {
     }
 }
 
+/// Returns the string, or an empty string for any other value.
 pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-impl Object {
+impl StoredObject {
     pub(crate) fn name(&self) -> &str {
         text(&self["metadata"]["name"])
     }
@@ -93,33 +73,36 @@ impl Object {
         !items(&self["metadata"]["finalizers"]).is_empty()
     }
 
-    /// The UID of its controller.
+    /// Returns the UID of the object's controller.
     pub(crate) fn controller(&self) -> Option<&str> {
         self.owners().iter().find(|owner| owner["controller"] == true).map(|owner| text(&owner["uid"]))
     }
 
+    /// Whether the object matches the set's selector.
     pub(crate) fn is_selected(&self) -> bool {
         self.label("app") == Some("web")
     }
 
-    /// Put there to look like the set's own, which it is not.
+    /// A bystander is named like one of the set's objects but belongs to someone else, so no manager may write to it.
     pub(crate) fn is_bystander(&self) -> bool {
         self.label("bystander").is_some()
     }
 }
 
-pub(crate) struct Change {
-    pub(crate) version: u64,
+/// The creation, update or removal of one object.
+pub(crate) struct StoredChange {
+    /// Changes of all kinds are numbered together, from 1.
+    pub(crate) sequence: u64,
     pub(crate) at: Instant,
     pub(crate) actor: Actor,
-    pub(crate) kind: Kind,
-    pub(crate) before: Option<Arc<Object>>,
-    pub(crate) after: Option<Arc<Object>>,
+    pub(crate) kind: ObjectKind,
+    pub(crate) before: Option<Arc<StoredObject>>,
+    pub(crate) after: Option<Arc<StoredObject>>,
 }
 
-impl Change {
-    /// Its latest state, also if it was deleted.
-    pub(crate) fn object(&self) -> &Arc<Object> {
+impl StoredChange {
+    /// Returns the object after the change, or its last state if the change removed it.
+    pub(crate) fn object(&self) -> &Arc<StoredObject> {
         self.after.as_ref().or(self.before.as_ref()).expect("a change has a before or an after")
     }
 
@@ -130,40 +113,61 @@ impl Change {
 }
 
 #[derive(Default)]
-pub(crate) struct Store {
-    objects: [BTreeMap<String, Arc<Object>>; KINDS],
-    /// The change at index `n` has version `n + 1`.
-    log: Vec<Change>,
+pub(crate) struct ObjectStore {
+    /// A kind has an entry once an object of it has been stored. No history uses a name in two namespaces.
+    objects: BTreeMap<ObjectKind, BTreeMap<String, Arc<StoredObject>>>,
+    /// The change at index `n` has the sequence number `n + 1`.
+    log: Vec<StoredChange>,
 }
 
-impl Store {
-    pub(crate) fn version(&self) -> u64 {
+impl ObjectStore {
+    /// Returns the sequence number of the latest change.
+    pub(crate) fn sequence(&self) -> u64 {
         self.log.len() as u64
     }
 
-    pub(crate) fn get(&self, kind: Kind, name: &str) -> Option<Arc<Object>> {
-        self.objects[kind as usize].get(name).cloned()
+    /// Returns the kinds of which an object has ever been stored.
+    pub(crate) fn kinds(&self) -> Vec<ObjectKind> {
+        self.objects.keys().copied().collect()
     }
 
-    pub(crate) fn all(&self, kind: Kind) -> impl Iterator<Item = &Arc<Object>> + Clone {
-        self.objects[kind as usize].values()
+    pub(crate) fn get(&self, kind: ObjectKind, name: &str) -> Option<Arc<StoredObject>> {
+        self.objects.get(&kind)?.get(name).cloned()
     }
 
-    /// The same, for a caller that goes on to change them.
-    pub(crate) fn copies(&self, kind: Kind) -> Vec<Arc<Object>> {
+    pub(crate) fn all(&self, kind: ObjectKind) -> impl Iterator<Item = &Arc<StoredObject>> + Clone {
+        self.objects.get(&kind).map(BTreeMap::values).unwrap_or_default()
+    }
+
+    /// Returns the objects of a kind without borrowing the store, so that the caller can change them.
+    pub(crate) fn copies(&self, kind: ObjectKind) -> Vec<Arc<StoredObject>> {
         self.all(kind).cloned().collect()
     }
 
-    pub(crate) fn changes_since(&self, version: u64) -> &[Change] {
-        &self.log[version as usize..]
+    /// Whether the object that an owner reference names exists.
+    pub(crate) fn has_owner(&self, reference: &Value) -> bool {
+        let mut of_that_name =
+            self.objects.values().filter_map(|objects| objects.get(text(&reference["name"])));
+        of_that_name.any(|object| reference["uid"] == object.uid())
     }
 
-    pub(crate) fn put(&mut self, actor: Actor, kind: Kind, name: &str, after: Option<Arc<Object>>) {
-        let objects = &mut self.objects[kind as usize];
+    pub(crate) fn changes_since(&self, sequence: u64) -> &[StoredChange] {
+        &self.log[sequence as usize..]
+    }
+
+    pub(crate) fn put(
+        &mut self,
+        actor: Actor,
+        kind: ObjectKind,
+        name: &str,
+        after: Option<Arc<StoredObject>>,
+    ) {
+        let objects = self.objects.entry(kind).or_default();
         let before = match &after {
             Some(after) => objects.insert(name.into(), after.clone()),
             None => objects.remove(name),
         };
-        self.log.push(Change { version: self.version() + 1, at: Instant::now(), actor, kind, before, after });
+        let sequence = self.sequence() + 1;
+        self.log.push(StoredChange { sequence, at: Instant::now(), actor, kind, before, after });
     }
 }

@@ -3,21 +3,21 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::edits::{Edit, in_pool, one_of, pick};
-use crate::store::Kind;
+use crate::edits::{SpecEdit, in_pool, one_of, pick};
+use crate::kinds::{self, ObjectKind};
 use crate::workload::NAME;
-use crate::{History, Step, Workload};
+use crate::{ClusterHistory, HistoryStep, SetKind};
 
 pub(crate) const KIND: &str = "UnitedDeployment";
 pub(crate) const PARTITIONS: &str = "updateStrategy/manualUpdate/partitions";
 
-impl History {
-    /// The same set and steps, under a UnitedDeployment with the subsets `a` and `b`.
+impl ClusterHistory {
+    /// Returns the same set and steps under a UnitedDeployment with the subsets `a` and `b`.
     pub fn united(mut self) -> Self {
         let (workload, mut spec) = (self.workload, self.set["spec"].take());
         let replicas = spec.as_object_mut().and_then(|spec| spec.remove("replicas"));
         let mut template = json!({"metadata": {"labels": {"app": NAME}}, "spec": spec});
-        Edit::of(format!("{}/partition", workload.rolling_path()), Value::Null).apply(&mut template);
+        SpecEdit::of(format!("{}/partition", workload.rolling_path()), Value::Null).apply(&mut template);
         self.set = json!({
             "apiVersion": "apps.kruise.io/v1alpha1",
             "kind": KIND,
@@ -30,19 +30,19 @@ impl History {
             },
         });
         for (_, step) in &mut self.steps {
-            if let Step::Edit(Kind::Set, edit) = step {
-                *step = Step::Edit(Kind::United, lift(workload, edit));
+            if let HistoryStep::Edit(kinds::SET, edit) = step {
+                *step = HistoryStep::Edit(kinds::UNITED, lift(workload, edit));
             }
         }
         self
     }
 
-    /// The kind of [`History::set`], which is the object that the user edits.
-    pub(crate) fn top(&self) -> Kind {
-        if self.set["kind"] == KIND { Kind::United } else { Kind::Set }
+    /// Returns the kind of [`ClusterHistory::set`], which is the object that the user edits.
+    pub(crate) fn root_kind(&self) -> ObjectKind {
+        if self.set["kind"] == KIND { kinds::UNITED } else { kinds::SET }
     }
 
-    /// Adds what can happen only to a UnitedDeployment.
+    /// Adds the steps and faults that can happen only to a UnitedDeployment.
     pub(crate) fn vary_subsets(&mut self, rng: &mut Rng) {
         let mut edited = self.set.clone();
         topology(rng).apply(&mut edited);
@@ -50,38 +50,38 @@ impl History {
             self.set = edited;
         }
         for (_, step) in &mut self.steps {
-            if let Step::Watch { kind: kind @ (Kind::Claim | Kind::Revision), .. } = step {
-                *kind = pick(rng, &[*kind, Kind::Set, Kind::United]);
+            if let HistoryStep::Watch { kind: kind @ (kinds::PVC | kinds::REVISION), .. } = step {
+                *kind = pick(rng, &[*kind, kinds::SET, kinds::UNITED]);
             }
         }
         for _ in 0..rng.usize(1..=3) {
             let step = match rng.u8(..6) {
-                0 => Step::WorkloadDeleted(rng.usize(..6)),
-                1 => Step::Node(rng.usize(..2), crate::NodeEvent::ChangesPool),
-                _ => Step::Edit(Kind::United, topology(rng)),
+                0 => HistoryStep::WorkloadDeleted(rng.usize(..6)),
+                1 => HistoryStep::Node(rng.usize(..2), crate::NodeEvent::ChangesPool),
+                _ => HistoryStep::Edit(kinds::UNITED, topology(rng)),
             };
             self.steps.insert(rng.usize(..=self.steps.len()), (pick(rng, &[0, 20, 300, 2000, 8000]), step));
         }
     }
 }
 
-fn field(workload: Workload) -> &'static str {
-    if workload == Workload::CloneSet { "cloneSetTemplate" } else { "advancedStatefulSetTemplate" }
+fn field(workload: SetKind) -> &'static str {
+    if workload == SetKind::CloneSet { "cloneSetTemplate" } else { "advancedStatefulSetTemplate" }
 }
 
-/// The set itself, or a UnitedDeployment's template for its sets.
-pub(crate) fn as_set(workload: Workload, top: &Value) -> &Value {
-    if top["kind"] == KIND { &top["spec"]["template"][field(workload)] } else { top }
+/// Returns the set itself, or a UnitedDeployment's template for its sets.
+pub(crate) fn as_set(workload: SetKind, root: &Value) -> &Value {
+    if root["kind"] == KIND { &root["spec"]["template"][field(workload)] } else { root }
 }
 
-/// An edit to a set, as it is made to a UnitedDeployment.
-pub(crate) fn lift(workload: Workload, edit: &Edit) -> Edit {
+/// Turns an edit to a set into the equivalent edit to a UnitedDeployment.
+pub(crate) fn lift(workload: SetKind, edit: &SpecEdit) -> SpecEdit {
     let lifted = |(path, value): &(String, Value)| match path.as_str() {
         "replicas" => (path.clone(), value.clone()),
         _ if path.ends_with("/partition") => (format!("{PARTITIONS}/a"), value.clone()),
         _ => (format!("template/{}/spec/{path}", field(workload)), value.clone()),
     };
-    Edit(edit.0.iter().map(lifted).collect())
+    SpecEdit(edit.0.iter().map(lifted).collect())
 }
 
 /// Subsets `a` and `b` run in the pools of those names, and `c` anywhere.
@@ -89,7 +89,7 @@ fn subset(name: &str) -> Value {
     if name == "c" { json!({"name": name}) } else { json!({"name": name, "nodeSelectorTerm": in_pool(name)}) }
 }
 
-fn topology(rng: &mut Rng) -> Edit {
+fn topology(rng: &mut Rng) -> SpecEdit {
     let names: &[&str] = pick(rng, &[&["a", "b"][..], &["a", "b"], &["b", "a", "c"], &["a"], &["b", "c"]]);
     let mut subsets: Vec<_> = names.iter().map(|name| subset(name)).collect();
     let is_adaptive = rng.u8(..3) == 0;
@@ -101,5 +101,5 @@ fn topology(rng: &mut Rng) -> Edit {
     }
     let adaptive = json!({"rescheduleCriticalSeconds": 5, "unschedulableDuration": 20, "reserveUnschedulablePods": rng.bool()});
     let strategy = if is_adaptive { json!({"type": "Adaptive", "adaptive": adaptive}) } else { Value::Null };
-    Edit::of("topology/subsets", subsets.into()).and("topology/scheduleStrategy", strategy)
+    SpecEdit::of("topology/subsets", subsets.into()).and("topology/scheduleStrategy", strategy)
 }

@@ -1,33 +1,37 @@
-//! The kinds of workload, and what their specs allow. The arithmetic is the checker's own.
+//! The kinds of set, and what their specs allow. The arithmetic shares no code with the planners.
 
 use refit_api::cloneset::CloneSet;
 use refit_api::daemonset::DaemonSet;
+use refit_api::json::items;
 use refit_api::statefulset::StatefulSet;
 use refit_api::{Gates, Kind};
 use refit_cache::Resource;
-use refit_model::patch::items;
 use serde_json::Value;
 
-use crate::store::{Object, text};
+use crate::store::{StoredObject, text};
 
 /// The name of the set, and of each of its companions.
 pub(crate) const NAME: &str = "web";
 
+/// The kind of a history's set, which is the workload that owns its pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Workload {
+pub enum SetKind {
+    /// A CloneSet.
     CloneSet,
+    /// An Advanced StatefulSet.
     StatefulSet,
+    /// An Advanced DaemonSet.
     DaemonSet,
 }
 
-/// Counts of pods, or of nodes for a DaemonSet.
+/// The limits count pods, or of nodes for a DaemonSet.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Limits {
+pub(crate) struct RolloutLimits {
     pub(crate) max_unavailable: i64,
     pub(crate) max_surge: i64,
 }
 
-impl Workload {
+impl SetKind {
     pub(crate) fn resource(self) -> Resource {
         match self {
             Self::CloneSet => Resource::of::<CloneSet>(),
@@ -45,7 +49,7 @@ impl Workload {
         validate(set, old, gates).errors.is_empty()
     }
 
-    /// Where the pace of a rollout is set, below `spec`.
+    /// Returns the path below `spec` of the object that holds `maxUnavailable` and `maxSurge`.
     pub(crate) fn rolling_path(self) -> &'static str {
         if self == Self::CloneSet { "updateStrategy" } else { "updateStrategy/rollingUpdate" }
     }
@@ -59,8 +63,11 @@ impl Workload {
         of(&set["spec"]).max(of(self.rolling(set)))
     }
 
-    /// `size` is `replicas`, or the number of eligible nodes.
-    pub(crate) fn limits(self, set: &Value, size: i64) -> Limits {
+    /// Resolves the limits of a rollout. `size` is `replicas`, or the number of eligible nodes.
+    ///
+    /// For example, a CloneSet of 5 with `maxUnavailable: 30%` may have 2 pods down, because 1.5 is rounded up. With
+    /// `maxSurge: 1` it is rounded down to 1 instead. A paused CloneSet has no surge.
+    pub(crate) fn limits(self, set: &Value, size: i64) -> RolloutLimits {
         let rolling = self.rolling(set);
         let (unavailable, surge) =
             (&rolling["maxUnavailable"], round_up(&rolling["maxSurge"], size).unwrap_or(0));
@@ -76,7 +83,7 @@ impl Workload {
             Self::StatefulSet => (round_down(unavailable, size).unwrap_or(1).max(1), 0),
             Self::DaemonSet => (round_up(unavailable, size).unwrap_or(0).max((surge == 0).into()), surge),
         };
-        Limits { max_unavailable, max_surge }
+        RolloutLimits { max_unavailable, max_surge }
     }
 }
 
@@ -97,7 +104,7 @@ pub(crate) fn round_down(amount: &Value, total: i64) -> Option<i64> {
     hundredths(amount, total).map(|exact| exact / 100)
 }
 
-/// The ordinals that a StatefulSet should have.
+/// Returns the ordinals that a StatefulSet should have.
 pub(crate) fn ordinals(set: &Value) -> Vec<i64> {
     let (start, reserved) =
         (set["spec"]["ordinals"]["start"].as_i64(), items(&set["spec"]["reserveOrdinals"]));
@@ -106,7 +113,7 @@ pub(crate) fn ordinals(set: &Value) -> Vec<i64> {
 }
 
 /// Whether a DaemonSet should put a pod on this node. No template here has a toleration.
-pub(crate) fn is_eligible(set: &Value, node: &Object) -> bool {
+pub(crate) fn is_eligible(set: &Value, node: &StoredObject) -> bool {
     let pool = &set["spec"]["template"]["spec"]["nodeSelector"]["pool"];
     items(&node["spec"]["taints"]).is_empty() && (pool.is_null() || node.label("pool") == Some(text(pool)))
 }

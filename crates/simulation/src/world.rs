@@ -1,37 +1,44 @@
-//! Everything that one history's tasks share, and the one way to change an object.
+//! The state that all tasks of one history share. Every change to an object goes through it, and is checked.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fastrand::Rng;
 use parking_lot::{Mutex, MutexGuard};
+use refit_api::json::items;
 use refit_model::NAMESPACE;
-use refit_model::patch::items;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::api_server::WriteFaults;
-use crate::manager::Manager;
-use crate::store::{Actor, KINDS, Kind, Object, Store, text};
-use crate::{History, Sabotage, Violation, clock, pod, promises};
+use crate::api_server::{RegisteredHook, WriteFaults};
+use crate::edits::strategic;
+use crate::kinds::{self, ObjectKind};
+use crate::manager::SimulatedManager;
+use crate::store::{Actor, ObjectStore, StoredObject, text};
+use crate::{ClusterHistory, Sabotage, Violation, clock, pod, promises};
+
+/// When pods have an etcd of their own, the resourceVersions of all other kinds are higher by this much.
+const MAIN_ETCD_LEAD: u64 = 1_000_000;
 
 #[derive(Clone)]
-pub(crate) struct Shared(Arc<Mutex<World>>);
+pub(crate) struct SharedWorld(Arc<Mutex<SimulatedWorld>>);
 
-impl Shared {
-    pub(crate) fn new(history: &History, is_traced: bool) -> Self {
-        Shared(Arc::new(Mutex::new(World {
+impl SharedWorld {
+    pub(crate) fn new(history: &ClusterHistory, is_traced: bool) -> Self {
+        SharedWorld(Arc::new(Mutex::new(SimulatedWorld {
             history: history.clone(),
             rng: Rng::with_seed(history.seed),
-            store: Store::default(),
-            bells: Arc::default(),
+            store: ObjectStore::default(),
+            notifiers: Arc::default(),
+            watch_notifiers: BTreeMap::new(),
+            pod_hooks: Arc::new([]),
             managers: Vec::new(),
             faults: WriteFaults::default(),
             outage_until: Instant::now(),
             failed_nodes: BTreeSet::new(),
-            dismissed: BTreeSet::new(),
-            horizon: Horizon { version: 0, at: Instant::now() },
+            deleted_by_manager: BTreeSet::new(),
+            leader_knowledge: LeaderKnowledge { sequence: 0, at: Instant::now() },
             skipped: BTreeSet::new(),
             clock_jumped_at: None,
             writes: 0,
@@ -40,66 +47,83 @@ impl Shared {
         })))
     }
 
-    pub(crate) fn lock(&self) -> MutexGuard<'_, World> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, SimulatedWorld> {
         self.0.lock()
     }
 }
 
+/// Wakes the tasks that model the rest of the cluster.
 #[derive(Default)]
-pub(crate) struct Bells {
-    /// By kind: a watch may have something to send.
-    pub(crate) watches: [Notify; KINDS],
-    /// Kubelets, the collector or the hooks may have something to do.
+pub(crate) struct Notifiers {
+    /// Kubelets, the garbage collector or the hook controller may have something to do.
     pub(crate) cluster: Notify,
     pub(crate) leader_died: Notify,
 }
 
-/// What a leader is known to have seen, before it made any of the plans that are now being carried out.
-/// It cannot be blamed for overlooking what others changed later. Its own writes always count.
+/// What the leader had certainly been told before it made any of the plans that it is now carrying out. The checks
+/// do not blame it for overlooking what others changed later. Its own writes always count as known.
 #[derive(Clone, Copy)]
-pub(crate) struct Horizon {
-    pub(crate) version: u64,
-    /// No such plan is older than this.
+pub(crate) struct LeaderKnowledge {
+    /// The leader knew every change up to this sequence number.
+    pub(crate) sequence: u64,
+    /// No plan that is being carried out was made before this time.
     pub(crate) at: Instant,
 }
 
-pub(crate) struct World {
-    pub(crate) history: History,
+pub(crate) struct SimulatedWorld {
+    pub(crate) history: ClusterHistory,
     pub(crate) rng: Rng,
-    pub(crate) store: Store,
-    pub(crate) bells: Arc<Bells>,
-    pub(crate) managers: Vec<Manager>,
+    pub(crate) store: ObjectStore,
+    pub(crate) notifiers: Arc<Notifiers>,
+    /// Each of these wakes the watches of its kind when they may have something to send.
+    pub(crate) watch_notifiers: BTreeMap<ObjectKind, Arc<Notify>>,
+    pub(crate) managers: Vec<SimulatedManager>,
+    /// The pod webhooks in the order of their calls. All managers register the same ones.
+    pub(crate) pod_hooks: Arc<[RegisteredHook]>,
     pub(crate) faults: WriteFaults,
     pub(crate) outage_until: Instant,
     pub(crate) failed_nodes: BTreeSet<String>,
     /// The names of pods that a manager has deleted while they were active, or found gone when it tried to.
-    pub(crate) dismissed: BTreeSet<String>,
-    pub(crate) horizon: Horizon,
-    /// The versions of changes that a watch has left out.
+    pub(crate) deleted_by_manager: BTreeSet<String>,
+    pub(crate) leader_knowledge: LeaderKnowledge,
+    /// The sequence numbers of the changes that a watch has left out.
     pub(crate) skipped: BTreeSet<u64>,
     pub(crate) clock_jumped_at: Option<Instant>,
-    /// The managers' attempts, events aside.
+    /// How many writes the managers have attempted, not counting events.
     pub(crate) writes: u64,
-    /// The first one.
+    /// The first promise that was broken.
     pub(crate) violation: Option<Violation>,
     pub(crate) trace: Option<Vec<String>>,
 }
 
-impl World {
+impl SimulatedWorld {
+    /// Returns the resourceVersion that a kind has after the change with this sequence number.
+    pub(crate) fn resource_version(&self, kind: ObjectKind, sequence: u64) -> u64 {
+        sequence + if self.history.pods_have_own_etcd && kind != kinds::POD { MAIN_ETCD_LEAD } else { 0 }
+    }
+
+    /// This is the inverse of [`Self::resource_version`].
+    pub(crate) fn sequence_of(&self, kind: ObjectKind, resource_version: u64) -> u64 {
+        resource_version.saturating_sub(self.resource_version(kind, 0))
+    }
+
+    pub(crate) fn wake_watches(&self, kind: ObjectKind) {
+        self.watch_notifiers.get(&kind).into_iter().for_each(|notifier| notifier.notify_waiters());
+    }
+
+    /// Adds a line to the trace, if one is kept and no promise has been broken yet.
     pub(crate) fn note(&mut self, line: impl FnOnce() -> String) {
         if let Some(trace) = self.trace.as_mut().filter(|_| self.violation.is_none()) {
             trace.push(format!("{:>8.3} {}", clock::elapsed_ms() as f64 / 1000.0, line()));
         }
     }
 
-    pub(crate) fn create(&mut self, actor: Actor, kind: Kind, mut json: Value) -> Arc<Object> {
+    pub(crate) fn create(&mut self, actor: Actor, kind: ObjectKind, mut json: Value) -> Arc<StoredObject> {
         let metadata = &mut json["metadata"];
-        metadata["uid"] = format!("uid-{}", self.store.version() + 1).into();
+        metadata["uid"] = format!("uid-{}", self.store.sequence() + 1).into();
         metadata["generation"] = 1.into();
         metadata["creationTimestamp"] = json!(clock::now());
-        if !matches!(kind, Kind::Node | Kind::Class | Kind::Namespace | Kind::Sidecars | Kind::NodeImage)
-            && metadata["namespace"].is_null()
-        {
+        if kind.resource(self.history.workload).namespaced && metadata["namespace"].is_null() {
             metadata["namespace"] = NAMESPACE.into();
         }
         self.commit(actor, kind, json)
@@ -109,10 +133,10 @@ impl World {
     pub(crate) fn update(
         &mut self,
         actor: Actor,
-        kind: Kind,
-        old: &Arc<Object>,
+        kind: ObjectKind,
+        old: &Arc<StoredObject>,
         mut json: Value,
-    ) -> Arc<Object> {
+    ) -> Arc<StoredObject> {
         if json == old.json {
             return old.clone();
         }
@@ -126,8 +150,8 @@ impl World {
     pub(crate) fn edit(
         &mut self,
         actor: Actor,
-        kind: Kind,
-        old: &Arc<Object>,
+        kind: ObjectKind,
+        old: &Arc<StoredObject>,
         edit: impl FnOnce(&mut Value),
     ) {
         let mut json = old.json.clone();
@@ -135,9 +159,14 @@ impl World {
         self.update(actor, kind, old, json);
     }
 
-    /// Returns the terminating object, for the kinds that linger.
-    pub(crate) fn delete(&mut self, actor: Actor, kind: Kind, old: &Arc<Object>) -> Option<Arc<Object>> {
-        if !matches!(kind, Kind::Pod | Kind::Claim) && !old.has_finalizers() {
+    /// Returns the terminating object, unless the object is removed at once.
+    pub(crate) fn delete(
+        &mut self,
+        actor: Actor,
+        kind: ObjectKind,
+        old: &Arc<StoredObject>,
+    ) -> Option<Arc<StoredObject>> {
+        if !matches!(kind, kinds::POD | kinds::PVC) && !old.has_finalizers() {
             self.remove(actor, kind, old);
             return None;
         } else if old.is_terminating() {
@@ -146,26 +175,36 @@ impl World {
         let mut json = old.json.clone();
         json["metadata"]["deletionTimestamp"] = json!(clock::now());
         let terminating = self.commit(actor, kind, json);
-        let needs_no_kubelet = kind == Kind::Pod && (!pod::is_bound(old) || pod::is_finished(old));
+        let needs_no_kubelet = kind == kinds::POD && (!pod::is_bound(old) || pod::is_finished(old));
         if needs_no_kubelet && !old.has_finalizers() {
             self.remove(Actor::Collector, kind, &terminating);
         }
         Some(terminating)
     }
 
-    pub(crate) fn remove(&mut self, actor: Actor, kind: Kind, old: &Object) {
+    /// Removes every reference to `owner`, as the garbage collector does before an orphaning deletion.
+    pub(crate) fn orphan_dependents(&mut self, owner: &StoredObject) {
+        let release = json!({"metadata": {"ownerReferences": [{"$patch": "delete", "uid": owner.uid()}]}});
+        for kind in self.store.kinds() {
+            for object in self.store.copies(kind).iter().filter(|object| !object.owners().is_empty()) {
+                self.edit(Actor::Collector, kind, object, |object| strategic(object, &release));
+            }
+        }
+    }
+
+    pub(crate) fn remove(&mut self, actor: Actor, kind: ObjectKind, old: &StoredObject) {
         self.record(actor, kind, old.name(), None);
     }
 
-    fn commit(&mut self, actor: Actor, kind: Kind, mut json: Value) -> Arc<Object> {
-        let version = self.store.version() + 1;
-        json["metadata"]["resourceVersion"] = version.to_string().into();
-        let object = Arc::new(Object { text: self.as_managers_see(kind, &json), json, version });
+    fn commit(&mut self, actor: Actor, kind: ObjectKind, mut json: Value) -> Arc<StoredObject> {
+        let sequence = self.store.sequence() + 1;
+        json["metadata"]["resourceVersion"] = self.resource_version(kind, sequence).to_string().into();
+        let object = Arc::new(StoredObject { text: self.as_managers_see(kind, &json), json, sequence });
         self.record(actor, kind, object.name(), Some(object.clone()));
         object
     }
 
-    fn as_managers_see(&self, kind: Kind, json: &Value) -> String {
+    fn as_managers_see(&self, kind: ObjectKind, json: &Value) -> String {
         let on_spec =
             |patch| json!({"spec": serde_json::from_str::<Value>(patch).expect("the sabotage is JSON")});
         let misreading = match (self.history.sabotage, kind) {
@@ -175,7 +214,7 @@ impl World {
             {
                 on_spec(patch)
             }
-            (Some(Sabotage::MisreadOwners), Kind::Pod)
+            (Some(Sabotage::MisreadOwners), kinds::POD)
                 if json["metadata"]["labels"]["bystander"].is_string() =>
             {
                 json!({"metadata": {"labels": {"app": "web"}, "ownerReferences": null}})
@@ -187,28 +226,28 @@ impl World {
         misread.to_string()
     }
 
-    fn record(&mut self, actor: Actor, kind: Kind, name: &str, after: Option<Arc<Object>>) {
-        self.advance_horizon();
+    fn record(&mut self, actor: Actor, kind: ObjectKind, name: &str, after: Option<Arc<StoredObject>>) {
+        self.update_leader_knowledge();
         self.store.put(actor, kind, name, after);
-        self.bells.watches[kind as usize].notify_waiters();
-        self.bells.cluster.notify_one();
-        let change = &self.store.changes_since(self.store.version() - 1)[0];
+        self.wake_watches(kind);
+        self.notifiers.cluster.notify_one();
+        let change = &self.store.changes_since(self.store.sequence() - 1)[0];
         let verdict = promises::check(self, change);
-        let (before, after, version) = (change.before.clone(), change.after.clone(), change.version);
-        self.note(|| format!("#{version} {actor:?}: {kind:?} {name} {}", difference(before, after)));
+        let (before, after, sequence) = (change.before.clone(), change.after.clone(), change.sequence);
+        self.note(|| format!("#{sequence} {actor:?}: {kind:?} {name} {}", difference(before, after)));
         if let Err(violation) = verdict {
             self.violation.get_or_insert(violation);
         }
     }
 }
 
-fn difference(before: Option<Arc<Object>>, after: Option<Arc<Object>>) -> String {
+fn difference(before: Option<Arc<StoredObject>>, after: Option<Arc<StoredObject>>) -> String {
     let Some(after) = after else { return "is gone".into() };
     let Some(before) = before else { return format!("is created: {}", after.json) };
     let operations = json!(json_patch::diff(&before, &after));
-    let is_telling = |operation: &&Value| {
+    let is_informative = |operation: &&Value| {
         !["resourceVersion", "Time"].iter().any(|noise| text(&operation["path"]).ends_with(noise))
     };
     let show = |operation: &Value| format!("{}={}", text(&operation["path"]), operation["value"]);
-    items(&operations).iter().filter(is_telling).map(show).collect::<Vec<_>>().join(" ")
+    items(&operations).iter().filter(is_informative).map(show).collect::<Vec<_>>().join(" ")
 }

@@ -1,124 +1,145 @@
-//! Calls the real pod webhooks of budgets, spreads and SidecarSets, on whichever manager is alive.
+//! Calls the pod webhooks that the managers have registered, each on a random manager that is alive.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use refit_model::NAMESPACE;
+use refit_webhook::{AdmissionPhase, Entry};
 use serde_json::{Value, json};
 
-use super::{Call, Reply, stop_if_dead};
+use super::{ApiReply, stop_if_dead};
+use crate::kinds::{self, ObjectKind};
 use crate::manager::Role;
-use crate::store::{Actor, Kind, Object, text};
-use crate::world::Shared;
+use crate::store::{Actor, StoredObject, text};
+use crate::world::SharedWorld;
 use crate::{Sabotage, pod};
 
-struct Hook {
-    kind: Kind,
-    path: &'static str,
-    ignores_failure: bool,
+/// A pod webhook as a manager registers it.
+pub(crate) struct RegisteredHook {
+    /// The hook is in the webhook configuration only while an object of this kind exists.
+    pub(crate) covered_by: ObjectKind,
+    pub(crate) entry: Entry,
 }
 
-const JOIN_BUDGET: Hook = Hook { kind: Kind::Budget, path: "/mutate-pod-budget", ignores_failure: true };
-const SPEND: Hook = Hook { kind: Kind::Budget, path: "/validate-pod", ignores_failure: false };
-const JOIN_SPREAD: Hook =
-    Hook { kind: Kind::Spread, path: "/mutate-pod-workloadspread", ignores_failure: false };
-const INJECT: Hook = Hook { kind: Kind::Sidecars, path: "/mutate-pod-sidecarset", ignores_failure: false };
-const LEAVE: Hook = Hook { kind: Kind::Spread, path: "/validate-pod-workloadspread", ignores_failure: true };
+/// A request about a pod, as admission sees it.
+#[derive(Default)]
+pub(super) struct PodRequest<'a> {
+    /// The manager that sent the request. A drain's eviction has none.
+    pub(super) client: Option<usize>,
+    pub(super) operation: &'a str,
+    pub(super) name: &'a str,
+    pub(super) subresource: &'a str,
+    pub(super) old: Option<&'a StoredObject>,
+    pub(super) is_dry_run: bool,
+}
 
-pub(super) async fn create(shared: &Shared, client: usize, pod: &mut Value) -> Result<(), Reply> {
-    for hook in [JOIN_BUDGET, JOIN_SPREAD, INJECT] {
-        let request = || json!({"operation": "CREATE", "name": pod["metadata"]["name"], "object": &*pod});
-        if let Some(patch) = ask(shared, Some(client), &hook, request).await? {
-            json_patch::patch(pod, &patch).expect("a webhook's patch applies");
+impl PodRequest<'_> {
+    /// Calls the webhooks, and applies their patches to `object`, which is null for a deletion or an eviction.
+    pub(super) async fn admit(&self, shared: &SharedWorld, object: &mut Value) -> Result<(), ApiReply> {
+        let hooks = shared.lock().pod_hooks.clone();
+        let in_phase = |phase| hooks.iter().filter(move |hook| hook.entry.phase == phase);
+        for hook in in_phase(AdmissionPhase::Mutating) {
+            if let Some(patch) = self.call(shared, hook, object).await? {
+                json_patch::patch(object, &patch).expect("a webhook's patch applies");
+            }
+        }
+        // The API server calls all validating webhooks at once, so each is called even if another refuses.
+        let calls = in_phase(AdmissionPhase::Validating).map(|hook| self.call(shared, hook, object));
+        futures::future::join_all(calls).await.into_iter().try_for_each(|verdict| verdict.map(drop))
+    }
+
+    fn matches(&self, entry: &Entry, object: &Value) -> bool {
+        let is_resource =
+            |name: &String| name.split_once('/').unwrap_or((name, "")) == ("pods", self.subresource);
+        let has_rule = entry.rules.iter().any(|rule| {
+            rule.operations.iter().flatten().any(|operation| operation == self.operation)
+                && rule.resources.iter().flatten().any(is_resource)
+        });
+        // The model evaluates no CEL. It imitates the match conditions that decide whether a write depends on a
+        // manager, and drops the others as servers before 1.28 do, which every handler must tolerate.
+        has_rule
+            && entry.match_conditions.iter().all(|condition| match (condition.name.as_str(), self.old) {
+                ("active", Some(old)) => pod::is_active(old),
+                ("guarded", Some(old)) => pod::is_ready(old),
+                ("disrupts", Some(old)) => old["spec"] != object["spec"],
+                _ => true,
+            })
+    }
+
+    async fn call(
+        &self,
+        shared: &SharedWorld,
+        RegisteredHook { covered_by, entry }: &RegisteredHook,
+        object: &Value,
+    ) -> Result<Option<json_patch::Patch>, ApiReply> {
+        let replica = {
+            let mut world = shared.lock();
+            if world.store.all(*covered_by).next().is_none()
+                || world.history.sabotage == Some(Sabotage::NoAdmission)
+                || !self.matches(entry, object)
+            {
+                return Ok(None);
+            }
+            let alive = world.managers.iter().filter(|manager| manager.role != Role::Dead);
+            let alive: Vec<_> = alive.map(|manager| manager.webhooks.clone()).collect();
+            world.rng.choice(alive)
+        };
+        let mut response = Value::Null;
+        if let Some(replica) = replica {
+            let post = http::Request::post(&entry.path).body(Full::new(Bytes::from(self.review(object))));
+            let Ok(body) =
+                replica.respond(post.expect("the path is valid")).await.into_body().collect().await;
+            response =
+                serde_json::from_slice::<Value>(&body.to_bytes()).expect("a review")["response"].take();
+        }
+        // The API server gives up a request whose client has gone.
+        if let Some(client) = self.client {
+            stop_if_dead(shared, client).await;
+        }
+        let name = &entry.name;
+        match response["allowed"].as_bool() {
+            Some(true) => Ok(response["patch"].as_str().map(|patch| {
+                serde_json::from_slice(&BASE64_STANDARD.decode(patch).expect("base64")).expect("a JSON patch")
+            })),
+            Some(false) => {
+                // The API server passes the webhook's status on, with its reason and details.
+                let mut status = response["status"].take();
+                status["message"] =
+                    format!("admission webhook \"{name}\" denied the request: {}", text(&status["message"]))
+                        .into();
+                Err(ApiReply {
+                    code: status["code"].as_u64().unwrap_or(0).max(400) as u16,
+                    body: status.to_string(),
+                })
+            }
+            None if entry.ignore_failure => Ok(None),
+            None => {
+                Err(ApiReply::failure(500, "InternalError", &format!("failed calling webhook \"{name}\"")))
+            }
         }
     }
-    Ok(())
+
+    fn review(&self, object: &Value) -> String {
+        let request = json!({
+            "uid": "review", "kind": {"group": "", "kind": "Pod"}, "namespace": NAMESPACE, "name": self.name,
+            "operation": self.operation, "subResource": self.subresource, "dryRun": self.is_dry_run,
+            "object": object, "oldObject": self.old.map(|old| &old.json),
+        });
+        format!(r#"{{"apiVersion": "admission.k8s.io/v1", "request": {request}}}"#)
+    }
 }
 
-pub(super) async fn update(shared: &Shared, call: &Call, old: &Object, new: &Value) -> Result<(), Reply> {
-    let request = || {
-        json!({
-            "operation": "UPDATE", "name": old.name(), "subResource": call.subresource,
-            "object": new, "oldObject": old.json,
-        })
-    };
-    if pod::is_ready(old) {
-        ask(shared, Some(call.manager), &SPEND, request).await?;
-    }
-    Ok(())
-}
-
-pub(super) async fn delete(shared: &Shared, client: usize, old: &Object) -> Result<(), Reply> {
-    let request = || json!({"operation": "DELETE", "name": old.name(), "oldObject": old.json});
-    if pod::is_ready(old) {
-        ask(shared, Some(client), &SPEND, request).await?;
-    }
-    if pod::is_active(old) {
-        ask(shared, Some(client), &LEAVE, request).await?;
-    }
-    Ok(())
-}
-
-/// What a drain does to one pod.
-pub(crate) async fn evict(shared: Shared, name: String, uid: String) {
-    // No budget answers for the eviction of an unready pod, even if that turns ready before it is deleted.
-    let is_guarded = shared.lock().store.get(Kind::Pod, &name).is_some_and(|pod| pod::is_ready(&pod));
-    let request = || json!({"operation": "CREATE", "name": name, "subResource": "eviction"});
-    for hook in [SPEND, LEAVE] {
-        if let Err(refusal) = ask(&shared, None, &hook, request).await {
-            return shared.lock().note(|| format!("the eviction of {name} is refused: {}", refusal.body));
-        }
+/// Evicts one pod, as a drain does.
+pub(crate) async fn evict(shared: SharedWorld, name: String, uid: String) {
+    // No budget guards the eviction of an unready pod, even if the pod turns ready before it is deleted.
+    let is_guarded = shared.lock().store.get(kinds::POD, &name).is_some_and(|pod| pod::is_ready(&pod));
+    let eviction =
+        PodRequest { operation: "CREATE", name: &name, subresource: "eviction", ..Default::default() };
+    if let Err(refusal) = eviction.admit(&shared, &mut Value::Null).await {
+        return shared.lock().note(|| format!("the eviction of {name} is refused: {}", refusal.body));
     }
     let mut world = shared.lock();
-    if let Some(pod) = world.store.get(Kind::Pod, &name).filter(|pod| pod.uid() == uid) {
-        world.delete(if is_guarded { Actor::Evictor } else { Actor::Outside }, Kind::Pod, &pod);
-    }
-}
-
-async fn ask(
-    shared: &Shared,
-    client: Option<usize>,
-    hook: &Hook,
-    request: impl FnOnce() -> Value,
-) -> Result<Option<json_patch::Patch>, Reply> {
-    let replica = {
-        let mut world = shared.lock();
-        if world.store.all(hook.kind).next().is_none()
-            || world.history.sabotage == Some(Sabotage::NoAdmission)
-        {
-            return Ok(None);
-        }
-        let alive = world.managers.iter().filter(|manager| manager.role != Role::Dead);
-        let alive: Vec<_> = alive.map(|manager| manager.webhooks.clone()).collect();
-        world.rng.choice(alive)
-    };
-    let mut review = json!({"apiVersion": "admission.k8s.io/v1", "request": request()});
-    json_patch::merge(
-        &mut review["request"],
-        &json!({"uid": "review", "kind": {"group": "", "kind": "Pod"}, "namespace": NAMESPACE}),
-    );
-    let mut response = Value::Null;
-    if let Some(replica) = replica {
-        let post = http::Request::post(hook.path).body(Full::new(Bytes::from(review.to_string())));
-        let Ok(body) = replica.respond(post.expect("the path is valid")).await.into_body().collect().await;
-        response = serde_json::from_slice::<Value>(&body.to_bytes()).expect("a review")["response"].take();
-    }
-    // The API server gives up a request whose client has gone.
-    if let Some(client) = client {
-        stop_if_dead(shared, client).await;
-    }
-    match response["allowed"].as_bool() {
-        Some(true) => Ok(response["patch"].as_str().map(|patch| {
-            serde_json::from_slice(&BASE64_STANDARD.decode(patch).expect("base64")).expect("a JSON patch")
-        })),
-        Some(false) => {
-            let (status, code) = (&response["status"], response["status"]["code"].as_u64().unwrap_or(500));
-            let message =
-                format!("admission webhook \"pods\" denied the request: {}", text(&status["message"]));
-            let body = json!({"reason": status["reason"], "message": message, "details": status["details"]});
-            Err(Reply { code: code as u16, body: body.to_string() })
-        }
-        None if hook.ignores_failure => Ok(None),
-        None => Err(Reply::failure(500, "InternalError", "failed calling webhook \"pods\"")),
+    if let Some(pod) = world.store.get(kinds::POD, &name).filter(|pod| pod.uid() == uid) {
+        world.delete(if is_guarded { Actor::Evictor } else { Actor::Outside }, kinds::POD, &pod);
     }
 }

@@ -4,12 +4,13 @@ use fastrand::Rng;
 use refit_api::Gate;
 use serde_json::json;
 
-use super::{Fault, History, Mishap, NodeEvent, Step, WatchFault};
-use crate::edits::{self, Edit, pick};
-use crate::store::Kind;
-use crate::{Workload, companions, restart};
+use super::{ClusterHistory, Fault, HistoryStep, NodeEvent, PodEvent, WatchFault};
+use crate::companions::Companion;
+use crate::edits::{self, SpecEdit, pick};
+use crate::kinds::{self, COMPANIONS, ObjectKind};
+use crate::{SetKind, restart};
 
-/// Gates that change what a simulated controller does. Each is on in some histories.
+/// These gates change what a simulated controller does. Each is on in some histories.
 pub(super) const VARIED_GATES: [Gate; 8] = [
     Gate::CloneSetShortHash,
     Gate::CloneSetPartitionRollback,
@@ -21,23 +22,15 @@ pub(super) const VARIED_GATES: [Gate; 8] = [
     Gate::DaemonSetPruneIneligibleNodes,
 ];
 
-/// Of the histories that can have such a companion, one in so many does.
-const COMPANION_ODDS: [(Kind, u8); 6] = [
-    (Kind::Budget, 4),
-    (Kind::Spread, 6),
-    (Kind::Sidecars, 7),
-    (Kind::Resize, 4),
-    (Kind::PullJob, 20),
-    (Kind::PullList, 40),
-];
-
-impl History {
+impl ClusterHistory {
+    /// Returns the history that belongs to this seed.
     pub fn from_seed(seed: u64) -> Self {
         // Neighbouring seeds would otherwise begin alike.
         let rng = &mut Rng::with_seed(Rng::with_seed(seed).u64(..));
-        let workload = pick(rng, &[Workload::CloneSet, Workload::StatefulSet, Workload::DaemonSet]);
-        let calm = History::calm(workload, &json!({}));
-        let gates = VARIED_GATES.into_iter().fold(calm.gates, |gates, gate| gates.with(gate, rng.bool()));
+        let workload = pick(rng, &[SetKind::CloneSet, SetKind::StatefulSet, SetKind::DaemonSet]);
+        let without_steps = ClusterHistory::without_steps(workload, &json!({}));
+        let gates =
+            VARIED_GATES.into_iter().fold(without_steps.gates, |gates, gate| gates.with(gate, rng.bool()));
         let mut set = edits::first_set(workload, rng);
         for _ in 0..rng.usize(..8) {
             let mut edited = set.clone();
@@ -46,78 +39,69 @@ impl History {
                 set = edited;
             }
         }
-        let is_possible = |kind: &Kind| match kind {
-            Kind::Budget | Kind::Spread => workload != Workload::DaemonSet,
-            Kind::Resize => {
-                workload == Workload::StatefulSet && set["spec"]["volumeClaimTemplates"].is_array()
-            }
-            _ => true,
-        };
-        let kinds: Vec<_> = COMPANION_ODDS
-            .into_iter()
-            .filter(|(kind, one_in)| is_possible(kind) && rng.u8(..*one_in) == 0)
+        let companions: Vec<_> = COMPANIONS
+            .iter()
+            .filter(|companion| (companion.suits)(workload, &set) && rng.u8(..companion.one_in) == 0)
             .collect();
-        let mut history = History {
+        let mut history = ClusterHistory {
             seed,
             gates,
             excludes_preparing_delete: rng.u8(..4) == 0,
             has_standby: rng.u8(..3) == 0,
-            nodes: if workload == Workload::DaemonSet { rng.usize(2..=4) } else { 2 },
+            pods_have_own_etcd: seed % 4 == 3,
+            nodes: if workload == SetKind::DaemonSet { rng.usize(2..=4) } else { 2 },
             set,
-            companions: kinds
-                .into_iter()
-                .map(|(kind, _)| (kind, companions::first(kind, workload, rng)))
-                .collect(),
-            ..calm
+            companions: companions.into_iter().map(|it| (it.kind, it.first(workload, rng))).collect(),
+            ..without_steps
         };
         if history.pulls_images() {
-            history.invite_pre_download();
+            history.enable_pre_download();
         }
-        if history.has(Kind::Spread) && rng.bool() {
+        if history.has(kinds::SPREAD) && rng.bool() {
             // Subset `b` loses its only node.
-            history.steps.push((0, Step::Node(1, NodeEvent::ChangesPool)));
+            history.steps.push((0, HistoryStep::Node(1, NodeEvent::ChangesPool)));
         }
         let has_restarts = rng.u8(..12) == 0;
         for _ in 0..rng.usize(2..=5) {
-            history.add_episode(has_restarts, rng);
+            history.add_faults_and_changes(has_restarts, rng);
         }
-        if workload != Workload::DaemonSet && history.companions.is_empty() && rng.u8(..4) == 0 {
+        if workload != SetKind::DaemonSet && history.companions.is_empty() && rng.u8(..4) == 0 {
             history = history.united();
             history.vary_subsets(rng);
         }
         history
     }
 
-    /// Except for a DaemonSet, that takes an update in place of more than three pods.
-    fn invite_pre_download(&mut self) {
+    /// Turns pre-download on. A CloneSet or StatefulSet pre-downloads only for an in-place update of more than three pods.
+    fn enable_pre_download(&mut self) {
         for gate in [Gate::PreDownloadImageForInPlaceUpdate, Gate::PreDownloadImageForDaemonSetUpdate] {
             self.gates = self.gates.with(gate, true);
         }
         let mut edited = self.set.clone();
-        let in_place = Edit::of(edits::policy_path(self.workload), json!("InPlaceIfPossible"));
+        let in_place = SpecEdit::of(edits::policy_path(self.workload), json!("InPlaceIfPossible"));
         in_place.and("replicas", json!(4)).apply(&mut edited);
-        if self.workload != Workload::DaemonSet && self.admits(&edited, None) {
+        if self.workload != SetKind::DaemonSet && self.admits(&edited, None) {
             self.set = edited;
         }
     }
 
-    /// A fault on an idle cluster shows nothing, so each is followed by changes that it can spoil.
-    fn add_episode(&mut self, has_restarts: bool, rng: &mut Rng) {
+    /// Adds some faults and then some changes, because a fault has no effect on an idle cluster.
+    fn add_faults_and_changes(&mut self, has_restarts: bool, rng: &mut Rng) {
         let mut steps: Vec<_> = (0..rng.usize(..=2)).map(|_| self.fault(rng)).collect();
-        let is_rewind = self.has_standby && rng.u8(..3) == 0;
-        for _ in (0..rng.usize(1..=2)).filter(|_| is_rewind) {
+        let standby_lags = self.has_standby && rng.u8(..3) == 0;
+        for _ in (0..rng.usize(1..=2)).filter(|_| standby_lags) {
             let (kind, fault) = (self.watched_kind(rng), WatchFault::Stalls(rng.u64(30..80)));
-            steps.push(Step::Watch { of_standby: true, kind, fault });
+            steps.push(HistoryStep::Watch { of_standby: true, kind, fault });
         }
         steps.extend((0..rng.usize(..=2)).filter(|_| has_restarts).map(|_| restart::step(rng)));
         steps.extend((0..rng.usize(1..=3)).map(|_| self.change(rng)));
-        if self.has(Kind::Budget) && rng.bool() {
-            // A drain.
-            steps.extend((0..rng.usize(2..=3)).map(|_| Step::Pod(rng.usize(..60), Mishap::Evicted)));
+        if self.has(kinds::BUDGET) && rng.bool() {
+            // A drain evicts several pods.
+            steps.extend((0..rng.usize(2..=3)).map(|_| HistoryStep::Pod(rng.usize(..60), PodEvent::Evicted)));
         }
-        if is_rewind {
+        if standby_lags {
             // The next leader knows less than the last one did.
-            steps.extend([Step::KillLeader, self.change(rng)]);
+            steps.extend([HistoryStep::KillLeader, self.change(rng)]);
         } else if rng.u8(..3) == 0 {
             steps.push(self.fault(rng));
         }
@@ -130,70 +114,74 @@ impl History {
         }
     }
 
-    fn change(&self, rng: &mut Rng) -> Step {
+    fn change(&self, rng: &mut Rng) -> HistoryStep {
         let pod = rng.usize(..60);
         for &kind in self.companions.keys() {
             match (kind, rng.u8(..20)) {
-                (Kind::Budget, 0..3) => return Step::Pod(pod, Mishap::Evicted),
-                (Kind::PullJob | Kind::PullList, 9..13) => return Step::Edit(Kind::Set, edits::image(rng)),
-                (Kind::PullJob | Kind::PullList, 0..3) => return Step::Resubmit(kind),
-                (Kind::Spread | Kind::PullJob | Kind::PullList, 7 | 8) => {
-                    return Step::Node(rng.usize(..=self.nodes), node_event(rng));
+                (kinds::BUDGET, 0..3) => return HistoryStep::Pod(pod, PodEvent::Evicted),
+                (kinds::PULL_JOB | kinds::LIST_PULL_JOB, 9..13) => {
+                    return HistoryStep::Edit(kinds::SET, edits::image(rng));
                 }
-                (_, 3) | (Kind::Sidecars | Kind::Resize, 4..10) | (Kind::PullJob | Kind::PullList, 4..7) => {
-                    return Step::Edit(kind, companions::edit(kind, self.workload, rng));
+                (kinds::PULL_JOB | kinds::LIST_PULL_JOB, 0..3) => return HistoryStep::Resubmit(kind),
+                (kinds::SPREAD | kinds::PULL_JOB | kinds::LIST_PULL_JOB, 7 | 8) => {
+                    return HistoryStep::Node(rng.usize(..=self.nodes), node_event(rng));
+                }
+                (_, 3)
+                | (kinds::SIDECAR_SET | kinds::VOLUME_RESIZE, 4..10)
+                | (kinds::PULL_JOB | kinds::LIST_PULL_JOB, 4..7) => {
+                    return HistoryStep::Edit(kind, (Companion::of(kind).random_edit)(self.workload, rng));
                 }
                 _ => {}
             }
         }
         match rng.u8(..100) {
-            0..35 => Step::Edit(Kind::Set, edits::template(rng)),
-            35..53 => Step::Edit(Kind::Set, edits::size(self.workload, rng)),
-            53..66 => Step::Edit(Kind::Set, edits::strategy(self.workload, rng)),
-            66..89 => Step::Pod(pod, mishap(rng)),
-            89..97 => Step::Node(rng.usize(..=self.nodes), node_event(rng)),
-            _ => Step::Recreate { orphans: rng.bool() },
+            0..35 => HistoryStep::Edit(kinds::SET, edits::template(rng)),
+            35..53 => HistoryStep::Edit(kinds::SET, edits::size(self.workload, rng)),
+            53..66 => HistoryStep::Edit(kinds::SET, edits::strategy(self.workload, rng)),
+            66..89 => HistoryStep::Pod(pod, pod_event(rng)),
+            89..97 => HistoryStep::Node(rng.usize(..=self.nodes), node_event(rng)),
+            _ => HistoryStep::Recreate { orphans: rng.bool() },
         }
     }
 
-    fn fault(&self, rng: &mut Rng) -> Step {
+    fn fault(&self, rng: &mut Rng) -> HistoryStep {
         match rng.u8(..20) {
             0..9 => write_fault(rng),
             9..17 => self.watch_fault(rng),
-            17 => Step::KillLeader,
-            18 => Step::Outage(pick(rng, &[1, 10, 40])),
-            _ => Step::ClockJumps(pick(rng, &[-60, -5, 5, 3600])),
+            17 => HistoryStep::KillLeader,
+            18 => HistoryStep::Outage(pick(rng, &[1, 10, 40])),
+            _ => HistoryStep::ClockJumps(pick(rng, &[-60, -5, 5, 3600])),
         }
     }
 
-    fn watched_kind(&self, rng: &mut Rng) -> Kind {
-        let mut kinds = vec![Kind::Pod, Kind::Pod, Kind::Pod, Kind::Set, Kind::Revision];
-        kinds.push(if self.workload == Workload::DaemonSet { Kind::Node } else { Kind::Claim });
+    fn watched_kind(&self, rng: &mut Rng) -> ObjectKind {
+        let mut kinds = vec![kinds::POD, kinds::POD, kinds::POD, kinds::SET, kinds::REVISION];
+        kinds.push(if self.workload == SetKind::DaemonSet { kinds::NODE } else { kinds::PVC });
         kinds.extend(self.companions.keys());
         if self.pulls_images() {
-            kinds.extend([Kind::PullJob, Kind::NodeImage, Kind::Node]);
+            kinds.extend([kinds::PULL_JOB, kinds::NODE_IMAGE, kinds::NODE]);
         }
-        kinds.extend(self.restarts_containers().then_some(Kind::Restart));
+        kinds.extend(self.restarts_containers().then_some(kinds::RECREATE_REQUEST));
         pick(rng, &kinds)
     }
 
-    fn watch_fault(&self, rng: &mut Rng) -> Step {
+    fn watch_fault(&self, rng: &mut Rng) -> HistoryStep {
         let kind = self.watched_kind(rng);
         let fault = match rng.u8(..6) {
             0 => WatchFault::Lags(rng.u64(..3000)),
             1 => WatchFault::FallsSilent,
             2 => WatchFault::Compacted(rng.u64(..20)),
-            3 if kind == Kind::Pod => WatchFault::Drops(rng.u32(1..=4)),
+            3 if kind == kinds::POD => WatchFault::Drops(rng.u32(1..=4)),
             _ => WatchFault::Stalls(rng.u64(1..60)),
         };
-        Step::Watch { of_standby: self.has_standby && rng.u8(..4) == 0, kind, fault }
+        HistoryStep::Watch { of_standby: self.has_standby && rng.u8(..4) == 0, kind, fault }
     }
 }
 
-fn mishap(rng: &mut Rng) -> Mishap {
-    use Mishap::*;
+fn pod_event(rng: &mut Rng) -> PodEvent {
+    use PodEvent::*;
     let often = [Deleted, Vanishes, Fails, Unready, Unready, Crashes];
-    let seldom = [Supplanted, Recovers, MarkedForDeletion, ListedForDeletion, Relabelled];
+    let seldom = [NameTaken, Recovers, MarkedForDeletion, ListedForDeletion, Relabelled];
     if rng.u8(..3) == 0 { pick(rng, &seldom) } else { pick(rng, &often) }
 }
 
@@ -203,7 +191,7 @@ fn node_event(rng: &mut Rng) -> NodeEvent {
     pick(rng, &[FailsOrRecovers, LeavesOrJoins, ChangesPool, Tainted(taint)])
 }
 
-fn write_fault(rng: &mut Rng) -> Step {
+fn write_fault(rng: &mut Rng) -> HistoryStep {
     let stored = rng.bool();
     let (fault, most) = match rng.u8(..12) {
         0..=3 => (Fault::Crash { stored }, 1),
@@ -216,5 +204,5 @@ fn write_fault(rng: &mut Rng) -> Step {
         10 => (Fault::Throttled, 4),
         _ => (Fault::Forbidden, 12),
     };
-    Step::Writes { after: rng.u32(..8), times: rng.u32(1..=most), fault }
+    HistoryStep::Writes { after: rng.u32(..8), times: rng.u32(1..=most), fault }
 }

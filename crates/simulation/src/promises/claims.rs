@@ -3,17 +3,18 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use refit_api::json::items;
 use refit_api::{Gate, keys};
-use refit_model::patch::items;
 
 use super::{any, is_member};
-use crate::store::{Actor, Change, Kind, Object};
+use crate::kinds;
+use crate::store::{Actor, StoredChange, StoredObject};
 use crate::workload::{ordinals, replicas};
-use crate::world::World;
-use crate::{Workload, pod};
+use crate::world::SimulatedWorld;
+use crate::{SetKind, pod};
 
-pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
-    if change.kind != Kind::Claim {
+pub(super) fn check(world: &SimulatedWorld, change: &StoredChange) -> Result<(), String> {
+    if change.kind != kinds::PVC {
         return Ok(());
     }
     let claim = change.object();
@@ -23,9 +24,9 @@ pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
     let had = change.before.as_ref().map_or(&[][..], |before| before.owners());
     let mut new_owners = claim.owners().iter().filter(|owner| !had.contains(owner));
     match (change.actor, world.history.workload) {
-        (Actor::Manager, Workload::CloneSet) => {
-            let condemns = change.begins_deletion() || new_owners.any(|owner| owner["kind"] == "Pod");
-            if condemns { check_not_for_reuse(world, claim) } else { Ok(()) }
+        (Actor::Manager, SetKind::CloneSet) => {
+            let gives_up = change.begins_deletion() || new_owners.any(|owner| owner["kind"] == "Pod");
+            if gives_up { check_not_for_reuse(world, claim) } else { Ok(()) }
         }
         (Actor::Manager, _) if change.begins_deletion() => {
             Err(format!("{} is deleted outright", claim.name()))
@@ -37,109 +38,112 @@ pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
     }
 }
 
-/// By name, since a claim may have no owner.
-fn sets_of<'a>(world: &'a World, claim: &'a Object) -> impl Iterator<Item = &'a Arc<Object>> {
+/// Finds a claim's sets by name, because a claim may have no owner.
+fn sets_of<'a>(
+    world: &'a SimulatedWorld,
+    claim: &'a StoredObject,
+) -> impl Iterator<Item = &'a Arc<StoredObject>> {
     let name = claim.name().trim_start_matches("data-").rsplit_once('-').map(|(set, _)| set);
-    world.believable(Kind::Set).filter(move |set| Some(set.name()) == name)
+    world.believable(kinds::SET).filter(move |set| Some(set.name()) == name)
 }
 
-fn check_unused(world: &World, actor: Actor, claim: &Object) -> Result<(), String> {
+fn check_unused(world: &SimulatedWorld, actor: Actor, claim: &StoredObject) -> Result<(), String> {
     // The collector takes a deleted set's claims whoever uses them.
-    let is_protected = |pod: &Object| {
+    let is_protected = |pod: &StoredObject| {
         actor == Actor::Manager
-            || (world.store.all(Kind::Set).any(|set| is_member(pod, set))
+            || (world.store.all(kinds::SET).any(|set| is_member(pod, set))
                 && claim.owners().iter().all(|owner| owner["kind"] == "Pod"))
     };
     let mut users =
-        world.store.all(Kind::Pod).filter(|pod| pod::claims(pod).any(|name| name == claim.name()));
-    match users.find(|pod| pod::is_active(pod) && is_protected(pod) && !world.is_unheard_of(pod)) {
+        world.store.all(kinds::POD).filter(|pod| pod::claims(pod).any(|name| name == claim.name()));
+    match users.find(|pod| pod::is_active(pod) && is_protected(pod) && !world.may_be_unknown(pod)) {
         Some(pod) => Err(format!("{} is deleted while {} uses it", claim.name(), pod.name())),
         None => Ok(()),
     }
 }
 
 /// With reuse, a claim goes only with a surge pod, or with a pod that the CloneSet itself has deleted for good.
-fn check_not_for_reuse(world: &World, claim: &Object) -> Result<(), String> {
+fn check_not_for_reuse(world: &SimulatedWorld, claim: &StoredObject) -> Result<(), String> {
     let pod = claim.name().trim_start_matches("data-");
     let mut sets = sets_of(world, claim);
     if is_for_surge(claim) || sets.any(|set| set["spec"]["scaleStrategy"]["disablePVCReuse"] == true) {
         return Ok(());
     }
-    if !world.dismissed.contains(pod) {
+    if !world.deleted_by_manager.contains(pod) {
         return Err(format!("{} is given up, although it is kept for reuse", claim.name()));
     }
     let mut history = world.store.changes_since(0).iter().rev();
-    let pod = history.find(|change| change.kind == Kind::Pod && change.object().name() == pod);
-    let is_for_good = |set: &Object| {
+    let pod = history.find(|change| change.kind == kinds::POD && change.object().name() == pod);
+    let is_permanent = |set: &StoredObject| {
         !keeps_claims(set)
             || pod.is_some_and(|pod| is_unwanted(world, set, pod.object()))
             || is_outdated(world, set, claim)
     };
-    match sets_of(world, claim).any(|set| is_for_good(set)) {
+    match sets_of(world, claim).any(|set| is_permanent(set)) {
         true => Ok(()),
         false => Err(format!("{} is deleted in a rollout, although a successor should get it", claim.name())),
     }
 }
 
 /// Whether a CloneSet's rollouts must leave its claims alone.
-pub(super) fn keeps_claims(set: &Object) -> bool {
+pub(super) fn keeps_claims(set: &StoredObject) -> bool {
     let spec = &set["spec"];
     spec["scaleStrategy"]["disablePVCReuse"] != true
         && !items(&spec["volumeClaimTemplates"]).is_empty()
         && spec["updateStrategy"]["type"].as_str().is_some_and(|policy| policy != "ReCreate")
 }
 
-fn is_for_surge(claim: &Object) -> bool {
+fn is_for_surge(claim: &StoredObject) -> bool {
     claim.label("refit.dev/claim-role") == Some("surge")
 }
 
-/// Whether it is a surge pod that has to go at the end of the rollout.
-pub(super) fn is_temporary(world: &World, pod: &Object) -> bool {
-    pod::claims(pod).filter_map(|name| world.store.get(Kind::Claim, name)).any(|claim| is_for_surge(&claim))
+/// Whether the pod is a surge pod that has to go at the end of the rollout.
+pub(super) fn is_temporary(world: &SimulatedWorld, pod: &StoredObject) -> bool {
+    pod::claims(pod).filter_map(|name| world.store.get(kinds::PVC, name)).any(|claim| is_for_surge(&claim))
 }
 
-/// By a user, and not by a rollout.
-pub(super) fn is_marked(set: &Object, pod: &Object) -> bool {
+/// Whether a user, and not a rollout, has marked the pod for deletion.
+pub(super) fn is_marked(set: &StoredObject, pod: &StoredObject) -> bool {
     items(&set["spec"]["scaleStrategy"]["podsToDelete"]).iter().any(|name| name == pod.name())
         || (pod.label(keys::SPECIFIED_DELETE).is_some() && !is_marked_by_rollout(pod))
 }
 
-fn is_marked_by_rollout(pod: &Object) -> bool {
+fn is_marked_by_rollout(pod: &StoredObject) -> bool {
     pod.label(keys::LIFECYCLE_STATE) == Some("PreparingDelete")
         && !pod["metadata"]["annotations"][keys::MARKED_BY_ROLLOUT].is_null()
 }
 
 /// Whether a mark or a scale-down explains the pod's deletion.
-fn is_unwanted(world: &World, set: &Object, pod: &Object) -> bool {
+fn is_unwanted(world: &SimulatedWorld, set: &StoredObject, pod: &StoredObject) -> bool {
     if is_marked(set, pod) {
         return true;
     }
     if pod.label(keys::LIFECYCLE_STATE) == Some("PreparingDelete") {
         return !is_marked_by_rollout(pod);
     }
-    let active = world.believable(Kind::Pod).filter(|it| is_member(it, set) && pod::is_active(it));
+    let active = world.believable(kinds::POD).filter(|it| is_member(it, set) && pod::is_active(it));
     let permanent = active.filter(|it| !is_temporary(world, it)).map(|it| it.name()).chain([pod.name()]);
     permanent.collect::<BTreeSet<_>>().len() as i64 > replicas(set)
 }
 
 /// Without the gate, only a claim that is unlike its template may be replaced.
-fn is_outdated(world: &World, set: &Object, claim: &Object) -> bool {
+fn is_outdated(world: &SimulatedWorld, set: &StoredObject, claim: &StoredObject) -> bool {
     let templates = &set["spec"]["volumeClaimTemplates"];
     if !world.history.gates.is_on(Gate::RecreatePodWhenChangeVCTInCloneSetGate) {
         return templates[0]["spec"]["resources"] != claim["spec"]["resources"];
     }
     let mut states =
-        world.store.changes_since(0).iter().filter(|it| it.kind == Kind::Set).map(Change::object);
+        world.store.changes_since(0).iter().filter(|it| it.kind == kinds::SET).map(StoredChange::object);
     states.any(|state| state.name() == set.name() && state["spec"]["volumeClaimTemplates"] != *templates)
 }
 
-/// At rest, a set has a surge pod's claim only while a pod of someone else's has it, or has the name that goes with it.
-pub(super) fn check_surge_is_over(world: &World, set: &Object) -> Result<(), String> {
-    let is_held = |claim: &Object| {
-        let pod = world.store.get(Kind::Pod, claim.name().trim_start_matches("data-"));
+/// Once a set has settled, a surge pod's claim may remain only if a pod of another owner has that pod's name.
+pub(super) fn check_surge_is_over(world: &SimulatedWorld, set: &StoredObject) -> Result<(), String> {
+    let is_held = |claim: &StoredObject| {
+        let pod = world.store.get(kinds::POD, claim.name().trim_start_matches("data-"));
         pod.is_some_and(|pod| !is_member(&pod, set))
     };
-    let mut own = world.store.all(Kind::Claim).filter(|claim| claim.controller() == Some(set.uid()));
+    let mut own = world.store.all(kinds::PVC).filter(|claim| claim.controller() == Some(set.uid()));
     match own.find(|claim| is_for_surge(claim) && !claim.is_terminating() && !is_held(claim)) {
         Some(claim) => Err(format!("{} of a surge pod is left", claim.name())),
         None => Ok(()),
@@ -147,7 +151,7 @@ pub(super) fn check_surge_is_over(world: &World, set: &Object) -> Result<(), Str
 }
 
 /// Whether a StatefulSet's policy lets the claim go with its pod, or else with the set.
-pub(super) fn check_owner(set: &Object, claim: &Object, is_pod: bool) -> Result<(), String> {
+pub(super) fn check_owner(set: &StoredObject, claim: &StoredObject, is_pod: bool) -> Result<(), String> {
     let policy = &set["spec"]["persistentVolumeClaimRetentionPolicy"];
     let is_scaled_away = || pod::ordinal(claim).is_some_and(|ordinal| !ordinals(set).contains(&ordinal));
     match is_pod {

@@ -1,44 +1,46 @@
-//! Once edits and faults have stopped, the declared state is reached, whatever the way there was.
+//! Once edits and faults have stopped, the declared state is reached, whatever happened before.
 
 use std::sync::Arc;
 
+use refit_api::json::items;
 use refit_api::keys;
 use refit_api::uniteddeployment::{REVISION, SUBSET};
-use refit_model::patch::items;
 use serde_json::{Value, json};
 
 use super::{claims, expect, is_member, pulls, restarts, surge};
-use crate::companions::{EMPTY_SIDECAR, SIDECAR};
 use crate::edits::HOOK_PREFIX;
-use crate::store::{Kind, Object, text};
+use crate::kinds::sidecars::{EMPTY_SIDECAR, SIDECAR};
+use crate::kinds::{self, COMPANIONS};
+use crate::store::{StoredObject, text};
 use crate::workload::{NAME, is_eligible, ordinals, replicas, round_up};
-use crate::world::World;
-use crate::{Promise, Violation, Workload, pod, steps};
+use crate::world::SimulatedWorld;
+use crate::{Promise, SetKind, Violation, pod, steps};
 
-fn pods<'a>(world: &'a World, set: &Object) -> Vec<&'a Arc<Object>> {
+fn pods<'a>(world: &'a SimulatedWorld, set: &StoredObject) -> Vec<&'a Arc<StoredObject>> {
     // A CloneSet leaves its finished pods for people to look at.
-    let stays = |pod: &Object| world.history.workload == Workload::CloneSet && pod::is_finished(pod);
-    world.store.all(Kind::Pod).filter(|pod| is_member(pod, set) && !stays(pod)).collect()
+    let stays = |pod: &StoredObject| world.history.workload == SetKind::CloneSet && pod::is_finished(pod);
+    world.store.all(kinds::POD).filter(|pod| is_member(pod, set) && !stays(pod)).collect()
 }
 
-pub(crate) fn check(world: &World) -> Result<(), String> {
-    pulls::check_at_rest(world)?;
-    restarts::check_at_rest(world)?;
-    let top = world.set();
-    let verdict = if world.history.top() == Kind::United { check_united } else { check_set }(world, &top);
-    verdict.map_err(|message| format!("{message}; the conditions are {}", top["status"]["conditions"]))
+pub(crate) fn check(world: &SimulatedWorld) -> Result<(), String> {
+    pulls::check_when_settled(world)?;
+    restarts::check_when_settled(world)?;
+    let root = world.set();
+    let verdict =
+        if world.history.root_kind() == kinds::UNITED { check_united } else { check_set }(world, &root);
+    verdict.map_err(|message| format!("{message}; the conditions are {}", root["status"]["conditions"]))
 }
 
-fn check_set(world: &World, set: &Object) -> Result<(), String> {
+fn check_set(world: &SimulatedWorld, set: &StoredObject) -> Result<(), String> {
     let pods = pods(world, set);
-    check_places(world, set, &pods)?;
+    check_pod_positions(world, set, &pods)?;
     pods.iter().try_for_each(|pod| check_pod(world, set, pod))?;
     check_claim_owners(world, set)?;
     claims::check_surge_is_over(world, set)?;
     check_statuses(world, set, &pods)
 }
 
-fn check_united(world: &World, united: &Object) -> Result<(), String> {
+fn check_united(world: &SimulatedWorld, united: &StoredObject) -> Result<(), String> {
     let (subsets, total) = (items(&united["spec"]["topology"]["subsets"]), replicas(united));
     let sets: Vec<_> = world.workloads_of(united).collect();
     expect("workloads", sets.len(), subsets.len())?;
@@ -55,22 +57,26 @@ fn check_united(world: &World, united: &Object) -> Result<(), String> {
     check_is_ready(united)
 }
 
-fn check_places(world: &World, set: &Object, pods: &[&Arc<Object>]) -> Result<(), String> {
+fn check_pod_positions(
+    world: &SimulatedWorld,
+    set: &StoredObject,
+    pods: &[&Arc<StoredObject>],
+) -> Result<(), String> {
     match world.history.workload {
-        Workload::CloneSet => expect("pods", pods.len() as i64, replicas(set)),
-        Workload::StatefulSet => {
+        SetKind::CloneSet => expect("pods", pods.len() as i64, replicas(set)),
+        SetKind::StatefulSet => {
             expect("ordinals", pods.iter().filter_map(|pod| pod::ordinal(pod)).collect(), ordinals(set))
         }
-        Workload::DaemonSet => {
+        SetKind::DaemonSet => {
             let mut nodes: Vec<_> = pods.iter().filter_map(|pod| pod::node(pod)).collect();
             nodes.sort_unstable();
-            let eligible = world.store.all(Kind::Node).filter(|node| is_eligible(set, node));
+            let eligible = world.store.all(kinds::NODE).filter(|node| is_eligible(set, node));
             expect("nodes", nodes, eligible.map(|node| node.name()).collect())
         }
     }
 }
 
-fn check_pod(world: &World, set: &Object, pod: &Object) -> Result<(), String> {
+fn check_pod(world: &SimulatedWorld, set: &StoredObject, pod: &StoredObject) -> Result<(), String> {
     let images = |spec: &Value| -> Vec<_> {
         items(&spec["containers"])
             .iter()
@@ -78,7 +84,7 @@ fn check_pod(world: &World, set: &Object, pod: &Object) -> Result<(), String> {
             .map(|it| it["image"].clone())
             .collect()
     };
-    for sidecars in world.store.all(Kind::Sidecars) {
+    for sidecars in world.store.all(kinds::SIDECAR_SET) {
         let mut running = pod::sidecar_images(pod);
         running.retain(|image| *image != EMPTY_SIDECAR);
         expect(pod.name(), running, vec![text(&sidecars["spec"]["containers"][0]["image"])])?;
@@ -88,22 +94,22 @@ fn check_pod(world: &World, set: &Object, pod: &Object) -> Result<(), String> {
         }
     }
     let has_template = set["spec"]["volumeClaimTemplates"].is_array();
-    for resize in world.store.all(Kind::Resize).filter(|_| has_template) {
+    for resize in world.store.all(kinds::VOLUME_RESIZE).filter(|_| has_template) {
         // All sizes have one digit and the same unit.
         let least = text(&resize["spec"]["claims"][0]["size"]);
-        for claim in pod::claims(pod).filter_map(|name| world.store.get(Kind::Claim, name)) {
+        for claim in pod::claims(pod).filter_map(|name| world.store.get(kinds::PVC, name)) {
             let has_grown = text(&claim["status"]["capacity"]["storage"]) >= least;
             expect(&format!("{} has grown to {least}", claim.name()), has_grown, true)?;
         }
     }
-    let is_whole = |claim| world.store.get(Kind::Claim, claim).is_some_and(|claim| !claim.is_terminating());
-    expect(&format!("{} has its claims", pod.name()), pod::claims(pod).all(is_whole), true)?;
+    let is_usable = |claim| world.store.get(kinds::PVC, claim).is_some_and(|claim| !claim.is_terminating());
+    expect(&format!("{} has its claims", pod.name()), pod::claims(pod).all(is_usable), true)?;
     expect(&format!("{} serves", pod.name()), pod::is_serving(pod) && pod::is_ready(pod), true)?;
     expect(pod.name(), images(&pod["spec"]), images(&set["spec"]["template"]["spec"]))
 }
 
-fn check_claim_owners(world: &World, set: &Object) -> Result<(), String> {
-    let claims = world.store.all(Kind::Claim).filter(|_| world.history.workload == Workload::StatefulSet);
+fn check_claim_owners(world: &SimulatedWorld, set: &StoredObject) -> Result<(), String> {
+    let claims = world.store.all(kinds::PVC).filter(|_| world.history.workload == SetKind::StatefulSet);
     claims.filter(|claim| claim.name().contains(set.name()) && !claim.is_terminating()).try_for_each(
         |claim| {
             claim
@@ -114,37 +120,39 @@ fn check_claim_owners(world: &World, set: &Object) -> Result<(), String> {
     )
 }
 
-fn check_is_observed(object: &Object) -> Result<(), String> {
+fn check_is_observed(object: &StoredObject) -> Result<(), String> {
     expect("observedGeneration", &object["status"]["observedGeneration"], &object["metadata"]["generation"])
 }
 
-fn check_is_ready(set: &Object) -> Result<(), String> {
+fn check_is_ready(set: &StoredObject) -> Result<(), String> {
     check_is_observed(set)?;
     let ready = items(&set["status"]["conditions"]).iter().find(|condition| condition["type"] == "Ready");
     expect(&format!("{} is Ready", set.name()), ready.is_some_and(|ready| ready["status"] == "True"), true)
 }
 
-fn check_statuses(world: &World, set: &Object, pods: &[&Arc<Object>]) -> Result<(), String> {
-    let mut companions = [Kind::Budget, Kind::Spread, Kind::Sidecars, Kind::Resize]
-        .map(|kind| world.store.all(kind))
-        .into_iter()
-        .flatten();
+fn check_statuses(
+    world: &SimulatedWorld,
+    set: &StoredObject,
+    pods: &[&Arc<StoredObject>],
+) -> Result<(), String> {
+    let observed = COMPANIONS.iter().filter(|companion| companion.has_observed_generation);
+    let mut companions = observed.flat_map(|companion| world.store.all(companion.kind));
     companions.try_for_each(|object| check_is_observed(object))?;
     check_is_ready(set)?;
     let count = |number: &Value| number.as_u64().unwrap_or(0) as usize;
-    if let Some(budget) = world.store.get(Kind::Budget, NAME) {
+    if let Some(budget) = world.store.get(kinds::BUDGET, NAME) {
         // By its selector, a budget also covers the pods that an earlier set left.
         let is_left =
-            |pod: &&Arc<Object>| pod.is_selected() && pod.controller().is_none() && pod::is_ready(pod);
+            |pod: &&Arc<StoredObject>| pod.is_selected() && pod.controller().is_none() && pod::is_ready(pod);
         let left =
-            world.store.all(Kind::Pod).filter(is_left).filter(|_| budget["spec"]["selector"].is_object());
+            world.store.all(kinds::POD).filter(is_left).filter(|_| budget["spec"]["selector"].is_object());
         expect(
             "the budget's count",
             count(&budget["status"]["currentAvailable"]),
             pods.len() + left.count(),
         )?;
     }
-    for subset in world.store.all(Kind::Spread).flat_map(|spread| items(&spread["status"]["subsetStatuses"]))
+    for subset in world.store.all(kinds::SPREAD).flat_map(|spread| items(&spread["status"]["subsetStatuses"]))
     {
         let members = pods.iter().filter(|pod| surge::subset_of(pod) == subset["name"]).count();
         expect(&format!("the count of subset {}", subset["name"]), count(&subset["replicas"]), members)?;
@@ -152,8 +160,8 @@ fn check_statuses(world: &World, set: &Object, pods: &[&Arc<Object>]) -> Result<
     Ok(())
 }
 
-/// What is left at the end of a history, less what may depend on the way there.
-pub(crate) struct Ending {
+/// The state at the end of a history, without the parts that may depend on earlier steps.
+pub(crate) struct FinalState {
     pub(crate) manifest: Value,
     pub(crate) nodes: Vec<Value>,
     /// The pods, or a UnitedDeployment's workloads.
@@ -161,11 +169,11 @@ pub(crate) struct Ending {
     counts: Value,
 }
 
-impl Ending {
-    pub(crate) fn of(world: &World) -> Self {
+impl FinalState {
+    pub(crate) fn of(world: &SimulatedWorld) -> Self {
         let set = world.set();
-        let pods = pods(world, &set).into_iter().map(|pod| essence(pod));
-        let workloads = world.workloads_of(&set).map(|workload| essence_of_workload(workload));
+        let pods = pods(world, &set).into_iter().map(|pod| comparable_pod(pod));
+        let workloads = world.workloads_of(&set).map(|workload| comparable_workload(workload));
         let mut parts: Vec<_> = pods.chain(workloads).map(|part| part.to_string()).collect();
         parts.sort_unstable();
         let is_count = |(key, value): &(&String, &Value)| {
@@ -173,15 +181,15 @@ impl Ending {
                 && !["observedGeneration", "collisionCount"].contains(&key.as_str())
         };
         let counts = set["status"].as_object().into_iter().flatten().filter(is_count);
-        Ending {
+        FinalState {
             manifest: steps::manifest(&set),
-            nodes: world.store.all(Kind::Node).map(|node| node.json.clone()).collect(),
+            nodes: world.store.all(kinds::NODE).map(|node| node.json.clone()).collect(),
             parts,
             counts: counts.map(|(key, value)| (key.clone(), value.clone())).collect(),
         }
     }
 
-    pub(crate) fn compare(&self, created: &Ending) -> Result<(), Violation> {
+    pub(crate) fn compare(&self, created: &FinalState) -> Result<(), Violation> {
         let mut parts = self.parts.iter().zip(&created.parts);
         expect("the status", &self.counts, &created.counts)
             .and_then(|()| {
@@ -195,8 +203,9 @@ impl Ending {
     }
 }
 
-/// Which subset gets a remainder, and the revision that stands for its pods, depend on what was before.
-fn essence_of_workload(workload: &Object) -> Value {
+/// Leaves out `replicas` and the revision label. Earlier steps decide which subset gets a remainder, and which of
+/// two equivalent revisions is used.
+fn comparable_workload(workload: &StoredObject) -> Value {
     let mut spec = workload["spec"].clone();
     json_patch::merge(
         &mut spec,
@@ -206,7 +215,7 @@ fn essence_of_workload(workload: &Object) -> Value {
     json!([workload.label(SUBSET), spec])
 }
 
-/// They mean the same as none, so an edit that leaves one behind is no new revision.
+/// An empty map means the same as an absent field, so an edit that leaves one behind starts no new revision.
 fn drop_empty_maps(value: &mut Value) {
     if let Some(fields) = value.as_object_mut() {
         fields.values_mut().for_each(drop_empty_maps);
@@ -214,8 +223,8 @@ fn drop_empty_maps(value: &mut Value) {
     }
 }
 
-/// A pod without its name, placement, claims, sidecars, readiness gates and bookkeeping.
-fn essence(pod: &Object) -> Value {
+/// Returns the pod without its name, placement, claims, sidecars, readiness gates and bookkeeping.
+fn comparable_pod(pod: &StoredObject) -> Value {
     const OWN_LABELS: [&str; 4] = [keys::INSTANCE_ID, keys::REVISION, keys::TEMPLATE_HASH, HOOK_PREFIX];
     let (mut labels, mut spec) = (pod["metadata"]["labels"].clone(), pod["spec"].clone());
     if let Some((labels, spec)) = labels.as_object_mut().zip(spec.as_object_mut()) {

@@ -1,11 +1,12 @@
 //! Nothing is touched that the set neither owns nor selects.
 
+use crate::kinds;
 use crate::pod;
 use crate::restart::holders;
-use crate::store::{Actor, Change, Kind, Object};
-use crate::world::World;
+use crate::store::{Actor, StoredChange, StoredObject};
+use crate::world::SimulatedWorld;
 
-pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
+pub(super) fn check(world: &SimulatedWorld, change: &StoredChange) -> Result<(), String> {
     let Some(before) = change.before.as_ref().filter(|_| change.actor == Actor::Manager) else {
         return Ok(());
     };
@@ -13,7 +14,7 @@ pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
     let after = change.object();
     let is_only_selected_part =
         before["spec"] == after["spec"] || pod::sidecar_images(before) != pod::sidecar_images(after);
-    let is_ours = |pod: &Object| {
+    let is_ours = |pod: &StoredObject| {
         world.believable_sets(pod).next().is_some()
             || (pod.is_selected() && !change.begins_deletion() && is_only_selected_part)
     };
@@ -21,9 +22,9 @@ pub(super) fn check(world: &World, change: &Change) -> Result<(), String> {
     let may_touch = match change.kind {
         _ if before.is_bystander() => false,
         // A restart is for a pod of any owner.
-        Kind::Pod if is_given_back() => true,
-        Kind::Node | Kind::Class | Kind::Namespace => false,
-        Kind::Pod => world.believable(Kind::Pod).any(|pod| pod.uid() == before.uid() && is_ours(pod)),
+        kinds::POD if is_given_back() => true,
+        kinds::NODE | kinds::STORAGE_CLASS | kinds::NAMESPACE => false,
+        kinds::POD => world.believable(kinds::POD).any(|pod| pod.uid() == before.uid() && is_ours(pod)),
         _ => true,
     };
     if may_touch { Ok(()) } else { Err(format!("{:?} {} is not the set's", change.kind, before.name())) }

@@ -1,4 +1,4 @@
-//! Odd text, odd JSON, and real objects with something odd in them.
+//! Generates unusual text, unusual JSON, and real objects with unusual parts.
 
 use std::fs;
 
@@ -6,7 +6,7 @@ use fastrand::Rng;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-/// The stuff of quantities, percentages, ranges, selectors, images, times and JSON, and what breaks them.
+/// Pieces of quantities, percentages, ranges, selectors, images, times and JSON, and characters that break them.
 const FRAGMENTS: &str = "0 1 7 100 007 2147483647 2147483648 9223372036854775808 99999999999999999999999999999999999999999 \
     - + . % e E e-9 e999 m Mi Gi Ei k , = != ! ( ) in notin / : @ sha256 a web A_b é ９ 💥 \0 \u{1b} \\ \" { } [ ] $patch \
     2026-01-05T10:00:00Z T Z";
@@ -34,7 +34,7 @@ pub(crate) fn value(rng: &mut Rng) -> Value {
     }
 }
 
-/// A part of `value`, at any depth.
+/// Returns a random part of `value`, at any depth.
 pub(crate) fn part<'a>(rng: &mut Rng, value: &'a mut Value) -> &'a mut Value {
     let size = value.as_object().map(Map::len).or(value.as_array().map(Vec::len)).unwrap_or(0);
     if size == 0 || rng.u8(..8) == 0 {
@@ -67,7 +67,7 @@ pub(crate) fn damage(rng: &mut Rng, whole: &mut Value) {
     }
 }
 
-/// Something that the API server lets through under this OpenAPI schema. Where `sample` has a value, it is often kept.
+/// Returns a value that the API server lets through under this OpenAPI schema. Where `sample` has a value, it is often kept.
 pub(crate) fn fitting(rng: &mut Rng, schema: &Value, sample: &Value) -> Value {
     if !sample.is_null() && rng.u8(..3) == 0 {
         return sample.clone();
@@ -110,7 +110,7 @@ pub(crate) fn fitting(rng: &mut Rng, schema: &Value, sample: &Value) -> Value {
     }
 }
 
-/// The objects of this kind among the examples, and among those that OpenKruise left in a cluster.
+/// Returns the objects of this kind among the examples, and among those that OpenKruise left in a cluster.
 pub(crate) fn samples(kind: &str) -> Vec<Value> {
     let root = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
     let files =

@@ -7,30 +7,31 @@ use bytes::Bytes;
 use fastrand::Rng;
 use http::StatusCode;
 use http_body_util::{BodyExt, Full};
-use refit_api::{Gate, Gates, Kind};
-use refit_cache::{Custom, View};
+use refit_api::{Gate, Gates};
+use refit_suite::ServedKind;
 use refit_webhook::{HttpApi, Webhooks};
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::{fuzz, generate};
 
-struct Server {
+struct KindServer {
+    kind: &'static ServedKind,
     api: HttpApi,
     runtime: Runtime,
 }
 
-impl Server {
-    fn of<K: Kind>() -> Self {
+impl KindServer {
+    fn of(kind: &'static ServedKind) -> Self {
         let gates = Gate::all()
             .fold(Gates::default(), |gates, gate| gates.with(gate, gate != Gate::TemplateNoDefaults));
         let mut webhooks = Webhooks::new(gates);
-        webhooks.add_kind::<K>(());
+        (kind.add_admission)(&mut webhooks);
         let runtime = Builder::new_current_thread().enable_time().build().unwrap();
-        Server { api: HttpApi::new(Arc::new(webhooks)), runtime }
+        Self { kind, api: HttpApi::new(Arc::new(webhooks)), runtime }
     }
 
-    /// The review's response, or `None` for a request that cannot be read. A panic is answered with 500.
+    /// Returns the review's response, or `None` for a request that cannot be read. A panic is answered with 500.
     fn post(&self, path: &str, body: &str) -> Option<Value> {
         let request =
             http::Request::post(path).body(Full::new(Bytes::copy_from_slice(body.as_bytes()))).unwrap();
@@ -43,48 +44,57 @@ impl Server {
         Some(serde_json::from_slice::<Value>(&body).unwrap()["response"].take())
     }
 
-    fn admit<K: Kind>(&self, verb: &str, object: &Value, old: Option<&Value>) -> Value {
-        self.post(&path::<K>(verb), &admission::<K>(object, old).to_string()).expect("the review is sound")
+    fn admit(&self, verb: &str, object: &Value, old: Option<&Value>) -> Value {
+        self.post(&path(self.kind, verb), &admission(self.kind, object, old).to_string())
+            .expect("the review is well formed")
     }
 
-    fn convert<K: Kind>(&self, object: &Value, version: &str) -> Value {
-        let mut response = self.post("/convert", &conversion::<K>(object, version).to_string()).unwrap();
+    fn convert(&self, object: &Value, version: &str) -> Value {
+        let mut response =
+            self.post("/convert", &conversion(self.kind, object, version).to_string()).unwrap();
         assert_eq!(response["result"]["status"], "Success", "{response}");
         response["convertedObjects"][0].take()
     }
 }
 
-fn path<K: Kind>(verb: &str) -> String {
-    format!("/{verb}-{}-{}", K::GROUP.replace('.', "-"), K::KIND.to_lowercase())
+fn path(kind: &ServedKind, verb: &str) -> String {
+    format!("/{verb}-{}-{}", kind.resource.group.replace('.', "-"), kind.resource.kind.to_lowercase())
 }
 
-fn admission<K: Kind>(object: &Value, old: Option<&Value>) -> Value {
+fn admission(kind: &ServedKind, object: &Value, old: Option<&Value>) -> Value {
     json!({"apiVersion": "admission.k8s.io/v1", "request": {
-        "uid": "u", "kind": {"group": K::GROUP, "kind": K::KIND}, "namespace": "ns", "name": "web",
+        "uid": "u", "kind": {"group": kind.resource.group, "kind": kind.resource.kind}, "namespace": "ns", "name": "web",
         "operation": if old.is_some() { "UPDATE" } else { "CREATE" }, "object": object, "oldObject": old,
     }})
 }
 
-fn conversion<K: Kind>(object: &Value, version: &str) -> Value {
+fn conversion(kind: &ServedKind, object: &Value, version: &str) -> Value {
     json!({"apiVersion": "apiextensions.k8s.io/v1", "request": {
-        "uid": "u", "desiredAPIVersion": format!("{}/{version}", K::GROUP), "objects": [object],
+        "uid": "u", "desiredAPIVersion": format!("{}/{version}", kind.resource.group), "objects": [object],
     }})
 }
 
+fn versions(kind: &ServedKind) -> Vec<String> {
+    (kind.definition)().spec.versions.into_iter().map(|version| version.name).collect()
+}
+
 /// Makes objects of any served version that fit its schema, with extreme values in any field.
-fn objects<K: Kind>() -> impl Fn(&mut Rng) -> Value {
-    let mut samples = generate::samples(K::KIND);
-    samples
-        .retain(|sample| sample["apiVersion"].as_str().is_some_and(|version| version.starts_with(K::GROUP)));
-    let versions = json!(K::definition().spec.versions);
+fn objects(kind: &'static ServedKind) -> impl Fn(&mut Rng) -> Value {
+    let mut samples = generate::samples(kind.resource.kind);
+    samples.retain(|sample| {
+        sample["apiVersion"].as_str().is_some_and(|version| version.starts_with(kind.resource.group))
+    });
+    let versions = json!((kind.definition)().spec.versions);
     move |rng| {
         let version = rng.choice(versions.as_array().unwrap()).unwrap();
         let (name, schema) = (version["name"].as_str().unwrap(), &version["schema"]["openAPIV3Schema"]);
-        let sample =
-            rng.choice(&samples).map(|sample| K::convert(sample.clone(), name).unwrap()).unwrap_or_default();
+        let sample = rng
+            .choice(&samples)
+            .map(|sample| (kind.convert)(sample.clone(), name).unwrap())
+            .unwrap_or_default();
         let mut object = json!({
-            "apiVersion": format!("{}/{name}", K::GROUP),
-            "kind": K::KIND,
+            "apiVersion": format!("{}/{name}", kind.resource.group),
+            "kind": kind.resource.kind,
             "metadata": {"name": "web", "namespace": "ns", "uid": "u", "resourceVersion": "1"},
         });
         for part in ["spec", "status"] {
@@ -94,19 +104,19 @@ fn objects<K: Kind>() -> impl Fn(&mut Rng) -> Value {
     }
 }
 
-fn conversion_loses_nothing<K: Kind>() {
-    let server = Server::of::<K>();
-    fuzz(60, objects::<K>(), |object| {
+fn check_conversion(kind: &'static ServedKind) {
+    let (server, versions) = (KindServer::of(kind), versions(kind));
+    fuzz(60, objects(kind), |object| {
         let own = object["apiVersion"].as_str().unwrap().rsplit('/').next().unwrap();
-        for other in K::VERSIONS.iter().filter(|version| **version != own) {
-            let back = server.convert::<K>(&server.convert::<K>(object, other), own);
+        for other in versions.iter().filter(|version| **version != own) {
+            let back = server.convert(&server.convert(object, other), own);
             assert_eq!(json!(json_patch::diff(object, &back)), json!([]));
         }
     });
 }
 
-fn odd_objects_are_refused_by_field_or_usable<K: Kind + PartialEq>() {
-    let (server, objects) = (Server::of::<K>(), objects::<K>());
+fn check_odd_objects(kind: &'static ServedKind) {
+    let (server, objects) = (KindServer::of(kind), objects(kind));
     let pair = |rng: &mut Rng| {
         let old = objects(rng);
         let mut new = old.clone();
@@ -119,16 +129,16 @@ fn odd_objects_are_refused_by_field_or_usable<K: Kind + PartialEq>() {
         for (object, old) in
             [(&pair[0], None), (&pair[1], None), (&pair[1], Some(&pair[0])), (&pair[0], Some(&pair[1]))]
         {
-            assert_eq!(server.admit::<K>("mutate", object, old)["allowed"], true);
-            let verdict = server.admit::<K>("validate", object, old);
-            let stored = K::convert(object.clone(), K::STORED_VERSION).unwrap();
-            let cached = Custom::<K>::decode(&stored.to_string())
+            assert_eq!(server.admit("mutate", object, old)["allowed"], true);
+            let verdict = server.admit("validate", object, old);
+            let stored = (kind.convert)(object.clone(), kind.resource.version).unwrap();
+            let spec_error = (kind.cached_spec_error)(&stored.to_string())
                 .expect("a bad spec stays in the cache, to be reported");
             if verdict["allowed"] == false {
                 assert!(verdict["status"]["details"]["causes"][0]["field"].is_string(), "{verdict}");
             } else if old.is_none() {
                 // The API server drops a null before admission, except in a template.
-                let error = cached.spec.err().filter(|error| !error.contains("invalid type: null"));
+                let error = spec_error.filter(|error| !error.contains("invalid type: null"));
                 assert_eq!(error, None, "it was admitted");
                 admitted.set(admitted.get() + 1);
             }
@@ -137,14 +147,15 @@ fn odd_objects_are_refused_by_field_or_usable<K: Kind + PartialEq>() {
     assert!(admitted.get() > 0, "no case got past the first checks");
 }
 
-fn damaged_reviews_get_an_answer<K: Kind>() {
-    let (server, objects) = (Server::of::<K>(), objects::<K>());
+fn check_damaged_reviews(kind: &'static ServedKind) {
+    let (server, objects) = (KindServer::of(kind), objects(kind));
+    let versions = versions(kind);
     let review = |rng: &mut Rng| {
-        let (object, version) = (objects(rng), rng.choice(K::VERSIONS).unwrap());
+        let (object, version) = (objects(rng), rng.choice(&versions).unwrap());
         let mut review = if rng.bool() {
-            admission::<K>(&object, Some(&object))
+            admission(kind, &object, Some(&object))
         } else {
-            conversion::<K>(&object, version)
+            conversion(kind, &object, version)
         };
         generate::damage(rng, &mut review);
         let mut body = review.to_string();
@@ -154,9 +165,9 @@ fn damaged_reviews_get_an_answer<K: Kind>() {
         body
     };
     fuzz(40, review, |body| {
-        for path in [path::<K>("mutate"), path::<K>("validate")]
+        for path in [path(kind, "mutate"), path(kind, "validate")]
             .into_iter()
-            .chain((K::VERSIONS.len() > 1).then(|| "/convert".into()))
+            .chain((versions.len() > 1).then(|| "/convert".into()))
         {
             if let Some(response) = server.post(&path, body) {
                 assert!(
@@ -168,43 +179,26 @@ fn damaged_reviews_get_an_answer<K: Kind>() {
     });
 }
 
-macro_rules! for_kinds {
-    ($($module:ident: $kind:ty,)*) => {
-        $(mod $module {
-            #[test]
-            fn conversion_loses_nothing() {
-                super::conversion_loses_nothing::<$kind>();
-            }
-
-            #[test]
-            fn odd_objects_are_refused_by_field_or_usable() {
-                super::odd_objects_are_refused_by_field_or_usable::<$kind>();
-            }
-
-            #[test]
-            fn damaged_reviews_get_an_answer() {
-                super::damaged_reviews_get_an_answer::<$kind>();
-            }
-        })*
-
-        #[test]
-        fn no_kind_is_left_out() {
-            assert_eq!([$(<$kind>::KIND),*].len(), refit_api::definitions().len());
-        }
-    };
+/// Runs `test` for every kind of the suite, each in a thread that a failure names.
+fn for_every_kind(test: fn(&'static ServedKind)) {
+    assert_eq!(refit_suite::kinds().count(), refit_api::definitions().len());
+    for kind in refit_suite::kinds() {
+        let thread = std::thread::Builder::new().name(kind.resource.kind.into()).spawn(move || test(kind));
+        assert!(thread.unwrap().join().is_ok(), "it fails for {}", kind.resource.kind);
+    }
 }
 
-for_kinds! {
-    clone_set: refit_api::cloneset::CloneSet,
-    stateful_set: refit_api::statefulset::StatefulSet,
-    daemon_set: refit_api::daemonset::DaemonSet,
-    budget: refit_api::podunavailablebudget::PodUnavailableBudget,
-    spread: refit_api::workloadspread::WorkloadSpread,
-    united_deployment: refit_api::uniteddeployment::UnitedDeployment,
-    sidecar_set: refit_api::sidecarset::SidecarSet,
-    recreate_request: refit_api::containerrecreaterequest::ContainerRecreateRequest,
-    node_image: refit_api::images::NodeImage,
-    pull_job: refit_api::images::ImagePullJob,
-    list_pull_job: refit_api::images::ImageListPullJob,
-    volume_resize: refit_api::volumeresize::VolumeResize,
+#[test]
+fn conversion_loses_nothing() {
+    for_every_kind(check_conversion);
+}
+
+#[test]
+fn odd_objects_are_refused_by_field_or_usable() {
+    for_every_kind(check_odd_objects);
+}
+
+#[test]
+fn damaged_reviews_get_an_answer() {
+    for_every_kind(check_damaged_reviews);
 }

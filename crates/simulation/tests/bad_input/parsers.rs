@@ -102,7 +102,7 @@ fn an_odd_template_means_the_same_after_being_stored() {
         |rng| odd_pod(rng, &pods),
         |odd| {
             let template = Template::new(odd);
-            assert_eq!(Template::new(&template.to_value()).meaning(), template.meaning());
+            assert_eq!(Template::new(&template.to_value()).normalized_hash(), template.normalized_hash());
         },
     );
 }

@@ -48,7 +48,7 @@ fn no_annotation_keeps_a_pod_out_of_the_cache() {
 }
 
 #[test]
-fn nor_does_one_that_is_huge_or_deeply_nested() {
+fn no_huge_or_deeply_nested_annotation_keeps_a_pod_out_of_the_cache() {
     let mut pod = generate::samples("Pod").remove(0);
     for text in ["[".repeat(1 << 18), r#"{"revision":"#.repeat(20_000), "9".repeat(1 << 20)] {
         READ_ANNOTATIONS.iter().for_each(|key| pod["metadata"]["annotations"][key] = json!(text));

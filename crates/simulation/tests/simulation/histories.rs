@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use refit_simulation::{History, Kind, Promise, Sabotage, run, run_traced, shrink};
+use refit_simulation::{ClusterHistory, Promise, Sabotage, kinds, run, run_traced, shrink};
 
-/// Under a minute in a debug build.
+/// These seeds take under a minute in a debug build.
 const SEEDS: Range<u64> = 0..270;
 
-fn histories(kind: &str) -> impl Iterator<Item = History> {
-    SEEDS.map(History::from_seed).filter(move |history| history.set["kind"] == kind)
+fn histories(kind: &str) -> impl Iterator<Item = ClusterHistory> {
+    SEEDS.map(ClusterHistory::from_seed).filter(move |history| history.set["kind"] == kind)
 }
 
 fn assert_promises_kept(kind: &str) {
@@ -17,7 +17,7 @@ fn assert_promises_kept(kind: &str) {
     assert_all_kept(histories(kind));
 }
 
-fn assert_all_kept(histories: impl Iterator<Item = History>) {
+fn assert_all_kept(histories: impl Iterator<Item = ClusterHistory>) {
     for history in histories {
         if let Some(violation) = run(&history).violation {
             panic!(
@@ -34,16 +34,16 @@ fn clone_sets_keep_the_promises() {
     assert_promises_kept("CloneSet");
 }
 
-/// The fixed set has only a few of these.
+/// The fixed set has only a few such CloneSets.
 #[test]
 fn clone_sets_that_surge_and_hand_their_claims_on_keep_the_promises() {
-    let is_such = |history: &History| {
+    let is_such = |history: &ClusterHistory| {
         let (spec, strategy) = (&history.set["spec"], &history.set["spec"]["updateStrategy"]);
         spec["volumeClaimTemplates"].is_array()
             && strategy["type"] == "InPlaceIfPossible"
             && !(strategy["maxSurge"].is_null() || strategy["maxSurge"] == 0)
     };
-    let later = (SEEDS.end..50_000).map(History::from_seed).filter(is_such).take(40);
+    let later = (SEEDS.end..50_000).map(ClusterHistory::from_seed).filter(is_such).take(40);
     let later: Vec<_> = later.collect();
     assert_eq!(later.len(), 40);
     assert_all_kept(later.into_iter());
@@ -67,7 +67,7 @@ fn united_deployments_keep_the_promises() {
 #[test]
 fn a_seed_gives_the_same_writes_at_the_same_times() {
     let mut seen = BTreeMap::new();
-    for history in SEEDS.map(History::from_seed) {
+    for history in SEEDS.map(ClusterHistory::from_seed) {
         let mut is_among_first = false;
         for kind in history.kinds() {
             let count = seen.entry(kind.to_owned()).and_modify(|count| *count += 1).or_insert(1);
@@ -77,15 +77,35 @@ fn a_seed_gives_the_same_writes_at_the_same_times() {
             assert_eq!(run(&history).digest, run_traced(&history).digest, "{history}");
         }
     }
-    assert_eq!(seen.len(), 11, "the fixed set lacks a kind: {seen:?}");
+}
+
+#[test]
+fn every_kind_is_simulated_or_says_why_not() {
+    for resource in refit_suite::kinds().map(|kind| &kind.resource) {
+        let mut using_it =
+            SEEDS.map(ClusterHistory::from_seed).filter(|history| history.runs_controller_of(resource));
+        let kind = resource.kind;
+        match kinds::NOT_SIMULATED.iter().find(|(listed, _)| listed == resource) {
+            Some((_, reason)) => {
+                assert!(!reason.is_empty(), "NOT_SIMULATED gives no reason for {kind}");
+                assert!(using_it.next().is_none(), "{kind} is simulated, so remove it from NOT_SIMULATED");
+            }
+            None => assert!(
+                using_it.any(|history| run(&history).written.contains(resource)),
+                "no manager writes a {kind} in the fixed set: \
+                 add it to COMPANIONS or NOT_SIMULATED in crates/simulation/src/kinds.rs"
+            ),
+        }
+    }
 }
 
 #[test]
 fn a_failure_is_found_and_shrinks_to_a_few_steps_that_fail_alike() {
-    let sabotage = Some(Sabotage::MisreadSpec(Kind::Set, r#"{"updateStrategy": {"maxUnavailable": 99}}"#));
-    let fails =
-        |history: &History| run(history).violation.is_some_and(|it| it.promise == Promise::MaxUnavailable);
+    let sabotage = Some(Sabotage::MisreadSpec(kinds::SET, r#"{"updateStrategy": {"maxUnavailable": 99}}"#));
+    let fails = |history: &ClusterHistory| {
+        run(history).violation.is_some_and(|it| it.promise == Promise::MaxUnavailable)
+    };
     let long = histories("CloneSet").filter(|history| history.steps.len() > 8);
-    let small = shrink(&long.map(|history| History { sabotage, ..history }).find(fails).unwrap());
+    let small = shrink(&long.map(|history| ClusterHistory { sabotage, ..history }).find(fails).unwrap());
     assert!(small.steps.len() <= 4 && fails(&small), "{small}");
 }

@@ -1,47 +1,59 @@
 //! Histories written by hand, for faults that must coincide too exactly for a few hundred seeds to find them.
 
-use refit_simulation::{Edit, Fault, History, Kind, Mishap, NodeEvent, Step, Workload, run};
+use refit_simulation::{
+    ClusterHistory, Fault, HistoryStep, NodeEvent, PodEvent, SetKind, SpecEdit, kinds, run,
+};
 use serde_json::{Value, json};
 
-use crate::script::{SETTLED, edit, image, stall, with_budget, with_pull_job, with_spread};
+use crate::script::{
+    SETTLED, edit, image, stall, standby_with_old_spec_and_separate_etcd, with_budget, with_pull_job,
+    with_spread,
+};
 
 /// The seed decides how long requests and kubelets take.
-fn assert_promises_kept(history: History, steps: Vec<(u64, Step)>) {
+fn assert_promises_kept(history: ClusterHistory, steps: Vec<(u64, HistoryStep)>) {
     for seed in 0..4 {
-        let history = History { seed, steps: steps.clone(), ..history.clone() };
+        let history = ClusterHistory { seed, steps: steps.clone(), ..history.clone() };
         if let Some(violation) = run(&history).violation {
             panic!("{violation}\n{history}");
         }
     }
 }
 
-fn with_standby(workload: Workload, spec: Value) -> History {
-    History { has_standby: true, ..History::calm(workload, &spec) }
+fn with_standby(workload: SetKind, spec: Value) -> ClusterHistory {
+    ClusterHistory { has_standby: true, ..ClusterHistory::without_steps(workload, &spec) }
 }
 
 #[test]
 fn a_new_leader_does_not_act_on_an_old_spec() {
     let steps = vec![
-        (SETTLED, stall(true, Kind::Set)),
+        (SETTLED, stall(true, kinds::SET)),
         (0, edit("replicas", json!(4))),
-        (20_000, Step::KillLeader),
+        (20_000, HistoryStep::KillLeader),
         // The last change is a pod's, so the standby's pods are up to date.
-        (1000, Step::Pod(0, Mishap::Crashes)),
+        (1000, HistoryStep::Pod(0, PodEvent::Crashes)),
     ];
-    assert_promises_kept(with_standby(Workload::CloneSet, json!({"replicas": 1})), steps);
+    assert_promises_kept(with_standby(SetKind::CloneSet, json!({"replicas": 1})), steps);
+}
+
+#[test]
+fn a_new_leader_does_not_act_on_an_old_spec_when_pods_have_their_own_etcd() {
+    let history = standby_with_old_spec_and_separate_etcd();
+    let steps = history.steps.clone();
+    assert_promises_kept(history, steps);
 }
 
 #[test]
 fn a_new_leader_does_not_reuse_a_claim_that_is_gone() {
     let spec = json!({"replicas": 2, "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": {}}]});
     let steps = vec![
-        (SETTLED, stall(true, Kind::Claim)),
+        (SETTLED, stall(true, kinds::PVC)),
         (0, edit("replicas", json!(1))),
-        (10_000, Step::KillLeader),
+        (10_000, HistoryStep::KillLeader),
         (1000, edit("replicas", json!(2))),
-        (20_000, Step::Nothing),
+        (20_000, HistoryStep::Nothing),
     ];
-    assert_promises_kept(with_standby(Workload::CloneSet, spec), steps);
+    assert_promises_kept(with_standby(SetKind::CloneSet, spec), steps);
 }
 
 #[test]
@@ -52,13 +64,13 @@ fn a_new_leader_does_not_take_the_claim_of_a_relabelled_pod_for_unused() {
         "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": {}}],
     });
     let steps = vec![
-        (SETTLED, stall(true, Kind::Pod)),
+        (SETTLED, stall(true, kinds::POD)),
         (0, edit("replicas", json!(1))),
-        (10_000, Step::KillLeader),
-        (1000, Step::Pod(0, Mishap::Relabelled)),
-        (20_000, Step::Nothing),
+        (10_000, HistoryStep::KillLeader),
+        (1000, HistoryStep::Pod(0, PodEvent::Relabelled)),
+        (20_000, HistoryStep::Nothing),
     ];
-    assert_promises_kept(with_standby(Workload::CloneSet, spec), steps);
+    assert_promises_kept(with_standby(SetKind::CloneSet, spec), steps);
 }
 
 #[test]
@@ -67,23 +79,26 @@ fn a_new_leader_does_not_clear_a_node_by_its_old_labels() {
         "rollingUpdate": {"maxSurge": 1},
     }});
     let steps = vec![
-        (SETTLED, stall(true, Kind::Node)),
-        (0, Step::Node(1, NodeEvent::ChangesPool)),
-        (20_000, Step::KillLeader),
+        (SETTLED, stall(true, kinds::NODE)),
+        (0, HistoryStep::Node(1, NodeEvent::ChangesPool)),
+        (20_000, HistoryStep::KillLeader),
     ];
-    assert_promises_kept(with_standby(Workload::DaemonSet, spec), steps);
+    assert_promises_kept(with_standby(SetKind::DaemonSet, spec), steps);
 }
 
 #[test]
 fn a_new_leader_does_not_size_a_budget_by_an_old_spec() {
     let mut steps = vec![
-        (SETTLED, stall(true, Kind::Set)),
+        (SETTLED, stall(true, kinds::SET)),
         (0, edit("replicas", json!(4))),
-        (10_000, Step::KillLeader),
+        (10_000, HistoryStep::KillLeader),
         (1000, image("web:broken")),
     ];
-    steps.extend([(20_000, Step::Pod(0, Mishap::Evicted)), (100, Step::Pod(1, Mishap::Evicted))]);
-    assert_promises_kept(History { has_standby: true, ..with_budget(json!({"replicas": 2})) }, steps);
+    steps.extend([
+        (20_000, HistoryStep::Pod(0, PodEvent::Evicted)),
+        (100, HistoryStep::Pod(1, PodEvent::Evicted)),
+    ]);
+    assert_promises_kept(ClusterHistory { has_standby: true, ..with_budget(json!({"replicas": 2})) }, steps);
 }
 
 #[test]
@@ -91,13 +106,13 @@ fn a_new_leader_counts_the_subsets_of_pods_that_its_watch_has_not_shown() {
     let spread = with_spread(json!({"replicas": 0}));
     for pause in [1000, 15_100] {
         let steps = vec![
-            (SETTLED, stall(true, Kind::Pod)),
+            (SETTLED, stall(true, kinds::POD)),
             (0, edit("replicas", json!(1))),
-            (10_000, Step::KillLeader),
+            (10_000, HistoryStep::KillLeader),
             (pause, edit("replicas", json!(2))),
-            (20_000, Step::Nothing),
+            (20_000, HistoryStep::Nothing),
         ];
-        assert_promises_kept(History { has_standby: true, ..spread.clone() }, steps);
+        assert_promises_kept(ClusterHistory { has_standby: true, ..spread.clone() }, steps);
     }
 }
 
@@ -105,23 +120,26 @@ fn a_new_leader_counts_the_subsets_of_pods_that_its_watch_has_not_shown() {
 fn evicting_an_orphan_frees_no_place_although_a_standby_knows_it_as_owned() {
     for pod in 0..2 {
         let steps = vec![
-            (SETTLED, stall(true, Kind::Pod)),
-            (0, Step::Recreate { orphans: true }),
-            (5000, stall(false, Kind::Spread)),
-            (0, Step::Pod(pod, Mishap::Evicted)),
+            (SETTLED, stall(true, kinds::POD)),
+            (0, HistoryStep::Recreate { orphans: true }),
+            (5000, stall(false, kinds::SPREAD)),
+            (0, HistoryStep::Pod(pod, PodEvent::Evicted)),
             (1000, edit("replicas", json!(2))),
         ];
-        assert_promises_kept(History { has_standby: true, ..with_spread(json!({"replicas": 1})) }, steps);
+        assert_promises_kept(
+            ClusterHistory { has_standby: true, ..with_spread(json!({"replicas": 1})) },
+            steps,
+        );
     }
 }
 
 #[test]
 fn a_budget_does_not_forget_an_eviction_that_its_watch_has_not_shown() {
     let steps = vec![
-        (SETTLED, stall(false, Kind::Pod)),
+        (SETTLED, stall(false, kinds::POD)),
         (0, image("web:broken")),
-        (1000, Step::Pod(0, Mishap::Evicted)),
-        (30_000, Step::Pod(0, Mishap::Evicted)),
+        (1000, HistoryStep::Pod(0, PodEvent::Evicted)),
+        (30_000, HistoryStep::Pod(0, PodEvent::Evicted)),
     ];
     assert_promises_kept(with_budget(json!({"replicas": 3, "updateStrategy": {"paused": true}})), steps);
 }
@@ -129,38 +147,41 @@ fn a_budget_does_not_forget_an_eviction_that_its_watch_has_not_shown() {
 #[test]
 fn a_budget_that_has_just_been_edited_is_not_counted_from_an_old_cache() {
     let mut steps = vec![
-        (SETTLED, stall(true, Kind::Pod)),
+        (SETTLED, stall(true, kinds::POD)),
         (0, image("web:broken")),
-        (5000, Step::KillLeader),
-        (0, Step::Edit(Kind::Budget, Edit::of("maxUnavailable", json!("10%")))),
+        (5000, HistoryStep::KillLeader),
+        (0, HistoryStep::Edit(kinds::BUDGET, SpecEdit::of("maxUnavailable", json!("10%")))),
     ];
-    steps.extend((0..3).map(|pod| (1000, Step::Pod(pod, Mishap::Evicted))));
-    assert_promises_kept(History { has_standby: true, ..with_budget(json!({"replicas": 3})) }, steps);
+    steps.extend((0..3).map(|pod| (1000, HistoryStep::Pod(pod, PodEvent::Evicted))));
+    assert_promises_kept(ClusterHistory { has_standby: true, ..with_budget(json!({"replicas": 3})) }, steps);
 }
 
 #[test]
 fn a_budget_that_has_just_been_edited_is_not_sized_by_a_standbys_old_workload() {
     let mut steps = vec![
-        (SETTLED, stall(true, Kind::Set)),
+        (SETTLED, stall(true, kinds::SET)),
         (0, edit("replicas", json!(5))),
-        (10_000, Step::KillLeader),
-        (0, Step::Edit(Kind::Budget, Edit::of("maxUnavailable", json!(2)))),
+        (10_000, HistoryStep::KillLeader),
+        (0, HistoryStep::Edit(kinds::BUDGET, SpecEdit::of("maxUnavailable", json!(2)))),
     ];
-    steps.extend((0..3).map(|pod| (1000, Step::Pod(pod, Mishap::Evicted))));
-    assert_promises_kept(History { has_standby: true, ..with_budget(json!({"replicas": 4})) }, steps);
+    steps.extend((0..3).map(|pod| (1000, HistoryStep::Pod(pod, PodEvent::Evicted))));
+    assert_promises_kept(ClusterHistory { has_standby: true, ..with_budget(json!({"replicas": 4})) }, steps);
 }
 
 #[test]
 fn a_standby_does_not_take_a_pod_for_unguarded_by_its_earlier_owner() {
-    for stale in [Kind::Pod, Kind::Set] {
+    for stale in [kinds::POD, kinds::SET] {
         let mut steps = vec![
             (SETTLED, stall(true, stale)),
-            (0, Step::Recreate { orphans: true }),
-            (10_000, Step::KillLeader),
+            (0, HistoryStep::Recreate { orphans: true }),
+            (10_000, HistoryStep::KillLeader),
         ];
-        steps.extend((0..2).map(|pod| (100, Step::Pod(pod, Mishap::Evicted))));
-        let stateful = with_standby(Workload::StatefulSet, json!({"replicas": 3}));
-        assert_promises_kept(History { companions: with_budget(json!({})).companions, ..stateful }, steps);
+        steps.extend((0..2).map(|pod| (100, HistoryStep::Pod(pod, PodEvent::Evicted))));
+        let stateful = with_standby(SetKind::StatefulSet, json!({"replicas": 3}));
+        assert_promises_kept(
+            ClusterHistory { companions: with_budget(json!({})).companions, ..stateful },
+            steps,
+        );
     }
 }
 
@@ -168,11 +189,14 @@ fn a_standby_does_not_take_a_pod_for_unguarded_by_its_earlier_owner() {
 fn a_creation_that_lands_after_its_resend_was_refused_makes_no_pod_too_many() {
     for after in 0..2 {
         let steps = vec![
-            (SETTLED, Step::Writes { after, times: 1, fault: Fault::Late(190) }),
-            (0, Step::Writes { after: 2, times: 1, fault: Fault::Forbidden }),
+            (SETTLED, HistoryStep::Writes { after, times: 1, fault: Fault::Late(190) }),
+            (0, HistoryStep::Writes { after: 2, times: 1, fault: Fault::Forbidden }),
             (0, edit("replicas", json!(2))),
         ];
-        assert_promises_kept(History::calm(Workload::CloneSet, &json!({"replicas": 1})), steps);
+        assert_promises_kept(
+            ClusterHistory::without_steps(SetKind::CloneSet, &json!({"replicas": 1})),
+            steps,
+        );
     }
 }
 
@@ -180,25 +204,25 @@ fn a_creation_that_lands_after_its_resend_was_refused_makes_no_pod_too_many() {
 fn a_pod_that_went_before_its_deletion_could_succeed_leaves_its_claim_for_reuse() {
     let spec = json!({"replicas": 1, "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": {}}]});
     let steps = vec![
-        (SETTLED, stall(false, Kind::Pod)),
-        (0, Step::Pod(0, Mishap::Relabelled)),
-        (0, Step::Writes { after: 0, times: 2, fault: Fault::SlowReply(5000) }),
+        (SETTLED, stall(false, kinds::POD)),
+        (0, HistoryStep::Pod(0, PodEvent::Relabelled)),
+        (0, HistoryStep::Writes { after: 0, times: 2, fault: Fault::SlowReply(5000) }),
         (0, edit("replicas", json!(0))),
     ];
-    assert_promises_kept(History::calm(Workload::CloneSet, &spec), steps);
+    assert_promises_kept(ClusterHistory::without_steps(SetKind::CloneSet, &spec), steps);
 }
 
 #[test]
 fn an_update_that_is_sent_again_asks_its_budget_again() {
     let spec = json!({"replicas": 3, "updateStrategy": {"type": "InPlaceIfPossible", "paused": true}});
-    // Whichever write after the resumption is the one that takes the first pod down.
+    // The loop tries each write after the resumption, because any of them may be what takes the first pod down.
     for after in 0..4 {
         let steps = vec![
             (SETTLED, image("web:broken")),
-            (5000, Step::Writes { after, times: 1, fault: Fault::Hang { stored: false } }),
+            (5000, HistoryStep::Writes { after, times: 1, fault: Fault::Hang { stored: false } }),
             (0, edit("updateStrategy/paused", json!(false))),
-            (30_000, Step::Pod(1, Mishap::Evicted)),
-            (40_000, Step::Nothing),
+            (30_000, HistoryStep::Pod(1, PodEvent::Evicted)),
+            (40_000, HistoryStep::Nothing),
         ];
         assert_promises_kept(with_budget(spec.clone()), steps);
     }
@@ -207,12 +231,12 @@ fn an_update_that_is_sent_again_asks_its_budget_again() {
 #[test]
 fn a_new_leader_that_has_missed_an_adoption_creates_no_second_workload() {
     let steps = vec![
-        (SETTLED, stall(true, Kind::Set)),
-        (0, Step::Recreate { orphans: true }),
-        (5000, Step::KillLeader),
-        (30_000, Step::Nothing),
+        (SETTLED, stall(true, kinds::SET)),
+        (0, HistoryStep::Recreate { orphans: true }),
+        (5000, HistoryStep::KillLeader),
+        (30_000, HistoryStep::Nothing),
     ];
-    assert_promises_kept(with_standby(Workload::CloneSet, json!({"replicas": 2})).united(), steps);
+    assert_promises_kept(with_standby(SetKind::CloneSet, json!({"replicas": 2})).united(), steps);
 }
 
 #[test]
@@ -220,12 +244,12 @@ fn a_new_leader_ends_no_pull_job_for_want_of_node_images_that_it_has_not_seen() 
     // The job is made before the takeover, or after it.
     for pause in [1000, 20_000] {
         let steps = vec![
-            (500, stall(true, Kind::NodeImage)),
-            (10_000, Step::KillLeader),
-            (pause, Step::Resubmit(Kind::PullJob)),
+            (500, stall(true, kinds::NODE_IMAGE)),
+            (10_000, HistoryStep::KillLeader),
+            (pause, HistoryStep::Resubmit(kinds::PULL_JOB)),
         ];
         assert_promises_kept(
-            History { has_standby: true, ..with_pull_job(json!({"image": "web:2"})) },
+            ClusterHistory { has_standby: true, ..with_pull_job(json!({"image": "web:2"})) },
             steps,
         );
     }
@@ -234,23 +258,26 @@ fn a_new_leader_ends_no_pull_job_for_want_of_node_images_that_it_has_not_seen() 
 #[test]
 fn a_new_leader_keeps_the_node_image_of_a_node_that_it_has_not_seen() {
     let steps = vec![
-        (SETTLED, stall(true, Kind::Node)),
-        (0, Step::Node(2, NodeEvent::LeavesOrJoins)),
-        (10_000, Step::KillLeader),
+        (SETTLED, stall(true, kinds::NODE)),
+        (0, HistoryStep::Node(2, NodeEvent::LeavesOrJoins)),
+        (10_000, HistoryStep::KillLeader),
     ];
-    assert_promises_kept(History { has_standby: true, ..with_pull_job(json!({"image": "web:2"})) }, steps);
+    assert_promises_kept(
+        ClusterHistory { has_standby: true, ..with_pull_job(json!({"image": "web:2"})) },
+        steps,
+    );
 }
 
 #[test]
 fn a_restart_gives_its_pod_back_whichever_write_the_leader_dies_at() {
-    let restart = Step::Restart(0, Edit::of("strategy/unreadyGracePeriodSeconds", json!(3)));
+    let restart = HistoryStep::Restart(0, SpecEdit::of("strategy/unreadyGracePeriodSeconds", json!(3)));
     for after in 0..6 {
         let steps = vec![
-            (SETTLED, Step::Writes { after, times: 1, fault: Fault::Crash { stored: true } }),
+            (SETTLED, HistoryStep::Writes { after, times: 1, fault: Fault::Crash { stored: true } }),
             (0, restart.clone()),
-            (5000, Step::RestartCancelled(0)),
+            (5000, HistoryStep::RestartCancelled(0)),
         ];
-        assert_promises_kept(History::calm(Workload::CloneSet, &json!({})), steps);
+        assert_promises_kept(ClusterHistory::without_steps(SetKind::CloneSet, &json!({})), steps);
     }
 }
 
@@ -258,9 +285,9 @@ fn a_restart_gives_its_pod_back_whichever_write_the_leader_dies_at() {
 fn restarts_share_a_budget_with_a_rollout_and_a_drain_whichever_write_the_leader_dies_at() {
     for after in 0..8 {
         let mut steps =
-            vec![(SETTLED, Step::Writes { after, times: 1, fault: Fault::Crash { stored: true } })];
-        steps.extend([0, 1, 2].map(|pod| (0, Step::Restart(pod, Edit::default()))));
-        steps.extend([(2000, Step::Pod(3, Mishap::Evicted)), (0, image("web:2"))]);
+            vec![(SETTLED, HistoryStep::Writes { after, times: 1, fault: Fault::Crash { stored: true } })];
+        steps.extend([0, 1, 2].map(|pod| (0, HistoryStep::Restart(pod, SpecEdit::default()))));
+        steps.extend([(2000, HistoryStep::Pod(3, PodEvent::Evicted)), (0, image("web:2"))]);
         assert_promises_kept(with_budget(json!({"replicas": 4})), steps);
     }
 }
