@@ -40,6 +40,7 @@ const DECIMALS: usize = 9;
 const ONE_PERCENT: u64 = 1_000_000_000;
 const WHOLE: u64 = 100 * ONE_PERCENT;
 
+/// Says why a text or a number is not a valid amount.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum AmountError {
     #[error("must not be negative")]
@@ -51,16 +52,17 @@ pub enum AmountError {
 }
 
 impl Amount {
+    /// Makes a whole percentage.
     pub const fn percent(percent: u32) -> Self {
         Self::Percent(Percent(percent as u64 * ONE_PERCENT))
     }
 
-    /// How many of `total` this is. The result may exceed `total`.
+    /// Returns this amount of `total`, rounded up: 25% of 10 is 3. The result may exceed `total`.
     pub fn round_up(self, total: u32) -> u32 {
         self.of(total, u128::div_ceil)
     }
 
-    /// How many of `total` this is. The result may exceed `total`.
+    /// Returns this amount of `total`, rounded down: 25% of 10 is 2. The result may exceed `total`.
     pub fn round_down(self, total: u32) -> u32 {
         self.of(total, u128::div_euclid)
     }
@@ -70,24 +72,28 @@ impl Amount {
             Self::Count(count) => count,
             Self::Percent(Percent(share)) => {
                 let count = divide(u128::from(share) * u128::from(total), WHOLE.into());
-                // Capped like a count, so that two amounts can be added.
+                // The result is capped as a count is, so that two amounts can be added without overflow.
                 count.min(i32::MAX as u128) as u32
             }
         }
     }
 
+    /// Returns whether the amount is 0 or 0%.
     pub fn is_zero(self) -> bool {
         matches!(self, Self::Count(0) | Self::Percent(Percent(0)))
     }
 
+    /// Returns whether the amount was given as a percentage.
     pub fn is_percent(self) -> bool {
         matches!(self, Self::Percent(_))
     }
 
+    /// Returns whether the amount is exactly 100%.
     pub fn is_hundred_percent(self) -> bool {
         self == Self::percent(100)
     }
 
+    /// Returns whether the amount is a percentage above 100%.
     pub fn exceeds_hundred_percent(self) -> bool {
         matches!(self, Self::Percent(Percent(share)) if share > WHOLE)
     }

@@ -1,7 +1,7 @@
-//! Lossless conversion between two API versions.
+//! Converts objects between two API versions without loss.
 //!
-//! A kind supplies plain translations. What a translation would lose rides along in an annotation, as a
-//! merge patch, and is put back on the return trip unless an edit in between contradicts it.
+//! A kind supplies plain translations. Whatever a translation would lose is stored in an annotation, as a merge
+//! patch. The conversion back applies that patch, unless an edit in between contradicts it.
 
 use serde_json::{Map, Value};
 
@@ -19,7 +19,7 @@ const ANNOTATIONS_LIMIT: usize = 256 * 1024;
 
 type Translation = fn(&mut Value);
 
-/// The version that an object says it is in; the stored one if it says none.
+/// Returns the API version that an object says it is in, or the stored version if the object names none.
 pub(crate) fn version_of<K: Kind>(object: &Value) -> &str {
     object["apiVersion"].as_str().map_or(K::STORED_VERSION, without_group)
 }
@@ -65,8 +65,8 @@ fn translated(object: &Value, translate: Translation) -> Value {
     copy
 }
 
-/// Applies as much of `patch` as does not show in the version of `source`. So neither a stale nor a forged
-/// annotation can override a field.
+/// Applies the parts of `patch` that are invisible in the API version of `source`, so that neither a stale nor a
+/// forged annotation can override a field.
 fn restored(converted: Value, patch: &Value, source: &Value, back: Translation) -> Value {
     let respelled_source = translated(&converted, back);
     let attempt = |base: &Value, patch: &Value| {
@@ -114,8 +114,9 @@ fn carry(object: &mut Value, remainder: String) {
     }
 }
 
-/// Anyone who may write an object may write its remainder, which no schema checks. For a kind that can
-/// resolve either version, this refuses one that would make the object unreadable in the other.
+/// Refuses a [`REMAINDER`] annotation that would make the object unreadable in the other API version. Anyone who
+/// may write an object may write that annotation, and no schema checks it. The kind must be able to resolve either
+/// version.
 pub(crate) fn check_remainder<K: Kind>(object: &Value, old: Option<&Value>, findings: &mut Findings) {
     let remainder = &object["metadata"]["annotations"][REMAINDER];
     if remainder.is_null() || old.is_some_and(|old| old["metadata"]["annotations"][REMAINDER] == *remainder) {

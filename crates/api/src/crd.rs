@@ -38,7 +38,7 @@ impl Column {
         Self::new(name, "integer", path)
     }
 
-    /// Text that only `-o wide` shows.
+    /// Makes a text column that only `-o wide` shows.
     pub(crate) const fn wide(name: &'static str, path: &'static str) -> Self {
         Self { name, kind: "string", path, is_wide: true }
     }

@@ -13,6 +13,7 @@ pub struct FieldError {
 }
 
 impl FieldError {
+    /// Makes an error for the field at `path`.
     pub fn new(path: impl Display, message: impl Display) -> Self {
         Self { path: path.to_string(), message: message.to_string() }
     }
@@ -26,10 +27,12 @@ pub struct Findings {
 }
 
 impl Findings {
+    /// Notes a fault that refuses the write.
     pub fn error(&mut self, path: impl Display, message: impl Display) {
         self.errors.push(FieldError::new(path, message));
     }
 
+    /// Notes a warning for whoever made the write.
     pub fn warn(&mut self, path: impl Display, message: impl Display) {
         self.warnings.push(format!("{path}: {message}"));
     }
@@ -41,7 +44,7 @@ impl Findings {
         }
     }
 
-    /// `value`, unless there are errors.
+    /// Returns `value`, unless there are errors.
     pub fn into_result<T>(self, value: T) -> Result<T, Vec<FieldError>> {
         if self.errors.is_empty() { Ok(value) } else { Err(self.errors) }
     }

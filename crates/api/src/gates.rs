@@ -107,18 +107,22 @@ const OVERRIDES: &[(Gate, bool, &[Gate])] = {
 };
 
 impl Gate {
+    /// Returns every gate.
     pub fn all() -> impl Iterator<Item = Self> {
         TABLE.iter().map(|row| row.0)
     }
 
+    /// Returns the gate's name as the command line spells it.
     pub fn name(self) -> &'static str {
         TABLE[self as usize].1
     }
 
+    /// Returns how mature the gate is.
     pub fn stage(self) -> Stage {
         TABLE[self as usize].2
     }
 
+    /// Returns whether the gate is on when no flag mentions it.
     pub fn is_on_by_default(self) -> bool {
         TABLE[self as usize].3
     }
@@ -158,6 +162,7 @@ pub struct GateOverride {
     pub because: Gate,
 }
 
+/// Says why a `--feature-gates` value is not valid.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum GateError {
     #[error("unknown feature gate {0:?} (names are case-sensitive)")]
@@ -184,6 +189,7 @@ impl Gates {
         Ok(named.into_iter().fold(gates, |gates, (gate, on)| gates.with(gate, on)).with_overrides())
     }
 
+    /// Returns whether the gate is on.
     pub fn is_on(&self, gate: Gate) -> bool {
         self.on & gate.bit() != 0
     }

@@ -26,7 +26,7 @@ pub fn hash(text: &str) -> u32 {
     dump.bytes().fold(FNV_OFFSET, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(FNV_PRIME))
 }
 
-/// FNV-1, which names revisions.
+/// Computes FNV-1, the hash that revisions are named with.
 pub(crate) fn fnv1(text: &str) -> u32 {
     text.bytes().fold(FNV_OFFSET, |hash, byte| hash.wrapping_mul(FNV_PRIME) ^ u32::from(byte))
 }

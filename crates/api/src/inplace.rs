@@ -116,7 +116,8 @@ impl MetadataPatch {
     }
 }
 
-/// What Refit needs beyond [`UpdateState`] to tell when an update is done. Removed when it is.
+/// Holds what Refit needs beyond [`UpdateState`] to tell when an update is done. The annotation is removed at that
+/// point.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Baseline {
@@ -130,7 +131,8 @@ pub struct Baseline {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ContainerBaseline {
-    /// The container's ID, as the hexadecimal FNV-1a hash that the cache keeps. Empty if it had none.
+    /// The container's ID is kept as the hexadecimal FNV-1a hash that the cache has. The text is empty if the
+    /// container had no ID.
     #[serde(skip_serializing_if = "is_default")]
     pub instance: String,
     #[serde(rename = "imageID", skip_serializing_if = "is_default")]
@@ -141,7 +143,7 @@ pub struct ContainerBaseline {
     /// The kubelet was still working toward an earlier image, so the next container may run that one.
     #[serde(skip_serializing_if = "is_default")]
     pub unsettled: bool,
-    /// If unsettled: the image that this instance was most likely made from.
+    /// If `unsettled` is set, this is the image that the container was most likely started from.
     #[serde(skip_serializing_if = "is_default")]
     pub made_from: String,
 }
@@ -154,6 +156,7 @@ pub struct RuntimeMeta {
     pub containers: Vec<RuntimeContainer>,
 }
 
+/// The node daemon's report on one container.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RuntimeContainer {
@@ -164,6 +167,7 @@ pub struct RuntimeContainer {
     pub hashes: RuntimeHashes,
 }
 
+/// The hashes of what a container was started with.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RuntimeHashes {

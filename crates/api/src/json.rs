@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-/// The items of a list, or none.
+/// Returns the items of a list. Any other value has no items.
 pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
@@ -22,7 +22,7 @@ pub fn each(value: &mut Value, path: &str, visit: &mut dyn FnMut(&mut Value)) {
     }
 }
 
-/// Absent, null, or the empty string, which Go cannot tell from absent.
+/// Returns whether the value is absent, null, or the empty string, which Go cannot tell from absent.
 pub fn is_unset(value: &Value) -> bool {
     value.is_null() || value == ""
 }
@@ -44,12 +44,14 @@ pub fn fill(object: &mut Value, path: &str, default: impl Into<Value>) {
     }
 }
 
+/// Sets a field, if `object` is an object.
 pub fn set(object: &mut Value, key: &str, value: impl Into<Value>) {
     if let Value::Object(fields) = object {
         fields.insert(key.into(), value.into());
     }
 }
 
+/// Removes a field, and returns its value.
 pub fn take(object: &mut Value, key: &str) -> Option<Value> {
     object.as_object_mut()?.remove(key)
 }

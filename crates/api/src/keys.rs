@@ -6,10 +6,11 @@ pub const REVISION: &str = "controller-revision-hash";
 pub const TEMPLATE_HASH: &str = "pod-template-hash";
 /// ControllerRevision label: its hash.
 pub const REVISION_HASH: &str = "controller.kubernetes.io/hash";
-/// ControllerRevision annotation: a hash of the CloneSet's claim templates.
+/// ControllerRevision annotation: a hash of the CloneSet's `volumeClaimTemplates`.
 pub const CLAIM_TEMPLATES_HASH: &str = "kruise.io/cloneset-volumeclaimtemplate-hash";
-/// ControllerRevision annotation: the meaning of the template that the revision stands for.
-pub const TEMPLATE_MEANING: &str = "refit.dev/template-hash";
+/// ControllerRevision annotation: the [normalized hash](crate::Template::normalized_hash) of the template that the
+/// revision stands for.
+pub const NORMALIZED_TEMPLATE_HASH: &str = "refit.dev/template-hash";
 /// ControllerRevision annotation: the number that the revision had when it last worked on all pods.
 pub const WORKED_AT: &str = "refit.dev/worked-at-revision";
 /// ControllerRevision annotation: the number that the current revision got when the template was set back to it.
@@ -19,7 +20,7 @@ pub const ROLLOUT_NODES: &str = "refit.dev/rollout-nodes";
 /// ControllerRevision annotation: the ordinals that a StatefulSet's paused rollout has reached.
 pub const UPDATED_ORDINALS: &str = "refit.dev/updated-ordinals";
 
-/// Label that ties a CloneSet pod to its claims.
+/// This label ties a CloneSet's pod to its PVCs.
 pub const INSTANCE_ID: &str = "apps.kruise.io/cloneset-instance-id";
 /// StatefulSet pod label: the pod's own name.
 pub const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";

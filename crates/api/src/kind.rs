@@ -21,8 +21,8 @@ pub trait Kind: Sized + Debug + Send + Sync + 'static {
     /// The status, as on the wire in the stored version.
     type Status: Default + Clone + Debug + PartialEq + Serialize + DeserializeOwned + Send + Sync;
 
-    /// Reads a whole object in the stored version. It may never have passed admission, so this refuses
-    /// only what a controller cannot act on safely.
+    /// Reads a whole object in the stored version. The object may never have gone through admission, so this
+    /// refuses only what a controller cannot act on safely.
     fn resolve(stored: &Value) -> Result<Self, Vec<FieldError>>;
 
     fn definition() -> CustomResourceDefinition;

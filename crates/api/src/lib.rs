@@ -26,6 +26,7 @@ mod selector;
 pub mod sidecarset;
 pub mod statefulset;
 mod strategy;
+mod target_ref;
 pub mod template;
 #[cfg(test)]
 mod testing;
@@ -52,10 +53,25 @@ pub use other_version::refuse_other_versions_fields;
 pub use quantity::{Quantity, QuantityError};
 pub use selector::{Requirement, Selector};
 pub use strategy::{OrderTerm, PodUpdatePolicy, PreDownload, Priority, ScatterTerm, WeightTerm};
+pub use target_ref::TargetRef;
 pub use template::{InPlaceDifference, Template};
 pub use time::Time;
 pub use wait::{Wait, WaitReason, WaitSubject};
 pub use workload::MAX_REPLICAS;
+
+/// The groups and names of Refit's kinds that are the controllers in their pods' owner references.
+pub const POD_OWNERS: &[(&str, &str)] = &[
+    (cloneset::CloneSet::GROUP, cloneset::CloneSet::KIND),
+    (statefulset::StatefulSet::GROUP, statefulset::StatefulSet::KIND),
+    (daemonset::DaemonSet::GROUP, daemonset::DaemonSet::KIND),
+];
+
+/// The kinds whose objects have pods sent to a webhook.
+pub const POD_POLICIES: &[&str] = &[
+    sidecarset::SidecarSet::KIND,
+    workloadspread::WorkloadSpread::KIND,
+    podunavailablebudget::PodUnavailableBudget::KIND,
+];
 
 /// The definitions of all of Refit's custom resources, as they are installed.
 pub fn definitions() -> Vec<CustomResourceDefinition> {

@@ -18,7 +18,8 @@ enum Identity {
 }
 
 impl Identity {
-    /// No two lists in a pod have the same name and different rules. A list that is not here is replaced.
+    /// The name of a list is enough to find its rule, since no two lists in a pod have the same name and different
+    /// rules. A list that is not named here is replaced as a whole.
     fn of_list(name: &str) -> Option<Self> {
         Some(Self::Key(match name {
             "containers" | "initContainers" | "ephemeralContainers" | "env" | "volumes" => "name",
@@ -43,9 +44,10 @@ impl Identity {
     }
 }
 
-/// Applies `patch` to a pod, a pod template, or any part of one, as `kubectl patch` would.
+/// Applies `patch` to a pod, a pod template, or any part of either, as `kubectl patch` would.
 ///
-/// The error's path is within the patch, and empty for its root. After one, `target` is partly patched.
+/// The error's path is within the patch, and is empty for the patch's root. After an error, `target` is partly
+/// patched.
 pub fn strategic(target: &mut Value, patch: &Value) -> Result<(), FieldError> {
     match patch {
         Value::Object(patch) => merge_object(target, patch, ""),
@@ -139,8 +141,8 @@ fn merge_list(
     Ok(())
 }
 
-/// Items that `order` names follow it. Any other goes ahead of the next named one only if it stood there
-/// before, so new items come first.
+/// Sorts the items that `order` names into that order. Any other item goes ahead of the next named item only if it
+/// stood there before the patch, so new items come first.
 fn arrange(list: Vec<Placed>, order: &[Value], identity: Identity) -> Value {
     let rank = |(_, item): &Placed| order.iter().position(|named| identity.of(named) == identity.of(item));
     let (mut named, others): (Vec<_>, Vec<_>) = list.into_iter().partition(|item| rank(item).is_some());

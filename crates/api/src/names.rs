@@ -32,19 +32,22 @@ fn is_lower_alphanumeric(byte: u8) -> bool {
     byte.is_ascii_lowercase() || byte.is_ascii_digit()
 }
 
+/// Returns whether the text is a DNS label, as the name of a namespace or a container must be.
 pub fn is_dns_label(text: &str) -> bool {
     is_word(text, 63, is_lower_alphanumeric, b"-")
 }
 
+/// Returns whether the text is a DNS subdomain, as the names of most objects must be.
 pub fn is_dns_subdomain(text: &str) -> bool {
     text.len() <= 253 && text.split('.').all(|part| is_word(part, 253, is_lower_alphanumeric, b"-"))
 }
 
+/// Returns whether the text may be the value of a label.
 pub fn is_label_value(text: &str) -> bool {
     text.is_empty() || is_word(text, 63, |b| b.is_ascii_alphanumeric(), b"-_.")
 }
 
-/// Also the rule for finalizers.
+/// Returns whether the text may be the key of a label. Finalizers follow the same rule.
 pub fn is_label_key(text: &str) -> bool {
     let (prefix, name) = text.split_once('/').map_or((None, text), |(prefix, name)| (Some(prefix), name));
     prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_label_value(name)

@@ -19,7 +19,7 @@ const ITEM: &str = "[]";
 type Path = Vec<String>;
 
 /// A field of the spec that `owner` has and `version` lacks.
-struct Field {
+struct OtherVersionField {
     version: &'static str,
     owner: &'static str,
     path: Path,
@@ -64,7 +64,7 @@ pub fn refuse_other_versions_fields<K: Kind>(object: &Value, old: Option<&Value>
     }
 }
 
-impl Field {
+impl OtherVersionField {
     fn place_of_whole(&self) -> Option<&str> {
         self.counterparts.iter().find(|(path, _)| *path == self.path).map(|(_, place)| place.as_str())
     }
@@ -100,14 +100,14 @@ fn below(path: &str, key: &str) -> String {
     }
 }
 
-/// Worked out once for each kind, since building its schemas takes milliseconds.
-fn fields<K: Kind>() -> Arc<[Field]> {
-    static BY_KIND: Mutex<BTreeMap<&str, Arc<[Field]>>> = Mutex::new(BTreeMap::new());
+/// The fields are worked out once for each kind, since building its schemas takes milliseconds.
+fn fields<K: Kind>() -> Arc<[OtherVersionField]> {
+    static BY_KIND: Mutex<BTreeMap<&str, Arc<[OtherVersionField]>>> = Mutex::new(BTreeMap::new());
     let mut by_kind = BY_KIND.lock().unwrap_or_else(PoisonError::into_inner);
     by_kind.entry(K::KIND).or_insert_with(|| compare_versions::<K>().into()).clone()
 }
 
-fn compare_versions<K: Kind>() -> Vec<Field> {
+fn compare_versions<K: Kind>() -> Vec<OtherVersionField> {
     let versions = json!(K::definition().spec.versions);
     let spec_of = |name: &str| {
         let version = items(&versions).iter().find(|version| version["name"] == name);
@@ -118,7 +118,7 @@ fn compare_versions<K: Kind>() -> Vec<Field> {
         for &owner in K::VERSIONS.iter().filter(|owner| **owner != version) {
             for (path, schema) in lacking(spec_of(version), spec_of(owner), vec!["spec".into()]) {
                 let counterparts = counterparts::<K>(owner, version, path.clone(), schema);
-                fields.push(Field { version, owner, path, counterparts });
+                fields.push(OtherVersionField { version, owner, path, counterparts });
             }
         }
     }

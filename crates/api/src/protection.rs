@@ -1,12 +1,13 @@
 //! The label that protects an object from deletion.
 
+/// This label asks for protection from deletion. Its value is a [`Policy`].
 pub const LABEL: &str = "policy.kruise.io/delete-protection";
 
 /// A value of [`LABEL`] that protects something.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Policy {
     Always,
-    /// Only while the deletion would take other objects along.
+    /// The object is protected only while its deletion would delete other objects too.
     Cascading,
 }
 
@@ -16,6 +17,7 @@ impl Policy {
         [Self::Always, Self::Cascading].into_iter().find(|policy| policy.as_str() == value)
     }
 
+    /// Returns the label's value for this policy.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Always => "Always",

@@ -9,6 +9,7 @@ use serde_json::Value;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Quantity(i128);
 
+/// The text is not a valid quantity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("must be a quantity such as \"500m\" or \"2Gi\"")]
 pub struct QuantityError;
@@ -28,23 +29,28 @@ impl Quantity {
         }
     }
 
+    /// Makes a quantity from billionths of its unit.
     pub const fn from_billionths(billionths: i128) -> Self {
         Self(billionths)
     }
 
+    /// Returns the quantity in billionths of its unit.
     pub const fn billionths(self) -> i128 {
         self.0
     }
 
+    /// Returns whether the quantity is 0.
     pub fn is_zero(self) -> bool {
         self.0 == 0
     }
 
+    /// Adds two quantities without overflow.
     #[must_use]
     pub fn saturating_add(self, other: Self) -> Self {
         Self(self.0.saturating_add(other.0))
     }
 
+    /// Subtracts a quantity without overflow.
     #[must_use]
     pub fn saturating_sub(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))
@@ -55,7 +61,8 @@ impl Quantity {
         Self(self.0.saturating_add((MILLI - self.0.rem_euclid(MILLI)) % MILLI))
     }
 
-    /// How Go prints a quantity that it has read: in the largest unit of the family it was given in.
+    /// Prints a quantity as Go does after reading it: in the largest unit of the family, decimal or binary, that it
+    /// was given in.
     pub(crate) fn reprint(value: &Value) -> Option<String> {
         let quantity = Self::from_json(value)?;
         let given = value.as_str().unwrap_or_default();
@@ -89,7 +96,7 @@ fn in_largest_unit(mut number: i128, step: i128, suffixes: &[&str]) -> String {
     format!("{number}{}", suffixes[unit])
 }
 
-/// A suffix as a factor and a power of ten.
+/// Returns the factor and the power of ten that a suffix stands for.
 fn scale(suffix: &str) -> Option<(u128, i64)> {
     if let Some(unit) = BINARY_SUFFIXES.iter().position(|known| *known == suffix) {
         return Some((1 << (10 * unit), 0));
@@ -125,7 +132,7 @@ impl FromStr for Quantity {
     }
 }
 
-/// The shorter of the decimal and the binary spelling.
+/// Prints the decimal or the binary form, whichever is shorter.
 impl fmt::Display for Quantity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let decimal = self.decimal();

@@ -40,11 +40,12 @@ impl Selector {
             && self.match_expressions.iter().all(|requirement| requirement.holds(label(&requirement.key)))
     }
 
+    /// Returns whether the selector has no requirement, and so matches everything.
     pub fn is_empty(&self) -> bool {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
     }
 
-    /// Reports malformed parts of the selector at `path`. Being empty is not one.
+    /// Reports malformed parts of the selector at `path`. An empty selector is not malformed.
     pub fn validate(&self, path: &str, findings: &mut Findings) {
         for (key, value) in &self.match_labels {
             findings.label_key(format_args!("{path}.matchLabels"), key);
@@ -64,7 +65,7 @@ impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Selector {
 }
 
 impl Requirement {
-    /// What is malformed ends up in the key or a value, where validation finds it.
+    /// Malformed text ends up in the key or in a value, where validation finds it.
     fn parse(term: &str) -> Self {
         let forms = [("!=", "NotIn"), ("==", "In"), ("=", "In"), (" notin ", "NotIn"), (" in ", "In")];
         let found = forms.iter().find_map(|(sign, operator)| Some((term.split_once(sign)?, *operator)));

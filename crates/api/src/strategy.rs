@@ -15,12 +15,14 @@ pub enum PodUpdatePolicy {
 }
 
 impl PodUpdatePolicy {
+    /// Lists each policy with its name in a spec.
     pub const CHOICES: [(&str, Self); 3] = [
         ("ReCreate", Self::ReCreate),
         ("InPlaceIfPossible", Self::InPlaceIfPossible),
         ("InPlaceOnly", Self::InPlaceOnly),
     ];
 
+    /// Returns whether the policy updates any pod in place.
     pub fn is_in_place(self) -> bool {
         self != Self::ReCreate
     }
@@ -67,10 +69,12 @@ pub struct ScatterTerm {
 }
 
 impl Priority {
+    /// Returns whether no priority is given.
     pub fn is_empty(&self) -> bool {
         self.order_priority.is_empty() && self.weight_priority.is_empty()
     }
 
+    /// Reports the faults of the priority at `path`.
     pub fn validate(&self, path: &str, findings: &mut Findings) {
         if !self.order_priority.is_empty() && !self.weight_priority.is_empty() {
             findings.error(path, "use either orderPriority or weightPriority, not both");

@@ -1,5 +1,7 @@
 //! Promises that hold for every kind.
 
+mod type_names;
+
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -138,7 +140,11 @@ fn survives<K: Kind>((old, odd): (Value, Value)) {
 
     let pod = &odd["spec"]["template"];
     let stored = template::revision_data(pod);
-    assert_eq!(Template::new(&stored["spec"]["template"]).meaning(), Template::new(pod).meaning(), "{pod}");
+    assert_eq!(
+        Template::new(&stored["spec"]["template"]).normalized_hash(),
+        Template::new(pod).normalized_hash(),
+        "{pod}"
+    );
     template::claim_templates_hash(crate::json::items(&odd["spec"]["volumeClaimTemplates"]));
 }
 

@@ -12,13 +12,13 @@ macro_rules! wait_reasons {
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
         pub enum WaitReason {
             $(#[doc = $text] $reason,)*
-            /// A reason that another release of Refit wrote, and this one does not know.
+            /// Another release of Refit wrote a reason that this release does not know.
             #[default]
             Unknown,
         }
 
         impl WaitReason {
-            /// All but [`WaitReason::Unknown`].
+            /// Lists every reason except [`WaitReason::Unknown`].
             pub const ALL: &[Self] = &[$(Self::$reason,)*];
 
             /// The reason in conditions and metrics.
@@ -37,7 +37,7 @@ macro_rules! wait_reasons {
                 }
             }
 
-            /// What a user can do about it.
+            /// Says what a user can do about the wait.
             pub fn advice(self) -> &'static str {
                 match self {
                     $(Self::$reason => $advice,)*
@@ -185,7 +185,7 @@ impl Wait {
 }
 
 impl WaitSubject {
-    /// Its name, with the namespace if it has one.
+    /// Returns the subject's name, with its namespace if it has one.
     pub fn full_name(&self) -> String {
         let separator = if self.namespace.is_empty() { "" } else { "/" };
         format!("{}{separator}{}", self.namespace, self.name)

@@ -34,18 +34,18 @@ pub(crate) const PRE_DOWNLOAD_SETTINGS: [(&str, &str); 3] = [
 /// What is wrong with an object, collected while its model is built.
 #[derive(Default)]
 pub(crate) struct Faults {
-    /// Acting on the object would mean guessing.
+    /// With one of these faults, acting on the object would mean guessing.
     pub(crate) fatal: Findings,
     /// Admission refuses these too, but a stored object that has them keeps working.
     pub(crate) minor: Findings,
 }
 
-/// Builds a kind's model from a whole object. `None` comes with a fatal fault.
-pub(crate) trait Read<T>: Fn(&Value, &mut Faults) -> Option<T> {}
+/// Builds a kind's model from a whole object. A reader that returns `None` has noted a fatal fault.
+pub(crate) trait ReadModel<T>: Fn(&Value, &mut Faults) -> Option<T> {}
 
-impl<T, F: Fn(&Value, &mut Faults) -> Option<T>> Read<T> for F {}
+impl<T, F: Fn(&Value, &mut Faults) -> Option<T>> ReadModel<T> for F {}
 
-pub(crate) fn resolve<T>(object: &Value, read: impl Read<T>) -> Result<T, Vec<FieldError>> {
+pub(crate) fn resolve<T>(object: &Value, read: impl ReadModel<T>) -> Result<T, Vec<FieldError>> {
     let mut faults = Faults::default();
     let model = read(object, &mut faults);
     faults.fatal.into_result(model)?.ok_or_else(Vec::new)
@@ -53,7 +53,11 @@ pub(crate) fn resolve<T>(object: &Value, read: impl Read<T>) -> Result<T, Vec<Fi
 
 /// The model of `object`, and those of its faults that `old` did not have. A stored object can thus always
 /// be relabelled, released from a finalizer, or repaired one field at a time.
-pub(crate) fn admit<T>(object: &Value, old: Option<&Value>, read: impl Read<T>) -> (Option<T>, Findings) {
+pub(crate) fn admit<T>(
+    object: &Value,
+    old: Option<&Value>,
+    read: impl ReadModel<T>,
+) -> (Option<T>, Findings) {
     let examine = |object| {
         let mut faults = Faults::default();
         let model = read(object, &mut faults);
@@ -230,7 +234,8 @@ pub(crate) fn check_change_is_in_place(object: &Value, old: &Value, gates: &Gate
     }
 }
 
-/// Whether admission writes defaults into the template. Never into an unchanged one: that could restart pods.
+/// Returns whether admission writes defaults into the template. An unchanged template never gets any, since they
+/// could restart pods.
 pub(crate) fn template_takes_defaults(object: &Value, old: Option<&Value>, gates: &Gates) -> bool {
     let content = |object: &Value| template::revision_data(&object["spec"]["template"]);
     !gates.is_on(Gate::TemplateNoDefaults) && old.is_none_or(|old| content(old) != content(object))

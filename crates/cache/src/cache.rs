@@ -21,23 +21,24 @@ use crate::{Key, Meta, Resource, Store, Text, Uid, View, WireMeta, transport};
 
 /// Starts one informer for each view that is asked for, and shares its store.
 #[derive(Clone)]
-pub struct Cache(Arc<Inner>);
+pub struct Cache(Arc<SharedCache>);
 
-struct Inner {
+struct SharedCache {
     client: Client,
-    /// Empty for all namespaces.
+    /// The name is empty if all namespaces are watched.
     namespace: String,
-    running: RwLock<Vec<Running>>,
+    running: RwLock<Vec<RunningInformer>>,
 }
 
 #[derive(Clone)]
-struct Running {
+struct RunningInformer {
     resource: Resource,
     store: Arc<dyn AnyStore>,
     listed_at: watch::Receiver<Option<Instant>>,
-    /// Wakes those who wait for the first list in order, which `watch` does not. A simulation must repeat.
+    /// This cell wakes the tasks that wait for the first list in the order in which they came. A `watch` channel
+    /// does not, and a simulation must be repeatable.
     filled: Arc<OnceCell<()>>,
-    /// A version that the server had reached before the whole store was last read live.
+    /// The API server had reached this resourceVersion before the whole store was last read from it.
     caught_up_to: Arc<Mutex<u64>>,
 }
 
@@ -86,22 +87,23 @@ impl<V: View> AnyStore for Store<V> {
     }
 }
 
-/// An object that the watch does not cover stays out, since nothing would report its deletion. One that is in the
-/// store already has only just left the watch, which will still say so.
+/// Stores an object that was read, unless the watch does not cover it, since nothing would then report its
+/// deletion. An object that is in the store already has only just left the watch, and the watch will still report
+/// that.
 fn repair<V: View>(store: &Store<V>, object: V, complete_to: u64) {
     if object.is_watched() || store.uid_of(&object.meta().key()).as_ref() == Some(&object.meta().uid) {
         store.repair(object, complete_to);
     }
 }
 
-fn store_among<V: View>(running: &[Running]) -> Option<Store<V>> {
+fn store_among<V: View>(running: &[RunningInformer]) -> Option<Store<V>> {
     running.iter().find_map(|informer| (&*informer.store as &dyn Any).downcast_ref::<Store<V>>()).cloned()
 }
 
 impl Cache {
-    /// With a namespace, namespaced kinds are watched only there.
+    /// Makes a cache with no informers. If a namespace is given, namespaced kinds are watched only there.
     pub fn new(client: Client, namespace: Option<String>) -> Self {
-        Cache(Arc::new(Inner {
+        Cache(Arc::new(SharedCache {
             client,
             namespace: namespace.unwrap_or_default(),
             running: RwLock::default(),
@@ -118,12 +120,13 @@ impl Cache {
         self.store_where("")
     }
 
-    /// The store of this view, if something has asked for it. For a kind whose CRD may be absent.
+    /// Returns the store of this view, if something has asked for it. This suits a kind whose CRD may be absent.
     pub fn started_store<V: View>(&self) -> Option<Store<V>> {
         store_among(&self.0.running.read())
     }
 
-    /// Like [`Cache::store`], but only for objects that match a field selector. The first call decides.
+    /// Like [`Cache::store`], but only for objects that match a field selector. The first call for a view sets its
+    /// selector.
     pub fn store_where<V: View>(&self, field_selector: &str) -> Store<V> {
         self.store_selected("fieldSelector", field_selector)
     }
@@ -140,7 +143,7 @@ impl Cache {
         }
         let store = Store::default();
         let (sender, listed_at) = watch::channel(None);
-        running.push(Running {
+        running.push(RunningInformer {
             resource: V::RESOURCE,
             store: Arc::new(store.clone()),
             listed_at,
@@ -155,8 +158,9 @@ impl Cache {
         store
     }
 
-    /// Starts an informer for a namespaced kind that is only known at run time, and returns its store and
-    /// a wait for it to fill. It is the caller's alone: nothing else here waits for it or writes to it.
+    /// Starts an informer for a namespaced kind that is only known at run time, and returns its store and a future
+    /// that ends when the store is filled. The store is the caller's alone: the cache neither waits for it nor
+    /// writes to it.
     pub fn watch_kind<V: View, Stop: Future<Output = ()> + Send + 'static>(
         &self,
         root: &str,
@@ -189,9 +193,9 @@ impl Cache {
         self.all_filled(|informer| informer.resource == *resource).await;
     }
 
-    async fn all_filled(&self, is_awaited: impl Fn(&Running) -> bool) {
+    async fn all_filled(&self, is_awaited: impl Fn(&RunningInformer) -> bool) {
         let running = self.0.running.read().clone();
-        for Running { mut listed_at, filled, .. } in running.into_iter().filter(is_awaited) {
+        for RunningInformer { mut listed_at, filled, .. } in running.into_iter().filter(is_awaited) {
             let first_list = async move {
                 if listed_at.wait_for(Option::is_some).await.is_err() {
                     // The informer is gone, so its store never fills.
@@ -263,22 +267,23 @@ impl Cache {
         self.refresh_listed::<V>(&owner.namespace, selector, concerns).await
     }
 
-    /// Reads a whole store live, if it may lack a change up to `version`. All who ask share one read.
-    pub async fn catch_up<V: View>(&self, version: u64) -> Result<()> {
-        let is_behind = |informer: &&Running| {
-            (&*informer.store as &dyn Any).is::<Store<V>>() && informer.store.complete_to() < version
+    /// Reads a whole store from the API server, if the store may lack a change up to `resource_version`. All
+    /// callers share one read.
+    pub async fn catch_up<V: View>(&self, resource_version: u64) -> Result<()> {
+        let is_behind = |informer: &&RunningInformer| {
+            (&*informer.store as &dyn Any).is::<Store<V>>() && informer.store.complete_to() < resource_version
         };
         let behind = self.0.running.read().iter().find(is_behind).cloned();
         let Some(informer) = behind else { return Ok(()) };
         let mut caught_up_to = informer.caught_up_to.lock().await;
-        if *caught_up_to < version {
+        if *caught_up_to < resource_version {
             self.refresh_listed::<V>(&Text::default(), &Selector::default(), |_| true).await?;
-            *caught_up_to = version;
+            *caught_up_to = resource_version;
         }
         Ok(())
     }
 
-    /// With no namespace, in all that are watched.
+    /// Lists into the store what the selector matches. An empty namespace stands for all watched namespaces.
     async fn refresh_listed<V: View>(
         &self,
         namespace: &Text,

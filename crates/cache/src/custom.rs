@@ -7,14 +7,14 @@ use serde_json::Value;
 
 use crate::{Meta, Resource, View, WireMeta};
 
-/// A second copy of the whole manifest, which nothing here reads.
+/// This annotation is a second copy of the whole manifest, which Refit does not read.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// An object of one of Refit's own kinds.
 #[derive(Debug)]
 pub struct Custom<K: Kind> {
     pub meta: Meta,
-    /// All annotations, unlike those in `meta`.
+    /// These are all annotations, unlike those in `meta`.
     pub annotations: BTreeMap<String, String>,
     /// The spec with defaults resolved, or why it cannot be acted on.
     pub spec: Result<Arc<K>, String>,
@@ -52,7 +52,7 @@ impl<K: Kind + PartialEq> View for Custom<K> {
     }
 
     fn inherit(&mut self, previous: &Self) {
-        // The older copy has its template's meaning computed already.
+        // The older copy has the normalized hash of its template computed already.
         if self.spec == previous.spec {
             self.spec = previous.spec.clone();
         }

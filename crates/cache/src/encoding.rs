@@ -27,12 +27,12 @@ pub(crate) enum Encoded<'a> {
 
 pub(crate) struct Page<'a> {
     pub(crate) items: Vec<Encoded<'a>>,
-    pub(crate) version: u64,
-    /// The token for the next page; empty on the last.
+    pub(crate) resource_version: u64,
+    /// This is the token for the next page, and is empty on the last page.
     pub(crate) next: String,
 }
 
-pub(crate) struct Event<'a> {
+pub(crate) struct WatchEvent<'a> {
     pub(crate) kind: Str<'a>,
     pub(crate) object: Encoded<'a>,
 }
@@ -62,7 +62,7 @@ impl Encoding {
     }
 
     /// Takes the first event off a watch's stream, if it has arrived whole.
-    pub(crate) fn next_event<'a>(self, stream: &mut &'a [u8]) -> Result<Option<Event<'a>>> {
+    pub(crate) fn next_event<'a>(self, stream: &mut &'a [u8]) -> Result<Option<WatchEvent<'a>>> {
         match self {
             Encoding::Json => {
                 let line = memchr::memchr(b'\n', stream).and_then(|end| stream.split_off(..=end));
@@ -111,7 +111,7 @@ impl<'a> Encoded<'a> {
         .ok()
     }
 
-    /// Reads it as a `Status`.
+    /// Reads the object as a `Status`.
     pub(crate) fn refusal(self) -> Refusal {
         match self {
             Encoded::Json(json) => serde_json::from_str(json).unwrap_or_default(),
@@ -158,7 +158,7 @@ fn json_page(body: &[u8]) -> Result<Page<'_>> {
 
     let List { metadata, items } = serde_json::from_slice(body)?;
     let items = items.into_iter().flatten().map(|item| Encoded::Json(item.get())).collect();
-    Ok(Page { items, version: metadata.resource_version.parse()?, next: metadata.next })
+    Ok(Page { items, resource_version: metadata.resource_version.parse()?, next: metadata.next })
 }
 
 fn protobuf_page(body: &[u8]) -> Result<Page<'_>> {
@@ -167,10 +167,14 @@ fn protobuf_page(body: &[u8]) -> Result<Page<'_>> {
         items.extend((tag == 2).then_some(Encoded::Protobuf(item)));
         Ok(())
     })?;
-    Ok(Page { items, version: list.at(&[1, 2])?.text().parse()?, next: list.at(&[1, 3])?.text().to_owned() })
+    Ok(Page {
+        items,
+        resource_version: list.at(&[1, 2])?.text().parse()?,
+        next: list.at(&[1, 3])?.text().to_owned(),
+    })
 }
 
-fn json_event(line: &[u8]) -> Result<Event<'_>> {
+fn json_event(line: &[u8]) -> Result<WatchEvent<'_>> {
     #[derive(Deserialize)]
     struct Line<'a> {
         #[serde(borrow, rename = "type")]
@@ -179,12 +183,12 @@ fn json_event(line: &[u8]) -> Result<Event<'_>> {
     }
 
     let Line { kind, object } = serde_json::from_slice(line).context("a watch sent something unreadable")?;
-    Ok(Event { kind, object: Encoded::Json(object.get()) })
+    Ok(WatchEvent { kind, object: Encoded::Json(object.get()) })
 }
 
-fn protobuf_event(frame: Field<'_>) -> Result<Event<'_>> {
+fn protobuf_event(frame: Field<'_>) -> Result<WatchEvent<'_>> {
     let object = Field::unwrapped(frame.at(&[2, 1])?.bytes())?;
-    Ok(Event { kind: frame.at(&[1])?.text(), object: Encoded::Protobuf(object) })
+    Ok(WatchEvent { kind: frame.at(&[1])?.text(), object: Encoded::Protobuf(object) })
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{debug, info, warn};
 
-use crate::encoding::{Encoded, Encoding, Event};
+use crate::encoding::{Encoded, Encoding, WatchEvent};
 use crate::resource::escape;
 use crate::{Store, View, transport};
 
@@ -31,24 +31,24 @@ pub(crate) struct Informer<V> {
     pub(crate) listed_at: watch::Sender<Option<Instant>>,
 }
 
-enum Phase {
+enum InformerStep {
     List,
     Watch,
 }
 
 impl<V: View> Informer<V> {
     pub(crate) async fn run(self) {
-        let mut phase = Phase::List;
+        let mut current = InformerStep::List;
         let mut delay = FIRST_RETRY;
         loop {
             let started = Instant::now();
-            let step = match phase {
-                Phase::List => self.list().await,
-                Phase::Watch => self.watch().await,
+            let step = match current {
+                InformerStep::List => self.list().await,
+                InformerStep::Watch => self.watch().await,
             };
-            let listed = matches!((&phase, &step), (Phase::List, Ok(_)));
+            let listed = matches!((&current, &step), (InformerStep::List, Ok(_)));
             match step {
-                Ok(next) => phase = next,
+                Ok(next) => current = next,
                 Err(error) => warn!(resource = V::RESOURCE.plural, "cannot follow the API server: {error:#}"),
             }
             if listed {
@@ -63,20 +63,20 @@ impl<V: View> Informer<V> {
         }
     }
 
-    async fn list(&self) -> Result<Phase> {
+    async fn list(&self) -> Result<InformerStep> {
         let started = Instant::now();
         self.store.begin_list();
-        let version = list(&self.client, &self.url, |object| self.store.listed(object)).await?;
-        self.store.end_list(version);
+        let resource_version = list(&self.client, &self.url, |object| self.store.listed(object)).await?;
+        self.store.end_list(resource_version);
         let (resource, took) = (V::RESOURCE.plural, started.elapsed());
         match self.listed_at.send_replace(Some(started)) {
             None => debug!(resource, ?took, "listed"),
             Some(_) => info!(resource, ?took, "listed again, since the watch could not resume"),
         }
-        Ok(Phase::Watch)
+        Ok(InformerStep::Watch)
     }
 
-    async fn watch(&self) -> Result<Phase> {
+    async fn watch(&self) -> Result<InformerStep> {
         let url = format!(
             "{}watch=true&allowWatchBookmarks=true&resourceVersion={}&timeoutSeconds={}",
             self.url,
@@ -88,29 +88,29 @@ impl<V: View> Informer<V> {
             timeout(SILENCE_LIMIT, self.client.send(request)).await.context("no answer to a watch")??;
         match response.status().as_u16() {
             200 => {}
-            410 | 504 => return Ok(Phase::List),
+            410 | 504 => return Ok(InformerStep::List),
             code => bail!("a watch was answered with status {code}"),
         }
         let encoding = Encoding::of(response.headers());
         let mut body = response.into_body();
         let mut received = Vec::new();
         while let Ok(frame) = timeout(SILENCE_LIMIT, body.frame()).await {
-            let Some(frame) = frame else { return Ok(Phase::Watch) };
+            let Some(frame) = frame else { return Ok(InformerStep::Watch) };
             let Ok(chunk) = frame?.into_data() else { continue };
             received.extend_from_slice(&chunk);
             let mut unread = &received[..];
             while let Some(event) = encoding.next_event(&mut unread)? {
-                if let Phase::List = self.handle(event)? {
-                    return Ok(Phase::List);
+                if let InformerStep::List = self.handle(event)? {
+                    return Ok(InformerStep::List);
                 }
             }
             received.drain(..received.len() - unread.len());
         }
         debug!(resource = V::RESOURCE.plural, "a watch has gone silent");
-        Ok(Phase::Watch)
+        Ok(InformerStep::Watch)
     }
 
-    fn handle(&self, Event { kind, object }: Event<'_>) -> Result<Phase> {
+    fn handle(&self, WatchEvent { kind, object }: WatchEvent<'_>) -> Result<InformerStep> {
         match &*kind {
             "ADDED" | "MODIFIED" if self.store.is_ahead() && self.store.watched_known(&object.meta()?) => {}
             "ADDED" | "MODIFIED" => match object.view() {
@@ -121,10 +121,10 @@ impl<V: View> Informer<V> {
             "BOOKMARK" => self.store.watched_to(object.meta()?.resource_version()),
             _ => {
                 debug!(resource = V::RESOURCE.plural, why = object.refusal().message, "a watch cannot go on");
-                return Ok(Phase::List);
+                return Ok(InformerStep::List);
             }
         }
-        Ok(Phase::Watch)
+        Ok(InformerStep::Watch)
     }
 }
 
@@ -141,7 +141,7 @@ pub(crate) async fn list<V: View>(client: &Client, url: &str, mut each: impl FnM
         let page = encoding.page(&body)?;
         page.items.into_iter().filter_map(Encoded::view).for_each(&mut each);
         if page.next.is_empty() {
-            return Ok(page.version);
+            return Ok(page.resource_version);
         }
         next = page.next;
     }

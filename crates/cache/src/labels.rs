@@ -2,7 +2,8 @@ use refit_api::{Selector, keys, workloadspread};
 
 use crate::{Name, Shared, Text};
 
-/// Keys whose values differ between the pods of one workload. Kept apart, so that the rest can be shared.
+/// The values of these keys differ between the pods of one workload. They are kept apart, so that all other labels
+/// can be shared.
 const UNIQUE: [&str; 5] = [
     keys::INSTANCE_ID,
     keys::POD_NAME,
@@ -19,18 +20,22 @@ pub struct Labels {
 }
 
 impl Labels {
+    /// Returns the value of this key.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.iter().find(|(name, _)| *name == key).map(|(_, value)| value)
     }
 
+    /// Returns whether the key is present.
     pub fn has(&self, key: &str) -> bool {
         self.get(key).is_some()
     }
 
+    /// Returns whether the selector matches these labels.
     pub fn matches(&self, selector: &Selector) -> bool {
         selector.matches(|key| self.get(key))
     }
 
+    /// Returns all keys with their values.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         let shared = self.shared.iter().map(|(key, value)| (&**key, &**value));
         shared.chain(self.unique.iter().map(|(key, value)| (&**key, &**value)))

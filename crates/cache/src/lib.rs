@@ -29,6 +29,6 @@ pub use node::{Node, Taint};
 pub use pod::Pod;
 pub use pvc::{Expansion, ExpansionStage, Pvc, PvcSpec, StorageClass};
 pub use resource::Resource;
-pub use revision::Revision;
+pub use revision::{Revision, RevisionData};
 pub use store::{Index, Store, View};
 pub use text::{Name, Shared, Str, Text};

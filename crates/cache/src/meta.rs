@@ -18,37 +18,42 @@ const PER_POD: [&str; 5] = [
     keys::RUNTIME_META,
 ];
 
+/// The metadata that the cache keeps of every object.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Meta {
-    /// Empty for a cluster-scoped object.
+    /// The namespace is empty for a cluster-scoped object.
     pub namespace: Text,
     pub name: Name,
     pub uid: Uid,
-    /// The resourceVersion. Within one kind, a larger one is newer.
+    /// Within one kind, a larger resourceVersion is newer.
     pub resource_version: u64,
     pub generation: i64,
     pub created: Time,
     pub terminating: bool,
     pub labels: Labels,
-    /// Only those under `kruise.io` and `refit.dev`.
+    /// Only the annotations under `kruise.io` and `refit.dev` are kept.
     pub annotations: Labels,
     pub owners: Shared<Vec<Owner>>,
     pub finalizers: Shared<Vec<Text>>,
 }
 
 impl Meta {
+    /// Returns the object's namespace and name.
     pub fn key(&self) -> Key {
         Key { namespace: self.namespace.clone(), name: self.name.clone() }
     }
 
+    /// Returns the owner reference that is marked as the controller.
     pub fn controller(&self) -> Option<&Owner> {
         self.owners.iter().find(|owner| owner.controller)
     }
 
+    /// Returns whether `owner` is the object's controller, by UID.
     pub fn is_controlled_by(&self, owner: &Meta) -> bool {
         self.controller().is_some_and(|controller| controller.uid == owner.uid)
     }
 
+    /// Returns whether the object has this finalizer.
     pub fn has_finalizer(&self, name: &str) -> bool {
         self.finalizers.iter().any(|finalizer| &**finalizer == name)
     }
@@ -68,6 +73,7 @@ impl fmt::Display for Key {
     }
 }
 
+/// An owner reference.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Owner {
@@ -174,6 +180,11 @@ pub struct WireMeta<'a> {
     finalizers: Vec<Text>,
 }
 
+/// Returns whether a label or an annotation belongs to Refit's API.
+pub(crate) fn is_refits_key(key: &str) -> bool {
+    key.contains("kruise.io/") || key.contains("refit.dev/")
+}
+
 fn decimal<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {
     let text = Str::deserialize(from)?;
     if text.is_empty() { Ok(0) } else { text.parse().map_err(serde::de::Error::custom) }
@@ -211,6 +222,7 @@ impl<'a> WireMeta<'a> {
         })
     }
 
+    /// Returns the resourceVersion, or 0 if there is none.
     pub fn resource_version(&self) -> u64 {
         self.resource_version
     }
@@ -223,20 +235,23 @@ impl<'a> WireMeta<'a> {
         self.deletion_timestamp.is_some()
     }
 
+    /// Returns the value of a label.
     pub fn label(&self, key: &str) -> Option<&str> {
         self.labels.get(key).map(|value| &**value)
     }
 
+    /// Returns the value of any annotation.
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.get(key).map(|value| &**value)
     }
 
+    /// Returns all annotations, including those that [`WireMeta::view`] leaves out.
     pub fn annotations(&self) -> impl Iterator<Item = (&str, &str)> {
         self.annotations.iter().map(|(key, value)| (&**key, &**value))
     }
 
+    /// Copies out the part of the metadata that the cache keeps.
     pub fn view(&self) -> Meta {
-        let is_ours = |key: &str| key.contains("kruise.io/") || key.contains("refit.dev/");
         Meta {
             namespace: Text::from(&*self.namespace),
             name: Name::from(&*self.name),
@@ -248,7 +263,7 @@ impl<'a> WireMeta<'a> {
             labels: self.labels.iter().map(|(key, value)| (&**key, &**value)).collect(),
             annotations: self
                 .annotations()
-                .filter(|(key, _)| is_ours(key) && !PER_POD.contains(key))
+                .filter(|(key, _)| is_refits_key(key) && !PER_POD.contains(key))
                 .collect(),
             owners: Shared::new(self.owner_references.clone()),
             finalizers: Shared::new(self.finalizers.clone()),

@@ -14,6 +14,7 @@ pub struct Node {
     pub ready_changed: Option<Time>,
 }
 
+/// A taint of a node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct Taint {
@@ -24,30 +25,30 @@ pub struct Taint {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Wire<'a> {
+struct WireNode<'a> {
     #[serde(borrow)]
     metadata: WireMeta<'a>,
-    spec: WireSpec,
-    status: WireStatus<'a>,
+    spec: WireNodeSpec,
+    status: WireNodeStatus<'a>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct WireSpec {
+struct WireNodeSpec {
     taints: Vec<Taint>,
     unschedulable: bool,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct WireStatus<'a> {
+struct WireNodeStatus<'a> {
     #[serde(borrow)]
-    conditions: Vec<WireCondition<'a>>,
+    conditions: Vec<WireNodeCondition<'a>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct WireCondition<'a> {
+struct WireNodeCondition<'a> {
     #[serde(borrow, rename = "type")]
     kind: Str<'a>,
     status: Str<'a>,
@@ -59,7 +60,7 @@ impl View for Node {
     const RESOURCE: Resource = Resource { namespaced: false, ..Resource::built_in("", "Node", "nodes") };
 
     fn decode(json: &str) -> serde_json::Result<Self> {
-        let Wire { metadata, spec, status } = serde_json::from_str(json)?;
+        let WireNode { metadata, spec, status } = serde_json::from_str(json)?;
         let ready = status.conditions.iter().find(|found| &*found.kind == "Ready");
         Ok(Node {
             meta: metadata.view(),

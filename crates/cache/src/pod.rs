@@ -20,19 +20,20 @@ use crate::{Index, Meta, Name, Resource, Shared, Text, View};
 pub const DISPLACEMENT_REASONS: [&str; 3] =
     ["DeletionByTaintManager", "DeletionByDeviceTaintManager", "PreemptionByScheduler"];
 
+/// The view of a pod.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
     pub meta: Meta,
     /// The part of the spec that the pods of one revision have in common.
-    pub spec: Shared<Spec>,
+    pub spec: Shared<SharedPodSpec>,
     pub node: Option<Text>,
-    /// For a pod that is not bound yet: the one node that its affinity names.
+    /// For a pod that is not bound yet, this is the one node that its affinity names.
     pub pinned_to: Option<Text>,
-    /// The claims that it mounts.
+    /// These are the names of the PVCs that the pod mounts.
     pub claims: Box<[Name]>,
     pub deletion_cost: i32,
     pub state: Option<LifecycleState>,
-    pub phase: Phase,
+    pub phase: PodPhase,
     /// The generation that the kubelet has seen; 0 before Kubernetes 1.34.
     pub observed_generation: i64,
     /// Since when the `Ready` condition has been true.
@@ -42,7 +43,7 @@ pub struct Pod {
     pub in_place_ready: Option<bool>,
     /// The `KruisePodReady` condition.
     pub kruise_ready: Option<bool>,
-    /// The message of that condition while it is false; see [`Pod::holds`].
+    /// This is the message of `KruisePodReady` while that condition is false; see [`Pod::holds`].
     pub holds_message: Option<Text>,
     /// The message of the `SidecarSetUpgradable` condition.
     pub sidecars_upgradable: Option<Text>,
@@ -50,10 +51,10 @@ pub struct Pod {
     pub unschedulable: Option<Text>,
     /// The scheduler has tried every node, as opposed to holding the pod back or failing itself.
     pub fits_no_node: bool,
-    /// Kubernetes is about to delete it, for one of the [`DISPLACEMENT_REASONS`].
+    /// Kubernetes is about to delete the pod, for one of the [`DISPLACEMENT_REASONS`].
     pub is_displaced: bool,
     pub resize: Option<Resize>,
-    /// Regular containers first, then init containers.
+    /// The regular containers come first, and then the init containers.
     pub statuses: Box<[ContainerStatus]>,
     /// Whether a node daemon has reported on this pod.
     pub has_daemon_report: bool,
@@ -61,9 +62,10 @@ pub struct Pod {
     pub update: Option<Box<Update>>,
 }
 
+/// The part of a pod's spec that the pods of one revision have in common, and that is stored once for all of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Spec {
-    /// Regular containers only.
+pub struct SharedPodSpec {
+    /// The list has only the regular containers.
     pub containers: Vec<Container>,
     /// Init containers that keep running.
     pub native_sidecars: Vec<Container>,
@@ -72,6 +74,7 @@ pub struct Spec {
     pub termination_grace_seconds: i64,
 }
 
+/// The part of a container's spec that planners decide on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Container {
     pub name: Text,
@@ -98,6 +101,7 @@ pub struct Resources {
     pub limits: CpuAndMemory,
 }
 
+/// The cpu and memory of either the requests or the limits.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct CpuAndMemory {
     pub cpu: Option<Quantity>,
@@ -112,6 +116,7 @@ impl Resources {
     }
 }
 
+/// The part of a container's status that planners decide on.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ContainerStatus {
     pub name: Text,
@@ -133,9 +138,9 @@ pub struct ContainerStatus {
     pub daemon_confirms_env: bool,
 }
 
-/// In the order in which pods are given up.
+/// A pod's phase. The variants are in the order in which a scale-down deletes pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Phase {
+pub enum PodPhase {
     Pending,
     Unknown,
     Running,
@@ -143,6 +148,7 @@ pub enum Phase {
     Failed,
 }
 
+/// Says how far the kubelet has come with resizing a pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resize {
     InProgress,
@@ -150,6 +156,7 @@ pub enum Resize {
     Infeasible,
 }
 
+/// The value of a pod's lifecycle state label.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LifecycleState {
     PreparingNormal,
@@ -170,6 +177,7 @@ impl LifecycleState {
         Self::PreparingDelete,
     ];
 
+    /// Returns the label's value for this state.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::PreparingNormal => "PreparingNormal",
@@ -187,26 +195,27 @@ impl LifecycleState {
 pub struct Update {
     pub state: UpdateState,
     pub grace: Option<Grace>,
-    /// `None` for an update that OpenKruise began.
+    /// The baseline is `None` for an update that OpenKruise began.
     pub baseline: Option<Baseline>,
     /// An annotation that could not be read.
     pub unreadable: Option<&'static str>,
 }
 
 impl Pod {
-    /// Neither terminating nor finished.
+    /// Returns whether the pod is neither terminating nor finished.
     pub fn is_active(&self) -> bool {
         !self.meta.terminating && !self.is_finished()
     }
 
+    /// Returns whether the pod has succeeded or failed.
     pub fn is_finished(&self) -> bool {
-        matches!(self.phase, Phase::Succeeded | Phase::Failed)
+        matches!(self.phase, PodPhase::Succeeded | PodPhase::Failed)
     }
 
-    /// Running and ready, also by Refit's readiness gates. The kubelet works out `Ready` from the gates as it last
-    /// saw them, so it can report a pod as ready although one is false.
+    /// Returns whether the pod is running and ready, also by Refit's readiness gates. The kubelet works out `Ready`
+    /// from the gates as it last saw them, so it can report a pod as ready although a gate is false.
     pub fn is_ready(&self) -> bool {
-        self.phase == Phase::Running && self.ready_since.is_some() && !self.has_false_gate()
+        self.phase == PodPhase::Running && self.ready_since.is_some() && !self.has_false_gate()
     }
 
     /// Whether the pod is active and ready, and has no open in-place update.
@@ -214,11 +223,12 @@ impl Pod {
         self.is_active() && self.is_ready() && self.update.is_none()
     }
 
+    /// Returns whether one of Refit's readiness gates is false.
     pub fn has_false_gate(&self) -> bool {
         self.in_place_ready == Some(false) || self.kruise_ready == Some(false)
     }
 
-    /// A regular container or a native sidecar.
+    /// Returns the regular container or native sidecar of this name.
     pub fn container(&self, name: &str) -> Option<&Container> {
         self.spec
             .containers
@@ -227,6 +237,7 @@ impl Pod {
             .find(|container| &*container.name == name)
     }
 
+    /// Returns the status of the container or init container of this name.
     pub fn status_of(&self, container: &str) -> Option<&ContainerStatus> {
         self.statuses.iter().find(|status| &*status.name == container)
     }

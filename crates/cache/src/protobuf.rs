@@ -8,7 +8,7 @@ use refit_api::Time;
 
 use crate::Str;
 
-/// The value of one field. Read as the wrong type it gives that type's default.
+/// The value of one field. A field that is read as the wrong type gives that type's default.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Field<'a> {
     number: u64,

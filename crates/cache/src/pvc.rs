@@ -1,4 +1,4 @@
-//! Claims, and the classes that say whether they can grow.
+//! The views of PVCs, and of the storage classes that say whether PVCs can grow.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{Index, Meta, Resource, Shared, Str, Text, View, WireMeta};
 
-/// Older than `spec.storageClassName`, and it still wins.
+/// This annotation is older than `spec.storageClassName`, and still takes precedence.
 const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 const DEFAULT_CLASS_ANNOTATION: &str = "storageclass.kubernetes.io/is-default-class";
 
@@ -17,13 +17,13 @@ const DEFAULT_CLASS_ANNOTATION: &str = "storageclass.kubernetes.io/is-default-cl
 pub struct Pvc {
     pub meta: Meta,
     pub spec: Shared<PvcSpec>,
-    /// `None` until the claim is bound.
+    /// The capacity is `None` until the PVC is bound.
     pub capacity: Option<Quantity>,
-    /// Set while the status tells of an expansion.
+    /// This is set while the status reports an expansion.
     pub expansion: Option<Box<Expansion>>,
 }
 
-/// What a claim, or a claim template, asks for.
+/// Holds what a PVC, or a claim template, asks for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PvcSpec {
     /// `None` leaves the choice to the cluster; an empty name asks for no class.
@@ -32,14 +32,16 @@ pub struct PvcSpec {
     pub request: Quantity,
 }
 
+/// An expansion that a PVC's status reports.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Expansion {
     pub stage: ExpansionStage,
     pub since: Option<Time>,
-    /// The driver's words, for a failure.
+    /// For a failure, this is the driver's message.
     pub message: Text,
 }
 
+/// Says how far the expansion of a PVC has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ExpansionStage {
     Backend,
@@ -52,16 +54,16 @@ pub enum ExpansionStage {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Wire<'a> {
+struct WirePvc<'a> {
     #[serde(borrow)]
     metadata: WireMeta<'a>,
-    spec: WireSpec,
-    status: WireStatus<'a>,
+    spec: WirePvcSpec,
+    status: WirePvcStatus<'a>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct WireSpec {
+struct WirePvcSpec {
     storage_class_name: Option<Text>,
     access_modes: Option<BTreeSet<Text>>,
     resources: Value,
@@ -69,9 +71,9 @@ struct WireSpec {
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct WireStatus<'a> {
+struct WirePvcStatus<'a> {
     #[serde(borrow)]
-    conditions: Vec<WireCondition<'a>>,
+    conditions: Vec<WirePvcCondition<'a>>,
     phase: Str<'a>,
     capacity: Value,
     allocated_resource_statuses: Value,
@@ -79,7 +81,7 @@ struct WireStatus<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct WireCondition<'a> {
+struct WirePvcCondition<'a> {
     #[serde(borrow, rename = "type")]
     kind: Str<'a>,
     status: Str<'a>,
@@ -88,20 +90,20 @@ struct WireCondition<'a> {
 }
 
 impl PvcSpec {
-    /// What cannot be read counts as unset.
+    /// Reads a claim template. A field that cannot be read counts as unset.
     pub fn of_template(template: &Value) -> Self {
-        let spec = WireSpec::deserialize(&template["spec"]).unwrap_or_default();
+        let spec = WirePvcSpec::deserialize(&template["spec"]).unwrap_or_default();
         spec.view(template["metadata"]["annotations"][CLASS_ANNOTATION].as_str())
     }
 
-    /// Whether the two can differ in nothing but size.
+    /// Returns whether the two specs differ in nothing but size.
     pub fn has_shape_of(&self, other: &PvcSpec) -> bool {
         self.access_modes == other.access_modes
             && (self.class == other.class || self.class.is_none() || other.class.is_none())
     }
 }
 
-impl WireSpec {
+impl WirePvcSpec {
     fn view(self, annotated_class: Option<&str>) -> PvcSpec {
         PvcSpec {
             class: annotated_class.map(Text::from).or(self.storage_class_name),
@@ -111,7 +113,7 @@ impl WireSpec {
     }
 }
 
-impl WireStatus<'_> {
+impl WirePvcStatus<'_> {
     fn expansion(&self) -> Option<Expansion> {
         let told = self.conditions.iter().filter(|found| &*found.status == "True").filter_map(|found| {
             let (stage, message) = match &*found.kind {
@@ -133,7 +135,7 @@ impl WireStatus<'_> {
 }
 
 impl Pvc {
-    /// Bound, and smaller than it asks to be.
+    /// Returns whether the PVC is bound, and is smaller than it asks to be.
     pub fn is_growing(&self) -> bool {
         self.capacity.is_some_and(|capacity| capacity < self.spec.request)
     }
@@ -143,7 +145,7 @@ impl View for Pvc {
     const RESOURCE: Resource = Resource::built_in("", "PersistentVolumeClaim", "persistentvolumeclaims");
 
     fn decode(json: &str) -> serde_json::Result<Self> {
-        let Wire { metadata, spec, status } = serde_json::from_str(json)?;
+        let WirePvc { metadata, spec, status } = serde_json::from_str(json)?;
         Ok(Pvc {
             meta: metadata.view(),
             spec: Shared::new(spec.view(metadata.annotation(CLASS_ANNOTATION))),
@@ -166,6 +168,7 @@ impl View for Pvc {
     }
 }
 
+/// The view of a StorageClass.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StorageClass {
     pub meta: Meta,
@@ -182,12 +185,12 @@ impl View for StorageClass {
     fn decode(json: &str) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
-        struct Wire<'a> {
+        struct WirePvc<'a> {
             #[serde(borrow)]
             metadata: WireMeta<'a>,
             allow_volume_expansion: Option<bool>,
         }
-        let Wire { metadata, allow_volume_expansion } = serde_json::from_str(json)?;
+        let WirePvc { metadata, allow_volume_expansion } = serde_json::from_str(json)?;
         Ok(StorageClass {
             meta: metadata.view(),
             allows_expansion: allow_volume_expansion == Some(true),

@@ -11,13 +11,16 @@ pub struct Resource {
     pub kind: &'static str,
     pub plural: &'static str,
     pub namespaced: bool,
-    /// A CustomResourceDefinition defines it, so it takes no strategic merge patch.
+    /// A CustomResourceDefinition defines the kind, so the kind takes no strategic merge patch.
     pub is_custom: bool,
 }
 
 impl Resource {
+    /// Kubernetes' ConfigMaps.
     pub const CONFIG_MAPS: Resource = Resource::built_in("", "ConfigMap", "configmaps");
+    /// Kubernetes' namespaces.
     pub const NAMESPACES: Resource = Resource::built_in("", "Namespace", "namespaces").cluster_scoped();
+    /// Kubernetes' Secrets.
     pub const SECRETS: Resource = Resource::built_in("", "Secret", "secrets");
 
     /// A namespaced kind that is built into Kubernetes.
@@ -25,6 +28,7 @@ impl Resource {
         Resource { group, version: "v1", kind, plural, namespaced: true, is_custom: false }
     }
 
+    /// Marks the kind as having no namespace.
     #[must_use]
     pub const fn cluster_scoped(self) -> Self {
         Resource { namespaced: false, ..self }
@@ -42,6 +46,7 @@ impl Resource {
         }
     }
 
+    /// Returns the `apiVersion` of the kind's objects.
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.into() } else { format!("{}/{}", self.group, self.version) }
     }
@@ -74,6 +79,7 @@ impl Resource {
         }
     }
 
+    /// Returns the path of one object.
     pub fn object_path(&self, namespace: &str, name: &str) -> String {
         format!("{}/{}", self.collection_path(namespace), escape(name))
     }

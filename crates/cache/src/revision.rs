@@ -1,9 +1,16 @@
-use refit_api::Template;
-use refit_api::sidecarset::{Content, marks};
-use serde::Deserialize;
-use serde_json::Value;
-use serde_json::value::RawValue;
+//! The view of a ControllerRevision.
 
+use std::any::Any;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use refit_api::Template;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::meta::is_refits_key;
 use crate::{Meta, Resource, View, WireMeta};
 
 /// A ControllerRevision.
@@ -13,12 +20,50 @@ pub struct Revision {
     pub number: i64,
     /// `None` if the revision holds something other than a pod template.
     pub template: Option<Template>,
-    /// What a SidecarSet's revision holds.
-    pub sidecars: Option<Box<Content>>,
+    /// A revision of one of Refit's kinds has this if it holds no pod template; see [`Revision::decoded`].
+    pub other_data: Option<Arc<RevisionData>>,
+}
+
+/// The `data` of a revision, in a form that only the controller that wrote it knows.
+#[derive(Debug)]
+pub struct RevisionData {
+    /// The text is dropped once it has been decoded, so that the data is in memory only once.
+    text: Mutex<Box<str>>,
+    text_hash: u64,
+    decoded: OnceLock<Option<Box<dyn Any + Send + Sync>>>,
+}
+
+impl RevisionData {
+    fn new(data: &RawValue) -> Self {
+        let text_hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(data.get());
+        RevisionData { text: Mutex::new(data.get().into()), text_hash, decoded: OnceLock::new() }
+    }
+}
+
+impl PartialEq for RevisionData {
+    fn eq(&self, other: &Self) -> bool {
+        self.text_hash == other.text_hash
+    }
+}
+
+impl Revision {
+    /// Returns what `decode` makes of a revision that holds no pod template.
+    ///
+    /// `decode` is given the revision with its `data` and its cached annotations. Only the first call decodes, and
+    /// its result is kept, so a controller must call this only for its own revisions.
+    pub fn decoded<T: Any + Send + Sync>(&self, decode: fn(&Value) -> Option<T>) -> Option<&T> {
+        let data = self.other_data.as_ref()?;
+        let decoded = data.decoded.get_or_init(|| {
+            let data: Value = std::mem::take(&mut *data.text.lock()).parse().ok()?;
+            let annotations: Value = self.meta.annotations.iter().collect();
+            Some(Box::new(decode(&json!({"metadata": {"annotations": annotations}, "data": data}))?))
+        });
+        decoded.as_ref()?.downcast_ref()
+    }
 }
 
 #[derive(Deserialize)]
-struct Wire<'a> {
+struct WireRevision<'a> {
     #[serde(borrow)]
     metadata: WireMeta<'a>,
     #[serde(default)]
@@ -37,15 +82,12 @@ impl View for Revision {
     const RESOURCE: Resource = Resource::built_in("apps", "ControllerRevision", "controllerrevisions");
 
     fn decode(json: &str) -> serde_json::Result<Self> {
-        let wire: Wire<'_> = serde_json::from_str(json)?;
-        Ok(Revision {
-            meta: wire.metadata.view(),
-            number: wire.revision,
-            template: wire.data.and_then(template_of),
-            sidecars: (wire.metadata.label(marks::SET_NAME))
-                .and_then(|_| Content::of_revision(&serde_json::from_str(json).ok()?))
-                .map(Box::new),
-        })
+        let wire: WireRevision<'_> = serde_json::from_str(json)?;
+        let (meta, template) = (wire.metadata.view(), wire.data.and_then(template_of));
+        // Other programs keep large objects in ControllerRevisions, which would only take up memory here.
+        let is_needed = template.is_none() && meta.labels.iter().any(|(key, _)| is_refits_key(key));
+        let other_data = wire.data.filter(|_| is_needed).map(|data| Arc::new(RevisionData::new(data)));
+        Ok(Revision { meta, number: wire.revision, template, other_data })
     }
 
     fn meta(&self) -> &Meta {
@@ -54,5 +96,28 @@ impl View for Revision {
 
     fn meta_mut(&mut self) -> &mut Meta {
         &mut self.meta
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn revision(label: &str, data: Value) -> Revision {
+        let metadata = json!({"labels": {label: "web"}, "annotations": {"kruise.io/hash": "h"}});
+        Revision::decode(&json!({"metadata": metadata, "data": data}).to_string()).unwrap()
+    }
+
+    #[test]
+    fn other_data_is_kept_only_for_refits_kinds_and_is_decoded_once() {
+        let own = revision("kruise.io/set", json!({"size": 1}));
+        let whole = json!({"metadata": {"annotations": {"kruise.io/hash": "h"}}, "data": {"size": 1}});
+        assert_eq!(own.decoded(|it| Some(it.clone())), Some(&whole));
+        assert_eq!(own.decoded(|_| None::<Value>), Some(&whole));
+        assert!(own.other_data.as_ref().unwrap().text.lock().is_empty());
+        assert_eq!(own, revision("kruise.io/set", json!({"size": 1})));
+        assert_ne!(own, revision("kruise.io/set", json!({"size": 2})));
+        assert_eq!(revision("example.com/set", json!({"size": 1})).other_data, None);
+        assert_eq!(revision("kruise.io/set", json!({"spec": {"template": {}}})).other_data, None);
     }
 }

@@ -14,15 +14,16 @@ pub(crate) type ProtobufDecoder<V> = fn(&[u8]) -> anyhow::Result<V>;
 /// The fields of one kind of object that Refit keeps in memory.
 pub trait View: PartialEq + Sized + Send + Sync + 'static {
     const RESOURCE: Resource;
-    /// Lists and watches of a view that has one ask for protobuf. Both decoders must give the same view.
+    /// If a view has a protobuf decoder, its lists and watches ask for protobuf. Both decoders must give the same
+    /// view.
     const FROM_PROTOBUF: Option<ProtobufDecoder<Self>> = None;
 
     fn decode(json: &str) -> serde_json::Result<Self>;
     fn meta(&self) -> &Meta;
     fn meta_mut(&mut self) -> &mut Meta;
 
-    /// Whether the watch covers this object. One that it does not is kept out when Refit writes it, since
-    /// nothing would tell of its deletion.
+    /// Returns whether the watch covers this object. An object that the watch does not cover is kept out of the
+    /// store when Refit reads or writes it, since nothing would report its deletion.
     fn is_watched(&self) -> bool {
         true
     }
@@ -41,41 +42,41 @@ pub trait View: PartialEq + Sized + Send + Sync + 'static {
 pub enum Index {
     ControlledBy(Text, Uid),
     WithoutController(Text),
-    /// Claims that have this owner, other than as their controller.
+    /// PVCs that have this owner, other than as their controller.
     OwnedBy(Text, Uid),
     /// Pods bound to the node of this name.
     OnNode(Text),
-    /// Pods that mount this claim.
+    /// Pods that mount the PVC of this name.
     Mounting(Text, Name),
 }
 
-type Listener<V> = Box<dyn Fn(Option<&V>, Option<&V>) + Send + Sync>;
+type StoreListener<V> = Box<dyn Fn(Option<&V>, Option<&V>) + Send + Sync>;
 
 /// A cheap handle to the cached objects of one kind. Every list is sorted by name.
-pub struct Store<V>(Arc<Inner<V>>);
+pub struct Store<V>(Arc<SharedStore<V>>);
 
-struct Inner<V> {
+struct SharedStore<V> {
     objects: RwLock<Objects<V>>,
-    listeners: RwLock<Vec<Listener<V>>>,
+    listeners: RwLock<Vec<StoreListener<V>>>,
 }
 
 struct Objects<V> {
-    by_namespace: HashMap<Text, BTreeMap<Name, Entry<V>>>,
+    by_namespace: HashMap<Text, BTreeMap<Name, StoreEntry<V>>>,
     by_index: HashMap<Index, BTreeSet<ByName<V>>>,
     /// Every change up to this resourceVersion is in the store.
     complete_to: u64,
-    /// The highest version among the replies to writes.
+    /// This is the highest resourceVersion among the replies to writes.
     absorbed_to: u64,
-    /// Counts full lists.
+    /// The epoch counts full lists.
     epoch: u32,
     is_listing: bool,
 }
 
-struct Entry<V> {
+struct StoreEntry<V> {
     object: Arc<V>,
     /// The epoch in which the object was last seen.
     epoch: u32,
-    /// Known to be deleted, and kept only so that older events cannot bring it back.
+    /// The object is known to be deleted, and is kept only so that older events cannot bring it back.
     gone: bool,
 }
 
@@ -103,7 +104,7 @@ impl<V: View> PartialEq for ByName<V> {
 impl<V: View> Eq for ByName<V> {}
 
 /// An object before and after; `None` where it does not exist.
-type Change<V> = (Option<Arc<V>>, Option<Arc<V>>);
+type StoreChange<V> = (Option<Arc<V>>, Option<Arc<V>>);
 
 impl<V> Clone for Store<V> {
     fn clone(&self) -> Self {
@@ -121,7 +122,7 @@ impl<V> Default for Store<V> {
             epoch: 0,
             is_listing: false,
         };
-        Store(Arc::new(Inner { objects: RwLock::new(objects), listeners: RwLock::default() }))
+        Store(Arc::new(SharedStore { objects: RwLock::new(objects), listeners: RwLock::default() }))
     }
 }
 
@@ -133,10 +134,12 @@ impl<V: View> Store<V> {
         store
     }
 
+    /// Returns the object of this name.
     pub fn get(&self, namespace: &Text, name: &str) -> Option<Arc<V>> {
         self.0.objects.read().by_namespace.get(namespace)?.get(name)?.visible()
     }
 
+    /// Returns the objects that an index lists.
     pub fn indexed(&self, index: &Index) -> Vec<Arc<V>> {
         let objects = self.0.objects.read();
         objects
@@ -150,6 +153,7 @@ impl<V: View> Store<V> {
         self.indexed(&Index::ControlledBy(owner.namespace.clone(), owner.uid.clone()))
     }
 
+    /// Returns the objects in a namespace whose names begin with `prefix`.
     pub fn with_prefix(&self, namespace: &Text, prefix: &str) -> Vec<Arc<V>> {
         let objects = self.0.objects.read();
         let Some(by_name) = objects.by_namespace.get(namespace) else { return Vec::new() };
@@ -160,10 +164,12 @@ impl<V: View> Store<V> {
             .collect()
     }
 
+    /// Returns the objects in a namespace.
     pub fn in_namespace(&self, namespace: &Text) -> Vec<Arc<V>> {
         self.with_prefix(namespace, "")
     }
 
+    /// Returns the keys of the objects in a namespace.
     pub fn keys_in(&self, namespace: &Text) -> Vec<Key> {
         self.in_namespace(namespace).iter().map(|object| object.meta().key()).collect()
     }
@@ -176,11 +182,11 @@ impl<V: View> Store<V> {
             .by_namespace
             .values()
             .flat_map(BTreeMap::values)
-            .filter_map(Entry::visible)
+            .filter_map(StoreEntry::visible)
             .collect()
     }
 
-    /// Calls `listener` with the old and new state whenever a kept field changes. It must not block.
+    /// Calls `listener` with the old and new state whenever a kept field changes. The listener must not block.
     pub fn subscribe(&self, listener: impl Fn(Option<&V>, Option<&V>) + Send + Sync + 'static) {
         self.0.listeners.write().push(Box::new(listener));
     }
@@ -190,7 +196,8 @@ impl<V: View> Store<V> {
         self.0.objects.read().complete_to
     }
 
-    /// The number of the list that is being read, if any. Until it ends, the store mixes old and new states.
+    /// Returns the number of the list that is being read, if any. Until that list ends, the store mixes old and new
+    /// states.
     pub fn list_under_way(&self) -> Option<u32> {
         let objects = self.0.objects.read();
         objects.is_listing.then_some(objects.epoch)
@@ -200,13 +207,13 @@ impl<V: View> Store<V> {
     pub(crate) fn absorb(&self, object: V) {
         self.change(|objects| {
             objects.absorbed_to = objects.absorbed_to.max(object.meta().resource_version);
-            // The watch has been there already, and may have seen the object deleted since.
+            // The watch has passed this resourceVersion already, and may have seen the object deleted since.
             if object.meta().resource_version <= objects.complete_to { None } else { objects.put(object) }
         });
     }
 
-    /// Takes in an object that a direct read returned, even if the watch should have brought it.
-    /// `complete_to` is the store's from before the read.
+    /// Takes in an object that a direct read returned, even if the watch should have brought it. `complete_to` is
+    /// the store's value from before the read.
     pub(crate) fn repair(&self, object: V, complete_to: u64) {
         self.change(|objects| {
             let meta = object.meta();
@@ -235,14 +242,15 @@ impl<V: View> Store<V> {
         objects.absorbed_to > objects.complete_to
     }
 
-    /// Takes an event as seen if its state, or a later one, is in the store. It then needs no decoding.
+    /// Takes an event as seen if its state, or a later state, is in the store. The event then needs no decoding.
     pub(crate) fn watched_known(&self, meta: &WireMeta<'_>) -> bool {
-        let (key, version, mut objects) = (meta.key(), meta.resource_version(), self.0.objects.write());
+        let (key, resource_version, mut objects) =
+            (meta.key(), meta.resource_version(), self.0.objects.write());
         let is_known = objects
             .entry(&key.namespace, &key.name)
-            .is_some_and(|it| it.object.meta().resource_version >= version);
+            .is_some_and(|it| it.object.meta().resource_version >= resource_version);
         if is_known {
-            objects.complete_to = version;
+            objects.complete_to = resource_version;
         }
         is_known
     }
@@ -263,8 +271,8 @@ impl<V: View> Store<V> {
         });
     }
 
-    pub(crate) fn watched_to(&self, version: u64) {
-        self.0.objects.write().complete_to = version;
+    pub(crate) fn watched_to(&self, resource_version: u64) {
+        self.0.objects.write().complete_to = resource_version;
     }
 
     pub(crate) fn begin_list(&self) {
@@ -290,10 +298,10 @@ impl<V: View> Store<V> {
     }
 
     /// Drops what was not seen since the list began: those objects vanished while nobody watched.
-    pub(crate) fn end_list(&self, version: u64) {
+    pub(crate) fn end_list(&self, resource_version: u64) {
         let changes: Vec<_> = {
             let mut objects = self.0.objects.write();
-            (objects.complete_to, objects.is_listing) = (version, false);
+            (objects.complete_to, objects.is_listing) = (resource_version, false);
             let entries = objects.by_namespace.values().flat_map(BTreeMap::values);
             let vanished: Vec<_> = entries
                 .filter(|entry| entry.epoch != objects.epoch)
@@ -304,48 +312,49 @@ impl<V: View> Store<V> {
         changes.iter().for_each(|change| self.announce(change));
     }
 
-    fn change(&self, edit: impl FnOnce(&mut Objects<V>) -> Option<Change<V>>) {
+    fn change(&self, edit: impl FnOnce(&mut Objects<V>) -> Option<StoreChange<V>>) {
         let change = edit(&mut self.0.objects.write());
         if let Some(change) = change {
             self.announce(&change);
         }
     }
 
-    fn announce(&self, (old, new): &Change<V>) {
+    fn announce(&self, (old, new): &StoreChange<V>) {
         for listener in self.0.listeners.read().iter() {
             listener(old.as_deref(), new.as_deref());
         }
     }
 }
 
-impl<V> Entry<V> {
+impl<V> StoreEntry<V> {
     fn visible(&self) -> Option<Arc<V>> {
         (!self.gone).then(|| self.object.clone())
     }
 }
 
 impl<V: View> Objects<V> {
-    fn entry(&mut self, namespace: &Text, name: &str) -> Option<&mut Entry<V>> {
+    fn entry(&mut self, namespace: &Text, name: &str) -> Option<&mut StoreEntry<V>> {
         self.by_namespace.get_mut(namespace)?.get_mut(name)
     }
 
     /// Stores the object unless a newer state is known.
-    fn put(&mut self, mut object: V) -> Option<Change<V>> {
-        let (key, version, epoch) = (object.meta().key(), object.meta().resource_version, self.epoch);
+    fn put(&mut self, mut object: V) -> Option<StoreChange<V>> {
+        let (key, resource_version, epoch) =
+            (object.meta().key(), object.meta().resource_version, self.epoch);
         let mut old = None;
         let mut changed = true;
         if let Some(entry) = self.entry(&key.namespace, &key.name) {
             entry.epoch = epoch;
             let cached = entry.object.meta();
             let same_object = cached.uid == object.meta().uid;
-            if cached.resource_version >= version || (entry.gone && same_object) {
+            if cached.resource_version >= resource_version || (entry.gone && same_object) {
                 return None;
             }
             if same_object {
                 object.inherit(&entry.object);
                 object.meta_mut().resource_version = cached.resource_version;
                 changed = object != *entry.object;
-                object.meta_mut().resource_version = version;
+                object.meta_mut().resource_version = resource_version;
             }
             old = entry.visible();
         }
@@ -356,12 +365,12 @@ impl<V: View> Objects<V> {
         for index in indexes_of(&*object) {
             self.by_index.entry(index).or_default().insert(ByName(object.clone()));
         }
-        let entry = Entry { object: object.clone(), epoch, gone: false };
+        let entry = StoreEntry { object: object.clone(), epoch, gone: false };
         self.by_namespace.entry(key.namespace).or_default().insert(key.name, entry);
         changed.then_some((old, Some(object)))
     }
 
-    fn remove(&mut self, key: &Key) -> Option<Change<V>> {
+    fn remove(&mut self, key: &Key) -> Option<StoreChange<V>> {
         let by_name = self.by_namespace.get_mut(&key.namespace)?;
         let entry = by_name.remove(&key.name)?;
         if by_name.is_empty() {

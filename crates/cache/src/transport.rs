@@ -11,7 +11,8 @@ use serde::Deserialize;
 
 use crate::encoding::Encoding;
 
-/// Longer than the API server's own limit on a request, so that it has given up before we do.
+/// The deadline is longer than the API server's own limit on a request, so that the server gives up before Refit
+/// does.
 const DEADLINE: Duration = Duration::from_secs(65);
 
 /// The API server's whole answer, whatever its status code.
@@ -29,6 +30,7 @@ pub struct Refusal {
     pub details: RefusalDetails,
 }
 
+/// The `details` of a refusal.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct RefusalDetails {
@@ -44,10 +46,12 @@ pub struct RefusalCause {
 }
 
 impl Reply {
+    /// Returns whether the status code is 2xx.
     pub fn is_success(&self) -> bool {
         (200..300).contains(&self.code)
     }
 
+    /// Reads the body as the `Status` of an error.
     pub fn refusal(&self) -> Refusal {
         Encoding::Json.refusal(self.code, self.body.as_bytes())
     }
@@ -82,6 +86,7 @@ pub(crate) async fn exchange(client: &Client, request: Request<Body>) -> Result<
     tokio::time::timeout(DEADLINE, exchange).await.context("the API server did not answer in time")?
 }
 
+/// Sends one GET request.
 pub async fn get(client: &Client, path: &str) -> Result<Reply> {
     send(client, Method::GET, path, "application/json", Vec::new()).await
 }

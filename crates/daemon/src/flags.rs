@@ -23,8 +23,8 @@ const USUAL_SOCKETS: [&str; 6] = [
     "cri-dockerd/cri-dockerd.sock",
 ];
 
-/// An alias, since clap would take a plain `Option` for an optional flag.
-type AddressOrOff = Option<ListenAddress>;
+/// This alias is needed because clap would take a plain `Option` for an optional flag.
+type ProbeAddress = Option<ListenAddress>;
 
 /// Restarts containers and pulls images on the node that NODE_NAME names
 #[derive(Parser)]
@@ -38,7 +38,7 @@ pub(crate) struct Flags {
     pub(crate) kubeconfig: Option<PathBuf>,
     /// Where /healthz, /readyz and /metrics are served; 0 for nowhere
     #[arg(long, default_value = ":10221", value_parser = ListenAddress::parse_optional)]
-    pub(crate) addr: AddressOrOff,
+    pub(crate) addr: ProbeAddress,
     /// The folder that holds the container runtime's socket
     #[arg(long, default_value = "/hostvarrun")]
     socket_dir: PathBuf,
@@ -52,7 +52,7 @@ pub(crate) struct Flags {
     #[arg(long, default_value_t = 0)]
     rest_config_burst: u32,
     #[command(flatten)]
-    pub(crate) images: crate::images::Flags,
+    pub(crate) images: crate::images::ImageFlags,
     #[command(flatten)]
     pub(crate) log: LogFlags,
     #[arg(skip)]

@@ -26,7 +26,7 @@ const NOT_IN_A_URL: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>'
 
 #[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Hook {
+pub(crate) struct PreStopHook {
     exec: Option<Exec>,
     pub(crate) http_get: Option<HttpGet>,
     sleep: Option<Sleep>,
@@ -54,7 +54,7 @@ pub(crate) struct HttpGet {
     http_headers: Vec<Header>,
 }
 
-/// A number or a name.
+/// A port, given as a number or a name.
 #[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "IntOrString")]
 pub(crate) struct Port(pub(crate) String);
@@ -75,8 +75,8 @@ struct Header {
     value: String,
 }
 
-impl Hook {
-    /// Errors never quote the hook's output or headers, which may hold secrets.
+impl PreStopHook {
+    /// Runs the hook. Errors never quote the hook's output or headers, which may hold secrets.
     pub(crate) async fn run(
         &self,
         runtime: &Runtime,
@@ -103,7 +103,7 @@ impl Hook {
 }
 
 impl HttpGet {
-    /// Any answer will do, and a redirect is not followed.
+    /// Sends the request. Any answer counts as success, and a redirect is not followed.
     async fn send(&self, pod_ip: &str) -> Result<()> {
         let host = if self.host.is_empty() { pod_ip } else { &self.host };
         ensure!(!host.is_empty(), "the pod has no IP");
@@ -150,7 +150,7 @@ async fn exchange(stream: impl AsyncRead + AsyncWrite + Unpin, request: Request<
     tokio::join!(send, connection).0.context("no answer")
 }
 
-/// Like the kubelet's hooks and probes, these do not check certificates: none names a pod's IP.
+/// Accepts any certificate, as the kubelet's hooks and probes do, since no certificate names a pod's IP.
 #[derive(Debug)]
 struct AnyCertificate;
 

@@ -17,7 +17,7 @@ use flags::Flags;
 use refit_cache::Text;
 use refit_runtime::Context;
 
-/// Passes mostly wait, some for a whole grace period, so a node's pods must not queue behind each other.
+/// Reconciles mostly wait, some for a whole grace period, so a node's pods must not queue behind each other.
 const AT_ONCE: usize = 256;
 
 /// What the daemon's tasks share.

@@ -7,7 +7,7 @@ use refit_api::{IntOrString, keys};
 use refit_cache::{Meta, Name, Pod, Resource, Shared, Str, Text, View, WireMeta};
 use serde::{Deserialize, Serialize};
 
-use crate::hook::Hook;
+use crate::hook::PreStopHook;
 
 /// Pod annotation: the containers that the daemon has begun to restart for their environment.
 pub(crate) const ENV_RESTARTS: &str = "refit.dev/env-restarts";
@@ -18,7 +18,7 @@ const SIDECARSET_HASH: &str = "kruise.io/sidecarset-hash";
 pub(crate) struct LocalPod {
     pub(crate) pod: Pod,
     pub(crate) ip: Name,
-    /// Regular containers first, then init containers.
+    /// The regular containers come first, and then the init containers.
     pub(crate) containers: Box<[LocalContainer]>,
     pub(crate) report: Option<RuntimeMeta>,
     pub(crate) env_restarts: BTreeMap<String, EnvRestart>,
@@ -27,19 +27,19 @@ pub(crate) struct LocalPod {
 #[derive(Debug, PartialEq)]
 pub(crate) struct LocalContainer {
     pub(crate) name: Text,
-    /// As in the pod's status; empty until the container has been created.
+    /// The ID is as in the pod's status, and is empty until the container has been created.
     pub(crate) id: String,
-    pub(crate) pre_stop: Option<Shared<Hook>>,
-    pub(crate) variables: Box<[Variable]>,
+    pub(crate) pre_stop: Option<Shared<PreStopHook>>,
+    pub(crate) variables: Box<[LocalVariable]>,
 }
 
 /// An environment variable that is read from the pod's metadata.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Variable {
+pub(crate) struct LocalVariable {
     pub(crate) name: Text,
     /// What the metadata says now.
     pub(crate) value: Text,
-    /// A later entry has the same name, so the container never sees this one.
+    /// A later entry has the same name, so the container never sees this variable.
     pub(crate) is_overridden: bool,
 }
 
@@ -99,7 +99,7 @@ impl View for LocalPod {
     }
 }
 
-fn variables(wire: &WireContainer<'_>, pod: &Pod, metadata: &WireMeta<'_>) -> Box<[Variable]> {
+fn variables(wire: &WireContainer<'_>, pod: &Pod, metadata: &WireMeta<'_>) -> Box<[LocalVariable]> {
     let read = pod.container(&wire.name).into_iter().flat_map(|container| &container.env_from_metadata);
     read.map(|variable| {
         let (map, value) = match variable.from_label {
@@ -108,7 +108,7 @@ fn variables(wire: &WireContainer<'_>, pod: &Pod, metadata: &WireMeta<'_>) -> Bo
         };
         let path = format!("metadata.{map}['{}']", variable.key);
         let last = wire.env.iter().rfind(|entry| *entry.name == *variable.name);
-        Variable {
+        LocalVariable {
             name: variable.name.clone(),
             value: value.unwrap_or_default().into(),
             is_overridden: last.is_some_and(|last| *last.value_from.field_ref.field_path != path),
@@ -122,13 +122,13 @@ fn variables(wire: &WireContainer<'_>, pod: &Pod, metadata: &WireMeta<'_>) -> Bo
 struct WirePod<'a> {
     #[serde(borrow)]
     metadata: WireMeta<'a>,
-    spec: WireSpec<'a>,
-    status: WireStatus<'a>,
+    spec: WirePodSpec<'a>,
+    status: WirePodStatus<'a>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct WireSpec<'a> {
+struct WirePodSpec<'a> {
     #[serde(borrow)]
     containers: Vec<WireContainer<'a>>,
     init_containers: Vec<WireContainer<'a>>,
@@ -145,8 +145,8 @@ struct WireContainer<'a> {
 }
 
 impl WireContainer<'_> {
-    /// With a named port replaced by its number.
-    fn into_hook(self) -> Option<Hook> {
+    /// Builds the hook, with a named port replaced by its number.
+    fn into_hook(self) -> Option<PreStopHook> {
         let mut hook = self.lifecycle.pre_stop?;
         if let Some(request) = &mut hook.http_get
             && let Some(port) = self.ports.iter().find(|port| *port.name == *request.port.0)
@@ -160,7 +160,7 @@ impl WireContainer<'_> {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct WireLifecycle {
-    pre_stop: Option<Hook>,
+    pre_stop: Option<PreStopHook>,
 }
 
 #[derive(Default, Deserialize)]
@@ -193,7 +193,7 @@ struct WireField {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct WireStatus<'a> {
+struct WirePodStatus<'a> {
     #[serde(borrow, rename = "podIP")]
     pod_ip: Str<'a>,
     container_statuses: Vec<WireContainerStatus<'a>>,

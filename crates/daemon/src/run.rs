@@ -1,4 +1,4 @@
-//! The daemon's life. It keeps no state of its own, so it may end at any moment.
+//! Starts the daemon's tasks. The daemon keeps no state of its own, so it may end at any moment.
 
 use std::time::{Duration, Instant};
 

@@ -7,19 +7,19 @@ use refit_runtime::Event;
 use tonic::Status;
 
 use crate::Daemon;
-use crate::cri::{Container, ContainerId, Runtime, State};
+use crate::cri::{ContainerId, CriContainer, RunState, Runtime};
 use crate::pod::LocalPod;
 
-/// The kubelet's: what a container gets after its hook has used up the grace period.
+/// As with the kubelet, a container gets this long after its hook has used up the grace period.
 const SHORTEST_GRACE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Stop<'a> {
     pub(crate) pod: &'a LocalPod,
     pub(crate) name: &'a str,
-    /// Only this one container is stopped, so doing it again never hits a replacement.
+    /// Only the container with this ID is stopped, so a repeated stop never hits a replacement.
     pub(crate) id: &'a str,
     pub(crate) grace: Duration,
-    /// Worded to follow "Stopping container app".
+    /// The cause is worded to follow "Stopping container app".
     pub(crate) cause: &'a str,
 }
 
@@ -36,7 +36,7 @@ impl Daemon {
     /// Returns once the container has ended. A hook that fails does not prevent that.
     pub(crate) async fn stop(&self, Stop { pod, name, id, grace, cause }: Stop<'_>) -> Result<(), Status> {
         let (runtime, id) = self.runtime_of(id).await?;
-        let Some(Container { state: State::Running | State::Unknown, .. }) =
+        let Some(CriContainer { state: RunState::Running | RunState::Unknown, .. }) =
             runtime.container(id, false).await?
         else {
             return Ok(());

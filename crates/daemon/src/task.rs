@@ -23,14 +23,14 @@ pub(crate) trait Task: Send + Sync + 'static {
     /// The task's name in metrics and events.
     const NAME: &'static str;
 
-    /// Whether the object needs a pass. It is asked at every change, so it must be quick.
+    /// Returns whether the object needs a reconcile. The runner asks at every change, so the answer must be quick.
     fn concerns(&self, object: &Self::Object) -> bool;
 
     /// Returns when to look again even if nothing changes. An error is retried with backoff.
     fn reconcile(&self, object: &Self::Object) -> impl Future<Output = Result<Option<Time>>> + Send;
 }
 
-struct Runner<T: Task> {
+struct TaskRunner<T: Task> {
     task: T,
     context: Context,
     objects: Store<T::Object>,
@@ -39,9 +39,10 @@ struct Runner<T: Task> {
     metrics: ReconcileMetrics,
 }
 
-/// Starts a task, which acts once the fence is held and `objects` is filled, on `at_once` objects at a time.
+/// Starts a task, which acts once the leadership is held and `objects` is filled, on `at_once` objects at a time.
 ///
-/// A change to an object wakes it. Wire whatever else its pass depends on to the returned queue.
+/// A change to an object queues that object. Use the returned queue for any other change that calls for a
+/// reconcile.
 pub(crate) fn spawn_task<T: Task>(
     context: &Context,
     objects: Store<T::Object>,
@@ -49,7 +50,7 @@ pub(crate) fn spawn_task<T: Task>(
     at_once: usize,
 ) -> Queue {
     let queue = Queue::new(T::NAME);
-    let runner = Arc::new(Runner {
+    let runner = Arc::new(TaskRunner {
         task,
         context: context.clone(),
         objects,
@@ -67,7 +68,7 @@ pub(crate) fn spawn_task<T: Task>(
     queue
 }
 
-impl<T: Task> Runner<T> {
+impl<T: Task> TaskRunner<T> {
     async fn run(self: Arc<Self>, at_once: usize) {
         self.context.leadership.held().await;
         self.context.cache.filled(&T::Object::RESOURCE).await;

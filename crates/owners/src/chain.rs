@@ -4,13 +4,13 @@ use refit_cache::Owner;
 
 use crate::{NotLoaded, ResolvedWorkload, WorkloadRef};
 
-/// More owners than this between a pod and its workload can only be a cycle.
+/// A chain of more owners than this between a pod and its workload is taken for a cycle.
 const LONGEST_CHAIN: usize = 8;
 
 /// Where a chain of controllers leads.
 #[derive(Debug, PartialEq)]
 pub enum Chain {
-    /// This reference in it names the target.
+    /// This owner reference in the chain names the target.
     Reaches(Owner),
     /// An owner on the way no longer exists.
     Broken,

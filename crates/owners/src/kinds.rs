@@ -22,8 +22,8 @@ const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(10);
 /// Readers wait for a kind's first list only for this long after it began. Later readers fail at once, so that a
 /// kind that cannot be listed does not hold up the reconciles of other objects.
 const FILL_TIMEOUT: Duration = Duration::from_secs(30);
-/// Their scale only repeats `spec.replicas`, their pods are found through their owners, and their API versions
-/// agree on the fields that Refit reads.
+/// For the kinds of these groups, the scale only repeats `spec.replicas`, pods are found through their owners, and
+/// all API versions agree on the fields that Refit reads.
 const PLAIN_GROUPS: [&str; 4] = ["", "apps", "apps.kruise.io", "batch"];
 
 pub(crate) struct LookedUp {
@@ -40,13 +40,13 @@ pub(crate) enum Lookup {
 }
 
 pub(crate) struct ServedKind {
-    /// The path of its preferred API version, such as `/apis/apps/v1`.
+    /// This is the path of the kind's preferred API version, such as `/apis/apps/v1`.
     pub(crate) root: String,
     plural: String,
     pub(crate) has_scale: bool,
-    /// Only its scale subresource tells its size and its pods.
+    /// Only the scale subresource gives the size and the pod selector of a workload of this kind.
     pub(crate) has_own_scale: bool,
-    /// `None` if Refit may not list the kind.
+    /// The watch is `None` if Refit may not list the kind.
     pub(crate) watch: Option<KindWatch>,
 }
 
@@ -169,7 +169,7 @@ impl Owners {
         Ok(versions.filter_map(|it| Some(format!("/apis/{}", it["groupVersion"].as_str()?))).collect())
     }
 
-    /// `None` for what does not exist or may not be read.
+    /// Reads a path. Returns `None` if the path does not exist or may not be read.
     pub(crate) async fn get(&self, path: &str) -> Result<Option<Value>> {
         let reply = transport::get(&self.0.client, path).await?;
         if matches!(reply.code, 403..=405) {

@@ -20,24 +20,25 @@ pub use workload::{ResolvedWorkload, WorkloadRef};
 
 /// A cheap handle to the watches of workloads that one process shares.
 #[derive(Clone)]
-pub struct Owners(Arc<Inner>);
+pub struct Owners(Arc<SharedOwners>);
 
-type Listener = Box<dyn Fn(&Text) + Send + Sync>;
+type NamespaceListener = Box<dyn Fn(&Text) + Send + Sync>;
 
-struct Inner {
+struct SharedOwners {
     client: kube::Client,
     cache: Cache,
     kinds: RwLock<Vec<kinds::LookedUp>>,
     /// A burst of requests shares one discovery.
     discovering: tokio::sync::Mutex<()>,
-    scales: Mutex<HashMap<Uid, scale::Scale>>,
-    listeners: RwLock<Vec<Listener>>,
+    scales: Mutex<HashMap<Uid, scale::ScaleSubresource>>,
+    listeners: RwLock<Vec<NamespaceListener>>,
 }
 
 impl Owners {
+    /// Makes a resolver that watches no kind yet.
     pub fn new(client: kube::Client, cache: Cache) -> Self {
         let (kinds, discovering, scales, listeners) = Default::default();
-        Self(Arc::new(Inner { client, cache, kinds, discovering, scales, listeners }))
+        Self(Arc::new(SharedOwners { client, cache, kinds, discovering, scales, listeners }))
     }
 
     /// Calls `listener` with the namespace of each watched workload that changes.
@@ -45,6 +46,7 @@ impl Owners {
         self.0.listeners.write().push(Box::new(listener));
     }
 
+    /// Starts one decision about the workloads of a namespace.
     pub fn reader(&self, namespace: &Text, freshness: Freshness) -> Reader {
         Reader::new(self.clone(), namespace.clone(), freshness)
     }

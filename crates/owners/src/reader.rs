@@ -9,16 +9,16 @@ use refit_cache::{Text, Uid, View, transport};
 use serde_json::Value;
 
 use crate::kinds::{Lookup, ServedKind};
-use crate::scale::Scale;
+use crate::scale::ScaleSubresource;
 use crate::workload::CachedWorkload;
 use crate::{Owners, ResolvedWorkload, WorkloadRef};
 
-/// How far a [`Reader`] believes the watches.
+/// Says how far a [`Reader`] relies on the watches.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Freshness {
-    /// It believes them fully, which suits a controller that is woken when they catch up.
+    /// The reader relies on the watches alone, which suits a controller that is woken when they catch up.
     Cached,
-    /// A workload that they lack may be new, and is read from the API server.
+    /// A workload that the watches lack may be new, and is read from the API server.
     CachedIfPresent,
     Live,
 }
@@ -32,17 +32,20 @@ pub struct NotLoaded {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Need {
-    /// Nothing is loaded of a kind that cannot be watched.
+    /// The workload is loaded only if its kind can be watched.
     IfWatched,
     Summary,
     Json,
 }
 
+/// Looks workloads up by reference. Tests of planners implement this trait without a cluster.
 pub trait FindWorkload {
-    /// `None` for a workload that is missing or terminating. A kind that cannot be watched gives the default.
+    /// Returns `None` for a workload that is missing or terminating. A kind that cannot be watched gives the
+    /// default.
     fn find(&self, reference: &WorkloadRef) -> Result<Option<ResolvedWorkload>, NotLoaded>;
 }
 
+/// Looks up the workloads of one namespace, and keeps what it has read for one decision.
 pub struct Reader {
     owners: Owners,
     namespace: Text,
@@ -51,7 +54,7 @@ pub struct Reader {
     live: HashMap<WorkloadRef, Option<Arc<CachedWorkload>>>,
     json: HashMap<WorkloadRef, Option<Value>>,
     /// Holds the scales that were read for workloads whose kind is not watched.
-    unwatched_scales: HashMap<Uid, Scale>,
+    unwatched_scales: HashMap<Uid, ScaleSubresource>,
 }
 
 impl FindWorkload for Reader {
@@ -75,7 +78,8 @@ impl Reader {
         Reader { owners, namespace, freshness, live, json, unwatched_scales }
     }
 
-    /// The workload, even if it is terminating. One of a kind that cannot be watched is read from the API server.
+    /// Returns the workload, even if it is terminating. A workload whose kind cannot be watched is read from the
+    /// API server.
     pub fn get(&self, reference: &WorkloadRef) -> Result<Option<ResolvedWorkload>, NotLoaded> {
         let not_loaded = || NotLoaded { reference: reference.clone(), need: Need::Summary };
         match self.owners.lookup(reference.group(), &reference.kind) {
@@ -94,7 +98,7 @@ impl Reader {
         self.json.get(reference).map(Option::as_ref).ok_or_else(not_loaded)
     }
 
-    /// Runs `decide`, and loads what it lacks, until it has all that it needs.
+    /// Runs `decide`, and loads whatever was missing, until `decide` returns a decision.
     pub async fn decide<T>(&mut self, decide: impl Fn(&Self) -> Result<T, NotLoaded>) -> Result<T> {
         loop {
             match decide(self) {
@@ -107,7 +111,7 @@ impl Reader {
         }
     }
 
-    /// `None` until a custom kind's scale has been read.
+    /// Returns `None` until a custom kind's scale has been read.
     fn resolve(&self, kind: &ServedKind, object: &CachedWorkload) -> Option<ResolvedWorkload> {
         let workload = object.resolve(kind.has_scale);
         if !kind.has_own_scale {
@@ -118,7 +122,7 @@ impl Reader {
         Some(ResolvedWorkload { size: scale.size.or(workload.size), selector: scale.selector, ..workload })
     }
 
-    /// `None` if it is not known whether the object exists.
+    /// Returns `None` if it is not known whether the object exists.
     fn object(&self, kind: &ServedKind, reference: &WorkloadRef) -> Option<Option<Arc<CachedWorkload>>> {
         self.live.get(reference).cloned().or_else(|| {
             let watch = kind.watch.as_ref()?;
@@ -149,7 +153,8 @@ impl Reader {
         } else if self.object(&kind, reference).is_none() {
             let object = match self.read(&kind, &kind.root, &reference.name).await? {
                 Some(json) => Some(Arc::new(CachedWorkload::decode(&json)?)),
-                // A kind's names need not be DNS names. One that is not can only be found in the store.
+                // A kind's names need not be DNS names. An object with any other name can only be found in the
+                // store.
                 None if !names::is_dns_subdomain(&reference.name) => {
                     kind.watch.as_ref().and_then(|watch| watch.store.get(&self.namespace, &reference.name))
                 }

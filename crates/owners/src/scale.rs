@@ -11,32 +11,32 @@ use crate::kinds::ServedKind;
 use crate::workload::size;
 
 #[derive(Clone)]
-pub(crate) struct Scale {
+pub(crate) struct ScaleSubresource {
     generation: i64,
-    version: u64,
+    resource_version: u64,
     pub(crate) size: Option<u32>,
     pub(crate) selector: Option<Arc<Selector>>,
 }
 
 impl Owners {
-    pub(crate) fn scale_of(&self, object: &Meta) -> Option<Scale> {
-        // A selector arrives with the status, which starts no generation.
-        let is_current = |scale: &&Scale| match scale.selector {
+    pub(crate) fn scale_of(&self, object: &Meta) -> Option<ScaleSubresource> {
+        // A selector arrives with the status, and a change to the status does not increase the generation.
+        let is_current = |scale: &&ScaleSubresource| match scale.selector {
             Some(_) => scale.generation >= object.generation,
-            None => scale.version >= object.resource_version,
+            None => scale.resource_version >= object.resource_version,
         };
         self.0.scales.lock().get(&object.uid).filter(is_current).cloned()
     }
 
     /// Reads the scale, and shares it with other readers if a watch will report the object's deletion.
-    pub(crate) async fn load_scale(&self, kind: &ServedKind, object: &Meta) -> Result<Scale> {
+    pub(crate) async fn load_scale(&self, kind: &ServedKind, object: &Meta) -> Result<ScaleSubresource> {
         let path = format!("{}/scale", kind.path(&kind.root, &object.namespace, &object.name));
         let wire = self.get(&path).await?;
         let selector = wire.as_ref().and_then(|wire| parse_selector(wire["status"]["selector"].as_str()?));
-        let scale = Scale {
+        let scale = ScaleSubresource {
             generation: object.generation,
-            version: object.resource_version,
-            // A size of 0 is left out.
+            resource_version: object.resource_version,
+            // The API server leaves out a size of 0.
             size: wire.map(|wire| size(&wire["spec"]["replicas"]).unwrap_or(0)),
             selector: selector.map(Arc::new),
         };
@@ -47,7 +47,7 @@ impl Owners {
     }
 }
 
-/// Reads the form that `kubectl -l` takes. `None` if it is empty or malformed.
+/// Reads the form that `kubectl -l` takes. Returns `None` if the text is empty or malformed.
 fn parse_selector(text: &str) -> Option<Selector> {
     text.parse().ok().filter(|selector: &Selector| !selector.is_empty())
 }

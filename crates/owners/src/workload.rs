@@ -19,10 +19,12 @@ pub struct WorkloadRef {
 }
 
 impl WorkloadRef {
+    /// Makes a reference.
     pub fn new(api_version: &str, kind: &str, name: &str) -> Self {
         Self { api_version: api_version.into(), kind: kind.into(), name: name.into() }
     }
 
+    /// Returns the workload's API group.
     pub fn group(&self) -> &str {
         group_of(&self.api_version)
     }
@@ -39,26 +41,26 @@ impl From<&Owner> for WorkloadRef {
     }
 }
 
-/// A workload that was looked up. The default is one of a kind that Refit cannot read.
+/// A workload that was looked up. The default stands for a workload of a kind that Refit cannot read.
 #[derive(Clone, Debug, Default)]
 pub struct ResolvedWorkload {
     pub uid: Option<Uid>,
     pub controller: Option<Owner>,
-    /// Its replicas, or a DaemonSet's desired pods.
+    /// The size is the workload's replicas, or a DaemonSet's desired pods.
     pub size: Option<u32>,
-    /// A Job's.
+    /// Only a Job has a parallelism.
     pub parallelism: Option<u32>,
     pub has_scale: bool,
-    /// From a custom kind's scale.
+    /// The selector comes from a custom kind's scale.
     pub selector: Option<Arc<Selector>>,
-    /// A ReplicaSet's place among those of its Deployment.
+    /// This number orders a ReplicaSet among the ReplicaSets of its Deployment.
     pub deployment_revision: Option<u64>,
-    /// Its `status.updateRevision`.
+    /// This is the workload's `status.updateRevision`.
     pub update_revision: Option<Text>,
 }
 
 impl ResolvedWorkload {
-    /// Whether it is the one that `owner` refers to, and not a later workload of the same name.
+    /// Returns whether this is the workload that `owner` refers to, and not a later workload of the same name.
     pub fn is(&self, owner: &Owner) -> bool {
         self.uid.as_ref().is_none_or(|uid| *uid == owner.uid)
     }
@@ -90,11 +92,11 @@ impl CachedWorkload {
 }
 
 impl View for CachedWorkload {
-    /// It only names the watches in logs.
+    /// This resource only names the watches in logs.
     const RESOURCE: Resource = Resource::built_in("", "Workload", "workloads");
 
     fn decode(json: &str) -> serde_json::Result<Self> {
-        // A custom kind may give any of these another type.
+        // A custom kind may give any of these fields another type.
         #[derive(Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
         struct Fields {

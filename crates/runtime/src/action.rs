@@ -18,12 +18,12 @@ pub struct Target {
 }
 
 impl Target {
-    /// This object, in exactly this state.
+    /// Targets the object in exactly its present state.
     pub fn unchanged<V: View>(object: &V) -> Self {
         Target { resource_version: Some(object.meta().resource_version), ..Target::any_state(object) }
     }
 
-    /// This object, however it has changed.
+    /// Targets the object however it may have changed since.
     pub fn any_state<V: View>(object: &V) -> Self {
         let meta = object.meta();
         Target { resource: V::RESOURCE, key: meta.key(), uid: Some(meta.uid.clone()), resource_version: None }
@@ -37,9 +37,11 @@ pub struct Write {
     pub verb: Verb,
 }
 
+/// Says what a write does to its target.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verb {
-    /// The object's JSON. Text takes far less memory than a tree, and a plan may hold hundreds.
+    /// Creates the object from this JSON. Text takes far less memory than a tree, and a plan may hold hundreds of
+    /// objects.
     Create(String),
     /// A strategic merge patch for a built-in kind, a JSON merge patch for a custom one.
     Patch {
@@ -59,7 +61,7 @@ pub enum Verb {
 }
 
 impl Write {
-    /// Creates an object under a name chosen beforehand, so that a retry makes no twin.
+    /// Creates an object under a name that was chosen beforehand, so that a retry makes no second object.
     pub fn create(resource: Resource, key: Key, mut object: Value) -> Self {
         object["apiVersion"] = json!(resource.api_version());
         object["kind"] = json!(resource.kind);
@@ -74,14 +76,17 @@ impl Write {
         }
     }
 
+    /// Patches the target.
     pub fn patch(target: Target, patch: Value) -> Self {
         Write { target, verb: Verb::Patch { subresource: None, patch } }
     }
 
+    /// Patches a subresource of the target.
     pub fn patch_subresource(target: Target, subresource: &'static str, patch: Value) -> Self {
         Write { target, verb: Verb::Patch { subresource: Some(subresource), patch } }
     }
 
+    /// Deletes the target, and lets the garbage collector delete what the target owns.
     pub fn delete(target: Target) -> Self {
         Write { target, verb: Verb::Delete }
     }
@@ -91,6 +96,7 @@ impl Write {
         Write { target: Target::unchanged(object), verb: Verb::ReplaceStatus(json!(status)) }
     }
 
+    /// Turns the write into a dry run.
     #[must_use]
     pub fn dry_run(self) -> Self {
         Write { target: self.target, verb: Verb::DryRun(Box::new(self.verb)) }
@@ -125,30 +131,32 @@ impl Intent {
     }
 }
 
-/// Writes that are made in order, each only if the one before succeeded. Actions run concurrently.
+/// Writes that are made in order, each only if the write before it succeeded. Actions run concurrently.
 ///
-/// A conditional write that follows another to the same object is conditional on that one's result.
+/// A conditional write that follows another write to the same object is conditional on the earlier write's result.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Action {
     pub intent: Intent,
     /// The pod, or other object, that people would say the action is about.
     pub subject: Name,
     pub writes: Vec<Write>,
-    /// Recorded when all writes have succeeded.
+    /// These events are recorded when all writes have succeeded.
     pub events: Vec<Event>,
     /// The reason and text of the warning for a failure, in place of those of the intent.
     pub failure_event: Option<(&'static str, &'static str)>,
-    /// It begins the in-place update of a pod, unlike the later steps of one or a handover to a hook.
+    /// The action begins the in-place update of a pod. Later steps of an update, and a handover to a hook, do not
+    /// set this.
     pub begins_update: bool,
     /// The action is so like the others of its intent that when one fails, all of them back off.
     pub fails_together: bool,
     /// The owner is first read live, to be sure that it is not being deleted.
     pub needs_live_owner: bool,
-    /// The budgets of the first pod that it writes to are asked first.
+    /// If this is set, the budgets of the first pod that the action writes to are asked first.
     pub disruption: Option<Disruption>,
 }
 
 impl Action {
+    /// Makes an action that has no events and asks no budget.
     pub fn new(intent: Intent, subject: &str, writes: Vec<Write>) -> Self {
         Action {
             intent,
@@ -183,10 +191,12 @@ pub struct Event {
 }
 
 impl Event {
+    /// Makes an event of the type `Normal`.
     pub fn normal(reason: &'static str, text: impl Into<String>) -> Self {
         Event { is_warning: false, reason, text: text.into(), subject: None, cause: None, on: None }
     }
 
+    /// Makes an event of the type `Warning`.
     pub fn warning(reason: &'static str, text: impl Into<String>) -> Self {
         Event { is_warning: true, ..Event::normal(reason, text) }
     }

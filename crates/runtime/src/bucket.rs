@@ -3,7 +3,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// A token bucket that hands out turns instead of refusing.
+/// A token bucket that tells callers how long to wait, and never refuses them.
 pub(crate) struct Bucket {
     interval: Duration,
     burst: Duration,
@@ -12,14 +12,17 @@ pub(crate) struct Bucket {
 }
 
 impl Bucket {
-    /// A rate that is not positive is no limit.
+    /// Makes a full bucket. A rate that is not positive stands for no limit.
     pub(crate) fn new(per_second: f64, burst: u32) -> Self {
         let interval =
             Duration::try_from_secs_f64(1.0 / per_second).unwrap_or_default().min(Duration::from_secs(3600));
         Bucket { interval, burst: interval * burst.max(1), full_at: Mutex::new(Instant::now()) }
     }
 
-    /// Takes a token, and says how long to wait before using it.
+    /// Takes a token, and returns how long to wait before using it.
+    ///
+    /// For example, at 10 tokens per second and a burst of 2, each token moves `full_at` 100 ms further out, and
+    /// 200 ms are free. Four callers at the same moment therefore wait for 0, 0, 100 and 200 ms.
     pub(crate) fn reserve(&self, now: Instant) -> Duration {
         let mut full_at = self.full_at.lock();
         *full_at = now.max(*full_at) + self.interval;

@@ -21,9 +21,11 @@ pub enum Disruption {
     Resize,
 }
 
-/// Webhooks see neither a write to a pod's status nor what it leads to, so controllers ask beforehand.
+/// Decides whether a pod may be disrupted. Webhooks see neither a write to a pod's status nor what that write leads
+/// to, so controllers ask beforehand.
 pub trait Budget: Send + Sync + 'static {
-    /// Counts the pod as disrupted, once however often it is asked, or returns the budget that refuses.
+    /// Counts the pod as disrupted, or returns the name of the budget that refuses. Asking twice for one pod counts
+    /// it once.
     fn ask(&self, pod: Arc<Pod>, disruption: Disruption) -> BoxFuture<'_, anyhow::Result<Option<Name>>>;
 }
 

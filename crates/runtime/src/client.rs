@@ -80,7 +80,8 @@ async fn load_config(kubeconfig: Option<&Path>) -> anyhow::Result<Config> {
 /// A hint only: a deletion between two watches is missed, so callers also look now and then.
 pub async fn signal_changes(client: &Client, collection: &str, name: &str, changed: &Notify) {
     const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
-    // With no version, the server waits for its cache to be current, and for a quiet kind may give up every time.
+    // With no resourceVersion, the server waits for its cache to be current, and for a quiet kind may give up
+    // every time.
     let from_any_state = "watch=true&resourceVersion=0&timeoutSeconds=600";
     let url = format!("{collection}?{from_any_state}&fieldSelector=metadata.name%3D{name}");
     loop {
@@ -137,7 +138,7 @@ where
     }
 }
 
-/// `pods` or `pods/status`: never a namespace or a name, which would make the series unbounded.
+/// Returns `pods` or `pods/status`, for example. A namespace or a name would make the number of series unbounded.
 fn resource_of(path: &str) -> String {
     let segments: Vec<&str> = path.split('/').filter(|segment| !segment.is_empty()).collect();
     let (["api", _, scoped @ ..] | ["apis", _, _, scoped @ ..]) = segments.as_slice() else {

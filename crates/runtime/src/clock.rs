@@ -7,7 +7,8 @@ use refit_api::Time;
 
 static CLOCK: OnceLock<fn() -> Time> = OnceLock::new();
 
-/// Planners take the time from their [`ReconcileContext`](crate::Pass) instead.
+/// Returns the present time. Planners take the time from their [`ReconcileContext`](crate::ReconcileContext)
+/// instead.
 pub fn now() -> Time {
     if let Some(clock) = CLOCK.get() {
         return clock();
@@ -16,7 +17,7 @@ pub fn now() -> Time {
     Time::from_millis(since_epoch.as_millis().try_into().unwrap_or(i64::MAX))
 }
 
-/// Replaces the system's clock for the whole process. The first call decides.
+/// Replaces the system's clock for the whole process. Only the first call has an effect.
 pub fn set_clock(clock: fn() -> Time) {
     CLOCK.get_or_init(|| clock);
 }

@@ -32,7 +32,7 @@ pub struct Settings {
     pub retry_max_delay: Duration,
     pub retry_qps: f64,
     pub retry_burst: u32,
-    /// How often every object gets a pass although nothing changed.
+    /// Every object is reconciled this often, even if nothing has changed.
     pub sync_period: Option<Duration>,
     /// How long a write that got no answer is sent again.
     pub write_timeout: Duration,
@@ -59,6 +59,7 @@ impl Default for Settings {
 #[derive(Clone)]
 pub struct Context(Arc<SharedContext>);
 
+/// Holds everything that the controllers of one process share.
 pub struct SharedContext {
     pub client: Client,
     pub cache: Cache,
@@ -83,6 +84,7 @@ impl Deref for Context {
 }
 
 impl Context {
+    /// Makes the context, and starts the tasks that publish events.
     pub fn new(
         client: Client,
         cache: Cache,
@@ -111,7 +113,8 @@ impl Context {
         }))
     }
 
-    /// Makes writes in order, up to the first that does not succeed. For work that is no [`Plan`](crate::Plan).
+    /// Makes writes in order, up to the first that does not succeed. This is for work that is not a
+    /// [`Plan`](crate::Plan).
     pub async fn write(&self, writes: &[Write]) -> Outcome {
         self.executor.run(writes).await
     }
@@ -132,12 +135,12 @@ impl Context {
         self.admission_recorder.record(source, resource, object, event);
     }
 
-    /// Makes every controller ask `budget` before it disrupts a pod. The first call decides.
+    /// Makes every controller ask `budget` before it disrupts a pod. Only the first call has an effect.
     pub fn set_budget(&self, budget: impl Budget) {
         self.budget.get_or_init(|| Box::new(budget));
     }
 
-    /// Waits for the requests in flight. Release the fence first, or new ones follow.
+    /// Waits for the requests in flight. Release the leadership first, or new requests follow.
     pub async fn drain(&self) {
         self.executor.drain().await;
     }

@@ -15,7 +15,8 @@ use tokio::sync::Semaphore;
 use crate::metrics::ReconcileMetrics;
 use crate::{Basis, Context, Plan, Queue, Reads, ReconcileContext, Watches};
 
-/// Reconciles that wait for the API server at a time. It bounds the memory that plans take.
+/// At most this many reconciles of a controller wait for the API server at a time, which bounds the memory that
+/// plans take.
 const MAX_WAITING: usize = 32;
 
 /// The decisions for one kind of object. The runtime does all I/O.
@@ -27,15 +28,15 @@ pub trait Controller: Send + Sync + 'static {
 
     const STATUS: StatusRole;
 
-    /// Gathers a snapshot from the caches and from `reads`, and plans. It must not block, start a task or read
-    /// a clock.
+    /// Gathers a snapshot from the caches and from `reads`, and plans. This method must not block, start a task or
+    /// read a clock.
     fn plan(&self, object: &Self::Object, reconcile: ReconcileContext<'_>, reads: &Reads) -> Plan;
 
-    /// The cached objects, besides `object` itself, of which an old state could lead to a wrong action. Leave
-    /// out those that only the preconditions of writes depend on.
+    /// Returns the cached objects, besides `object` itself, whose old state could lead to a wrong action. An object
+    /// needs no mention if a write's precondition already guards against its old state.
     fn rests_on(&self, object: &Self::Object) -> Vec<Basis>;
 
-    /// Whether the object needs reconciling. It is asked at every change, so it must be quick.
+    /// Returns whether the object needs reconciling. The runtime asks at every change, so the answer must be quick.
     fn concerns(&self, _object: &Self::Object) -> bool {
         true
     }
@@ -46,35 +47,38 @@ pub trait Controller: Send + Sync + 'static {
     }
 }
 
-/// What harm a status does that is written from an old cache.
+/// Says whether a status that is written from an old cache can do harm.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StatusRole {
-    /// None: it only tells how things stand, and the next one corrects it.
+    /// The status only reports, and the next status corrects any mistake.
     Report,
-    /// Admission acts on it, or it ends a job for good. It waits for trusted caches, as an action does.
+    /// Admission acts on the status, or the status ends a job for good. Like an action, it is written only from
+    /// trusted caches.
     Decision,
 }
 
-struct Runner<C: Controller> {
+struct ControllerRunner<C: Controller> {
     controller: C,
     context: Context,
     objects: Store<C::Object>,
     pods: Store<Pod>,
     queue: Queue,
-    /// What is remembered of each object between reconciles. A running one has taken its own out.
+    /// Holds what is remembered of each object between reconciles. A running reconcile has taken its object's entry
+    /// out.
     memories: Mutex<HashMap<Key, reconcile::Memory>>,
     waiting: Arc<Semaphore>,
     metrics: ReconcileMetrics,
 }
 
-/// Starts the controller that `build` returns. It acts once this manager leads and the caches are filled.
-/// `workers` objects are planned at a time; a reconcile that waits for the API server takes up no worker.
+/// Starts the controller that `build` returns. The controller acts once this manager leads and the caches are
+/// filled. `workers` objects are planned at a time; a reconcile that waits for the API server takes up no worker.
 ///
-/// A change to an object wakes it. `build` wires whatever else its plan depends on.
+/// A change to an object queues that object. `build` uses [`Watches`] to subscribe to whatever else the plans
+/// depend on.
 pub fn spawn<C: Controller>(context: &Context, workers: usize, build: impl FnOnce(&Watches) -> C) {
     let (workers, queue) = (workers.max(1), Queue::new(C::NAME));
     let watches = Watches { cache: context.cache.clone(), queue: queue.clone(), kind: C::Object::RESOURCE };
-    let runner = Arc::new(Runner {
+    let runner = Arc::new(ControllerRunner {
         controller: build(&watches),
         context: context.clone(),
         objects: C::objects(&context.cache),
@@ -97,7 +101,7 @@ pub fn spawn<C: Controller>(context: &Context, workers: usize, build: impl FnOnc
     tokio::spawn(runner.run(workers));
 }
 
-impl<C: Controller> Runner<C> {
+impl<C: Controller> ControllerRunner<C> {
     async fn run(self: Arc<Self>, workers: usize) {
         self.context.term().await;
         // A store that was asked for after the term began may still be filling.
@@ -116,7 +120,7 @@ impl<C: Controller> Runner<C> {
 
     async fn work(self: Arc<Self>) {
         let term = self.context.term().await;
-        // The slot is taken before planning, so that no plan grows old waiting for one.
+        // The slot is taken before planning, so that no plan grows old while it waits for a slot.
         while let Ok(slot) = self.waiting.clone().acquire_owned().await {
             let key = self.queue.next().await;
             self.context.leadership.held().await;

@@ -19,7 +19,7 @@ use crate::{Event, Target, Write, now};
 const EVENTS: Resource = Resource::built_in("", "Event", "events");
 /// Beyond this many unprocessed events, new ones are dropped: no action ever waits for an event.
 const BACKLOG: usize = 4096;
-/// Like events are gathered for this long at first, and for twice as long each time while they keep coming.
+/// Equal events are gathered for this long at first, and for twice as long each time while they keep coming.
 const FIRST_WINDOW: Duration = Duration::from_millis(500);
 const LAST_WINDOW: Duration = Duration::from_secs(60);
 /// Admission's events are this far apart, so that a drain's refusals cost the API server less than its evictions.
@@ -45,7 +45,7 @@ struct Summary {
     cause: Option<String>,
 }
 
-type Record = (Topic, Option<Name>, Option<String>);
+type PendingEvent = (Topic, Option<Name>, Option<String>);
 
 /// Says which replicas publish the events of a recorder.
 #[derive(Clone, Copy)]
@@ -54,7 +54,7 @@ pub(crate) enum Publisher {
     AnyReplica,
 }
 
-pub(crate) struct Recorder(mpsc::Sender<Record>);
+pub(crate) struct Recorder(mpsc::Sender<PendingEvent>);
 
 impl Recorder {
     pub(crate) fn start(executor: Arc<Executor>, publisher: Publisher) -> Self {
@@ -74,7 +74,7 @@ impl Recorder {
     }
 }
 
-async fn publish(mut records: mpsc::Receiver<Record>, executor: Arc<Executor>, publisher: Publisher) {
+async fn publish(mut records: mpsc::Receiver<PendingEvent>, executor: Arc<Executor>, publisher: Publisher) {
     let mut summaries: HashMap<Topic, Summary> = HashMap::new();
     let mut next_due = None;
     loop {

@@ -1,4 +1,4 @@
-//! Carries writes out, and leaves the cache knowing what became of them.
+//! Carries writes out, and records their results in the cache.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ const FIRST_RESEND: Duration = Duration::from_millis(50);
 const LAST_RESEND: Duration = Duration::from_secs(5);
 /// A server error that repeats this often is reported instead of resent.
 const SERVER_ERROR_ATTEMPTS: u32 = 4;
-/// Well within the time for which a budget books a disruption.
+/// A budget is asked again after this long, which is well before its reservation for the disruption expires.
 const CONSENT_HOLDS: Duration = Duration::from_secs(1);
 
 type Ask<'a> = dyn Fn() -> BoxFuture<'a, Option<Outcome>> + Sync + 'a;
@@ -23,10 +23,10 @@ type Ask<'a> = dyn Fn() -> BoxFuture<'a, Option<Outcome>> + Sync + 'a;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
     Applied,
-    /// The plan rested on a state that is gone. The cache has the present one.
+    /// The plan rested on a state that is gone. The cache has the present state.
     Stale,
     Failed(WriteError),
-    /// Not attempted, because the lead or the plan is no longer ours.
+    /// The write was not attempted, because this manager no longer leads or the spec has changed.
     Abandoned,
 }
 
@@ -43,7 +43,7 @@ impl Outcome {
 pub(crate) struct Executor {
     cache: Cache,
     leadership: Leadership,
-    /// First come, first served, which shares it fairly between workloads.
+    /// Permits are given in the order of asking, which shares them fairly between workloads.
     in_flight: Semaphore,
     max_in_flight: u32,
     rate: Option<Bucket>,
@@ -63,7 +63,7 @@ impl Executor {
         }
     }
 
-    /// How many actions of one pass run at a time.
+    /// Returns how many actions of one reconcile run at a time.
     pub(crate) fn share(&self) -> usize {
         self.max_in_flight.div_ceil(2) as usize
     }
@@ -77,7 +77,7 @@ impl Executor {
         self.run_asking(writes, &|| Box::pin(async { None })).await
     }
 
-    /// The same, but `ask` is asked again after any delay, since a budget's consent expires.
+    /// Like [`Executor::run`], but calls `ask` again after any delay, since a budget's consent expires.
     pub(crate) async fn run_asking(&self, writes: &[Write], ask: &Ask<'_>) -> Outcome {
         let mut written: Option<(Resource, &Key, u64)> = None;
         let (started, mut has_written_pod) = (Instant::now(), false);
@@ -90,14 +90,16 @@ impl Executor {
             }
             has_written_pod |= write.target.resource == Pod::RESOURCE;
             let mut target = write.target.clone();
-            if let Some((resource, key, version)) = written
+            if let Some((resource, key, resource_version)) = written
                 && (resource, key) == (target.resource, &target.key)
             {
-                target.resource_version = target.resource_version.and(Some(version));
+                target.resource_version = target.resource_version.and(Some(resource_version));
             }
             match self.write(&target, &write.verb, ask).await {
                 Ok(None) => {}
-                Ok(Some(version)) => written = Some((target.resource, &write.target.key, version)),
+                Ok(Some(resource_version)) => {
+                    written = Some((target.resource, &write.target.key, resource_version))
+                }
                 Err(outcome) => return outcome,
             }
         }
@@ -124,7 +126,7 @@ impl Executor {
             (Answer::Stored { .. }, Verb::DryRun(_)) => return Ok(None),
             // The reply to an eviction does not show the pod.
             (Answer::Stored { .. }, Verb::Evict) => return read_again().await.map(|_| None),
-            (Answer::Stored { version }, _) => return Ok(Some(version)),
+            (Answer::Stored { resource_version }, _) => return Ok(Some(resource_version)),
             // The name is checked last, after authorization, admission and validation.
             (Answer::Failed { refusal, .. }, Verb::DryRun(_)) if refusal.reason == "AlreadyExists" => {
                 return Ok(None);
@@ -134,13 +136,13 @@ impl Executor {
         let is_stale = is_stale(verb, code, &refusal.message);
         let cause = budget::refusing(&refusal).map_or(Cause::Refused, Cause::Budget);
         let refused = Outcome::Failed(WriteError::new(target, cause, refusal.message));
-        // A quota or a webhook can refuse a copy because the first was stored.
+        // A quota or a webhook can refuse a resent write because the first attempt was stored.
         if !is_stale && (!may_have_landed || matches!(verb, Verb::DryRun(_))) {
             return Err(refused);
         }
         match read_again().await? {
             None if *verb == Verb::Delete && code == 404 => Ok(None),
-            // The first copy may yet be stored. A refused creation is tried again under the same name.
+            // The first attempt may yet be stored. A refused creation is tried again under the same name.
             None if matches!(verb, Verb::Create(_)) && !is_stale => Err(refused),
             // The object is as it was, so the refusal has another cause, such as a missing subresource.
             Some(meta) if Some(meta.resource_version) == target.resource_version => Err(refused),
@@ -188,7 +190,7 @@ impl Executor {
         }
     }
 
-    /// `None` if the fence is no longer held.
+    /// Sends the write once. Returns `None` if this manager no longer leads.
     async fn send(&self, target: &Target, verb: &Verb) -> Option<anyhow::Result<Answer>> {
         if let Some(rate) = &self.rate {
             sleep(rate.reserve(Instant::now())).await;

@@ -6,9 +6,10 @@ use refit_cache::{Key, Name, Pod, Resource, View};
 
 use crate::{Action, Intent, Target, budget};
 
+/// Says why a write did not succeed.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cause {
-    /// The PodUnavailableBudget of this name has no place left. That is a wait, and no fault.
+    /// The PodUnavailableBudget of this name allows no more disruptions. That is a reason to wait, and not a fault.
     Budget(Name),
     /// The API server said no, and stored nothing.
     Refused,
@@ -23,15 +24,17 @@ pub struct WriteError {
     pub resource: Resource,
     pub key: Key,
     pub cause: Cause,
-    /// For people. No decision may rest on Refit's own words in it.
+    /// The message is for people. No decision may depend on words that Refit has put into it.
     pub message: String,
 }
 
 impl WriteError {
+    /// Makes the error of a write to `target`.
     pub fn new(target: &Target, cause: Cause, message: impl Into<String>) -> Self {
         WriteError { resource: target.resource, key: target.key.clone(), cause, message: message.into() }
     }
 
+    /// Makes the error of a write that this budget has refused.
     pub fn by_budget(target: &Target, budget: Name) -> Self {
         let message = budget::refusal(&budget);
         WriteError::new(target, Cause::Budget(budget), message)

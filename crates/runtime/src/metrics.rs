@@ -41,7 +41,7 @@ struct Families {
     errors: IntCounterVec,
     terminal_errors: IntCounterVec,
     panics: IntCounterVec,
-    pass_seconds: HistogramVec,
+    reconcile_seconds: HistogramVec,
     workers: IntGaugeVec,
     active: IntGaugeVec,
     depth: IntGaugeVec,
@@ -49,7 +49,7 @@ struct Families {
     retries: IntCounterVec,
     queue_seconds: HistogramVec,
     work_seconds: HistogramVec,
-    running: RunningPasses,
+    running: RunningReconciles,
     pods: IntGaugeVec,
     waiting: IntGaugeVec,
 }
@@ -65,7 +65,11 @@ static FAMILIES: LazyLock<Families> = LazyLock::new(|| {
             BY_CONTROLLER,
         ),
         panics: counter(&runtime("reconcile_panics_total"), "Passes that panicked.", BY_CONTROLLER),
-        pass_seconds: histogram(&runtime("reconcile_time_seconds"), "Time that a pass took.", BY_CONTROLLER),
+        reconcile_seconds: histogram(
+            &runtime("reconcile_time_seconds"),
+            "Time that a pass took.",
+            BY_CONTROLLER,
+        ),
         workers: gauge(
             &runtime("max_concurrent_reconciles"),
             "Objects that can be planned at a time.",
@@ -81,7 +85,7 @@ static FAMILIES: LazyLock<Families> = LazyLock::new(|| {
             BY_QUEUE,
         ),
         work_seconds: histogram("workqueue_work_duration_seconds", "Time that a pass took.", BY_QUEUE),
-        running: registered(RunningPasses::new()),
+        running: registered(RunningReconciles::new()),
         pods: gauge(
             "refit_workload_pods",
             "A workload's pods, by state.",
@@ -95,18 +99,18 @@ static FAMILIES: LazyLock<Families> = LazyLock::new(|| {
     }
 });
 
-/// The age of running passes, worked out when it is scraped.
+/// Reports the age of running reconciles, which is worked out at each scrape.
 #[derive(Clone)]
-struct RunningPasses {
+struct RunningReconciles {
     queues: std::sync::Arc<Mutex<Vec<(&'static str, Queue)>>>,
     total: GaugeVec,
     longest: GaugeVec,
 }
 
-impl RunningPasses {
+impl RunningReconciles {
     fn new() -> prometheus::Result<Self> {
         let gauge = |name, help| GaugeVec::new(Opts::new(name, help), BY_QUEUE);
-        Ok(RunningPasses {
+        Ok(RunningReconciles {
             queues: Default::default(),
             total: gauge("workqueue_unfinished_work_seconds", "Summed age of the running passes.")?,
             longest: gauge("workqueue_longest_running_processor_seconds", "Age of the oldest running pass.")?,
@@ -114,7 +118,7 @@ impl RunningPasses {
     }
 }
 
-impl Collector for RunningPasses {
+impl Collector for RunningReconciles {
     fn desc(&self) -> Vec<&Desc> {
         [self.total.desc(), self.longest.desc()].concat()
     }
@@ -146,6 +150,7 @@ impl QueueMetrics {
     }
 }
 
+/// Says how a reconcile ended, as controller-runtime's `result` label does.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ReconcileResult {
     Success,
@@ -154,6 +159,7 @@ pub enum ReconcileResult {
     RequeueAfter,
 }
 
+/// The metrics of one controller's reconciles.
 pub struct ReconcileMetrics {
     by_result: [IntCounter; 4],
     errors: IntCounter,
@@ -165,6 +171,7 @@ pub struct ReconcileMetrics {
 }
 
 impl ReconcileMetrics {
+    /// Makes the series of the controller `name`.
     pub fn new(name: &'static str, workers: usize, queue: &Queue) -> Self {
         let all = &*FAMILIES;
         all.workers.with_label_values(&[name]).set(workers as i64);
@@ -175,7 +182,7 @@ impl ReconcileMetrics {
             errors: all.errors.with_label_values(&[name]),
             retries: all.retries.with_label_values(&[name, name]),
             seconds: [
-                all.pass_seconds.with_label_values(&[name]),
+                all.reconcile_seconds.with_label_values(&[name]),
                 all.work_seconds.with_label_values(&[name, name]),
             ],
             terminal_errors: all.terminal_errors.with_label_values(&[name]),
@@ -184,6 +191,7 @@ impl ReconcileMetrics {
         }
     }
 
+    /// Counts a reconcile that has ended.
     pub fn finished(&self, result: ReconcileResult, seconds: f64) {
         self.by_result[result as usize].inc();
         self.errors.inc_by((result == ReconcileResult::Error).into());
@@ -192,7 +200,7 @@ impl ReconcileMetrics {
     }
 }
 
-/// One workload's series. They go when this is dropped.
+/// Holds one workload's series, and removes them when it is dropped.
 pub(crate) struct WorkloadMetrics {
     kind: &'static str,
     key: Key,

@@ -7,13 +7,13 @@ use serde::Serialize;
 
 use crate::{Action, ApiServerFeatures, Event, Failure, Intent, Target, Verb, Write};
 
-/// The circumstances of one pass. With the objects, they are all that a plan depends on.
+/// Holds the circumstances of one reconcile. A plan depends only on these and on the objects.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ReconcileContext<'a> {
     pub now: Time,
     pub seed: u64,
     pub server: ApiServerFeatures,
-    /// Actions of earlier passes that failed, and were still wanted by the last plan.
+    /// These actions of earlier reconciles failed, and the last plan still wanted them.
     pub failures: &'a [Failure],
 }
 
@@ -34,17 +34,18 @@ impl ReconcileContext<'_> {
     }
 }
 
+/// Holds everything that a planner has decided for one object.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
     pub actions: Vec<Action>,
     pub status: Option<StatusWrite>,
-    /// Sorted by reason.
+    /// The waits are sorted by reason.
     pub waits: Vec<Wait>,
     /// Why each of these pods is recreated instead of updated in place, worded to follow "because".
     pub recreation_causes: Vec<(Name, String)>,
-    /// Each is recorded once for as long as consecutive plans have it.
+    /// An event is recorded once, however many consecutive plans have it.
     pub events: Vec<Event>,
-    /// When the plan would differ through time alone.
+    /// At this time the plan would differ even if no object has changed.
     pub look_again: Option<Time>,
     pub progress: Option<Progress>,
     /// The plan rests on something not having happened, which no precondition can check. It is acted on only if
@@ -52,10 +53,11 @@ pub struct Plan {
     pub needs_live_state: bool,
 }
 
+/// The write that replaces the planned object's status.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StatusWrite {
     pub write: Write,
-    /// Otherwise it may be held back for a moment, and merged with the next.
+    /// A status that is not urgent may be held back for a moment, and replaced by the next status.
     pub is_urgent: bool,
 }
 
@@ -90,18 +92,19 @@ impl IntoSubject for Key {
 }
 
 impl From<Action> for Plan {
-    /// An action with no writes is no plan to act.
+    /// An action that has no writes gives an empty plan.
     fn from(action: Action) -> Self {
         Plan { actions: [action].into_iter().filter(|it| !it.writes.is_empty()).collect(), ..Plan::default() }
     }
 }
 
 impl Plan {
-    /// A pass makes at most this many actions, so that it ends soon and sees new edits. Planners should not
-    /// build more creations than this, whatever `replicas` says.
+    /// A reconcile carries out at most this many actions, so that it ends soon and sees new edits. Planners should
+    /// not build more creations than this, whatever `replicas` says.
     pub const MAX_ACTIONS: usize = 256;
 
-    /// Whether further actions would only be dropped. There is room to spare for those that are backing off.
+    /// Returns whether further actions would only be dropped. The limit is doubled to allow for actions that are
+    /// backing off.
     pub fn is_full(&self) -> bool {
         self.actions.len() >= 2 * Self::MAX_ACTIONS
     }
@@ -138,6 +141,7 @@ impl Plan {
         format!("Recreating for {revision} because {cause}:")
     }
 
+    /// Asks for another reconcile no later than `time`.
     pub fn look_again_at(&mut self, time: Time) {
         self.look_again = Some(self.look_again.map_or(time, |earlier| earlier.min(time)));
     }

@@ -1,4 +1,4 @@
-//! The keys that need a pass. A key is queued once, and never has two passes at a time.
+//! Holds the keys that need a reconcile. A key is queued once, and never has two reconciles at a time.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
@@ -12,20 +12,20 @@ use crate::metrics::QueueMetrics;
 
 /// A cheap handle to one controller's queue.
 #[derive(Clone)]
-pub struct Queue(Arc<Inner>);
+pub struct Queue(Arc<SharedQueue>);
 
-struct Inner {
-    state: Mutex<State>,
+struct SharedQueue {
+    state: Mutex<QueueState>,
     changed: Notify,
     metrics: QueueMetrics,
 }
 
 #[derive(Default)]
-struct State {
-    entries: HashMap<Key, Entry>,
-    /// Keys whose objects changed. They go ahead of the sweep.
+struct QueueState {
+    entries: HashMap<Key, QueueEntry>,
+    /// The objects of these keys have changed. They go ahead of the sweep.
     fresh: VecDeque<Key>,
-    /// Keys that are only being checked. One that has had its pass as a fresh key is skipped.
+    /// These keys are only being checked. A key that has been reconciled as a fresh key in the meantime is skipped.
     sweep: VecDeque<Key>,
     timers: BTreeSet<(Instant, Key)>,
     depth: usize,
@@ -33,15 +33,15 @@ struct State {
 }
 
 #[derive(Default)]
-struct Entry {
-    stage: Stage,
+struct QueueEntry {
+    stage: QueueStage,
     timer: Option<Instant>,
     /// A change before this moment only sets the timer.
     rest_until: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Default)]
-enum Stage {
+enum QueueStage {
     #[default]
     Idle,
     Queued {
@@ -55,12 +55,13 @@ enum Stage {
 }
 
 impl Queue {
+    /// Makes a queue that ignores wakes until [`Queue::open`] is called.
     pub fn new(controller: &'static str) -> Self {
         let metrics = QueueMetrics::new(controller);
-        Queue(Arc::new(Inner { state: Mutex::default(), changed: Notify::new(), metrics }))
+        Queue(Arc::new(SharedQueue { state: Mutex::default(), changed: Notify::new(), metrics }))
     }
 
-    /// Asks for a pass over this object.
+    /// Asks for a reconcile of this object.
     pub fn wake(&self, key: Key) {
         self.edit(|state| {
             if state.is_open {
@@ -69,6 +70,7 @@ impl Queue {
         });
     }
 
+    /// Asks for a reconcile of each of these objects.
     pub fn wake_all(&self, keys: impl IntoIterator<Item = Key>) {
         keys.into_iter().for_each(|key| self.wake(key));
     }
@@ -87,15 +89,18 @@ impl Queue {
         });
     }
 
+    /// Queues these objects behind all objects that have changed.
     pub fn sweep(&self, keys: impl IntoIterator<Item = Key>) {
         self.edit(|state| keys.into_iter().for_each(|key| state.wake(key, false, Instant::now())));
     }
 
-    /// Until now wakes were dropped: a standby would only pile them up, and a leader starts with a sweep.
+    /// Starts accepting wakes. Earlier wakes are dropped, since a standby would only pile them up and a leader
+    /// starts with a sweep.
     pub fn open(&self) {
         self.edit(|state| state.is_open = true);
     }
 
+    /// Waits for the next key to reconcile. The caller must call [`Queue::done`] for that key.
     pub async fn next(&self) -> Key {
         loop {
             let changed = self.0.changed.notified();
@@ -112,23 +117,25 @@ impl Queue {
         }
     }
 
-    /// Ends the pass over `key`. The next starts no sooner than `rest_until`, and no later than `again`.
+    /// Ends the reconcile of `key`. The next reconcile starts no sooner than `rest_until`, and otherwise no later
+    /// than `again`.
     pub fn done(&self, key: &Key, again: Option<Instant>, rest_until: Instant) {
         self.edit(|state| state.done(key, again, rest_until, Instant::now()));
         // A worker that sleeps must learn of the new timer.
         self.0.changed.notify_one();
     }
 
-    /// When each running pass began.
+    /// Returns when each running reconcile began.
     pub(crate) fn running_since(&self) -> Vec<Instant> {
-        let since =
-            |entry: &Entry| if let Stage::Running { since, .. } = entry.stage { Some(since) } else { None };
+        let since = |entry: &QueueEntry| {
+            if let QueueStage::Running { since, .. } = entry.stage { Some(since) } else { None }
+        };
         self.0.state.lock().entries.values().filter_map(since).collect()
     }
 
-    fn edit<T>(&self, edit: impl FnOnce(&mut State) -> T) -> T {
+    fn edit<T>(&self, edit: impl FnOnce(&mut QueueState) -> T) -> T {
         let mut state = self.0.state.lock();
-        let first_timer = |state: &State| state.timers.first().map(|(at, _)| *at);
+        let first_timer = |state: &QueueState| state.timers.first().map(|(at, _)| *at);
         let timer_before = first_timer(&state);
         let result = edit(&mut state);
         self.0.metrics.depth.set(state.depth as i64);
@@ -139,20 +146,20 @@ impl Queue {
     }
 }
 
-impl State {
+impl QueueState {
     fn wake(&mut self, key: Key, is_fresh: bool, now: Instant) {
         let entry = self.entries.entry(key.clone()).or_default();
         let since = match (&mut entry.stage, entry.rest_until) {
-            (Stage::Running { woken, .. }, _) => return *woken = true,
-            (Stage::Idle, Some(rested)) if rested > now => return self.set_timer(&key, Some(rested)),
-            (Stage::Queued { since, is_fresh: false }, _) if is_fresh => *since,
-            (Stage::Queued { .. }, _) => return,
-            (Stage::Idle, _) => {
+            (QueueStage::Running { woken, .. }, _) => return *woken = true,
+            (QueueStage::Idle, Some(rested)) if rested > now => return self.set_timer(&key, Some(rested)),
+            (QueueStage::Queued { since, is_fresh: false }, _) if is_fresh => *since,
+            (QueueStage::Queued { .. }, _) => return,
+            (QueueStage::Idle, _) => {
                 self.depth += 1;
                 now
             }
         };
-        entry.stage = Stage::Queued { since, is_fresh };
+        entry.stage = QueueStage::Queued { since, is_fresh };
         if is_fresh { self.fresh.push_back(key) } else { self.sweep.push_back(key) }
     }
 
@@ -164,9 +171,9 @@ impl State {
         loop {
             let key = self.fresh.pop_front().or_else(|| self.sweep.pop_front())?;
             if let Some(entry) = self.entries.get_mut(&key)
-                && let Stage::Queued { since, .. } = entry.stage
+                && let QueueStage::Queued { since, .. } = entry.stage
             {
-                entry.stage = Stage::Running { since: now, woken: false };
+                entry.stage = QueueStage::Running { since: now, woken: false };
                 self.depth -= 1;
                 return Some((key, since));
             }
@@ -175,8 +182,8 @@ impl State {
 
     fn done(&mut self, key: &Key, again: Option<Instant>, rest_until: Instant, now: Instant) {
         let Some(entry) = self.entries.get_mut(key) else { return };
-        let woken = matches!(entry.stage, Stage::Running { woken: true, .. });
-        entry.stage = Stage::Idle;
+        let woken = matches!(entry.stage, QueueStage::Running { woken: true, .. });
+        entry.stage = QueueStage::Idle;
         entry.rest_until = Some(rest_until);
         self.set_timer(key, again.map(|at| at.max(rest_until)));
         if woken {
@@ -205,13 +212,13 @@ mod tests {
         Key { namespace: "ns".into(), name: name.into() }
     }
 
-    fn drain(state: &mut State, now: Instant) -> Vec<String> {
+    fn drain(state: &mut QueueState, now: Instant) -> Vec<String> {
         std::iter::from_fn(|| state.take(now)).map(|(key, _)| key.name.into()).collect()
     }
 
     #[test]
-    fn an_edit_goes_ahead_of_the_sweep_and_gets_one_pass() {
-        let (mut state, now) = (State::default(), Instant::now());
+    fn an_edit_goes_ahead_of_the_sweep_and_gets_one_reconcile() {
+        let (mut state, now) = (QueueState::default(), Instant::now());
         ["a", "b", "c"].into_iter().for_each(|name| state.wake(key(name), false, now));
         state.wake(key("c"), true, now);
         state.wake(key("c"), true, now);
@@ -220,8 +227,8 @@ mod tests {
     }
 
     #[test]
-    fn a_change_during_a_pass_causes_another_after_it() {
-        let (mut state, now) = (State::default(), Instant::now());
+    fn a_change_during_a_reconcile_causes_another_after_it() {
+        let (mut state, now) = (QueueState::default(), Instant::now());
         state.wake(key("a"), true, now);
         state.take(now);
         state.wake(key("a"), true, now);
@@ -233,8 +240,8 @@ mod tests {
     }
 
     #[test]
-    fn changes_during_the_rest_do_not_put_the_pass_off() {
-        let (mut state, now) = (State::default(), Instant::now());
+    fn changes_during_the_rest_do_not_put_the_reconcile_off() {
+        let (mut state, now) = (QueueState::default(), Instant::now());
         let after = |millis| now + Duration::from_millis(millis);
         state.wake(key("a"), true, now);
         state.take(now);

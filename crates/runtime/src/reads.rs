@@ -24,7 +24,7 @@ const READS_AT_ONCE: usize = 16;
 pub enum Unread {
     /// Whatever the planner returns now is thrown away.
     NotYet,
-    /// The plan counts, and is made again after a backoff.
+    /// The read failed. The plan is acted on, and is made again after a backoff.
     Failed(String),
 }
 
@@ -40,7 +40,7 @@ impl fmt::Display for Unread {
 impl std::error::Error for Unread {}
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Read {
+enum ReadRequest {
     Object(Resource, Key),
     /// A cached object, at this resourceVersion.
     InFull(Resource, Key, u64),
@@ -48,19 +48,19 @@ enum Read {
 }
 
 /// The JSON, `None` if there is no such object, or why it cannot be read.
-type Reply = Result<Option<Arc<str>>, String>;
+type ReadReply = Result<Option<Arc<str>>, String>;
 
 type LoadOwners = BoxFuture<'static, Result<Reader>>;
 
 /// The reads of one reconcile.
 #[derive(Default)]
-pub struct Reads(Mutex<State>);
+pub struct Reads(Mutex<ReadsState>);
 
 #[derive(Default)]
-struct State {
-    replies: HashMap<Read, Reply>,
+struct ReadsState {
+    replies: HashMap<ReadRequest, ReadReply>,
     /// Everything that the latest plan asked for.
-    asked: Vec<Read>,
+    asked: Vec<ReadRequest>,
     /// Cached objects of which a full copy was fetched in this reconcile, at whichever resourceVersion.
     fetched_in_full: Vec<(Resource, Key)>,
     /// A reader that has loaded what an earlier plan of this reconcile lacked, or why it could not.
@@ -71,9 +71,10 @@ struct State {
 }
 
 impl Reads {
-    /// The JSON of an object as it is now, or `None` if it does not exist. The caches take it in too.
+    /// Returns the JSON of an object as it is now, or `None` if it does not exist. The caches are updated with the
+    /// reply.
     pub fn json(&self, resource: Resource, key: &Key) -> Result<Option<Arc<str>>, Unread> {
-        self.0.lock().ask(Read::Object(resource, key.clone()))
+        self.0.lock().ask(ReadRequest::Object(resource, key.clone()))
     }
 
     /// Like [`Reads::json`], decoded.
@@ -87,16 +88,16 @@ impl Reads {
         struct List<T> {
             items: Option<Vec<T>>,
         }
-        let json = self.0.lock().ask(Read::List(resource, namespace.clone()))?;
+        let json = self.0.lock().ask(ReadRequest::List(resource, namespace.clone()))?;
         let list = json.map(|json| self.decode::<List<T>>(&json)).transpose()?;
         Ok(list.and_then(|list| list.items).unwrap_or_default())
     }
 
-    /// The JSON of a cached object, in exactly the state that the cache shows. It is fetched only once for as
-    /// long as consecutive plans ask for that state.
+    /// Returns the JSON of a cached object, in exactly the state that the cache shows. The object is fetched only
+    /// once for as long as consecutive plans ask for that state.
     pub fn in_full<V: View>(&self, object: &V) -> Result<Arc<str>, Unread> {
         let (mut state, key) = (self.0.lock(), object.meta().key());
-        let read = Read::InFull(V::RESOURCE, key.clone(), object.meta().resource_version);
+        let read = ReadRequest::InFull(V::RESOURCE, key.clone(), object.meta().resource_version);
         // An object that keeps changing must not hold up the rest of the plan.
         if !state.replies.contains_key(&read) && state.fetched_in_full.contains(&(V::RESOURCE, key)) {
             return Err(state.fail("it changed while it was being read".into()));
@@ -104,7 +105,7 @@ impl Reads {
         state.ask(read)?.ok_or_else(|| state.fail("it no longer exists".into()))
     }
 
-    /// Makes a decision that rests on workloads of any kind. A plan makes at most one.
+    /// Makes a decision that rests on workloads of any kind. A plan may call this method at most once.
     pub fn with_owners<T>(
         &self,
         unloaded: Reader,
@@ -148,7 +149,7 @@ impl Reads {
         self.0.lock().failure.clone()
     }
 
-    /// Fetches what the latest plan lacked, for the next one.
+    /// Fetches what the latest plan lacked, for the next plan.
     pub(crate) async fn fetch(&self, client: &kube::Client, cache: &Cache) {
         let (reads, load_owners) = self.0.lock().take_pending();
         let replies = stream::iter(reads).map(|read| fetch(client, cache, read)).buffered(READS_AT_ONCE);
@@ -163,16 +164,16 @@ impl Reads {
 
     /// What the next reconcile starts with: only the full copies of cached objects that are still of use.
     pub(crate) fn into_next(self) -> Reads {
-        let State { mut replies, asked, .. } = self.0.into_inner();
-        let full_copies = asked.into_iter().filter(|read| matches!(read, Read::InFull(..)));
+        let ReadsState { mut replies, asked, .. } = self.0.into_inner();
+        let full_copies = asked.into_iter().filter(|read| matches!(read, ReadRequest::InFull(..)));
         let kept = full_copies.filter_map(|read| replies.remove_entry(&read));
         let replies = kept.filter(|(_, reply)| matches!(reply, Ok(Some(_)))).collect();
-        Reads(Mutex::new(State { replies, ..State::default() }))
+        Reads(Mutex::new(ReadsState { replies, ..ReadsState::default() }))
     }
 }
 
-impl State {
-    fn ask(&mut self, read: Read) -> Result<Option<Arc<str>>, Unread> {
+impl ReadsState {
+    fn ask(&mut self, read: ReadRequest) -> Result<Option<Arc<str>>, Unread> {
         let reply = self.replies.get(&read).cloned();
         self.asked.push(read);
         reply.ok_or(Unread::NotYet)?.map_err(|cause| self.fail(cause))
@@ -183,7 +184,7 @@ impl State {
         Unread::Failed(cause)
     }
 
-    fn take_pending(&mut self) -> (Vec<Read>, Option<LoadOwners>) {
+    fn take_pending(&mut self) -> (Vec<ReadRequest>, Option<LoadOwners>) {
         self.failure = None;
         let mut seen = std::collections::HashSet::new();
         let mut reads = std::mem::take(&mut self.asked);
@@ -191,8 +192,8 @@ impl State {
         (reads, self.loading_owners.take())
     }
 
-    fn keep(&mut self, mut read: Read, reply: Reply) {
-        if let Read::InFull(resource, key, resource_version) = &mut read {
+    fn keep(&mut self, mut read: ReadRequest, reply: ReadReply) {
+        if let ReadRequest::InFull(resource, key, resource_version) = &mut read {
             self.fetched_in_full.push((*resource, key.clone()));
             if let Ok(Some(json)) = &reply {
                 *resource_version = WireMeta::of(json).map_or(0, |meta| meta.resource_version());
@@ -202,10 +203,12 @@ impl State {
     }
 }
 
-async fn fetch(client: &kube::Client, cache: &Cache, read: Read) -> (Read, Reply) {
+async fn fetch(client: &kube::Client, cache: &Cache, read: ReadRequest) -> (ReadRequest, ReadReply) {
     let reply = match &read {
-        Read::Object(resource, key) | Read::InFull(resource, key, _) => cache.read(resource, key).await,
-        Read::List(resource, namespace) => {
+        ReadRequest::Object(resource, key) | ReadRequest::InFull(resource, key, _) => {
+            cache.read(resource, key).await
+        }
+        ReadRequest::List(resource, namespace) => {
             transport::get_if_exists(client, &resource.collection_path(namespace)).await
         }
     };

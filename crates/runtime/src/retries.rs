@@ -12,12 +12,13 @@ use crate::{Action, Failure, Settings, WriteError};
 #[derive(Default)]
 pub(crate) struct Retries {
     failures: Vec<Failure>,
-    /// One for each failure; `None` once an action that fails together with it has succeeded.
-    backoffs: Vec<Option<Backoff>>,
+    /// Each failure has an entry here. The entry is `None` once an action that fails together with the failed
+    /// action has succeeded.
+    backoffs: Vec<Option<RetryDelay>>,
 }
 
 #[derive(Clone, Copy)]
-struct Backoff {
+struct RetryDelay {
     attempts: u32,
     until: Instant,
 }
@@ -37,9 +38,9 @@ impl Retries {
         self.remove(|failure| !actions.iter().any(|action| failure.is_of(action)))
     }
 
-    /// The spec changed, which may have cured anything.
+    /// Ends all backoffs, since a change to the spec may have cured any failure.
     pub(crate) fn retry_now(&mut self, now: Instant) {
-        self.backoffs.fill(Some(Backoff { attempts: 0, until: now }));
+        self.backoffs.fill(Some(RetryDelay { attempts: 0, until: now }));
     }
 
     /// Takes out the actions that must wait, and returns when the first of them may run. Of actions that
@@ -49,7 +50,7 @@ impl Retries {
         let mut probed = HashSet::new();
         actions.retain(|action| match self.backoff_of(action) {
             None => true,
-            Some(Backoff { until, .. }) if until > now => {
+            Some(RetryDelay { until, .. }) if until > now => {
                 next = Some(next.map_or(until, |next| until.min(next)));
                 false
             }
@@ -59,25 +60,27 @@ impl Retries {
         next
     }
 
-    /// Returns whether that ends a failure.
+    /// Notes that the action has succeeded, and returns whether that ends a failure.
     pub(crate) fn succeeded(&mut self, action: &Action) -> bool {
-        // Its siblings may go ahead too. They stay listed until they do, so that they are planned the same.
+        // The actions that fail together with this action may go ahead too. They stay listed as failures until
+        // they run, so that they are planned in the same way.
         for (failure, backoff) in self.failures.iter().zip(&mut self.backoffs) {
             backoff.take_if(|_| failure.holds_back(action));
         }
         self.remove(|failure| failure.is_of(action))
     }
 
-    /// `delay` gives the backoff after so many earlier attempts.
+    /// Notes that the action has failed. `delay` is given the number of earlier attempts, and returns the time of
+    /// the next.
     pub(crate) fn failed(&mut self, action: &Action, error: WriteError, delay: impl FnOnce(u32) -> Instant) {
         let own = self.failures.iter().position(|failure| failure.is_of(action));
         let attempts = own.and_then(|at| self.backoffs[at]).map_or(0, |backoff| backoff.attempts + 1);
         self.remove(|failure| failure.is_of(action));
-        self.backoffs.insert(0, Some(Backoff { attempts, until: delay(attempts) }));
+        self.backoffs.insert(0, Some(RetryDelay { attempts, until: delay(attempts) }));
         self.failures.insert(0, Failure { intent: action.intent, subject: action.subject.clone(), error });
     }
 
-    fn backoff_of(&self, action: &Action) -> Option<Backoff> {
+    fn backoff_of(&self, action: &Action) -> Option<RetryDelay> {
         let relevant =
             self.failures.iter().zip(&self.backoffs).filter(|(failure, _)| failure.holds_back(action));
         relevant.filter_map(|(_, backoff)| *backoff).max_by_key(|backoff| backoff.until)

@@ -2,12 +2,12 @@
 
 use refit_cache::{Key, Meta, Resource, Store, View, WireMeta};
 
-/// It exists only in memory, so it has no status and gets no events.
+/// This object exists only in memory, so it has no status and gets no events.
 #[derive(PartialEq)]
 pub struct Singleton(Meta);
 
 impl Singleton {
-    /// The key to wake it by.
+    /// Returns the key that wakes the controller.
     pub fn key() -> Key {
         Key { namespace: Default::default(), name: Default::default() }
     }

@@ -26,7 +26,7 @@ pub(crate) struct LeaderTerm {
 }
 
 impl LeaderTerm {
-    /// No other manager has written since `unopposed_since`.
+    /// Reads the state of the cluster. No other manager has written since `unopposed_since`.
     pub(crate) async fn read(
         client: &kube::Client,
         cache: &Cache,

@@ -4,7 +4,7 @@ use refit_cache::{Cache, Key, Resource, Store, View};
 
 use crate::Queue;
 
-/// Given to a controller while it is being built.
+/// A controller is given this handle while it is being built.
 pub struct Watches {
     pub(crate) cache: Cache,
     pub(crate) queue: Queue,
@@ -13,14 +13,16 @@ pub struct Watches {
 }
 
 impl Watches {
-    /// The store of a kind whose objects wake their controller, if that is one of this controller's objects.
+    /// Returns the store of a kind. A change to one of its objects wakes that object's controlling owner, if the
+    /// owner is of the reconciled kind.
     pub fn owned<V: View>(&self) -> Store<V> {
         let store = self.cache.store();
         self.queue.wake_owners_of(&store, self.kind);
         store
     }
 
-    /// The store of a kind, each change to which wakes the objects that `keys` gives for the old and new state.
+    /// Returns the store of a kind. Each change in the store wakes the objects that `keys` returns for the old and
+    /// new state.
     pub fn mapped<V: View, Keys: IntoIterator<Item = Key>>(
         &self,
         keys: impl Fn(Option<&V>, Option<&V>) -> Keys + Send + Sync + 'static,

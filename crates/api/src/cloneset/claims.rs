@@ -1,4 +1,4 @@
-//! Which edits delete a CloneSet's claims, and the warnings that say so.
+//! Finds the edits that delete a CloneSet's PVCs, and warns of them.
 
 use serde_json::Value;
 
@@ -10,7 +10,8 @@ use crate::{Findings, Gate, Gates, Kind, PodUpdatePolicy, Quantity};
 const HOW_TO_KEEP: &str = "InPlaceIfPossible with claim reuse keeps them";
 
 impl CloneSet {
-    /// Whether a pod that a rollout recreates leaves its claims to its successor, unless their templates changed.
+    /// Returns whether a pod that a rollout recreates leaves its PVCs to its successor, provided that their
+    /// templates have not changed.
     pub fn hands_claims_on(&self) -> bool {
         self.scale.reuse_claims && !self.claim_templates.is_empty() && !self.always_recreates()
     }
@@ -24,14 +25,17 @@ impl CloneSet {
         let needs_new_claims = gates.is_on(Gate::RecreatePodWhenChangeVCTInCloneSetGate)
             && claim_templates_hash(&self.claim_templates) != claim_templates_hash(&old.claim_templates);
         self.update.policy == PodUpdatePolicy::InPlaceIfPossible
-            && self.template.meaning() != old.template.meaning()
+            && self.template.normalized_hash() != old.template.normalized_hash()
             && (needs_new_claims
                 || in_place_difference(&old.template.to_value(), &self.template.to_value(), gates).is_err())
     }
 
-    /// How the rollout from `old` to this spec deletes claims, if it does.
+    /// Describes how the rollout from `old` to this spec deletes PVCs, if it deletes any.
     pub fn rollout_deletes_claims(&self, old: &CloneSet, gates: &Gates) -> Option<String> {
-        if !old.has_claims() || self.update.on_delete || self.template.meaning() == old.template.meaning() {
+        if !old.has_claims()
+            || self.update.on_delete
+            || self.template.normalized_hash() == old.template.normalized_hash()
+        {
             return None;
         }
         let recreation = "this change recreates the pods and deletes their claims, because";
@@ -59,7 +63,8 @@ impl CloneSet {
         self.replicas > 0 && !self.claim_templates.is_empty()
     }
 
-    /// Whether one of its claim templates is gone or different. Adding one leaves the others' claims valid.
+    /// Returns whether a claim template of `old` is gone or different. Adding a template leaves the existing PVCs
+    /// valid.
     fn drops_a_claim_template_of(&self, old: &CloneSet) -> bool {
         let hash = |template| claim_templates_hash(std::slice::from_ref(template));
         let kept: Vec<_> = self.claim_templates.iter().map(hash).collect();
@@ -72,7 +77,7 @@ pub(super) fn warn_of_losses(object: &Value, old_object: &Value, gates: &Gates, 
     if old.claim_templates.is_empty() {
         return;
     }
-    // In v1beta1, reading the spec warns of this already.
+    // In v1beta1, reading the spec has given this warning already.
     if old.scale.reuse_claims && !new.scale.reuse_claims && version_of::<CloneSet>(object) != BETA {
         findings.warn(
             "spec.scaleStrategy.disablePVCReuse",
@@ -138,7 +143,7 @@ mod tests {
         edits.iter().fold(object.clone(), |object, edit| with_spec(&object, edit))
     }
 
-    /// The warnings for `edits` to a set of 3 pods with a claim, which has had the edits `before`.
+    /// Returns the warnings for `edits` to a set of 3 pods with a PVC each. The edits `before` are applied first.
     fn warnings(version: &str, before: &[&str], edits: &[&str]) -> String {
         let old = edited(&with_spec(&workload(ALPHA, "replicas: 3"), &claims(&[("data", "1Gi")])), before);
         let [new, old] = [edited(&old, edits), old].map(|it| converted::<CloneSet>(&it, version));

@@ -83,7 +83,7 @@ fn flatten_rolling_update(strategy: &mut Value) {
 
 fn move_to_annotation(object: &mut Value, field: &str, key: &str) {
     let Some(given) = object["spec"]["updateStrategy"]["inPlaceUpdateStrategy"].get(field) else {
-        // Left over from v1alpha1, it would bring back a field that was removed.
+        // An annotation that is left over from v1alpha1 would bring back a field that was removed.
         if annotated_count(object, key).is_some() {
             take_metadata(object, "annotations", key);
         }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::CloneSet;
 use crate::conversion::{BETA, version_of};
 use crate::json::fill;
-use crate::workload::warnings::{Edit, PartitionEdit};
+use crate::workload::warnings::{PartitionEdit, WorkloadEdit};
 use crate::workload::{PRE_DOWNLOAD_SETTINGS, new_annotation};
 use crate::{Findings, Gate, Kind};
 
@@ -22,7 +22,7 @@ pub(super) fn copy_new_annotations_to_fields(object: &mut Value, old: Option<&Va
     }
 }
 
-pub(super) fn warn(set: &CloneSet, edit: Edit<'_>, findings: &mut Findings) {
+pub(super) fn warn(set: &CloneSet, edit: WorkloadEdit<'_>, findings: &mut Findings) {
     edit.check(set.update.policy, Gate::PreDownloadImageForInPlaceUpdate, findings);
     let Some(Ok(before)) = edit.old.filter(|_| edit.is_in_mid_rollout()).map(CloneSet::resolve) else {
         return;

@@ -16,14 +16,14 @@ use crate::conversion::{self, ALPHA, BETA, version_of};
 use crate::crd::{Builder, Column};
 use crate::json::{each, fill};
 use crate::wire::is_zero;
-use crate::workload::warnings::Edit;
+use crate::workload::warnings::WorkloadEdit;
 use crate::workload::{self, DEFAULT_HISTORY_LIMIT};
 use crate::{
     Amount, Condition, CustomResourceDefinition, FieldError, Findings, Gates, Kind, Lifecycle,
     PodUpdatePolicy, PreDownload, Priority, ScatterTerm, Selector, Template,
 };
 
-/// How v1alpha1 says `scaleStrategy.excludePreparingDelete`.
+/// This key is v1alpha1's form of `scaleStrategy.excludePreparingDelete`.
 pub(crate) const EXCLUDE_PREPARING_DELETE: &str = "apps.kruise.io/cloneset-scaling-exclude-preparing-delete";
 
 const DEFAULT_MAX_UNAVAILABLE: Amount = Amount::percent(20);
@@ -31,7 +31,7 @@ const DEFAULT_MAX_UNAVAILABLE: Amount = Amount::percent(20);
 /// A CloneSet's spec, with every default resolved.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CloneSet {
-    /// At most [`crate::MAX_REPLICAS`].
+    /// The count is at most [`crate::MAX_REPLICAS`].
     pub replicas: u32,
     pub selector: Selector,
     pub template: Template,
@@ -44,19 +44,21 @@ pub struct CloneSet {
     pub update: UpdateStrategy,
 }
 
+/// Says how a CloneSet adds and removes pods.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ScaleStrategy {
     pub pods_to_delete: Vec<String>,
-    /// `None` is no limit.
+    /// `None` stands for no limit.
     pub max_unavailable: Option<Amount>,
     pub reuse_claims: bool,
     pub exclude_preparing_delete: bool,
 }
 
+/// Says how a CloneSet brings its pods to a new revision.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UpdateStrategy {
     pub on_delete: bool,
-    /// Always `ReCreate` with `on_delete`.
+    /// The policy is always `ReCreate` if `on_delete` is set.
     pub policy: PodUpdatePolicy,
     pub partition: Amount,
     pub max_unavailable: Amount,
@@ -69,8 +71,10 @@ pub struct UpdateStrategy {
 }
 
 impl UpdateStrategy {
-    /// How many of `replicas` stay old. A percentage short of 100% always lets one pod through, or a canary of a
-    /// small set would do nothing.
+    /// Returns how many of `replicas` pods stay at the old revision.
+    ///
+    /// A percentage below 100% always lets one pod be updated, or the canary of a small set would do nothing. For
+    /// example, 90% of 5 replicas rounds up to 5, which is lowered to 4. A set of 1 replica keeps its only pod old.
     pub fn partition_of(&self, replicas: u32) -> u32 {
         let partition = self.partition.round_up(replicas).min(replicas);
         let lets_one_through = self.partition.is_percent() && !self.partition.is_hundred_percent();
@@ -226,7 +230,7 @@ impl Kind for CloneSet {
         let (model, mut findings) = workload::admit(object, old, read::read);
         conversion::check_remainder::<Self>(object, old, &mut findings);
         if let Some(set) = &model {
-            edit::warn(set, Edit { object, old, gates }, &mut findings);
+            edit::warn(set, WorkloadEdit { object, old, gates }, &mut findings);
         }
         if let Some(old) = old {
             workload::check_selector_is_kept(object, old, &mut findings);

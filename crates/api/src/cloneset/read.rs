@@ -1,4 +1,4 @@
-//! From either version of the spec to the model, noting faults on the way.
+//! Builds the model from either API version of the spec, and notes the faults that it finds.
 
 use std::collections::BTreeSet;
 
@@ -123,7 +123,7 @@ fn read_scale(scale: Scale, faults: &mut Faults) -> ScaleStrategy {
     ScaleStrategy { pods_to_delete, max_unavailable, ..ScaleStrategy::default() }
 }
 
-/// No `policy` means `OnDelete`.
+/// A `policy` of `None` stands for `OnDelete`.
 fn read_update(
     rolling: Rolling,
     policy: Option<PodUpdatePolicy>,
@@ -179,7 +179,7 @@ fn check_scatter(terms: &[ScatterTerm], path: &str, findings: &mut Findings) {
     }
 }
 
-/// For manifests in which only `apiVersion` was changed.
+/// These warnings are for v1alpha1 manifests in which only `apiVersion` was changed.
 fn warn_of_alpha_habits(set: &CloneSet, object: &Value, findings: &mut Findings) {
     if !set.claim_templates.is_empty() && !set.scale.reuse_claims {
         findings.warn(

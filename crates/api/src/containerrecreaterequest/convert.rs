@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{NO_READINESS_GATE, SNAPSHOT, Snapshot, UNREADY_ACQUIRED};
+use super::{ContainerSnapshot, NO_READINESS_GATE, SNAPSHOT, UNREADY_ACQUIRED};
 use crate::json::{each, items, set, set_metadata, take, take_metadata};
 use crate::workload::annotation;
 use crate::{Time, go};
@@ -14,7 +14,7 @@ pub(super) fn to_beta(object: &mut Value) {
     if !object["status"].is_object() {
         return;
     }
-    let snapshot = annotation(object, SNAPSHOT).map(serde_json::from_str::<Vec<Snapshot>>);
+    let snapshot = annotation(object, SNAPSHOT).map(serde_json::from_str::<Vec<ContainerSnapshot>>);
     if let Some(Ok(snapshot)) = snapshot {
         take_metadata(object, "annotations", SNAPSHOT);
         set(&mut object["status"], "containerStatusSnapshot", json!(snapshot));
@@ -37,7 +37,7 @@ pub(super) fn to_alpha(object: &mut Value) {
     each(object, "status", &mut |status| {
         (snapshot, conditions) = (take(status, "containerStatusSnapshot"), take(status, "conditions"));
     });
-    if let Some(Ok(snapshot)) = snapshot.map(serde_json::from_value::<Vec<Snapshot>>) {
+    if let Some(Ok(snapshot)) = snapshot.map(serde_json::from_value::<Vec<ContainerSnapshot>>) {
         set_metadata(object, "annotations", SNAPSHOT, go::json(&snapshot));
     }
     let conditions = conditions.unwrap_or_default();

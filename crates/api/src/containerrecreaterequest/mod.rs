@@ -8,7 +8,7 @@ mod tests;
 mod wire;
 
 use serde_json::Value;
-pub use status::{ContainerState, Phase, Snapshot, Status};
+pub use status::{ContainerSnapshot, ContainerState, Phase, Status};
 
 use crate::conversion::{self, ALPHA, BETA};
 use crate::crd::{Builder, Column};
@@ -21,15 +21,15 @@ pub const POD_UID: &str = "crr.apps.kruise.io/pod-uid";
 pub const NODE_NAME: &str = "crr.apps.kruise.io/node-name";
 /// Label, `true` until the request has completed.
 pub const ACTIVE: &str = "crr.apps.kruise.io/active";
-/// Annotation in v1alpha1: a JSON list of [`Snapshot`]s.
+/// Annotation in v1alpha1: a JSON list of [`ContainerSnapshot`]s.
 pub const SNAPSHOT: &str = "crr.apps.kruise.io/sync-container-statuses";
-/// Annotation in v1alpha1: when the unready grace period began. It is the manager's go-ahead, without which the
-/// daemon stops nothing. Also the finalizer that guards the hold on the pod.
+/// In v1alpha1, this annotation says when the unready grace period began. The daemon stops no container until the
+/// manager has set it. The finalizer that guards the hold on the pod has the same name.
 pub const UNREADY_ACQUIRED: &str = "crr.apps.kruise.io/unready-acquired";
 /// Annotation in v1alpha1, `true` if the grace period began although the pod could not be made unready.
 pub const NO_READINESS_GATE: &str = "refit.dev/no-readiness-gate";
 
-/// Time for endpoints and proxies to follow a pod that has turned unready.
+/// Endpoints and proxies get this many seconds to notice that a pod has become unready.
 pub const DEFAULT_UNREADY_GRACE: u32 = 1;
 const DEFAULT_TERMINATION_GRACE: u32 = 30;
 
@@ -37,7 +37,7 @@ const DEFAULT_TERMINATION_GRACE: u32 = 30;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ContainerRecreateRequest {
     pub pod_name: String,
-    pub containers: Vec<Container>,
+    pub containers: Vec<ContainerToRecreate>,
     /// `failurePolicy` is `Ignore`.
     pub ignores_failures: bool,
     pub is_ordered: bool,
@@ -47,17 +47,17 @@ pub struct ContainerRecreateRequest {
     pub min_started_seconds: u32,
     pub active_deadline_seconds: Option<u32>,
     pub ttl_seconds_after_finished: Option<u32>,
-    /// From [`UNREADY_ACQUIRED`].
+    /// The time is read from [`UNREADY_ACQUIRED`].
     pub unready_since: Option<Time>,
-    /// From [`SNAPSHOT`].
-    pub snapshot: Vec<Snapshot>,
+    /// The list is read from [`SNAPSHOT`].
+    pub snapshot: Vec<ContainerSnapshot>,
 }
 
 /// A container to restart, as it was when the request was admitted.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Container {
+pub struct ContainerToRecreate {
     pub name: String,
-    /// Empty if the request never passed admission.
+    /// The ID is empty if the request never went through admission.
     pub id: String,
     pub restart_count: u32,
 }
@@ -96,7 +96,8 @@ impl Kind for ContainerRecreateRequest {
         conversion::convert::<Self>(object, to_version, convert::to_beta, convert::to_alpha)
     }
 
-    /// Only at creation, since the spec cannot change later. Defaults that come from the pod are not set here.
+    /// Defaults are written only at creation, since the spec cannot change later. Defaults that come from the pod
+    /// are not set here.
     fn apply_defaults(object: &mut Value, old: Option<&Value>, _: &Gates) {
         if old.is_none() {
             each(object, "spec", &mut |spec| fill(spec, "strategy.failurePolicy", "Fail"));

@@ -1,12 +1,12 @@
-//! From the spec, which is the same in both versions, to the model.
+//! Builds the model from the spec, which is the same in both API versions.
 
 use std::collections::HashSet;
 
 use serde_json::Value;
 
 use super::{
-    Container, ContainerRecreateRequest, DEFAULT_TERMINATION_GRACE, DEFAULT_UNREADY_GRACE, SNAPSHOT,
-    UNREADY_ACQUIRED, wire,
+    ContainerRecreateRequest, ContainerToRecreate, DEFAULT_TERMINATION_GRACE, DEFAULT_UNREADY_GRACE,
+    SNAPSHOT, UNREADY_ACQUIRED, wire,
 };
 use crate::wire::decode_spec;
 use crate::workload::{Faults, annotation};
@@ -53,12 +53,12 @@ pub(super) fn read(object: &Value, faults: &mut Faults) -> Option<ContainerRecre
     })
 }
 
-/// An int64 field. Anything beyond 68 years means the same.
+/// Reads an int64 field of seconds. A value above 68 years is treated as 68 years.
 fn seconds(path: &str, given: Option<i64>, findings: &mut Findings) -> Option<u32> {
     findings.count(path, given.map(|seconds| seconds.min(i32::MAX.into())))
 }
 
-fn read_containers(given: Vec<wire::Container>, findings: &mut Findings) -> Vec<Container> {
+fn read_containers(given: Vec<wire::Container>, findings: &mut Findings) -> Vec<ContainerToRecreate> {
     if given.is_empty() {
         findings.error("spec.containers", "must name at least one container");
     }
@@ -67,9 +67,11 @@ fn read_containers(given: Vec<wire::Container>, findings: &mut Findings) -> Vec<
         if !seen.insert(name.clone()) {
             findings.error(format_args!("spec.containers[{index}].name"), "is listed twice");
         }
-        let Some(context) = status_context else { return Container { name, ..Container::default() } };
+        let Some(context) = status_context else {
+            return ContainerToRecreate { name, ..ContainerToRecreate::default() };
+        };
         let restart_count = i64::from(context.restart_count).try_into().unwrap_or(0);
-        Container { name, id: context.container_id, restart_count }
+        ContainerToRecreate { name, id: context.container_id, restart_count }
     };
     given.into_iter().enumerate().map(read).collect()
 }

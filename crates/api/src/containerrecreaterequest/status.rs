@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Time;
 
+/// Says how far a request, or one of its containers, has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
     /// No daemon has answered yet.
@@ -13,11 +14,11 @@ pub enum Phase {
     Unset,
     Pending,
     Recreating,
-    /// Only for a container.
+    /// Only a container has this phase.
     Succeeded,
-    /// Only for a container.
+    /// Only a container has this phase.
     Failed,
-    /// Only for a request.
+    /// Only a request has this phase.
     Completed,
 }
 
@@ -40,11 +41,13 @@ pub struct Status {
 }
 
 impl Status {
+    /// Returns whether the request has ended.
     pub fn is_completed(&self) -> bool {
         self.completion_time.is_some()
     }
 
-    /// The daemon has found that it is this request's turn on its pod, and that the runtime answers.
+    /// Returns whether the daemon has found that no earlier request waits on the same pod, and that the runtime
+    /// answers.
     pub fn has_turn(&self) -> bool {
         match self.phase {
             Phase::Pending => !self.container_recreate_states.is_empty(),
@@ -52,6 +55,7 @@ impl Status {
         }
     }
 
+    /// Ends the request with this message.
     pub fn complete(&mut self, message: impl Into<String>, now: Time) {
         (self.phase, self.message) = (Phase::Completed, message.into());
         self.completion_time = Some(now.whole_second());
@@ -87,7 +91,7 @@ impl ContainerState {
 /// A container that has replaced the one in the request, as the kubelet reports it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Snapshot {
+pub struct ContainerSnapshot {
     /// The container's name.
     pub name: String,
     /// Whether it passes its readiness probe.
@@ -107,15 +111,15 @@ pub(super) struct BetaStatus {
     #[schemars(flatten)]
     common: Status,
     /// PreRecreateGrace, from the start of the unready grace period.
-    conditions: Option<Vec<Condition>>,
+    conditions: Option<Vec<RequestCondition>>,
     /// The replacements that run, as the kubelet reports them.
-    container_status_snapshot: Option<Vec<Snapshot>>,
+    container_status_snapshot: Option<Vec<ContainerSnapshot>>,
 }
 
 #[derive(JsonSchema)]
 #[schemars(rename_all = "camelCase")]
 #[expect(dead_code, reason = "it only describes the schema")]
-struct Condition {
+struct RequestCondition {
     #[schemars(flatten)]
     common: crate::Condition,
     /// The generation of the spec that this condition describes.

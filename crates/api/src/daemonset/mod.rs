@@ -14,7 +14,7 @@ use crate::conversion::{self, ALPHA, BETA, version_of};
 use crate::crd::{Builder, Column};
 use crate::json::{each, fill, take};
 use crate::wire::is_zero;
-use crate::workload::warnings::Edit;
+use crate::workload::warnings::WorkloadEdit;
 use crate::workload::{self, DEFAULT_HISTORY_LIMIT};
 use crate::{
     Amount, Condition, CustomResourceDefinition, FieldError, Findings, Gates, Kind, Lifecycle,
@@ -25,7 +25,7 @@ use crate::{
 /// `Previous` (the default) or `Latest`.
 pub const CREATE_OUTSIDE_WINDOW: &str = "refit.dev/create-outside-window";
 
-/// How v1alpha1 says `scaleStrategy.partitionedScaling`.
+/// This annotation is v1alpha1's form of `scaleStrategy.partitionedScaling`.
 const PROGRESSIVE_CREATE: &str = "daemonset.kruise.io/progressive-create-pod";
 
 /// Native DaemonSets count their templates in this annotation.
@@ -37,7 +37,7 @@ const DEFAULT_BURST: u32 = 250;
 #[derive(Clone, Debug, PartialEq)]
 pub struct DaemonSet {
     pub selector: Selector,
-    /// As written: admission adds no pod defaults for this kind.
+    /// The template is as the user wrote it, since admission adds no pod defaults for this kind.
     pub template: Template,
     pub min_ready_seconds: u32,
     pub revision_history_limit: u32,
@@ -49,37 +49,38 @@ pub struct DaemonSet {
     pub partitioned_scaling: bool,
     /// [`CREATE_OUTSIDE_WINDOW`] is not `Latest`.
     pub create_from_previous_revision: bool,
-    /// From a manifest that was exported from a native DaemonSet. Nothing counts it up here, so it
-    /// says nothing about any template but the set's first.
+    /// A manifest that was exported from a native DaemonSet has this annotation. Refit never increases the number,
+    /// so it identifies only the set's first template.
     pub template_generation: Option<String>,
     pub update: UpdateStrategy,
 }
 
+/// Says how a DaemonSet brings its pods to a new revision.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UpdateStrategy {
     pub on_delete: bool,
-    /// `ReCreate` stands for `Standard`. Never `InPlaceOnly`.
+    /// `ReCreate` stands for `Standard`. The policy is never `InPlaceOnly`.
     pub policy: PodUpdatePolicy,
-    /// Pods kept old; a percentage is of the eligible nodes, rounded down.
+    /// This many pods stay at the old revision. A percentage is of the eligible nodes, rounded down.
     pub partition: Amount,
     /// See [`UpdateStrategy::budgets`].
     pub max_unavailable: Amount,
     pub max_surge: Amount,
     pub paused: bool,
-    /// Only nodes with these labels are updated. Empty selects all.
+    /// Only nodes with these labels are updated. An empty selector selects all nodes.
     pub node_selector: Selector,
     pub pre_download: PreDownload,
 }
 
 impl DaemonSet {
-    /// The most creations, deletions or updates in one pass; at least 1.
+    /// Returns the most creations, deletions or updates that one reconcile makes, which is at least 1.
     pub fn burst(&self, eligible_nodes: u32) -> u32 {
         self.burst_replicas.round_down(eligible_nodes).max(1)
     }
 }
 
 impl UpdateStrategy {
-    /// `maxUnavailable` and `maxSurge` as counts, of which at least one is above 0.
+    /// Returns `maxUnavailable` and `maxSurge` as counts, of which at least one is above 0.
     pub fn budgets(&self, eligible_nodes: u32) -> (u32, u32) {
         match (self.max_unavailable.round_up(eligible_nodes), self.max_surge.round_up(eligible_nodes)) {
             (0, 0) => (1, 0),
@@ -216,7 +217,7 @@ impl Kind for DaemonSet {
         let (model, mut findings) = workload::admit(object, old, read::read);
         conversion::check_remainder::<Self>(object, old, &mut findings);
         if let Some(set) = &model {
-            read::warn_of_edit(set, Edit { object, old, gates }, &mut findings);
+            read::warn_of_edit(set, WorkloadEdit { object, old, gates }, &mut findings);
         }
         if let Some(old) = old {
             workload::check_selector_is_kept(object, old, &mut findings);

@@ -1,4 +1,4 @@
-//! From either version of the spec to the model, noting faults on the way.
+//! Builds the model from either API version of the spec, and notes the faults that it finds.
 
 use serde_json::Value;
 
@@ -9,7 +9,7 @@ use super::{
 use crate::conversion::{ALPHA, version_of};
 use crate::json::items;
 use crate::wire::decode_spec;
-use crate::workload::warnings::{Edit, PartitionEdit};
+use crate::workload::warnings::{PartitionEdit, WorkloadEdit};
 use crate::workload::{self, Faults, STRATEGY_TYPES, annotation};
 use crate::{Amount, Findings, Gate, IntOrString, Lifecycle, PodUpdatePolicy, Template};
 
@@ -19,7 +19,7 @@ pub(super) fn read(object: &Value, faults: &mut Faults) -> Option<DaemonSet> {
     if version_of::<DaemonSet>(object) != ALPHA {
         return read_beta(object, faults);
     }
-    // No field that can be at fault moves, so the paths hold for both versions.
+    // The conversion moves no field that can be at fault, so the paths of faults hold for both API versions.
     let mut object = object.clone();
     convert::to_beta(&mut object);
     read_beta(&object, faults)
@@ -79,7 +79,7 @@ fn host_port(pod: &Value) -> Option<u64> {
     ports.find_map(|port| port[field].as_u64().filter(|number| *number > 0))
 }
 
-pub(super) fn warn_of_edit(set: &DaemonSet, edit: Edit<'_>, findings: &mut Findings) {
+pub(super) fn warn_of_edit(set: &DaemonSet, edit: WorkloadEdit<'_>, findings: &mut Findings) {
     let policy = if set.update.on_delete { PodUpdatePolicy::ReCreate } else { set.update.policy };
     edit.check(policy, Gate::PreDownloadImageForDaemonSetUpdate, findings);
     let (pods, updated) = (edit.reported("desiredNumberScheduled"), edit.reported("updatedNumberScheduled"));

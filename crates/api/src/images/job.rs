@@ -27,7 +27,7 @@ struct Spec {
     /// The image, with a tag or a digest. The tag defaults to latest.
     image: String,
     #[schemars(flatten)]
-    settings: settings::Wire,
+    settings: settings::WirePullSettings,
 }
 
 /// How far the job has come. The counters count nodes.
@@ -112,7 +112,8 @@ fn check_edit(job: &ImagePullJob, before: &ImagePullJob, old: &Value, findings: 
     if let Some(list) = owners.find(|it| it["controller"] == true && it["kind"] == ImageListPullJob::KIND) {
         findings.error(path, format_args!("is set by ImageListPullJob {}; change it there", list["name"]));
     } else if job.settings.sandbox != before.settings.sandbox {
-        // A node has one for each image name, so it cannot tell with which a job's pull began.
+        // A NodeImage has one sandbox config for each image name, so a node cannot tell with which config a job's
+        // pull began.
         findings.error("spec.sandboxConfig", IMMUTABLE);
     } else {
         settings::check_has_not_ended(old, specs, findings);

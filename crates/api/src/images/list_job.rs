@@ -16,7 +16,7 @@ const MAX_LISTED: usize = 255;
 /// An ImageListPullJob's spec, with every default resolved.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ImageListPullJob {
-    /// Each as written, and as understood.
+    /// Each image is kept both as it was written and as it was parsed.
     pub images: Vec<(String, Reference)>,
     pub settings: PullSettings,
 }
@@ -28,7 +28,7 @@ struct Spec {
     /// From 1 to 255 images, each with a tag or a digest.
     images: Vec<String>,
     #[schemars(flatten)]
-    settings: settings::Wire,
+    settings: settings::WirePullSettings,
 }
 
 /// How far the job has come. The counters count images.

@@ -29,7 +29,9 @@ pub const SECRET_SOURCE: &str = "imagepulljobs.kruise.io/source-key";
 /// Annotation on such a copy: the jobs that may use it, as `namespace/name,…`.
 pub const SECRET_USERS: &str = "imagepulljobs.kruise.io/references";
 
+/// With this pull policy, a node pulls an image even if it has the image already.
 pub const ALWAYS: &str = "Always";
+/// With this pull policy, a node pulls only an image that it lacks.
 pub const IF_NOT_PRESENT: &str = "IfNotPresent";
 pub(crate) const DEFAULT_TIMEOUT_SECONDS: u32 = 600;
 pub(crate) const DEFAULT_BACKOFF_LIMIT: u32 = 3;

@@ -19,9 +19,13 @@ pub const MAX_IMAGES: usize = 256;
 
 /// The values of [`TagStatus::phase`].
 pub mod phase {
+    /// The pull waits for a free worker.
     pub const WAITING: &str = "Waiting";
+    /// The pull is under way.
     pub const PULLING: &str = "Pulling";
+    /// The node has the image.
     pub const SUCCEEDED: &str = "Succeeded";
+    /// The pull has ended without the image.
     pub const FAILED: &str = "Failed";
 }
 
@@ -122,11 +126,13 @@ pub struct TagPolicy {
 }
 
 impl TagPolicy {
+    /// Returns the time limit of one attempt, or its default.
     pub fn timeout_seconds(&self) -> u32 {
         let given = self.timeout_seconds.filter(|seconds| *seconds > 0);
         given.map_or(DEFAULT_TIMEOUT_SECONDS, i32::unsigned_abs)
     }
 
+    /// Returns how often a failed pull is tried again, or its default.
     pub fn backoff_limit(&self) -> u32 {
         self.backoff_limit.map_or(DEFAULT_BACKOFF_LIMIT, |limit| limit.max(0).unsigned_abs())
     }
@@ -215,6 +221,7 @@ pub struct NamespaceFailure {
 }
 
 impl TagStatus {
+    /// Returns whether this status reports on the pull that `tag` asks for, and not on an earlier pull.
     pub fn answers(&self, tag: &Tag) -> bool {
         self.tag == tag.tag && self.version == tag.version
     }
@@ -227,7 +234,7 @@ impl TagStatus {
 }
 
 impl NodeImageStatus {
-    /// The status of a spec with `desired` tags, from the entries there are, each with its image's name.
+    /// Builds the status of a spec that has `desired` tags. Each entry comes with its image's name.
     pub fn of(desired: usize, entries: impl IntoIterator<Item = (String, TagStatus)>) -> Self {
         let mut status = Self { desired: desired.try_into().unwrap_or(u32::MAX), ..Self::default() };
         for (name, entry) in entries {
@@ -242,6 +249,7 @@ impl NodeImageStatus {
         status
     }
 
+    /// Returns the status of the pull that `tag` of the image `name` asks for, if the daemon has reported on it.
     pub fn answer(&self, name: &str, tag: &Tag) -> Option<&TagStatus> {
         self.image_statuses.get(name)?.tags.iter().find(|entry| entry.answers(tag))
     }
@@ -307,7 +315,8 @@ fn read(object: &Value, faults: &mut Faults) -> Option<NodeImage> {
     for (name, image) in &spec.images {
         let mut seen = BTreeSet::new();
         for tag in &image.tags {
-            // By tag and not by position, so that a stored fault is still recognised after its neighbours change.
+            // The path names the tag and not its position, so that a stored fault is still recognised after other
+            // tags change.
             let path = format!("spec.images[{name}].tags[{}]", tag.tag);
             if !seen.insert(&tag.tag) {
                 faults.minor.error(&path, "is listed twice");

@@ -26,6 +26,7 @@ pub struct PullSettings {
     pub completion: Completion,
 }
 
+/// Says which nodes a job pulls onto.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Targets {
     Named(BTreeSet<String>),
@@ -35,6 +36,7 @@ pub enum Targets {
     Hosting(Selector),
 }
 
+/// Says when a job ends, and how long it is kept afterwards.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Completion {
     Always { deadline_seconds: Option<u32>, ttl_seconds: Option<u32> },
@@ -90,16 +92,16 @@ impl PullSettings {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Wire {
+pub(super) struct WirePullSettings {
     /// Pulls on these nodes: give names or labels. Without this and podSelector, on all nodes.
-    selector: Option<NodeSelector>,
+    selector: Option<WireNodeSelector>,
     /// Pulls on the nodes that run a pod of this namespace with these labels.
     pod_selector: Option<Selector>,
     /// How many nodes pull an image at once. Defaults to 1; 0 pauses.
     parallelism: Option<IntOrString>,
     /// The names of image pull secrets in this namespace.
     pull_secrets: Option<Vec<String>>,
-    pull_policy: Option<Attempts>,
+    pull_policy: Option<WirePullPolicy>,
     /// IfNotPresent (the default) skips nodes that have the image. Always asks the registry all the same.
     image_pull_policy: Option<String>,
     sandbox_config: Option<Sandbox>,
@@ -108,7 +110,7 @@ pub(super) struct Wire {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-struct NodeSelector {
+struct WireNodeSelector {
     /// The nodes' names.
     names: Option<Vec<String>>,
     /// Labels that must have exactly these values.
@@ -120,7 +122,7 @@ struct NodeSelector {
 /// How a pull is tried on each node.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Attempts {
+struct WirePullPolicy {
     /// How long one attempt may take. Defaults to 600.
     timeout_seconds: Option<Int32>,
     /// How often a failed attempt is repeated. Defaults to 3.
@@ -158,7 +160,7 @@ pub(super) fn read_image(path: &str, given: &Value, findings: &mut Findings) -> 
 }
 
 pub(super) fn read(object: &Value, faults: &mut Faults) -> Option<PullSettings> {
-    let wire: Wire = decode_spec(object, &mut faults.fatal)?;
+    let wire: WirePullSettings = decode_spec(object, &mut faults.fatal)?;
     let attempts = wire.pull_policy.unwrap_or_default();
     let timeout_seconds =
         positive("spec.pullPolicy.timeoutSeconds", attempts.timeout_seconds, &mut faults.minor)
@@ -186,7 +188,7 @@ fn positive(path: &str, given: Option<impl Into<i64>>, findings: &mut Findings) 
     (count > 0).then_some(count)
 }
 
-fn read_targets(nodes: NodeSelector, pods: Option<Selector>, faults: &mut Faults) -> Targets {
+fn read_targets(nodes: WireNodeSelector, pods: Option<Selector>, faults: &mut Faults) -> Targets {
     let labels = Selector { match_labels: nodes.match_labels, match_expressions: nodes.match_expressions };
     labels.validate("spec.selector", &mut faults.fatal);
     if let Some(pods) = pods {
@@ -264,7 +266,7 @@ fn read_completion(policy: CompletionPolicy, timeout_seconds: u32, faults: &mut 
     Completion::Always { deadline_seconds, ttl_seconds }
 }
 
-/// The path of the first field in which two specs differ, as [`PullSettings::job_spec`] writes them.
+/// Returns the path of the first field in which two specs differ, as [`PullSettings::job_spec`] writes them.
 pub(super) fn changed_field(before: &Value, after: &Value) -> Option<String> {
     template::first_difference(before, after).map(|field| format!("spec.{field}"))
 }

@@ -6,7 +6,7 @@ use crate::Selector;
 use crate::json::{each, items, set, set_metadata, take, take_metadata};
 use crate::workload::annotation;
 
-/// A setting's two spellings.
+/// Names the field and the annotation that hold one setting.
 pub(super) struct Spelling {
     pub(super) field: &'static str,
     pub(super) annotation: &'static str,
@@ -76,7 +76,7 @@ pub(super) fn to_alpha(object: &mut Value) {
     }
 }
 
-/// Where a v1beta1 write changed only one of a setting's two spellings, brings the other along.
+/// If a v1beta1 write has changed only a setting's field or only its annotation, changes the other to agree.
 pub(super) fn follow_edits(object: &mut Value, old: Option<&Value>) {
     let old = old.unwrap_or(&Value::Null);
     for spelling in [OPERATIONS, TOTAL] {

@@ -7,7 +7,6 @@ mod tests;
 mod wire;
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,8 +16,8 @@ use crate::conversion::{self, ALPHA, BETA, version_of};
 use crate::crd::{Builder, Column};
 use crate::json::{each, take};
 use crate::{
-    Amount, Condition, CustomResourceDefinition, FieldError, Findings, Gate, Gates, Kind, Selector, Time,
-    workload,
+    Amount, Condition, CustomResourceDefinition, FieldError, Findings, Gate, Gates, Kind, Selector,
+    TargetRef, Time, workload,
 };
 
 /// Pod annotations that name a budget of the pod. The first that is set counts; OpenKruise's releases
@@ -26,7 +25,7 @@ use crate::{
 pub const RELATED_BUDGET: [&str; 2] = ["pub.kruise.io/related-pub", "kruise.io/related-pub"];
 /// Pod annotation: `true` lets anyone disrupt the pod.
 pub const NO_PROTECT: &str = "pub.kruise.io/no-protect";
-/// A pod with a label that begins so counts as unavailable.
+/// A pod counts as unavailable if the key of one of its labels has this prefix.
 pub const UNAVAILABLE_LABEL_PREFIX: &str = "unavailable-pod.kruise.io/";
 
 /// A budget's spec, with every default resolved.
@@ -35,9 +34,9 @@ pub struct PodUnavailableBudget {
     pub scope: Scope,
     pub limit: Limit,
     pub operations: Vec<Operation>,
-    /// Stands in for the size of the workloads.
+    /// This number is used in place of the size of the workloads.
     pub total_replicas: Option<u32>,
-    /// Pods that count, but are not guarded.
+    /// The pods that match are counted, but are not guarded.
     pub ignored_pods: Option<Selector>,
 }
 
@@ -48,30 +47,7 @@ pub enum Scope {
     Target(TargetRef),
 }
 
-/// A workload in the budget's namespace.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct TargetRef {
-    /// The workload's group and version, such as apps/v1.
-    pub api_version: String,
-    /// The workload's kind.
-    pub kind: String,
-    /// The workload's name.
-    pub name: String,
-}
-
-impl TargetRef {
-    pub fn group(&self) -> &str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
-    }
-}
-
-impl fmt::Display for TargetRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind, self.name)
-    }
-}
-
+/// A budget's `maxUnavailable` or `minAvailable`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Limit {
     MaxUnavailable(Amount),
@@ -87,11 +63,13 @@ impl Limit {
         }
     }
 
+    /// Returns whether the number of pods that must stay available depends on the total number of pods.
     pub fn depends_on_total(self) -> bool {
         !matches!(self, Self::MinAvailable(Amount::Count(_)))
     }
 }
 
+/// A kind of disruption that a budget can guard against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
     Delete,
@@ -102,6 +80,7 @@ pub enum Operation {
 }
 
 impl PodUnavailableBudget {
+    /// Returns whether the budget guards against this operation under these gates.
     pub fn guards(&self, operation: Operation, gates: &Gates) -> bool {
         let lists = |operation| self.operations.contains(&operation);
         let (gate, is_listed) = match operation {
@@ -118,6 +97,7 @@ impl PodUnavailableBudget {
         is_listed && gates.is_on(gate)
     }
 
+    /// Returns whether any of the gates that turn budgets on is on.
     pub fn is_enabled(gates: &Gates) -> bool {
         gates.is_on(Gate::PodUnavailableBudgetDeleteGate) || gates.is_on(Gate::PodUnavailableBudgetUpdateGate)
     }

@@ -1,10 +1,11 @@
-//! From either version of the spec to the model, noting faults on the way.
+//! Builds the model from either API version of the spec, and notes the faults that it finds.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::convert::{IGNORED, OPERATIONS, Spelling, TOTAL};
-use super::{Limit, Operation, PodUnavailableBudget, Scope, TargetRef, wire};
+use super::{Limit, Operation, PodUnavailableBudget, Scope, wire};
+use crate::TargetRef;
 use crate::wire::{Int32, decode_spec};
 use crate::workload::{Faults, annotation};
 use crate::{Amount, Findings, Gate, Gates, IntOrString, Selector, names};
@@ -118,7 +119,7 @@ fn read_limit(most: Option<IntOrString>, least: Option<IntOrString>, faults: &mu
     Some(limit(amount))
 }
 
-/// `None`, and so the default, for a list that is empty or has a word that means nothing.
+/// Returns `None`, so that the default applies, if the list is empty or has an unknown word.
 fn read_operations(path: &str, words: &[String], findings: &mut Findings) -> Option<Vec<Operation>> {
     let operations: Option<Vec<_>> =
         words.iter().map(|word| findings.choice(path, Some(word), &WORDS)).collect();

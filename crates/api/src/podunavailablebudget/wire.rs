@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::TargetRef;
+use crate::TargetRef;
 use crate::wire::Int32;
 use crate::{IntOrString, Selector};
 

@@ -20,31 +20,33 @@ const OWN_FIELDS: [&str; 6] = [
     "resourcesPolicy",
 ];
 
+/// Holds everything that one revision of a SidecarSet injects into a pod.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Content {
     pub containers: Vec<Sidecar>,
     pub init_containers: Vec<Sidecar>,
-    /// Each with its name.
+    /// Each volume comes with its name.
     pub volumes: Vec<(String, Template)>,
     pub pull_secrets: Vec<String>,
     pub annotations: Vec<Annotations>,
     pub hash: String,
     pub hash_without_image: String,
-    /// A hash of what neither of the others need cover and only a new pod can get: volumes, pull secrets
+    /// This hash covers what only a new pod can get, and the other two hashes may leave out: volumes, pull secrets
     /// and plain init containers.
     pub fixed_hash: String,
-    /// The revision's data, spelled in one way.
+    /// The revision's data is kept in one canonical form.
     pub data: Template,
 }
 
+/// One container that a SidecarSet injects.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sidecar {
     pub name: String,
     pub image: String,
-    /// As a pod would have it.
+    /// The container is as a pod would have it, without the fields that only a sidecar has.
     pub container: Template,
     pub is_init: bool,
-    /// False only for a plain init container.
+    /// This is false only for a plain init container.
     pub keeps_running: bool,
     pub goes_first: bool,
     /// For a sidecar that is upgraded hot, the image of its idle slot.
@@ -55,6 +57,7 @@ pub struct Sidecar {
     pub resources: Option<Box<ResourcesPolicy>>,
 }
 
+/// Names the environment variables that a sidecar copies from another container.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Transfer {
     pub source: Source,
@@ -69,12 +72,14 @@ pub enum Source {
     Annotation(String),
 }
 
+/// The annotations that a SidecarSet patches into pods.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Annotations {
     pub values: BTreeMap<String, String>,
     pub policy: PatchPolicy,
 }
 
+/// Says what happens to an annotation that the pod has already.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum PatchPolicy {
     Retain,
@@ -83,7 +88,7 @@ pub enum PatchPolicy {
 }
 
 impl Sidecar {
-    /// The names of its containers in a pod: two if it is upgraded hot.
+    /// Returns the names of the sidecar's containers in a pod. A sidecar that is upgraded hot has two.
     pub fn slots(&self) -> Vec<String> {
         match self.empty_image {
             Some(_) => vec![format!("{}-1", self.name), format!("{}-2", self.name)],
@@ -102,11 +107,12 @@ impl Content {
         faults.fatal.into_result(content).ok()
     }
 
+    /// Returns the containers, and then the init containers.
     pub fn sidecars(&self) -> impl Iterator<Item = &Sidecar> + Clone {
         self.containers.iter().chain(&self.init_containers)
     }
 
-    /// Each sidecar with its path in the spec.
+    /// Returns each sidecar with its path in the spec.
     pub fn with_paths(&self) -> impl Iterator<Item = (String, &Sidecar)> {
         let lists = [("containers", &self.containers), ("initContainers", &self.init_containers)];
         lists.into_iter().flat_map(|(list, sidecars)| {

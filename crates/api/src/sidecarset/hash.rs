@@ -55,7 +55,7 @@ pub(super) fn revision_data(spec: &Value) -> Value {
     for list in LISTS {
         let mut given = items(&spec[list]).iter();
         each(&mut printed, list, &mut |container| {
-            // Expressions are no quantities, although they stand under `limits` and `requests`.
+            // Expressions are not quantities, although they stand under `limits` and `requests`.
             if let Some(policy) =
                 given.next().and_then(|it| it.get("resourcesPolicy")).filter(|it| it.is_object())
             {

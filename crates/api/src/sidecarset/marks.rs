@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use crate::Time;
 
-/// On a set or revision, the hash of its containers. On a pod, a [`Stamp`] for each set.
+/// On a set or a revision, this annotation is the hash of its containers. On a pod, it holds a [`Stamp`] for each
+/// set.
 pub const HASH: &str = "kruise.io/sidecarset-hash";
 /// Like [`HASH`], with the images left out. While it is equal, a pod can be upgraded in place.
 pub const HASH_WITHOUT_IMAGE: &str = "kruise.io/sidecarset-hash-without-image";
@@ -30,7 +31,7 @@ pub const CANARY: &str = "apps.kruise.io/sidecarset-canary";
 /// Set annotation: the set that a canary displaces.
 pub const BASE: &str = "apps.kruise.io/sidecarset-base";
 
-/// What a pod has of one set.
+/// Records which revision and sidecars of one set a pod has.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Stamp {

@@ -30,7 +30,7 @@ pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 #[derive(Clone, Debug, PartialEq)]
 pub struct SidecarSet {
     pub selector: Selector,
-    /// Empty for all namespaces.
+    /// An empty selector selects all namespaces.
     pub namespace_selector: Selector,
     pub content: Content,
     pub is_injection_paused: bool,
@@ -50,17 +50,19 @@ pub struct Pin {
     pub is_partial: bool,
 }
 
+/// Names the revision that new pods are pinned to.
 #[derive(Clone, Debug, PartialEq)]
 pub enum PinTarget {
     Name(String),
     CustomVersion(String),
 }
 
+/// Says how a SidecarSet upgrades the sidecars of running pods.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UpdateStrategy {
     pub is_rolling: bool,
     pub is_paused: bool,
-    /// Empty for all pods.
+    /// An empty selector selects all pods.
     pub selector: Selector,
     pub partition: Amount,
     pub max_unavailable: Amount,

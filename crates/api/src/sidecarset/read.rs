@@ -1,4 +1,4 @@
-//! From either version of the spec to the model, noting faults on the way.
+//! Builds the model from either API version of the spec, and notes the faults that it finds.
 
 use std::collections::{BTreeSet, HashSet};
 

@@ -60,9 +60,9 @@ fn inherit_pull_policies(object: &mut Value, normalized_template: &Value) {
     });
 }
 
-/// For a set being created: if its template differs from `revision_template`, that of an orphaned revision,
-/// only in pull policies that it leaves unset, takes those over and returns true. Call it before the defaults
-/// are applied, so that adopted pods need no restart.
+/// Gives a set that is being created the pull policies of `revision_template`, the template of an orphaned
+/// revision, and returns true. That happens only if the two templates differ in nothing but pull policies that the
+/// set leaves unset. Call this before the defaults are applied, so that adopted pods need no restart.
 pub fn adopt_pull_policies(object: &mut Value, revision_template: &Value) -> bool {
     let revision = normalize(revision_template);
     let mut adopted = object.clone();

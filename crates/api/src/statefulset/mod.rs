@@ -1,4 +1,4 @@
-//! Advanced StatefulSet: pods with ordinals and their own claims.
+//! Advanced StatefulSet: pods with ordinals and their own PVCs.
 
 mod defaults;
 mod ordinals;
@@ -17,7 +17,7 @@ use crate::conversion::{self, ALPHA, BETA};
 use crate::crd::{Builder, Column};
 use crate::json::{each, take};
 use crate::wire::is_zero;
-use crate::workload::warnings::Edit;
+use crate::workload::warnings::WorkloadEdit;
 use crate::workload::{self, DEFAULT_HISTORY_LIMIT, Faults};
 use crate::{
     Amount, Condition, CustomResourceDefinition, FieldError, Findings, Gate, Gates, Kind, Lifecycle,
@@ -28,12 +28,12 @@ use crate::{
 /// the methods that take [`Gates`] say what is in force.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StatefulSet {
-    /// At most [`crate::MAX_REPLICAS`].
+    /// The count is at most [`crate::MAX_REPLICAS`].
     pub replicas: u32,
     pub selector: Selector,
     pub template: Template,
     pub claim_templates: Vec<Value>,
-    /// May be empty.
+    /// The name may be empty.
     pub service_name: String,
     /// `podManagementPolicy` is `Parallel`, not `OrderedReady`.
     pub parallel: bool,
@@ -50,24 +50,25 @@ pub struct StatefulSet {
     pub update: UpdateStrategy,
 }
 
-/// When claims are deleted. The default keeps them.
+/// Says when PVCs are deleted. The default keeps them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Retention {
     pub delete_when_deleted: bool,
     pub delete_when_scaled: bool,
 }
 
+/// Says how a StatefulSet brings its pods to a new revision.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UpdateStrategy {
-    /// With it, all else here is at its default.
+    /// If this is set, all other fields here have their defaults.
     pub on_delete: bool,
     pub policy: PodUpdatePolicy,
-    /// A count of pods kept old, not an ordinal. It may exceed `replicas`.
+    /// The partition is a count of pods that stay old, not an ordinal. It may exceed `replicas`.
     pub partition: u32,
     /// See [`StatefulSet::update_budget`].
     pub max_unavailable: Amount,
     pub paused: bool,
-    /// Set, though perhaps empty, with `unorderedUpdate`.
+    /// The priority is set, though perhaps empty, whenever the spec has `unorderedUpdate`.
     pub unordered: Option<Priority>,
     pub grace_seconds: u32,
     pub pre_download: PreDownload,
@@ -80,21 +81,22 @@ impl StatefulSet {
         Wanted::new(start, self.replicas, &self.ordinals.reserved)
     }
 
-    /// How many wanted pods may be down during an update; at least 1.
+    /// Returns how many wanted pods may be down during an update, which is at least 1.
     pub fn update_budget(&self) -> u32 {
         self.update.max_unavailable.round_down(self.replicas).max(1)
     }
 
-    /// How many pods may be unavailable while scaling up; at least 1. `None` is no limit.
+    /// Returns how many pods may be unavailable while scaling up, which is at least 1. `None` stands for no limit.
     pub fn scale_budget(&self) -> Option<u32> {
         self.scale_max_unavailable.map(|limit| limit.round_down(self.replicas).max(1))
     }
 
-    /// `None` while the gate is off: claims' owners are then left alone.
+    /// Returns `None` while the gate is off. The owners of PVCs are then left alone.
     pub fn retention_in_force(&self, gates: &Gates) -> Option<Retention> {
         gates.is_on(Gate::StatefulSetAutoDeletePVC).then_some(self.retention)
     }
 
+    /// Returns whether a rollout grows the PVCs under these gates.
     pub fn grows_claims(&self, gates: &Gates) -> bool {
         self.grow_claims && gates.is_on(Gate::StatefulSetAutoResizePVCGate)
     }
@@ -249,7 +251,8 @@ impl Kind for StatefulSet {
     }
 
     fn validate(object: &Value, old: Option<&Value>, gates: &Gates) -> Findings {
-        // What will be stored is what counts, carried fields included. The paths are the same.
+        // The object is checked as it will be stored, with the fields that an annotation carries. The paths are
+        // the same in both API versions.
         let stored = |object: &Value| Self::convert(object.clone(), BETA).unwrap_or_else(|_| object.clone());
         let (object, old) = (stored(object), old.map(stored));
         let (model, mut findings) =
@@ -257,7 +260,11 @@ impl Kind for StatefulSet {
                 read::read(object, faults).inspect(|set| read::check_gates(set, gates, &mut faults.minor))
             });
         if let Some(set) = &model {
-            read::warn_of_edit(set, Edit { object: &object, old: old.as_ref(), gates }, &mut findings);
+            read::warn_of_edit(
+                set,
+                WorkloadEdit { object: &object, old: old.as_ref(), gates },
+                &mut findings,
+            );
         }
         if let (Some(set), Some(old)) = (model, old) {
             read::check_update(&set, &object, &old, gates, &mut findings);

@@ -6,12 +6,15 @@ use std::ops::RangeInclusive;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Ordinals {
     pub start: u32,
-    /// In any order; they may overlap.
+    /// The ranges may be in any order, and may overlap.
     pub reserved: Vec<RangeInclusive<u32>>,
 }
 
-/// The first `replicas` ordinals from the start that are not reserved. An ordinal's rank is its position
-/// among them, from 0.
+/// The first `replicas` ordinals from the start that are not reserved. An ordinal's rank is its position among
+/// them, from 0.
+///
+/// For example, with a start of 1, 4 replicas and the ordinals 2 and 3 reserved, the wanted ordinals are 1, 4, 5
+/// and 6. They are kept as the two runs 1 and 4 to 6, and the ordinal 5 has the rank 2.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Wanted {
     runs: Vec<Run>,
@@ -26,6 +29,7 @@ struct Run {
 }
 
 impl Wanted {
+    /// Works out the wanted ordinals.
     pub fn new(start: u32, replicas: u32, reserved: &[RangeInclusive<u32>]) -> Self {
         const BEYOND: u64 = u32::MAX as u64 + 1;
         let reserved = reserved.iter().filter(|range| !range.is_empty());
@@ -46,24 +50,27 @@ impl Wanted {
         wanted
     }
 
+    /// Returns how many ordinals are wanted.
     pub fn len(&self) -> u32 {
         self.runs.last().map_or(0, |run| run.first_rank + (run.last - run.first) + 1)
     }
 
+    /// Returns whether no ordinal is wanted.
     pub fn is_empty(&self) -> bool {
         self.runs.is_empty()
     }
 
-    /// In ascending order.
+    /// Returns the ordinals in ascending order.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = u32> + Clone {
         self.runs.iter().flat_map(|run| run.first..=run.last)
     }
 
+    /// Returns whether this ordinal is wanted.
     pub fn contains(&self, ordinal: u32) -> bool {
         self.rank(ordinal).is_some()
     }
 
-    /// `None` for an ordinal that is not wanted.
+    /// Returns the ordinal's rank, or `None` if the ordinal is not wanted.
     pub fn rank(&self, ordinal: u32) -> Option<u32> {
         let run = self.runs.get(self.runs.partition_point(|run| run.last < ordinal))?;
         Some(run.first_rank + ordinal.checked_sub(run.first)?)

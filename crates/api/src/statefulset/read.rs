@@ -1,4 +1,4 @@
-//! From the spec to the model, noting faults on the way.
+//! Builds the model from the spec, and notes the faults that it finds.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Ordinals, Retention, StatefulSet, UpdateStrategy, wire};
 use crate::json::items;
 use crate::wire::decode_spec;
-use crate::workload::warnings::{Edit, PartitionEdit};
+use crate::workload::warnings::{PartitionEdit, WorkloadEdit};
 use crate::workload::{self, Faults, STRATEGY_TYPES};
 use crate::{Amount, Findings, Gate, Gates, IntOrString, PodUpdatePolicy, Template, names};
 
@@ -18,7 +18,7 @@ const RETENTION: &str = "spec.persistentVolumeClaimRetentionPolicy";
 /// The revision label, the set's name and a hash, must fit into 63 characters.
 const LONGEST_NAME: usize = 52;
 
-/// So many fit into the annotation that carries them through v1alpha1.
+/// This many reserved ordinals fit into the annotation that carries them through v1alpha1.
 const MOST_RESERVED: usize = 5000;
 
 pub(super) fn read(object: &Value, faults: &mut Faults) -> Option<StatefulSet> {
@@ -89,7 +89,7 @@ fn check_names(object: &Value, service_name: &str, findings: &mut Findings) {
     }
 }
 
-/// Also returns the rolling update's `minReadySeconds`.
+/// Returns the strategy, and the rolling update's `minReadySeconds`.
 fn read_update(
     update: wire::Update,
     parallel: bool,
@@ -156,7 +156,7 @@ fn read_scale_limit(given: Option<IntOrString>, parallel: bool, faults: &mut Fau
 }
 
 fn read_retention(given: wire::Retention, faults: &mut Faults) -> Retention {
-    // A word that is not understood keeps the data.
+    // A policy that is not understood keeps the PVCs.
     let mut deletes = |field: &str, word: Option<String>| {
         let words = [("Retain", false), ("Delete", true)];
         faults.minor.choice(format_args!("{RETENTION}.{field}"), word.as_deref(), &words) == Some(true)
@@ -199,7 +199,7 @@ fn reserved_range(entry: &IntOrString) -> Option<RangeInclusive<u32>> {
 
 pub(super) fn check_gates(set: &StatefulSet, gates: &Gates, findings: &mut Findings) {
     let start = set.ordinals.start;
-    // Ignoring it would delete the pods of an adopted set.
+    // Ignoring the start ordinal would delete the pods of an adopted set.
     if start != 0 && !gates.is_on(Gate::StatefulSetStartOrdinal) {
         findings.error(
             "spec.ordinals.start",
@@ -218,7 +218,7 @@ pub(super) fn check_gates(set: &StatefulSet, gates: &Gates, findings: &mut Findi
     }
 }
 
-pub(super) fn warn_of_edit(set: &StatefulSet, edit: Edit<'_>, findings: &mut Findings) {
+pub(super) fn warn_of_edit(set: &StatefulSet, edit: WorkloadEdit<'_>, findings: &mut Findings) {
     edit.check(set.update.policy, Gate::PreDownloadImageForInPlaceUpdate, findings);
     let Some(before) = edit.old.and_then(|old| workload::resolve(old, read).ok()) else { return };
     // A new start is refused, but one that was stored while the gate was on stays.
@@ -254,8 +254,11 @@ pub(super) fn check_update(
     }
     if set.update.policy == PodUpdatePolicy::InPlaceOnly {
         workload::check_change_is_in_place(object, old, gates, findings);
-        for (index, _) in
-            set.claim_templates.iter().enumerate().filter(|(_, claim)| namesake(claim, old_claims).is_none())
+        for (index, _) in set
+            .claim_templates
+            .iter()
+            .enumerate()
+            .filter(|(_, claim)| find_by_name(claim, old_claims).is_none())
         {
             let why = "cannot be added to running pods, and the update policy is InPlaceOnly";
             findings.error(format_args!("spec.volumeClaimTemplates[{index}]"), why);
@@ -263,7 +266,7 @@ pub(super) fn check_update(
     }
 }
 
-fn namesake<'a>(claim: &Value, among: &'a [Value]) -> Option<&'a Value> {
+fn find_by_name<'a>(claim: &Value, among: &'a [Value]) -> Option<&'a Value> {
     among.iter().find(|other| other["metadata"]["name"] == claim["metadata"]["name"])
 }
 
@@ -272,12 +275,12 @@ fn check_claims_only_grow(claims: &[Value], old_claims: &[Value], findings: &mut
     fn modes(claim: &Value) -> BTreeSet<Option<&str>> {
         items(&claim["spec"]["accessModes"]).iter().map(Value::as_str).collect()
     }
-    if old_claims.iter().any(|old| namesake(old, claims).is_none()) {
+    if old_claims.iter().any(|old| find_by_name(old, claims).is_none()) {
         findings.error("spec.volumeClaimTemplates", format_args!("none can be removed or renamed {WHILE}"));
     }
     for (index, claim) in claims.iter().enumerate() {
         let path = format!("spec.volumeClaimTemplates[{index}]");
-        let Some(old) = namesake(claim, old_claims) else {
+        let Some(old) = find_by_name(claim, old_claims) else {
             findings.error(path, format_args!("cannot be added {WHILE}"));
             continue;
         };

@@ -90,7 +90,7 @@ fn fill_field_reference(reference: &mut Value) {
     fill(reference, "apiVersion", "v1");
 }
 
-/// For fields where 0 means unset.
+/// Fills in a field for which 0 means unset.
 fn fill_number(object: &mut Value, key: &str, default: i64) {
     if object[key].is_null() || object[key] == 0 {
         set(object, key, default);

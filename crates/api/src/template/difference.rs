@@ -50,7 +50,7 @@ fn difference(a: Option<&Value>, b: Option<&Value>) -> Option<String> {
     }
 }
 
-/// What it takes to bring a pod of template `old` to template `new` in place. The error is the path of a
+/// Returns what must change to bring a pod of template `old` to template `new` in place. The error is the path of a
 /// field that cannot change in a running pod.
 pub fn in_place_difference(old: &Value, new: &Value, gates: &Gates) -> Result<InPlaceDifference, String> {
     let (from, to) = (normalize(old), normalize(new));
@@ -68,7 +68,8 @@ pub fn in_place_difference(old: &Value, new: &Value, gates: &Gates) -> Result<In
     let may_resize =
         gates.is_on(Gate::InPlaceWorkloadVerticalScaling) && qos(&from["spec"]) == qos(&to["spec"]);
 
-    // Undo every change that qualifies. Whatever still differs does not.
+    // Every change that is possible in place is undone. Whatever still differs afterwards is not possible in
+    // place.
     let mut undone = to["spec"].clone();
     let containers = undone.get_mut("containers").and_then(Value::as_array_mut).into_iter().flatten();
     for (index, (container, before)) in containers.zip(items(&from["spec"]["containers"])).enumerate() {
@@ -86,13 +87,14 @@ pub fn in_place_difference(old: &Value, new: &Value, gates: &Gates) -> Result<In
     difference(Some(&from["spec"]), Some(&undone)).map_or(Ok(change), |path| Err(format!("spec{path}")))
 }
 
-/// For a change that is not possible in place: the gate that would make it so, if there is one.
+/// Returns the gate, if there is one, that would allow a change that is now not possible in place.
 pub fn gate_for_in_place(old: &Value, new: &Value, gates: &Gates) -> Option<Gate> {
     let gate = Gate::InPlaceWorkloadVerticalScaling;
     in_place_difference(old, new, &gates.with(gate, true)).is_ok().then_some(gate)
 }
 
-/// The daemon would stop the container for the new value, and the kubelet then goes by its `restartPolicy`.
+/// Finds changed metadata that a container reads as environment, if the container might not start again. The daemon
+/// would stop the container for the new value, and the kubelet then goes by the container's `restartPolicy`.
 fn read_by_a_container_that_may_not_return(template: &Value, change: &InPlaceDifference) -> Option<String> {
     let is_read = |path: &String| {
         let containers = items(&template["spec"]["containers"]).iter();
@@ -113,7 +115,7 @@ fn undo_image(container: &mut Value, before: &Value, policy_is_unset: bool) -> b
         return false;
     }
     set(container, "image", before["image"].clone());
-    // The policy follows from the tag then, which is no change that the user asked for.
+    // An unset pull policy follows from the image's tag, so the user did not ask for its change.
     if policy_is_unset && before["imagePullPolicy"] == pull_policy_for(&before["image"]) {
         set(container, "imagePullPolicy", before["imagePullPolicy"].clone());
     }

@@ -20,30 +20,33 @@ use serde_json::Value;
 
 /// A pod template as compact JSON text, cheap to keep and to clone. `==` compares the text.
 #[derive(Clone)]
-pub struct Template(Arc<Shared>);
+pub struct Template(Arc<SharedTemplate>);
 
-struct Shared {
+struct SharedTemplate {
     text: Box<str>,
-    meaning: OnceLock<u64>,
+    normalized_hash: OnceLock<u64>,
 }
 
 impl Template {
+    /// Keeps the template as compact text.
     pub fn new(template: &Value) -> Self {
-        Self(Arc::new(Shared { text: template.to_string().into(), meaning: OnceLock::new() }))
+        Self(Arc::new(SharedTemplate { text: template.to_string().into(), normalized_hash: OnceLock::new() }))
     }
 
+    /// Parses the template.
     pub fn to_value(&self) -> Value {
         serde_json::from_str(self.as_json()).unwrap_or_default()
     }
 
+    /// Returns the template's JSON text.
     pub fn as_json(&self) -> &str {
         &self.0.text
     }
 
-    /// Equal for templates that give the same pods, however they are spelled: 64-bit FNV-1a over the
-    /// [`normalize`]d JSON.
-    pub fn meaning(&self) -> u64 {
-        *self.0.meaning.get_or_init(|| {
+    /// Returns a hash that is equal for templates that give the same pods, however they are written. It is 64-bit
+    /// FNV-1a over the [`normalize`]d JSON.
+    pub fn normalized_hash(&self) -> u64 {
+        *self.0.normalized_hash.get_or_init(|| {
             let text = normalize(&self.to_value()).to_string();
             text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
                 (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)

@@ -1,7 +1,7 @@
-//! One spelling for each meaning of a template.
+//! Gives one normal form to all templates that make the same pods.
 //!
-//! The tables list what may be dropped, not what must be kept: `false`, `0`, `""` or `{}` in a field from a
-//! newer Kubernetes may well mean something.
+//! The tables list what may be dropped, not what must be kept: `false`, `0`, `""` or `{}` in a field from a newer
+//! Kubernetes may well have an effect.
 
 use serde_json::{Map, Value};
 
@@ -38,15 +38,16 @@ const OMITTED_WHEN_ZERO: &[&str] = &[
 /// Lists and objects in which Go prints those fields all the same.
 const PRINTED_WHEN_ZERO: &[&str] = &["httpHeaders", "sysctls", "options", "csi", "azureDisk"];
 
-/// Structs that mean the same empty as absent, unlike `emptyDir` or a selector.
+/// These structs have the same effect empty as absent, unlike `emptyDir` or a selector.
 #[rustfmt::skip]
-const MEANINGLESS_WHEN_EMPTY: &[&str] = &[
+const NO_EFFECT_WHEN_EMPTY: &[&str] = &[
     "affinity", "capabilities", "dnsConfig", "lifecycle", "metadata", "nodeAffinity", "podAffinity", "podAntiAffinity",
     "resources", "seLinuxOptions", "securityContext", "windowsOptions",
 ];
 
-/// The template with Kubernetes' defaults filled in and everything without meaning left out. Two templates
-/// give the same pods if their normal forms are equal. For comparing only: never store the result.
+/// Returns the template with Kubernetes' defaults filled in, and with everything that has no effect left out. Two
+/// templates give the same pods if their normal forms are equal. The result is only for comparing, and must never
+/// be stored.
 pub fn normalize(template: &Value) -> Value {
     let mut normal = template.clone();
     take(&mut normal, "$patch");
@@ -61,7 +62,7 @@ pub fn normalize(template: &Value) -> Value {
     fill_kubernetes_defaults(&mut normal);
     fill_host_ports(&mut normal);
     fill_late_defaults(&mut normal);
-    drop_meaningless(&mut normal);
+    drop_without_effect(&mut normal);
     normal.sort_all_objects();
     normal
 }
@@ -126,18 +127,18 @@ fn respell(quantity: &mut Value, print: &dyn Fn(&Value) -> Option<String>) {
     }
 }
 
-fn drop_meaningless(value: &mut Value) {
+fn drop_without_effect(value: &mut Value) {
     if let Value::Array(list) = value {
-        list.iter_mut().for_each(drop_meaningless);
+        list.iter_mut().for_each(drop_without_effect);
     }
     retain(value, |key, field| {
         if !MAPS.contains(&key) {
-            drop_meaningless(field);
+            drop_without_effect(field);
         }
         if key == "resourceFieldRef" && field["divisor"].is_null() {
             set(field, "divisor", "0");
         }
-        !(MEANINGLESS_WHEN_EMPTY.contains(&key)
+        !(NO_EFFECT_WHEN_EMPTY.contains(&key)
             && (is_unset(field) || field.as_object().is_some_and(Map::is_empty)))
     });
 }

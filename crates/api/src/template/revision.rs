@@ -1,5 +1,5 @@
-//! ControllerRevisions as OpenKruise writes them. It compares their bytes, so any other shape would make a
-//! return to it update every pod.
+//! Writes ControllerRevisions as OpenKruise does. OpenKruise compares their bytes, so with any other form a return
+//! to OpenKruise would update every pod.
 
 use serde_json::{Value, json};
 
@@ -81,7 +81,7 @@ fn print_claim(claim: &Value) -> String {
     format!(r#"{{"metadata":{{"name":{name},"creationTimestamp":null}},"spec":{spec},"status":{{}}}}"#)
 }
 
-/// Prints part of a claim's spec. Fields that are not listed are declared in alphabetical order.
+/// Prints part of a PVC's spec. Fields that are not listed are declared in alphabetical order.
 fn print_in_declaration_order(value: &Value) -> String {
     #[rustfmt::skip]
     const ORDER: [&str; 10] = [

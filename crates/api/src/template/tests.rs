@@ -25,7 +25,10 @@ fn rich_from_the_api_server() -> Value {
 #[test]
 fn a_template_means_the_same_after_a_trip_through_the_api_server() {
     assert_eq!(differs_at(&rich(), &rich_from_the_api_server()), None);
-    assert_eq!(Template::new(&rich()).meaning(), Template::new(&rich_from_the_api_server()).meaning());
+    assert_eq!(
+        Template::new(&rich()).normalized_hash(),
+        Template::new(&rich_from_the_api_server()).normalized_hash()
+    );
 }
 
 #[test]
@@ -43,8 +46,8 @@ fn a_revision_has_the_shape_that_go_prints() {
 }
 
 #[test]
-fn the_meaning_of_a_template_does_not_change_between_releases() {
-    assert_eq!(Template::new(&rich()).meaning(), 9_681_972_016_967_844_596);
+fn the_normalized_hash_does_not_change_between_releases() {
+    assert_eq!(Template::new(&rich()).normalized_hash(), 9_681_972_016_967_844_596);
 }
 
 #[test]

@@ -8,14 +8,14 @@ mod tests;
 mod update;
 mod wire;
 
-pub use render::{Stamp, canonical};
+pub use render::{SubsetSettings, canonical};
 use serde_json::{Value, json};
 pub use status::{Status, SubsetStatus, UpdateStatus};
 
 use crate::conversion::{self, ALPHA, BETA, version_of};
 use crate::crd::{Builder, Column};
 use crate::json::{each, fill, items};
-use crate::workload::warnings::Edit;
+use crate::workload::warnings::WorkloadEdit;
 use crate::workload::{self, DEFAULT_HISTORY_LIMIT, Faults};
 use crate::{Amount, CustomResourceDefinition, FieldError, Findings, Gates, Kind, Selector, Template};
 
@@ -25,7 +25,7 @@ pub const SUBSET: &str = "apps.kruise.io/subset-name";
 pub const REVISION: &str = "apps.kruise.io/controller-revision-hash";
 /// Workload annotation: the subset's patch as JSON, or nothing.
 pub const PATCH: &str = "apps.kruise.io/subset-patch";
-/// Pod label: `true` while another pod stands in for this one.
+/// Pod label: `true` while another pod stands in for the labelled pod.
 pub const RESERVED: &str = "apps.kruise.io/united-deployment-reserved-pod";
 
 /// A UnitedDeployment's spec, with every default resolved.
@@ -34,14 +34,15 @@ pub struct UnitedDeployment {
     pub replicas: u32,
     pub selector: Selector,
     pub kind: WorkloadKind,
-    /// `spec.template` in its [`canonical`] form.
+    /// This is `spec.template` in its [`canonical`] form.
     pub template: Template,
     pub subsets: Vec<Subset>,
-    /// `None` is the Fixed strategy.
+    /// `None` stands for the Fixed strategy.
     pub adaptive: Option<Adaptive>,
     pub revision_history_limit: u32,
 }
 
+/// The kind of workload that a UnitedDeployment makes for each subset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WorkloadKind {
     CloneSet,
@@ -51,6 +52,7 @@ pub enum WorkloadKind {
 }
 
 impl WorkloadKind {
+    /// Lists every kind.
     pub const ALL: [Self; 4] =
         [Self::CloneSet, Self::AdvancedStatefulSet, Self::StatefulSet, Self::Deployment];
 
@@ -64,6 +66,7 @@ impl WorkloadKind {
         }
     }
 
+    /// Returns whether the kind is a native or an Advanced StatefulSet.
     pub fn is_stateful(self) -> bool {
         matches!(self, Self::AdvancedStatefulSet | Self::StatefulSet)
     }
@@ -77,7 +80,7 @@ impl WorkloadKind {
         }
     }
 
-    /// Likewise for the rolling update's `maxUnavailable`.
+    /// Returns the JSON pointer to the rolling update's `maxUnavailable` within a workload's spec.
     pub fn max_unavailable_pointer(self) -> &'static str {
         match self {
             Self::CloneSet => "/updateStrategy/maxUnavailable",
@@ -87,6 +90,7 @@ impl WorkloadKind {
     }
 }
 
+/// One subset of the nodes, with its share of the pods.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Subset {
     pub name: String,
@@ -94,29 +98,34 @@ pub struct Subset {
     pub min_replicas: Option<Amount>,
     pub max_replicas: Option<Amount>,
     pub partition: u32,
-    /// Null if there is none.
+    /// The term is null if the subset has none.
     pub node_selector_term: Value,
     pub tolerations: Vec<Value>,
-    /// Null if there is none.
+    /// The patch is null if the subset has none.
     pub patch: Value,
 }
 
 impl Subset {
+    /// Returns whether the subset has `minReplicas` or `maxReplicas`.
     pub fn has_bounds(&self) -> bool {
         self.min_replicas.is_some() || self.max_replicas.is_some()
     }
 }
 
+/// The settings of the Adaptive strategy, which moves pods away from subsets where they find no node.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Adaptive {
-    /// How long a pod may find no node.
+    /// A pod may find no node for this long before its subset counts as unschedulable.
     pub critical_seconds: u32,
-    /// How long a subset is then avoided.
+    /// An unschedulable subset is avoided for this long.
     pub unschedulable_seconds: u32,
     pub reserves_pods: bool,
 }
 
-/// How many of `total` a subset's count or percentage is. Halves round up.
+/// Returns a subset's count, or its percentage of `total` rounded to the nearest pod.
+///
+/// For example, 25% of 10 is 2.5, which rounds to 3: twice the share, rounded down, is 5, and half of 5, rounded
+/// up, is 3.
 pub fn share(amount: Amount, total: u32) -> u32 {
     match amount {
         Amount::Count(count) => count,
@@ -170,7 +179,8 @@ impl Kind for UnitedDeployment {
                 workload::apply_template_defaults(set, gates);
             }
         });
-        // The versions disagree on what silence means, and an existing object must not change its mind.
+        // The API versions give an unset field different defaults, and an existing object must keep the default
+        // that it had.
         let is_beta_shaped =
             |set: &Value| set.is_null() || !set["spec"]["scaleStrategy"]["enablePVCReuse"].is_null();
         if version_of::<Self>(object) == BETA
@@ -190,7 +200,7 @@ impl Kind for UnitedDeployment {
                 .inspect(|united| update::check_workload(united, None, gates, &mut faults.minor))
         });
         conversion::check_remainder::<Self>(object, old, &mut findings);
-        let edit = Edit { object, old, gates };
+        let edit = WorkloadEdit { object, old, gates };
         if let Some(old) = old {
             workload::check_selector_is_kept(object, old, &mut findings);
             if let (Some(new), Ok(old)) = (model, Self::resolve(old)) {
@@ -213,7 +223,7 @@ fn fill_spec(spec: &mut Value) {
     let subsets = items(&spec["topology"]["subsets"]);
     let any_has = |field: &str| subsets.iter().any(|subset| !subset[field].is_null());
     let takes_minimums = (any_has("minReplicas") || any_has("maxReplicas")) && !any_has("replicas");
-    // Left unset, the total follows the counts.
+    // If `replicas` is left unset, the total follows the subsets' counts.
     if subsets.is_empty() || !subsets.iter().all(|subset| subset["replicas"].is_number()) {
         fill(spec, "replicas", 1);
     }

@@ -1,11 +1,12 @@
-//! From the spec to the model, noting faults on the way.
+//! Builds the model from the spec, and notes the faults that it finds.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
 use super::{
-    Adaptive, REVISION, SUBSET, Stamp, Subset, UnitedDeployment, WorkloadKind, canonical, share, wire,
+    Adaptive, REVISION, SUBSET, Subset, SubsetSettings, UnitedDeployment, WorkloadKind, canonical, share,
+    wire,
 };
 use crate::json::items;
 use crate::wire::decode_spec;
@@ -186,7 +187,7 @@ fn check_template(united: &UnitedDeployment, given: &wire::Workload, findings: &
     let mut overridden = |field: &str, value: &Value, is_refused: bool, source: &str| match value {
         Value::Null => {}
         _ if is_refused => findings.error(at(field), format_args!("must not be set; use {source}")),
-        // Ignoring it would update the very pods that it is meant to keep old.
+        // Ignoring the partition would update the very pods that it is meant to keep old.
         _ if source == PARTITIONS && *value != 0 && *value != "0%" => {
             findings
                 .error(at(field), format_args!("{value} would be overwritten for each subset; use {source}"));
@@ -245,7 +246,7 @@ fn check_one_shape(spec: &Value, path: &str, findings: &mut Findings) {
     }
 }
 
-/// Every subset's pods must be selected by its workload, patch and all.
+/// Checks that each subset's workload selects its own pods, also after the subset's patch.
 fn check_pods(united: &UnitedDeployment, faults: &mut Faults) {
     const STAND_IN: &str = "revision";
     let template = united.workload_template();
@@ -257,7 +258,7 @@ fn check_pods(united: &UnitedDeployment, faults: &mut Faults) {
     }
     for (index, subset) in united.subsets.iter().enumerate().filter(|(_, subset)| !subset.patch.is_null()) {
         let path = format!("{SUBSETS}[{index}].patch");
-        match united.render(subset, Stamp { pod_revision: STAND_IN, ..Stamp::default() }) {
+        match united.render(subset, SubsetSettings { pod_revision: STAND_IN, ..SubsetSettings::default() }) {
             Err(error) => {
                 faults.fatal.error(format!("{path}.{}", error.path).trim_end_matches('.'), error.message)
             }

@@ -1,4 +1,4 @@
-//! From the template to one subset's workload.
+//! Builds one subset's workload from the template.
 
 use serde_json::{Map, Value, json};
 
@@ -12,17 +12,17 @@ const NODE_TERMS: &str =
 
 /// What the controller decides about a subset's workload.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Stamp<'a> {
+pub struct SubsetSettings<'a> {
     pub replicas: u32,
     pub revision: &'a str,
     /// The revision that the pods are labelled with: an older one, if that gives the same pods.
     pub pod_revision: &'a str,
-    /// Replaces the template's.
+    /// This number replaces the template's `maxUnavailable`.
     pub max_unavailable: Option<u32>,
 }
 
-/// One spelling of `spec.template`, for revisions and workloads. A CloneSet has the shape of v1alpha1, and
-/// `metadata.labels` beside the template are those of its revision.
+/// Returns the canonical form of `spec.template`, which revisions and workloads are made from. A CloneSet template
+/// gets the shape of v1alpha1. The `metadata.labels` beside the template are the labels of its revision.
 pub fn canonical(template: &Value) -> Value {
     let mut canonical = json!({});
     for kind in WorkloadKind::ALL.into_iter().filter(|kind| template[kind.field()].is_object()) {
@@ -62,7 +62,7 @@ fn flatten_clone_set(workload: &mut Value) {
             fill(scale, "disablePVCReuse", true);
         }
     });
-    // Saying `false` too overrides a label that the workload has from elsewhere.
+    // An explicit `false` overrides a label that the workload has from elsewhere.
     if let Some(excludes) = excludes {
         set_metadata(workload, "labels", EXCLUDE_PREPARING_DELETE, excludes.to_string());
     }
@@ -75,32 +75,32 @@ impl UnitedDeployment {
     }
 
     /// The labels, annotations and spec of a subset's workload. The error's path is within the patch.
-    pub fn render(&self, subset: &Subset, stamp: Stamp<'_>) -> Result<Value, FieldError> {
+    pub fn render(&self, subset: &Subset, settings: SubsetSettings<'_>) -> Result<Value, FieldError> {
         let mut template = self.workload_template();
         let map = |name: &str| template["metadata"][name].as_object().cloned().unwrap_or_default();
         let (mut labels, mut annotations) = (map("labels"), map("annotations"));
         let mut selector = self.selector.clone();
         selector.match_labels.insert(SUBSET.into(), subset.name.clone());
         labels.extend(selector.match_labels.iter().map(|(key, value)| (key.clone(), json!(value))));
-        labels.insert(REVISION.into(), stamp.revision.into());
+        labels.insert(REVISION.into(), settings.revision.into());
         let patch = if subset.patch.is_null() { String::new() } else { go::json(&subset.patch) };
         annotations.insert(PATCH.into(), patch.into());
 
         let mut spec = take(&mut template, "spec").unwrap_or_default();
         let mut pod = take(&mut spec, "template").unwrap_or_else(|| json!({}));
         set_metadata(&mut pod, "labels", SUBSET, subset.name.as_str());
-        set_metadata(&mut pod, "labels", REVISION, stamp.pod_revision);
+        set_metadata(&mut pod, "labels", REVISION, settings.pod_revision);
         confine(&mut pod, subset);
         if !subset.patch.is_null() {
             merge::strategic(&mut pod, &subset.patch)?;
         }
         set(&mut spec, "template", pod);
         set(&mut spec, "selector", json!(selector));
-        set(&mut spec, "replicas", stamp.replicas);
+        set(&mut spec, "replicas", settings.replicas);
         if let Some(pointer) = self.kind.partition_pointer().filter(|_| self.takes_partition(&spec)) {
-            put(&mut spec, pointer, subset.partition.min(stamp.replicas));
+            put(&mut spec, pointer, subset.partition.min(settings.replicas));
         }
-        if let Some(limit) = stamp.max_unavailable {
+        if let Some(limit) = settings.max_unavailable {
             put(&mut spec, self.kind.max_unavailable_pointer(), limit);
         }
         Ok(json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec}))

@@ -19,7 +19,7 @@ fn rendered(object: &Value) -> Value {
     united
         .render(
             &united.subsets[0],
-            Stamp { replicas: 2, revision: "r2", pod_revision: "r1", ..Stamp::default() },
+            SubsetSettings { replicas: 2, revision: "r2", pod_revision: "r1", ..SubsetSettings::default() },
         )
         .unwrap()
 }

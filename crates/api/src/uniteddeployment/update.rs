@@ -7,12 +7,12 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::read::PARTITIONS;
-use super::{Stamp, Subset, UnitedDeployment, WorkloadKind};
+use super::{Subset, SubsetSettings, UnitedDeployment, WorkloadKind};
 use crate::cloneset::CloneSet;
 use crate::json::{items, set};
 use crate::statefulset::StatefulSet;
 use crate::template::{claim_templates_hash, normalize};
-use crate::workload::warnings::{Edit, PartitionEdit, check_template_change};
+use crate::workload::warnings::{PartitionEdit, WorkloadEdit, check_template_change};
 use crate::workload::{self, Faults};
 use crate::{Findings, Gate, Gates, Kind, PodUpdatePolicy};
 
@@ -47,7 +47,8 @@ fn warn_of_patch(
     gates: &Gates,
     findings: &mut Findings,
 ) {
-    let [Ok(from), Ok(to)] = subsets.map(|(united, subset)| united.render(subset, Stamp::default())) else {
+    let [Ok(from), Ok(to)] = subsets.map(|(united, subset)| united.render(subset, SubsetSettings::default()))
+    else {
         return;
     };
     let policy = match subsets[1].0.kind {
@@ -63,7 +64,7 @@ fn warn_of_patch(
 pub(super) fn warn_of_partitions(
     new: &UnitedDeployment,
     old: &UnitedDeployment,
-    edit: Edit<'_>,
+    edit: WorkloadEdit<'_>,
     findings: &mut Findings,
 ) {
     let Some(status) = edit.old.map(|old| &old["status"]) else { return };
@@ -82,14 +83,14 @@ pub(super) fn warn_of_partitions(
             [old, new].map(|united| Some(united.subsets.iter().find(|it| it.name == name)?.partition));
         let [Some(before), Some(after)] = partitions else { continue };
         let pods = reported["replicas"].as_u64().and_then(|count| u32::try_from(count).ok()).unwrap_or(0);
-        // The status counts updated pods only in all, so this is the most that the subset can have.
+        // The status counts updated pods only in total, so this is the most that the subset can have.
         let updated = edit.reported("updatedReplicas").min(pods.saturating_sub(before));
         let partition = PartitionEdit { before, after, pods, updated };
         partition.check(format_args!("{PARTITIONS}[{name}]"), rollback, edit.gates, findings);
     }
 }
 
-/// Without what Go's types add or leave out.
+/// Returns the list without the differences that a trip through Go's types makes.
 fn tidied(list: &Value) -> Value {
     let filled = |item: &Value| if item.is_null() { json!({}) } else { item.clone() };
     normalize(&json!({"list": items(list).iter().map(filled).collect::<Value>()}))
@@ -122,7 +123,7 @@ fn check_fixed_fields(new: &UnitedDeployment, old: &UnitedDeployment, findings: 
     }
 }
 
-/// What decides the claims that these templates give. The hash leaves out labels and annotations.
+/// Returns what decides the PVCs that these templates give. The hash leaves out labels and annotations.
 fn claims_of(templates: &Value) -> (String, BTreeSet<String>) {
     let metadata = items(templates).iter().flat_map(|claim| {
         let metadata = &claim["metadata"];
@@ -134,7 +135,7 @@ fn claims_of(templates: &Value) -> (String, BTreeSet<String>) {
     (claim_templates_hash(items(templates)), metadata.collect())
 }
 
-/// Judges the template as a workload of its kind, so that none is refused later.
+/// Validates the template as a workload of its kind, so that no subset's workload is refused later.
 pub(super) fn check_workload(
     united: &UnitedDeployment,
     old: Option<&UnitedDeployment>,

@@ -152,7 +152,7 @@ pub(super) fn describe_workloads(schema: &mut Value) {
         }
         // Each subset's selector is made from the UnitedDeployment's.
         set(&mut spec, "required", json!(["template"]));
-        // It would turn claim reuse off in templates of the older shape.
+        // The field's default would turn the reuse of PVCs off in templates of the older shape.
         each(&mut spec, "properties.scaleStrategy.properties.enablePVCReuse", &mut |field| {
             take(field, "default");
         });

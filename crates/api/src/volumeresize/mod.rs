@@ -1,4 +1,4 @@
-//! VolumeResize: the sizes that a StatefulSet's claims are grown to.
+//! VolumeResize: the sizes that a StatefulSet's PVCs are grown to.
 
 mod read;
 mod status;
@@ -15,8 +15,9 @@ use crate::conversion::ALPHA;
 use crate::crd::{Builder, Column};
 use crate::{CustomResourceDefinition, FieldError, Findings, Gates, Kind, Quantity};
 
-/// Namespace label. With the value [`ENABLED`], editing a claim template's size grows the claims.
+/// Namespace label. With the value [`ENABLED`], editing a claim template's size grows the PVCs.
 pub const NAMESPACE_LABEL: &str = "refit.dev/volume-resize";
+/// This value of [`NAMESPACE_LABEL`] turns the feature on.
 pub const ENABLED: &str = "enabled";
 /// StatefulSet annotation: the sizes that its manifest asks for, as JSON.
 pub const REQUESTED_STORAGE: &str = "refit.dev/requested-storage";
@@ -30,14 +31,14 @@ pub type Sizes = BTreeMap<String, Quantity>;
 #[derive(Clone, Debug, PartialEq)]
 pub struct VolumeResize {
     pub set_name: String,
-    /// Never empty.
+    /// There is at least one size.
     pub sizes: Sizes,
-    /// At least 1.
+    /// The limit is at least 1.
     pub max_concurrent: u32,
     pub paused: bool,
     /// `restartPolicy` is `IfRequired`, not `Never`.
     pub may_restart: bool,
-    /// At least 1.
+    /// The delay is at least 1 second.
     pub restart_after_seconds: u32,
     /// `templatePolicy` is `Recreate`, not `Keep`.
     pub updates_template: bool,

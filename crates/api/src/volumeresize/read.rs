@@ -1,4 +1,4 @@
-//! From the spec to the model, noting faults on the way.
+//! Builds the model from the spec, and notes the faults that it finds.
 
 use serde_json::Value;
 

@@ -47,9 +47,10 @@ pub struct ClaimStatus {
     pub message: String,
 }
 
+/// Says how far the growth of one PVC has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ClaimState {
-    /// Not raised yet.
+    /// The PVC does not ask for the new size yet.
     #[default]
     Pending,
     Growing,

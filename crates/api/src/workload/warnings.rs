@@ -18,13 +18,13 @@ const IN_PLACE_PATHS: [&str; 2] =
 
 /// One write of a workload.
 #[derive(Clone, Copy)]
-pub(crate) struct Edit<'a> {
+pub(crate) struct WorkloadEdit<'a> {
     pub(crate) object: &'a Value,
     pub(crate) old: Option<&'a Value>,
     pub(crate) gates: &'a Gates,
 }
 
-/// A partition before and after an edit, beside how far the rollout has come. All count pods.
+/// Holds a partition before and after an edit, and how far the rollout has come. All fields count pods.
 pub(crate) struct PartitionEdit {
     pub(crate) before: u32,
     pub(crate) after: u32,
@@ -32,7 +32,7 @@ pub(crate) struct PartitionEdit {
     pub(crate) updated: u32,
 }
 
-impl Edit<'_> {
+impl WorkloadEdit<'_> {
     /// The warnings that all kinds share. `pre_download` is the kind's gate for that feature.
     pub(crate) fn check(self, policy: PodUpdatePolicy, pre_download: Gate, findings: &mut Findings) {
         self.check_pre_download(pre_download, findings);
@@ -77,8 +77,8 @@ impl Edit<'_> {
     }
 
     pub(crate) fn keeps_template(self) -> bool {
-        let meaning = |object: &Value| template::normalize(&object["spec"]["template"]);
-        self.old.is_some_and(|old| meaning(old) == meaning(self.object))
+        let normalized = |object: &Value| template::normalize(&object["spec"]["template"]);
+        self.old.is_some_and(|old| normalized(old) == normalized(self.object))
     }
 }
 

@@ -16,7 +16,7 @@ pub struct Membership {
     /// The spread's name.
     pub name: String,
     pub subset: String,
-    /// What the pod's place was reserved under, if it had no name yet. Not the pod's UID.
+    /// This is the ID under which the pod was reserved, if the pod had no name yet. It is not the pod's UID.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub uid: String,
 }
@@ -34,7 +34,8 @@ impl Membership {
 pub struct Pinned<'a>(pub &'a str);
 
 impl Pinned<'_> {
-    /// The annotation for a pod that got this patch. Empty if the patch sets nothing that changes in place.
+    /// Returns the annotation for a pod that got this patch. The text is empty if the patch sets nothing that
+    /// changes in place.
     pub fn by(patch: &Value) -> String {
         let mut words = Vec::new();
         for map in ["labels", "annotations"] {

@@ -11,35 +11,39 @@ pub(crate) mod wire;
 
 pub use marks::{MEMBERSHIP, Membership, PINNED, Pinned};
 use serde_json::Value;
-pub use status::{ANY_VERSION, SCHEDULABLE, Status, SubsetStatus};
+pub use status::{ANY_VERSION, SCHEDULABLE, SpreadSubsetStatus, Status};
 
 use crate::conversion::{self, ALPHA, BETA};
 use crate::crd::{Builder, Column};
-use crate::{Amount, CustomResourceDefinition, FieldError, Findings, Gate, Gates, Kind, Selector, workload};
+use crate::names::group_of;
+use crate::{
+    Amount, CustomResourceDefinition, FieldError, Findings, Gate, Gates, Kind, Selector, TargetRef, workload,
+};
 
 /// WorkloadSpread annotation: `true` keeps the subsets' labels and annotations off adopted pods.
 const LEAVE_ADOPTED_METADATA: &str = "workloadspread.kruise.io/ignore-patch-existing-pods-metadata";
 
-/// How long a subset that had no room for a pod is passed over.
+/// A subset in which a pod found no node is skipped for this long.
 pub const UNSCHEDULABLE_SECONDS: i64 = 300;
 
 /// A WorkloadSpread's spec, with every default resolved.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct WorkloadSpread {
-    pub target: Target,
-    /// Which of the target's pods are spread. Empty selects all.
+    pub target: TargetRef,
+    /// Only the target's pods that match are spread. An empty selector selects all pods.
     pub selector: Selector,
     /// Where in the target its size is read, if not in the usual place.
     pub replicas_paths: Vec<String>,
-    /// Never empty.
-    pub subsets: Vec<Subset>,
+    /// There is at least one subset.
+    pub subsets: Vec<SpreadSubset>,
     /// The seconds after which a pod that finds no node is moved to a later subset.
     pub reschedule_after: Option<u32>,
     pub patches_adopted_metadata: bool,
 }
 
+/// One subset of the nodes, with its limit and what it adds to its pods.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Subset {
+pub struct SpreadSubset {
     pub name: String,
     /// A percentage is of the workload's size, rounded up.
     pub max_replicas: Option<Amount>,
@@ -49,14 +53,6 @@ pub struct Subset {
     pub tolerations: Vec<Value>,
     /// A well-formed strategic merge patch for the whole pod.
     pub patch: Option<Value>,
-}
-
-/// The workload that a spread is for.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Target {
-    pub api_version: String,
-    pub kind: String,
-    pub name: String,
 }
 
 /// The kinds of target that need no configuration.
@@ -80,42 +76,31 @@ const BUILT_IN: [(&str, &str, BuiltIn); 6] = [
 ];
 
 impl BuiltIn {
+    /// Returns the built-in kind that a reference names, at any API version.
     pub fn of(api_version: &str, kind: &str) -> Option<Self> {
         BUILT_IN.iter().find(|row| (row.0, row.1) == (group_of(api_version), kind)).map(|row| row.2)
     }
 }
 
-/// The group of an `apiVersion`.
-pub fn group_of(api_version: &str) -> &str {
-    api_version.split_once('/').map_or("", |(group, _)| group)
-}
-
-impl Target {
+impl TargetRef {
+    /// Returns the target's kind, if a WorkloadSpread supports that kind without configuration.
     pub fn built_in(&self) -> Option<BuiltIn> {
         BuiltIn::of(&self.api_version, &self.kind)
     }
 
-    /// Whether a reference names this workload, at any version.
-    pub fn is(&self, api_version: &str, kind: &str, name: &str) -> bool {
-        self.name == name && self.kind == kind && group_of(&self.api_version) == group_of(api_version)
-    }
-
-    pub fn is_same(&self, other: &Self) -> bool {
-        self.is(&other.api_version, &other.kind, &other.name)
-    }
-
-    /// Its pods take subsets by ordinal, not by count.
+    /// Returns whether the workload's pods are put into subsets by ordinal, and not by count.
     pub fn has_ordinals(&self) -> bool {
         matches!(self.built_in(), Some(BuiltIn::StatefulSet | BuiltIn::AdvancedStatefulSet))
     }
 
-    /// It looks at deletion costs when it scales down.
+    /// Returns whether the workload looks at deletion costs when it scales down.
     pub fn heeds_costs(&self) -> bool {
         matches!(self.built_in(), Some(BuiltIn::CloneSet | BuiltIn::Deployment | BuiltIn::ReplicaSet))
     }
 }
 
 impl WorkloadSpread {
+    /// Returns the index of the subset that has this name.
     pub fn position(&self, subset: &str) -> Option<usize> {
         self.subsets.iter().position(|candidate| candidate.name == subset)
     }
@@ -126,7 +111,8 @@ impl WorkloadSpread {
     }
 }
 
-impl Subset {
+impl SpreadSubset {
+    /// Returns the most pods that the subset takes, or `None` if it has no limit.
     pub fn limit(&self, workload_size: u32) -> Option<u32> {
         self.max_replicas.map(|amount| amount.round_up(workload_size))
     }

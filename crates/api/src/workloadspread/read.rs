@@ -1,15 +1,15 @@
-//! From either version of the spec to the model, noting faults on the way.
+//! Builds the model from either API version of the spec, and notes the faults that it finds.
 
 use serde_json::{Value, json};
 
 use super::{
-    BUILT_IN, LEAVE_ADOPTED_METADATA, Subset, Target, UNSCHEDULABLE_SECONDS, WorkloadSpread, convert, wire,
+    BUILT_IN, LEAVE_ADOPTED_METADATA, SpreadSubset, UNSCHEDULABLE_SECONDS, WorkloadSpread, convert, wire,
 };
 use crate::conversion::{BETA, version_of};
 use crate::json::items;
 use crate::wire::decode_spec;
 use crate::workload::{Faults, annotation};
-use crate::{Amount, Findings, merge, names};
+use crate::{Amount, Findings, TargetRef, merge, names};
 
 const STRATEGY: &str = "spec.scheduleStrategy";
 
@@ -55,8 +55,8 @@ fn read_alpha(object: &Value, faults: &mut Faults) -> Option<WorkloadSpread> {
     })
 }
 
-fn read_target(given: wire::TargetRef, faults: &mut Faults) -> Target {
-    let target = Target { api_version: given.api_version, kind: given.kind, name: given.name };
+fn read_target(given: wire::TargetRef, faults: &mut Faults) -> TargetRef {
+    let target = TargetRef { api_version: given.api_version, kind: given.kind, name: given.name };
     let groups: Vec<_> = BUILT_IN.iter().filter(|row| row.1 == target.kind).map(|row| row.0).collect();
     if !target.api_version.splitn(2, '/').all(names::is_dns_subdomain) {
         faults.fatal.error("spec.targetRef.apiVersion", "must be a group and version, such as apps/v1");
@@ -73,7 +73,7 @@ fn read_target(given: wire::TargetRef, faults: &mut Faults) -> Target {
     target
 }
 
-fn read_subset(subset: wire::Subset, raw: &Value, path: &str, faults: &mut Faults) -> Subset {
+fn read_subset(subset: wire::Subset, raw: &Value, path: &str, faults: &mut Faults) -> SpreadSubset {
     let required = subset.required_node_selector_term.filter(|term| !term.is_empty());
     if let Some(term) = &required {
         term.validate(&format!("{path}.requiredNodeSelectorTerm"), &mut faults.minor);
@@ -88,7 +88,7 @@ fn read_subset(subset: wire::Subset, raw: &Value, path: &str, faults: &mut Fault
     if let Some(patch) = &patch {
         check_patch(patch, &format!("{path}.patch"), faults);
     }
-    Subset {
+    SpreadSubset {
         name: subset.name,
         max_replicas: faults.fatal.amount(format_args!("{path}.maxReplicas"), subset.max_replicas.as_ref()),
         required: required.map(|_| raw["requiredNodeSelectorTerm"].clone()),
@@ -116,12 +116,12 @@ fn check_patch(patch: &Value, path: &str, faults: &mut Faults) {
     }
 }
 
-fn check_names(subsets: &[Subset], findings: &mut Findings) {
+fn check_names(subsets: &[SpreadSubset], findings: &mut Findings) {
     if subsets.is_empty() {
         findings.error("spec.subsets", "must list at least one subset");
     }
     let mut seen = std::collections::HashSet::new();
-    for (index, Subset { name, .. }) in subsets.iter().enumerate() {
+    for (index, SpreadSubset { name, .. }) in subsets.iter().enumerate() {
         if name.is_empty() {
             findings.error(format_args!("spec.subsets[{index}].name"), "is required");
         } else if !seen.insert(name) {
@@ -131,8 +131,9 @@ fn check_names(subsets: &[Subset], findings: &mut Findings) {
     }
 }
 
-fn check_limits(subsets: &[Subset], target: &Target, faults: &mut Faults) {
-    /// Fine enough that a share of it is exact to a hundred-thousandth of a percent.
+fn check_limits(subsets: &[SpreadSubset], target: &TargetRef, faults: &mut Faults) {
+    /// Percentages are added up as shares of this number, which makes them exact to a hundred-thousandth of a
+    /// percent.
     const WHOLE: u32 = 10_000_000;
     let limits = subsets.iter().enumerate().filter_map(|(index, subset)| Some((index, subset.max_replicas?)));
     let limits: Vec<(usize, Amount)> = limits.collect();
@@ -152,7 +153,7 @@ fn check_limits(subsets: &[Subset], target: &Target, faults: &mut Faults) {
     }
 }
 
-fn read_strategy(strategy: wire::Strategy, subsets: &[Subset], faults: &mut Faults) -> Option<u32> {
+fn read_strategy(strategy: wire::Strategy, subsets: &[SpreadSubset], faults: &mut Faults) -> Option<u32> {
     let types = [("Fixed", false), ("Adaptive", true)];
     let is_adaptive =
         faults.fatal.choice(format_args!("{STRATEGY}.type"), strategy.kind.as_deref(), &types) == Some(true);
@@ -173,7 +174,8 @@ fn read_strategy(strategy: wire::Strategy, subsets: &[Subset], faults: &mut Faul
     }
     let path = format!("{STRATEGY}.adaptive.rescheduleCriticalSeconds");
     let seconds = findings.count(&path, adaptive.reschedule_critical_seconds).filter(|seconds| *seconds > 0);
-    // A pod must be able to try every subset before the first one is offered again.
+    // A pod must be able to try every subset before the first subset is offered again. For example, with 3 subsets
+    // a pod is moved twice within 295 seconds, so it may wait for at most 147 seconds in each.
     let most = (UNSCHEDULABLE_SECONDS as usize - 5).checked_div(last);
     match (seconds, most) {
         (Some(seconds), Some(most)) if seconds as usize > most => {

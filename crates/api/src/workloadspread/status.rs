@@ -1,4 +1,4 @@
-//! The status, which is also where admission reserves places.
+//! The status, in which admission also records its reservations for new pods.
 
 use std::collections::BTreeMap;
 
@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Condition, Time};
 
-/// The version of pods whose revisions share the limits.
+/// Pods whose revisions share the limits are counted under this key.
 pub const ANY_VERSION: &str = "versionIgnored";
 
-/// The subset condition that is false while new pods pass over the subset.
+/// This condition of a subset is false while new pods skip the subset.
 pub const SCHEDULABLE: &str = "Schedulable";
 
 /// How the pods are spread.
@@ -21,10 +21,10 @@ pub struct Status {
     pub observed_generation: i64,
     /// The subsets, with the pods of all versions together.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub subset_statuses: Vec<SubsetStatus>,
+    pub subset_statuses: Vec<SpreadSubsetStatus>,
     /// The subsets for each version of the pods. Limits apply to each version by itself.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub versioned_subset_statuses: BTreeMap<String, Vec<SubsetStatus>>,
+    pub versioned_subset_statuses: BTreeMap<String, Vec<SpreadSubsetStatus>>,
     /// Whether every pod is in a subset and has a node, and if not, why.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
@@ -34,7 +34,7 @@ pub struct Status {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("required" = ["name", "replicas", "missingReplicas"]))]
-pub struct SubsetStatus {
+pub struct SpreadSubsetStatus {
     /// The subset's name.
     pub name: String,
     /// Its pods that are neither terminating nor finished.
@@ -52,8 +52,8 @@ pub struct SubsetStatus {
     pub conditions: Vec<Condition>,
 }
 
-impl SubsetStatus {
-    /// The places taken, if this many of the pods in `deleting_pods` are gone.
+impl SpreadSubsetStatus {
+    /// Returns how many pods count against the subset's limit, if `gone` of the pods in `deleting_pods` are gone.
     pub fn taken(&self, gone: usize) -> usize {
         (self.replicas as usize + self.creating_pods.len()).saturating_sub(gone)
     }
@@ -64,10 +64,12 @@ impl SubsetStatus {
         self.missing_replicas = limit.map_or(-1, |limit| free(limit).try_into().unwrap_or(i32::MAX));
     }
 
+    /// Returns the subset's [`SCHEDULABLE`] condition.
     pub fn schedulable(&self) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.kind == SCHEDULABLE)
     }
 
+    /// Returns whether the subset's [`SCHEDULABLE`] condition is false.
     pub fn is_unschedulable(&self) -> bool {
         self.schedulable().is_some_and(|condition| condition.status == "False")
     }

@@ -12,7 +12,7 @@ use crate::{Key, Resource, Uid};
 
 /// What the API server said to a write.
 pub enum Answer {
-    Stored { version: u64 },
+    Stored { resource_version: u64 },
     Failed { code: u16, retry_after: Option<Duration>, refusal: Refusal },
 }
 
@@ -23,12 +23,12 @@ pub enum WriteEffect<'a> {
     Stores,
     /// This object is gone, or terminating.
     Deletes(&'a Key, &'a Uid),
-    /// The reply is no stored object, as after a dry run.
+    /// The reply is not a stored object, as after a dry run.
     NotInReply,
 }
 
 impl Cache {
-    /// After an error, the write may have been carried out.
+    /// Sends a write, and takes its reply into the stores. After an error, the write may have been carried out.
     pub async fn write(
         &self,
         resource: &Resource,
@@ -53,11 +53,11 @@ impl Cache {
                 WriteEffect::NotInReply => {}
                 // A deletion is answered with a `Status`, or with the object, which may linger.
                 WriteEffect::Deletes(key, uid) if !meta.is_terminating() => store.forget(key, uid),
-                // The watch was faster.
+                // The watch has brought this state already.
                 _ if meta.resource_version() <= store.complete_to() => {}
                 _ => store.absorb(object),
             }
         }
-        Ok(Answer::Stored { version: meta.resource_version() })
+        Ok(Answer::Stored { resource_version: meta.resource_version() })
     }
 }

@@ -1,4 +1,4 @@
-//! From a pod's fields to its view. Nothing that users can write into a pod makes this fail.
+//! Builds a pod's view from its fields. Nothing that users can write into a pod makes this fail.
 
 use std::num::NonZeroU64;
 
@@ -8,12 +8,12 @@ use refit_api::{Time, keys};
 use serde::de::DeserializeOwned;
 
 use super::{
-    Container, ContainerStatus, CpuAndMemory, DISPLACEMENT_REASONS, LifecycleState, MetadataVariable, Phase,
-    Pod, Resize, Resources, Spec, Update, wire,
+    Container, ContainerStatus, CpuAndMemory, DISPLACEMENT_REASONS, LifecycleState, MetadataVariable, Pod,
+    PodPhase, Resize, Resources, SharedPodSpec, Update, wire,
 };
 use crate::{Shared, Str, Text, WireMeta};
 
-/// SidecarSet's hot upgrade changes these on purpose without a restart.
+/// SidecarSet's hot upgrade changes these variables on purpose without a restart.
 const NEVER_RESTART_FOR: [&str; 2] = ["SIDECARSET_VERSION", "SIDECARSET_VERSION_ALT"];
 
 pub(super) fn pod(wire::Pod { metadata, spec, status }: wire::Pod<'_>) -> Pod {
@@ -67,9 +67,9 @@ pub(super) fn pod(wire::Pod { metadata, spec, status }: wire::Pod<'_>) -> Pod {
     }
 }
 
-fn shared_spec(spec: &wire::Spec<'_>) -> Spec {
+fn shared_spec(spec: &wire::Spec<'_>) -> SharedPodSpec {
     let has_gate = |kind: &str| spec.readiness_gates.iter().any(|gate| &*gate.condition_type == kind);
-    Spec {
+    SharedPodSpec {
         containers: spec.containers.iter().map(container).collect(),
         native_sidecars: (spec.init_containers.iter())
             .filter(|init| &*init.restart_policy == "Always")
@@ -130,20 +130,20 @@ fn deletion_cost(text: &str) -> Option<i32> {
     if text.starts_with(['+', '0']) { None } else { text.parse().ok() }
 }
 
-fn phase(text: &str) -> Phase {
+fn phase(text: &str) -> PodPhase {
     match text {
-        "Running" => Phase::Running,
-        "Succeeded" => Phase::Succeeded,
-        "Failed" => Phase::Failed,
-        "Unknown" => Phase::Unknown,
-        _ => Phase::Pending,
+        "Running" => PodPhase::Running,
+        "Succeeded" => PodPhase::Succeeded,
+        "Failed" => PodPhase::Failed,
+        "Unknown" => PodPhase::Unknown,
+        _ => PodPhase::Pending,
     }
 }
 
 fn resize(status: &wire::Status<'_>, generation: i64) -> Option<Resize> {
     let active =
         |kind: &str| status.conditions.iter().find(|found| &*found.kind == kind && &*found.status == "True");
-    // A verdict on an earlier size says nothing about the present one.
+    // The kubelet's verdict on an earlier size says nothing about the present size.
     let pending =
         active("PodResizePending").filter(|found| found.observed_generation.is_none_or(|g| g >= generation));
     match pending.map_or(&*status.resize, |condition| &*condition.reason) {
@@ -156,7 +156,7 @@ fn resize(status: &wire::Status<'_>, generation: i64) -> Option<Resize> {
 
 fn container_status(
     status: &wire::ContainerStatus<'_>,
-    spec: &Spec,
+    spec: &SharedPodSpec,
     metadata: &WireMeta<'_>,
     report: Option<&RuntimeMeta>,
 ) -> ContainerStatus {
@@ -195,7 +195,7 @@ fn expected_env_hash(container: &Container, metadata: &WireMeta<'_>) -> u64 {
     }))
 }
 
-/// FNV-1a. Pods store this hash during an update, so it must never change.
+/// Hashes a container's ID with FNV-1a. Pods store this hash during an update, so it must never change.
 fn instance(container_id: &str) -> Option<NonZeroU64> {
     let hash = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
     NonZeroU64::new(container_id.bytes().fold(0xcbf2_9ce4_8422_2325, hash))
@@ -218,7 +218,8 @@ fn update(metadata: &WireMeta<'_>, marked_as_updating: bool) -> Option<Box<Updat
     let mut unreadable = None;
     let state: UpdateState = read(state, keys::UPDATE_STATE, &mut unreadable).unwrap_or_default();
     let grace = read(grace, keys::UPDATE_GRACE, &mut unreadable);
-    // OpenKruise knows nothing of the baseline, and leaves ours behind when it starts an update of its own.
+    // OpenKruise knows nothing of the baseline, and leaves Refit's baseline behind when it starts an update of its
+    // own.
     let baseline = read(baseline, keys::UPDATE_BASELINE, &mut unreadable).filter(|baseline: &Baseline| {
         Some(Time::from_millis(baseline.started_ms).whole_second()) == state.update_timestamp
     });

@@ -1,4 +1,4 @@
-//! The same fields as from JSON, by their tags in Kubernetes' `core/v1/generated.proto`.
+//! Reads the same fields as the JSON decoder, by their tags in Kubernetes' `core/v1/generated.proto`.
 
 use anyhow::Result;
 

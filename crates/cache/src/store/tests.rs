@@ -5,13 +5,13 @@ use serde_json::json;
 use super::*;
 use crate::Pod;
 
-fn pod(name: &str, uid: &str, version: u64, phase: &str) -> Pod {
+fn pod(name: &str, uid: &str, resource_version: u64, phase: &str) -> Pod {
     let metadata =
-        json!({"namespace": "ns", "name": name, "uid": uid, "resourceVersion": version.to_string()});
+        json!({"namespace": "ns", "name": name, "uid": uid, "resourceVersion": resource_version.to_string()});
     Pod::decode(&json!({"metadata": metadata, "status": {"phase": phase}}).to_string()).unwrap()
 }
 
-fn versions(store: &Store<Pod>) -> Vec<u64> {
+fn resource_versions(store: &Store<Pod>) -> Vec<u64> {
     let listed = store.in_namespace(&"ns".into());
     assert_eq!(listed, store.indexed(&Index::WithoutController("ns".into())));
     listed.iter().map(|pod| pod.meta.resource_version).collect()
@@ -22,15 +22,16 @@ fn a_lagging_watch_does_not_undo_our_own_write() {
     let store = Store::default();
     store.absorb(pod("a", "1", 10, "Running"));
     store.watched(pod("a", "1", 8, "Pending"));
-    assert_eq!(versions(&store), [10]);
+    assert_eq!(resource_versions(&store), [10]);
 }
 
 #[test]
 fn only_the_echo_of_our_own_write_is_known_without_decoding() {
     let store = Store::default();
     store.absorb(pod("a", "1", 10, "Running"));
-    let is_known = |name: &str, version: &str| {
-        let event = json!({"metadata": {"namespace": "ns", "name": name, "resourceVersion": version}});
+    let is_known = |name: &str, resource_version: &str| {
+        let event =
+            json!({"metadata": {"namespace": "ns", "name": name, "resourceVersion": resource_version}});
         store.watched_known(&WireMeta::of(&event.to_string()).unwrap())
     };
     assert!(!is_known("b", "9") && store.is_ahead());
@@ -46,7 +47,7 @@ fn a_late_reply_does_not_bring_back_a_deleted_object() {
     store.watched_deletion(&pod("a", "1", 11, "Pending").meta);
     store.absorb(pod("a", "1", 10, "Pending"));
     store.repair(pod("a", "1", 10, "Pending"), 9);
-    assert!(versions(&store).is_empty());
+    assert!(resource_versions(&store).is_empty());
 }
 
 #[test]
@@ -56,7 +57,7 @@ fn a_direct_read_repairs_a_lost_event() {
     store.watched_to(20);
     store.repair(pod("a", "1", 10, "Running"), 20);
     store.repair(pod("b", "2", 11, "Running"), 20);
-    assert_eq!(versions(&store), [10, 11]);
+    assert_eq!(resource_versions(&store), [10, 11]);
 }
 
 #[test]
@@ -66,16 +67,16 @@ fn a_lagging_watch_does_not_bring_back_what_we_deleted() {
     store.watched(first.clone());
     store.forget(&first.meta.key(), &first.meta.uid);
     store.watched(pod("a", "1", 6, "Running"));
-    assert!(versions(&store).is_empty());
+    assert!(resource_versions(&store).is_empty());
 }
 
 #[test]
-fn the_deletion_of_a_predecessor_leaves_its_namesake() {
+fn a_late_deletion_leaves_a_newer_object_of_the_same_name() {
     let store = Store::default();
     store.watched(pod("a", "1", 5, "Running"));
     store.absorb(pod("a", "2", 9, "Pending"));
     store.watched_deletion(&pod("a", "1", 7, "Running").meta);
-    assert_eq!(versions(&store), [9]);
+    assert_eq!(resource_versions(&store), [9]);
 }
 
 #[test]
@@ -88,7 +89,7 @@ fn a_relist_drops_what_vanished_and_keeps_what_we_wrote_meanwhile() {
     store.absorb(pod("kept", "1", 22, "Failed"));
     store.listed(pod("kept", "1", 5, "Running"));
     store.end_list(20);
-    assert_eq!(versions(&store), [22, 21]);
+    assert_eq!(resource_versions(&store), [22, 21]);
 }
 
 #[test]
@@ -99,7 +100,7 @@ fn a_relist_follows_an_etcd_that_was_restored_from_a_backup() {
     store.listed(pod("a", "1", 40, "Pending"));
     store.end_list(50);
     store.absorb(pod("a", "1", 51, "Running"));
-    assert_eq!(versions(&store), [51]);
+    assert_eq!(resource_versions(&store), [51]);
 }
 
 #[test]
@@ -110,5 +111,5 @@ fn an_event_that_changes_no_kept_field_wakes_nobody() {
     store.subscribe(move |_, _| _ = counted.fetch_add(1, Ordering::Relaxed));
     store.watched(pod("a", "1", 5, "Running"));
     store.watched(pod("a", "1", 6, "Running"));
-    assert_eq!((calls.load(Ordering::Relaxed), versions(&store)), (1, vec![6]));
+    assert_eq!((calls.load(Ordering::Relaxed), resource_versions(&store)), (1, vec![6]));
 }

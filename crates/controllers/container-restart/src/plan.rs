@@ -5,8 +5,8 @@
 
 use anyhow::Result;
 use refit_api::containerrecreaterequest::{
-    ACTIVE, ContainerRecreateRequest as Spec, ContainerState, NO_READINESS_GATE, POD_UID, Phase, SNAPSHOT,
-    Snapshot as NewContainer, Status, UNREADY_ACQUIRED,
+    ACTIVE, ContainerRecreateRequest as Spec, ContainerSnapshot as NewContainer, ContainerState,
+    NO_READINESS_GATE, POD_UID, Phase, SNAPSHOT, Status, UNREADY_ACQUIRED,
 };
 use refit_api::json::items;
 use refit_api::{Kind, Time, go};
@@ -217,7 +217,7 @@ fn support_restart(request: &RestartRequest, spec: &Spec, pod: Pod, json: &Value
 
 /// Returns the containers that have been replaced. Their IDs tell that, since start times go by the node's clock.
 fn replacements(spec: &Spec, pod: &Value) -> Vec<NewContainer> {
-    let replacement = |listed: &refit_api::containerrecreaterequest::Container| {
+    let replacement = |listed: &refit_api::containerrecreaterequest::ContainerToRecreate| {
         let status = status_of(pod, &listed.name).filter(|status| status["state"]["running"].is_object())?;
         Some(NewContainer {
             name: listed.name.clone(),

@@ -8,10 +8,10 @@ use refit_cache::Uid;
 use serde::Deserialize;
 use tonic::{Code, Status};
 
-use super::messages::*;
+use super::wire::*;
 use super::{QUICK, Runtime};
 
-/// Time for the runtime's own work, on top of a limit that it enforces itself.
+/// The runtime gets this much time for its own work, on top of a limit that it enforces itself.
 const MARGIN: Duration = Duration::from_secs(60);
 
 /// A container's ID as pod statuses spell it: `<runtime>://<id>`.
@@ -23,14 +23,14 @@ pub(crate) struct ContainerId<'a> {
 
 impl<'a> ContainerId<'a> {
     pub(crate) fn parse(text: &'a str) -> Option<Self> {
-        // Runtimes take any prefix of an ID, so an empty one must not get through.
+        // Runtimes take any prefix of an ID, so an empty ID must not get through.
         let (runtime, local) = text.split_once("://").filter(|(_, local)| !local.is_empty())?;
         Some(ContainerId { runtime, local })
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum State {
+pub(crate) enum RunState {
     Created,
     Running,
     Exited,
@@ -39,13 +39,13 @@ pub(crate) enum State {
 
 /// One run of a pod's container, as the runtime knows it.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Container {
+pub(crate) struct CriContainer {
     pub(crate) id: String,
-    pub(crate) state: State,
+    pub(crate) state: RunState,
     pub(crate) restart_count: u32,
-    /// By the node's clock.
+    /// The time is by the node's clock.
     pub(crate) started: Time,
-    /// The kubelet's hash of the spec that it was started from.
+    /// This is the kubelet's hash of the spec that the container was started from.
     pub(crate) spec_hash: Option<u64>,
     /// `NAME=value` entries, if they were asked for and the runtime tells them.
     pub(crate) environment: Option<Vec<String>>,
@@ -53,7 +53,10 @@ pub(crate) struct Container {
 
 impl Runtime {
     /// The latest run of each of the pod's containers, by name.
-    pub(crate) async fn latest_containers(&self, pod: &Uid) -> Result<BTreeMap<String, Container>, Status> {
+    pub(crate) async fn latest_containers(
+        &self,
+        pod: &Uid,
+    ) -> Result<BTreeMap<String, CriContainer>, Status> {
         let label_selector = [("io.kubernetes.pod.uid".to_owned(), pod.to_string())].into();
         let request = ListContainersRequest { filter: Some(ContainerFilter { label_selector }) };
         let mut listed: ListContainersResponse =
@@ -72,20 +75,20 @@ impl Runtime {
         &self,
         id: ContainerId<'_>,
         with_environment: bool,
-    ) -> Result<Option<Container>, Status> {
+    ) -> Result<Option<CriContainer>, Status> {
         let request = ContainerStatusRequest { container_id: id.local.into(), verbose: with_environment };
         let ContainerStatusResponse { status, info } =
             match self.call("RuntimeService/ContainerStatus", request, QUICK).await {
                 Err(status) if status.code() == Code::NotFound => return Ok(None),
                 reply => reply?,
             };
-        Ok(status.map(|status| Container {
+        Ok(status.map(|status| CriContainer {
             id: format!("{}://{}", id.runtime, id.local),
             state: match status.state {
-                0 => State::Created,
-                1 => State::Running,
-                2 => State::Exited,
-                _ => State::Unknown,
+                0 => RunState::Created,
+                1 => RunState::Running,
+                2 => RunState::Exited,
+                _ => RunState::Unknown,
             },
             restart_count: status.metadata.map_or(0, |metadata| metadata.attempt),
             started: Time::from_millis(status.started_at / 1_000_000),
@@ -119,7 +122,7 @@ impl Runtime {
     }
 }
 
-/// Rounded up, and few enough for the runtime to count in nanoseconds.
+/// Rounds up to whole seconds, and caps them so that the runtime can count them in nanoseconds.
 fn whole_seconds(duration: Duration) -> i64 {
     duration.as_millis().div_ceil(1000).min(i32::MAX as u128) as i64
 }

@@ -2,13 +2,13 @@
 
 mod containers;
 mod discovery;
-mod messages;
+mod wire;
 
 use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-pub(crate) use containers::{Container, ContainerId, State};
+pub(crate) use containers::{ContainerId, CriContainer, RunState};
 pub(crate) use discovery::Runtimes;
 use prometheus::{IntCounterVec, register_int_counter_vec};
 use prost::Message;
@@ -18,9 +18,9 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Status};
 use tonic_prost::ProstCodec;
 
-/// For calls that only read.
+/// Calls that only read have this time limit.
 const QUICK: Duration = Duration::from_secs(10);
-/// The kubelet's limit. The default, 4 MiB, is too little for the lists of a full node.
+/// This is the kubelet's limit. The default, 4 MiB, is too little for the lists of a full node.
 const MAX_REPLY: usize = 16 << 20;
 
 static CALLS: LazyLock<IntCounterVec> = LazyLock::new(|| {
@@ -48,7 +48,7 @@ impl Runtime {
         Ok(runtime)
     }
 
-    async fn version(&self) -> Result<messages::VersionResponse, Status> {
+    async fn version(&self) -> Result<wire::VersionResponse, Status> {
         self.call("RuntimeService/Version", (), QUICK).await
     }
 

@@ -1,6 +1,7 @@
-//! Which attempt comes next, and what they add up to.
+//! Decides which attempt at a pull comes next, and what the attempts add up to.
 //!
-//! A tag is pulled for each namespace among its owners, so that no namespace succeeds on another's secrets.
+//! A tag is pulled for each namespace among its owners, so that no namespace succeeds with another namespace's
+//! secrets.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -34,7 +35,7 @@ impl Attempts {
         }
     }
 
-    /// The pause before the next round and the namespaces to try in it, unless it is over.
+    /// Returns the pause before the next round and the namespaces to try in that round, unless the pull is over.
     pub(super) fn next_round(&mut self) -> Option<(Duration, Vec<String>)> {
         if self.open.is_empty() || self.rounds > self.retries {
             return None;
@@ -82,7 +83,7 @@ impl Attempts {
     }
 }
 
-/// 1, 2, 4… seconds.
+/// Returns 1 second after the first failure, and twice as long after each further failure, up to a limit.
 pub(super) fn pause_after(earlier_failures: u32) -> Duration {
     Duration::from_secs(2u64.saturating_pow(earlier_failures).min(LONGEST_PAUSE_SECONDS))
 }

@@ -20,13 +20,13 @@ pub(super) struct Login {
 
 /// Logins by registry pattern.
 #[derive(Clone, Default, Deserialize)]
-pub(super) struct Keyring(BTreeMap<String, Entry>);
+pub(super) struct Keyring(BTreeMap<String, DockerConfigEntry>);
 
 #[derive(Clone, Deserialize)]
-struct Entry {
+struct DockerConfigEntry {
     username: Option<String>,
     password: Option<String>,
-    /// `username:password` in base64, which outranks the other two.
+    /// This is `username:password` in base64, and takes precedence over the other two fields.
     auth: Option<String>,
 }
 
@@ -44,7 +44,7 @@ impl Keyring {
         serde_json::from_value(config.get_mut("auths").map(serde_json::Value::take).unwrap_or(config)).ok()
     }
 
-    /// The most specific comes first.
+    /// Returns the logins that match the repository, the most specific first.
     fn logins_for(&self, repository: &str) -> Vec<Login> {
         let entries = self.0.iter().map(|(pattern, entry)| (normalize(pattern), entry));
         let mut matching: Vec<_> = entries.filter(|(pattern, _)| matches(pattern, repository)).collect();
@@ -53,7 +53,7 @@ impl Keyring {
     }
 }
 
-impl Entry {
+impl DockerConfigEntry {
     fn login(&self) -> Option<Login> {
         let (username, password) = match self.auth.as_deref().map(str::trim).filter(|auth| !auth.is_empty()) {
             Some(auth) => {
@@ -76,7 +76,7 @@ impl Credentials {
         }
     }
 
-    /// Adds from the first of `files` that exists.
+    /// Adds the logins from the first of `files` that exists.
     pub(super) async fn add_file(&mut self, files: &[PathBuf], repository: &str) {
         for file in files {
             let Ok(json) = tokio::fs::read(file).await else { continue };
@@ -121,7 +121,7 @@ pub(super) fn usual_files() -> Vec<PathBuf> {
     [vec!["config.json".into()], in_both(".docker/config.json").into(), in_both(".dockercfg").into()].concat()
 }
 
-/// `host[:port]/path`, without a scheme or an API version, and with one name for Docker Hub.
+/// Reduces a pattern to `host[:port]/path`, without a scheme or an API version, and with one name for Docker Hub.
 fn normalize(pattern: &str) -> String {
     let pattern = pattern.split_once("://").map_or(pattern, |(_, rest)| rest);
     let (host, path) = pattern.split_once('/').unwrap_or((pattern, ""));

@@ -29,7 +29,7 @@ const LAST_RETRY: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args, Clone)]
 #[group(id = "images")]
-pub(crate) struct Flags {
+pub(crate) struct ImageFlags {
     /// The kubelet's CredentialProviderConfig; without the file, no plugin is run
     #[arg(long, default_value = "/kruise/CredentialProviderPlugin.yaml")]
     plugin_config_file: PathBuf,
@@ -44,7 +44,7 @@ pub(crate) struct Flags {
     max_workers_for_pull_image: i32,
 }
 
-pub(crate) async fn run(daemon: Daemon, flags: Flags) {
+pub(crate) async fn run(daemon: Daemon, flags: ImageFlags) {
     let context = daemon.context.clone();
     let store =
         context.cache.store_where::<Custom<NodeImage>>(&format!("metadata.name={}", daemon.node_name));
@@ -75,7 +75,7 @@ pub(crate) async fn run(daemon: Daemon, flags: Flags) {
             changed.notified().await;
             continue;
         }
-        // Conditional, so that a result never lands on a tag that has changed hands meanwhile.
+        // The write is conditional, so that a result never lands on a tag whose owners have changed meanwhile.
         let write =
             Write { target: Target::unchanged(object), verb: Verb::ReplaceStatus(serde_json::json!(status)) };
         pause = match context.write(&[write]).await {

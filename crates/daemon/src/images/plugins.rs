@@ -22,8 +22,8 @@ const MAX_OUTPUT: u64 = 1 << 20;
 pub(super) struct Plugins {
     config_file: PathBuf,
     folder: PathBuf,
-    /// By plugin and by what the answer covers. It is held while a plugin runs, so that many pulls from one
-    /// registry run it once.
+    /// Answers are kept by plugin and by what they cover. The lock is held while a plugin runs, so that many pulls
+    /// from one registry run the plugin once.
     answers: Mutex<HashMap<(String, String), (Keyring, Instant)>>,
 }
 
@@ -41,12 +41,12 @@ struct Provider {
     match_images: Vec<String>,
     default_cache_duration: String,
     args: Vec<String>,
-    env: Vec<Variable>,
+    env: Vec<PluginVariable>,
     token_attributes: TokenAttributes,
 }
 
 #[derive(Deserialize)]
-struct Variable {
+struct PluginVariable {
     name: String,
     value: String,
 }
@@ -59,21 +59,21 @@ struct TokenAttributes {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Response {
+struct PluginResponse {
     api_version: String,
-    cache_key_type: Coverage,
+    cache_key_type: CacheKeyType,
     cache_duration: Option<String>,
     auth: Option<Keyring>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
-enum Coverage {
+enum CacheKeyType {
     Image,
     Registry,
     Global,
 }
 
-impl Coverage {
+impl CacheKeyType {
     fn of(self, repository: &str) -> &str {
         match self {
             Self::Image => repository,
@@ -106,7 +106,7 @@ impl Plugins {
         }
     }
 
-    /// Read each time, so that a mounted ConfigMap takes effect without a restart.
+    /// The file is read each time, so that a change to a mounted ConfigMap takes effect without a restart.
     async fn providers(&self) -> Result<Vec<Provider>> {
         let text = match tokio::fs::read_to_string(&self.config_file).await {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
@@ -119,15 +119,15 @@ impl Plugins {
     }
 
     async fn ask(&self, provider: &Provider, repository: &str) -> Result<Keyring> {
-        let key = |coverage: Coverage| (provider.name.clone(), coverage.of(repository).to_owned());
+        let key = |coverage: CacheKeyType| (provider.name.clone(), coverage.of(repository).to_owned());
         let mut answers = self.answers.lock().await;
         answers.retain(|_, (_, expiry)| *expiry > Instant::now());
-        let coverages = [Coverage::Image, Coverage::Registry, Coverage::Global];
+        let coverages = [CacheKeyType::Image, CacheKeyType::Registry, CacheKeyType::Global];
         if let Some((keyring, _)) = coverages.into_iter().find_map(|coverage| answers.get(&key(coverage))) {
             return Ok(keyring.clone());
         }
         let run = tokio::time::timeout(TIME_LIMIT, self.run(provider, repository));
-        let Response { cache_key_type, cache_duration, auth, .. } =
+        let PluginResponse { cache_key_type, cache_duration, auth, .. } =
             run.await.context("it did not answer in time")??;
         let keyring = auth.unwrap_or_default();
         let lifetime =
@@ -138,7 +138,7 @@ impl Plugins {
         Ok(keyring)
     }
 
-    async fn run(&self, provider: &Provider, repository: &str) -> Result<Response> {
+    async fn run(&self, provider: &Provider, repository: &str) -> Result<PluginResponse> {
         ensure!(!provider.name.contains('/'), "its name must be that of a file in the plugins' folder");
         ensure!(!provider.token_attributes.require_service_account, "it needs a pod's service account");
         let mut child = Command::new(self.folder.join(&provider.name))
@@ -159,7 +159,7 @@ impl Plugins {
         output.take(MAX_OUTPUT).read_to_end(&mut answer).await?;
         let status = child.wait().await?;
         ensure!(status.success(), "it ended with {status}");
-        let response: Response = serde_json::from_slice(&answer)
+        let response: PluginResponse = serde_json::from_slice(&answer)
             .map_err(|_| anyhow!("its answer is no CredentialProviderResponse"))?;
         ensure!(response.api_version == provider.api_version, "it answered in another apiVersion");
         Ok(response)

@@ -16,7 +16,7 @@ use tracing::{info, warn};
 use super::attempts::{Attempts, pause_after};
 use super::keyring::Credentials;
 use super::plugins::Plugins;
-use super::tracker::{Progress, Request};
+use super::tracker::{PullProgress, TagPull};
 use super::{runtime, secrets};
 use crate::Daemon;
 
@@ -28,19 +28,19 @@ pub(super) struct Puller {
     pub(super) plugins: Plugins,
     pub(super) docker_configs: Vec<PathBuf>,
     pub(super) workers: Semaphore,
-    /// Told of every change to a pull's status.
+    /// This is notified of every change to a pull's status.
     pub(super) changed: Arc<Notify>,
 }
 
 struct Pull {
     puller: Arc<Puller>,
     node_image: Meta,
-    request: Request,
+    request: TagPull,
     status: watch::Sender<TagStatus>,
 }
 
 impl Puller {
-    pub(super) fn start(self: &Arc<Self>, node_image: &Meta, request: Request) -> Progress {
+    pub(super) fn start(self: &Arc<Self>, node_image: &Meta, request: TagPull) -> PullProgress {
         let mut first = TagStatus {
             tag: request.tag.tag.clone(),
             version: request.tag.version,
@@ -48,7 +48,7 @@ impl Puller {
             start_time: request.started,
             ..TagStatus::default()
         };
-        // Saves the status write that would say "Waiting" for a moment.
+        // Without a limit on workers the pull begins at once, which saves a status write that would say "Waiting".
         if self.workers.available_permits() > refit_api::images::MAX_IMAGES {
             begin(&mut first);
         }
@@ -110,7 +110,8 @@ impl Pull {
         }
     }
 
-    /// While the runtime is down the attempt waits for it, so that its restart uses up no retry.
+    /// Makes one attempt. While the runtime is down the attempt waits, so that a restart of the runtime uses up no
+    /// retry.
     async fn attempt(&self, namespace: &str, limit: Duration, outage: &mut String) -> Result<String, String> {
         let mut outages = 0;
         loop {
@@ -137,7 +138,7 @@ impl Pull {
         credentials: &mut Credentials,
         limit: Duration,
     ) -> Result<String, Status> {
-        let (puller, Request { image, tag, sandbox, .. }) = (&*self.puller, &self.request);
+        let (puller, TagPull { image, tag, sandbox, .. }) = (&*self.puller, &self.request);
         let cri = puller.daemon.runtimes.first().await?;
         if tag.image_pull_policy == IF_NOT_PRESENT
             && let Some(id) = runtime::find(&cri, image, limit).await?

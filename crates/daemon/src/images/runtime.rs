@@ -27,11 +27,11 @@ struct ImageStatusRequest {
 #[derive(Message)]
 struct ImageStatusResponse {
     #[prost(message, optional, tag = "1")]
-    image: Option<Image>,
+    image: Option<CriImage>,
 }
 
 #[derive(Message)]
-struct Image {
+struct CriImage {
     #[prost(string, tag = "1")]
     id: String,
 }
@@ -70,7 +70,7 @@ struct PullImageResponse {
     image_ref: String,
 }
 
-/// In full, since some runtimes look for a short name in other registries.
+/// The name is given in full, since some runtimes look for a short name in other registries.
 fn spec(image: &Reference) -> Option<ImageSpec> {
     Some(ImageSpec { image: Reference { name: image.repository(), tag: image.tag.clone() }.to_string() })
 }

@@ -16,24 +16,24 @@ const SECRETS: Resource = Resource::built_in("", "Secret", "secrets");
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Secret {
-    metadata: Metadata,
+struct PullSecret {
+    metadata: PullSecretMetadata,
     /// An empty value may arrive as null.
     data: BTreeMap<String, Option<String>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Metadata {
+struct PullSecretMetadata {
     namespace: String,
     annotations: BTreeMap<String, String>,
 }
 
-impl Secret {
+impl PullSecret {
     /// A copy serves only the jobs that named its original. Any other Secret serves the jobs of its own
     /// namespace, and tags that were written into the NodeImage directly.
     fn serves(&self, owners: &[&TagOwner]) -> bool {
-        let Metadata { namespace, annotations } = &self.metadata;
+        let PullSecretMetadata { namespace, annotations } = &self.metadata;
         let mut jobs = owners.iter().filter(|owner| owner.kind == ImagePullJob::KIND);
         let Some(source) = annotations.get(SECRET_SOURCE) else {
             return jobs.all(|job| job.namespace == *namespace);
@@ -68,15 +68,15 @@ pub(super) async fn add(
                     credentials.problems.push(format!("Secret {} holds no Docker config", reference.name))
                 }
             },
-            // Another job's, or the copy for a job that has ended.
+            // The Secret belongs to another job, or is the copy for a job that has ended.
             Ok(_) => {}
-            // It may be another namespace's, so it goes unnamed.
+            // The Secret may belong to another namespace, so the message does not name it.
             Err(problem) => credentials.problems.push(format!("a pull secret was skipped: {problem}")),
         }
     }
 }
 
-async fn read(daemon: &Daemon, reference: &SecretReference) -> Result<Option<Secret>, String> {
+async fn read(daemon: &Daemon, reference: &SecretReference) -> Result<Option<PullSecret>, String> {
     if reference.namespace != *daemon.config_namespace {
         return Err(format!("the daemon reads Secrets only in {}", daemon.config_namespace));
     }
@@ -106,7 +106,7 @@ mod tests {
             ..TagOwner::default()
         };
         let owners: Vec<_> = jobs.iter().map(owner).collect();
-        serde_json::from_value::<Secret>(secret).unwrap().serves(&owners.iter().collect::<Vec<_>>())
+        serde_json::from_value::<PullSecret>(secret).unwrap().serves(&owners.iter().collect::<Vec<_>>())
     }
 
     #[test]

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 /// All that a pull needs to know.
 #[derive(Clone)]
-pub(super) struct Request {
+pub(super) struct TagPull {
     pub(super) image: Reference,
     pub(super) tag: Tag,
     pub(super) secrets: Vec<SecretReference>,
@@ -21,10 +21,10 @@ pub(super) struct Request {
 }
 
 /// A pull's latest status. The pull is abandoned when this is dropped.
-pub(super) type Progress = watch::Receiver<TagStatus>;
+pub(super) type PullProgress = watch::Receiver<TagStatus>;
 
 #[derive(Default)]
-pub(super) struct Tracker(HashMap<Reference, (Request, Progress)>);
+pub(super) struct Tracker(HashMap<Reference, (TagPull, PullProgress)>);
 
 impl Tracker {
     /// Starts and abandons pulls as the spec demands, and returns the status that says where they stand.
@@ -32,7 +32,7 @@ impl Tracker {
         &mut self,
         spec: &NodeImage,
         stored: &NodeImageStatus,
-        mut start: impl FnMut(Request) -> Progress,
+        mut start: impl FnMut(TagPull) -> PullProgress,
     ) -> NodeImageStatus {
         let mut earlier = std::mem::take(&mut self.0);
         let mut entries = Vec::new();
@@ -43,7 +43,7 @@ impl Tracker {
                 if let Some(done) = answer.filter(|answer| answer.completion_time.is_some()) {
                     entries.push((name.clone(), done.clone()));
                 } else if let Entry::Vacant(slot) = self.0.entry(image.clone()) {
-                    let request = Request {
+                    let request = TagPull {
                         image,
                         tag: tag.clone(),
                         secrets: pull_secrets.clone(),
@@ -61,13 +61,14 @@ impl Tracker {
     }
 }
 
-impl Request {
-    /// Whether the pull that began with this request answers a later one. It never answers for an owner whose
-    /// secrets it did not go by.
-    fn covers(&self, later: &Request) -> bool {
+impl TagPull {
+    /// Returns whether the pull that began with this request also satisfies a later request. A pull never satisfies
+    /// an owner whose secrets it did not use.
+    fn covers(&self, later: &TagPull) -> bool {
         let (began, now) = (&self.tag, &later.tag);
         let limits = |tag: &Tag| TagPolicy { ttl_seconds_after_finished: None, ..tag.pull_policy.clone() };
-        // All tags of a name share these, so jobs change them for each other's pulls without meaning to.
+        // All tags of an image name share the secrets and the sandbox config, so jobs change them for each other's
+        // pulls without intending to.
         let has_same_access = (&self.secrets, &self.sandbox) == (&later.secrets, &later.sandbox);
         (began.version, began.created_at) == (now.version, now.created_at)
             && (limits(began), &began.image_pull_policy) == (limits(now), &now.image_pull_policy)
@@ -85,7 +86,7 @@ mod tests {
     #[derive(Default)]
     struct Node {
         tracker: Tracker,
-        pulls: Vec<(Request, watch::Sender<TagStatus>)>,
+        pulls: Vec<(TagPull, watch::Sender<TagStatus>)>,
     }
 
     impl Node {

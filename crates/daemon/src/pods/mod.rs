@@ -19,19 +19,19 @@ use crate::stop::Stop;
 use crate::task::{Task, spawn_task};
 use crate::{AT_ONCE, Daemon};
 
-/// Time for the kubelet to see the new metadata too, or the next container would get the old values.
+/// The kubelet gets this long to see the new metadata too, or the next container would get the old values.
 const KUBELET_LAG: Duration = Duration::from_secs(2);
 
 struct Pods {
     daemon: Daemon,
     pods: Store<LocalPod>,
     /// Reading an environment takes a large reply, so a node full of pods is read one by one.
-    reading: tokio::sync::Mutex<()>,
+    inspecting: tokio::sync::Mutex<()>,
 }
 
 pub(crate) fn start(daemon: &Daemon) {
     let pods = daemon.context.cache.store_where(&format!("spec.nodeName={}", daemon.node_name));
-    let task = Pods { daemon: daemon.clone(), pods: pods.clone(), reading: Default::default() };
+    let task = Pods { daemon: daemon.clone(), pods: pods.clone(), inspecting: Default::default() };
     spawn_task(&daemon.context, pods, task, AT_ONCE);
 }
 
@@ -41,7 +41,7 @@ impl Task for Pods {
     const NAME: &'static str = "pod-containers";
 
     fn concerns(&self, pod: &LocalPod) -> bool {
-        // A read after a conflict can bring a namesake from another node into the store.
+        // A read after a conflict can bring a pod of the same name from another node into the store.
         pod.pod.node.as_ref() == Some(&self.daemon.node_name) && pod.is_managed() && pod.pod.is_active()
     }
 
@@ -59,10 +59,10 @@ impl Task for Pods {
 }
 
 impl Pods {
-    async fn read_new_containers(&self, pod: &LocalPod) -> Result<plan::Read, Status> {
-        let mut read = plan::Read::new();
+    async fn read_new_containers(&self, pod: &LocalPod) -> Result<plan::InspectedContainers, Status> {
+        let mut read = plan::InspectedContainers::new();
         for container in plan::unread(pod) {
-            let _turn = self.reading.lock().await;
+            let _turn = self.inspecting.lock().await;
             let call = async {
                 let (runtime, id) = self.daemon.runtime_of(&container.id).await?;
                 runtime.container(id, !container.variables.is_empty()).await
@@ -75,8 +75,8 @@ impl Pods {
     async fn stop_if_still_planned(&self, seen: &LocalPod, planned: &[&LocalContainer]) -> Result<()> {
         let latest = self.pods.get(&seen.meta().namespace, &seen.meta().name);
         let Some(pod) = latest.filter(|pod| self.concerns(pod)) else { return Ok(()) };
-        let mut containers = plan::plan(&pod, &plan::Read::new()).stop;
-        // A value that changed meanwhile needs the kubelet's time again, which the next pass gives it.
+        let mut containers = plan::plan(&pod, &plan::InspectedContainers::new()).stop;
+        // If a value has changed meanwhile, the kubelet needs time again. The next reconcile waits for that.
         containers.retain(|container| planned.contains(container));
         let grace = Duration::from_secs(pod.pod.spec.termination_grace_seconds.try_into().unwrap_or(0));
         let stops = containers.iter().map(|LocalContainer { name, id, .. }| {

@@ -8,16 +8,16 @@ use refit_cache::Text;
 use refit_runtime::{Event, Target, Write};
 use serde_json::{Map, Value, json};
 
-use crate::cri::Container;
+use crate::cri::CriContainer;
 use crate::pod::{ENV_RESTARTS, EnvRestart, LocalContainer, LocalPod};
 
 /// What the runtime says of the [`unread`] containers, by name.
-pub(super) type Read = BTreeMap<Text, Container>;
+pub(super) type InspectedContainers = BTreeMap<Text, CriContainer>;
 
 #[derive(Default)]
-pub(super) struct Plan<'a> {
+pub(super) struct PodPlan<'a> {
     pub(super) write: Option<Write>,
-    /// Only once the write has succeeded.
+    /// These containers are stopped only once the write has succeeded.
     pub(super) stop: Vec<&'a LocalContainer>,
     pub(super) warnings: Vec<Event>,
 }
@@ -41,7 +41,8 @@ fn reported_env(report: Option<&RuntimeMeta>, container: &LocalContainer) -> Opt
     entry_for(report, container)?.hashes.extracted_env_from_metadata_hash
 }
 
-/// A container never changes, so one that is in the report is not read again.
+/// Returns the containers that the report lacks. A container never changes, so a reported container is not read
+/// again.
 pub(super) fn unread(pod: &LocalPod) -> Vec<&LocalContainer> {
     created(pod).filter(|container| reported_env(pod.report.as_ref(), container).is_none()).collect()
 }
@@ -52,11 +53,11 @@ pub(super) fn awaits_environment(pod: &LocalPod) -> bool {
     update.is_some_and(|update| update.state.update_env_from_metadata && update.grace.is_none())
 }
 
-pub(super) fn plan<'a>(pod: &'a LocalPod, read: &Read) -> Plan<'a> {
-    let mut plan = Plan::default();
+pub(super) fn plan<'a>(pod: &'a LocalPod, read: &InspectedContainers) -> PodPlan<'a> {
+    let mut plan = PodPlan::default();
     let report = report(pod, read);
     let mut restarts = BTreeMap::new();
-    // An update that supersedes this one must still find what was restarted.
+    // An update that supersedes the present update must still find what was restarted.
     if pod.pod.in_place_ready == Some(false) {
         for container in created(pod) {
             let restart = plan_restart(pod, container, &report, &mut plan);
@@ -87,7 +88,7 @@ fn plan_restart<'a>(
     pod: &LocalPod,
     container: &'a LocalContainer,
     report: &RuntimeMeta,
-    plan: &mut Plan<'a>,
+    plan: &mut PodPlan<'a>,
 ) -> Option<EnvRestart> {
     let name = &container.name;
     let expected = env_hash(container.variables.iter().map(|variable| (&*variable.name, &*variable.value)));
@@ -121,7 +122,8 @@ fn plan_restart<'a>(
     Some(EnvRestart { container_id: container.id.clone(), env_hash: expected })
 }
 
-/// The container is down, or the update has changed its image too. Its successor gets the new values anyway.
+/// Returns whether the container is down, or the update has changed its image too. The next container then gets the
+/// new values anyway.
 fn kubelet_replaces(pod: &LocalPod, name: &str) -> bool {
     let Some(status) = pod.pod.status_of(name).filter(|status| status.running_since.is_some()) else {
         return true;
@@ -133,7 +135,7 @@ fn kubelet_replaces(pod: &LocalPod, name: &str) -> bool {
     })
 }
 
-fn report(pod: &LocalPod, read: &Read) -> RuntimeMeta {
+fn report(pod: &LocalPod, read: &InspectedContainers) -> RuntimeMeta {
     let in_status_order = pod.pod.statuses.iter();
     let containers = in_status_order.filter_map(|status| created(pod).find(|it| it.name == status.name));
     let entry = |container: &LocalContainer| match read.get(&container.name) {
@@ -151,7 +153,7 @@ fn report(pod: &LocalPod, read: &Read) -> RuntimeMeta {
     RuntimeMeta { containers: containers.filter_map(entry).collect() }
 }
 
-fn actual_env(container: &LocalContainer, found: &Container) -> Option<u64> {
+fn actual_env(container: &LocalContainer, found: &CriContainer) -> Option<u64> {
     let environment = found.environment.as_deref().or(container.variables.is_empty().then_some(&[]))?;
     Some(env_hash(container.variables.iter().map(|variable| {
         let mut values =

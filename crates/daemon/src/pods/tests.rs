@@ -5,7 +5,7 @@ use refit_runtime::Verb;
 use serde_json::{Value, json};
 
 use super::plan::{plan, unread};
-use crate::cri::{Container, State};
+use crate::cri::{CriContainer, RunState};
 use crate::pod::{ENV_RESTARTS, LocalPod};
 
 /// One pod, whose container `app` reads the annotation `mode`, and that container in the runtime.
@@ -51,12 +51,12 @@ impl Node {
         LocalPod::decode(&self.pod.to_string()).unwrap()
     }
 
-    /// One pass of a daemon that has just started. Returns the IDs that it stops.
+    /// Runs one reconcile of a daemon that has just started, and returns the IDs that it stops.
     fn reconcile(&mut self) -> Vec<String> {
         let pod = self.view();
-        let found = |id: &str| Container {
+        let found = |id: &str| CriContainer {
             id: id.into(),
-            state: State::Running,
+            state: RunState::Running,
             restart_count: 0,
             started: Time::default(),
             spec_hash: Some(7),

@@ -17,17 +17,17 @@ use crate::stop::Stop;
 use crate::task::{Task, spawn_task};
 use crate::{AT_ONCE, Daemon, cri};
 
-type Request = Custom<ContainerRecreateRequest>;
+type RecreateRequest = Custom<ContainerRecreateRequest>;
 
-struct Requests {
+struct RecreateTask {
     daemon: Daemon,
-    requests: Store<Request>,
+    requests: Store<RecreateRequest>,
 }
 
 pub(crate) fn start(daemon: &Daemon) {
     let selector = format!("{NODE_NAME}={},{ACTIVE}=true", daemon.node_name);
-    let requests: Store<Request> = daemon.context.cache.store_labelled(&selector);
-    let task = Requests { daemon: daemon.clone(), requests: requests.clone() };
+    let requests: Store<RecreateRequest> = daemon.context.cache.store_labelled(&selector);
+    let task = RecreateTask { daemon: daemon.clone(), requests: requests.clone() };
     let (queue, all) = (spawn_task(&daemon.context, requests.clone(), task, AT_ONCE), requests.clone());
     requests.subscribe(move |old, new| {
         if let Some(ended) = old.filter(|_| new.is_none_or(|new| !plan::is_open(new))) {
@@ -36,16 +36,16 @@ pub(crate) fn start(daemon: &Daemon) {
     });
 }
 
-impl Task for Requests {
-    type Object = Request;
+impl Task for RecreateTask {
+    type Object = RecreateRequest;
 
     const NAME: &'static str = "container-recreation";
 
-    fn concerns(&self, request: &Request) -> bool {
+    fn concerns(&self, request: &RecreateRequest) -> bool {
         request.meta.labels.get(NODE_NAME) == Some(&*self.daemon.node_name) && plan::is_open(request)
     }
 
-    async fn reconcile(&self, request: &Request) -> Result<Option<Time>> {
+    async fn reconcile(&self, request: &RecreateRequest) -> Result<Option<Time>> {
         let Ok(spec) = &request.spec else { return Ok(None) };
         if let Some(status) = plan::queued(request, &self.requests.in_namespace(&request.meta.namespace)) {
             return self.write(request, &status).await.map(|()| None);
@@ -55,7 +55,7 @@ impl Task for Requests {
             Err(error) => return self.report_outage(request, &error).await,
         };
         let step = plan::step(spec, &request.status, &containers, now());
-        // A stop waits for the pass after the one that records its target.
+        // A stop waits for the reconcile after the one that records its target.
         if step.status != request.status {
             self.write(request, &step.status).await?;
         } else if let Some((name, id)) = &step.stop {
@@ -65,10 +65,10 @@ impl Task for Requests {
     }
 }
 
-impl Requests {
+impl RecreateTask {
     async fn read_containers(
         &self,
-        request: &Request,
+        request: &RecreateRequest,
         spec: &ContainerRecreateRequest,
     ) -> Result<plan::Containers, tonic::Status> {
         let any_id = spec.containers.first().map_or("", |container| &container.id);
@@ -77,7 +77,7 @@ impl Requests {
 
     async fn stop(
         &self,
-        request: &Request,
+        request: &RecreateRequest,
         spec: &ContainerRecreateRequest,
         name: &str,
         id: &str,
@@ -101,26 +101,31 @@ impl Requests {
         }
     }
 
-    /// Read live, since it is the proof that the request's labels name a pod of its own namespace.
-    async fn read_pod(&self, request: &Request, spec: &ContainerRecreateRequest) -> Result<Option<LocalPod>> {
+    /// The pod is read from the API server, since it is the proof that the request's labels name a pod of the
+    /// request's own namespace.
+    async fn read_pod(
+        &self,
+        request: &RecreateRequest,
+        spec: &ContainerRecreateRequest,
+    ) -> Result<Option<LocalPod>> {
         let path = LocalPod::RESOURCE.object_path(&request.meta.namespace, &spec.pod_name);
         let json = transport::get_if_exists(&self.daemon.context.client, &path).await?;
         let pod = json.map(|json| LocalPod::decode(&json)).transpose()?;
         Ok(pod.filter(|pod| pod.meta().uid == pod_uid(request)))
     }
 
-    async fn report_outage(&self, request: &Request, error: &tonic::Status) -> Result<Option<Time>> {
+    async fn report_outage(&self, request: &RecreateRequest, error: &tonic::Status) -> Result<Option<Time>> {
         self.write(request, &plan::runtime_failed(&request.status, error.message())).await?;
         Err(anyhow!("{}", error.message()))
     }
 
-    async fn write(&self, request: &Request, status: &Status) -> Result<()> {
+    async fn write(&self, request: &RecreateRequest, status: &Status) -> Result<()> {
         let mut plan = Plan::default();
         plan.set_status(request, &request.status, status, true);
         self.daemon.context.apply(plan.status.map(|status| status.write).as_slice()).await
     }
 }
 
-fn pod_uid(request: &Request) -> Uid {
+fn pod_uid(request: &RecreateRequest) -> Uid {
     request.meta.labels.get(POD_UID).unwrap_or_default().into()
 }

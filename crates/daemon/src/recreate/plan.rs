@@ -6,32 +6,32 @@ use std::sync::Arc;
 use refit_api::Time;
 use refit_api::containerrecreaterequest::{self as api, ContainerState, Phase, Status};
 
-use super::{Request, pod_uid};
-use crate::cri::{Container, State};
+use super::{RecreateRequest, pod_uid};
+use crate::cri::{CriContainer, RunState};
 
-type Spec = api::ContainerRecreateRequest;
+type RequestSpec = api::ContainerRecreateRequest;
 
 /// The latest run of each container of the pod, by name.
-pub(super) type Containers = BTreeMap<String, Container>;
+pub(super) type Containers = BTreeMap<String, CriContainer>;
 
 /// Nothing tells the daemon when the kubelet starts a container.
 const POLL_MS: i64 = 2000;
 const RUNTIME_FAILED: &str = "waiting for the container runtime";
 
-pub(super) struct Step {
+pub(super) struct RecreateStep {
     pub(super) status: Status,
     /// The name and ID of the container to stop, once the status is stored.
     pub(super) stop: Option<(String, String)>,
     pub(super) look_again: Option<Time>,
 }
 
-pub(super) fn is_open(request: &Request) -> bool {
+pub(super) fn is_open(request: &RecreateRequest) -> bool {
     !request.meta.terminating && !request.status.is_completed() && request.spec.is_ok()
 }
 
 /// The status of a request that must wait for another on the same pod.
-pub(super) fn queued(request: &Request, all: &[Arc<Request>]) -> Option<Status> {
-    let place = |it: &Request| {
+pub(super) fn queued(request: &RecreateRequest, all: &[Arc<RecreateRequest>]) -> Option<Status> {
+    let place = |it: &RecreateRequest| {
         let phase = it.status.phase;
         let progress = (phase != Phase::Recreating, !it.status.has_turn(), phase != Phase::Pending);
         (progress, it.meta.created, it.meta.name.clone())
@@ -44,7 +44,7 @@ pub(super) fn queued(request: &Request, all: &[Arc<Request>]) -> Option<Status> 
 }
 
 pub(super) fn runtime_failed(status: &Status, cause: &str) -> Status {
-    // The words of one outage vary, and each change would be a write.
+    // The runtime's messages vary during one outage, and each change would be a write.
     let is_known = status.message.starts_with(RUNTIME_FAILED);
     if is_known { status.clone() } else { waiting(status, format!("{RUNTIME_FAILED}: {cause}")) }
 }
@@ -65,7 +65,7 @@ pub(super) fn stop_refused(status: &Status, name: &str, cause: &str) -> Status {
     status
 }
 
-pub(super) fn step(spec: &Spec, before: &Status, containers: &Containers, now: Time) -> Step {
+pub(super) fn step(spec: &RequestSpec, before: &Status, containers: &Containers, now: Time) -> RecreateStep {
     let states = spec.containers.iter().map(|listed| {
         let state = before.container_recreate_states.iter().find(|state| state.name == listed.name).cloned();
         let state =
@@ -79,10 +79,10 @@ pub(super) fn step(spec: &Spec, before: &Status, containers: &Containers, now: T
         || (!spec.ignores_failures && phases().any(|phase| phase == Phase::Failed))
     {
         status.complete("", now);
-        return Step { status, stop: None, look_again: None };
+        return RecreateStep { status, stop: None, look_again: None };
     }
     let Some(since) = spec.unready_since else {
-        return Step {
+        return RecreateStep {
             status: without_go_ahead(before, status),
             stop: None,
             look_again: Some(now.plus_millis(POLL_MS)),
@@ -93,13 +93,13 @@ pub(super) fn step(spec: &Spec, before: &Status, containers: &Containers, now: T
     let end = since.plus_seconds(seconds + 1);
     if seconds > 0 && end > now {
         status.message = "waiting for the unready grace period".into();
-        return Step { status, stop: None, look_again: Some(end) };
+        return RecreateStep { status, stop: None, look_again: Some(end) };
     }
     let stop = next_to_stop(spec, &mut status.container_recreate_states, containers);
-    Step { status, stop, look_again: Some(now.plus_millis(POLL_MS)) }
+    RecreateStep { status, stop, look_again: Some(now.plus_millis(POLL_MS)) }
 }
 
-/// The message is the manager's from here on, since only it knows which budget the request waits for.
+/// From here on the manager writes the message, since only the manager knows which budget the request waits for.
 fn without_go_ahead(before: &Status, status: Status) -> Status {
     let needs_stop = status.container_recreate_states.iter().any(|state| state.phase == Phase::Pending);
     let message = match before.phase {
@@ -112,24 +112,25 @@ fn without_go_ahead(before: &Status, status: Status) -> Status {
 }
 
 fn judge(
-    spec: &Spec,
-    listed: &api::Container,
+    spec: &RequestSpec,
+    listed: &api::ContainerToRecreate,
     mut state: ContainerState,
-    latest: Option<&Container>,
+    latest: Option<&CriContainer>,
     now: Time,
 ) -> ContainerState {
     if matches!(state.phase, Phase::Succeeded | Phase::Failed) {
         return state;
     }
     if let Some(target) = &state.target_container_id {
-        state.is_killed = latest.is_none_or(|latest| latest.id != *target || latest.state == State::Exited);
+        state.is_killed =
+            latest.is_none_or(|latest| latest.id != *target || latest.state == RunState::Exited);
     }
     let has_moved_on =
-        |latest: &Container| latest.id != listed.id || latest.restart_count > listed.restart_count;
+        |latest: &CriContainer| latest.id != listed.id || latest.restart_count > listed.restart_count;
     let (phase, message) = match latest {
         _ if state.target_container_id.is_some() && !state.is_killed => (Phase::Recreating, "stopping"),
         None if !state.is_killed => (Phase::Pending, "the container runtime does not have this container"),
-        None | Some(Container { state: State::Exited | State::Created, .. }) => {
+        None | Some(CriContainer { state: RunState::Exited | RunState::Created, .. }) => {
             (Phase::Recreating, "waiting for the kubelet to start the container")
         }
         Some(latest) if !has_moved_on(latest) || (spec.is_forced && !state.is_killed) => (Phase::Pending, ""),
@@ -149,7 +150,7 @@ fn judge(
 
 /// Records the target of the next stop, unless one is still under way.
 fn next_to_stop(
-    spec: &Spec,
+    spec: &RequestSpec,
     states: &mut [ContainerState],
     containers: &Containers,
 ) -> Option<(String, String)> {

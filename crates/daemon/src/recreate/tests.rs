@@ -2,12 +2,14 @@ use std::sync::Arc;
 
 use refit_api::Time;
 use refit_api::containerrecreaterequest::Phase::*;
-use refit_api::containerrecreaterequest::{self as api, ContainerState, POD_UID, Phase, Snapshot, Status};
+use refit_api::containerrecreaterequest::{
+    self as api, ContainerSnapshot, ContainerState, POD_UID, Phase, Status,
+};
 use refit_cache::View;
 use serde_json::json;
 
-use super::{Request, plan};
-use crate::cri::{Container, State};
+use super::{RecreateRequest, plan};
+use crate::cri::{CriContainer, RunState};
 
 /// A request for the containers `a` and `b`, whose IDs are their name and restart count.
 struct Node {
@@ -20,8 +22,11 @@ struct Node {
 
 impl Node {
     fn new(edit: impl FnOnce(&mut api::ContainerRecreateRequest)) -> Self {
-        let listed =
-            |name: &str| api::Container { name: name.into(), id: format!("{name}0"), restart_count: 0 };
+        let listed = |name: &str| api::ContainerToRecreate {
+            name: name.into(),
+            id: format!("{name}0"),
+            restart_count: 0,
+        };
         let mut spec =
             api::ContainerRecreateRequest { containers: ["a", "b"].map(listed).into(), ..Default::default() };
         spec.unready_since = Some(Time::default());
@@ -35,18 +40,23 @@ impl Node {
 
     fn start(&mut self, name: &str) {
         let restart_count = self.containers.get(name).map_or(0, |old| old.restart_count + 1);
-        let (id, state, started) = (format!("{name}{restart_count}"), State::Running, self.now);
-        let container = Container { id, state, restart_count, started, spec_hash: None, environment: None };
+        let (id, state, started) = (format!("{name}{restart_count}"), RunState::Running, self.now);
+        let container =
+            CriContainer { id, state, restart_count, started, spec_hash: None, environment: None };
         self.containers.insert(name.into(), container);
     }
 
     fn start_ready(&mut self, name: &str) {
         self.start(name);
         let container_id = self.containers[name].id.clone();
-        self.spec.snapshot.push(Snapshot { container_id, ready: true, ..Snapshot::default() });
+        self.spec.snapshot.push(ContainerSnapshot {
+            container_id,
+            ready: true,
+            ..ContainerSnapshot::default()
+        });
     }
 
-    /// One write or one stop. The daemon remembers nothing, so it may as well be killed after each.
+    /// Makes one write or one stop. The daemon remembers nothing, so it may as well be killed after each.
     fn reconcile(&mut self) {
         if self.status.is_completed() {
             return;
@@ -55,7 +65,7 @@ impl Node {
         if step.status != self.status {
             self.status = step.status;
         } else if let Some((name, id)) = step.stop {
-            self.containers.get_mut(&name).unwrap().state = State::Exited;
+            self.containers.get_mut(&name).unwrap().state = RunState::Exited;
             self.stopped.push(id);
         }
     }
@@ -106,7 +116,7 @@ fn no_container_is_stopped_twice_however_the_kubelet_and_the_daemon_interleave()
     for schedule in 0..1 << 12 {
         let mut node = Node::new(|spec| (spec.is_forced, spec.is_ordered) = (true, schedule & 1 == 1));
         for turn in 1..40 {
-            let exited = node.containers.iter().find(|(_, container)| container.state == State::Exited);
+            let exited = node.containers.iter().find(|(_, container)| container.state == RunState::Exited);
             match exited.map(|(name, _)| name.clone()) {
                 Some(name) if turn >= 12 || schedule >> turn & 1 == 1 => node.start_ready(&name),
                 _ => node.reconcile(),
@@ -173,7 +183,7 @@ fn a_pod_has_one_request_at_a_time_and_the_running_one_keeps_its_turn() {
             "spec": {"podName": pod, "containers": [{"name": "a"}]},
             "status": {"phase": phase, "completionTime": (phase == "Completed").then_some(created)},
         });
-        Arc::new(Request::decode(&object.to_string()).unwrap())
+        Arc::new(RecreateRequest::decode(&object.to_string()).unwrap())
     };
     let mut all = vec![
         request("done", "p", 0, "Completed"),

@@ -11,7 +11,7 @@ use tracing::{debug, warn};
 
 use super::Controller;
 use super::reconcile::Reconciling;
-use super::trust::Step;
+use super::trust::TrustChange;
 use crate::executor::Outcome;
 use crate::metrics::ReconcileResult;
 use crate::retries::backoff;
@@ -52,13 +52,14 @@ impl<C: Controller> Reconciling<C> {
             .await
     }
 
-    /// The outcome of an action that may not go ahead.
+    /// Asks the budgets of the action's pod. Returns the action's outcome if it may not go ahead, and `None` if it
+    /// may.
     async fn ask_budget(&self, action: &Action) -> Option<Outcome> {
         let (budget, disruption) = self.runner.context.budget.get().zip(action.disruption)?;
         let target =
             action.writes.iter().map(|write| &write.target).find(|it| it.resource == Pod::RESOURCE)?;
         let pod = self.runner.pods.get(&target.key.namespace, &target.key.name);
-        // A write that is bound to conflict must not spend anything.
+        // A write that is bound to conflict must not use up a budget.
         let Some(pod) = pod
             .filter(|pod| target.resource_version.is_none_or(|version| version == pod.meta.resource_version))
         else {
@@ -71,7 +72,8 @@ impl<C: Controller> Reconciling<C> {
         }
     }
 
-    /// A pause or a rollback stops what is left of the plan.
+    /// Returns whether the spec has changed since the plan was made. A pause or a rollback thus stops the rest of
+    /// the plan.
     fn spec_changed(&self) -> bool {
         let planned = self.meta();
         self.runner.objects.get(&planned.namespace, &planned.name).is_none_or(|latest| {
@@ -108,7 +110,7 @@ impl<C: Controller> Reconciling<C> {
         }
         self.plan_again_after_write(applied && self.memory.reads.were_used());
         if applied || !stale {
-            self.memory.fruitless_reconciles = 0;
+            self.memory.reconciles_without_progress = 0;
         }
         if failed {
             // The next reconcile puts the failure in the status, and sets the timer for the retry.
@@ -138,7 +140,7 @@ impl<C: Controller> Reconciling<C> {
 
     fn note_failure(&mut self, action: &Action, error: WriteError) {
         if error.cause == Cause::NoAnswer {
-            self.memory.trust.step(Step::Doubt);
+            self.memory.trust.apply(TrustChange::Doubt);
         }
         let (intent, subject, message) = (action.intent, &action.subject, &error.message);
         warn!(controller = C::NAME, object = %self.meta().key(), ?intent, %subject, error = ?message, "an action failed");

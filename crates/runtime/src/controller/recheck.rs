@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::Controller;
 use super::reconcile::Reconciling;
-use super::trust::{CatchUp, Step};
+use super::trust::{CatchUp, TrustChange};
 use crate::Plan;
 
 /// The same pods are first read after this long, and then half as often each time.
@@ -46,7 +46,8 @@ impl<C: Controller> Reconciling<C> {
             Some(Recheck { pods, at: self.started + interval, interval: interval.max(FIRST_RECHECK) });
     }
 
-    /// A watch that missed one pod's recovery may have missed another's failure, so all are read with it.
+    /// Reads the awaited pods. A watch that missed one pod's recovery may have missed another pod's failure, so
+    /// after any miss everything that the object rests on is read too.
     async fn recheck(&mut self, pods: &[Key]) -> anyhow::Result<()> {
         let (context, mut missed) = (self.runner.context.clone(), Vec::new());
         for key in pods {
@@ -60,7 +61,7 @@ impl<C: Controller> Reconciling<C> {
             }
         }
         if !missed.is_empty() {
-            self.memory.trust.step(Step::Doubt);
+            self.memory.trust.apply(TrustChange::Doubt);
             self.catch_up(CatchUp::Everything).await;
         }
         // A selector need not cover every pod that is waited for.

@@ -12,8 +12,8 @@ use tokio::time::Instant;
 use tracing::{error, warn};
 
 use super::recheck::Recheck;
-use super::trust::{Caches, CatchUp, Step, Trust};
-use super::{Controller, Runner, StatusRole};
+use super::trust::{CatchUp, StoreStates, Trust, TrustChange};
+use super::{Controller, ControllerRunner, StatusRole};
 use crate::metrics::{ReconcileResult, WorkloadMetrics};
 use crate::retries::{Retries, backoff};
 use crate::term::LeaderTerm;
@@ -21,20 +21,22 @@ use crate::{Basis, Event, Intent, Plan, Reads, ReconcileContext, Singleton, Writ
 
 /// A status that only counts progress is written at most this often.
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
-/// An object rests for this multiple of its planning time, so that a huge one cannot take up a core.
+/// An object's next reconcile waits for this multiple of its planning time, so that a huge object cannot take up a
+/// core.
 const REST_FACTOR: u32 = 4;
-/// Conflicts are normal, and retried at once. From this many fruitless reconciles in a row, they back off.
+/// Conflicts are normal, and are retried at once. After this many reconciles in a row without progress, retries
+/// back off.
 const FREE_CONFLICTS: u32 = 3;
 /// What was read may call for further reads. After this many rounds, other objects get their turn first.
 const READ_ROUNDS: usize = 8;
 
-/// What is remembered of an object between reconciles. Losing it loses no progress.
+/// Holds what is remembered of an object between reconciles. A manager that loses this memory loses no progress.
 pub(super) struct Memory {
     uid: Uid,
     generation: i64,
     pub(super) trust: Trust,
     pub(super) retries: Retries,
-    pub(super) fruitless_reconciles: u32,
+    pub(super) reconciles_without_progress: u32,
     pub(super) recheck: Option<Recheck>,
     pub(super) reads: Reads,
     /// How many reconciles in a row have had a read fail.
@@ -53,7 +55,7 @@ impl Memory {
             generation: meta.generation,
             trust: Trust::Inherited,
             retries: Retries::default(),
-            fruitless_reconciles: 0,
+            reconciles_without_progress: 0,
             recheck: None,
             reads: Reads::default(),
             failed_reads: 0,
@@ -66,21 +68,21 @@ impl Memory {
 }
 
 pub(super) struct Reconciling<C: Controller> {
-    pub(super) runner: Arc<Runner<C>>,
+    pub(super) runner: Arc<ControllerRunner<C>>,
     term: Arc<LeaderTerm>,
     pub(super) object: Arc<C::Object>,
     pub(super) memory: Memory,
-    /// The first plan; `None` after a panic.
+    /// This is the first plan, or `None` if the planner panicked.
     plan: Option<Plan>,
-    caches: Caches,
+    stores: StoreStates,
     pub(super) started: Instant,
     rest_until: Instant,
     pub(super) again: Option<Instant>,
 }
 
 impl<C: Controller> Reconciling<C> {
-    /// Makes the first plan. `None` if there is nothing to reconcile.
-    pub(super) fn begin(runner: Arc<Runner<C>>, key: Key, term: Arc<LeaderTerm>) -> Option<Self> {
+    /// Makes the first plan. Returns `None` if there is nothing to reconcile.
+    pub(super) fn begin(runner: Arc<ControllerRunner<C>>, key: Key, term: Arc<LeaderTerm>) -> Option<Self> {
         let started = Instant::now();
         let remembered = runner.memories.lock().remove(&key);
         let Some(object) = runner.object(&key) else {
@@ -90,9 +92,9 @@ impl<C: Controller> Reconciling<C> {
         let memory = remembered.filter(|memory| memory.uid == object.meta().uid);
         let memory = memory.unwrap_or_else(|| Memory::new(C::Object::RESOURCE.kind, object.meta()));
         runner.metrics.active.inc();
-        let (plan, caches, again) = (None, Caches::default(), None);
+        let (plan, stores, again) = (None, StoreStates::default(), None);
         let mut this =
-            Reconciling { runner, term, object, memory, plan, caches, started, rest_until: started, again };
+            Reconciling { runner, term, object, memory, plan, stores, started, rest_until: started, again };
         this.plan = catch_unwind(AssertUnwindSafe(|| this.make_plan())).ok();
         Some(this)
     }
@@ -105,7 +107,7 @@ impl<C: Controller> Reconciling<C> {
         let result = result.unwrap_or_else(|| {
             error!(controller = C::NAME, object = %self.meta().key(), "a reconcile panicked");
             self.runner.metrics.panics.inc();
-            self.memory.trust.step(Step::Doubt);
+            self.memory.trust.apply(TrustChange::Doubt);
             self.back_off()
         });
         let key = self.meta().key();
@@ -121,8 +123,8 @@ impl<C: Controller> Reconciling<C> {
         if std::mem::replace(&mut self.memory.generation, generation) != generation {
             self.memory.retries.retry_now(self.started);
         }
-        // They are judged before planning, since they may catch up while the plan is made.
-        self.caches = self.judge_caches();
+        // The stores are judged before planning, since they may catch up while the plan is made.
+        self.stores = self.judge_stores();
         let failures = self.memory.retries.failures();
         let reconcile =
             ReconcileContext { now: now(), seed: fastrand::u64(..), server: self.term.server, failures };
@@ -131,14 +133,14 @@ impl<C: Controller> Reconciling<C> {
         plan
     }
 
-    fn judge_caches(&self) -> Caches {
+    fn judge_stores(&self) -> StoreStates {
         if self.memory.trust != Trust::Inherited && !self.runner.context.cache.is_listing() {
-            return Caches::default();
+            return StoreStates::default();
         }
         let bases = self.runner.controller.rests_on(&self.object);
         let known_to = self.meta().resource_version.max(self.runner.objects.complete_to());
         let object_lags = known_to < self.term.resource_version(&C::Object::RESOURCE);
-        Caches {
+        StoreStates {
             lag: object_lags || bases.iter().any(|basis| basis.lags(&self.term)),
             relists: bases.iter().filter_map(Basis::relist).collect(),
         }
@@ -149,7 +151,7 @@ impl<C: Controller> Reconciling<C> {
             if !self.memory.reads.are_pending() {
                 break;
             } else if round == READ_ROUNDS {
-                self.memory.trust.step(Step::Planned);
+                self.memory.trust.apply(TrustChange::Planned);
                 return self.back_off();
             }
             self.memory.reads.fetch(&self.runner.context.client, &self.runner.context.cache).await;
@@ -166,7 +168,7 @@ impl<C: Controller> Reconciling<C> {
         if has_failed_read { ReconcileResult::Error } else { result }
     }
 
-    /// Returns whether a read has failed.
+    /// Schedules a retry if a read has failed, and returns whether one has.
     fn retry_failed_read(&mut self) -> bool {
         let attempts = std::mem::take(&mut self.memory.failed_reads);
         let Some(cause) = self.memory.reads.failure() else { return false };
@@ -190,8 +192,8 @@ impl<C: Controller> Reconciling<C> {
         plan.actions.truncate(Plan::MAX_ACTIONS);
         let status = self.status_if_due(&mut plan);
         let decides = !plan.actions.is_empty() || (C::STATUS == StatusRole::Decision && status.is_some());
-        let catch_up = self.memory.trust.catch_up(&self.caches, plan.needs_live_state);
-        self.memory.trust.step(Step::Planned);
+        let catch_up = self.memory.trust.catch_up(&self.stores, plan.needs_live_state);
+        self.memory.trust.apply(TrustChange::Planned);
         if let Some(catch_up) = catch_up.filter(|_| decides) {
             return self.catch_up(catch_up).await;
         }
@@ -233,12 +235,12 @@ impl<C: Controller> Reconciling<C> {
 
     /// Reads the object and what it rests on into the caches, and asks for a new plan.
     pub(super) async fn catch_up(&mut self, catch_up: CatchUp) -> ReconcileResult {
-        let relists = self.judge_caches().relists;
+        let relists = self.judge_stores().relists;
         if let Err(error) = self.read_bases(catch_up).await {
             warn!(controller = C::NAME, object = %self.meta().key(), "cannot read the live state: {error:#}");
             return self.back_off();
         }
-        self.memory.trust.step(Step::CaughtUp(catch_up, relists));
+        self.memory.trust.apply(TrustChange::CaughtUp(catch_up, relists));
         self.again_at(self.started);
         ReconcileResult::Requeue
     }
@@ -268,8 +270,8 @@ impl<C: Controller> Reconciling<C> {
     }
 
     pub(super) fn back_off(&mut self) -> ReconcileResult {
-        let attempts = self.memory.fruitless_reconciles.checked_sub(FREE_CONFLICTS);
-        self.memory.fruitless_reconciles = self.memory.fruitless_reconciles.saturating_add(1);
+        let attempts = self.memory.reconciles_without_progress.checked_sub(FREE_CONFLICTS);
+        self.memory.reconciles_without_progress = self.memory.reconciles_without_progress.saturating_add(1);
         let delay =
             attempts.map_or(Duration::ZERO, |attempts| backoff(&self.runner.context.settings, attempts));
         self.again_at(Instant::now() + delay);

@@ -1,9 +1,11 @@
 use std::time::Duration;
 
-/// Go's limit. It also keeps the sum of a duration and an `Instant` from overflowing.
+/// This is Go's limit, which also keeps the sum of a duration and an `Instant` from overflowing.
 const MAX_NANOSECONDS: f64 = i64::MAX as f64;
 
 /// Parses a duration as Go programs spell it: `0`, `250ms`, `1.5h`, `2m30s`.
+///
+/// `kube::core::Duration` is not used, since it also accepts the empty string and typing errors such as `1s0`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let invalid = || "expected a duration such as 500ms, 15s or 1h30m".to_owned();
     let is_numeric = |c: char| c.is_ascii_digit() || c == '.';

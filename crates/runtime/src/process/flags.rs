@@ -14,19 +14,23 @@ pub struct InertFlag {
 }
 
 impl InertFlag {
+    /// Declares an inert boolean flag. `because` says why it has no effect.
     pub const fn switch(name: &'static str, because: &'static str) -> Self {
         Self { name, is_switch: true, because }
     }
 
+    /// Declares an inert flag that takes a value. `because` says why it has no effect.
     pub const fn with_value(name: &'static str, because: &'static str) -> Self {
         Self { name, is_switch: false, because }
     }
 
+    /// Describes the flag to clap.
     pub fn to_arg(&self) -> Arg {
         let arg = Arg::new(self.name).long(self.name).hide(true);
         if self.is_switch { arg.value_parser(clap::value_parser!(bool)) } else { arg }
     }
 
+    /// Logs that the flag has no effect, if the command line has it.
     pub fn log_if_given(&self, matches: &ArgMatches) {
         if matches.contains_id(self.name) {
             tracing::info!("--{} has no effect: {}", self.name, self.because);
@@ -54,13 +58,13 @@ pub fn parse_flags(
     command.try_get_matches_from(args.into_iter().map(|arg| with_two_dashes(arg.into())))
 }
 
-/// A rate per second; 0 or less stands for no limit.
+/// Parses a rate per second, for which 0 or less stands for no limit.
 pub fn parse_rate(text: &str) -> Result<f64, &'static str> {
     let is_usable = |rate: &f64| rate.is_finite() && (*rate <= 0.0 || *rate >= 0.01);
     text.parse().ok().filter(is_usable).ok_or("expected 0, or a number of at least 0.01")
 }
 
-/// An environment variable. An empty one counts as unset.
+/// Returns an environment variable. An empty variable counts as unset.
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }

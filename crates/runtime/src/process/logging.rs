@@ -32,11 +32,11 @@ pub struct LogFlags {
     verbosity: u32,
     /// How log lines are written
     #[arg(long, value_name = "FORMAT", default_value = "text")]
-    logging_format: Format,
+    logging_format: LogFormat,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug)]
-enum Format {
+enum LogFormat {
     Text,
     Json,
 }
@@ -53,13 +53,13 @@ impl LogFlags {
         let filter = Targets::new()
             .with_default(LevelFilter::WARN)
             .with_target("refit", level)
-            // It logs whole responses that it cannot decode, Secrets included.
+            // The Kubernetes client logs whole responses that it cannot decode, Secrets included.
             .with_target("kube_client", LevelFilter::OFF);
         let registry = tracing_subscriber::registry().with(filter);
         let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
         match self.logging_format {
-            Format::Text => registry.with(lines).init(),
-            Format::Json => registry.with(lines.json().flatten_event(true).with_span_list(false)).init(),
+            LogFormat::Text => registry.with(lines).init(),
+            LogFormat::Json => registry.with(lines.json().flatten_event(true).with_span_list(false)).init(),
         }
         std::panic::set_hook(Box::new(|panic| tracing::error!(panic = panic.to_string(), "a task panicked")));
     }

@@ -32,15 +32,16 @@ impl FromStr for ListenAddress {
 }
 
 impl ListenAddress {
-    /// Also takes `0` or nothing, which turn a server off.
+    /// Parses an address, or `0` or the empty string, which turn a server off.
     pub fn parse_optional(text: &str) -> Result<Option<Self>, &'static str> {
         if matches!(text, "" | "0") { Ok(None) } else { text.parse().map(Some) }
     }
 
+    /// Starts listening on the address.
     pub async fn bind(&self) -> anyhow::Result<TcpListener> {
         let Self { host, port } = self;
         let listener = match host.as_str() {
-            // IPv6 first: it takes IPv4 too, but not every machine has it.
+            // IPv6 is tried first, since such a socket takes IPv4 too. Not every machine has IPv6.
             "" => match TcpListener::bind(("::", *port)).await {
                 Err(_) => TcpListener::bind(("0.0.0.0", *port)).await,
                 bound => bound,
@@ -51,7 +52,7 @@ impl ListenAddress {
     }
 }
 
-/// The next connection. Running out of file descriptors only delays it.
+/// Waits for the next connection. Running out of file descriptors only delays the connection.
 pub async fn accept(listener: &TcpListener) -> TcpStream {
     loop {
         match listener.accept().await {
@@ -64,16 +65,18 @@ pub async fn accept(listener: &TcpListener) -> TcpStream {
     }
 }
 
-/// What `/readyz` reports. It starts out not ready.
+/// Holds what `/readyz` reports. A process starts out not ready.
 #[derive(Clone, Default)]
 pub struct Readiness(Arc<AtomicBool>);
 
 impl Readiness {
+    /// Sets what `/readyz` reports.
     pub fn set(&self, ready: bool) {
         self.0.store(ready, Ordering::Relaxed);
     }
 }
 
+/// Serves `/healthz` and `/readyz`.
 pub fn health_routes(readiness: Readiness) -> Router {
     let readyz = move || {
         std::future::ready(match readiness.0.load(Ordering::Relaxed) {

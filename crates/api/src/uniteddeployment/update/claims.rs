@@ -1,7 +1,7 @@
-//! Warnings for the edits to the topology that delete the claims of CloneSet subsets.
+//! Warns of the edits to the topology that delete the PVCs of CloneSet subsets.
 
 use crate::cloneset::CloneSet;
-use crate::uniteddeployment::{Stamp, Subset, UnitedDeployment, WorkloadKind};
+use crate::uniteddeployment::{Subset, SubsetSettings, UnitedDeployment, WorkloadKind};
 use crate::{Findings, Gates, Kind};
 
 pub(super) fn warn_of_losses(
@@ -13,10 +13,11 @@ pub(super) fn warn_of_losses(
     if old.replicas == 0 || !clone_set(old, &Subset::default()).is_some_and(|set| set.has_claims()) {
         return;
     }
-    let namesake = |subset: &Subset| new.subsets.iter().enumerate().find(|(_, it)| it.name == subset.name);
+    let find_by_name =
+        |subset: &Subset| new.subsets.iter().enumerate().find(|(_, it)| it.name == subset.name);
     let mut may_move_pods = new.kind != old.kind;
     for before in &old.subsets {
-        let Some((index, now)) = namesake(before) else {
+        let Some((index, now)) = find_by_name(before) else {
             may_move_pods = true;
             continue;
         };
@@ -42,7 +43,10 @@ fn clone_set(united: &UnitedDeployment, subset: &Subset) -> Option<CloneSet> {
         return None;
     }
     let subset = Subset { name: "subset".into(), patch: subset.patch.clone(), ..Subset::default() };
-    CloneSet::resolve(&united.render(&subset, Stamp { replicas: 1, ..Stamp::default() }).ok()?).ok()
+    CloneSet::resolve(
+        &united.render(&subset, SubsetSettings { replicas: 1, ..SubsetSettings::default() }).ok()?,
+    )
+    .ok()
 }
 
 #[cfg(test)]

@@ -68,10 +68,10 @@ pub(super) struct ContainerStatusResponse {
 pub(super) struct ContainerStatus {
     #[prost(message, optional, tag = "2")]
     pub(super) metadata: Option<ContainerMetadata>,
-    /// Created, running, exited or unknown, from 0.
+    /// The values from 0 to 3 stand for created, running, exited and unknown.
     #[prost(int32, tag = "3")]
     pub(super) state: i32,
-    /// In nanoseconds since the epoch.
+    /// The time is in nanoseconds since the epoch.
     #[prost(int64, tag = "5")]
     pub(super) started_at: i64,
     #[prost(btree_map = "string, string", tag = "13")]
@@ -82,7 +82,7 @@ pub(super) struct ContainerStatus {
 pub(super) struct StopContainerRequest {
     #[prost(string, tag = "1")]
     pub(super) container_id: String,
-    /// Seconds until the container is killed.
+    /// The container is killed after this many seconds.
     #[prost(int64, tag = "2")]
     pub(super) timeout: i64,
 }
