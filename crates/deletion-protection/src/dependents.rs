@@ -15,7 +15,8 @@ use crate::kinds::Dependents;
 
 const PAGE_SIZE: u32 = 50;
 
-/// Why `Cascading` protects `object` now, with what the user can do about it. `None` if it does not.
+/// Returns what the user can do to end the protection of `object` by `Cascading`, or `None` if the object is not
+/// protected now.
 pub(crate) async fn obstacle(
     client: &Client,
     gates: Gates,
@@ -28,7 +29,7 @@ pub(crate) async fn obstacle(
         Dependents::DaemonPods => {
             (object["status"]["desiredNumberScheduled"] != 0).then(|| "make it select no node".into())
         }
-        Dependents::PodsAndClaims => {
+        Dependents::PodsAndPvcs => {
             in_namespace(client, object["metadata"]["name"].as_str().unwrap_or_default()).await?
         }
         Dependents::CustomResources if gates.is_on(Gate::DeletionProtectionForCRDCascadingGate) => {
@@ -86,7 +87,7 @@ async fn of_definition(client: &Client, crd: &CustomResourceDefinition) -> Resul
     }
 }
 
-/// The first object that is not terminating and that `counts`. Later pages are not read.
+/// Returns the first object that is not terminating and that `counts`. Later pages are not read.
 async fn find<K: Resource + Clone + Debug, Page: Future<Output = kube::Result<ObjectList<K>>>>(
     list: impl Fn(ListParams) -> Page,
     counts: impl Fn(&K) -> bool,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use refit_api::Gate;
 use refit_feature::rights::{CORE, allow};
-use refit_feature::{Feature, Options};
+use refit_feature::{Feature, InstallOptions};
 use refit_runtime::Context;
 use refit_webhook::{Request, Verdict, Webhooks};
 
@@ -19,7 +19,7 @@ pub const FEATURE: Feature = Feature {
     ..Feature::named("deletion-protection")
 };
 
-fn install(context: &Context, webhooks: &mut Webhooks, _: Options<'_>) {
+fn install(context: &Context, webhooks: &mut Webhooks, _: InstallOptions<'_>) {
     let (client, gates) = (context.client.clone(), context.gates);
     let judge = move |request: Arc<Request>| {
         let client = client.clone();

@@ -7,7 +7,7 @@ use refit_webhook::Request;
 pub(crate) enum Dependents {
     Replicas,
     DaemonPods,
-    PodsAndClaims,
+    PodsAndPvcs,
     CustomResources,
     Nothing,
 }
@@ -31,7 +31,7 @@ const fn row(
 }
 
 pub(crate) const KINDS: &[ProtectedKind] = &[
-    row("", "Namespace", "namespaces", Dependents::PodsAndClaims),
+    row("", "Namespace", "namespaces", Dependents::PodsAndPvcs),
     row("", "Service", "services", Dependents::Nothing),
     row("networking.k8s.io", "Ingress", "ingresses", Dependents::Nothing),
     row(
@@ -58,7 +58,7 @@ impl ProtectedKind {
     }
 }
 
-/// Where the entries of OpenKruise and of earlier releases send deletions, for as long as an upgrade lasts.
+/// Returns the paths to which the entries of OpenKruise and of earlier releases send deletions during an upgrade.
 pub(crate) fn inherited_paths() -> impl Iterator<Item = String> {
     KINDS.iter().flat_map(|known| {
         let prefixes: &[&str] = match known.group {

@@ -24,7 +24,7 @@ pub(crate) fn count_refusal(protected: &ProtectedKind, namespace: &str, name: &s
     let full_name = format!("{}_{namespace}_{name}", protected.kind);
     let (counter, object) = match protected.dependents {
         Dependents::Replicas | Dependents::DaemonPods => (&WORKLOADS, &*full_name),
-        Dependents::PodsAndClaims => (&NAMESPACES, name),
+        Dependents::PodsAndPvcs => (&NAMESPACES, name),
         Dependents::CustomResources => (&DEFINITIONS, name),
         Dependents::Nothing => (&NETWORK, &*full_name),
     };

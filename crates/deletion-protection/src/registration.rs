@@ -18,7 +18,8 @@ const ALWAYS_ENTRY: &str = "always.deletion-protection.refit.dev";
 const CASCADING_ENTRY: &str = "cascading.deletion-protection.refit.dev";
 
 const NOT_TERMINATING: &str = "!has(oldObject.metadata.deletionTimestamp)";
-/// True for a kind that has no such field. `dyn` spares the policy the type check against each kind.
+/// This expression also holds for a kind that has no such field. `dyn` spares the policy the type check against each
+/// kind.
 const NOT_SCALED_TO_ZERO: &str =
     "!(has(dyn(oldObject).spec) && has(dyn(oldObject).spec.replicas) && dyn(oldObject).spec.replicas == 0)";
 
@@ -47,7 +48,7 @@ fn on_deletions(entry: Entry, policy: Policy, is_meant: fn(Dependents) -> bool) 
     entry
 }
 
-/// Fails open, so that the label can be removed while no manager runs.
+/// This entry fails open, so that the label can be removed while no manager runs.
 pub(crate) fn warning_entry() -> Entry {
     let entry = Entry::new(AdmissionPhase::Validating, LABEL_ENTRY, WARN);
     let resources = KINDS.iter().map(|kind| (kind.group, kind.plural)).chain(UNPROTECTED);
@@ -68,7 +69,7 @@ fn condition(name: &str, expression: &str) -> MatchCondition {
     MatchCondition { name: name.into(), expression: expression.into() }
 }
 
-/// The ValidatingAdmissionPolicies and their bindings, which the chart installs where the server has that kind.
+/// Returns the ValidatingAdmissionPolicies and their bindings, which the chart installs where the server has that kind.
 pub fn admission_policies() -> Vec<Value> {
     let always = policy(Policy::Always, |_| true, "remove the label first");
     let cascading =

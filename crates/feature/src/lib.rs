@@ -7,7 +7,7 @@ mod release;
 pub mod rights;
 
 pub use kind::{Finalizer, ServedKind};
-pub use options::{Options, flags_of};
+pub use options::{InstallOptions, flags_of};
 use refit_api::Gate;
 pub use refit_installation::Leader;
 use refit_runtime::Context;
@@ -15,7 +15,7 @@ use refit_webhook::Webhooks;
 pub use release::{Release, StartRelease, Uninstall};
 
 /// A function that registers admission rules and starts controllers.
-pub type Install = fn(&Context, &mut Webhooks, Options<'_>);
+pub type Install = fn(&Context, &mut Webhooks, InstallOptions<'_>);
 
 /// Everything that the rest of Refit has to know about one feature.
 pub struct Feature {
@@ -28,7 +28,7 @@ pub struct Feature {
     /// The gates that change what the feature does, besides the gates of its kinds.
     pub honours: &'static [Gate],
     /// The feature's RBAC rules, in groups. The rules for its own kinds are added without being listed.
-    pub rights: &'static [&'static [rights::Rule]],
+    pub rights: &'static [&'static [rights::RbacRule]],
     /// Adds the feature's flags to the manager's command line. This is usually `clap::Args::augment_args`.
     pub flags: fn(clap::Command) -> clap::Command,
     /// Copies the flags that a preview must know into what the leader publishes on its Lease.

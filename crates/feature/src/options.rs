@@ -6,7 +6,7 @@ use crate::{Feature, ServedKind};
 
 /// The arguments of one call of an install function.
 #[derive(Clone, Copy)]
-pub struct Options<'a> {
+pub struct InstallOptions<'a> {
     /// How many objects the controller plans at once.
     pub workers: usize,
     /// The manager's parsed command line.
@@ -15,7 +15,7 @@ pub struct Options<'a> {
     pub features: &'a [&'static Feature],
 }
 
-impl Options<'_> {
+impl InstallOptions<'_> {
     /// Returns the flags that the feature has declared in [`Feature::flags`].
     pub fn flags<F: FromArgMatches>(&self) -> F {
         flags_of(self.matches)

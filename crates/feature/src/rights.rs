@@ -32,7 +32,7 @@ pub mod role {
 
 /// One rule of a role. Groups, resources and verbs are words with a space between them.
 #[derive(Clone, Copy)]
-pub struct Rule {
+pub struct RbacRule {
     /// The role that gets the rule.
     pub role: &'static str,
     /// The gates under which the role gets the rule.
@@ -57,11 +57,11 @@ pub enum Granted {
 }
 
 /// Returns a rule that the manager has in the whole cluster while the feature is on.
-pub const fn allow(groups: &'static str, resources: &'static str, verbs: &'static str) -> Rule {
-    Rule { role: role::MANAGER, granted: Granted::WithFeature, groups, resources, verbs }
+pub const fn allow(groups: &'static str, resources: &'static str, verbs: &'static str) -> RbacRule {
+    RbacRule { role: role::MANAGER, granted: Granted::WithFeature, groups, resources, verbs }
 }
 
-impl Rule {
+impl RbacRule {
     /// Gives the rule to another role.
     #[must_use]
     pub const fn to(self, role: &'static str) -> Self {
@@ -82,14 +82,14 @@ impl Rule {
 }
 
 /// The rules to create, delete and resize pods, and to keep a history of revisions.
-pub const WORKLOAD: &[Rule] = &[
+pub const WORKLOAD: &[RbacRule] = &[
     allow(CORE, "pods", "create delete"),
     allow("apps", "controllerrevisions", MANAGE),
     allow(CORE, "pods/resize", "patch").with(Gate::InPlaceWorkloadVerticalScaling),
 ];
 
 /// The rules to find the workload of a pod and its size, and to tell whether the pod's namespace is exempt.
-pub const POD_POLICY: &[Rule] = &[
+pub const POD_POLICY: &[RbacRule] = &[
     allow(CORE, "namespaces", READ),
     allow(CORE, "replicationcontrollers", READ),
     allow("apps", "deployments replicasets statefulsets daemonsets", READ),

@@ -12,18 +12,20 @@ use refit_api::CustomResourceDefinition as Crd;
 use refit_cache::transport;
 use serde_json::Value;
 
-/// Shorter than Helm's default timeout, so that the user sees the cause.
+/// This is shorter than Helm's default timeout, so that the user sees the cause.
 const PATIENCE: Duration = Duration::from_secs(270);
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
-pub struct Cluster {
+/// A cluster in which Refit or OpenKruise is installed.
+pub struct InstalledCluster {
     pub client: Client,
-    /// Where the managers run.
+    /// The namespace in which the managers run.
     pub namespace: String,
 }
 
-impl Cluster {
-    /// The CRDs of Refit and OpenKruise. Those of its sister projects, such as Rollouts, are not among them.
+impl InstalledCluster {
+    /// Returns the CRDs of Refit and OpenKruise. The CRDs of OpenKruise's sister projects, such as Rollouts, are not
+    /// among them.
     pub async fn crds(&self) -> Result<Vec<Crd>> {
         let mut crds = Api::<Crd>::all(self.client.clone()).list(&ListParams::default()).await?.items;
         let own: Vec<_> = refit_api::definitions().into_iter().map(|crd| crd.spec.group).collect();
@@ -31,13 +33,13 @@ impl Cluster {
         Ok(crds)
     }
 
-    /// All objects of a kind, read at the stored version, which needs no manager.
+    /// Returns all objects of a kind. They are read at the stored version, which needs no manager.
     pub async fn objects(&self, crd: &Crd) -> Result<Vec<DynamicObject>> {
         let kind = GroupVersionKind::gvk(&crd.spec.group, stored_version(crd), &crd.spec.names.kind);
         self.list(&ApiResource::from_gvk_with_plural(&kind, &crd.spec.names.plural), "").await
     }
 
-    /// A resource that the server does not have has no objects.
+    /// Lists the objects that match `labels`. A resource that the server does not have has no objects.
     pub async fn list(&self, resource: &ApiResource, labels: &str) -> Result<Vec<DynamicObject>> {
         let api = Api::<DynamicObject>::all_with(self.client.clone(), resource);
         let mut page = ListParams::default().labels(labels).limit(200);
@@ -55,15 +57,17 @@ impl Cluster {
         }
     }
 
+    /// Returns whether there is an object at this URL path.
     pub async fn exists(&self, path: &str) -> Result<bool> {
         Ok(transport::get_if_exists(&self.client, path).await?.is_some())
     }
 
-    /// A merge patch. An object that has gone needs none.
+    /// Sends a merge patch. It is no error if the object has gone.
     pub async fn patch(&self, path: &str, patch: &Value) -> Result<()> {
         self.send(Method::PATCH, path, "application/merge-patch+json", patch.to_string()).await
     }
 
+    /// Deletes an object. It is no error if the object has gone.
     pub async fn delete(&self, path: &str) -> Result<()> {
         self.send(Method::DELETE, path, "application/json", String::new()).await
     }
@@ -98,7 +102,7 @@ fn without_bulk(mut object: DynamicObject) -> DynamicObject {
     object
 }
 
-/// Repeats `step` until it succeeds. When patience runs out, fails with its last error.
+/// Repeats `step` until it succeeds. After 270 seconds, fails with the step's last error.
 pub async fn persist(mut step: impl AsyncFnMut() -> Result<()>) -> Result<()> {
     let (start, mut reported) = (Instant::now(), String::new());
     loop {
@@ -116,18 +120,22 @@ pub async fn persist(mut step: impl AsyncFnMut() -> Result<()>) -> Result<()> {
     }
 }
 
+/// Returns the API version in which a CRD's objects are stored.
 pub fn stored_version(crd: &Crd) -> &str {
     crd.spec.versions.iter().find(|version| version.storage).map_or("", |version| &version.name)
 }
 
+/// Returns whether Refit has a CRD of this name.
 pub fn is_served(crd: &Crd) -> bool {
     refit_api::definitions().iter().any(|own| own.metadata.name == crd.metadata.name)
 }
 
+/// Returns the URL path of a CRD.
 pub fn crd_path(crd: &Crd) -> String {
     format!("{CRDS}/{}", crd.name_any())
 }
 
+/// Returns the URL path of an object at its CRD's stored version.
 pub fn object_path(crd: &Crd, object: &DynamicObject) -> String {
     let scope = object.namespace().map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
     let (group, plural) = (&crd.spec.group, &crd.spec.names.plural);

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// The release and the settings of the manager that holds the Lease.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Leader {
@@ -17,7 +18,7 @@ impl Leader {
     /// The annotation of the Lease that holds this as JSON.
     pub const ANNOTATION: &str = "refit.dev/leader";
 
-    /// `None` if someone else holds the Lease by now, such as OpenKruise.
+    /// Reads the annotation. Returns `None` if someone else holds the Lease by now, such as OpenKruise.
     pub fn of(lease: &Value) -> Option<Self> {
         let leader: Self =
             serde_json::from_str(lease["metadata"]["annotations"][Self::ANNOTATION].as_str()?).ok()?;

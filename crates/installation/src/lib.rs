@@ -6,7 +6,8 @@ pub mod unserved;
 
 pub use leader::Leader;
 
-/// Plurals and names. The mutating one is the chart's sign that a takeover is unfinished, so it goes last.
+/// The plurals and names of OpenKruise's webhook configurations. The mutating configuration is the chart's sign that a
+/// takeover is unfinished, so it is deleted last.
 pub const OPENKRUISE_CONFIGURATIONS: [(&str, &str); 2] = [
     ("validatingwebhookconfigurations", "kruise-validating-webhook-configuration"),
     ("mutatingwebhookconfigurations", "kruise-mutating-webhook-configuration"),

@@ -3,22 +3,22 @@
 use anyhow::Result;
 use kube::ResourceExt;
 use kube::core::DynamicObject;
-use refit_api::CustomResourceDefinition as Crd;
+use refit_api::json::items;
+use refit_api::names::group_of;
+use refit_api::{CustomResourceDefinition as Crd, POD_POLICIES};
 use refit_cache::transport;
 use serde_json::Value;
 
-use crate::cluster::{Cluster, is_served, stored_version};
+use crate::cluster::{InstalledCluster, is_served, stored_version};
 
 const NAMED: usize = 5;
-
-/// The kinds whose objects have pods sent to a webhook.
-pub const POD_POLICIES: [&str; 3] = ["SidecarSet", "WorkloadSpread", "PodUnavailableBudget"];
 
 /// The groups whose workloads the manager's role always lets it read.
 const READABLE_GROUPS: [&str; 4] = ["", "apps", "batch", "apps.kruise.io"];
 
-/// One sentence for each cause.
-pub async fn find(cluster: &Cluster, crds: &[Crd], groups: &[String]) -> Result<Vec<String>> {
+/// Returns one sentence for each reason not to take over. `groups` are the further API groups that the manager may
+/// read.
+pub async fn find(cluster: &InstalledCluster, crds: &[Crd], groups: &[String]) -> Result<Vec<String>> {
     let mut causes = Vec::new();
     for crd in crds {
         let kind = &crd.spec.names.kind;
@@ -40,31 +40,32 @@ pub async fn find(cluster: &Cluster, crds: &[Crd], groups: &[String]) -> Result<
     Ok(causes)
 }
 
-/// Without it, the kind's controller and webhooks rest until the second step of the takeover.
+/// Unless the CRD serves the version that Refit stores, the kind's controller and webhooks do not run until the second
+/// step of the takeover.
 fn has_refits_stored_version(crd: &Crd) -> bool {
     let own = refit_api::definitions().into_iter().find(|own| own.metadata.name == crd.metadata.name);
     own.is_some_and(|own| crd.spec.versions.iter().any(|it| it.served && it.name == stored_version(&own)))
 }
 
 /// OpenKruise makes a NodePodProbe for every node, whether or not anything is to be probed.
-async fn has_probes(cluster: &Cluster, crd: &Crd) -> Result<bool> {
+async fn has_probes(cluster: &InstalledCluster, crd: &Crd) -> Result<bool> {
     let path = format!("/apis/{}/{}/{}", crd.spec.group, stored_version(crd), crd.spec.names.plural);
     let list: Value = serde_json::from_str(&transport::get(&cluster.client, &path).await?.success()?)?;
-    let mut objects = list["items"].as_array().into_iter().flatten();
+    let mut objects = items(&list["items"]).iter();
     Ok(objects.any(|object| !object["spec"]["podProbes"][0].is_null()))
 }
 
 fn unreadable_targets(kind: &str, objects: &[DynamicObject], groups: &[String]) -> Option<String> {
     let has_unreadable_target = |object: &&DynamicObject| {
         let api_version = object.data["target"]["apiVersion"].as_str().unwrap_or_default();
-        let group = api_version.split_once('/').map_or("", |(group, _)| group);
+        let group = group_of(api_version);
         !READABLE_GROUPS.contains(&group) && groups.iter().all(|known| known != "*" && known != group)
     };
     let text = format!("the API group of a {kind}'s target must be in installation.roleListGroups");
     cause(text, objects.iter().filter(has_unreadable_target))
 }
 
-/// `None` if no object is concerned.
+/// Returns `text` with the names of the objects, or `None` if there are no objects.
 fn cause<'a>(text: String, objects: impl IntoIterator<Item = &'a DynamicObject>) -> Option<String> {
     let name = |object: &DynamicObject| match object.namespace() {
         Some(namespace) => format!("{namespace}/{}", object.name_any()),

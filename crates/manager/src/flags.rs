@@ -12,7 +12,7 @@ use refit_runtime::process::{
 };
 
 use crate::election::ElectionFlags;
-use crate::hooks::Hook;
+use crate::hooks::ChartHook;
 
 const NO_PROFILER: &str = "Refit has no Go profiler";
 const NO_SUCH_FEATURE: &str = "Refit does not have the feature that it tunes";
@@ -47,7 +47,7 @@ const OPENKRUISE_WORKERS_FLAGS: &[&str] = &[
 ];
 
 /// This is an alias, since clap would take a plain `Option` for an optional flag.
-type AddressOrOff = Option<ListenAddress>;
+type OptionalAddress = Option<ListenAddress>;
 
 /// Runs Refit's controllers and webhooks
 #[derive(Parser)]
@@ -67,10 +67,10 @@ pub(crate) struct Flags {
     pub(crate) serve_all_versions: Option<bool>,
     /// Where /metrics is served; 0 for nowhere
     #[arg(long, default_value = ":8080", value_parser = ListenAddress::parse_optional)]
-    pub(crate) metrics_addr: AddressOrOff,
+    pub(crate) metrics_addr: OptionalAddress,
     /// Where /healthz and /readyz are served; 0 for nowhere
     #[arg(long, default_value = ":8000", value_parser = ListenAddress::parse_optional)]
-    pub(crate) health_probe_addr: AddressOrOff,
+    pub(crate) health_probe_addr: OptionalAddress,
     /// Exit if the caches have not filled after this long
     #[arg(long, default_value = "2m", value_parser = parse_duration)]
     pub(crate) controller_cache_sync_timeout: Duration,
@@ -109,19 +109,19 @@ pub(crate) struct Flags {
     #[command(flatten)]
     pub(crate) log: LogFlags,
     #[command(subcommand)]
-    pub(crate) action: Option<Action>,
+    pub(crate) command: Option<ManagerCommand>,
     /// The whole parsed command line, which also holds the features' flags and the inert flags.
     #[arg(skip)]
     pub(crate) matches: ArgMatches,
 }
 
 #[derive(Subcommand)]
-pub(crate) enum Action {
+pub(crate) enum ManagerCommand {
     /// Write the manifests that derive from the code
     #[command(hide = true)]
     Generate { repository: PathBuf },
     #[command(flatten)]
-    Hook(Hook),
+    ChartHook(ChartHook),
 }
 
 impl Flags {

@@ -15,7 +15,7 @@ mod run;
 
 use std::process::ExitCode;
 
-use flags::{Action, Flags};
+use flags::{Flags, ManagerCommand};
 
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
@@ -30,9 +30,9 @@ static ALLOCATOR_OPTIONS: &u8 =
 fn main() -> ExitCode {
     let flags = Flags::read(std::env::args_os()).unwrap_or_else(|error| error.exit());
     flags.log.install();
-    let outcome = match &flags.action {
-        Some(Action::Generate { repository }) => generate::write(repository),
-        Some(Action::Hook(hook)) => {
+    let outcome = match &flags.command {
+        Some(ManagerCommand::Generate { repository }) => generate::write(repository),
+        Some(ManagerCommand::ChartHook(hook)) => {
             run_to_end(hooks::run(hook, &flags.feature_gates, flags.kubeconfig.as_deref()))
         }
         None => run_to_end(run::run(&flags)),

@@ -1,4 +1,4 @@
-//! The manager's life: start, serve and lead, hand over.
+//! Starts the manager, serves and leads, and hands over at the end.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -21,10 +21,10 @@ use crate::{controllers, gates};
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 /// API servers go on sending requests until they learn that this replica is leaving.
 const LINGER: Duration = Duration::from_secs(2);
-/// Behind a Service they learn it only after the endpoints, and often kube-proxy, have caught up.
+/// Behind a Service, API servers learn that only after the endpoints, and often kube-proxy, have caught up.
 const LINGER_BEHIND_SERVICE: Duration = Duration::from_secs(5);
 
-struct Manager {
+struct RunningManager {
     context: Context,
     server: Server,
     election: Election,
@@ -34,7 +34,7 @@ struct Manager {
 pub(crate) async fn run(flags: &Flags) -> anyhow::Result<()> {
     let mut termination = pin!(process::termination()?);
     let mut manager = tokio::select! {
-        started = Manager::start(flags) => started?,
+        started = RunningManager::start(flags) => started?,
         () = &mut termination => return Ok(()),
     };
     let outcome = tokio::select! {
@@ -49,7 +49,7 @@ pub(crate) async fn run(flags: &Flags) -> anyhow::Result<()> {
     outcome
 }
 
-impl Manager {
+impl RunningManager {
     /// Returns once admission works, so that no controller writes before its own webhook can answer.
     async fn start(flags: &Flags) -> anyhow::Result<Self> {
         let gates = gates::parse(&flags.feature_gates, variable("CUSTOM_RESOURCE_ENABLE").as_deref())?;
@@ -110,7 +110,8 @@ fn describe(context: &Context, flags: &Flags) -> Leader {
     leader
 }
 
-/// Container runtimes often start with 1,024, which webhook connections alone could take from the Lease.
+/// Container runtimes often start a process with a limit of 1,024 files. Webhook connections alone could use those up,
+/// and the Lease could then not be renewed.
 fn raise_open_file_limit() {
     let files = Resource::RLIMIT_NOFILE;
     if let Err(error) = getrlimit(files).and_then(|(_, most)| setrlimit(files, most, most)) {

@@ -2,7 +2,7 @@
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Arg, ArgMatches, Command};
-use refit_feature::{Feature, Options, ServedKind};
+use refit_feature::{Feature, InstallOptions, ServedKind};
 use refit_runtime::Context;
 use refit_runtime::process::parse_flags;
 use refit_webhook::Webhooks;
@@ -37,13 +37,17 @@ pub fn kinds() -> impl Iterator<Item = &'static ServedKind> {
 /// Registers the admission rules of one kind and starts its controller.
 pub fn install_kind(kind: &ServedKind, context: &Context, webhooks: &mut Webhooks, matches: &ArgMatches) {
     let workers = *matches.get_one(kind.workers_flag).expect("the flag has a default");
-    (kind.install)(context, webhooks, Options { workers, matches, features: FEATURES });
+    (kind.install)(context, webhooks, InstallOptions { workers, matches, features: FEATURES });
 }
 
 /// Installs the parts that need no CRD. Call this after the kinds are installed, since these parts may wrap their handlers.
 pub fn install_always(context: &Context, webhooks: &mut Webhooks, matches: &ArgMatches) {
     for install in in_install_order(FEATURES).into_iter().filter_map(|feature| feature.install_always) {
-        install(context, webhooks, Options { workers: WORKERS_WITHOUT_FLAG, matches, features: FEATURES });
+        install(
+            context,
+            webhooks,
+            InstallOptions { workers: WORKERS_WITHOUT_FLAG, matches, features: FEATURES },
+        );
     }
 }
 

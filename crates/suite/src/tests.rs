@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 
-use refit_api::Gates;
+use refit_api::{Gates, POD_POLICIES};
 use refit_cache::Cache;
-use refit_installation::unserved::POD_POLICIES;
 use refit_runtime::{Context, Leadership, Settings};
 use refit_webhook::Webhooks;
 use refit_webhook::pods::owns_pods_directly;
@@ -16,6 +15,10 @@ use super::*;
 
 const STANDARD_FILES: [&str; 7] =
     ["lib.rs", "feature.rs", "admission.rs", "controller.rs", "snapshot.rs", "plan.rs", "tests.rs"];
+
+fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
 
 fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     std::fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path())
@@ -31,7 +34,7 @@ fn controller_crates() -> Vec<(&'static Feature, PathBuf)> {
         let feature = FEATURES.iter().find(|feature| path.ends_with(feature.name));
         (*feature.unwrap_or_else(|| panic!("add {} to FEATURES", path.display())), path.join("src"))
     };
-    entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../controllers")).map(with_feature).collect()
+    entries(&in_repository("crates/controllers")).map(with_feature).collect()
 }
 
 /// Returns the text of a crate without its tests and without its descriptor.
@@ -145,7 +148,7 @@ fn a_feature_that_uses_the_cache_of_another_is_installed_after_one() {
 fn the_webhook_knows_which_kinds_own_their_pods() {
     for ServedKind { resource, owns_pods, .. } in kinds() {
         let is_known = owns_pods_directly(&resource.api_version(), resource.kind);
-        assert_eq!(is_known, *owns_pods, "DIRECT_OWNERS is wrong about {}", resource.kind);
+        assert_eq!(is_known, *owns_pods, "refit_api::POD_OWNERS is wrong about {}", resource.kind);
     }
 }
 
@@ -155,7 +158,7 @@ async fn the_kinds_that_cover_pods_are_declared_and_known_to_the_takeover_check(
         kinds().filter(|kind| kind.covers_pods).map(|kind| kind.resource.kind).collect();
     let hooks = installed("AllAlpha=true,AllBeta=true").pod_hooks();
     assert_eq!(declared, hooks.iter().map(|(resource, _)| resource.kind).collect());
-    assert_eq!(declared, BTreeSet::from(POD_POLICIES));
+    assert_eq!(declared, POD_POLICIES.iter().copied().collect(), "refit_api::POD_POLICIES is out of date");
 }
 
 #[tokio::test]
@@ -164,5 +167,25 @@ async fn a_new_pod_gets_its_subset_then_its_sidecars_and_then_its_barriers() {
         let order =
             ["workloadspread", "budget", "sidecarset", "launch"].map(|name| format!("mpod-{name}.kb.io"));
         assert_eq!(installed(gates).mutating_pod_hooks(), order);
+    }
+}
+
+#[test]
+fn every_file_of_end_to_end_tests_is_a_module() {
+    let main = std::fs::read_to_string(in_repository("e2e/tests/e2e/main.rs")).unwrap();
+    for file in
+        entries(&in_repository("e2e/tests/e2e")).filter(|file| file.is_file() && !file.ends_with("main.rs"))
+    {
+        let declaration = format!("mod {};", file.file_stem().unwrap().display());
+        assert!(main.contains(&declaration), "e2e/tests/e2e/main.rs lacks `{declaration}`");
+    }
+}
+
+#[test]
+fn the_readme_links_to_every_page() {
+    let readme = std::fs::read_to_string(in_repository("README.md")).unwrap();
+    for page in entries(&in_repository("docs")).filter(|page| page.extension().is_some_and(|it| it == "md")) {
+        let link = format!("(docs/{}", page.file_name().unwrap().display());
+        assert!(readme.contains(&link), "README.md has no link to {}", page.display());
     }
 }

@@ -9,6 +9,7 @@ use futures::future::join;
 use http::Method;
 use kube::Client;
 use parking_lot::{Mutex, RwLock};
+use refit_api::json::items;
 use refit_cache::transport;
 use refit_runtime::client::signal_changes;
 use serde_json::{Value, json};
@@ -16,11 +17,11 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use crate::AdmissionPhase;
-use crate::pods::{Bypass, Cover, PodHook, Record};
+use crate::pods::{Bypass, Cover, CoverageRecord, PodHook};
 use crate::registration::{configuration_name, configuration_url, empty_configuration};
 
-/// The ClusterRole that lets the manager create the configurations. It owns one that was restored, so that
-/// the configuration still goes with the installation, even if it was restored during an uninstall.
+/// The ClusterRole that lets the manager create the configurations. The role owns a restored configuration, so that the
+/// configuration is deleted with the installation, even if it was restored during an uninstall.
 pub const RESTORING_ROLE: &str = "refit-webhook-restore-role";
 
 /// How long an installer gets to create a configuration itself, or to finish removing Refit.
@@ -29,20 +30,20 @@ const RETRY: Duration = Duration::from_secs(1);
 const RESYNC: Duration = Duration::from_secs(60);
 
 #[derive(Default, PartialEq)]
-enum State {
+enum ConfigurationState {
     #[default]
     Unread,
     Missing,
     Present {
         entries: BTreeSet<String>,
-        covered: Record,
+        covered: CoverageRecord,
     },
 }
 
 /// What was last read of both configurations.
 #[derive(Default)]
 pub(crate) struct Configurations {
-    by_phase: RwLock<[State; 2]>,
+    by_phase: RwLock<[ConfigurationState; 2]>,
     subscribers: Mutex<Vec<Arc<Notify>>>,
 }
 
@@ -51,12 +52,14 @@ impl Configurations {
         self.subscribers.lock().push(changed);
     }
 
-    /// Why the pods of `cover` are not sent to `hook`. Nothing is reported before the first read.
+    /// Returns why the pods of `cover` are not sent to `hook`. Nothing is reported before the first read.
     pub(crate) fn bypass(&self, hook: &PodHook, cover: &Cover) -> Option<Bypass> {
         match &self.by_phase.read()[hook.phase() as usize] {
-            State::Unread => None,
-            State::Missing => Some(Bypass::ConfigurationMissing(configuration_name(hook.phase()))),
-            State::Present { entries, covered } => {
+            ConfigurationState::Unread => None,
+            ConfigurationState::Missing => {
+                Some(Bypass::ConfigurationMissing(configuration_name(hook.phase())))
+            }
+            ConfigurationState::Present { entries, covered } => {
                 let is_sent = entries.contains(hook.name()) && covered.includes(hook, cover);
                 (!is_sent).then(|| Bypass::EntryMissing(hook.name().into()))
             }
@@ -64,10 +67,10 @@ impl Configurations {
     }
 
     pub(crate) fn note(&self, phase: AdmissionPhase, configuration: Option<&Value>) {
-        let state = configuration.map_or(State::Missing, |configuration| {
-            let webhooks = configuration["webhooks"].as_array().into_iter().flatten();
+        let state = configuration.map_or(ConfigurationState::Missing, |configuration| {
+            let webhooks = items(&configuration["webhooks"]).iter();
             let entries = webhooks.filter_map(|webhook| Some(webhook["name"].as_str()?.to_owned())).collect();
-            State::Present { entries, covered: Record::of(configuration) }
+            ConfigurationState::Present { entries, covered: CoverageRecord::of(configuration) }
         });
         let known = &mut self.by_phase.write()[phase as usize];
         if *known != state {
@@ -76,7 +79,8 @@ impl Configurations {
         }
     }
 
-    /// Never returns. It is apart from the registration, so that it goes on reporting while that fails.
+    /// Follows both configurations, and never returns. This runs apart from the registration, so that bypasses are
+    /// still reported while the registration fails.
     pub(crate) async fn follow(&self, client: &Client) {
         join(
             self.follow_one(client, AdmissionPhase::Mutating),

@@ -1,4 +1,5 @@
-//! `/convert`. It needs neither the caches nor the Lease, since filling the caches may depend on it.
+//! Answers `/convert`. Conversion needs neither the caches nor the Lease, since filling the caches may depend on
+//! conversion.
 
 use anyhow::{Context, anyhow};
 use refit_api::{FieldError, Kind};
@@ -28,15 +29,15 @@ impl Converter {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Review<'a> {
+struct ConversionReview<'a> {
     api_version: String,
     #[serde(borrow)]
-    request: Request<'a>,
+    request: ConversionRequest<'a>,
 }
 
-/// Objects stay text until their turn: a long list would take many times its size as a tree.
+/// Each object stays text until it is converted, because a long list would take many times its size as a tree.
 #[derive(Deserialize)]
-struct Request<'a> {
+struct ConversionRequest<'a> {
     uid: String,
     #[serde(rename = "desiredAPIVersion")]
     desired_api_version: String,
@@ -46,29 +47,29 @@ struct Request<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Answer {
+struct AnsweredConversionReview {
     api_version: String,
     kind: &'static str,
-    response: Response,
+    response: ConversionResponse,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Response {
+struct ConversionResponse {
     uid: String,
     result: Value,
     converted_objects: Vec<Box<RawValue>>,
 }
 
 pub(crate) fn answer(converters: &[Converter], body: &[u8]) -> serde_json::Result<Vec<u8>> {
-    let Review { api_version, request } = serde_json::from_slice(body)?;
+    let ConversionReview { api_version, request } = serde_json::from_slice(body)?;
     let converted = request.objects.iter().map(|raw| convert(converters, raw, &request.desired_api_version));
     let (result, converted_objects) = match converted.collect() {
         Ok(objects) => (json!({ "status": "Success" }), objects),
         Err(error) => (json!({ "status": "Failure", "message": format!("{error:#}") }), Vec::new()),
     };
-    let response = Response { uid: request.uid, result, converted_objects };
-    serde_json::to_vec(&Answer { api_version, kind: "ConversionReview", response })
+    let response = ConversionResponse { uid: request.uid, result, converted_objects };
+    serde_json::to_vec(&AnsweredConversionReview { api_version, kind: "ConversionReview", response })
 }
 
 fn convert(converters: &[Converter], raw: &RawValue, api_version: &str) -> anyhow::Result<Box<RawValue>> {

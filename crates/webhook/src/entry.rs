@@ -1,7 +1,10 @@
+//! One webhook of a webhook configuration.
+
 use k8s_openapi::api::admissionregistration::v1::{MatchCondition, RuleWithOperations};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use serde_json::{Value, json};
 
+/// The configuration that an entry belongs to. The API server calls mutating webhooks first.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum AdmissionPhase {
     Mutating,
@@ -41,6 +44,7 @@ impl Entry {
         }
     }
 
+    /// Adds a rule that sends these operations on a resource.
     pub fn on(mut self, operations: &[&str], group: &str, versions: &[&str], resource: &str) -> Self {
         let list = |items: &[&str]| Some(items.iter().map(ToString::to_string).collect());
         self.rules.push(RuleWithOperations {
@@ -53,6 +57,7 @@ impl Entry {
         self
     }
 
+    /// Narrows the entry to the objects that have this label.
     pub fn only_with_label(mut self, key: &str) -> Self {
         let exists = LabelSelectorRequirement { key: key.into(), operator: "Exists".into(), values: None };
         self.object_selector.match_expressions.get_or_insert_default().push(exists);

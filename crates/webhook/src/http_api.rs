@@ -1,4 +1,4 @@
-//! From an HTTP request to its handler, within limits on time and memory.
+//! Takes an HTTP request to its handler, within limits on time and memory.
 
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
@@ -14,35 +14,37 @@ use hyper::body::Body;
 use prometheus::IntGauge;
 use tokio::time::timeout;
 
+use crate::capacity::{Capacity, Share};
 use crate::metrics::METRICS;
 use crate::registry::Handler;
-use crate::review::{Review, refuse_unreadable_object};
-use crate::room::{Room, Seat};
+use crate::review::{AdmissionReview, refuse_unreadable_object};
 use crate::{Verdict, Webhooks, conversion};
 
 const MIB: usize = 1 << 20;
-/// An object and its old self, each within the API server's own limit of 3 MiB.
+/// A review carries an object and its previous state, each within the API server's own limit of 3 MiB.
 const MAX_ADMISSION_BYTES: usize = 8 * MIB;
 /// A conversion carries a whole list.
 const MAX_CONVERSION_BYTES: usize = 64 * MIB;
 const MAX_BYTES_OF_ALL_REQUESTS: usize = 128 * MIB;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
-/// Shorter than the API server's patience, so that the user gets our message.
+/// This is shorter than the API server's timeout, so that the user gets Refit's message.
 const HANDLER_TIMEOUT: Duration = Duration::from_secs(25);
 
-type Failure = (StatusCode, String);
+type HttpError = (StatusCode, String);
 
-/// Answers the requests of one server, whatever carries them.
+/// Answers the HTTP requests of one server, whether they arrive over TLS or from the simulator.
 pub struct HttpApi {
     webhooks: Arc<Webhooks>,
-    body_bytes: Room,
+    body_bytes: Capacity,
 }
 
 impl HttpApi {
+    /// Returns an API that answers with the handlers of `webhooks`.
     pub fn new(webhooks: Arc<Webhooks>) -> Self {
-        Self { webhooks, body_bytes: Room::new(MAX_BYTES_OF_ALL_REQUESTS) }
+        Self { webhooks, body_bytes: Capacity::new(MAX_BYTES_OF_ALL_REQUESTS) }
     }
 
+    /// Answers one request. A panic in a handler becomes the status 500.
     pub async fn respond(&self, request: http::Request<impl Body<Data = Bytes>>) -> Response<Full<Bytes>> {
         let (head, body) = request.into_parts();
         let path = head.uri.path();
@@ -77,9 +79,9 @@ impl HttpApi {
         &self,
         handler: Option<&Handler>,
         body: impl Body<Data = Bytes>,
-    ) -> Result<Vec<u8>, Failure> {
+    ) -> Result<Vec<u8>, HttpError> {
         let limit = if handler.is_some() { MAX_ADMISSION_BYTES } else { MAX_CONVERSION_BYTES };
-        let (body, _seat) = timeout(BODY_TIMEOUT, self.read(body, limit))
+        let (body, _share) = timeout(BODY_TIMEOUT, self.read(body, limit))
             .await
             .map_err(|_| (StatusCode::REQUEST_TIMEOUT, "the body came too slowly".to_owned()))??;
         let answer = match handler {
@@ -93,13 +95,13 @@ impl HttpApi {
         &self,
         body: impl Body<Data = Bytes>,
         limit: usize,
-    ) -> Result<(Vec<u8>, Seat<'_>), Failure> {
+    ) -> Result<(Vec<u8>, Share<'_>), HttpError> {
         let crowded = || (StatusCode::SERVICE_UNAVAILABLE, "too many large requests at once".to_owned());
-        let (mut body, mut bytes, mut seat) = (pin!(body), Vec::new(), self.body_bytes.enter());
+        let (mut body, mut bytes, mut share) = (pin!(body), Vec::new(), self.body_bytes.enter());
         loop {
             let frame = tokio::select! {
                 biased;
-                () = seat.evicted() => return Err(crowded()),
+                () = share.evicted() => return Err(crowded()),
                 frame = body.frame() => frame,
             };
             let Some(frame) = frame else { break };
@@ -108,18 +110,18 @@ impl HttpApi {
             if bytes.len() + data.len() > limit {
                 return Err((StatusCode::PAYLOAD_TOO_LARGE, format!("the limit is {} MiB", limit / MIB)));
             }
-            if !seat.grow(data.len()) {
+            if !share.grow(data.len()) {
                 return Err(crowded());
             }
             bytes.extend_from_slice(data);
         }
-        seat.secure();
-        Ok((bytes, seat))
+        share.secure();
+        Ok((bytes, share))
     }
 }
 
 async fn admit(handler: &Handler, body: &[u8]) -> serde_json::Result<Vec<u8>> {
-    let Review { api_version, request } = match serde_json::from_slice(body) {
+    let AdmissionReview { api_version, request } = match serde_json::from_slice(body) {
         Ok(review) => review,
         Err(error) => return serde_json::to_vec(&refuse_unreadable_object(body).ok_or(error)?),
     };
@@ -145,7 +147,7 @@ fn response(status: StatusCode, content_type: &'static str, body: impl Into<Byte
     response
 }
 
-/// Counts down on drop, since a client that hangs up cancels its request.
+/// Decrements the gauge on drop, since a client that hangs up cancels its request.
 struct InFlight(IntGauge);
 
 impl InFlight {
@@ -198,7 +200,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_stalled_body_gives_up_its_memory_to_a_later_request() {
-        let api = HttpApi { body_bytes: Room::new(1000), ..api() };
+        let api = HttpApi { body_bytes: Capacity::new(1000), ..api() };
         let start = futures::stream::iter([Ok::<_, ()>(Frame::data(Bytes::from(vec![b' '; 1000])))]);
         let stalled = StreamBody::new(futures::StreamExt::chain(start, futures::stream::pending()));
         let stalled = api.respond(http::Request::post("/allow").body(stalled).unwrap());

@@ -11,8 +11,8 @@ use rustls::sign::CertifiedKey;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use crate::certificates::{self, Certificates, Store};
-use crate::registration::{Endpoint, Registered, Registrar, Target};
+use crate::certificates::{self, CertificateStore, Certificates};
+use crate::registration::{Endpoint, Registered, Registrar, RegistrationTarget};
 use crate::{WebhookOptions, Webhooks, probe};
 
 const RESYNC: Duration = Duration::from_secs(60);
@@ -24,15 +24,15 @@ const AUTHORITY_OVERLAP: Duration = Duration::from_secs(10 * 60);
 /// How long API servers get to learn of a new authority before it is used.
 const TRUST_DELAY: Duration = Duration::from_secs(3);
 
-/// `Ok` for good once the webhooks have been ready; until then, what is in the way.
-pub(crate) type Progress = Result<(), String>;
+/// This is `Ok` from the moment that the webhooks are first ready. Until then the error says what is in the way.
+pub(crate) type StartupResult = Result<(), String>;
 
 pub(crate) struct Keeper {
     client: Client,
     webhooks: Arc<Webhooks>,
     options: WebhookOptions,
     leader: Leadership,
-    store: Store,
+    store: CertificateStore,
     registrar: Registrar,
     serving: watch::Sender<Option<Arc<CertifiedKey>>>,
     serving_authority: Option<String>,
@@ -40,11 +40,11 @@ pub(crate) struct Keeper {
     has_registered: bool,
 }
 
-/// How a pass left the registration.
-enum Standing {
+/// The state in which a reconcile left the registration.
+enum RegistrationState {
     Leading,
     Following,
-    /// It names another replica's URL, which is worth watching over.
+    /// The registration names another replica's URL, so this replica checks that the other replica stays alive.
     BehindPeer(Endpoint),
 }
 
@@ -57,7 +57,7 @@ impl Keeper {
         serving: watch::Sender<Option<Arc<CertifiedKey>>>,
     ) -> Self {
         Self {
-            store: Store::new(&client, &options),
+            store: CertificateStore::new(&client, &options),
             registrar: Registrar::new(client.clone(), options.clone()),
             client,
             webhooks,
@@ -70,10 +70,10 @@ impl Keeper {
         }
     }
 
-    pub(crate) async fn run(mut self, progress: watch::Sender<Progress>) {
+    pub(crate) async fn run(mut self, progress: watch::Sender<StartupResult>) {
         let (client, store, changed) =
             (self.client.clone(), self.store.clone(), self.webhooks.change_signal());
-        let targets = Target::all(&self.webhooks);
+        let targets = RegistrationTarget::all(&self.webhooks);
         let watches = targets.iter().map(|it| signal_changes(&client, &it.collection, &it.name, &changed));
         let watches = join(join_all(watches), store.signal_changes(&client, &changed));
         let reconciles = async {
@@ -82,18 +82,19 @@ impl Keeper {
                 let is_ready = progress.borrow().is_ok();
                 let reconcile = timeout(PASS_TIMEOUT, self.reconcile(&targets, is_ready)).await;
                 match reconcile.unwrap_or_else(|elapsed| Err(elapsed.into())) {
-                    Ok(standing) => {
+                    Ok(state) => {
                         failures = 0;
                         let _ = progress.send(Ok(()));
                         tokio::select! {
-                            // The pause bounds a tug of war with anything else that edits the registration.
+                            // The pause limits the rate of writes if something else keeps editing the registration.
                             _ = join(changed.notified(), sleep(Duration::from_millis(100))) => {}
-                            () = self.outdates(&standing) => {}
+                            () = self.outdates(&state) => {}
                             () = sleep(RESYNC) => {}
                         }
                     }
                     Err(error) => {
-                        // The first few are usually two replicas racing, or the API server catching up.
+                        // The first few failures usually come from two replicas that race, or from an API server that
+                        // is catching up.
                         if failures >= 3 {
                             tracing::warn!("cannot maintain the webhooks: {error:#}");
                         }
@@ -112,7 +113,11 @@ impl Keeper {
         }
     }
 
-    async fn reconcile(&mut self, targets: &[Target], is_ready: bool) -> anyhow::Result<Standing> {
+    async fn reconcile(
+        &mut self,
+        targets: &[RegistrationTarget],
+        is_ready: bool,
+    ) -> anyhow::Result<RegistrationState> {
         let certificates = certificates::load(&self.store, &self.options).await?;
         let is_new_authority =
             self.serving_authority.as_ref().is_some_and(|old| *old != certificates.authority);
@@ -120,17 +125,17 @@ impl Keeper {
         if !is_new_authority {
             self.serve(&certificates);
         }
-        let standing = self.register(targets, &certificates.authority, &authorities).await?;
+        let state = self.register(targets, &certificates.authority, &authorities).await?;
         if is_new_authority {
             sleep(TRUST_DELAY).await;
             self.serve(&certificates);
             tracing::info!("now serving a certificate from the new authority");
         }
-        // A Service has no endpoints until a replica is ready, so there the registration has to do.
+        // A Service has no endpoints until a replica is ready, so a round trip is tried only for a registered URL.
         if !is_ready && self.options.host.is_some() {
             probe::round_trip(&self.client, &self.options.namespace).await?;
         }
-        Ok(standing)
+        Ok(state)
     }
 
     fn serve(&mut self, certificates: &Certificates) {
@@ -138,7 +143,7 @@ impl Keeper {
         self.serving_authority = Some(certificates.authority.clone());
     }
 
-    /// The current authority, followed by those that a replica may still be using.
+    /// Returns the current authority, followed by the authorities that a replica may still be using.
     fn authorities_to_trust(&mut self, certificates: &Certificates) -> String {
         let current = &certificates.authority;
         self.retiring.retain(|(old, since)| old != current && since.elapsed() < AUTHORITY_OVERLAP);
@@ -150,30 +155,32 @@ impl Keeper {
         self.retiring.iter().fold(current.clone(), |bundle, (old, _)| bundle + "\n" + old)
     }
 
-    /// Only the leader insists on its own view. Another replica writes once as it starts, and after that
-    /// only to mend what cannot work, so replicas with different ports, gates or versions never fight.
+    /// Only the leader rewrites every difference. Another replica writes once as it starts, and after that only to
+    /// repair what cannot work, so replicas with different ports, gates or releases never undo each other's writes.
     async fn register(
         &mut self,
-        targets: &[Target],
+        targets: &[RegistrationTarget],
         authority: &str,
         bundle: &str,
-    ) -> anyhow::Result<Standing> {
-        // One at a time: at once they would take a dozen TLS handshakes, and megabytes for their schemas.
+    ) -> anyhow::Result<RegistrationState> {
+        // The targets are read one at a time. Reading all at once would take a dozen TLS handshakes, and megabytes for
+        // the CRDs' schemas.
         let mut registered = Vec::new();
         for target in targets {
             registered.extend(self.read(target).await?);
         }
         let is_leader = self.leader.is_held();
-        if !is_leader && let Some(standing) = self.leave_alone(&registered, authority).await {
-            return Ok(standing);
+        if !is_leader && let Some(state) = self.leave_alone(&registered, authority).await {
+            return Ok(state);
         }
         self.registrar.register(registered, &self.webhooks, bundle, is_leader).await?;
         self.has_registered = true;
-        Ok(if is_leader { Standing::Leading } else { Standing::Following })
+        Ok(if is_leader { RegistrationState::Leading } else { RegistrationState::Following })
     }
 
-    /// A pass needs a dozen reads, which a server that sheds load rarely answers all at the first try.
-    async fn read(&self, target: &Target) -> anyhow::Result<Option<Registered>> {
+    /// Reads with retries, because a reconcile needs a dozen reads, and a server that sheds load rarely answers them
+    /// all at the first try.
+    async fn read(&self, target: &RegistrationTarget) -> anyhow::Result<Option<Registered>> {
         for attempt in 1..READ_ATTEMPTS {
             match target.read(&self.client).await {
                 Err(_) => sleep(Duration::from_millis(100) * attempt).await,
@@ -183,29 +190,30 @@ impl Keeper {
         target.read(&self.client).await
     }
 
-    /// `None` if some part cannot work. Parts may differ, as they do while the leader rewrites them one by one.
-    async fn leave_alone(&self, registered: &[Registered], authority: &str) -> Option<Standing> {
-        let mut standing = Standing::Following;
+    /// Returns `None` if some part of the registration cannot work. The parts may differ from each other, as they do
+    /// while the leader rewrites them one by one.
+    async fn leave_alone(&self, registered: &[Registered], authority: &str) -> Option<RegistrationState> {
+        let mut state = RegistrationState::Following;
         for endpoint in Endpoint::all_in(registered)? {
             if endpoint.origin != self.options.origin() {
-                standing = probe::answers(&endpoint).await.then_some(Standing::BehindPeer(endpoint))?;
+                state = probe::answers(&endpoint).await.then_some(RegistrationState::BehindPeer(endpoint))?;
             } else if !self.has_registered || !endpoint.authorities.contains(authority) {
                 return None;
             }
         }
-        Some(standing)
+        Some(state)
     }
 
     /// Resolves when entries are due to narrow, this replica has become the leader, or the registered peer
     /// has died.
-    async fn outdates(&self, standing: &Standing) {
-        match standing {
-            Standing::Leading => match self.registrar.narrower.next_step() {
+    async fn outdates(&self, state: &RegistrationState) {
+        match state {
+            RegistrationState::Leading => match self.registrar.narrower.next_step() {
                 Some(due) => sleep(due.saturating_duration_since(Instant::now()).max(PEER_CHECK)).await,
                 None => std::future::pending().await,
             },
-            Standing::Following => self.leader.held().await,
-            Standing::BehindPeer(peer) => {
+            RegistrationState::Following => self.leader.held().await,
+            RegistrationState::BehindPeer(peer) => {
                 while timeout(PEER_CHECK, self.leader.held()).await.is_err() && probe::answers(peer).await {}
             }
         }

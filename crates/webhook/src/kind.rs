@@ -5,7 +5,7 @@ use std::sync::Arc;
 use refit_api::{Findings, Gate, Gates, Kind, refuse_other_versions_fields};
 use serde_json::Value;
 
-use crate::{AdmissionPhase, Entry, Operation, Request, Verdict, Webhooks};
+use crate::{AdmissionOperation, AdmissionPhase, Entry, Request, Verdict, Webhooks};
 
 /// The rules of a kind that need more than the object, such as a look at the cluster.
 ///
@@ -31,13 +31,13 @@ pub trait Checks: Send + Sync + 'static {
         async { Ok(()) }
     }
 
-    /// Only asked about deletions that some entry sends here.
+    /// Judges a deletion. This is called only if some entry sends deletions to the kind's path.
     fn judge_deletion(&self, _request: &Request) -> Verdict {
         Verdict::Allow
     }
 }
 
-/// For a kind with no further rules.
+/// The unit type serves a kind that has no further rules.
 impl Checks for () {}
 
 impl Webhooks {
@@ -49,7 +49,7 @@ impl Webhooks {
         }
     }
 
-    /// For a kind whose gate is off: admits new objects, and warns that nothing acts on them yet.
+    /// Admits new objects of a kind whose gate is off, and warns that nothing acts on them yet.
     pub fn warn_of_creation<K: Kind>(&mut self, gate: Gate) {
         let mut findings = Findings::default();
         findings.warn_unless_on("spec", gate, &self.gates);
@@ -60,7 +60,8 @@ impl Webhooks {
         self.add_entry(Entry { ignore_failure: true, ..entry });
     }
 
-    /// For a kind whose gate is off: refuses new objects, which nothing would act on.
+    /// Refuses new objects of a kind whose gate is off, because nothing would act on them. The message also names the
+    /// gates that keep `gate` off.
     pub fn refuse_creation<K: Kind>(&mut self, gate: Gate) {
         let forces_off = |other: &Gate| {
             Gates::parse(&[format!("{gate}=true,{other}=false")]).is_ok_and(|gates| !gates.is_on(gate))
@@ -71,7 +72,7 @@ impl Webhooks {
             format!("{} is turned off: start the manager with the feature gate {gate}=true{needs}", K::KIND);
         self.mount(paths::<K>("validate"), move |request| {
             let refusal = Verdict::Refuse { code: 403, reason: "Forbidden", message: message.clone() };
-            std::future::ready(Ok(if request.operation == Operation::Create {
+            std::future::ready(Ok(if request.operation == AdmissionOperation::Create {
                 refusal
             } else {
                 Verdict::Allow
@@ -100,7 +101,7 @@ pub(crate) fn entry<K: Kind>(phase: AdmissionPhase, name_suffix: &str, operation
     Entry::new(phase, name, path).on(operations, K::GROUP, K::VERSIONS, K::PLURAL)
 }
 
-/// Today's path, and the one that configurations left by older OpenKruise releases still call.
+/// Returns the current path, and the path that configurations left by older OpenKruise releases still call.
 fn paths<K: Kind>(verb: &str) -> [String; 2] {
     let (group, kind) = (K::GROUP.replace('.', "-"), K::KIND.to_lowercase());
     [format!("/{verb}-{group}-{kind}"), format!("/{verb}-{group}-v1alpha1-{kind}")]
@@ -125,7 +126,7 @@ async fn validate<K: Kind>(
     gates: Gates,
     checks: Arc<impl Checks>,
 ) -> anyhow::Result<Verdict> {
-    if request.operation == Operation::Delete {
+    if request.operation == AdmissionOperation::Delete {
         return Ok(checks.judge_deletion(&request));
     }
     if only_winds_down(&request) {

@@ -2,6 +2,7 @@
 //!
 //! The rules live with their kinds, which add them to [`Webhooks`]; [`Server::start`] then serves them.
 
+mod capacity;
 mod certificates;
 mod configurations;
 mod conversion;
@@ -16,7 +17,6 @@ mod probe;
 mod registration;
 mod registry;
 mod review;
-mod room;
 mod server;
 mod workload;
 
@@ -27,6 +27,6 @@ pub use kind::Checks;
 pub use options::WebhookOptions;
 pub use registration::{configuration_url, empty_configurations};
 pub use registry::Webhooks;
-pub use review::{Operation, Request, Verdict};
+pub use review::{AdmissionOperation, Request, Verdict};
 pub use server::Server;
-pub use workload::check_templates;
+pub use workload::{TemplateCheck, check_templates, check_templates_in_detail};

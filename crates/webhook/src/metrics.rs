@@ -1,3 +1,5 @@
+//! The webhook server's metrics.
+
 use std::sync::LazyLock;
 
 use prometheus::{
@@ -5,7 +7,7 @@ use prometheus::{
     register_int_counter_vec, register_int_gauge_vec,
 };
 
-pub(crate) struct Metrics {
+pub(crate) struct WebhookMetrics {
     pub(crate) requests: IntCounterVec,
     pub(crate) latency: HistogramVec,
     pub(crate) in_flight: IntGaugeVec,
@@ -15,11 +17,11 @@ pub(crate) struct Metrics {
     pub(crate) not_in_force: IntGaugeVec,
 }
 
-pub(crate) static METRICS: LazyLock<Metrics> =
+pub(crate) static METRICS: LazyLock<WebhookMetrics> =
     LazyLock::new(|| register().expect("the metrics are registered once"));
 
-fn register() -> prometheus::Result<Metrics> {
-    Ok(Metrics {
+fn register() -> prometheus::Result<WebhookMetrics> {
+    Ok(WebhookMetrics {
         requests: register_int_counter_vec!(
             "controller_runtime_webhook_requests_total",
             "Webhook requests by path and HTTP status; a refusal counts as 200",

@@ -1,3 +1,5 @@
+//! Reads the webhook server's settings from the environment.
+
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,7 +15,7 @@ pub struct WebhookOptions {
     /// The manager's own namespace.
     pub(crate) namespace: String,
     pub(crate) port: u16,
-    /// Registered as a URL instead of the Service.
+    /// If set, this host is registered in a URL instead of the Service.
     pub(crate) host: Option<String>,
     pub(crate) service: String,
     pub(crate) certificates: CertificateSource,
@@ -65,12 +67,12 @@ impl WebhookOptions {
         Ok(options)
     }
 
-    /// The name that the API server looks for in the certificate.
+    /// Returns the name that the API server looks for in the certificate.
     pub(crate) fn server_name(&self) -> String {
         self.host.clone().unwrap_or_else(|| format!("{}.{}.svc", self.service, self.namespace))
     }
 
-    /// The start of every registered URL; `None` behind a Service.
+    /// Returns the start of every registered URL, or `None` behind a Service.
     pub(crate) fn origin(&self) -> Option<String> {
         let host = self.host.as_ref()?;
         let host = if host.contains(':') { format!("[{host}]") } else { host.clone() };

@@ -17,7 +17,7 @@ use crate::{AdmissionPhase, Entry, Verdict, Webhooks, certificates};
 const LABEL: &str = "refit.dev/admission-probe";
 const REACHED: &str = "the probe reached both of Refit's configurations";
 
-/// Whether a server that the API server would trust is alive at the endpoint.
+/// Returns whether a server that the API server would trust is alive at the endpoint.
 pub(crate) async fn answers(endpoint: &Endpoint) -> bool {
     let handshake = async {
         let url: http::Uri = endpoint.origin.as_deref().context("it has no URL")?.parse()?;

@@ -9,7 +9,7 @@ use http::header::CONTENT_TYPE;
 use kube::Client;
 use serde_json::{Value, json};
 
-use crate::pods::{self, Narrower, Record};
+use crate::pods::{self, CoverageRecord, Narrower};
 use crate::{AdmissionPhase, WebhookOptions, Webhooks, conversion};
 
 const CONFIGURATIONS: [(AdmissionPhase, &str, &str); 2] = [
@@ -17,7 +17,8 @@ const CONFIGURATIONS: [(AdmissionPhase, &str, &str); 2] = [
     (AdmissionPhase::Validating, "ValidatingWebhookConfiguration", "refit-validating-webhook-configuration"),
 ];
 
-/// The configurations as they are installed. With no `webhooks` key, applying them again undoes nothing.
+/// Returns the configurations as they are installed. They have no `webhooks` key, so applying them again undoes
+/// nothing.
 pub fn empty_configurations() -> [Value; 2] {
     [AdmissionPhase::Mutating, AdmissionPhase::Validating].map(empty_configuration)
 }
@@ -43,22 +44,22 @@ fn collection_of(kind: &str) -> String {
 
 /// An object with a part that Refit fills in. The installation creates it.
 #[derive(Clone)]
-pub(crate) struct Target {
+pub(crate) struct RegistrationTarget {
     pub(crate) collection: String,
     pub(crate) name: String,
-    /// `None` for a CRD.
+    /// The phase is `None` for a CRD.
     phase: Option<AdmissionPhase>,
 }
 
 /// A target's part, as read.
 pub(crate) struct Registered {
-    target: Target,
+    target: RegistrationTarget,
     resource_version: Value,
     part: Value,
-    covered: Record,
+    covered: CoverageRecord,
 }
 
-impl Target {
+impl RegistrationTarget {
     pub(crate) fn all(webhooks: &Webhooks) -> Vec<Self> {
         let configurations = CONFIGURATIONS.map(|(phase, kind, name)| Self {
             collection: collection_of(kind),
@@ -77,7 +78,7 @@ impl Target {
         format!("{}/{}", self.collection, self.name)
     }
 
-    /// `None` for a CRD that is absent or not converted by a webhook.
+    /// Returns `None` for a CRD that is absent or not converted by a webhook.
     pub(crate) async fn read(&self, client: &Client) -> anyhow::Result<Option<Registered>> {
         match client.request(http::Request::get(self.url()).body(Vec::new())?).await {
             Err(kube::Error::Api(status)) if status.code == 404 => match self.phase {
@@ -94,7 +95,7 @@ impl Target {
             None => object.pointer("/spec/conversion/webhook/clientConfig")?.clone(),
         };
         let resource_version = object["metadata"]["resourceVersion"].clone();
-        Some(Registered { target: self.clone(), resource_version, part, covered: Record::of(object) })
+        Some(Registered { target: self.clone(), resource_version, part, covered: CoverageRecord::of(object) })
     }
 
     fn patch(&self, mut part: Value) -> Value {
@@ -111,14 +112,14 @@ impl Target {
 /// Where the API server sends requests, and whom it trusts there.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Endpoint {
-    /// `None` for a Service.
+    /// The origin is `None` for a Service.
     pub(crate) origin: Option<String>,
-    /// PEM.
+    /// The trusted authorities' certificates, as PEM.
     pub(crate) authorities: String,
 }
 
 impl Endpoint {
-    /// The different endpoints that are registered; `None` if a part has none.
+    /// Returns the different endpoints that are registered, or `None` if a part has no endpoint.
     pub(crate) fn all_in(registered: &[Registered]) -> Option<Vec<Self>> {
         let endpoints = registered
             .iter()
@@ -143,7 +144,7 @@ impl Endpoint {
 pub(crate) struct Registrar {
     client: Client,
     options: WebhookOptions,
-    /// By target: what was last written, and what the server made of it. Old servers drop fields, and some
+    /// This holds, for each target, what was last written and what the server stored. Old servers drop fields, and some
     /// providers add selectors; neither is an edit to repair.
     written: HashMap<String, (Value, Value)>,
     pub(crate) narrower: Narrower,
@@ -221,7 +222,7 @@ mod tests {
     use crate::options::tests::options;
 
     fn crd_converted_at(env: &[(&str, &str)]) -> Registered {
-        let target = Target { collection: String::new(), name: String::new(), phase: None };
+        let target = RegistrationTarget { collection: String::new(), name: String::new(), phase: None };
         target.part_of(&target.patch(client_config(&options(env).unwrap(), "/convert", "pem"))).unwrap()
     }
 

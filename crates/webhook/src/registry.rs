@@ -1,3 +1,5 @@
+//! Collects the handlers, entries and conversions that the features add.
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -9,7 +11,7 @@ use tokio::sync::Notify;
 use crate::configurations::Configurations;
 use crate::conversion::Converter;
 use crate::pods::{CallOrder, NarrowHook};
-use crate::{Entry, Operation, Request, Verdict};
+use crate::{AdmissionOperation, Entry, Request, Verdict};
 
 pub(crate) type Handler =
     Arc<dyn Fn(Arc<Request>) -> BoxFuture<'static, anyhow::Result<Verdict>> + Send + Sync>;
@@ -29,6 +31,7 @@ pub struct Webhooks {
 }
 
 impl Webhooks {
+    /// Returns a registry that has no handlers and no entries yet.
     pub fn new(gates: Gates) -> Self {
         Self {
             gates,
@@ -74,7 +77,8 @@ impl Webhooks {
         for path in paths {
             let (guard, next) = (guard.clone(), self.handlers.get(&path).cloned());
             self.mount([path], move |request| {
-                let guarded = (request.operation == Operation::Delete).then(|| guard(request.clone()));
+                let guarded =
+                    (request.operation == AdmissionOperation::Delete).then(|| guard(request.clone()));
                 let next = next.clone();
                 async move {
                     let verdict = OptionFuture::from(guarded).await.unwrap_or(Ok(Verdict::Allow))?;

@@ -10,19 +10,20 @@ use serde_json::{Value, json};
 
 /// A refusal lists no more errors than this, however many the object has.
 const MAX_CAUSES: usize = 50;
-/// Enough of a path to find the field by.
+/// A path is cut to this length, which is enough to find the field.
 const MAX_PATH: usize = 120;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Review {
+pub(crate) struct AdmissionReview {
     pub(crate) api_version: String,
     pub(crate) request: Request,
 }
 
+/// What a request does to its object.
 #[derive(Deserialize, Clone, Copy, Debug, PartialEq)]
 #[serde(rename_all = "UPPERCASE")]
-pub enum Operation {
+pub enum AdmissionOperation {
     Create,
     Update,
     Delete,
@@ -35,10 +36,10 @@ pub enum Operation {
 pub struct Request {
     uid: String,
     kind: GroupKind,
-    pub operation: Operation,
+    pub operation: AdmissionOperation,
     #[serde(default)]
     pub namespace: String,
-    /// Empty while a name is still to be generated.
+    /// The name is empty while the API server has yet to generate it.
     #[serde(default)]
     pub name: String,
     #[serde(default)]
@@ -47,7 +48,7 @@ pub struct Request {
     user_info: UserInfo,
     #[serde(default)]
     pub dry_run: bool,
-    /// Null for a deletion.
+    /// The object is null for a deletion.
     #[serde(default)]
     pub object: Value,
     pub old_object: Option<Value>,
@@ -66,23 +67,27 @@ struct UserInfo {
 }
 
 impl Request {
+    /// Returns the API group of the object.
     pub fn group(&self) -> &str {
         &self.kind.group
     }
 
+    /// Returns the kind of the object.
     pub fn kind(&self) -> &str {
         &self.kind.kind
     }
 
+    /// Returns the name of the user who made the request.
     pub fn username(&self) -> &str {
         &self.user_info.username
     }
 
-    /// Whether the value at a JSON pointer is new or differs from the stored one.
+    /// Returns whether the value at a JSON pointer is new or differs from the stored value.
     pub fn changes(&self, pointer: &str) -> bool {
         self.object.pointer(pointer) != self.old_object.as_ref().and_then(|old| old.pointer(pointer))
     }
 
+    /// Returns whether the object is already being deleted.
     pub fn is_terminating(&self) -> bool {
         self.old_object.as_ref().is_some_and(|old| !old["metadata"]["deletionTimestamp"].is_null())
     }
@@ -92,18 +97,18 @@ impl Request {
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
     Allow,
-    /// Allow, with the object changed to this.
+    /// Admits the request, with the object changed to this value.
     Mutate(Value),
-    /// The same, with a warning for the user.
+    /// Acts like `Mutate`, and gives the user a warning.
     MutateAndWarn(Value, String),
-    /// Refuse with 422 if there are errors. Warnings reach the user either way.
+    /// Refuses with 422 if there are errors. Warnings reach the user either way.
     Judged(Findings),
     Refuse {
         code: u16,
         reason: &'static str,
         message: String,
     },
-    /// The same, with the type and the value of a cause that programs can read in the status's `details`.
+    /// Acts like `Refuse`, and adds a cause that programs can read in the status's `details`.
     RefuseBecause {
         code: u16,
         reason: &'static str,
@@ -148,8 +153,8 @@ impl Verdict {
     }
 }
 
-/// The answer to a sound review whose object the API server can read but Refit cannot. An HTTP error would tell
-/// the user nothing, and would admit the object wherever failures are ignored.
+/// Answers a well-formed review whose object the API server can read but Refit cannot. An HTTP error would tell the
+/// user nothing, and would admit the object wherever failures are ignored.
 pub(crate) fn refuse_unreadable_object(body: &[u8]) -> Option<Value> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
@@ -160,7 +165,7 @@ pub(crate) fn refuse_unreadable_object(body: &[u8]) -> Option<Value> {
     }
 
     let mut json = serde_json::Deserializer::from_slice(body);
-    let error = serde_path_to_error::deserialize::<_, Review>(&mut json).err()?;
+    let error = serde_path_to_error::deserialize::<_, AdmissionReview>(&mut json).err()?;
     let path = error.path().to_string();
     let path = path.strip_prefix("request.object.").or(path.strip_prefix("request.oldObject."))?;
     let is_too_deep = error.inner().to_string().starts_with("recursion limit");

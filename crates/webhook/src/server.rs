@@ -19,22 +19,23 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+use crate::capacity::Capacity;
 use crate::http_api::HttpApi;
-use crate::keeper::{Keeper, Progress};
-use crate::room::Room;
+use crate::keeper::{Keeper, StartupResult};
 use crate::{WebhookOptions, Webhooks, certificates, pods, probe};
 
-/// Beyond this, the one that has gone longest without a request is closed.
+/// Beyond this number, the connection that has gone longest without a request is closed.
 const MAX_CONNECTIONS: usize = 1024;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// Longer than the API server keeps an idle connection, so that it never sends on one that we are closing.
+/// This is longer than the API server keeps an idle connection, so that the API server never sends a request on a
+/// connection that is being closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 const LAST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A running webhook server.
 pub struct Server {
     keeper: AbortOnDropHandle<()>,
-    progress: watch::Receiver<Progress>,
+    progress: watch::Receiver<StartupResult>,
     connections: Connections,
 }
 
@@ -65,7 +66,7 @@ impl Server {
         let connections = Connections {
             tls: TlsAcceptor::from(Arc::new(tls)),
             api: Arc::new(HttpApi::new(webhooks.clone())),
-            room: Arc::new(Room::new(MAX_CONNECTIONS)),
+            capacity: Arc::new(Capacity::new(MAX_CONNECTIONS)),
             closing: CancellationToken::new(),
             tasks: TaskTracker::new(),
         };
@@ -110,7 +111,7 @@ impl ResolvesServerCert for CurrentCertificate {
 struct Connections {
     tls: TlsAcceptor,
     api: Arc<HttpApi>,
-    room: Arc<Room>,
+    capacity: Arc<Capacity>,
     closing: CancellationToken,
     tasks: TaskTracker,
 }
@@ -124,15 +125,15 @@ impl Connections {
 
     async fn serve(self, stream: TcpStream) {
         let _ = stream.set_nodelay(true);
-        let take_seat = || {
-            let seat = self.room.enter();
-            seat.grow(1);
-            seat
+        let take_share = || {
+            let share = self.capacity.enter();
+            share.grow(1);
+            share
         };
-        let mut seat = take_seat();
+        let mut share = take_share();
         let handshake = tokio::select! {
             handshake = timeout(HANDSHAKE_TIMEOUT, self.tls.accept(stream)) => handshake,
-            () = seat.evicted() => return,
+            () = share.evicted() => return,
         };
         let Ok(Ok(stream)) = handshake else { return };
         let active = Arc::new(Notify::new());
@@ -147,13 +148,13 @@ impl Connections {
         loop {
             tokio::select! {
                 _ = connection.as_mut() => return,
-                () = seat.evicted() => return,
+                () = share.evicted() => return,
                 () = active.notified() => {}
                 () = sleep(IDLE_TIMEOUT) => break,
                 () = self.closing.cancelled() => break,
             }
-            drop(seat);
-            seat = take_seat();
+            drop(share);
+            share = take_share();
         }
         connection.as_mut().graceful_shutdown();
         let _ = timeout(LAST_REQUEST_TIMEOUT, connection).await;

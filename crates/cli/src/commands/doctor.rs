@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use refit_api::{Gate, Time};
 use refit_cache::Resource;
-use refit_installation::cluster::{Cluster, is_served};
+use refit_installation::cluster::{InstalledCluster, is_served};
 use refit_installation::{Leader, configuration_paths, unserved};
 use serde::Serialize;
 use serde_json::json;
@@ -15,12 +15,11 @@ use x509_parser::pem::Pem;
 
 use crate::Session;
 use crate::api::{self, items, number, text};
-use crate::kind::Kind;
-use crate::output::Report;
+use crate::kind::SupportedKind;
+use crate::output::CommandResult;
 use crate::output::text::{Line, Tone, counted, few, line, plain, table};
 use crate::poll::Poll;
 
-const SECRETS: Resource = Resource::built_in("", "Secret", "secrets");
 const DAEMON_SETS: Resource = Resource::built_in("apps", "DaemonSet", "daemonsets");
 const RENEWAL_DAYS: i64 = 30;
 
@@ -36,19 +35,19 @@ pub(crate) struct Args {
 
 #[derive(Default, Serialize)]
 struct Diagnosis {
-    checks: Vec<Check>,
+    checks: Vec<DoctorCheck>,
 }
 
 #[derive(Serialize)]
-struct Check {
+struct DoctorCheck {
     name: &'static str,
-    result: Verdict,
+    result: CheckOutcome,
     message: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Verdict {
+enum CheckOutcome {
     Ok,
     Warning,
     Failed,
@@ -56,38 +55,41 @@ enum Verdict {
     Unknown,
 }
 
-/// An error is a failed check.
-type Finding = Result<(Verdict, String)>;
+/// The outcome of a check, with its message. An error counts as a failed check.
+type Finding = Result<(CheckOutcome, String)>;
 
 impl Diagnosis {
     fn add(&mut self, name: &'static str, finding: Finding) {
         let (result, message) = finding.unwrap_or_else(|error| {
             let message = format!("{error:#}");
             let is_forbidden = api::code(&error) == Some(403) || message.contains(" is forbidden: User ");
-            (if is_forbidden { Verdict::Unknown } else { Verdict::Failed }, message)
+            (if is_forbidden { CheckOutcome::Unknown } else { CheckOutcome::Failed }, message)
         });
-        self.checks.push(Check { name, result, message });
+        self.checks.push(DoctorCheck { name, result, message });
     }
 }
 
 pub(crate) async fn run(session: &Session, args: &Args) -> Result<ExitCode> {
     let version = session.api.get("/version").await?;
     let namespace = session.manager.manager_namespace.clone();
-    let doctor = Doctor { session, cluster: Cluster { client: session.api.client.clone(), namespace } };
+    let doctor =
+        Doctor { session, cluster: InstalledCluster { client: session.api.client.clone(), namespace } };
     let mut diagnosis = Diagnosis::default();
-    diagnosis.add("cluster", Ok((Verdict::Ok, format!("Kubernetes {}", text(&version, "/gitVersion")))));
-    let [_, sign] = configuration_paths();
-    let has_openkruise = doctor.cluster.exists(&sign).await;
+    diagnosis.add("cluster", Ok((CheckOutcome::Ok, format!("Kubernetes {}", text(&version, "/gitVersion")))));
+    let [_, validating] = configuration_paths();
+    let has_openkruise = doctor.cluster.exists(&validating).await;
     if args.takeover || has_openkruise.as_ref().is_ok_and(|exists| *exists) {
         diagnosis.add("OpenKruise", doctor.openkruise(has_openkruise).await);
         match doctor.obstacles(&args.readable_group).await {
             Ok(causes) if causes.is_empty() => {
-                diagnosis
-                    .add("takeover", Ok((Verdict::Ok, "Refit serves all that this cluster uses".into())));
+                diagnosis.add(
+                    "takeover",
+                    Ok((CheckOutcome::Ok, "Refit serves all that this cluster uses".into())),
+                );
             }
-            Ok(causes) => {
-                causes.into_iter().for_each(|cause| diagnosis.add("takeover", Ok((Verdict::Failed, cause))))
-            }
+            Ok(causes) => causes
+                .into_iter()
+                .for_each(|cause| diagnosis.add("takeover", Ok((CheckOutcome::Failed, cause)))),
             Err(error) => diagnosis.add("takeover", Err(error)),
         }
     } else {
@@ -101,16 +103,17 @@ pub(crate) async fn run(session: &Session, args: &Args) -> Result<ExitCode> {
         diagnosis.add("daemons", doctor.daemons().await);
     }
     session.out.report(&diagnosis);
-    // A takeover must not be waved through on a check that could not be made.
-    let fails = |check: &Check| {
-        check.result == Verdict::Failed || (check.name, check.result) == ("takeover", Verdict::Unknown)
+    // For a takeover, a check that could not be made counts as failed.
+    let fails = |check: &DoctorCheck| {
+        check.result == CheckOutcome::Failed
+            || (check.name, check.result) == ("takeover", CheckOutcome::Unknown)
     };
     Ok(if diagnosis.checks.iter().any(fails) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 struct Doctor<'a> {
     session: &'a Session,
-    cluster: Cluster,
+    cluster: InstalledCluster,
 }
 
 fn configuration(phase: &str) -> String {
@@ -122,23 +125,26 @@ fn configuration(phase: &str) -> String {
 impl Doctor<'_> {
     async fn openkruise(&self, exists: Result<bool>) -> Finding {
         if !exists? {
-            return Ok((Verdict::Warning, "it is not installed, so there is nothing to take over".into()));
+            return Ok((
+                CheckOutcome::Warning,
+                "it is not installed, so there is nothing to take over".into(),
+            ));
         }
         let Session { api, manager, .. } = self.session;
         if api.find(&configuration("mutating")).await?.is_some() {
             return Ok((
-                Verdict::Warning,
+                CheckOutcome::Warning,
                 "a takeover has begun, and its webhook configurations are still there".into(),
             ));
         }
         let deployment = api.find(&manager.deployment_path()).await?.unwrap_or_default();
         Ok((
-            Verdict::Ok,
+            CheckOutcome::Ok,
             format!("installed {}", text(&deployment, "/spec/template/spec/containers/0/image")),
         ))
     }
 
-    /// What would stop the chart's own check.
+    /// Returns the causes for which the chart's own check would refuse a takeover.
     async fn obstacles(&self, groups: &[String]) -> Result<Vec<String>> {
         unserved::find(&self.cluster, &self.cluster.crds().await?, groups).await
     }
@@ -155,33 +161,33 @@ impl Doctor<'_> {
             own.iter().filter(|own| installed.iter().all(|crd| crd.metadata.name != own.metadata.name));
         let missing: Vec<_> = missing.map(|crd| crd.spec.names.kind.clone()).collect();
         Ok(match missing.is_empty() {
-            true => (Verdict::Ok, format!("all {} are established", own.len())),
-            false => (Verdict::Warning, format!("missing, so not served: {}", few(&missing))),
+            true => (CheckOutcome::Ok, format!("all {} are established", own.len())),
+            false => (CheckOutcome::Warning, format!("missing, so not served: {}", few(&missing))),
         })
     }
 
     async fn managers(&self) -> Finding {
         let Some(deployment) = self.session.api.find(&self.session.manager.deployment_path()).await? else {
             return Ok((
-                Verdict::Warning,
+                CheckOutcome::Warning,
                 format!("no Deployment in {}; any manager runs elsewhere", self.cluster.namespace),
             ));
         };
         let (ready, wanted) =
             (number(&deployment, "/status/readyReplicas"), number(&deployment, "/spec/replicas"));
         Ok(match ready {
-            0 => (Verdict::Failed, format!("none of {wanted} is ready")),
+            0 => (CheckOutcome::Failed, format!("none of {wanted} is ready")),
             1 if wanted == 1 => {
-                (Verdict::Warning, "one replica, so admission fails while it restarts".into())
+                (CheckOutcome::Warning, "one replica, so admission fails while it restarts".into())
             }
             _ => (
-                if ready < wanted { Verdict::Warning } else { Verdict::Ok },
+                if ready < wanted { CheckOutcome::Warning } else { CheckOutcome::Ok },
                 format!("{ready} of {wanted} are ready"),
             ),
         })
     }
 
-    /// Waits to see a renewal, since this machine's clock may differ from the leader's.
+    /// Checks the Lease by waiting for a renewal, since this machine's clock may differ from the leader's.
     async fn lease(&self) -> Finding {
         let (api, path) = (&self.session.api, self.session.manager.lease_path());
         let first = api.find(&path).await?.context("there is none, so no manager has ever led")?;
@@ -195,24 +201,24 @@ impl Doctor<'_> {
         let holder = text(&lease, "/spec/holderIdentity").split('_').next().unwrap_or_default();
         Ok(match Leader::of(&lease) {
             _ if holder.is_empty() => bail!("its holder has just given it up"),
-            None => (Verdict::Warning, format!("held by {holder}, which is not Refit")),
+            None => (CheckOutcome::Warning, format!("held by {holder}, which is not Refit")),
             Some(Leader { version, .. }) if version != env!("CARGO_PKG_VERSION") => (
-                Verdict::Warning,
+                CheckOutcome::Warning,
                 format!("held by {holder}, whose version {version} may plan unlike this plugin"),
             ),
             Some(Leader { version, .. }) => {
-                (Verdict::Ok, format!("held and renewed by {holder}, version {version}"))
+                (CheckOutcome::Ok, format!("held and renewed by {holder}, version {version}"))
             }
         })
     }
 
     async fn gates(&self) -> Finding {
         let Some(settings) = self.session.manager.read_settings(&self.session.api).await? else {
-            return Ok((Verdict::Unknown, "neither the Lease nor the Deployment tells them".into()));
+            return Ok((CheckOutcome::Unknown, "neither the Lease nor the Deployment tells them".into()));
         };
         let changed = settings.gates.iter().filter(|(gate, on)| *on != gate.is_on_by_default());
         let changed: Vec<_> = changed.map(|(gate, on)| format!("{gate}={on}")).collect();
-        Ok((Verdict::Ok, if changed.is_empty() { "the defaults".into() } else { changed.join(", ") }))
+        Ok((CheckOutcome::Ok, if changed.is_empty() { "the defaults".into() } else { changed.join(", ") }))
     }
 
     async fn webhooks(&self) -> Finding {
@@ -227,7 +233,7 @@ impl Doctor<'_> {
             );
             entries += items(&found, "/webhooks").len();
         }
-        Ok((Verdict::Ok, format!("{entries} entries are registered")))
+        Ok((CheckOutcome::Ok, format!("{entries} entries are registered")))
     }
 
     /// A dry run goes through both webhooks, and at a version that is not stored also through conversion. A
@@ -245,11 +251,11 @@ impl Doctor<'_> {
             });
             api.create(&format!("{}?dryRun=All", resource.collection_path(&api.namespace)), &set).await
         };
-        if dry_run(Kind::CloneSet.resource()).await?["spec"]["revisionHistoryLimit"].is_null() {
-            return Ok((Verdict::Warning, "a dry run of a CloneSet reached no webhook".into()));
+        if dry_run(SupportedKind::CloneSet.resource()).await?["spec"]["revisionHistoryLimit"].is_null() {
+            return Ok((CheckOutcome::Warning, "a dry run of a CloneSet reached no webhook".into()));
         }
-        dry_run(Resource { version: "v1alpha1", ..Kind::DaemonSet.resource() }).await?;
-        Ok((Verdict::Ok, "dry runs of a CloneSet and a DaemonSet were admitted and converted".into()))
+        dry_run(Resource { version: "v1alpha1", ..SupportedKind::DaemonSet.resource() }).await?;
+        Ok((CheckOutcome::Ok, "dry runs of a CloneSet and a DaemonSet were admitted and converted".into()))
     }
 
     async fn certificates(&self) -> Finding {
@@ -258,7 +264,8 @@ impl Doctor<'_> {
         // An old authority stays in the bundle for a while, beside its successor.
         let authority = expiries(text(&registered, "/webhooks/0/clientConfig/caBundle")).into_iter().max();
         let authority = authority.context("no authority is registered")?;
-        let secret = api.get(&SECRETS.object_path(&self.cluster.namespace, "kruise-webhook-certs")).await;
+        let secret =
+            api.get(&Resource::SECRETS.object_path(&self.cluster.namespace, "kruise-webhook-certs")).await;
         let serving =
             secret.ok().and_then(|secret| expiries(text(&secret, "/data/tls.crt")).first().copied());
         Ok(match serving {
@@ -273,54 +280,54 @@ impl Doctor<'_> {
         let Session { api, manager, .. } = self.session;
         if manager.read_settings(api).await?.is_some_and(|settings| !settings.gates.is_on(Gate::KruiseDaemon))
         {
-            return Ok((Verdict::Ok, "not needed, since KruiseDaemon is off".into()));
+            return Ok((CheckOutcome::Ok, "not needed, since KruiseDaemon is off".into()));
         }
         let lost = "restarts, image pulls and env from metadata";
         let Some(set) = api.find(&DAEMON_SETS.object_path(&self.cluster.namespace, "kruise-daemon")).await?
         else {
             return Ok((
-                Verdict::Warning,
+                CheckOutcome::Warning,
                 format!("no DaemonSet kruise-daemon; {lost} need the node daemon"),
             ));
         };
         let (ready, wanted) =
             (number(&set, "/status/numberReady"), number(&set, "/status/desiredNumberScheduled"));
         Ok(match ready {
-            _ if ready >= wanted => (Verdict::Ok, format!("{ready} of {wanted} are ready")),
-            0 => (Verdict::Failed, format!("none of {wanted} is ready, so {lost} do not work")),
+            _ if ready >= wanted => (CheckOutcome::Ok, format!("{ready} of {wanted} are ready")),
+            0 => (CheckOutcome::Failed, format!("none of {wanted} is ready, so {lost} do not work")),
             _ => (
-                Verdict::Warning,
+                CheckOutcome::Warning,
                 format!("{ready} of {wanted} are ready; {lost} do not work on the other nodes"),
             ),
         })
     }
 }
 
-/// When each certificate of a PEM file in base64 expires.
+/// Returns when each certificate of a PEM file in base64 expires.
 fn expiries(encoded: &str) -> Vec<Time> {
     let file = BASE64_STANDARD.decode(encoded).unwrap_or_default();
     let expiry = |pem: Pem| Some(Time::from_seconds(pem.parse_x509().ok()?.validity().not_after.timestamp()));
     Pem::iter_from_buffer(&file).map_while(Result::ok).filter_map(expiry).collect()
 }
 
-fn judge_expiry(what: &str, expiry: Time, now: Time) -> (Verdict, String) {
+fn judge_expiry(what: &str, expiry: Time, now: Time) -> (CheckOutcome, String) {
     match (expiry.millis() - now.millis()).div_euclid(24 * 3600 * 1000) {
-        ..0 => (Verdict::Failed, format!("{what} expired at {expiry}")),
+        ..0 => (CheckOutcome::Failed, format!("{what} expired at {expiry}")),
         days @ ..RENEWAL_DAYS => {
-            (Verdict::Warning, format!("{what} expires in {}", counted(days as usize, "day")))
+            (CheckOutcome::Warning, format!("{what} expires in {}", counted(days as usize, "day")))
         }
-        _ => (Verdict::Ok, format!("{what} is valid until {expiry}")),
+        _ => (CheckOutcome::Ok, format!("{what} is valid until {expiry}")),
     }
 }
 
-impl Report for Diagnosis {
+impl CommandResult for Diagnosis {
     fn lines(&self) -> Vec<Line> {
-        let row = |check: &Check| {
+        let row = |check: &DoctorCheck| {
             let verdict = match check.result {
-                Verdict::Ok => line(Tone::Good, "ok"),
-                Verdict::Warning => line(Tone::Busy, "warning"),
-                Verdict::Failed => line(Tone::Bad, "FAILED"),
-                Verdict::Unknown => line(Tone::Dim, "unknown"),
+                CheckOutcome::Ok => line(Tone::Good, "ok"),
+                CheckOutcome::Warning => line(Tone::Busy, "warning"),
+                CheckOutcome::Failed => line(Tone::Bad, "FAILED"),
+                CheckOutcome::Unknown => line(Tone::Dim, "unknown"),
             };
             vec![verdict, line(Tone::Bold, check.name), plain(&check.message)]
         };
@@ -337,7 +344,7 @@ mod tests {
         let verdict = |hours: i64| judge_expiry("it", Time::from_seconds(hours * 3600), Time::default()).0;
         assert_eq!(
             [-1, 1, 29 * 24, 31 * 24].map(verdict),
-            [Verdict::Failed, Verdict::Warning, Verdict::Warning, Verdict::Ok]
+            [CheckOutcome::Failed, CheckOutcome::Warning, CheckOutcome::Warning, CheckOutcome::Ok]
         );
     }
 }

@@ -4,7 +4,7 @@ use clap::Args;
 use refit_api::Gate;
 use refit_api::cloneset::CloneSet;
 use refit_feature::rights::{CORE, MANAGE, READ, WORKLOAD, allow};
-use refit_feature::{Feature, Options, ServedKind, flags_of};
+use refit_feature::{Feature, InstallOptions, ServedKind, flags_of};
 use refit_runtime::Context;
 use refit_webhook::Webhooks;
 
@@ -36,7 +36,7 @@ struct CloneSetFlags {
     cloneset_scaling_exclude_preparing_delete: bool,
 }
 
-fn install(context: &Context, webhooks: &mut Webhooks, options: Options<'_>) {
+fn install(context: &Context, webhooks: &mut Webhooks, options: InstallOptions<'_>) {
     let flags: CloneSetFlags = options.flags();
     admission::register(context, webhooks);
     controller::spawn(context, flags.cloneset_scaling_exclude_preparing_delete, options.workers);

@@ -8,7 +8,7 @@ use refit_api::json::items;
 use refit_api::{Findings, keys, names};
 use refit_cache::{Node, Pod, View};
 use refit_runtime::Context;
-use refit_webhook::{Checks, Operation, Request};
+use refit_webhook::{AdmissionOperation, Checks, Request};
 use serde_json::{Value, json};
 
 use crate::snapshot::{container_of, read_live, status_of};
@@ -46,7 +46,7 @@ impl AgainstPod {
 /// as it is, without the label [`POD_UID`], and validation then names the faults.
 impl Checks for AgainstPod {
     async fn mutate(&self, request: &Request, object: &mut Value) -> Result<()> {
-        if request.operation == Operation::Create {
+        if request.operation == AdmissionOperation::Create {
             self.read(request).await?.bind(object);
         }
         Ok(())
@@ -54,7 +54,7 @@ impl Checks for AgainstPod {
 
     async fn validate(&self, request: &Request) -> Result<Findings> {
         match request.operation {
-            Operation::Create => Ok(self.read(request).await?.judge(&request.object)),
+            AdmissionOperation::Create => Ok(self.read(request).await?.judge(&request.object)),
             _ => Ok(Findings::default()),
         }
     }

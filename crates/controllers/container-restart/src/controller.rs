@@ -10,12 +10,12 @@ use refit_runtime::{Basis, Context, Controller, Event, Plan, Queue, Reads, Recon
 use crate::plan;
 use crate::snapshot::{RestartRequest, Snapshot};
 
-struct Requests;
+struct RestartController;
 
 pub(crate) fn spawn(context: &Context, workers: usize) {
     refit_runtime::spawn(context, workers, |watches| {
         wake_on_pod_changes(&context.cache.store(), &context.cache.store(), watches.queue().clone());
-        Requests
+        RestartController
     });
 }
 
@@ -46,7 +46,7 @@ fn awaited_pod(request: &RestartRequest) -> Option<Key> {
     Some(Key { namespace: request.meta.namespace.clone(), name: plan::pod_to_read(request)?.into() })
 }
 
-impl Controller for Requests {
+impl Controller for RestartController {
     type Object = RestartRequest;
 
     const NAME: &'static str = "containerrecreaterequest-controller";

@@ -3,7 +3,7 @@
 use refit_api::Gate;
 use refit_api::containerrecreaterequest::{ContainerRecreateRequest, UNREADY_ACQUIRED};
 use refit_feature::rights::{CORE, KRUISE, READ, allow, role};
-use refit_feature::{Feature, Finalizer, Options, ServedKind};
+use refit_feature::{Feature, Finalizer, InstallOptions, ServedKind};
 use refit_runtime::Context;
 use refit_webhook::Webhooks;
 
@@ -24,7 +24,7 @@ pub const FEATURE: Feature = Feature {
     ..Feature::named("container-restart")
 };
 
-fn install(context: &Context, webhooks: &mut Webhooks, options: Options<'_>) {
+fn install(context: &Context, webhooks: &mut Webhooks, options: InstallOptions<'_>) {
     webhooks.add_kind::<ContainerRecreateRequest>(admission::AgainstPod(context.clone()));
     controller::spawn(context, options.workers);
 }

@@ -4,7 +4,7 @@ use clap::Args;
 use refit_api::Gate;
 use refit_api::daemonset::DaemonSet;
 use refit_feature::rights::{CORE, READ, WORKLOAD, allow};
-use refit_feature::{Feature, Options, ServedKind};
+use refit_feature::{Feature, InstallOptions, ServedKind};
 use refit_runtime::Context;
 use refit_webhook::Webhooks;
 
@@ -26,7 +26,7 @@ struct DaemonSetFlags {
     assign_pods_by_scheduler: bool,
 }
 
-fn install(context: &Context, webhooks: &mut Webhooks, options: Options<'_>) {
+fn install(context: &Context, webhooks: &mut Webhooks, options: InstallOptions<'_>) {
     let flags: DaemonSetFlags = options.flags();
     admission::register(context, webhooks);
     controller::spawn(context, flags.assign_pods_by_scheduler, options.workers);

@@ -6,7 +6,7 @@ use clap::Args;
 use refit_api::Gate;
 use refit_api::images::{ImageListPullJob, ImagePullJob, NodeImage};
 use refit_feature::rights::{CORE, KRUISE, READ, allow, role};
-use refit_feature::{Feature, Finalizer, Options, ServedKind};
+use refit_feature::{Feature, Finalizer, InstallOptions, ServedKind};
 use refit_runtime::Context;
 use refit_runtime::process::parse_duration;
 use refit_webhook::Webhooks;
@@ -48,19 +48,19 @@ struct ImagePullFlags {
     default_ttlseconds_for_always_nodeimage: u32,
 }
 
-fn install_node_images(context: &Context, webhooks: &mut Webhooks, options: Options<'_>) {
+fn install_node_images(context: &Context, webhooks: &mut Webhooks, options: InstallOptions<'_>) {
     let delay = options.flags::<ImagePullFlags>().nodeimage_creation_delay;
     webhooks.add_kind::<NodeImage>(admission::StampTags);
     controller::node_image::spawn(context, delay, options.workers);
 }
 
-fn install_jobs(context: &Context, webhooks: &mut Webhooks, options: Options<'_>) {
+fn install_jobs(context: &Context, webhooks: &mut Webhooks, options: InstallOptions<'_>) {
     let ttl_margin_seconds = options.flags::<ImagePullFlags>().default_ttlseconds_for_always_nodeimage;
     webhooks.add_kind::<ImagePullJob>(());
     controller::job::spawn(context, ttl_margin_seconds, options.workers);
 }
 
-fn install_list_jobs(context: &Context, webhooks: &mut Webhooks, options: Options<'_>) {
+fn install_list_jobs(context: &Context, webhooks: &mut Webhooks, options: InstallOptions<'_>) {
     webhooks.add_kind::<ImageListPullJob>(());
     controller::list_job::spawn(context, options.workers);
 }

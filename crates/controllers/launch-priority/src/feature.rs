@@ -2,7 +2,7 @@
 
 use refit_api::Gate;
 use refit_feature::rights::{CORE, allow, role};
-use refit_feature::{Feature, Options};
+use refit_feature::{Feature, InstallOptions};
 use refit_runtime::Context;
 use refit_webhook::Webhooks;
 
@@ -22,7 +22,7 @@ pub const FEATURE: Feature = Feature {
     ..Feature::named("launch-priority")
 };
 
-fn install(context: &Context, webhooks: &mut Webhooks, options: Options<'_>) {
+fn install(context: &Context, webhooks: &mut Webhooks, options: InstallOptions<'_>) {
     admission::register(context, webhooks);
     controller::spawn(context, options.workers);
 }

@@ -1,7 +1,7 @@
 //! Describes pod readiness to the rest of Refit, and installs its admission rule and its controller.
 
 use refit_api::Gate;
-use refit_feature::{Feature, Options};
+use refit_feature::{Feature, InstallOptions};
 use refit_runtime::Context;
 use refit_webhook::Webhooks;
 
@@ -17,7 +17,7 @@ pub const FEATURE: Feature = Feature {
     ..Feature::named("pod-readiness")
 };
 
-fn install(context: &Context, webhooks: &mut Webhooks, options: Options<'_>) {
+fn install(context: &Context, webhooks: &mut Webhooks, options: InstallOptions<'_>) {
     admission::register(context, webhooks);
     let workloads = options.kinds().filter(|kind| kind.opens_readiness_gates).map(|kind| kind.resource);
     controller::spawn(context, workloads.collect(), options.workers);

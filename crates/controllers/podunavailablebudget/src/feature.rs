@@ -3,12 +3,12 @@
 use refit_api::Gate;
 use refit_api::podunavailablebudget::PodUnavailableBudget as Spec;
 use refit_feature::rights::POD_POLICY;
-use refit_feature::{Feature, Options, ServedKind};
+use refit_feature::{Feature, InstallOptions, ServedKind};
 use refit_runtime::Context;
 use refit_webhook::Webhooks;
 
 use crate::guard::Guard;
-use crate::refusals::RefusalReports;
+
 use crate::{admission, controller};
 
 /// The descriptor of this feature.
@@ -27,15 +27,15 @@ pub const FEATURE: Feature = Feature {
     ..Feature::named("podunavailablebudget")
 };
 
-fn install(context: &Context, webhooks: &mut Webhooks, options: Options<'_>) {
+fn install(context: &Context, webhooks: &mut Webhooks, options: InstallOptions<'_>) {
     if !Spec::is_enabled(&context.gates) {
         let reach = webhooks.add_kind_without_pods(context, (), Gate::PodUnavailableBudgetDeleteGate);
         return controller::spawn_turned_off(context, reach);
     }
-    let (workloads, reports) = (context.owners.clone(), RefusalReports::start(context));
-    let guard = Guard::new(context, &workloads, &reports);
+
+    let guard = Guard::new(context);
     context.set_budget(guard.clone());
     admission::pods::mount(webhooks, &guard);
-    let reach = admission::register(context, webhooks, &workloads);
+    let reach = admission::register(context, webhooks);
     controller::spawn(context, reach, options.workers);
 }

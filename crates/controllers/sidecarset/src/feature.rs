@@ -3,7 +3,7 @@
 use refit_api::Gate;
 use refit_api::sidecarset::SidecarSet;
 use refit_feature::rights::{CORE, MANAGE, READ, allow};
-use refit_feature::{Feature, Options, ServedKind};
+use refit_feature::{Feature, InstallOptions, ServedKind};
 use refit_runtime::Context;
 use refit_webhook::Webhooks;
 
@@ -21,7 +21,7 @@ pub const FEATURE: Feature = Feature {
     ..Feature::named("sidecarset")
 };
 
-fn install(context: &Context, webhooks: &mut Webhooks, options: Options<'_>) {
+fn install(context: &Context, webhooks: &mut Webhooks, options: InstallOptions<'_>) {
     let stores = stores::SidecarStores::watch(context);
     let checks = admission::SetChecks { context: context.clone(), stores: stores.clone() };
     let reach = if context.gates.is_on(Gate::PodWebhook) {

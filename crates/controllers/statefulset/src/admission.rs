@@ -7,7 +7,7 @@ use refit_api::{Findings, Gate, Kind};
 use refit_cache::{Custom, Pvc, PvcSpec, Revision, StorageClass, Store, Text, View};
 use refit_rollout::native;
 use refit_runtime::Context;
-use refit_webhook::{AdmissionPhase, Checks, Entry, Operation, Request, Verdict, Webhooks};
+use refit_webhook::{AdmissionOperation, AdmissionPhase, Checks, Entry, Request, Verdict, Webhooks};
 use serde_json::Value;
 
 use crate::controller::{STATEFUL_SETS, owned_by};
@@ -32,9 +32,10 @@ struct Rules {
 }
 
 impl Checks for Rules {
-    /// A set that takes over from a native one gets that one's pull policies, or its pods would be restarted.
+    /// A set that takes over from a native StatefulSet gets the native set's pull policies. Otherwise its pods would
+    /// be restarted.
     async fn mutate(&self, request: &Request, object: &mut Value) -> anyhow::Result<()> {
-        if request.operation != Operation::Create || request.name.is_empty() {
+        if request.operation != AdmissionOperation::Create || request.name.is_empty() {
             return Ok(());
         }
         let revisions = self.filled::<Revision>().await;
@@ -74,7 +75,8 @@ impl Checks for Rules {
         Ok(findings)
     }
 
-    /// Right after `whenDeleted` became `Retain`, the garbage collector would still take the claims.
+    /// Refuses a deletion right after `whenDeleted` became `Retain`, while the garbage collector would still delete
+    /// the claims.
     fn judge_deletion(&self, request: &Request) -> Verdict {
         let Some(Ok(set)) = request.old_object.as_ref().map(stored) else { return Verdict::Allow };
         let Ok(spec) = &set.spec else { return Verdict::Allow };
@@ -82,10 +84,10 @@ impl Checks for Rules {
             return Verdict::Allow;
         }
         let claims = self.context.cache.store();
-        let is_doomed = |claim: &Pvc| {
+        let would_be_deleted = |claim: &Pvc| {
             !claim.meta.terminating && names::claim_parts(&set.meta.name, &claim.meta.name).is_some()
         };
-        owned_by(&claims, &set.meta).find(|claim| is_doomed(claim)).map_or(Verdict::Allow, |claim| {
+        owned_by(&claims, &set.meta).find(|claim| would_be_deleted(claim)).map_or(Verdict::Allow, |claim| {
             let message = format!(
                 "whenDeleted is Retain, but claim {} would still be deleted with StatefulSet {:?}; try again in a moment",
                 claim.meta.name, set.meta.name
@@ -103,7 +105,7 @@ impl Rules {
     }
 }
 
-/// The object as it is stored, whichever version it was sent in.
+/// Decodes the object in its storage version, whichever API version it was sent in.
 fn stored(object: &Value) -> anyhow::Result<Custom<StatefulSet>> {
     let object = StatefulSet::convert(object.clone(), StatefulSet::STORED_VERSION)?;
     Custom::decode(&object.to_string()).context("cannot read the StatefulSet")

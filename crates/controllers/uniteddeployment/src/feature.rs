@@ -3,7 +3,7 @@
 use refit_api::Gate;
 use refit_api::uniteddeployment::UnitedDeployment;
 use refit_feature::rights::{CORE, KRUISE, MANAGE, allow};
-use refit_feature::{Feature, Options, ServedKind};
+use refit_feature::{Feature, InstallOptions, ServedKind};
 use refit_runtime::Context;
 use refit_webhook::Webhooks;
 
@@ -26,7 +26,7 @@ pub const FEATURE: Feature = Feature {
     ..Feature::named("uniteddeployment")
 };
 
-fn install(context: &Context, webhooks: &mut Webhooks, options: Options<'_>) {
+fn install(context: &Context, webhooks: &mut Webhooks, options: InstallOptions<'_>) {
     admission::register(context, webhooks);
     controller::spawn(context, options.workers);
 }

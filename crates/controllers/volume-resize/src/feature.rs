@@ -3,7 +3,7 @@
 use refit_api::Gate;
 use refit_api::volumeresize::VolumeResize;
 use refit_feature::rights::{CORE, EDIT, MANAGE, READ, allow, role};
-use refit_feature::{Feature, Finalizer, Options, ServedKind};
+use refit_feature::{Feature, Finalizer, InstallOptions, ServedKind};
 use refit_runtime::Context;
 use refit_webhook::Webhooks;
 
@@ -39,9 +39,8 @@ pub const FEATURE: Feature = Feature {
     ..Feature::named("volume-resize")
 };
 
-fn install(context: &Context, webhooks: &mut Webhooks, options: Options<'_>) {
+fn install(context: &Context, webhooks: &mut Webhooks, options: InstallOptions<'_>) {
     let stores = stores::ResizeStores::new(context);
     admission::register(&stores, webhooks);
-
     controller::spawn(&stores, options.workers);
 }

@@ -6,7 +6,7 @@ use clap::Args;
 use refit_api::Gate;
 use refit_api::workloadspread::WorkloadSpread;
 use refit_feature::rights::{CORE, POD_POLICY, READ, allow};
-use refit_feature::{Feature, Options, ServedKind};
+use refit_feature::{Feature, InstallOptions, ServedKind};
 use refit_runtime::Context;
 use refit_webhook::Webhooks;
 
@@ -35,7 +35,7 @@ struct SpreadFlags {
     ws_enabled_versioned_status: Vec<String>,
 }
 
-fn install(context: &Context, webhooks: &mut Webhooks, options: Options<'_>) {
+fn install(context: &Context, webhooks: &mut Webhooks, options: InstallOptions<'_>) {
     if !context.gates.is_on(Gate::WorkloadSpread) {
         let reach = webhooks.add_kind_without_pods(context, (), Gate::WorkloadSpread);
         return controller::spawn_turned_off(context, reach);

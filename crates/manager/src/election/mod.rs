@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, ensure};
-use candidate::{Candidate, Move, Record};
+use candidate::{LeaseCandidate, LeaseRecord, Move};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
@@ -73,10 +73,10 @@ pub(crate) struct Election {
     identity: String,
     /// The value of [`Leader::ANNOTATION`].
     description: String,
-    candidate: Candidate,
-    /// Our last write, which spares the next renewal a read.
+    candidate: LeaseCandidate,
+    /// This replica's last write, which spares the next renewal a read.
     written: Option<Lease>,
-    /// The version of a Lease that was found released, and when.
+    /// The resourceVersion of a Lease that was found released, and the time of that read.
     vacancy: Option<(String, Instant)>,
     leadership: Leadership,
     gauges: [IntGauge; 2],
@@ -96,7 +96,7 @@ impl Election {
             leases: Api::namespaced(client.clone(), &flags.lease_namespace),
             client,
             flags: flags.clone(),
-            candidate: Candidate::new(identity.clone(), flags.renew_deadline),
+            candidate: LeaseCandidate::new(identity.clone(), flags.renew_deadline),
             description: serde_json::to_string(&Leader { identity: identity.clone(), ..about })?,
             identity,
             written: None,
@@ -109,19 +109,20 @@ impl Election {
         })
     }
 
-    /// Call this before the caches begin to fill. If nobody holds the Lease from now until we do, they lack no
-    /// write of an earlier leader, and pods need not be read again.
+    /// Call this before the caches begin to fill. If nobody holds the Lease from now until this replica does, the
+    /// caches lack no write of an earlier leader, and pods need not be read again.
     pub(crate) async fn note_vacancy(&mut self) {
         if self.flags.enabled
             && let Ok(Ok(Some(lease))) =
                 timeout(self.flags.retry_period, self.leases.get_opt(&self.flags.lease_name)).await
         {
             let record = self.record_of(&lease);
-            self.vacancy = record.holder.is_empty().then(|| (record.version, Instant::now()));
+            self.vacancy = record.holder.is_empty().then(|| (record.resource_version, Instant::now()));
         }
     }
 
-    /// Waits for the Lease, then holds the fence for as long as it can renew. Returns why it no longer can.
+    /// Waits for the Lease, and then holds the leadership for as long as the Lease can be renewed. Returns why the
+    /// renewal failed.
     pub(crate) async fn lead(&mut self) -> anyhow::Error {
         if !self.flags.enabled {
             return self.lead_unopposed().await;
@@ -159,7 +160,7 @@ impl Election {
                 let outcome = self.attempt_before(Instant::now() + self.flags.renew_deadline).await;
                 let soon = Instant::now() + self.flags.retry_period;
                 let next = match outcome {
-                    Some(Move::Claim) => return,
+                    Some(Move::Acquire) => return,
                     Some(Move::WaitUntil(expiry)) => expiry.min(soon),
                     _ => soon,
                 };
@@ -172,7 +173,7 @@ impl Election {
         }
     }
 
-    /// The move that was made; `None` if it failed.
+    /// Returns the move that was made, or `None` if the attempt failed.
     async fn attempt_before(&mut self, deadline: Instant) -> Option<Move> {
         // One request that hangs must leave time for another.
         let deadline = deadline.min(Instant::now() + self.flags.renew_deadline / 2);
@@ -192,27 +193,27 @@ impl Election {
         };
         let record = lease.as_ref().map(|lease| self.record_of(lease));
         let next = self.candidate.observe(record.as_ref(), Instant::now());
-        if next == Move::Claim {
+        if next == Move::Acquire {
             let sent = Instant::now();
             self.written = Some(self.write(self.claim_on(lease.unwrap_or_default())).await?);
-            if let Some((version, since)) = self.vacancy.take()
-                && record.is_some_and(|record| record.version == version)
+            if let Some((resource_version, since)) = self.vacancy.take()
+                && record.is_some_and(|record| record.resource_version == resource_version)
             {
                 self.leadership.set_unopposed_since(since);
             }
-            self.leadership.hold_until(self.candidate.claimed(sent));
+            self.leadership.hold_until(self.candidate.acquired(sent));
             self.show_leading(true);
         }
         Ok(next)
     }
 
-    fn record_of(&self, lease: &Lease) -> Record {
+    fn record_of(&self, lease: &Lease) -> LeaseRecord {
         let spec = lease.spec.clone().unwrap_or_default();
         let seconds = spec.lease_duration_seconds.and_then(|seconds| u64::try_from(seconds).ok());
-        Record {
+        LeaseRecord {
             holder: spec.holder_identity.unwrap_or_default(),
             duration: seconds.map_or(self.flags.lease_duration, Duration::from_secs),
-            version: lease.metadata.resource_version.clone().unwrap_or_default(),
+            resource_version: lease.metadata.resource_version.clone().unwrap_or_default(),
         }
     }
 
@@ -254,7 +255,7 @@ impl Election {
     }
 
     async fn release(&self) -> kube::Result<()> {
-        // Read afresh, since a claim may have been under way when the election was interrupted.
+        // The Lease is read again, since a write may have been under way when the election was interrupted.
         let is_ours = |lease: &Lease| self.record_of(lease).holder == self.identity;
         while let Some(mut lease) = self.leases.get_opt(&self.flags.lease_name).await?.filter(is_ours) {
             let spec = lease.spec.get_or_insert_default();

@@ -27,7 +27,7 @@ pub(crate) fn write(repository: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Pairs of a path in the repository and its content.
+/// Returns pairs of a path in the repository and its content.
 fn files() -> anyhow::Result<Vec<(String, String)>> {
     let full_name = |crd: &str| format!("{crd}{}.kruise.io", if crd.contains('.') { "" } else { ".apps" });
     let tables = [
@@ -53,7 +53,7 @@ fn files() -> anyhow::Result<Vec<(String, String)>> {
     Ok(files)
 }
 
-/// Each gate's stage and default, and which gates force others: first off, then on.
+/// Returns each gate's stage and default, and which gates force others: first off, then on.
 fn gates() -> anyhow::Result<Value> {
     let describe =
         |gate: Gate| json!({ "stage": gate.stage().to_string(), "default": gate.is_on_by_default() });

@@ -8,18 +8,20 @@ use kube::core::Version;
 use refit_api::{CustomResourceDefinition as Crd, Gates};
 use refit_cache::Cache;
 use refit_feature::{Finalizer, Uninstall};
-use refit_installation::cluster::{Cluster, crd_path, is_served, object_path, persist, stored_version};
+use refit_installation::cluster::{
+    InstalledCluster, crd_path, is_served, object_path, persist, stored_version,
+};
 use refit_runtime::{Context, Leadership, Settings};
 use serde_json::{Value, json};
 
 use crate::crds::UNINSTALLED;
 
 /// Waits until the managers have finished the work that nothing else can finish.
-pub(super) async fn prepare(cluster: &Cluster) -> Result<()> {
+pub(super) async fn prepare(cluster: &InstalledCluster) -> Result<()> {
     persist(async || expect_no_awaited_work(cluster).await).await
 }
 
-async fn expect_no_awaited_work(cluster: &Cluster) -> Result<()> {
+async fn expect_no_awaited_work(cluster: &InstalledCluster) -> Result<()> {
     for kind in refit_suite::kinds() {
         for finalizer in kind.finalizers {
             let Finalizer::Awaited { name, work } = finalizer else { continue };
@@ -37,7 +39,7 @@ async fn expect_no_awaited_work(cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
-pub(super) async fn run(cluster: &Cluster) -> Result<()> {
+pub(super) async fn run(cluster: &InstalledCluster) -> Result<()> {
     persist(async || {
         // A manager that is still there would put its finalizers back.
         cluster.expect_no_managers(&[]).await?;
@@ -63,7 +65,7 @@ pub(super) async fn run(cluster: &Cluster) -> Result<()> {
 }
 
 /// Opens the readiness gates and launch barriers that only a manager would open.
-async fn release_pods(cluster: &Cluster) -> Result<()> {
+async fn release_pods(cluster: &InstalledCluster) -> Result<()> {
     let mut features = Vec::new();
     for feature in refit_suite::FEATURES.iter().filter(|feature| feature.release.is_some()) {
         let mut has_crds = true;
@@ -111,7 +113,7 @@ fn is_removed(finalizer: &str) -> bool {
 }
 
 /// Removes the controllers' finalizers. A user's finalizers stay.
-async fn release_objects(cluster: &Cluster, crd: &Crd) -> Result<()> {
+async fn release_objects(cluster: &InstalledCluster, crd: &Crd) -> Result<()> {
     for object in cluster.objects(crd).await? {
         let kept: Vec<_> = object.finalizers().iter().filter(|it| !is_removed(it)).collect();
         if kept.len() < object.finalizers().len() {

@@ -7,13 +7,13 @@ use std::path::Path;
 
 use clap::Subcommand;
 use refit_api::Gates;
-use refit_installation::cluster::Cluster;
+use refit_installation::cluster::InstalledCluster;
 use refit_runtime::client;
 
 use crate::namespace::own_namespace;
 
 #[derive(Subcommand)]
-pub(crate) enum Hook {
+pub(crate) enum ChartHook {
     /// Check that Refit can replace OpenKruise here, and keep the CRDs from being deleted
     PrepareTakeover {
         /// Go on even if the cluster uses something that Refit does not serve
@@ -32,20 +32,20 @@ pub(crate) enum Hook {
 }
 
 pub(crate) async fn run(
-    hook: &Hook,
+    hook: &ChartHook,
     feature_gates: &[String],
     kubeconfig: Option<&Path>,
 ) -> anyhow::Result<()> {
     // No step needs the gates, but a misspelt gate must stop an upgrade before the managers are replaced.
     Gates::parse(feature_gates)?;
     let client = client::connect(kubeconfig, "kruise-manager").await?;
-    let cluster = Cluster { client, namespace: own_namespace()? };
+    let cluster = InstalledCluster { client, namespace: own_namespace()? };
     match hook {
-        Hook::PrepareTakeover { ignore_unserved, readable_group } => {
+        ChartHook::PrepareTakeover { ignore_unserved, readable_group } => {
             takeover::prepare(&cluster, readable_group, *ignore_unserved).await
         }
-        Hook::FinishTakeover => takeover::finish(&cluster).await,
-        Hook::PrepareUninstall => clean_up::prepare(&cluster).await,
-        Hook::CleanUp => clean_up::run(&cluster).await,
+        ChartHook::FinishTakeover => takeover::finish(&cluster).await,
+        ChartHook::PrepareUninstall => clean_up::prepare(&cluster).await,
+        ChartHook::CleanUp => clean_up::run(&cluster).await,
     }
 }

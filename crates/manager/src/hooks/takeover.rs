@@ -8,13 +8,13 @@ use refit_api::KEEP_ANNOTATIONS;
 use refit_api::json::items;
 use refit_cache::transport;
 use refit_deletion_protection::LABEL_ENTRY;
-use refit_installation::cluster::{Cluster, crd_path, object_path, persist};
+use refit_installation::cluster::{InstalledCluster, crd_path, object_path, persist};
 use refit_installation::configuration_paths;
 use refit_installation::unserved;
 use refit_webhook::{AdmissionPhase, configuration_url};
 use serde_json::{Value, json};
 
-async fn is_under_way(cluster: &Cluster) -> Result<bool> {
+async fn is_under_way(cluster: &InstalledCluster) -> Result<bool> {
     let [_, sign] = configuration_paths();
     let exists = cluster.exists(&sign).await?;
     if !exists {
@@ -23,7 +23,7 @@ async fn is_under_way(cluster: &Cluster) -> Result<bool> {
     Ok(exists)
 }
 
-pub(super) async fn prepare(cluster: &Cluster, groups: &[String], go_on: bool) -> Result<()> {
+pub(super) async fn prepare(cluster: &InstalledCluster, groups: &[String], go_on: bool) -> Result<()> {
     if !is_under_way(cluster).await? {
         return Ok(());
     }
@@ -42,7 +42,7 @@ pub(super) async fn prepare(cluster: &Cluster, groups: &[String], go_on: bool) -
     Ok(())
 }
 
-pub(super) async fn finish(cluster: &Cluster) -> Result<()> {
+pub(super) async fn finish(cluster: &InstalledCluster) -> Result<()> {
     if !is_under_way(cluster).await? {
         return Ok(());
     }
@@ -60,7 +60,7 @@ pub(super) async fn finish(cluster: &Cluster) -> Result<()> {
 }
 
 /// OpenKruise's entries may protect labelled objects, so they stay until Refit's do.
-async fn expect_deletion_protection(cluster: &Cluster) -> Result<()> {
+async fn expect_deletion_protection(cluster: &InstalledCluster) -> Result<()> {
     let configuration =
         transport::get(&cluster.client, &configuration_url(AdmissionPhase::Validating)).await?.success()?;
     let configuration: Value = serde_json::from_str(&configuration)?;
@@ -73,7 +73,7 @@ async fn expect_deletion_protection(cluster: &Cluster) -> Result<()> {
 }
 
 /// Refit admits a write to a policy, even an empty patch, only once its own entries reach the policy's pods.
-async fn cover_pods(cluster: &Cluster) -> Result<()> {
+async fn cover_pods(cluster: &InstalledCluster) -> Result<()> {
     for crd in cluster.crds().await? {
         if refit_suite::kinds().any(|kind| kind.covers_pods && kind.crd_name() == crd.name_any()) {
             for policy in cluster.objects(&crd).await? {

@@ -1,4 +1,4 @@
-//! When to issue certificates, and how. No I/O and no clock.
+//! Decides when to issue certificates, and issues them. This module does no I/O and reads no clock.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -21,7 +21,7 @@ use super::{CA_CERT, CA_KEY, CERT, Files, KEY, TLS_CERT, TLS_KEY, crypto, file, 
 use crate::WebhookOptions;
 use crate::options::DAY;
 
-/// New files if `stored` is unusable or near its end. The authority is kept whenever it can be.
+/// Returns new files if `stored` is unusable or expires soon. The authority is kept whenever that is possible.
 pub(super) fn renew(
     stored: &Files,
     options: &WebhookOptions,
@@ -197,7 +197,7 @@ mod tests {
 
     #[test]
     fn an_rsa_authority_as_openkruise_stores_it_is_reused() {
-        // One file holds both, and each reader picks its own section.
+        // One file holds the key and the certificate, and each reader picks its own section.
         let pem = include_str!("test-rsa-authority.pem");
         let stored = Files::from([CA_CERT, CA_KEY].map(|name| (name.to_owned(), pem.to_owned())));
         assert_eq!(renew_on(0, &stored, &[]).unwrap()[CA_CERT], pem);

@@ -13,7 +13,7 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
-pub(crate) use store::Store;
+pub(crate) use store::CertificateStore;
 
 use crate::WebhookOptions;
 use crate::metrics::METRICS;
@@ -31,15 +31,15 @@ const EXTERNAL_CA_CERT: &str = "ca.crt";
 type Files = BTreeMap<String, String>;
 
 pub(crate) struct Certificates {
-    /// PEM.
+    /// The authority's certificate, as PEM.
     pub(crate) authority: String,
     /// The authority that this very load replaced; other replicas may still be using it.
     pub(crate) replaced_authority: Option<String>,
     pub(crate) key: Arc<CertifiedKey>,
 }
 
-/// Reads the certificates, first renewing them if they are ours and due.
-pub(crate) async fn load(store: &Store, options: &WebhookOptions) -> anyhow::Result<Certificates> {
+/// Reads the certificates, and first renews them if the manager issues them and they are due.
+pub(crate) async fn load(store: &CertificateStore, options: &WebhookOptions) -> anyhow::Result<Certificates> {
     METRICS.certificate_reads.inc();
     let loaded = match options.certificates {
         CertificateSource::External(_) => load_external(store, options).await,
@@ -50,7 +50,7 @@ pub(crate) async fn load(store: &Store, options: &WebhookOptions) -> anyhow::Res
         .with_context(|| format!("certificates in {store}"))
 }
 
-async fn load_external(store: &Store, options: &WebhookOptions) -> anyhow::Result<Certificates> {
+async fn load_external(store: &CertificateStore, options: &WebhookOptions) -> anyhow::Result<Certificates> {
     let files = store.read().await?.files;
     let authority = file(&files, EXTERNAL_CA_CERT)?;
     let key = serving_key(file(&files, TLS_CERT)?, file(&files, TLS_KEY)?)?;
@@ -58,13 +58,13 @@ async fn load_external(store: &Store, options: &WebhookOptions) -> anyhow::Resul
     Ok(Certificates { authority: authority.to_owned(), replaced_authority: None, key: Arc::new(key) })
 }
 
-async fn load_own(store: &Store, options: &WebhookOptions) -> anyhow::Result<Certificates> {
+async fn load_own(store: &CertificateStore, options: &WebhookOptions) -> anyhow::Result<Certificates> {
     loop {
         let stored = store.read().await?;
         let renewed = issue::renew(&stored.files, options, SystemTime::now())?;
         if let Some(renewed) = &renewed {
             if !store.replace(&stored, renewed).await? {
-                // Another replica was first; its certificates will do.
+                // Another replica has renewed the certificates first, so this replica uses those.
                 continue;
             }
             tracing::info!("issued a new serving certificate into {store}");

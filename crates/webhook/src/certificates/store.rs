@@ -1,4 +1,4 @@
-//! Where certificates are kept. Replicas share it, so every write is conditional on what was read.
+//! Keeps the certificates. The replicas share the store, so every write is conditional on what was read.
 
 use std::fs::{DirBuilder, File};
 use std::io::{self, Write};
@@ -19,17 +19,17 @@ use crate::WebhookOptions;
 use crate::options::CertificateSource;
 
 #[derive(Clone)]
-pub(crate) enum Store {
+pub(crate) enum CertificateStore {
     Secret { api: Box<Api<Secret>>, name: String },
     Folder(PathBuf),
 }
 
-pub(super) struct Stored {
+pub(super) struct StoredFiles {
     pub(super) files: Files,
     secret: Option<Secret>,
 }
 
-impl Store {
+impl CertificateStore {
     pub(crate) fn new(client: &Client, options: &WebhookOptions) -> Self {
         match options.certificates.clone() {
             CertificateSource::Folder(folder) => Self::Folder(folder),
@@ -39,24 +39,24 @@ impl Store {
         }
     }
 
-    pub(super) async fn read(&self) -> anyhow::Result<Stored> {
+    pub(super) async fn read(&self) -> anyhow::Result<StoredFiles> {
         match self.clone() {
             Self::Secret { api, name } => {
                 let secret = api.get_opt(&name).await?;
                 let data = secret.iter().flat_map(|secret| secret.data.clone()).flatten();
                 let files = data.filter_map(|(key, bytes)| Some((key, String::from_utf8(bytes.0).ok()?)));
-                Ok(Stored { files: files.collect(), secret })
+                Ok(StoredFiles { files: files.collect(), secret })
             }
             Self::Folder(folder) => {
                 let files =
                     spawn_blocking(move || lock(&folder).and_then(|_lock| read_files(&folder))).await??;
-                Ok(Stored { files, secret: None })
+                Ok(StoredFiles { files, secret: None })
             }
         }
     }
 
-    /// False if someone else has written since `stored` was read.
-    pub(super) async fn replace(&self, stored: &Stored, files: &Files) -> anyhow::Result<bool> {
+    /// Returns false, and writes nothing, if someone else has written since `stored` was read.
+    pub(super) async fn replace(&self, stored: &StoredFiles, files: &Files) -> anyhow::Result<bool> {
         match self.clone() {
             Self::Secret { api, name } => {
                 let mut secret = stored.secret.clone().unwrap_or_default();
@@ -79,7 +79,7 @@ impl Store {
         }
     }
 
-    /// Never ends.
+    /// Notifies `changed` of every change to the store, and never returns.
     pub(crate) async fn signal_changes(&self, client: &Client, changed: &Notify) {
         if let Self::Secret { api, name } = self {
             return signal_changes(client, api.resource_url(), name, changed).await;
@@ -96,7 +96,7 @@ impl Store {
     }
 }
 
-impl std::fmt::Display for Store {
+impl std::fmt::Display for CertificateStore {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Secret { name, .. } => write!(formatter, "Secret {name}"),
@@ -129,7 +129,7 @@ fn replace_files(folder: &Path, expected: &Files, files: &Files) -> io::Result<b
     if read_files(folder)? != *expected {
         return Ok(false);
     }
-    // Each key goes into a new file, so that it never inherits an old one's permissions.
+    // Each key goes into a new file, so that the key never inherits the permissions of an old file.
     let draft = folder.join(".draft");
     let _ = std::fs::remove_file(&draft);
     for (name, pem) in files {
@@ -146,7 +146,7 @@ mod tests {
     #[tokio::test]
     async fn of_two_replicas_that_read_the_same_files_only_the_first_writes() {
         let folder = std::env::temp_dir().join(format!("refit-store-test-{}", std::process::id()));
-        let store = Store::Folder(folder.clone());
+        let store = CertificateStore::Folder(folder.clone());
         let files = |text: &str| Files::from([(CERT.to_owned(), text.to_owned())]);
         let empty = store.read().await.unwrap();
         assert!(store.replace(&empty, &files("first")).await.unwrap());

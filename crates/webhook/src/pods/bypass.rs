@@ -21,7 +21,7 @@ impl Bypass {
     /// The condition that spreads and SidecarSets report a bypass in. Budgets have `Protecting`.
     pub const CONDITION: &str = "InForce";
 
-    /// The reason in conditions and in the metric.
+    /// Returns the reason for conditions and for the metric.
     pub fn reason(&self) -> &'static str {
         match self {
             Self::GateOff(_) => "FeatureGateOff",
@@ -31,7 +31,7 @@ impl Bypass {
         }
     }
 
-    /// Whether [`Self::CONDITION`] is true, with its reason and message.
+    /// Returns whether [`Self::CONDITION`] is true, with its reason and message.
     pub fn condition(bypass: Option<&Self>) -> (bool, &'static str, String) {
         match bypass {
             Some(bypass) => (false, bypass.reason(), bypass.to_string()),

@@ -3,79 +3,83 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
-use refit_api::{Findings, Requirement, Selector};
+use refit_api::{Findings, POD_OWNERS, Requirement, Selector, names};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 pub(super) const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
-/// Kinds that are the controllers of their pods, by group.
-const DIRECT_OWNERS: [(&str, &[&str]); 4] = [
-    ("", &["ReplicationController"]),
-    ("apps", &["ReplicaSet", "StatefulSet", "DaemonSet"]),
-    ("apps.kruise.io", &["CloneSet", "StatefulSet", "DaemonSet"]),
-    ("batch", &["Job"]),
+/// The groups and names of Kubernetes' own kinds that are the controllers of their pods.
+const NATIVE_POD_OWNERS: &[(&str, &str)] = &[
+    ("", "ReplicationController"),
+    ("apps", "ReplicaSet"),
+    ("apps", "StatefulSet"),
+    ("apps", "DaemonSet"),
+    ("batch", "Job"),
 ];
 
-/// Whether this kind is known to have nothing between itself and its pods.
+/// Returns whether objects of this kind are known to be the controllers of their pods, with no object in between.
 pub fn owns_pods_directly(api_version: &str, kind: &str) -> bool {
-    let group = api_version.split_once('/').map_or("", |(group, _)| group);
-    DIRECT_OWNERS.iter().any(|(known, kinds)| *known == group && kinds.contains(&kind))
+    NATIVE_POD_OWNERS.iter().chain(POD_OWNERS).any(|known| *known == (names::group_of(api_version), kind))
 }
 
-/// Pods that must reach a hook. Others may reach it too. The default is all pods.
+/// A set of pods that must reach a hook. Other pods may reach the hook too. The default is all pods.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cover {
     #[serde(rename = "ns", skip_serializing_if = "Option::is_none")]
     namespace: Option<String>,
     #[serde(rename = "nsLabels", skip_serializing_if = "Vec::is_empty")]
-    namespace_labels: Vec<Term>,
+    namespace_labels: Vec<LabelRequirement>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    labels: Vec<Term>,
+    labels: Vec<LabelRequirement>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    owner: Option<Owner>,
+    owner: Option<OwnerPattern>,
 }
 
 /// A label's key, an operator, and its values.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct Term(String, String, Vec<String>);
+struct LabelRequirement(String, String, Vec<String>);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct Owner {
+struct OwnerPattern {
     kind: String,
     name: String,
     prefix: bool,
 }
 
 impl Cover {
+    /// Covers all pods of one namespace.
     pub fn namespace(name: &str) -> Self {
         Self { namespace: Some(name.to_owned()), ..Self::default() }
     }
 
+    /// Covers all pods of the namespaces whose labels match.
     pub fn namespaces(selector: Selector) -> Self {
-        Self { namespace_labels: terms(selector), ..Self::default() }
+        Self { namespace_labels: requirements(selector), ..Self::default() }
     }
 
+    /// Narrows the cover to the pods whose labels match.
     #[must_use]
     pub fn labelled(self, selector: Selector) -> Self {
-        Self { labels: terms(selector), ..self }
+        Self { labels: requirements(selector), ..self }
     }
 
+    /// Narrows the cover to the pods that have this owner.
     #[must_use]
     pub fn controlled_by(self, kind: &str, name: &str) -> Self {
-        Self { owner: Some(Owner { kind: kind.into(), name: name.into(), prefix: false }), ..self }
+        Self { owner: Some(OwnerPattern { kind: kind.into(), name: name.into(), prefix: false }), ..self }
     }
 
     #[must_use]
     pub(crate) fn controlled_by_prefix(self, kind: &str, prefix: &str) -> Self {
-        Self { owner: Some(Owner { kind: kind.into(), name: prefix.into(), prefix: true }), ..self }
+        Self { owner: Some(OwnerPattern { kind: kind.into(), name: prefix.into(), prefix: true }), ..self }
     }
 
-    /// Narrows to a workload's pods, as far as its kind tells what owns them.
+    /// Narrows the cover to a workload's pods, as far as the workload's kind tells what owns them.
     #[must_use]
     pub fn of_workload(self, api_version: &str, kind: &str, name: &str) -> Self {
-        // A ReplicaSet's name has room for this much of its Deployment's.
+        // A ReplicaSet's name begins with at most this many bytes of its Deployment's name.
         const LONGEST_PREFIX: usize = 242;
         if kind == "Deployment" && api_version.starts_with("apps/") {
             let kept = &name[..name.floor_char_boundary(LONGEST_PREFIX)];
@@ -92,7 +96,7 @@ impl Cover {
     }
 
     pub(super) fn namespace_selector(&self) -> Selector {
-        let requirement = |Term(key, operator, values)| Requirement { key, operator, values };
+        let requirement = |LabelRequirement(key, operator, values)| Requirement { key, operator, values };
         let match_expressions = self.namespace_labels.iter().cloned().map(requirement).collect();
         Selector { match_expressions, ..Selector::default() }
     }
@@ -105,9 +109,9 @@ impl Cover {
         !self.labels.is_empty() || self.owner.is_some()
     }
 
-    /// About the length of its JSON.
+    /// Estimates the length of the cover's JSON.
     pub(super) fn bytes(&self) -> usize {
-        let term = |Term(key, operator, values): &Term| {
+        let term = |LabelRequirement(key, operator, values): &LabelRequirement| {
             key.len() + operator.len() + 24 + values.iter().map(|value| value.len() + 3).sum::<usize>()
         };
         self.namespace.as_ref().map_or(0, |name| name.len() + 10)
@@ -115,22 +119,22 @@ impl Cover {
             + self.owner.as_ref().map_or(0, |owner| owner.kind.len() + owner.name.len() + 46)
     }
 
-    /// What a pod must pass, as rows that [`expression`] reads.
+    /// Returns the tests that a pod must meet, as rows that [`expression`] reads.
     fn tests(&self) -> Vec<[String; 3]> {
         let namespace = self.namespace.iter().map(|name| ["namespace".into(), name.clone(), String::new()]);
-        let labels = self.labels.iter().map(|Term(key, operator, values)| {
+        let labels = self.labels.iter().map(|LabelRequirement(key, operator, values)| {
             let test = if matches!(operator.as_str(), "In" | "Exists") { "with" } else { "without" };
             let values = if values.is_empty() { String::new() } else { format!(",{},", values.join(",")) };
             [test.into(), key.clone(), values]
         });
-        let owner = self.owner.iter().map(|Owner { kind, name, prefix }| {
+        let owner = self.owner.iter().map(|OwnerPattern { kind, name, prefix }| {
             [if *prefix { "ownerPrefix" } else { "owner" }.into(), kind.clone(), name.clone()]
         });
         namespace.chain(labels).chain(owner).collect()
     }
 }
 
-/// CEL that holds for the covered pods, if it would exclude any. `pod` is the variable to look at.
+/// Returns CEL that holds for the covered pods, or `None` if it would exclude no pod. `pod` is the variable to look at.
 ///
 /// The covers are data in a fixed program, since the time to compile grows with the square of the operators.
 pub(super) fn expression(covers: &[&Cover], pod: &str) -> Option<String> {
@@ -156,41 +160,46 @@ pub(super) fn expression(covers: &[&Cover], pod: &str) -> Option<String> {
     ))
 }
 
-/// A malformed selector gives none: the API server would refuse the whole configuration for it.
-fn terms(selector: Selector) -> Vec<Term> {
+/// A malformed selector gives no requirements, because the API server would refuse the whole configuration for it.
+fn requirements(selector: Selector) -> Vec<LabelRequirement> {
     let mut findings = Findings::default();
     selector.validate("", &mut findings);
     if !findings.errors.is_empty() {
         return Vec::new();
     }
-    let labels = selector.match_labels.into_iter().map(|(key, value)| Term(key, "In".into(), vec![value]));
-    let expressions = selector.match_expressions.into_iter().map(|it| Term(it.key, it.operator, it.values));
+    let labels =
+        selector.match_labels.into_iter().map(|(key, value)| LabelRequirement(key, "In".into(), vec![value]));
+    let expressions =
+        selector.match_expressions.into_iter().map(|it| LabelRequirement(it.key, it.operator, it.values));
     labels.chain(expressions).collect()
 }
 
 pub(super) fn common_namespaces(covers: &[&Cover]) -> Vec<LabelSelectorRequirement> {
-    hull(covers.iter().map(|cover| {
-        let name =
-            cover.namespace.iter().map(|name| Term(NAMESPACE_NAME.into(), "In".into(), vec![name.clone()]));
+    common_selector(covers.iter().map(|cover| {
+        let name = cover
+            .namespace
+            .iter()
+            .map(|name| LabelRequirement(NAMESPACE_NAME.into(), "In".into(), vec![name.clone()]));
         name.chain(cover.namespace_labels.iter().cloned()).collect()
     }))
 }
 
 pub(super) fn common_labels(covers: &[&Cover]) -> Vec<LabelSelectorRequirement> {
-    hull(covers.iter().map(|cover| cover.labels.clone()))
+    common_selector(covers.iter().map(|cover| cover.labels.clone()))
 }
 
-/// One selector that matches whatever any of `selectors` does: the keys that all of them require.
-fn hull(selectors: impl Iterator<Item = Vec<Term>>) -> Vec<LabelSelectorRequirement> {
-    // By key, the allowed values; `None` allows any.
+/// Returns one selector that matches whatever any of `selectors` matches. It keeps the keys that all of them require.
+/// For example, `app=web,tier=front` and `app=api` give `app in (api,web)`.
+fn common_selector(selectors: impl Iterator<Item = Vec<LabelRequirement>>) -> Vec<LabelSelectorRequirement> {
+    // This maps each key to its allowed values, where `None` allows any value.
     type Required = BTreeMap<String, Option<BTreeSet<String>>>;
-    let required = |terms: Vec<Term>| -> Required {
-        let of = |Term(key, operator, values)| match operator.as_str() {
+    let required = |requirements: Vec<LabelRequirement>| -> Required {
+        let of = |LabelRequirement(key, operator, values)| match operator.as_str() {
             "In" => Some((key, Some(values.into_iter().collect()))),
             "Exists" => Some((key, None)),
             _ => None,
         };
-        terms.into_iter().filter_map(of).collect()
+        requirements.into_iter().filter_map(of).collect()
     };
     let either = |all: Required, mut next: Required| -> Required {
         let widen = |(key, values): (String, Option<BTreeSet<String>>)| {

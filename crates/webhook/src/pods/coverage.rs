@@ -7,20 +7,20 @@ use serde::{Deserialize, Serialize};
 use super::Cover;
 
 // All hooks share an annotation, which may hold 256 KiB.
-const ROOM_FOR_PODS: usize = 8 * 1024;
-const ROOM_FOR_NAMESPACES: usize = 16 * 1024;
+const MAX_BYTES_FOR_PODS: usize = 8 * 1024;
+const MAX_BYTES_FOR_NAMESPACES: usize = 16 * 1024;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Coverage {
+pub(super) struct HookCoverage {
     pub(super) covers: BTreeSet<Cover>,
-    /// Still in force, but about to be dropped. Whoever needs one must move it back, and that write is
-    /// what keeps the leader from dropping it under an object that it has not seen yet.
+    /// These covers are still in force, but are about to be dropped. A replica that needs such a cover must move it
+    /// back. That write keeps the leader from dropping the cover of an object that the leader has not seen yet.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(super) retiring: BTreeSet<Cover>,
 }
 
-impl Coverage {
+impl HookCoverage {
     pub(super) fn in_force(&self) -> Vec<&Cover> {
         self.covers.union(&self.retiring).collect()
     }
@@ -36,7 +36,7 @@ impl Coverage {
         }
     }
 
-    /// Keeps the narrowest form of `cover` that there is room for, and returns it.
+    /// Keeps the narrowest form of `cover` that fits within the limits, and returns that form.
     pub(super) fn keep(&mut self, cover: &Cover) -> Cover {
         let fits =
             |form: &Cover| self.covers.contains(form) || self.retiring.contains(form) || self.has_room(form);
@@ -47,10 +47,10 @@ impl Coverage {
     }
 
     fn has_room(&self, cover: &Cover) -> bool {
-        let room = if cover.picks_pods() { ROOM_FOR_PODS } else { ROOM_FOR_NAMESPACES };
+        let limit = if cover.picks_pods() { MAX_BYTES_FOR_PODS } else { MAX_BYTES_FOR_NAMESPACES };
         let alike =
             self.covers.iter().chain(&self.retiring).filter(|it| it.picks_pods() == cover.picks_pods());
-        alike.map(Cover::bytes).sum::<usize>() + cover.bytes() <= room
+        alike.map(Cover::bytes).sum::<usize>() + cover.bytes() <= limit
     }
 }
 

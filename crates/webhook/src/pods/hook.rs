@@ -19,6 +19,7 @@ static DROPS_MATCH_CONDITIONS: AtomicBool = AtomicBool::new(false);
 const IS_ACTIVE: &str = "!has(oldObject.metadata.deletionTimestamp) && \
     !(has(oldObject.status) && has(oldObject.status.phase) && oldObject.status.phase in ['Succeeded', 'Failed'])";
 
+/// The requests about pods that a hook can be sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PodOperation {
     Create,
@@ -32,14 +33,14 @@ pub enum PodOperation {
 #[derive(Clone, Debug)]
 pub struct PodHook {
     pub(super) operation: PodOperation,
-    /// Everything but what follows from the covers.
+    /// This is the entry without the selectors and conditions that follow from the covers.
     pub(super) base: Entry,
     needs_narrowing: bool,
     pub(super) order: u8,
 }
 
 impl PodHook {
-    /// Fails closed. Creation is mutating, the rest validating.
+    /// Returns a hook that fails closed. A hook for creations is mutating, and all other hooks are validating.
     pub fn new(name: &str, path: &str, operation: PodOperation) -> Self {
         let (phase, verb, resource) = match operation {
             PodOperation::Create => (AdmissionPhase::Mutating, "CREATE", "pods"),
@@ -66,8 +67,8 @@ impl PodHook {
         self
     }
 
-    /// The same, but only on a server that drops the match conditions, where an outage would stop far more requests
-    /// than the handler cares about.
+    /// Admits requests while no manager answers, but only on a server that drops the match conditions. There an outage
+    /// would stop far more requests than the handler cares about.
     #[must_use]
     pub fn ignoring_failure_unless_narrowed(mut self) -> Self {
         self.needs_narrowing = true;
@@ -102,7 +103,8 @@ impl PodHook {
         self
     }
 
-    /// What the API server can tell of a cover: an eviction shows nothing of its pod.
+    /// Returns the part of a cover that the API server can test. An eviction shows nothing of its pod but the
+    /// namespace.
     pub(super) fn discernible(&self, cover: Cover) -> Cover {
         if self.operation == PodOperation::Evict { cover.whole_namespaces() } else { cover }
     }
@@ -131,7 +133,7 @@ pub(super) async fn drops_match_conditions(client: &kube::Client) -> bool {
     is_older_than(client, 28).await
 }
 
-/// Must have returned before any entry is written.
+/// Finds out what the API server supports. This must have returned before any entry is written.
 pub(crate) async fn detect_namespace_names(client: &kube::Client) {
     NAMESPACES_LACK_NAMES.store(is_older_than(client, 21).await, Ordering::Relaxed);
     DROPS_MATCH_CONDITIONS.store(drops_match_conditions(client).await, Ordering::Relaxed);

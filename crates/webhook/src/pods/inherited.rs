@@ -10,7 +10,7 @@ use crate::{Request, Verdict, Webhooks};
 const MUTATE: &str = "/mutate-pod";
 const VALIDATE: &str = "/validate-pod";
 
-/// Answers each path that no rule has claimed with all handlers whose paths extend it.
+/// Answers each of these paths that has no handler of its own with all the handlers whose paths extend it.
 pub(crate) fn add_to(webhooks: &mut Webhooks) {
     for path in [MUTATE, VALIDATE] {
         if webhooks.handlers.contains_key(path) {

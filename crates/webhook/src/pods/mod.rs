@@ -1,7 +1,7 @@
 //! Pod webhooks that reach only the pods that some object covers.
 //!
-//! What is covered is recorded in the webhook configurations themselves, and the entries are derived from
-//! that record. So any replica can widen them, and one with empty caches rewrites them as they were.
+//! The covered pods are recorded in the webhook configurations themselves, and the entries are derived from that
+//! record. So any replica can widen the entries, and a replica with empty caches rewrites them as they were.
 
 mod bypass;
 mod cover;
@@ -31,7 +31,7 @@ pub use hook::{PodHook, PodOperation};
 pub(crate) use order::CallOrder;
 pub use reach::Reach;
 use reach::Route;
-pub(crate) use record::{ANNOTATION, NarrowHook, Narrower, Record};
+pub(crate) use record::{ANNOTATION, CoverageRecord, NarrowHook, Narrower};
 use refit_api::{Gate, Kind};
 use refit_cache::{Custom, Resource, View, transport};
 use refit_runtime::Context;
@@ -48,7 +48,7 @@ use crate::{AdmissionPhase, Checks, Entry, Webhooks, kind};
 type Covers<K> = Arc<dyn Fn(&str, &K, PodOperation) -> Vec<Cover> + Send + Sync>;
 
 impl Webhooks {
-    /// [`Self::add_kind`], plus `hooks` for the pods that objects of this kind cover.
+    /// Does what [`Self::add_kind`] does, and registers `hooks` for the pods that objects of this kind cover.
     ///
     /// `covers` is given an object's namespace and spec, and a hook's operation. An object's pods are
     /// covered before its creation returns.
@@ -157,7 +157,7 @@ impl Webhooks {
     }
 }
 
-/// The objects of a namespace as the API server has them, for when the cache may be behind.
+/// Lists the objects of a namespace from the API server, for a caller whose cache may be behind.
 pub async fn list_live<K: Kind + PartialEq>(
     context: &Context,
     namespace: &str,

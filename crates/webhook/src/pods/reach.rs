@@ -71,15 +71,16 @@ impl<K: Kind + PartialEq> Reach<K> {
         self.queues.lock().push(queue.clone());
     }
 
-    /// `None` while the object's pods reach its webhooks, and for a spec that cannot be read.
+    /// Returns `None` while the object's pods reach its webhooks, and for a spec that cannot be read.
     pub fn bypass(&self, object: &Custom<K>) -> Option<Bypass> {
         self.review(object).0
     }
 
-    /// What is known of an object that is being admitted. Its entries are widened only afterwards.
+    /// Returns the bypass that is already known for an object that is being admitted. The entries are widened only
+    /// afterwards.
     pub(super) async fn bypass_at_admission(&self, namespace: &str, spec: &K) -> Option<Bypass> {
         if !namespace.is_empty() {
-            // The namespace may have been labelled a moment ago. If this read fails, the cache has to do.
+            // The namespace may have been labelled a moment ago. If this read fails, the cached namespace is used.
             let key = Key { namespace: Text::default(), name: namespace.into() };
             _ = self.context.cache.refresh(&Namespace::RESOURCE, &key).await;
         }
@@ -96,8 +97,8 @@ impl<K: Kind + PartialEq> Reach<K> {
         }
     }
 
-    /// The answer, and whether it differs from the last. It is found under the lock, so that answers are
-    /// recorded in the order in which they were true.
+    /// Returns the bypass, and whether it differs from the last answer. The bypass is found under the lock, so that
+    /// answers are recorded in the order in which they were true.
     fn review(&self, object: &Custom<K>) -> (Option<Bypass>, bool) {
         let (mut bypassed, key) = (self.bypassed.lock(), object.meta.key());
         let bypass = object.spec.as_ref().ok().and_then(|spec| self.find(&key.namespace, spec));
@@ -117,13 +118,13 @@ impl<K: Kind + PartialEq> Reach<K> {
     fn find(&self, namespace: &str, spec: &K) -> Option<Bypass> {
         match self.needs(namespace, spec) {
             Err(bypass) => Some(bypass),
-            // A hook that fails open only keeps books, which the controller makes up for.
+            // A hook that fails open only updates counts, which the controller corrects anyway.
             Ok(needs) => (needs.iter().filter(|(hook, _)| !hook.base.ignore_failure))
                 .find_map(|(hook, cover)| self.configurations.bypass(hook, cover)),
         }
     }
 
-    /// The pods that each hook must be sent, unless no entry could send them.
+    /// Returns the pods that each hook must be sent, or the reason why no entry could send them.
     fn needs(&self, namespace: &str, spec: &K) -> Result<Vec<(&PodHook, Cover)>, Bypass> {
         let (hooks, covers) = match &self.route {
             Route::Hooks(hooks, covers) => (hooks, covers),

@@ -7,39 +7,41 @@ use refit_cache::Resource;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::coverage::Coverage;
+use super::coverage::HookCoverage;
 use super::{Cover, PodHook};
 use crate::{AdmissionPhase, Entry};
 
 pub(crate) const ANNOTATION: &str = "refit.dev/covered-pods";
 
-/// A new object reaches the cache well within this, so its cover is not marked in vain.
+/// A cover is marked as retiring after it has been unwanted for this long. A new object reaches the cache well within
+/// this time.
 const UNWANTED_FOR: Duration = Duration::from_secs(5);
-/// Time for an object that was admitted just before the mark to be stored, and to reach the cache.
+/// A retiring cover is dropped after this long, which lets an object that was admitted just before the mark be stored
+/// and reach the cache.
 const RETIRING_FOR: Duration = Duration::from_secs(10);
 
 /// The coverage of each hook of one configuration, by name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Record(pub(super) BTreeMap<String, Coverage>);
+pub(crate) struct CoverageRecord(pub(super) BTreeMap<String, HookCoverage>);
 
-impl Record {
+impl CoverageRecord {
     /// A damaged record counts as empty; the leader then fills it again.
     pub(crate) fn of(configuration: &Value) -> Self {
         let text = configuration["metadata"]["annotations"][ANNOTATION].as_str();
         text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }
 
-    /// The annotation's value in a merge patch.
+    /// Returns the annotation's value for a merge patch.
     pub(crate) fn to_patch(&self) -> Value {
         serde_json::to_string(self).ok().filter(|_| !self.0.is_empty()).into()
     }
 
-    /// Whether the entry that is derived from this record sends these pods to `hook`.
+    /// Returns whether the entry that is derived from this record sends these pods to `hook`.
     pub(crate) fn includes(&self, hook: &PodHook, cover: &Cover) -> bool {
         self.0.get(hook.name()).is_some_and(|coverage| coverage.includes(&hook.discernible(cover.clone())))
     }
 
-    /// `None` while the hook covers nothing.
+    /// Returns `None` while the hook covers nothing.
     pub(crate) fn entry(&self, hook: &PodHook) -> Option<Entry> {
         let covers = self.0.get(&hook.base.name)?.in_force();
         (!covers.is_empty()).then(|| hook.entry(&covers))
@@ -47,13 +49,13 @@ impl Record {
 }
 
 /// The covers that the cached objects need, and whether the cache is filled.
-type Wanted = Box<dyn Fn() -> (BTreeSet<Cover>, bool) + Send + Sync>;
+type WantedCovers = Box<dyn Fn() -> (BTreeSet<Cover>, bool) + Send + Sync>;
 
 pub(crate) struct NarrowHook {
     /// The kind whose objects cover the pods.
     pub(super) kind: Resource,
     pub(crate) hook: PodHook,
-    pub(super) wanted: Wanted,
+    pub(super) wanted: WantedCovers,
 }
 
 impl PodHook {
@@ -73,15 +75,15 @@ pub(crate) struct Narrower {
 }
 
 impl Narrower {
-    /// What `stored` should become. Only a leader with filled caches takes anything away.
+    /// Returns what `stored` should become. Only a leader with filled caches takes anything away.
     pub(crate) fn next(
         &mut self,
-        stored: &Record,
+        stored: &CoverageRecord,
         hooks: &[&NarrowHook],
         is_leader: bool,
         now: Instant,
-    ) -> Record {
-        let mut record = if is_leader { Record::default() } else { stored.clone() };
+    ) -> CoverageRecord {
+        let mut record = if is_leader { CoverageRecord::default() } else { stored.clone() };
         for NarrowHook { hook, wanted, .. } in hooks {
             let name = &hook.base.name;
             let mut coverage = stored.0.get(name).cloned().unwrap_or_default();
@@ -93,7 +95,7 @@ impl Narrower {
             } else {
                 BTreeMap::new()
             };
-            if coverage != Coverage::default() {
+            if coverage != HookCoverage::default() {
                 record.0.insert(name.clone(), coverage);
             }
         }
@@ -107,7 +109,7 @@ impl Narrower {
 
 /// Takes the steps that are due. A wait begins only with what was read, since a write may fail.
 fn retire(
-    coverage: &mut Coverage,
+    coverage: &mut HookCoverage,
     kept: &BTreeSet<Cover>,
     due: &BTreeMap<(Cover, bool), Instant>,
     now: Instant,

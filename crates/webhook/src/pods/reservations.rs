@@ -1,4 +1,5 @@
-//! Books claims in an object's status: exactly, whichever replica is asked, and many with one write.
+//! Records reservations in an object's status. The count is exact whichever replica is asked, and many reservations
+//! share one write.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -17,35 +18,36 @@ use serde_json::json;
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
-/// A write that fails this often, other than by a conflict, fails its claims.
+/// A write that fails this often, other than by a conflict, fails its reservations.
 const ATTEMPTS: u32 = 4;
 const RETRY_DELAY: Duration = Duration::from_millis(100);
 
-/// The rules by which claims on one kind of object are granted.
+/// The rules by which reservations on one kind of object are granted.
 pub trait Ledger: Send + Sync + 'static {
     type Kind: Kind + PartialEq;
     type Reservation: Send + Sync + 'static;
     type Answer: Send + 'static;
 
-    /// Answers each claim in order, and books what it grants in `status`, a copy of the object's.
+    /// Answers each reservation in order, and records the granted reservations in `status`, a copy of the object's
+    /// status.
     ///
-    /// After a conflict or a lost reply this runs again on the live object, so a claim may find itself
-    /// booked already. A dry run must book nothing.
+    /// After a conflict or a lost reply this runs again on the live object, so a reservation may be recorded already. A
+    /// dry run must record nothing.
     fn settle(
         &self,
         object: &Custom<Self::Kind>,
         status: &mut <Self::Kind as Kind>::Status,
-        claims: &[Self::Reservation],
+        reservations: &[Self::Reservation],
     ) -> impl Future<Output = Result<Vec<Self::Answer>>> + Send;
 }
 
-type Reply<L> = oneshot::Sender<Result<Option<<L as Ledger>::Answer>>>;
-type Waiting<L> = Vec<(<L as Ledger>::Reservation, Reply<L>)>;
+type AnswerSender<L> = oneshot::Sender<Result<Option<<L as Ledger>::Answer>>>;
+type Waiting<L> = Vec<(<L as Ledger>::Reservation, AnswerSender<L>)>;
 
-/// Has one write under way for each object. The claims that arrive meanwhile share the next.
-pub struct Reservations<L: Ledger>(Arc<Desk<L>>);
+/// Keeps one write under way for each object. The reservations that arrive meanwhile share the next write.
+pub struct Reservations<L: Ledger>(Arc<ReservationQueue<L>>);
 
-struct Desk<L: Ledger> {
+struct ReservationQueue<L: Ledger> {
     context: Context,
     ledger: L,
     /// An object is listed for as long as a task serves it.
@@ -67,17 +69,18 @@ impl<L: Ledger> Clone for Reservations<L> {
 }
 
 impl<L: Ledger> Reservations<L> {
+    /// Returns reservations that are granted by the rules of `ledger`.
     pub fn new(context: &Context, ledger: L) -> Self {
-        Self(Arc::new(Desk { context: context.clone(), ledger, waiting: Mutex::default() }))
+        Self(Arc::new(ReservationQueue { context: context.clone(), ledger, waiting: Mutex::default() }))
     }
 
-    /// `None` if the object does not exist. Conflicts are retried for as long as the caller waits.
-    pub async fn reserve(&self, object: Key, claim: L::Reservation) -> Result<Option<L::Answer>> {
+    /// Returns `None` if the object does not exist. Conflicts are retried for as long as the caller waits.
+    pub async fn reserve(&self, object: Key, reservation: L::Reservation) -> Result<Option<L::Answer>> {
         let (reply, answer) = oneshot::channel();
         match self.0.waiting.lock().entry(object.clone()) {
-            Entry::Occupied(mut served) => served.get_mut().push((claim, reply)),
+            Entry::Occupied(mut served) => served.get_mut().push((reservation, reply)),
             Entry::Vacant(idle) => {
-                idle.insert(vec![(claim, reply)]);
+                idle.insert(vec![(reservation, reply)]);
                 tokio::spawn(self.0.clone().serve(object));
             }
         }
@@ -85,14 +88,14 @@ impl<L: Ledger> Reservations<L> {
     }
 }
 
-impl<L: Ledger> Desk<L> {
+impl<L: Ledger> ReservationQueue<L> {
     async fn serve(self: Arc<Self>, key: Key) {
         let (mut batch, mut failures) = (Vec::new(), 0);
         loop {
             let reads_live = !batch.is_empty();
             let Some(gathered) = self.gather(&key, batch) else { return };
-            let (claims, replies): (Vec<_>, Vec<_>) = gathered.into_iter().unzip();
-            let round = AssertUnwindSafe(self.round(&key, &claims, reads_live)).catch_unwind().await;
+            let (reservations, replies): (Vec<_>, Vec<_>) = gathered.into_iter().unzip();
+            let round = AssertUnwindSafe(self.round(&key, &reservations, reads_live)).catch_unwind().await;
             batch = Vec::new();
             match round.unwrap_or_else(|_| Err(anyhow!("a bug in Refit; see the manager's log"))) {
                 Ok(Round::Settled(answers)) => {
@@ -102,11 +105,11 @@ impl<L: Ledger> Desk<L> {
                         .for_each(|(reply, answer)| drop(reply.send(Ok(Some(answer)))));
                 }
                 Ok(Round::Gone) => replies.into_iter().for_each(|reply| drop(reply.send(Ok(None)))),
-                Ok(Round::Stale) => batch.extend(claims.into_iter().zip(replies)),
+                Ok(Round::Stale) => batch.extend(reservations.into_iter().zip(replies)),
                 Ok(Round::Failed(_)) if failures + 1 < ATTEMPTS => {
                     sleep(RETRY_DELAY * (1 << failures)).await;
                     failures += 1;
-                    batch.extend(claims.into_iter().zip(replies));
+                    batch.extend(reservations.into_iter().zip(replies));
                 }
                 Ok(Round::Failed(error)) | Err(error) => {
                     replies.into_iter().for_each(|reply| drop(reply.send(Err(anyhow!("{error:#}")))));
@@ -118,7 +121,7 @@ impl<L: Ledger> Desk<L> {
         }
     }
 
-    /// Adds the new claims, and drops those that nobody waits for. `None` ends the task.
+    /// Adds the new reservations, and drops those that nobody waits for. `None` ends the task.
     fn gather(&self, key: &Key, mut batch: Waiting<L>) -> Option<Waiting<L>> {
         let mut waiting = self.waiting.lock();
         batch.append(waiting.get_mut(key)?);
@@ -133,19 +136,16 @@ impl<L: Ledger> Desk<L> {
     async fn round(
         &self,
         key: &Key,
-        claims: &[L::Reservation],
+        reservations: &[L::Reservation],
         reads_live: bool,
     ) -> Result<Round<L::Answer>> {
         let (client, cache, resource) =
             (&self.context.client, &self.context.cache, Custom::<L::Kind>::RESOURCE);
         let path = resource.object_path(&key.namespace, &key.name);
         let object: Arc<Custom<L::Kind>> = if reads_live {
-            let json = match transport::get(client, &path).await {
-                Ok(reply) if reply.code == 404 => return Ok(Round::Gone),
-                reply => reply.and_then(transport::Reply::success),
-            };
-            match json {
-                Ok(json) => Arc::new(Custom::decode(&json)?),
+            match transport::get_if_exists(client, &path).await {
+                Ok(Some(json)) => Arc::new(Custom::decode(&json)?),
+                Ok(None) => return Ok(Round::Gone),
                 Err(error) => return Ok(Round::Failed(error)),
             }
         } else {
@@ -153,7 +153,7 @@ impl<L: Ledger> Desk<L> {
             cached
         };
         let mut status = object.status.clone();
-        let answers = self.ledger.settle(&object, &mut status, claims).await?;
+        let answers = self.ledger.settle(&object, &mut status, reservations).await?;
         if status == object.status {
             // Only a write or a live read shows that the answers rest on the present state.
             return Ok(if reads_live { Round::Settled(answers) } else { Round::Stale });

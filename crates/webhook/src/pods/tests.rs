@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 use refit_api::Selector;
 use serde_json::{Value, json};
 
-use super::coverage::Coverage;
+use super::coverage::HookCoverage;
 use super::*;
 
 fn hook(operation: PodOperation) -> PodHook {
@@ -23,24 +23,24 @@ fn webhook(operation: PodOperation, covers: &[Cover]) -> Value {
     hook(operation).entry(&covers.iter().collect::<Vec<_>>()).to_webhook(json!({}), 30)
 }
 
-fn configuration(record: &Record) -> Value {
+fn configuration(record: &CoverageRecord) -> Value {
     json!({
         "metadata": { "resourceVersion": "7", "annotations": { ANNOTATION: record.to_patch() } },
         "webhooks": [{ "name": "other", "clientConfig": { "url": "https://peer:1/other", "caBundle": "ca" } }],
     })
 }
 
-/// Runs a replica's passes over one hook, at the given seconds.
+/// Runs a replica's reconciles of one hook, at the given seconds.
 struct Replica {
     narrower: Narrower,
     start: Instant,
-    record: Record,
+    record: CoverageRecord,
 }
 
 impl Replica {
     fn finding(covers: &[Cover]) -> Self {
-        let coverage = Coverage { covers: covers.iter().cloned().collect(), ..Coverage::default() };
-        let record = Record([("pods.refit.dev".to_owned(), coverage)].into());
+        let coverage = HookCoverage { covers: covers.iter().cloned().collect(), ..HookCoverage::default() };
+        let record = CoverageRecord([("pods.refit.dev".to_owned(), coverage)].into());
         Self { narrower: Narrower::default(), start: Instant::now(), record }
     }
 
@@ -64,7 +64,7 @@ impl Replica {
     }
 
     fn in_force(&self) -> Vec<Cover> {
-        self.record.0.values().flat_map(Coverage::in_force).cloned().collect()
+        self.record.0.values().flat_map(HookCoverage::in_force).cloned().collect()
     }
 }
 
@@ -113,7 +113,7 @@ fn text_from_an_object_cannot_break_an_entry() {
 
 #[test]
 fn many_covers_fall_back_to_namespaces_and_then_to_all_pods() {
-    let mut coverage = Coverage::default();
+    let mut coverage = HookCoverage::default();
     (0..1000).for_each(|n| coverage.widen(&app("shop", &format!("web-{n}"))));
     assert!(
         coverage.covers.contains(&Cover::namespace("shop")) && !coverage.covers.contains(&Cover::default())
@@ -127,7 +127,7 @@ fn many_covers_fall_back_to_namespaces_and_then_to_all_pods() {
 fn widening_keeps_the_endpoint_and_writes_only_once() {
     let hook = hook(PodOperation::Delete);
     let needs = [(&hook, vec![app("a", "web")])];
-    let patch = widened(&configuration(&Record::default()), &needs).unwrap().unwrap();
+    let patch = widened(&configuration(&CoverageRecord::default()), &needs).unwrap().unwrap();
     assert_eq!(patch["metadata"]["resourceVersion"], "7");
     assert_eq!(patch["webhooks"][0]["name"], "other");
     assert_eq!(
@@ -142,7 +142,8 @@ fn a_new_entry_goes_before_the_hooks_of_a_higher_order() {
     let (hook, order) = (hook(PodOperation::Create), CallOrder::default());
     order.add(&PodHook::new("other", "/other", PodOperation::Create).with_order(1));
     let needs = [(&hook, vec![app("a", "web")])];
-    let patch = widening::widened(&configuration(&Record::default()), &needs, &order).unwrap().unwrap();
+    let patch =
+        widening::widened(&configuration(&CoverageRecord::default()), &needs, &order).unwrap().unwrap();
     assert_eq!([&patch["webhooks"][0]["name"], &patch["webhooks"][1]["name"]], ["pods.refit.dev", "other"]);
 }
 
@@ -157,7 +158,7 @@ fn only_a_leader_with_filled_caches_narrows_and_only_after_a_while() {
     replica.reconciles(135..140, std::slice::from_ref(&web), true, true);
     assert_eq!(replica.in_force(), [web]);
     replica.reconciles(140..160, &[], true, true);
-    assert_eq!((replica.record, replica.narrower.next_step()), (Record::default(), None));
+    assert_eq!((replica.record, replica.narrower.next_step()), (CoverageRecord::default(), None));
 }
 
 #[test]
@@ -166,7 +167,7 @@ fn admitting_an_object_saves_a_cover_that_was_about_to_go() {
     leader.reconciles(0..15, &[], true, true);
     let patch =
         widened(&configuration(&leader.record), &[(&hook(PodOperation::Delete), vec![app("a", "web")])]);
-    leader.record = Record::of(&patch.unwrap().unwrap());
+    leader.record = CoverageRecord::of(&patch.unwrap().unwrap());
     leader.reconciles(15..29, &[], true, true);
     assert_eq!(leader.in_force(), [app("a", "web")]);
 }
@@ -180,8 +181,9 @@ fn pods_bypass_a_hook_unless_its_entry_is_stored_and_covers_them() {
         configurations.note(AdmissionPhase::Validating, configuration);
         configurations.bypass(&hook, cover)
     };
-    let covering =
-        |cover| widened(&configuration(&Record::default()), &[(&hook, vec![cover])]).unwrap().unwrap();
+    let covering = |cover| {
+        widened(&configuration(&CoverageRecord::default()), &[(&hook, vec![cover])]).unwrap().unwrap()
+    };
     let lacking = Some(Bypass::EntryMissing("pods.refit.dev".into()));
 
     assert_eq!(

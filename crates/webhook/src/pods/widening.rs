@@ -11,7 +11,7 @@ use refit_cache::transport;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::{ANNOTATION, CallOrder, Cover, Covers, PodHook, Record};
+use super::{ANNOTATION, CallOrder, Cover, CoverageRecord, Covers, PodHook};
 use crate::registration::configuration_url;
 use crate::{AdmissionPhase, Checks, Request, Verdict};
 
@@ -69,7 +69,7 @@ impl<K: Kind, C> Widening<K, C> {
         Self { client, own, hooks, covers, order, turn: Mutex::default() }
     }
 
-    /// Returns whether that took a write.
+    /// Adds the object's pods to the hooks of one phase, and returns whether that took a write.
     async fn widen(&self, phase: AdmissionPhase, namespace: &str, spec: &K) -> anyhow::Result<bool> {
         let hooks = self.hooks.iter().filter(|hook| hook.base.phase == phase);
         let needs = hooks.map(|hook| (hook, (self.covers)(namespace, spec, hook.operation)));
@@ -92,14 +92,14 @@ impl<K: Kind, C> Widening<K, C> {
     }
 }
 
-/// The conditional patch, if one is needed. It leaves all other entries alone, and takes the endpoint from
-/// them, since that is not this replica's to choose.
+/// Returns the conditional patch, if a patch is needed. The patch leaves all other entries alone, and takes the
+/// endpoint from them, since this replica does not choose the endpoint.
 pub(super) fn widened(
     configuration: &Value,
     needs: &[(&PodHook, Vec<Cover>)],
     order: &CallOrder,
 ) -> anyhow::Result<Option<Value>> {
-    let stored = Record::of(configuration);
+    let stored = CoverageRecord::of(configuration);
     let mut record = stored.clone();
     let mut webhooks = configuration["webhooks"].as_array().cloned().unwrap_or_default();
     let Some(endpoint) = webhooks.first().map(|webhook| webhook["clientConfig"].clone()) else {
@@ -118,8 +118,9 @@ pub(super) fn widened(
         }
     }
     order.sort(&mut webhooks);
-    let version = &configuration["metadata"]["resourceVersion"];
-    let metadata = json!({ "resourceVersion": version, "annotations": { ANNOTATION: record.to_patch() } });
+    let resource_version = &configuration["metadata"]["resourceVersion"];
+    let metadata =
+        json!({ "resourceVersion": resource_version, "annotations": { ANNOTATION: record.to_patch() } });
     Ok((record != stored || webhooks.len() != count)
         .then(|| json!({ "metadata": metadata, "webhooks": webhooks })))
 }

@@ -6,13 +6,13 @@ use kube::Client;
 use refit_api::{Findings, Kind};
 use refit_runtime::Context;
 use serde_json::Value;
-pub use template::check_templates;
 pub(crate) use template::dry_run;
+pub use template::{TemplateCheck, check_templates, check_templates_in_detail};
 
 use crate::{Checks, Request, Verdict, Webhooks};
 
 impl Webhooks {
-    /// [`Self::add_kind`], plus the cluster's own verdict on `spec.template` and `spec.volumeClaimTemplates`.
+    /// Does what [`Self::add_kind`] does, and has the cluster validate `spec.template` and `spec.volumeClaimTemplates`.
     pub fn add_workload<K: Kind>(&mut self, context: &Context, own: impl Checks) {
         let (client, namespace) = (context.client.clone(), context.settings.namespace.clone());
         self.add_kind::<K>(WorkloadChecks { client, namespace, own });
@@ -21,7 +21,7 @@ impl Webhooks {
 
 struct WorkloadChecks<C> {
     client: Client,
-    /// The manager's own, where dry runs are made.
+    /// Dry runs are made in this namespace, which is the manager's own.
     namespace: String,
     own: C,
 }

@@ -1,6 +1,6 @@
 //! Has the cluster judge a workload's templates, by a dry run that creates a `PodTemplate`.
 //!
-//! So the rules are those of the cluster's own version, and neither pod admission nor a quota comes into it.
+//! The rules are therefore those of the cluster's own release, and neither pod admission nor a quota applies.
 
 use std::time::Duration;
 
@@ -8,14 +8,17 @@ use http::header::{CONTENT_TYPE, WARNING};
 use kube::Client;
 use kube::client::Body;
 use kube::core::Status;
+use refit_api::json::items;
 use refit_api::{FieldError, Findings, Quantity};
 use serde_json::{Value, json};
 
 use crate::Request;
 
 const ATTEMPTS: u32 = 4;
+/// The API server puts these words before the reason why it could not decode the template.
+const UNDECODABLE: &str = "cannot be handled as a PodTemplate: ";
 
-pub(crate) struct Outcome {
+pub(crate) struct DryRunResult {
     pub(crate) refusal: Option<Status>,
     warnings: Vec<String>,
 }
@@ -25,7 +28,7 @@ pub(crate) async fn dry_run(
     namespace: &str,
     labels: Value,
     template: Value,
-) -> anyhow::Result<Outcome> {
+) -> anyhow::Result<DryRunResult> {
     let metadata = json!({ "name": "refit-dry-run", "labels": labels });
     let object =
         json!({ "apiVersion": "v1", "kind": "PodTemplate", "metadata": metadata, "template": template });
@@ -35,7 +38,7 @@ pub(crate) async fn dry_run(
     let (head, body) = client.send(request).await?.into_parts();
     let body = body.collect_bytes().await?;
     let warnings = head.headers.get_all(WARNING).iter();
-    Ok(Outcome {
+    Ok(DryRunResult {
         warnings: warnings.map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned()).collect(),
         refusal: (!head.status.is_success()).then(|| {
             let bare = || Status::failure(head.status.as_str(), "").with_code(head.status.as_u16());
@@ -56,15 +59,34 @@ pub(super) async fn validate(
     check_templates(client, namespace, &request.object["spec"]).await
 }
 
-/// The cluster's verdict on the `template` and `volumeClaimTemplates` of `spec`, by a dry run in `namespace`.
+/// Returns the cluster's findings on the `template` and `volumeClaimTemplates` of `spec`, from a dry run in
+/// `namespace`.
 pub async fn check_templates(client: &Client, namespace: &str, spec: &Value) -> anyhow::Result<Findings> {
-    let Some(trial) = Trial::of(spec) else { return Ok(Findings::default()) };
+    Ok(check_templates_in_detail(client, namespace, spec).await?.findings)
+}
+
+/// The result of [`check_templates_in_detail`].
+#[derive(Default)]
+pub struct TemplateCheck {
+    /// The same findings as those of [`check_templates`].
+    pub findings: Findings,
+    /// The error among them that names a field whose value the API server could not decode.
+    pub undecodable: Option<FieldError>,
+}
+
+/// Does the same as [`check_templates`], and also tells a value of the wrong type from the other errors.
+pub async fn check_templates_in_detail(
+    client: &Client,
+    namespace: &str,
+    spec: &Value,
+) -> anyhow::Result<TemplateCheck> {
+    let Some(trial) = DryRunTemplate::of(spec) else { return Ok(TemplateCheck::default()) };
     let mut attempt = 1;
     loop {
         let outcome = dry_run(client, namespace, json!({}), trial.template.clone()).await;
-        match outcome.and_then(|outcome| trial.findings(outcome)) {
+        match outcome.and_then(|outcome| trial.check(outcome)) {
             Err(_) if attempt < ATTEMPTS => tokio::time::sleep(Duration::from_millis(200) * attempt).await,
-            findings => return findings,
+            check => return check,
         }
         attempt += 1;
     }
@@ -72,9 +94,9 @@ pub async fn check_templates(client: &Client, namespace: &str, spec: &Value) -> 
 
 /// The pod template, with a stand-in volume for each claim template after its own volumes. As in a real pod,
 /// a claim template replaces the template's volume of the same name.
-struct Trial {
+struct DryRunTemplate {
     template: Value,
-    /// For each of the trial's volumes, where the user wrote it.
+    /// This says, for each volume of the dry run, where the user wrote that volume.
     origins: Vec<Origin>,
 }
 
@@ -85,8 +107,8 @@ enum Origin {
     ClaimTemplate(usize),
 }
 
-impl Trial {
-    /// `None` if there is no template to speak of, which the kind's own validation reports.
+impl DryRunTemplate {
+    /// Returns `None` if `spec` has no usable template, which the kind's own validation reports.
     fn of(spec: &Value) -> Option<Self> {
         let mut template = spec.get("template")?.clone();
         let volumes = template.get_mut("spec")?.as_object_mut()?.entry("volumes").or_insert(Value::Null);
@@ -95,7 +117,7 @@ impl Trial {
         }
         let mut origins = Vec::new();
         if let Some(volumes) = volumes.as_array_mut() {
-            let claims = spec["volumeClaimTemplates"].as_array().map_or(&[][..], Vec::as_slice);
+            let claims = items(&spec["volumeClaimTemplates"]);
             let is_replaced = |volume: &Value| {
                 volume["name"].is_string()
                     && claims.iter().any(|claim| claim["metadata"]["name"] == volume["name"])
@@ -110,7 +132,14 @@ impl Trial {
         Some(Self { template, origins })
     }
 
-    fn findings(&self, outcome: Outcome) -> anyhow::Result<Findings> {
+    fn check(&self, outcome: DryRunResult) -> anyhow::Result<TemplateCheck> {
+        let error = outcome.refusal.as_ref().and_then(|status| status.message.split_once(UNDECODABLE));
+        let undecodable =
+            error.map(|(_, why)| self.decoding_error(why)).filter(|it| it.path != "spec.template");
+        Ok(TemplateCheck { findings: self.findings(outcome)?, undecodable })
+    }
+
+    fn findings(&self, outcome: DryRunResult) -> anyhow::Result<Findings> {
         let mut findings = Findings::default();
         // Other warnings are about the manager's namespace, such as its pod security level.
         for path in outcome.warnings.iter().filter_map(|warning| unknown_field(warning)) {
@@ -121,7 +150,7 @@ impl Trial {
         findings.errors = (causes.filter(|cause| cause.field.starts_with("template")))
             .map(|cause| FieldError { path: self.reroot(&cause.field), message: cause.message.clone() })
             .collect();
-        if let Some((_, why)) = status.message.split_once("cannot be handled as a PodTemplate: ") {
+        if let Some((_, why)) = status.message.split_once(UNDECODABLE) {
             findings.errors.push(self.decoding_error(why));
         }
         match status.code {
@@ -156,7 +185,7 @@ impl Trial {
         }
     }
 
-    /// From a path in the `PodTemplate` to the one that the user wrote.
+    /// Translates a path in the `PodTemplate` to the path that the user wrote.
     fn reroot(&self, path: &str) -> String {
         match self.origin_of(path) {
             Some((Origin::Volume(index), rest)) => {
@@ -182,7 +211,7 @@ impl Trial {
     }
 }
 
-/// An ephemeral volume embeds a claim, so the one dry run validates that too.
+/// An ephemeral volume embeds a PVC's spec, so the same dry run validates the claim template too.
 fn stand_in(claim: &Value) -> Value {
     let metadata = &claim["metadata"];
     let embedded = json!({
@@ -192,7 +221,7 @@ fn stand_in(claim: &Value) -> Value {
     json!({ "name": metadata["name"], "ephemeral": { "volumeClaimTemplate": embedded } })
 }
 
-/// The path of the first malformed quantity, which the server refuses without saying where it is.
+/// Returns the path of the first malformed quantity, which the server refuses without saying where the quantity is.
 fn bad_quantity(value: &Value, path: &str) -> Option<String> {
     let holds_quantities = [".limits", ".requests", ".overhead"].iter().any(|map| path.ends_with(map));
     match value {
@@ -210,7 +239,7 @@ fn bad_quantity(value: &Value, path: &str) -> Option<String> {
     }
 }
 
-/// The path in a header such as `299 - "unknown field \"template.spec.x\""`.
+/// Returns the path in a header such as `299 - "unknown field \"template.spec.x\""`.
 fn unknown_field(warning: &str) -> Option<&str> {
     warning.split_once(r#""unknown field \""#)?.1.strip_suffix(r#"\"""#)
 }
@@ -219,14 +248,14 @@ fn unknown_field(warning: &str) -> Option<&str> {
 mod tests {
     use super::*;
 
-    fn trial() -> Trial {
+    fn trial() -> DryRunTemplate {
         let template = json!({ "spec": { "volumes": [{ "name": "own" }] } });
         let claims = json!([{ "metadata": { "name": "data" }, "spec": {} }]);
-        Trial::of(&json!({ "template": template, "volumeClaimTemplates": claims })).unwrap()
+        DryRunTemplate::of(&json!({ "template": template, "volumeClaimTemplates": claims })).unwrap()
     }
 
     fn refused(code: u16, message: &str) -> anyhow::Result<Findings> {
-        trial().findings(Outcome {
+        trial().findings(DryRunResult {
             refusal: Some(Status::failure(message, "").with_code(code)),
             warnings: vec![],
         })
@@ -251,7 +280,8 @@ mod tests {
     fn a_claim_template_replaces_the_volume_of_its_name_and_later_volumes_keep_their_paths() {
         let template = json!({ "spec": { "volumes": [{ "name": "data" }, { "name": "own" }] } });
         let claims = json!([{ "metadata": { "name": "data" }, "spec": {} }]);
-        let trial = Trial::of(&json!({ "template": template, "volumeClaimTemplates": claims })).unwrap();
+        let trial =
+            DryRunTemplate::of(&json!({ "template": template, "volumeClaimTemplates": claims })).unwrap();
         assert_eq!(trial.template["spec"]["volumes"], json!([{ "name": "own" }, stand_in(&claims[0])]));
         assert_eq!(trial.reroot("template.spec.volumes[0].nfs"), "spec.template.spec.volumes[1].nfs");
         assert_eq!(
@@ -264,7 +294,8 @@ mod tests {
     fn only_warnings_about_unknown_fields_are_passed_on() {
         let warnings =
             [r#"299 - "unknown field \"template.spec.x\"""#, r#"299 - "would violate PodSecurity""#];
-        let findings = trial().findings(Outcome { refusal: None, warnings: warnings.map(Into::into).into() });
+        let findings =
+            trial().findings(DryRunResult { refusal: None, warnings: warnings.map(Into::into).into() });
         assert_eq!(findings.unwrap().warnings, [r#"unknown field "spec.template.spec.x""#]);
     }
 
