@@ -3,15 +3,16 @@
 use std::{fs, process::Command};
 
 use anyhow::Context;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Cluster, programs::Programs};
 use crate::{Api, net};
 
 pub(super) const KUBERNETES_SERVICE_IP: &str = "10.96.0.1";
 const SERVICE_RANGE: &str = "10.96.0.0/16";
-/// High enough that the API server, not a client's limit, bounds every benchmark.
+/// This rate is so high that the API server, and not a client's limit, bounds every benchmark.
 const QPS: u32 = 5000;
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -47,6 +48,14 @@ impl Cluster {
         let status = etcd.post("/v3/maintenance/status", &json!({})).await?.object;
         let revision = status.pointer("/header/revision").context("etcd names no revision")?;
         etcd.post("/v3/kv/compaction", &json!({"revision": revision})).await?;
+        Ok(())
+    }
+
+    /// Stores an object as it is, without admission or defaults. `key` is such as `pods/NAMESPACE/NAME`.
+    pub async fn write_to_etcd(&self, key: &str, object: &Value) -> anyhow::Result<()> {
+        let [key, value] =
+            [format!("/registry/{key}"), object.to_string()].map(|it| BASE64_STANDARD.encode(it));
+        Api::plain(&self.etcd_url())?.post("/v3/kv/put", &json!({"key": key, "value": value})).await?;
         Ok(())
     }
 
@@ -122,7 +131,7 @@ fn api_server(cluster: &Cluster, programs: &Programs) -> Command {
             "--service-account-signing-key-file=data/accounts.key",
             "--token-auth-file=data/tokens.csv",
             "--authorization-mode=RBAC",
-            // Logs each request that RBAC refuses.
+            // This makes the API server log each request that RBAC refuses.
             "--vmodule=rbac=5",
             "--allow-privileged",
             "--enable-aggregator-routing",
@@ -145,7 +154,7 @@ fn controller_manager(programs: &Programs) -> Command {
         "--root-ca-file=data/ca.crt",
         "--flex-volume-plugin-dir=data/volume-plugins",
         "--pvclaimbinder-sync-period=5s",
-        // It would annotate every node again whenever the cluster's size passes a threshold.
+        // The TTL controller would annotate every node again whenever the cluster's size passes a threshold.
         "--controllers=*,-ttl",
         // Simulated nodes send no heartbeats, yet conditions and cordons must still become taints.
         "--node-monitor-grace-period=8760h",
@@ -166,7 +175,7 @@ fn start_scheduler(cluster: &Cluster, programs: &Programs) -> anyhow::Result<()>
         "kind": "KubeSchedulerConfiguration",
         "leaderElection": {"leaderElect": false},
         "clientConnection": {"kubeconfig": cluster.data("control-plane.kubeconfig"), "qps": QPS, "burst": QPS},
-        // Makes the real node's PreferNoSchedule taint outweigh all other scores together.
+        // This weight makes the real node's PreferNoSchedule taint outweigh all other scores together.
         "profiles": [{"plugins": {"multiPoint": {"enabled": [{"name": "TaintToleration", "weight": 100}]}}}],
     });
     fs::write(cluster.data("scheduler.json"), config.to_string())?;
