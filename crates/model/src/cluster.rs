@@ -1,270 +1,168 @@
+//! The model's objects, stored by resource, namespace and name.
+
 use std::any::Any;
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use refit_api::Time;
-use refit_cache::{Pod, Pvc, Resource, View};
-use refit_runtime::{Action, ApiServerFeatures, Plan, ReconcileContext, Verb, Write};
+use anyhow::{Context, Result, ensure};
+use refit_api::{Time, json};
+use refit_cache::{Key, Pod, Pvc, Resource, Uid, View};
+use refit_runtime::{ApiServerFeatures, ReconcileContext};
 use serde_json::{Value, json};
 
-use crate::kubelet;
-use crate::patch::{self, items};
-
-/// The one namespace of the model.
-pub const NAMESPACE: &str = "ns";
-
+/// The objects of a cluster, and its clock.
 pub struct Cluster {
+    /// The present time, which moves only when the caller moves it.
     pub now: Time,
-    objects: BTreeMap<(&'static str, String), Stored>,
-    version: u64,
+    pub(crate) objects: HashMap<Resource, BTreeMap<Key, ModelObject>>,
+    /// The resourceVersion of the latest creation or change. All resources share this counter.
+    pub(crate) resource_version: u64,
+    /// Owners that are not in the model, and that the garbage collector takes to exist.
+    pub(crate) outside_owners: HashSet<Uid>,
 }
 
-struct Stored {
-    json: Value,
-    version: u64,
-    /// The view that was last asked for, which a cache would compare the next one with.
+pub(crate) struct ModelObject {
+    pub(crate) json: Value,
+    pub(crate) resource_version: u64,
+    /// The view that was decoded last. The next view inherits from it, as in the manager's cache.
     view: RefCell<Option<Arc<dyn Any + Send + Sync>>>,
 }
 
 impl Default for Cluster {
     fn default() -> Self {
-        Cluster { now: Time::from_seconds(1_800_000_000), objects: BTreeMap::new(), version: 0 }
+        Cluster::at(Time::from_seconds(1_800_000_000))
     }
 }
 
 impl Cluster {
-    /// The circumstances of a pass that begins now.
+    /// Makes an empty cluster whose clock shows `now`.
+    pub fn at(now: Time) -> Self {
+        Cluster { now, objects: HashMap::new(), resource_version: 0, outside_owners: HashSet::new() }
+    }
+
+    /// Returns the context of a reconcile that begins now, with no earlier failures.
     pub fn reconcile_context(&self) -> ReconcileContext<'static> {
         ReconcileContext {
             now: self.now,
-            seed: self.version,
+            seed: self.resource_version,
             server: ApiServerFeatures { has_resize_subresource: true },
             failures: &[],
         }
     }
 
+    /// Moves the clock forward.
     pub fn wait(&mut self, seconds: i64) {
         self.now = self.now.plus_seconds(seconds);
     }
 
-    /// Adds an object. It keeps the UID, generation and status that it has.
-    pub fn insert<V: View>(&mut self, object: Value) {
-        self.create(V::RESOURCE, object);
-    }
-
-    pub fn json<V: View>(&self, name: &str) -> &Value {
-        &self
-            .objects
-            .get(&(V::RESOURCE.plural, name.into()))
-            .unwrap_or_else(|| panic!("{name} does not exist"))
-            .json
-    }
-
-    /// Applies a JSON merge patch, as a user would.
-    pub fn patch<V: View>(&mut self, name: &str, patch: Value) {
-        self.edit::<V>(name, |object| json_patch::merge(object, &patch));
-    }
-
-    pub fn edit<V: View>(&mut self, name: &str, edit: impl FnOnce(&mut Value)) {
-        self.change(V::RESOURCE, name, edit);
-    }
-
-    /// Marks a pod or claim as terminating, and removes anything else at once.
-    pub fn delete<V: View>(&mut self, name: &str) {
-        self.begin_deletion(V::RESOURCE, name);
-    }
-
-    /// Removes an object at once, whatever its finalizers.
-    pub fn remove<V: View>(&mut self, name: &str) {
-        self.objects.remove(&(V::RESOURCE.plural, name.into()));
-    }
-
-    pub fn view<V: View>(&self, name: &str) -> Option<Arc<V>> {
-        self.objects.get(&(V::RESOURCE.plural, name.into())).map(Stored::view)
-    }
-
-    /// Sorted by name.
-    pub fn views<V: View>(&self) -> Vec<Arc<V>> {
-        let of_kind = self.objects.iter().filter(|((plural, _), _)| *plural == V::RESOURCE.plural);
-        of_kind.map(|(_, stored)| stored.view()).collect()
-    }
-
-    /// Carries out the whole plan, and says whether anything changed.
-    pub fn carry_out(&mut self, plan: &Plan) -> bool {
-        let before = (self.version, self.objects.len());
-        plan.actions.iter().for_each(|action| self.run(action, usize::MAX));
-        self.write_status(plan);
-        before != (self.version, self.objects.len())
-    }
-
-    pub fn write_status(&mut self, plan: &Plan) {
-        if let Some(status) = &plan.status {
-            self.write(&status.write, status.write.target.resource_version);
-        }
-    }
-
-    /// Makes the action's writes in order, but at most `limit`: a manager may die after any of them.
-    pub fn run(&mut self, action: &Action, limit: usize) {
-        let mut last: Option<(&Write, u64)> = None;
-        for write in action.writes.iter().take(limit) {
-            let same = |last: &Write| {
-                (last.target.resource, &last.target.key) == (write.target.resource, &write.target.key)
-            };
-            let follows = last.filter(|(last, _)| same(last)).map(|(_, version)| version);
-            match self.write(write, write.target.resource_version.map(|planned| follows.unwrap_or(planned))) {
-                Some(version) => last = Some((write, version)),
-                None => return,
-            }
-        }
-    }
-
-    /// Lets the scheduler or the kubelet do the next thing for one pod. Returns whether there was one.
+    /// Adds an object under its own namespace and name. The object keeps its UID, generation and status.
     ///
-    /// The image tag `broken` never becomes ready, `missing` cannot be pulled, `X-alias` is the same image as
-    /// `X`, and more than 100 cores are infeasible.
-    pub fn step_pod(&mut self, name: &str) -> bool {
-        let Some(pod) = self.view::<Pod>(name) else { return false };
-        if pod.meta.terminating {
-            return pod.meta.finalizers.is_empty()
-                && self.objects.remove(&(Pod::RESOURCE.plural, name.into())).is_some();
-        }
-        let (before, now) = (self.version, self.now);
-        if pod.node.is_none() {
-            let node =
-                pod.pinned_to.as_ref().map_or_else(|| format!("node-{}", before % 3), ToString::to_string);
-            self.edit::<Pod>(name, |pod| pod["spec"]["nodeName"] = node.into());
-        } else if !pod.is_finished() {
-            self.edit::<Pod>(name, |pod| kubelet::step(pod, now));
-        }
-        self.version != before
+    /// An object that cannot be decoded as a `V` is refused.
+    pub fn add<V: View>(&mut self, object: Value) -> Result<()> {
+        let unreadable = || format!("cannot read {} {}", V::RESOURCE.kind, object["metadata"]["name"]);
+        let key = V::decode(&object.to_string()).with_context(unreadable)?.meta().key();
+        self.create(V::RESOURCE, key, object)
     }
 
-    /// One step for every pod, then garbage collection. Returns whether anything changed.
-    pub fn step(&mut self) -> bool {
-        let stepped = self.views::<Pod>().iter().filter(|pod| self.step_pod(&pod.meta.name)).count();
-        self.collect_garbage() || stepped > 0
+    /// Returns an object as JSON, if it exists.
+    pub fn object(&self, resource: Resource, key: &Key) -> Option<&Value> {
+        self.stored(resource, key).map(|stored| &stored.json)
     }
 
-    /// Deletes objects whose owners are all gone, and lets go of terminating claims that no pod mounts.
-    pub fn collect_garbage(&mut self) -> bool {
-        let before = (self.version, self.objects.len());
-        let exists =
-            |owner: &Value| self.objects.values().any(|found| found.json["metadata"]["uid"] == owner["uid"]);
-        let ownerless = |resource: Resource| -> Vec<(Resource, String)> {
-            let abandoned = self.objects.iter().filter(|((plural, _), stored)| {
-                let owners = items(&stored.json["metadata"]["ownerReferences"]);
-                *plural == resource.plural && !owners.is_empty() && !owners.iter().any(exists)
-            });
-            abandoned.map(|((_, name), _)| (resource, name.clone())).collect()
-        };
-        for (resource, name) in [ownerless(Pod::RESOURCE), ownerless(Pvc::RESOURCE)].concat() {
-            self.begin_deletion(resource, &name);
-        }
-        let pods = self.views::<Pod>();
-        for claim in self.views::<Pvc>().iter().filter(|claim| claim.meta.terminating) {
-            if !pods.iter().any(|pod| pod.claims.contains(&claim.meta.name)) {
-                self.objects.remove(&(Pvc::RESOURCE.plural, claim.meta.name.to_string()));
-            }
-        }
-        before != (self.version, self.objects.len())
+    /// Returns the view of an object, if the object exists. It fails if a write has made the object unreadable.
+    pub fn get<V: View>(&self, key: &Key) -> Result<Option<Arc<V>>> {
+        self.stored(V::RESOURCE, key).map(|stored| stored.view(key)).transpose()
     }
 
-    /// The object's version afterwards, or `None` if a precondition failed.
-    fn write(&mut self, write: &Write, version: Option<u64>) -> Option<u64> {
-        let (resource, name) = (write.target.resource, write.target.key.name.as_str());
-        let stored = self.objects.get(&(resource.plural, name.into()));
-        let is_as_planned = stored.is_some_and(|stored| {
-            version.is_none_or(|version| version == stored.version)
-                && write
-                    .target
-                    .uid
-                    .as_ref()
-                    .is_none_or(|uid| stored.json["metadata"]["uid"] == uid.to_string())
-        });
-        match &write.verb {
-            Verb::Create(object) if stored.is_none() => {
-                self.create(resource, serde_json::from_str(object).expect("a creation holds JSON"));
-            }
-            Verb::Patch { patch, .. } if is_as_planned && resource.is_custom => {
-                self.change(resource, name, |o| json_patch::merge(o, patch))
-            }
-            Verb::Patch { patch, .. } if is_as_planned => {
-                self.change(resource, name, |o| patch::strategic(o, patch))
-            }
-            Verb::JsonPatch(operations) if is_as_planned => {
-                let patch: json_patch::Patch = serde_json::from_value(json!(operations)).expect("a patch");
-                self.change(resource, name, |o| json_patch::patch(o, &patch).expect("the patch applies"))
-            }
-            Verb::ReplaceStatus(status) if is_as_planned => {
-                self.change(resource, name, |o| o["status"] = status.clone())
-            }
-            Verb::Delete | Verb::Evict if is_as_planned => self.begin_deletion(resource, name),
-            Verb::Orphan if is_as_planned => {
-                let terminating =
-                    json!({"metadata": {"deletionTimestamp": self.now, "finalizers": ["orphan"]}});
-                self.change(resource, name, |o| json_patch::merge(o, &terminating))
-            }
-            Verb::DryRun(_) => {}
-            _ => return None,
-        }
-        Some(self.objects.get(&(resource.plural, name.into())).map_or(0, |stored| stored.version))
+    /// Returns the views of all objects of a kind, sorted by namespace and name.
+    pub fn list<V: View>(&self) -> Result<Vec<Arc<V>>> {
+        self.objects.get(&V::RESOURCE).into_iter().flatten().map(|(key, stored)| stored.view(key)).collect()
     }
 
-    fn create(&mut self, resource: Resource, mut json: Value) {
-        self.version += 1;
+    /// Edits an object, and returns whether that changed it. If `edit` fails, the object stays as it was.
+    ///
+    /// A change gives the object a new resourceVersion, and a change of its spec also raises its generation.
+    pub fn update(
+        &mut self,
+        resource: Resource,
+        key: &Key,
+        edit: impl FnOnce(&mut Value) -> Result<()>,
+    ) -> Result<bool> {
+        let stored = self.objects.get_mut(&resource).and_then(|objects| objects.get_mut(key));
+        let stored = stored.with_context(|| format!("{} {key} does not exist", resource.kind))?;
+        let mut edited = stored.json.clone();
+        edit(&mut edited).with_context(|| format!("cannot change {} {key}", resource.kind))?;
+        if edited == stored.json {
+            return Ok(false);
+        }
+        ensure!(edited["metadata"].is_object(), "{} {key} would lose its metadata", resource.kind);
+        if edited["spec"] != stored.json["spec"] {
+            let generation = edited["metadata"]["generation"].as_i64().unwrap_or(0);
+            json::set(&mut edited["metadata"], "generation", generation.saturating_add(1));
+        }
+        self.resource_version += 1;
+        json::set(&mut edited["metadata"], "resourceVersion", self.resource_version.to_string());
+        (stored.json, stored.resource_version) = (edited, self.resource_version);
+        Ok(true)
+    }
+
+    /// Applies a JSON merge patch to an object, and returns whether that changed it.
+    pub fn merge_patch(&mut self, resource: Resource, key: &Key, patch: &Value) -> Result<bool> {
+        self.update(resource, key, |object| {
+            json_patch::merge(object, patch);
+            Ok(())
+        })
+    }
+
+    /// Removes an object at once, whatever its finalizers. Returns whether the object existed.
+    pub fn force_delete(&mut self, resource: Resource, key: &Key) -> bool {
+        self.objects.get_mut(&resource).and_then(|objects| objects.remove(key)).is_some()
+    }
+
+    /// Marks a pod or a PVC as terminating, and removes any other object at once. Returns whether anything changed.
+    pub(crate) fn begin_deletion(&mut self, resource: Resource, key: &Key) -> Result<bool> {
+        if resource != Pod::RESOURCE && resource != Pvc::RESOURCE {
+            return Ok(self.force_delete(resource, key));
+        }
+        // The time is fixed, so that deleting an object again does not change it.
+        self.merge_patch(resource, key, &json!({"metadata": {"deletionTimestamp": Time::from_seconds(0)}}))
+    }
+
+    /// Stores an object under `key`, and fills in the metadata that the API server would.
+    pub(crate) fn create(&mut self, resource: Resource, key: Key, mut object: Value) -> Result<()> {
+        ensure!(object["metadata"].is_object() && !key.name.is_empty(), "a {} has no name", resource.kind);
+        self.resource_version += 1;
+        let resource_version = self.resource_version;
         let mut metadata =
-            json!({"uid": format!("uid-{}", self.version), "generation": 1, "creationTimestamp": self.now});
-        json_patch::merge(&mut metadata, &json["metadata"]);
-        metadata["namespace"] = if resource.namespaced { NAMESPACE } else { "" }.into();
-        metadata["resourceVersion"] = self.version.to_string().into();
-        let name = metadata["name"].as_str().expect("an object has a name").to_owned();
-        json["metadata"] = metadata;
-        self.objects.insert(
-            (resource.plural, name),
-            Stored { json, version: self.version, view: RefCell::default() },
-        );
+            json!({"uid": format!("uid-{resource_version}"), "generation": 1, "creationTimestamp": self.now});
+        json_patch::merge(&mut metadata, &object["metadata"]);
+        json::set(&mut metadata, "namespace", &*key.namespace);
+        json::set(&mut metadata, "resourceVersion", resource_version.to_string());
+        json::set(&mut object, "metadata", metadata);
+        let stored = ModelObject { json: object, resource_version, view: RefCell::default() };
+        self.objects.entry(resource).or_default().insert(key, stored);
+        Ok(())
     }
 
-    fn change(&mut self, resource: Resource, name: &str, edit: impl FnOnce(&mut Value)) {
-        let stored = self.objects.get_mut(&(resource.plural, name.into()));
-        let stored = stored.unwrap_or_else(|| panic!("{name} does not exist"));
-        let mut json = stored.json.clone();
-        edit(&mut json);
-        if json == stored.json {
-            return;
-        }
-        if json["spec"] != stored.json["spec"] {
-            json["metadata"]["generation"] =
-                (json["metadata"]["generation"].as_i64().unwrap_or(0) + 1).into();
-        }
-        self.version += 1;
-        json["metadata"]["resourceVersion"] = self.version.to_string().into();
-        (stored.json, stored.version) = (json, self.version);
-    }
-
-    fn begin_deletion(&mut self, resource: Resource, name: &str) {
-        if resource == Pod::RESOURCE || resource == Pvc::RESOURCE {
-            let since = json!(Time::from_seconds(0));
-            self.change(resource, name, |object| object["metadata"]["deletionTimestamp"] = since);
-        } else {
-            self.objects.remove(&(resource.plural, name.into()));
-        }
+    pub(crate) fn stored(&self, resource: Resource, key: &Key) -> Option<&ModelObject> {
+        self.objects.get(&resource)?.get(key)
     }
 }
 
-impl Stored {
-    fn view<V: View>(&self) -> Arc<V> {
+impl ModelObject {
+    fn view<V: View>(&self, key: &Key) -> Result<Arc<V>> {
         let previous = self.view.take().and_then(|view| view.downcast::<V>().ok());
         let view = match previous {
-            Some(view) if view.meta().resource_version == self.version => view,
+            Some(view) if view.meta().resource_version == self.resource_version => view,
             previous => {
-                let mut view = V::decode(&self.json.to_string()).expect("a stored object can be decoded");
+                let mut view = V::decode(&self.json.to_string())
+                    .with_context(|| format!("cannot read {} {key}", V::RESOURCE.kind))?;
                 previous.inspect(|previous| view.inherit(previous));
                 Arc::new(view)
             }
         };
         self.view.replace(Some(view.clone()));
-        view
+        Ok(view)
     }
 }

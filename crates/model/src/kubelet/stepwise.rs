@@ -1,0 +1,143 @@
+//! The kubelet of the planners' tests and the simulator, which shows one state at a time.
+
+use refit_api::json::items;
+use refit_api::{Quantity, Time, merge};
+use serde_json::{Value, json};
+
+/// A field of a container's status that only the model has: the image that the container was asked to run.
+pub const MADE_FROM: &str = "madeFrom";
+
+const RESIZE_IN_PROGRESS: &str = "PodResizeInProgress";
+const RESIZE_PENDING: &str = "PodResizePending";
+
+/// Takes the kubelet's next step for a pod that is bound to a node. It is for tests, and the pod must be well formed.
+///
+/// A test chooses what happens through the pod's spec:
+/// - A container whose image has the tag `broken` starts, and never becomes ready.
+/// - An image with the tag `missing` cannot be pulled.
+/// - The tag `X-alias` names the same image as the tag `X`.
+/// - A resize to more than 100 cores is infeasible.
+pub fn step(pod: &mut Value, now: Time) {
+    let has_passed_probe = are_containers_ready(pod) && !is_true(pod, "ContainersReady");
+    let generation = pod["metadata"]["generation"].clone();
+    // The kubelet acknowledges a new spec first, while the old containers still run.
+    if pod["status"]["observedGeneration"] == generation {
+        sync_containers(pod, now);
+    }
+    pod["status"]["observedGeneration"] = generation;
+    report_resize(pod);
+
+    let containers_ready = are_containers_ready(pod);
+    let mut gates = items(&pod["spec"]["readinessGates"]).iter();
+    // The kubelet publishes a probe's result with the gates as it last saw them, which may be before one turned false.
+    let gates_open = gates.all(|gate| {
+        let kind = gate["conditionType"].as_str().unwrap_or_default();
+        is_true(pod, kind) || (has_passed_probe && has_status(pod, kind, "False"))
+    });
+    set_condition(pod, "ContainersReady", containers_ready, now);
+    set_condition(pod, "Ready", containers_ready && gates_open, now);
+}
+
+fn are_containers_ready(pod: &Value) -> bool {
+    let statuses = items(&pod["status"]["containerStatuses"]);
+    !statuses.is_empty() && statuses.iter().all(|status| status["ready"] == true)
+}
+
+fn status_of<'a>(pod: &'a Value, container: &Value) -> Option<&'a Value> {
+    items(&pod["status"]["containerStatuses"]).iter().find(|status| status["name"] == container["name"])
+}
+
+/// Starts, restarts and resizes the containers so that they match the spec.
+fn sync_containers(pod: &mut Value, now: Time) {
+    let mut statuses = Vec::new();
+    for container in items(&pod["spec"]["containers"]) {
+        let found = status_of(pod, container);
+        let mut status =
+            found.cloned().unwrap_or_else(|| json!({"name": container["name"], "restartCount": -1}));
+        let keeps_size = found.is_some() && is_too_large(container);
+        if status[MADE_FROM] != container["image"] || (!keeps_size && resize_restarts(container, &status)) {
+            restart(&mut status, container["image"].as_str().unwrap_or_default(), now);
+        }
+        if !keeps_size {
+            status["resources"] = resources_of(container);
+        }
+        statuses.push(status);
+    }
+    if statuses.iter().any(|status| status["containerID"].is_string()) {
+        pod["status"]["phase"] = "Running".into();
+    }
+    pod["status"]["containerStatuses"] = statuses.into();
+}
+
+fn resources_of(container: &Value) -> Value {
+    container.get("resources").cloned().unwrap_or_else(|| json!({}))
+}
+
+fn is_too_large(container: &Value) -> bool {
+    Quantity::from_json(&container["resources"]["requests"]["cpu"]) > "100".parse().ok()
+}
+
+/// Whether the spec changes a resource whose `resizePolicy` is `RestartContainer`.
+fn resize_restarts(container: &Value, status: &Value) -> bool {
+    let Some(applied) = status.get("resources") else { return false };
+    let policies = items(&container["resizePolicy"]).iter();
+    let restarting = policies.filter(|policy| policy["restartPolicy"] == "RestartContainer");
+    restarting.filter_map(|policy| policy["resourceName"].as_str()).any(|name| {
+        let differs = |part: &str| container["resources"][part][name] != applied[part][name];
+        differs("requests") || differs("limits")
+    })
+}
+
+/// Sets or removes the two conditions that tell of containers whose resources differ from the spec.
+fn report_resize(pod: &mut Value) {
+    let differs = |container: &&Value| {
+        let shown = status_of(pod, container).and_then(|status| status.get("resources"));
+        shown.is_some_and(|shown| *shown != resources_of(container))
+    };
+    let resized: Vec<_> = items(&pod["spec"]["containers"]).iter().filter(differs).collect();
+    let is_infeasible = resized.iter().any(|container| is_too_large(container));
+    let is_in_progress = !resized.is_empty() && !is_infeasible;
+    let generation = &pod["metadata"]["generation"];
+    let pending = json!({"type": RESIZE_PENDING, "status": "True", "reason": "Infeasible", "observedGeneration": generation});
+    let in_progress = json!({"type": RESIZE_IN_PROGRESS, "status": "True", "observedGeneration": generation});
+    for (condition, holds) in [(pending, is_infeasible), (in_progress, is_in_progress)] {
+        let removal = json!({"type": condition["type"], "$patch": "delete"});
+        patch_condition(pod, if holds { condition } else { removal });
+    }
+}
+
+fn restart(status: &mut Value, image: &str, now: Time) {
+    status[MADE_FROM] = image.into();
+    status["ready"] = (!image.ends_with(":broken") && !image.ends_with(":missing")).into();
+    if image.ends_with(":missing") {
+        status["state"] = json!({"waiting": {"reason": "ErrImagePull"}});
+        return;
+    }
+    let restarts = status["restartCount"].as_i64().unwrap_or(0) + 1;
+    let first_tag = image.trim_end_matches("-alias");
+    status["restartCount"] = restarts.into();
+    status["containerID"] = format!("model://{restarts}").into();
+    status["image"] = first_tag.into();
+    status["imageID"] = format!("sha256:{first_tag}").into();
+    status["state"] = json!({"running": {"startedAt": now}});
+}
+
+fn is_true(pod: &Value, kind: &str) -> bool {
+    has_status(pod, kind, "True")
+}
+
+fn has_status(pod: &Value, kind: &str, status: &str) -> bool {
+    items(&pod["status"]["conditions"]).iter().any(|found| found["type"] == kind && found["status"] == status)
+}
+
+fn set_condition(pod: &mut Value, kind: &str, value: bool, now: Time) {
+    if is_true(pod, kind) != value {
+        let status = if value { "True" } else { "False" };
+        patch_condition(pod, json!({"type": kind, "status": status, "lastTransitionTime": now}));
+    }
+}
+
+fn patch_condition(pod: &mut Value, condition: Value) {
+    let patch = json!({"conditions": [condition]});
+    merge::strategic(&mut pod["status"], &patch).expect("each of the kubelet's conditions has a type");
+}
