@@ -3,16 +3,12 @@
 //! An ImageListPullJob makes ImagePullJobs, an ImagePullJob writes its image into NodeImages, and each node's
 //! daemon pulls what its NodeImage lists and reports there.
 
-mod expiry;
-mod job;
-mod list_job;
-mod node_image;
-mod owners;
-mod secrets;
+mod admission;
+mod controller;
+mod feature;
+mod plan;
+mod snapshot;
 #[cfg(test)]
 mod tests;
-mod view;
 
-pub use job::install_jobs;
-pub use list_job::install_list_jobs;
-pub use node_image::install_node_images;
+pub use feature::FEATURE;

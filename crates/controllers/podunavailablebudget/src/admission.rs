@@ -1,4 +1,6 @@
-//! The checks on a budget that need the cluster, and the pods that it puts under the webhooks.
+//! Validates a budget against the other budgets, and says which pods must reach the budget's webhooks.
+
+pub(crate) mod pods;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,16 +12,16 @@ use refit_runtime::Context;
 use refit_webhook::pods::{Cover, PodOperation, Reach, list_live};
 use refit_webhook::{Checks, Request, Webhooks};
 
-use crate::census::is_deployment;
-use crate::{Spec, pod_admission};
+use crate::coverage::is_deployment;
+use crate::snapshot::Spec;
 
-pub(crate) fn register(context: &Context, webhooks: &mut Webhooks, workloads: &Owners) -> Arc<Reach<Spec>> {
-    let (gates, workloads) = (context.gates, workloads.clone());
+pub(crate) fn register(context: &Context, webhooks: &mut Webhooks) -> Arc<Reach<Spec>> {
+    let (gates, owners) = (context.gates, context.owners.clone());
     let covers = move |namespace: &str, spec: &Spec, operation| match needs_hook(spec, operation, &gates) {
-        true => covers(namespace, &spec.scope, &workloads),
+        true => covers(namespace, &spec.scope, &owners),
         false => Vec::new(),
     };
-    webhooks.add_kind_with_pods::<Spec>(context, Neighbours(context.clone()), pod_admission::hooks(), covers)
+    webhooks.add_kind_with_pods::<Spec>(context, OverlapChecks(context.clone()), pods::hooks(), covers)
 }
 
 fn needs_hook(spec: &Spec, operation: PodOperation, gates: &Gates) -> bool {
@@ -33,7 +35,7 @@ fn needs_hook(spec: &Spec, operation: PodOperation, gates: &Gates) -> bool {
     }
 }
 
-fn covers(namespace: &str, scope: &Scope, workloads: &Owners) -> Vec<Cover> {
+fn covers(namespace: &str, scope: &Scope, owners: &Owners) -> Vec<Cover> {
     let all = || Cover::namespace(namespace);
     let target = match scope {
         Scope::Selector(selector) => return vec![all().labelled(selector.clone())],
@@ -41,20 +43,19 @@ fn covers(namespace: &str, scope: &Scope, workloads: &Owners) -> Vec<Cover> {
     };
     let mut covers = vec![all().of_workload(&target.api_version, &target.kind, &target.name)];
     if is_deployment(target) {
-        let (sets, prefix) =
-            (workloads.replica_sets_of(namespace, &target.name), format!("{}-", target.name));
+        let (sets, prefix) = (owners.replica_sets_of(namespace, &target.name), format!("{}-", target.name));
         let adopted = sets.iter().filter(|name| !name.starts_with(&prefix));
         covers.extend(adopted.map(|name| all().controlled_by("ReplicaSet", name)));
     }
     covers
 }
 
-struct Neighbours(Context);
+struct OverlapChecks(Context);
 
-impl Checks for Neighbours {
+impl Checks for OverlapChecks {
     async fn validate(&self, request: &Request) -> anyhow::Result<Findings> {
         let mut findings = Findings::default();
-        // The pods of a budget never change, so one that is stored has nothing new to overlap with.
+        // A budget's selector and target are immutable, so an update cannot cause a new overlap.
         let Some(spec) = Spec::resolve(&request.object).ok().filter(|_| request.old_object.is_none()) else {
             return Ok(findings);
         };
@@ -78,7 +79,8 @@ impl Checks for Neighbours {
     }
 }
 
-/// Selectors on different keys can nearly always match one pod, so only those on the same keys count.
+/// Returns whether two budgets are about the same pods. Selectors on different keys can nearly always match the
+/// same pod, so only selectors on the same keys count as overlapping.
 pub(crate) fn overlap(a: &Scope, b: &Scope) -> bool {
     match (a, b) {
         (Scope::Target(a), Scope::Target(b)) => {
@@ -102,7 +104,8 @@ fn part(selector: &Selector, key: &str) -> Selector {
     part
 }
 
-/// Tries each value that either names, one that neither can, and none.
+/// Returns whether some value of one label satisfies both selectors. It tries each value that a selector names, a
+/// value that no selector can name, and the absence of the label.
 fn can_both_hold(a: &Selector, b: &Selector) -> bool {
     let named = [a, b].into_iter().flat_map(|part| {
         part.match_labels.values().chain(part.match_expressions.iter().flat_map(|term| &term.values))

@@ -15,16 +15,11 @@ use serde_json::Value;
 pub(crate) const TRUE_VALUES: [&str; 6] = ["true", "True", "TRUE", "t", "T", "1"];
 
 pub(crate) fn is_available(pod: &Pod) -> bool {
-    pod.is_active()
-        && pod.is_ready()
-        && !pod.is_displaced
-        && pod.update.is_none()
-        && !is_marked_unavailable(pod)
-        && !awaits_sidecar_update(pod)
+    pod.is_settled() && !pod.is_displaced && !is_marked_unavailable(pod) && !awaits_sidecar_update(pod)
 }
 
-/// Whether disrupting the pod is any budget's business.
-pub(crate) fn is_worth_guarding(pod: &Pod) -> bool {
+/// Returns whether a disruption of the pod needs the consent of its budgets.
+pub(crate) fn needs_guarding(pod: &Pod) -> bool {
     let has_opted_out =
         pod.meta.annotations.get(NO_PROTECT).is_some_and(|value| TRUE_VALUES.contains(&value));
     is_available(pod) && !has_opted_out
@@ -38,7 +33,7 @@ pub(crate) fn related_budget(pod: &Pod) -> Option<&str> {
     RELATED_BUDGET.iter().find_map(|key| pod.meta.annotations.get(key).filter(|name| !name.is_empty()))
 }
 
-/// Whether a container may still be running the image that an update replaced at that time.
+/// Returns whether a container may still be running the image that was replaced at the time `updated`.
 pub(crate) fn may_await_restart(pod: &Pod, updated: Time) -> bool {
     let mut containers = pod.spec.containers.iter().chain(&pod.spec.native_sidecars);
     pod.statuses.iter().all(|status| status.running_since < Some(updated))
@@ -55,8 +50,9 @@ pub(crate) fn awaits_sidecar_update(pod: &Pod) -> bool {
             let Some((container, status)) = pod.container(name).zip(pod.status_of(name)) else {
                 return false;
             };
-            // OpenKruise's record outlives its upgrade, and after one to another tag of the same image, the status
-            // may show neither a new ID nor the new tag. Only the restart tells that it is over.
+            // OpenKruise keeps its record after an upgrade. After an upgrade to another tag of the same image, the
+            // status may show neither a new image ID nor the new tag, so only the restart shows that the upgrade is
+            // over.
             *status.image_id == *before.image_id
                 && !reports(status, &container.image)
                 && (status.running_since < state.update_timestamp || is_open())

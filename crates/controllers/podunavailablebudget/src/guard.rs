@@ -7,52 +7,52 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use refit_api::podunavailablebudget::Operation;
 use refit_cache::{Name, Pod, Store, Text, transport};
-use refit_owners::{Freshness, Owners};
+use refit_owners::Freshness;
 use refit_runtime::Context;
 use refit_runtime::budget::{self, Disruption};
 use refit_webhook::pods::{Reservations, is_exempt, list_live};
 use serde_json::Value;
 
-use crate::availability::is_worth_guarding;
-use crate::census::covers;
-use crate::reports::Reports;
-use crate::spending::{Reservation, Spending};
-use crate::{Budget, Spec};
+use crate::availability::needs_guarding;
+use crate::coverage::covers;
+use crate::refusals::RefusalReports;
+use crate::snapshot::{BudgetObject, Spec};
+use crate::spending::{BudgetLedger, DisruptionRequest};
 
 #[derive(Clone)]
 pub(crate) struct Guard {
     pub(crate) context: Context,
-    pub(crate) reports: Reports,
-    budgets: Store<Budget>,
-    workloads: Owners,
-    reservations: Reservations<Spending>,
+    pub(crate) reports: RefusalReports,
+    budgets: Store<BudgetObject>,
+
+    reservations: Reservations<BudgetLedger>,
 }
 
-pub(crate) struct Refusal {
-    pub(crate) budget: Arc<Budget>,
+pub(crate) struct BudgetRefusal {
+    pub(crate) budget: Arc<BudgetObject>,
     pub(crate) cause: String,
 }
 
 impl Guard {
-    pub(crate) fn new(context: &Context, workloads: &Owners, reports: &Reports) -> Self {
-        let spending = Spending { context: context.clone(), workloads: workloads.clone() };
+    pub(crate) fn new(context: &Context) -> Self {
+        let spending = BudgetLedger { context: context.clone() };
         Self {
             context: context.clone(),
-            reports: reports.clone(),
+            reports: RefusalReports::new(context),
             budgets: context.cache.store(),
-            workloads: workloads.clone(),
+
             reservations: Reservations::new(context, spending),
         }
     }
 
-    /// The budgets of a pod that reached a webhook. If the cache has none, it may lack a new one,
-    /// so they are listed live, and the cached workloads are then believed as far as `freshness` says.
+    /// Returns the budgets of a pod that reached a webhook. If the cache has no such budget, it may lack a new one.
+    /// The budgets are then listed live, and `freshness` says how far the cached workloads are trusted.
     pub(crate) async fn budgets_of(
         &self,
         pod: &Pod,
         namespace: &Text,
         freshness: Freshness,
-    ) -> Result<Vec<Arc<Budget>>> {
+    ) -> Result<Vec<Arc<BudgetObject>>> {
         if self.context.cache.is_synced() {
             let cached =
                 self.covering(self.budgets.in_namespace(namespace), pod, Freshness::CachedIfPresent).await?;
@@ -65,12 +65,12 @@ impl Guard {
 
     async fn covering(
         &self,
-        budgets: Vec<Arc<Budget>>,
+        budgets: Vec<Arc<BudgetObject>>,
         pod: &Pod,
         freshness: Freshness,
-    ) -> Result<Vec<Arc<Budget>>> {
+    ) -> Result<Vec<Arc<BudgetObject>>> {
         let Some(first) = budgets.first() else { return Ok(budgets) };
-        let mut owners = self.workloads.reader(&first.meta.namespace, freshness);
+        let mut owners = self.context.owners.reader(&first.meta.namespace, freshness);
         let mut covering = Vec::new();
         for budget in budgets {
             if let Ok(spec) = &budget.spec
@@ -85,30 +85,31 @@ impl Guard {
     /// Spends from each of `budgets` that guards one of `operations`.
     pub(crate) async fn spend(
         &self,
-        mut budgets: Vec<Arc<Budget>>,
+        mut budgets: Vec<Arc<BudgetObject>>,
         pod: &Arc<Pod>,
         operations: &[Operation],
         is_dry_run: bool,
-    ) -> Result<Option<Refusal>> {
+    ) -> Result<Option<BudgetRefusal>> {
         let is_guarding = |spec: &Arc<Spec>| {
             operations.iter().any(|operation| spec.guards(*operation, &self.context.gates))
                 && !spec.ignored_pods.as_ref().is_some_and(|ignored| pod.meta.labels.matches(ignored))
         };
         budgets.retain(|budget| budget.spec.as_ref().is_ok_and(is_guarding));
-        // The others are asked in trial first, so that a request that one refuses does not drain the rest.
-        let trials = budgets.iter().skip(1).filter(|_| !is_dry_run).map(|budget| (budget, true));
-        let turns: Vec<_> = trials.chain(budgets.iter().map(|budget| (budget, is_dry_run))).collect();
-        for (budget, is_dry_run) in turns {
-            let claim = Reservation { pod: pod.clone(), operation: operations[0], is_dry_run };
-            if let Some(Err(cause)) = self.reservations.reserve(budget.meta.key(), claim).await? {
-                return Ok(Some(Refusal { budget: budget.clone(), cause }));
+        // All budgets but the first get a dry run beforehand, so that a request which one budget refuses spends
+        // nothing from the others.
+        let dry_runs = budgets.iter().skip(1).filter(|_| !is_dry_run).map(|budget| (budget, true));
+        let attempts: Vec<_> = dry_runs.chain(budgets.iter().map(|budget| (budget, is_dry_run))).collect();
+        for (budget, is_dry_run) in attempts {
+            let request = DisruptionRequest { pod: pod.clone(), operation: operations[0], is_dry_run };
+            if let Some(Err(cause)) = self.reservations.reserve(budget.meta.key(), request).await? {
+                return Ok(Some(BudgetRefusal { budget: budget.clone(), cause }));
             }
         }
         Ok(None)
     }
 
-    /// Whether the pod's namespace or workload is going, which the caches may not show yet.
-    pub(crate) async fn is_torn_down(&self, pod: &Pod, budget: &Arc<Budget>) -> Result<bool> {
+    /// Returns whether the pod's namespace or workload is being deleted, which the caches may not show yet.
+    pub(crate) async fn is_torn_down(&self, pod: &Pod, budget: &Arc<BudgetObject>) -> Result<bool> {
         let path = format!("/api/v1/namespaces/{}", budget.meta.namespace);
         let namespace = transport::get(&self.context.client, &path);
         let (namespace, covering) =
@@ -119,7 +120,7 @@ impl Guard {
 
     async fn answer(&self, pod: Arc<Pod>, disruption: Disruption) -> Result<Option<Name>> {
         let namespace = &pod.meta.namespace;
-        if !is_worth_guarding(&pod) || is_exempt(namespace, &self.context) {
+        if !needs_guarding(&pod) || is_exempt(namespace, &self.context) {
             return Ok(None);
         }
         let operations: &[_] = match disruption {

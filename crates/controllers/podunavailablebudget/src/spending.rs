@@ -6,81 +6,81 @@ use anyhow::Result;
 use refit_api::podunavailablebudget::{Operation, Scope, Status};
 use refit_api::{Selector, Time};
 use refit_cache::Pod;
-use refit_owners::{Freshness, Owners};
+use refit_owners::Freshness;
 use refit_runtime::{Context, now};
 use refit_webhook::pods::Ledger;
 
-use crate::census::Census;
-use crate::plan::{Snapshot, is_about, is_overdrawn};
-use crate::{Budget, Spec};
+use crate::coverage::CoveredPods;
+use crate::plan::{is_about, is_overdrawn};
+use crate::snapshot::{BudgetObject, Snapshot, Spec};
 
-/// Keeps the status small enough to store while no leader clears it.
+/// This limit keeps the status small enough to store while no leader removes entries.
 const MOST_ENTRIES: usize = 2000;
-/// An entry is renewed from this age on, lest it expire while the request that relies on it is under way.
+/// An entry of this age is renewed, so that it does not expire during the request that relies on it.
 const RENEWAL_SECONDS: i64 = 5;
 
-pub(crate) struct Reservation {
+pub(crate) struct DisruptionRequest {
     pub(crate) pod: Arc<Pod>,
     pub(crate) operation: Operation,
     pub(crate) is_dry_run: bool,
 }
 
-/// The error says why not.
-pub(crate) type Answer = Result<(), String>;
+/// The error is the reason for a refusal.
+pub(crate) type SpendResult = Result<(), String>;
 
-pub(crate) fn spend(status: &mut Status, claim: &Reservation, now: Time) -> Answer {
-    let (pod, name) = (&claim.pod, claim.pod.meta.name.as_str());
+pub(crate) fn spend(status: &mut Status, request: &DisruptionRequest, now: Time) -> SpendResult {
+    let (pod, name) = (&request.pod, request.pod.meta.name.as_str());
     if status.desired_available <= 0 {
         return Ok(());
     }
     let entries = [&status.disrupted_pods, &status.unavailable_pods];
-    let booked = entries
+    let reserved_at = entries
         .iter()
         .filter_map(|entries| entries.get(name))
         .filter(|at| is_about(**at, pod))
         .max()
         .copied();
-    let has_room = match booked {
-        // Others may have failed since it was booked, or the budget may have shrunk.
+    let is_allowed = match reserved_at {
+        // Other pods may have failed since the entry was made, or the budget may have shrunk.
         Some(_) => !is_overdrawn(status),
         None => status.unavailable_allowed > 0,
     };
     let under_way = status.disrupted_pods.len() + status.unavailable_pods.len();
-    if !has_room {
+    if !is_allowed {
         return Err(format!("it keeps at least {} available", status.desired_available));
-    } else if booked.is_none() && under_way >= MOST_ENTRIES {
+    } else if reserved_at.is_none() && under_way >= MOST_ENTRIES {
         return Err(format!("{under_way} admitted disruptions have not been seen yet"));
     }
-    if claim.is_dry_run || booked.is_some_and(|at| now < at.plus_seconds(RENEWAL_SECONDS)) {
+    if request.is_dry_run || reserved_at.is_some_and(|at| now < at.plus_seconds(RENEWAL_SECONDS)) {
         return Ok(());
     }
-    status.unavailable_allowed -= i32::from(booked.is_none());
-    let entries = match claim.operation {
+    status.unavailable_allowed -= i32::from(reserved_at.is_none());
+    let entries = match request.operation {
         Operation::Delete | Operation::Evict => &mut status.disrupted_pods,
         Operation::Update | Operation::Resize => &mut status.unavailable_pods,
     };
-    // Later than the pod's creation whatever the clocks say, which tells the pod from its successor.
+    // The entry is dated after the pod's creation even if the clocks differ, which is how [`is_about`] tells the
+    // pod from a later pod with the same name.
     entries.insert(name.into(), now.whole_second().max(pod.meta.created.plus_seconds(1)));
     Ok(())
 }
 
-pub(crate) struct Spending {
+pub(crate) struct BudgetLedger {
     pub(crate) context: Context,
-    pub(crate) workloads: Owners,
 }
 
-impl Ledger for Spending {
+impl Ledger for BudgetLedger {
     type Kind = Spec;
-    type Reservation = Reservation;
-    type Answer = Answer;
+    type Reservation = DisruptionRequest;
+    type Answer = SpendResult;
 
     async fn settle(
         &self,
-        budget: &Budget,
+        budget: &BudgetObject,
         status: &mut Status,
-        claims: &[Reservation],
-    ) -> Result<Vec<Answer>> {
-        let Ok(spec) = &budget.spec else { return Ok(vec![Ok(()); claims.len()]) };
+        requests: &[DisruptionRequest],
+    ) -> Result<Vec<SpendResult>> {
+        let Ok(spec) = &budget.spec else { return Ok(vec![Ok(()); requests.len()]) };
         let has_seen_no_workload = status.total_replicas == 0 && status.desired_available == 0;
         let mut counted = if status.observed_generation != budget.meta.generation || has_seen_no_workload {
             self.count(budget, spec).await?
@@ -88,7 +88,7 @@ impl Ledger for Spending {
             status.clone()
         };
         let (before, now) = (counted.clone(), now());
-        let answers = claims.iter().map(|claim| spend(&mut counted, claim, now)).collect();
+        let answers = requests.iter().map(|request| spend(&mut counted, request, now)).collect();
         if counted != before {
             *status = counted;
         }
@@ -96,11 +96,12 @@ impl Ledger for Spending {
     }
 }
 
-impl Spending {
-    /// What the controller would write, for a budget that it has not caught up with.
-    async fn count(&self, budget: &Budget, spec: &Spec) -> Result<Status> {
+impl BudgetLedger {
+    /// Computes the status that the controller would write, for a budget that the controller has not caught up
+    /// with.
+    async fn count(&self, budget: &BudgetObject, spec: &Spec) -> Result<Status> {
         let (cache, namespace) = (&self.context.cache, &budget.meta.namespace);
-        // A standby's pods and workloads may be older than the last count, which this one replaces.
+        // A standby's cached pods and workloads may be older than the stored count that this count replaces.
         let is_edited = budget.status.observed_generation != budget.meta.generation;
         if !cache.is_synced() || is_edited {
             let all = Selector::default();
@@ -109,10 +110,10 @@ impl Spending {
         }
         let pods = cache.store::<Pod>().in_namespace(namespace);
         let freshness = if is_edited { Freshness::Live } else { Freshness::CachedIfPresent };
-        let mut owners = self.workloads.reader(namespace, freshness);
-        let census = owners.decide(|owners| Census::take(spec, &pods, owners)).await?;
+        let mut owners = self.context.owners.reader(namespace, freshness);
+        let covered = owners.decide(|owners| CoveredPods::find(spec, &pods, owners)).await?;
         let counted =
-            Snapshot { budget, spec, census, bypass: None, gates: self.context.gates, now: now() }.status();
+            Snapshot { budget, spec, covered, bypass: None, gates: self.context.gates, now: now() }.status();
         // Only the controller knows whether the pods reach the webhook, so the conditions are left to it.
         Ok(Status { conditions: budget.status.conditions.clone(), ..counted })
     }

@@ -10,13 +10,13 @@ use refit_owners::{FindWorkload, NotLoaded, ResolvedWorkload, WorkloadRef};
 use refit_runtime::Plan;
 use serde_json::{Value, json};
 
-use crate::Budget;
 use crate::admission::overlap;
-use crate::availability::{is_available, is_worth_guarding};
-use crate::census::{Census, covers};
-use crate::plan::{Snapshot, plan};
-use crate::pod_admission::kind_of_update;
-use crate::spending::{Reservation, spend};
+use crate::admission::pods::kind_of_update;
+use crate::availability::{is_available, needs_guarding};
+use crate::coverage::{CoveredPods, covers};
+use crate::plan::plan;
+use crate::snapshot::{BudgetObject, Snapshot};
+use crate::spending::{DisruptionRequest, spend};
 
 const START: Time = Time::from_seconds(1_000_000);
 /// The record of an upgrade of the container `app`.
@@ -60,7 +60,7 @@ fn pod(name: &str, patch: Value) -> Arc<Pod> {
 }
 
 struct Namespace {
-    budget: Budget,
+    budget: BudgetObject,
     pods: Vec<Arc<Pod>>,
     workloads: HashMap<String, ResolvedWorkload>,
     now: Time,
@@ -80,7 +80,7 @@ impl Namespace {
         }
         let budget =
             json!({ "metadata": { "namespace": "shop", "name": "web", "generation": 1 }, "spec": spec });
-        let budget = Budget::decode(&budget.to_string()).unwrap();
+        let budget = BudgetObject::decode(&budget.to_string()).unwrap();
         Self { budget, pods: Vec::new(), workloads: HashMap::new(), now: START }
     }
 
@@ -116,22 +116,22 @@ impl Namespace {
 
     fn snapshot(&self) -> Snapshot<'_> {
         let (budget, spec) = (&self.budget, self.budget.spec.as_ref().unwrap());
-        let census = Census::take(spec, &self.pods, self).unwrap();
+        let covered = CoveredPods::find(spec, &self.pods, self).unwrap();
         for pod in self.pods.iter().filter(|pod| pod.is_active()) {
             assert_eq!(
                 covers(spec, pod, self).unwrap(),
-                census.pod(&pod.meta.name).is_some(),
+                covered.pod(&pod.meta.name).is_some(),
                 "guarded means counted"
             );
         }
-        Snapshot { budget, spec, census, bypass: None, gates: Gates::default(), now: self.now }
+        Snapshot { budget, spec, covered, bypass: None, gates: Gates::default(), now: self.now }
     }
 
     fn plan(&self) -> Plan {
         plan(&self.snapshot(), |_| false)
     }
 
-    /// A pass of the controller. Returns total, desired, current and allowed.
+    /// Reconciles once, and returns total, desired, current and allowed.
     fn count(&mut self) -> [i32; 4] {
         self.budget.status = self.snapshot().status();
         let status = self.status();
@@ -152,13 +152,13 @@ impl Namespace {
         &self.budget.status
     }
 
-    fn claim(&mut self, operation: Operation, name: &str, is_dry_run: bool) -> bool {
+    fn request(&mut self, operation: Operation, name: &str, is_dry_run: bool) -> bool {
         let pod = self.pods.iter().find(|pod| pod.meta.name == name).unwrap().clone();
-        spend(&mut self.budget.status, &Reservation { pod, operation, is_dry_run }, self.now).is_ok()
+        spend(&mut self.budget.status, &DisruptionRequest { pod, operation, is_dry_run }, self.now).is_ok()
     }
 
     fn admits(&mut self, operation: Operation, name: &str) -> bool {
-        self.claim(operation, name, false)
+        self.request(operation, name, false)
     }
 }
 
@@ -217,12 +217,12 @@ fn pods_of_a_workload_that_is_gone_replaced_or_scaled_to_zero_are_not_covered() 
     for spec in
         [json!({ "minAvailable": 2 }), json!({ "minAvailable": 2, "targetRef": owner("StatefulSet/a") })]
     {
-        assert!(Namespace::of(0, 2, spec.clone()).snapshot().census.pods.is_empty());
+        assert!(Namespace::of(0, 2, spec.clone()).snapshot().covered.pods.is_empty());
         let mut namespace = Namespace::of(2, 2, spec);
         namespace.workloads.get_mut("StatefulSet/a").unwrap().uid = Some("another".into());
-        assert!(namespace.snapshot().census.pods.is_empty());
+        assert!(namespace.snapshot().covered.pods.is_empty());
         namespace.workloads.clear();
-        assert!(namespace.snapshot().census.pods.is_empty());
+        assert!(namespace.snapshot().covered.pods.is_empty());
     }
 }
 
@@ -282,7 +282,7 @@ fn a_ready_pod_is_unavailable_while_it_is_marked_or_on_its_way_to_another_image(
         assert_eq!(is_available(&pod("a", patch.clone())), available, "{patch}");
     }
     let opted_out = pod("a", json!({ "metadata": { "annotations": { "pub.kruise.io/no-protect": "T" } } }));
-    assert!(is_available(&opted_out) && !is_worth_guarding(&opted_out));
+    assert!(is_available(&opted_out) && !needs_guarding(&opted_out));
 }
 
 #[test]
@@ -298,7 +298,7 @@ fn all_operations_share_one_count_and_a_pod_is_counted_once() {
 }
 
 #[test]
-fn a_booking_is_void_once_another_pod_has_failed() {
+fn a_reservation_is_void_once_another_pod_has_failed() {
     let mut namespace = Namespace::of(3, 3, json!({ "maxUnavailable": 1 }));
     assert!(namespace.admits(Operation::Evict, "a0"));
     namespace.edit("a1", |pod| pod.ready_since = None);
@@ -355,9 +355,9 @@ fn an_image_that_was_changed_by_hand_keeps_its_place_while_the_old_container_sto
 fn a_dry_run_gets_the_real_answer_and_spends_nothing() {
     let mut namespace = Namespace::of(3, 3, json!({ "maxUnavailable": 1 }));
     let before = namespace.status().clone();
-    assert!(namespace.claim(Operation::Evict, "a0", true));
+    assert!(namespace.request(Operation::Evict, "a0", true));
     assert_eq!(namespace.status(), &before);
-    assert!(namespace.admits(Operation::Evict, "a1") && !namespace.claim(Operation::Evict, "a0", true));
+    assert!(namespace.admits(Operation::Evict, "a1") && !namespace.request(Operation::Evict, "a0", true));
 }
 
 #[test]
@@ -443,7 +443,7 @@ fn a_missing_or_stale_annotation_is_corrected() {
 }
 
 #[test]
-fn no_order_of_claims_deletions_and_passes_takes_too_many_pods() {
+fn no_order_of_requests_deletions_and_reconciles_takes_too_many_pods() {
     for seed in 0..200 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut namespace = Namespace::of(8, 8, json!({ "maxUnavailable": 3 }));

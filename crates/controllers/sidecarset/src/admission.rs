@@ -1,7 +1,8 @@
-//! The rules for a SidecarSet that need a look at the cluster, or the means of injection.
+//! Validates a SidecarSet where that takes other objects, or the code that injects sidecars.
 
 pub(crate) mod allow_list;
 pub(crate) mod conflicts;
+pub(crate) mod pods;
 
 use std::sync::Arc;
 
@@ -13,39 +14,38 @@ use refit_runtime::Context;
 use refit_webhook::{Checks, Request, check_templates};
 use serde_json::{Value, json};
 
-use crate::Set;
-use crate::directory::Directory;
-use crate::history::History;
+use crate::admission::pods::missing_revision_message;
+use crate::history::SetHistory;
 use crate::inject::resources;
-use crate::pod_admission::lacking;
-
-const CONFIG_MAPS: Resource = Resource::built_in("", "ConfigMap", "configmaps");
+use crate::snapshot::SidecarSetObject;
+use crate::stores::SidecarStores;
 
 pub(crate) struct SetChecks {
     pub(crate) context: Context,
-    pub(crate) directory: Arc<Directory>,
+    pub(crate) stores: Arc<SidecarStores>,
 }
 
 impl Checks for SetChecks {
     async fn validate(&self, request: &Request) -> Result<Findings> {
-        let new = Set::decode(&request.object.to_string())?;
-        let old = request.old_object.as_ref().map(|old| Set::decode(&old.to_string())).transpose()?;
+        let new = SidecarSetObject::decode(&request.object.to_string())?;
+        let old =
+            request.old_object.as_ref().map(|old| SidecarSetObject::decode(&old.to_string())).transpose()?;
         let old = old.as_ref().and_then(|old| Some((old, &**old.spec.as_ref().ok()?)));
         let Ok(spec) = new.spec.as_deref() else { return Ok(Findings::default()) };
         if old.is_some_and(|(old, was)| was == spec && old.meta.labels == new.meta.labels) {
             return Ok(Findings::default());
         }
-        self.directory
-            .catch_up(|other| other.canary_of.is_some() || conflicts::may_meet(spec, other))
+        self.stores
+            .catch_up(|other| other.canary_of.is_some() || conflicts::may_share_a_pod(spec, other))
             .await?;
         let mut findings = self.examine(&new, spec).await?;
-        // A stored set can be repaired one field at a time.
+        // Errors that the stored set already has are let through, so that it can be repaired one field at a time.
         if let Some((old, was)) = old.filter(|_| !findings.errors.is_empty()) {
             let known = self.examine(old, was).await?.errors;
             findings.errors.retain(|error| !known.contains(error));
         }
         if old.is_none_or(|(_, was)| was.content.data != spec.content.data) {
-            let Findings { errors, warnings } = self.judge_as_pod(&spec.content).await?;
+            let Findings { errors, warnings } = self.validate_as_pod(&spec.content).await?;
             findings.errors.extend(errors);
             findings.warnings.extend(warnings);
         }
@@ -54,14 +54,14 @@ impl Checks for SetChecks {
 
     async fn prepare(&self, request: &Request) -> Result<()> {
         if ["/spec", "/metadata/annotations"].iter().any(|part| request.changes(part)) {
-            self.directory.expect(Set::decode(&request.object.to_string())?);
+            self.stores.expect(SidecarSetObject::decode(&request.object.to_string())?);
         }
         Ok(())
     }
 }
 
 impl SetChecks {
-    async fn examine(&self, set: &Set, spec: &SidecarSet) -> Result<Findings> {
+    async fn examine(&self, set: &SidecarSetObject, spec: &SidecarSet) -> Result<Findings> {
         let mut findings = Findings::default();
         for (path, sidecar) in spec.content.with_paths() {
             if let Some(policy) = &sidecar.resources {
@@ -69,14 +69,15 @@ impl SetChecks {
             }
         }
         if let Some(pin) = &spec.pin {
-            let revisions = self.directory.revisions_with_pin(set, spec).await?;
-            if History::new(set, spec, &revisions).find(&pin.target).is_none() {
-                let message = format!("after this write, {}", lacking(&pin.target));
+            let revisions = self.stores.revisions_with_pin(set, spec).await?;
+            if SetHistory::new(set, spec, &revisions).find(&pin.target).is_none() {
+                let message = format!("after this write, {}", missing_revision_message(&pin.target));
                 findings.error("spec.injectionStrategy.revision", message);
             }
         }
         if !spec.content.annotations.is_empty() {
-            let path = CONFIG_MAPS.object_path(&self.context.settings.namespace, allow_list::CONFIG_MAP);
+            let path =
+                Resource::CONFIG_MAPS.object_path(&self.context.settings.namespace, allow_list::CONFIG_MAP);
             let config_map = transport::get_if_exists(&self.context.client, &path).await?;
             let config_map =
                 config_map.map(|json| serde_json::from_str(&json)).transpose()?.unwrap_or_default();
@@ -84,14 +85,14 @@ impl SetChecks {
             allow_list::check(&config_map, &set.meta.labels, &spec.content, is_open, &mut findings)?;
         }
         if let Some(base) = spec.canary_of.as_ref().filter(|base| names::is_dns_subdomain(base)) {
-            self.directory.read_set(base).await?;
+            self.stores.read_set(base).await?;
         }
-        conflicts::check(&set.meta.name, spec, &self.directory.catalog(), &mut findings);
+        conflicts::check(&set.meta.name, spec, &self.stores.index(), &mut findings);
         Ok(findings)
     }
 
-    /// The cluster's own verdict on a pod that has nothing but the set's containers and volumes.
-    async fn judge_as_pod(&self, content: &Content) -> Result<Findings> {
+    /// Has the API server validate a pod that has nothing but the set's containers and volumes.
+    async fn validate_as_pod(&self, content: &Content) -> Result<Findings> {
         const POD_SPEC: &str = "spec.template.spec";
         let list =
             |sidecars: &[Sidecar]| sidecars.iter().map(|it| it.container.to_value()).collect::<Vec<_>>();

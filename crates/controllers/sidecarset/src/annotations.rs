@@ -13,22 +13,22 @@ use serde_json::value::{RawValue, to_raw_value};
 /// The version of a hot-upgraded slot that does not serve.
 pub(crate) const IDLE_VERSION: &str = "0";
 
-/// Holds the version of a hot-upgraded slot.
+/// Returns the key of the annotation that holds the version of a hot-upgraded slot.
 pub(crate) fn version_key(slot: &str) -> String {
     format!("version.sidecarset.kruise.io/{slot}")
 }
 
-/// Tells a slot the version of the other one.
+/// Returns the key of the annotation that tells a slot the version of the other slot.
 pub(crate) fn other_version_key(slot: &str) -> String {
     format!("versionalt.sidecarset.kruise.io/{slot}")
 }
 
-/// One entry of an annotation that holds a JSON object. What cannot be read counts as absent.
+/// Returns one entry of an annotation that holds a JSON object. An unreadable entry counts as absent.
 pub(crate) fn entry<T: DeserializeOwned>(annotation: Option<&str>, key: &str) -> Option<T> {
     serde_json::from_str(entries(annotation).get(key)?.get()).ok()
 }
 
-/// The annotation with one entry set or removed, and the others as they were. `None` if it is left empty.
+/// Returns the annotation with one entry set or removed, or `None` if no entry is left.
 pub(crate) fn with_entry(
     annotation: Option<&str>,
     key: &str,
@@ -59,7 +59,8 @@ pub(crate) fn stamp(set: &str, revision: &str, content: &Content, now: Time) -> 
     }
 }
 
-/// Brings the other stamps into today's form too, since OpenKruise cannot read a mixture.
+/// Returns the annotation with `stamp` added. The other stamps are rewritten in the current format, since
+/// OpenKruise cannot read a mixture of formats.
 pub(crate) fn with_stamp(annotation: Option<&str>, stamp: Stamp) -> String {
     let mut stamps = Stamp::all(annotation);
     stamps.insert(stamp.sidecar_set_name.clone(), stamp);

@@ -1,27 +1,28 @@
-//! A set's ControllerRevisions. They are matched by content and keep their names, which pods and pins use.
+//! A set's ControllerRevisions. They are matched by content, and are never renamed, because pods and
+//! `injectionStrategy.revision` refer to them by name.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use refit_api::sidecarset::{Content, PinTarget, SidecarSet, marks};
-use refit_api::{keys, template};
+use refit_api::{keys, names};
 use refit_cache::{Key, Revision, Text, View};
-use refit_rollout::current;
+use refit_rollout::{current, revisions};
 use refit_runtime::{Action, Intent, Plan, Target, Write};
 use serde_json::{Value, json};
 
-use crate::Set;
+use crate::snapshot::SidecarSetObject;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Version<'a> {
+pub(crate) struct SetRevision<'a> {
     pub(crate) name: &'a str,
     pub(crate) content: &'a Content,
 }
 
-pub(crate) struct History<'a> {
-    set: &'a Set,
+pub(crate) struct SetHistory<'a> {
+    set: &'a SidecarSetObject,
     spec: &'a SidecarSet,
-    /// Oldest first.
+    /// The set's own revisions, oldest first.
     own: Vec<&'a Revision>,
     /// The revision of the spec, once it is stored.
     stored: Option<&'a Revision>,
@@ -29,50 +30,50 @@ pub(crate) struct History<'a> {
     pub(crate) collision_count: i32,
 }
 
-impl<'a> History<'a> {
-    pub(crate) fn new(set: &'a Set, spec: &'a SidecarSet, candidates: &'a [Arc<Revision>]) -> Self {
+impl<'a> SetHistory<'a> {
+    pub(crate) fn new(
+        set: &'a SidecarSetObject,
+        spec: &'a SidecarSet,
+        candidates: &'a [Arc<Revision>],
+    ) -> Self {
         let is_own = |revision: &&Revision| {
             let meta = &revision.meta;
-            revision.sidecars.is_some()
+            revision.decoded(Content::of_revision).is_some()
                 && meta.labels.get(marks::SET_NAME) == Some(&set.meta.name)
                 && meta.controller().is_none_or(|owner| owner.uid == set.meta.uid)
         };
         let mut own: Vec<_> = candidates.iter().map(Arc::as_ref).filter(is_own).collect();
         own.sort_by_key(|revision| (revision.number, revision.meta.created));
-        let holds_spec = |it: &&Revision| it.sidecars.as_ref().is_some_and(|it| it.data == spec.content.data);
+        let holds_spec =
+            |it: &&Revision| it.decoded(Content::of_revision).is_some_and(|it| it.data == spec.content.data);
         let stored = own.iter().copied().rfind(holds_spec);
         let mut collision_count = set.status.collision_count;
         let latest_name = stored.map(|revision| revision.meta.name.to_string()).unwrap_or_else(|| {
-            let data = spec.content.data.to_value();
-            loop {
-                let name = format!("{}-{}", set.meta.name, template::revision_hash(&data, collision_count));
-                if candidates.iter().all(|taken| taken.meta.name != name) {
-                    break name;
-                }
-                collision_count = collision_count.wrapping_add(1);
-            }
+            let (prefix, data) = (format!("{}-", set.meta.name), spec.content.data.to_value());
+            revisions::free_name(&prefix, &data, &mut collision_count, candidates)
         });
-        History { set, spec, own, stored, latest_name, collision_count }
+        SetHistory { set, spec, own, stored, latest_name, collision_count }
     }
 
-    /// Its name follows from its content, so it is known before the revision exists.
-    pub(crate) fn latest(&self) -> Version<'_> {
-        Version { name: &self.latest_name, content: &self.spec.content }
+    /// Returns the revision of the spec. Its name follows from its content, so it is known before it is stored.
+    pub(crate) fn latest(&self) -> SetRevision<'_> {
+        SetRevision { name: &self.latest_name, content: &self.spec.content }
     }
 
     pub(crate) fn is_latest_stored(&self) -> bool {
         self.stored.is_some()
     }
 
-    pub(crate) fn named(&self, name: &str) -> Option<Version<'_>> {
+    pub(crate) fn named(&self, name: &str) -> Option<SetRevision<'_>> {
         match name == self.latest_name {
             true => Some(self.latest()),
-            false => version_of(self.own.iter().find(|revision| revision.meta.name == name)?),
+            false => set_revision_of(self.own.iter().find(|revision| revision.meta.name == name)?),
         }
     }
 
-    /// Goes by the labels as they are once the latest revision has the spec's custom version.
-    pub(crate) fn find(&self, target: &PinTarget) -> Option<Version<'_>> {
+    /// Finds a pinned revision. The latest revision is taken to have the spec's custom version, even before its
+    /// label has been written.
+    pub(crate) fn find(&self, target: &PinTarget) -> Option<SetRevision<'_>> {
         let wanted = match target {
             PinTarget::Name(name) => return self.named(name),
             PinTarget::CustomVersion(wanted) => wanted.as_str(),
@@ -82,7 +83,7 @@ impl<'a> History<'a> {
             return Some(self.latest());
         }
         let mut earlier = self.own.iter().filter(|revision| revision.meta.name != self.latest_name);
-        version_of(earlier.rfind(|revision| label(revision) == Some(wanted))?)
+        set_revision_of(earlier.rfind(|revision| label(revision) == Some(wanted))?)
     }
 
     /// Whether the spec has been set back to the revision that last worked.
@@ -105,7 +106,7 @@ impl<'a> History<'a> {
         Some(self.find(&self.spec.pin.as_ref()?.target)?.name)
     }
 
-    /// Plans to note which revision last worked. With none on record, the available pods' revisions tell.
+    /// Plans to note which revision last worked. If none is on record, it is inferred from the available pods.
     pub(crate) fn record_current<'p>(
         &self,
         has_latest_worked: bool,
@@ -128,14 +129,15 @@ impl<'a> History<'a> {
 
     /// Plans to store, renumber, relabel and adopt revisions.
     pub(crate) fn maintain(&self, namespace: &Text, plan: &mut Plan) {
-        let next_number = self.own.last().map_or(1, |newest| newest.number.saturating_add(1));
+        let next_number = revisions::next_number(self.own.last().copied());
         if self.stored.is_none() {
             plan.actions.push(self.create(namespace, next_number));
         }
         for revision in &self.own {
             let mut patch = Value::Null;
             if revision.meta.controller().is_none() {
-                patch["metadata"]["ownerReferences"] = json!([self.owner_reference()]);
+                patch["metadata"]["ownerReferences"] =
+                    json!([SidecarSetObject::RESOURCE.controller_reference(&self.set.meta)]);
             }
             if revision.meta.name == self.latest_name {
                 if revision.number < next_number - 1 {
@@ -151,7 +153,8 @@ impl<'a> History<'a> {
                 }
             }
             if !patch.is_null() {
-                plan.actions.push(maintain(revision, Write::patch(Target::unchanged(*revision), patch)));
+                plan.actions
+                    .push(revisions::maintain(revision, Write::patch(Target::unchanged(*revision), patch)));
             }
         }
     }
@@ -169,40 +172,25 @@ impl<'a> History<'a> {
         ];
         let in_use: HashSet<_> = on_pods.chain(spared.into_iter().flatten()).collect();
         let unused = self.own.iter().rev().filter(|revision| !in_use.contains(revision.meta.name.as_str()));
-        for revision in unused.skip(limit).filter(|it| it.meta.controller().is_some() && !it.meta.terminating)
-        {
-            plan.actions.push(maintain(revision, Write::delete(Target::unchanged(*revision))));
-        }
+        revisions::delete_beyond_limit(unused.copied(), limit, plan);
     }
 
     fn create(&self, namespace: &Text, number: i64) -> Action {
         let (set, name) = (self.set, &self.latest_name);
         let mut labels: BTreeMap<_, _> = set.meta.labels.iter().collect();
         labels.insert(marks::SET_NAME, &set.meta.name);
-        labels.insert(keys::REVISION_HASH, name.rsplit('-').next().unwrap_or_default());
+        labels.insert(keys::REVISION_HASH, names::revision_hash(name));
         labels.extend(self.spec.custom_version.as_deref().map(|version| (marks::CUSTOM_VERSION, version)));
         let revision = json!({
-            "metadata": {"labels": labels, "annotations": set.annotations, "ownerReferences": [self.owner_reference()]},
+            "metadata": {"labels": labels, "annotations": set.annotations, "ownerReferences": [SidecarSetObject::RESOURCE.controller_reference(&self.set.meta)]},
             "data": self.spec.content.data.to_value(),
             "revision": number,
         });
         let key = Key { namespace: namespace.clone(), name: name.into() };
         Action::new(Intent::Create, name, vec![Write::create(Revision::RESOURCE, key, revision)])
     }
-
-    fn owner_reference(&self) -> Value {
-        let (resource, meta) = (Set::RESOURCE, &self.set.meta);
-        json!({
-            "apiVersion": resource.api_version(), "kind": resource.kind, "name": meta.name,
-            "uid": meta.uid.to_string(), "controller": true, "blockOwnerDeletion": true,
-        })
-    }
 }
 
-fn version_of(revision: &Revision) -> Option<Version<'_>> {
-    Some(Version { name: &revision.meta.name, content: revision.sidecars.as_deref()? })
-}
-
-fn maintain(revision: &Revision, write: Write) -> Action {
-    Action::new(Intent::Maintain, &revision.meta.name, vec![write])
+fn set_revision_of(revision: &Revision) -> Option<SetRevision<'_>> {
+    Some(SetRevision { name: &revision.meta.name, content: revision.decoded(Content::of_revision)? })
 }

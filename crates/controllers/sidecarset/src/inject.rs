@@ -6,6 +6,7 @@ pub(crate) mod resources;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use refit_api::json::items;
 use refit_api::sidecarset::marks::{self, Stamp};
 use refit_api::sidecarset::{Content, Sidecar};
 use refit_api::{FieldError, Time};
@@ -13,13 +14,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::annotations::{self, IDLE_VERSION, other_version_key, version_key};
-use crate::history::Version;
-use crate::items;
+use crate::history::SetRevision;
 
 /// What one set has for the pod.
 pub(crate) struct Injection<'a> {
     pub(crate) set: &'a str,
-    pub(crate) version: Version<'a>,
+    pub(crate) revision: SetRevision<'a>,
 }
 
 /// A container that is ready to go into the pod.
@@ -29,7 +29,8 @@ struct Built<'a> {
     json: Value,
 }
 
-/// `injections` are sorted by set. Injecting the result again changes only the times in it.
+/// Returns the pod with the sidecars of `injections`, which are sorted by set. Injecting the result again changes
+/// only the times in it.
 pub(crate) fn inject(
     original: &Value,
     injections: &[Injection<'_>],
@@ -39,9 +40,9 @@ pub(crate) fn inject(
     let mut built = build_all(original, injections)?;
     let mut pod = original.clone();
     let spec = &mut pod["spec"];
-    for Injection { set, version } in injections {
-        add_volumes(spec, version.content, built.iter().filter(|it| it.set == *set));
-        for name in &version.content.pull_secrets {
+    for Injection { set, revision } in injections {
+        add_volumes(spec, revision.content, built.iter().filter(|it| it.set == *set));
+        for name in &revision.content.pull_secrets {
             add_unless_present(spec, "imagePullSecrets", json!({"name": name}));
         }
     }
@@ -52,7 +53,7 @@ pub(crate) fn inject(
 
     let mut present = BTreeMap::deserialize(&original["metadata"]["annotations"]).unwrap_or_default();
     for injection in injections {
-        annotate(&mut present, injection, now).map_err(|error| blame(injection.set, error))?;
+        annotate(&mut present, injection, now).map_err(|error| with_set_name(injection.set, error))?;
     }
     let sets: Vec<_> = injections.iter().map(|it| it.set).collect();
     present.insert(marks::INJECTED_LIST.into(), sets.join(","));
@@ -61,15 +62,15 @@ pub(crate) fn inject(
 }
 
 fn build_all<'a>(pod: &Value, injections: &[Injection<'a>]) -> Result<Vec<Built<'a>>, FieldError> {
-    let sidecars = injections.iter().flat_map(|it| it.version.content.sidecars().map(|one| (it.set, one)));
+    let sidecars = injections.iter().flat_map(|it| it.revision.content.sidecars().map(|one| (it.set, one)));
     let names: BTreeSet<_> = sidecars.clone().flat_map(|(_, sidecar)| sidecar.slots()).collect();
     let mut built: Vec<Built<'_>> = Vec::new();
     for (set, sidecar) in sidecars {
-        for json in container::build(pod, sidecar, &names).map_err(|error| blame(set, error))? {
-            // Admission refuses such sets, but not two that are created at the same moment.
-            if let Some(rival) = built.iter().find(|it| it.json["name"] == json["name"]) {
-                let message = format!("SidecarSet {} has a container {} too", rival.set, json["name"]);
-                return Err(blame(set, FieldError::new("spec.containers", message)));
+        for json in container::build(pod, sidecar, &names).map_err(|error| with_set_name(set, error))? {
+            // Admission refuses sets that clash like this, unless both are created at the same moment.
+            if let Some(theirs) = built.iter().find(|it| it.json["name"] == json["name"]) {
+                let message = format!("SidecarSet {} has a container {} too", theirs.set, json["name"]);
+                return Err(with_set_name(set, FieldError::new("spec.containers", message)));
             }
             built.push(Built { set, sidecar, json });
         }
@@ -77,7 +78,7 @@ fn build_all<'a>(pod: &Value, injections: &[Injection<'a>]) -> Result<Vec<Built<
     Ok(built)
 }
 
-fn blame(set: &str, error: FieldError) -> FieldError {
+fn with_set_name(set: &str, error: FieldError) -> FieldError {
     FieldError::new(error.path, format_args!("cannot inject SidecarSet {set}: {}", error.message))
 }
 
@@ -110,7 +111,7 @@ fn place(spec: &mut Value, list: &str, sidecars: Vec<Built<'_>>) {
     let (mut before, mut own, mut after) = (Vec::new(), items(&spec[list]).to_vec(), Vec::new());
     for Built { sidecar, json, .. } in sidecars {
         match own.iter_mut().find(|container| container["name"] == json["name"]) {
-            Some(namesake) => *namesake = json,
+            Some(same_name) => *same_name = json,
             None if sidecar.goes_first => before.push(json),
             None => after.push(json),
         }
@@ -120,7 +121,7 @@ fn place(spec: &mut Value, list: &str, sidecars: Vec<Built<'_>>) {
 
 fn annotate(
     present: &mut BTreeMap<String, String>,
-    &Injection { set, version: Version { name, content } }: &Injection<'_>,
+    &Injection { set, revision: SetRevision { name, content } }: &Injection<'_>,
     now: Time,
 ) -> Result<(), FieldError> {
     present.extend(annotations::patches(content, present)?);
@@ -137,7 +138,7 @@ fn annotate(
     for (key, stamp) in [(marks::HASH, stamp), (marks::HASH_WITHOUT_IMAGE, without_image)] {
         edit(key, &|text| Some(annotations::with_stamp(text, stamp.clone())));
     }
-    // A copy of another pod brings the record of that pod's upgrades along.
+    // A pod that was copied from another pod carries that pod's upgrade records, which are removed.
     for key in [marks::UPDATE_STATE, marks::UPGRADE_NOTES] {
         edit(key, &|text| annotations::with_entry(text, set, None::<&()>));
     }

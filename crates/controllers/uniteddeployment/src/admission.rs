@@ -6,7 +6,7 @@ use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use refit_api::cloneset::CloneSet;
 use refit_api::statefulset::StatefulSet;
-use refit_api::uniteddeployment::{Stamp, Subset, UnitedDeployment, WorkloadKind};
+use refit_api::uniteddeployment::{Subset, SubsetSettings, UnitedDeployment, WorkloadKind};
 use refit_api::{FieldError, Findings, Kind};
 use refit_runtime::Context;
 use refit_webhook::{Checks, Request, Webhooks, check_templates};
@@ -18,14 +18,14 @@ const TEMPLATE: &str = "spec.template";
 const DRY_RUNS_AT_ONCE: usize = 8;
 
 pub(crate) fn register(context: &Context, webhooks: &mut Webhooks) {
-    webhooks.add_workload::<UnitedDeployment>(context, WorkloadChecks { context: context.clone() });
+    webhooks.add_workload::<UnitedDeployment>(context, SubsetChecks { context: context.clone() });
 }
 
-struct WorkloadChecks {
+struct SubsetChecks {
     context: Context,
 }
 
-impl Checks for WorkloadChecks {
+impl Checks for SubsetChecks {
     async fn validate(&self, request: &Request) -> Result<Findings> {
         let mut findings = Findings::default();
         let Ok(new) = UnitedDeployment::resolve(&request.object) else { return Ok(findings) };
@@ -34,7 +34,7 @@ impl Checks for WorkloadChecks {
         let is_new_template = old.is_none_or(|old| old.template != new.template);
         let patch_before =
             |subset: &Subset| Some(&old?.subsets.iter().find(|before| before.name == subset.name)?.patch);
-        // The others get the bare template, or keep the workload that they have.
+        // The other subsets need no dry run: they get the bare template, or keep the workload that they have.
         let is_to_be_tried = |subset: &Subset| {
             *patch_before(subset).unwrap_or(&Value::Null) != subset.patch
                 || (is_new_template && !subset.patch.is_null())
@@ -46,23 +46,25 @@ impl Checks for WorkloadChecks {
         findings.warnings.extend(why_unserved(new.kind, &self.context.cache));
 
         let before = |patch: Option<&Value>| patched(old?, patch?);
-        let mut bare = self.judge(&new, &Value::Null, before(Some(&Value::Null))).await?;
-        let verdicts: Vec<_> =
-            tried.iter().map(|(_, it)| self.judge(&new, &it.patch, before(patch_before(it)))).collect();
-        let verdicts: Vec<_> = stream::iter(verdicts).buffered(DRY_RUNS_AT_ONCE).try_collect().await?;
-        for ((index, _), verdict) in tried.iter().zip(&verdicts) {
+        let mut bare = self.validate_subset(&new, &Value::Null, before(Some(&Value::Null))).await?;
+        let results: Vec<_> = tried
+            .iter()
+            .map(|(_, it)| self.validate_subset(&new, &it.patch, before(patch_before(it))))
+            .collect();
+        let results: Vec<_> = stream::iter(results).buffered(DRY_RUNS_AT_ONCE).try_collect().await?;
+        for ((index, _), result) in tried.iter().zip(&results) {
             let patch = format!("spec.topology.subsets[{index}].patch");
-            for error in verdict.errors.iter().filter(|error| !has_like(&bare, error)) {
+            for error in result.errors.iter().filter(|error| !has_like(&bare, error)) {
                 let field = error.path.strip_prefix(TEMPLATE).unwrap_or_default();
                 findings.error(format_args!("{patch}{field}"), &error.message);
             }
-            let warnings = verdict.warnings.iter().filter(|warning| !bare.warnings.contains(warning));
+            let warnings = result.warnings.iter().filter(|warning| !bare.warnings.contains(warning));
             findings.warnings.extend(warnings.map(|warning| warning.replacen(TEMPLATE, &patch, 1)));
         }
         if is_new_template {
             // A template may leave out what every subset's patch supplies.
             if !tried.is_empty() && tried.len() == new.subsets.len() {
-                bare.errors.retain(|error| verdicts.iter().any(|verdict| has_like(verdict, error)));
+                bare.errors.retain(|error| results.iter().any(|result| has_like(result, error)));
             }
             native::check(&self.context, &new, &mut bare).await?;
             let root = format!("{TEMPLATE}.{}.spec", new.kind.field());
@@ -74,9 +76,14 @@ impl Checks for WorkloadChecks {
     }
 }
 
-impl WorkloadChecks {
-    /// The verdict of the cluster, and of the workload's kind, on the pods that a subset with this patch gets.
-    async fn judge(&self, united: &UnitedDeployment, patch: &Value, old: Option<Value>) -> Result<Findings> {
+impl SubsetChecks {
+    /// Validates the pods that a subset with this patch gets, by a dry run and by the rules of the workload's kind.
+    async fn validate_subset(
+        &self,
+        united: &UnitedDeployment,
+        patch: &Value,
+        old: Option<Value>,
+    ) -> Result<Findings> {
         let Some(workload) = patched(united, patch) else { return Ok(Findings::default()) };
         let (client, gates) = (&self.context.client, &self.context.gates);
         let mut findings =
@@ -84,7 +91,7 @@ impl WorkloadChecks {
         let of_kind = match united.kind {
             WorkloadKind::CloneSet => CloneSet::validate(&workload, old.as_ref(), gates),
             WorkloadKind::AdvancedStatefulSet => StatefulSet::validate(&workload, old.as_ref(), gates),
-            // They ask no more of their pods than a plain CloneSet does.
+            // The native kinds have no rule for pods that a plain CloneSet lacks.
             WorkloadKind::StatefulSet | WorkloadKind::Deployment => {
                 let spec = json!({"selector": united.selector, "template": workload["spec"]["template"]});
                 CloneSet::validate(&json!({"spec": spec}), None, gates)
@@ -98,10 +105,10 @@ impl WorkloadChecks {
 /// The workload of a subset that has only this patch.
 fn patched(united: &UnitedDeployment, patch: &Value) -> Option<Value> {
     let subset = Subset { name: "subset".into(), patch: patch.clone(), ..Subset::default() };
-    united.render(&subset, Stamp { replicas: 1, ..Stamp::default() }).ok()
+    united.render(&subset, SubsetSettings { replicas: 1, ..SubsetSettings::default() }).ok()
 }
 
-/// Indexes are left out of the comparison, since a patch can reorder lists.
+/// Returns whether `findings` has the same error. Indexes in paths are ignored, since a patch can reorder lists.
 fn has_like(findings: &Findings, error: &FieldError) -> bool {
     let outline = |path: &str| path.replace(|letter: char| letter.is_ascii_digit(), "");
     findings.errors.iter().any(|it| it.message == error.message && outline(&it.path) == outline(&error.path))

@@ -1,4 +1,4 @@
-//! How many replicas each subset gets. Every total is distributed, since `/scale` bypasses admission.
+//! Divides the replicas among the subsets. Any total must work, since `/scale` bypasses admission.
 
 use std::cmp::Reverse;
 
@@ -7,39 +7,39 @@ use refit_api::uniteddeployment::{Subset, UnitedDeployment, share};
 
 /// What the allocation needs to know of a subset's present state.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Standing {
-    /// Its workload's `replicas`.
+pub(crate) struct ObservedSubset {
+    /// The `replicas` of the subset's workload.
     pub(crate) size: u32,
     pub(crate) ready: u32,
     pub(crate) reserved: u32,
-    /// Pods that are not reserved.
+    /// The number of pods that are not reserved.
     pub(crate) serving: u32,
-    /// It is marked as unschedulable.
-    pub(crate) is_closed: bool,
+    /// The subset's condition `Schedulable` is false.
+    pub(crate) is_unschedulable: bool,
 }
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Allocation {
-    /// In the order of the subsets.
+    /// The replicas of each subset, in the order of the spec.
     pub(crate) replicas: Vec<u32>,
     /// Why the spec could not be followed to the letter.
     pub(crate) adjustment: Option<String>,
 }
 
-pub(crate) fn allocate(spec: &UnitedDeployment, standings: &[Standing]) -> Allocation {
+pub(crate) fn allocate(spec: &UnitedDeployment, observations: &[ObservedSubset]) -> Allocation {
     if spec.adaptive.is_some() || spec.subsets.iter().any(Subset::has_bounds) {
-        in_list_order(spec, standings)
+        in_list_order(spec, observations)
     } else {
-        by_shares(spec, standings)
+        by_shares(spec, observations)
     }
 }
 
-fn by_shares(spec: &UnitedDeployment, standings: &[Standing]) -> Allocation {
+fn by_shares(spec: &UnitedDeployment, observations: &[ObservedSubset]) -> Allocation {
     let (subsets, total) = (&spec.subsets, spec.replicas);
     let weights = |weight: &dyn Fn(Option<Amount>) -> u64| -> Vec<u64> {
         subsets.iter().map(|subset| weight(subset.replicas)).collect()
     };
-    let divided = |amount, weights: Vec<u64>| divide(amount, &weights, subsets, standings);
+    let divided = |amount, weights: Vec<u64>| divide(amount, &weights, subsets, observations);
     let given: Vec<_> = subsets.iter().map(|it| it.replicas.map_or(0, |it| share(it, total))).collect();
     let sum: u64 = given.iter().copied().map(u64::from).sum();
     let takes_rest = subsets.iter().any(|subset| subset.replicas.is_none());
@@ -64,13 +64,17 @@ fn by_shares(spec: &UnitedDeployment, standings: &[Standing]) -> Allocation {
     Allocation { replicas: divided(total, hundredths), adjustment: Some(adjustment) }
 }
 
-/// By largest remainder. Ties go to the workload that has more pods to lose, and then to the last name.
-fn divide(amount: u32, weights: &[u64], subsets: &[Subset], standings: &[Standing]) -> Vec<u32> {
+/// Divides `amount` in proportion to `weights`, by largest remainder. Ties go to the workload that has more pods to
+/// lose, and then to the last name.
+///
+/// For example, 10 at the weights 1, 2 and 4 is 1.43, 2.86 and 5.71. The whole parts 1, 2 and 5 leave 2 over, which
+/// go to the two largest fractions, so the result is 1, 3 and 6.
+fn divide(amount: u32, weights: &[u64], subsets: &[Subset], observations: &[ObservedSubset]) -> Vec<u32> {
     let whole = weights.iter().copied().map(u128::from).sum::<u128>().max(1);
     let exact = |at: usize| u128::from(amount) * u128::from(weights[at]);
     let mut parts: Vec<_> = (0..weights.len()).map(|at| (exact(at) / whole) as u32).collect();
     let mut order: Vec<_> = (0..weights.len()).filter(|at| weights[*at] > 0).collect();
-    let excess = |at: usize| i64::from(standings[at].size) - i64::from(parts[at]);
+    let excess = |at: usize| i64::from(observations[at].size) - i64::from(parts[at]);
     order.sort_by_key(|&at| Reverse((exact(at) % whole, excess(at), &subsets[at].name)));
     let left = amount - parts.iter().sum::<u32>();
     order.into_iter().take(left as usize).for_each(|at| parts[at] += 1);
@@ -84,20 +88,20 @@ struct Bounds {
     counted: u32,
 }
 
-fn in_list_order(spec: &UnitedDeployment, standings: &[Standing]) -> Allocation {
+fn in_list_order(spec: &UnitedDeployment, observations: &[ObservedSubset]) -> Allocation {
     let mut adjustment = None;
     let mut bounds = Vec::new();
-    for (subset, standing) in spec.subsets.iter().zip(standings) {
+    for (subset, observed) in spec.subsets.iter().zip(observations) {
         let min = subset.min_replicas.map_or(0, |min| share(min, spec.replicas));
         let max = subset.max_replicas.map_or(u32::MAX, |max| share(max, spec.replicas));
         if min > max {
             adjustment =
                 Some(format!("subset {} is held at its maximum of {max}, below its minimum", subset.name));
         }
-        bounds.push(adapted(Bounds { min: min.min(max), max, counted: u32::MAX }, spec, standing));
+        bounds.push(adapted(Bounds { min: min.min(max), max, counted: u32::MAX }, spec, observed));
     }
     let mut replicas = fill(spec.replicas, &bounds);
-    // With every subset full or closed, the rest waits as pending pods, which a node autoscaler can see.
+    // If every subset is full or unschedulable, the rest waits as pending pods, which a node autoscaler can see.
     let rest = replicas.iter().fold(spec.replicas, |rest, given| rest.saturating_sub(*given));
     let unbounded = spec.subsets.iter().rposition(|subset| subset.max_replicas.is_none());
     if let Some(last) = unbounded.or(replicas.len().checked_sub(1)).filter(|_| rest > 0) {
@@ -109,21 +113,24 @@ fn in_list_order(spec: &UnitedDeployment, standings: &[Standing]) -> Allocation 
     Allocation { replicas, adjustment }
 }
 
-fn adapted(bounds: Bounds, spec: &UnitedDeployment, standing: &Standing) -> Bounds {
+fn adapted(bounds: Bounds, spec: &UnitedDeployment, observed: &ObservedSubset) -> Bounds {
     let Some(adaptive) = spec.adaptive else { return bounds };
     let within = |count: u32| count.clamp(bounds.min, bounds.max);
-    match (adaptive.reserves_pods, standing.is_closed) {
-        (true, _) if standing.reserved > 0 => {
-            Bounds { max: within(standing.size), counted: standing.serving, ..bounds }
+    match (adaptive.reserves_pods, observed.is_unschedulable) {
+        (true, _) if observed.reserved > 0 => {
+            Bounds { max: within(observed.size), counted: observed.serving, ..bounds }
         }
-        (true, true) => Bounds { counted: standing.serving, ..bounds },
+        (true, true) => Bounds { counted: observed.serving, ..bounds },
         (true, false) => bounds,
-        (false, true) => Bounds { min: within(standing.ready), max: within(standing.ready), ..bounds },
-        (false, false) => Bounds { min: within(standing.ready), ..bounds },
+        (false, true) => Bounds { min: within(observed.ready), max: within(observed.ready), ..bounds },
+        (false, false) => Bounds { min: within(observed.ready), ..bounds },
     }
 }
 
-/// First the minimums, then up to the maximums, while replicas last.
+/// Gives each subset its minimum, and then raises the subsets in order to their maximums, while replicas last.
+///
+/// For example, a total of 10 with the bounds 2 to 4 and 1 to 20 gives 2 and 1 in the first round, and 4 and 6 in
+/// the second. If only 3 of the first subset's replicas are `counted`, the result is 4 and 7.
 fn fill(total: u32, bounds: &[Bounds]) -> Vec<u32> {
     let (mut replicas, mut left) = (vec![0; bounds.len()], total);
     for is_first_round in [true, false] {

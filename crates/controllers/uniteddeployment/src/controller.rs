@@ -1,5 +1,6 @@
 //! Gathers snapshots from the caches, and says what wakes a UnitedDeployment.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use refit_api::Selector;
@@ -10,33 +11,39 @@ use refit_runtime::{Basis, Context, Controller, Plan, Queue, Reads, ReconcileCon
 
 use crate::plan::plan;
 use crate::snapshot::{Member, Snapshot, United};
-use crate::workload::{Watched, Workload, why_unserved};
+use crate::workload::{
+    AdvancedStatefulSetKind, CloneSetKind, DeploymentKind, NativeStatefulSetKind, SubsetKind, SubsetWorkload,
+    Watched, why_unserved,
+};
 
 /// The API server cuts a `generateName` to this length.
 const LONGEST_POD_PREFIX: usize = 58;
+/// No watch reports that a workload without a subset label has gone and freed its name.
+const UNWATCHED_RETRY_SECONDS: i64 = 5;
 
 /// The store of one kind of workload.
-trait Workloads: Send + Sync {
+trait WorkloadStore: Send + Sync {
     fn kind(&self) -> WorkloadKind;
-    /// The workload of this name, also one that has no subset label and so is not watched.
-    fn named(&self, key: &Key, reads: &Reads) -> Option<Workload>;
-    /// Those that `owner` controls or might adopt.
-    fn of(&self, owner: &Meta, selector: &Selector) -> Vec<Workload>;
+    /// Finds a workload by name. It is read live if it is not cached, since workloads without a subset label are
+    /// not watched.
+    fn named(&self, key: &Key, reads: &Reads) -> Option<SubsetWorkload>;
+    /// Returns the workloads that `owner` controls or might adopt.
+    fn of(&self, owner: &Meta, selector: &Selector) -> Vec<SubsetWorkload>;
     fn wake(&self, queue: &Queue, owners: Store<United>);
     fn basis(&self, owner: &Meta, selector: &Selector) -> Basis;
 }
 
-impl<const KIND: usize> Workloads for Store<Watched<KIND>> {
+impl<K: SubsetKind> WorkloadStore for Store<Watched<K>> {
     fn kind(&self) -> WorkloadKind {
-        WorkloadKind::ALL[KIND]
+        K::KIND
     }
 
-    fn named(&self, key: &Key, reads: &Reads) -> Option<Workload> {
-        let live = || Watched::<KIND>::decode(&reads.json(Watched::<KIND>::RESOURCE, key).ok()??).ok();
+    fn named(&self, key: &Key, reads: &Reads) -> Option<SubsetWorkload> {
+        let live = || Watched::<K>::decode(&reads.json(Watched::<K>::RESOURCE, key).ok()??).ok();
         self.get(&key.namespace, &key.name).map(|cached| cached.0.clone()).or_else(|| Some(live()?.0))
     }
 
-    fn of(&self, owner: &Meta, selector: &Selector) -> Vec<Workload> {
+    fn of(&self, owner: &Meta, selector: &Selector) -> Vec<SubsetWorkload> {
         let mut found = self.indexed(&Index::WithoutController(owner.namespace.clone()));
         found.retain(|orphan| orphan.meta().labels.matches(selector));
         found.extend(self.controlled_by(owner));
@@ -53,15 +60,13 @@ impl<const KIND: usize> Workloads for Store<Watched<KIND>> {
     }
 }
 
-fn watch<const KIND: usize>(cache: &Cache) -> Option<Arc<dyn Workloads>> {
-    why_unserved(WorkloadKind::ALL[KIND], cache)
-        .is_none()
-        .then(|| Arc::new(cache.store_labelled::<Watched<KIND>>(SUBSET)) as _)
+fn watch<K: SubsetKind>(cache: &Cache) -> Option<Arc<dyn WorkloadStore>> {
+    why_unserved(K::KIND, cache).is_none().then(|| Arc::new(cache.store_labelled::<Watched<K>>(SUBSET)) as _)
 }
 
-struct UnitedDeployments {
+struct UnitedController {
     cache: Cache,
-    workloads: Vec<Arc<dyn Workloads>>,
+    workloads: Vec<Arc<dyn WorkloadStore>>,
     pods: Store<Pod>,
     revisions: Store<Revision>,
 }
@@ -69,20 +74,26 @@ struct UnitedDeployments {
 pub(crate) fn spawn(context: &Context, workers: usize) {
     let cache = &context.cache;
     refit_runtime::spawn(context, workers, |watches| {
-        let workloads = [watch::<0>(cache), watch::<1>(cache), watch::<2>(cache), watch::<3>(cache)];
+        let workloads = [
+            watch::<CloneSetKind>(cache),
+            watch::<AdvancedStatefulSetKind>(cache),
+            watch::<NativeStatefulSetKind>(cache),
+            watch::<DeploymentKind>(cache),
+        ];
         let workloads: Vec<_> = workloads.into_iter().flatten().collect();
         workloads.iter().for_each(|store| store.wake(watches.queue(), cache.store()));
-        // A revision is named after its UnitedDeployment, which spares the walk up a pod's owners.
+        // A pod's revision label begins with the name of its UnitedDeployment, so the pod's owners need not be
+        // followed.
         let pods = watches.mapped(|old: Option<&Pod>, new| {
             let pod = new.or(old)?;
             let (name, _) = pod.meta.labels.get(REVISION)?.rsplit_once('-')?;
             Some(Key { namespace: pod.meta.namespace.clone(), name: name.into() })
         });
-        UnitedDeployments { cache: cache.clone(), workloads, pods, revisions: watches.owned() }
+        UnitedController { cache: cache.clone(), workloads, pods, revisions: watches.owned() }
     });
 }
 
-impl Controller for UnitedDeployments {
+impl Controller for UnitedController {
     type Object = United;
 
     const NAME: &'static str = "uniteddeployment-controller";
@@ -94,19 +105,29 @@ impl Controller for UnitedDeployments {
         let workloads = spec
             .into_iter()
             .flat_map(|spec| self.workloads.iter().flat_map(|store| store.of(&united.meta, &spec.selector)));
-        plan(&Snapshot {
+        let awaits_name = Cell::new(false);
+        let workload_named = |name: &str| {
+            let key = Key { namespace: united.meta.namespace.clone(), name: name.into() };
+            let found = store?.named(&key, reads)?;
+            awaits_name.set(awaits_name.get() || (found.meta.terminating && found.subset().is_none()));
+            Some(found)
+        };
+        let mut plan = plan(&Snapshot {
             united,
             members: workloads.map(|workload| Member { pods: self.pods_of(&workload), workload }).collect(),
             revisions: History::candidates(&self.revisions, &united.meta),
-            workload_named: &|name| {
-                store?.named(&Key { namespace: united.meta.namespace.clone(), name: name.into() }, reads)
-            },
+            workload_named: &workload_named,
             unserved: spec.and_then(|spec| why_unserved(spec.kind, &self.cache)),
             reconcile,
-        })
+        });
+        if awaits_name.get() {
+            plan.look_again_at(reconcile.now.plus_seconds(UNWATCHED_RETRY_SECONDS));
+        }
+        plan
     }
 
-    /// An adopted workload has a name of its own, so only a read stops a second one from being created.
+    /// An adopted workload may have any name, so only a live read keeps a second workload from being created beside
+    /// it.
     fn rests_on(&self, united: &United) -> Vec<Basis> {
         let Ok(spec) = &united.spec else { return Vec::new() };
         let workloads = self.store_of(spec.kind).map(|store| store.basis(&united.meta, &spec.selector));
@@ -114,17 +135,18 @@ impl Controller for UnitedDeployments {
     }
 }
 
-impl UnitedDeployments {
-    fn store_of(&self, kind: WorkloadKind) -> Option<&Arc<dyn Workloads>> {
+impl UnitedController {
+    fn store_of(&self, kind: WorkloadKind) -> Option<&Arc<dyn WorkloadStore>> {
         self.workloads.iter().find(|store| store.kind() == kind)
     }
 
-    fn pods_of(&self, workload: &Workload) -> Vec<Arc<Pod>> {
+    fn pods_of(&self, workload: &SubsetWorkload) -> Vec<Arc<Pod>> {
         let meta = &workload.meta;
         if workload.kind != WorkloadKind::Deployment {
             return self.pods.controlled_by(meta).into_iter().filter(|pod| pod.is_active()).collect();
         }
-        // A ReplicaSet is named after its Deployment, and a pod after its ReplicaSet: so none is watched.
+        // A ReplicaSet is named after its Deployment, and a pod after its ReplicaSet, so no ReplicaSet has to be
+        // watched.
         let is_own = |pod: &Pod| {
             let set = pod.meta.controller().filter(|owner| &*owner.kind == "ReplicaSet");
             set.and_then(|set| set.name.rsplit_once('-')).is_some_and(|(stem, _)| stem == meta.name)

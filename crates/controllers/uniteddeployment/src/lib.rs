@@ -3,22 +3,13 @@
 mod admission;
 mod allocation;
 mod controller;
+mod feature;
 mod plan;
-mod preview;
 mod snapshot;
 #[cfg(test)]
 mod tests;
 mod workload;
 
-#[doc(hidden)]
-pub use preview::preview;
-use refit_runtime::Context;
-use refit_webhook::Webhooks;
-
-/// Registers UnitedDeployment's admission rules and starts its controller.
-///
-/// Call it after installing CloneSet and StatefulSet: only kinds whose controller runs can be subsets.
-pub fn install(context: &Context, webhooks: &mut Webhooks, workers: usize) {
-    admission::register(context, webhooks);
-    controller::spawn(context, workers);
-}
+pub use feature::FEATURE;
+pub use plan::plan;
+pub use snapshot::Snapshot;

@@ -1,4 +1,4 @@
-//! From a snapshot to the writes and the status.
+//! Plans the writes and the status of one UnitedDeployment.
 
 mod membership;
 mod reserve;
@@ -18,40 +18,44 @@ use refit_runtime::Plan;
 use serde_json::Value;
 
 use self::revisions::Revisions;
-use crate::allocation::{Standing, allocate};
+use crate::allocation::{ObservedSubset, allocate};
 use crate::snapshot::{Member, Snapshot};
-use crate::workload::Workload;
+use crate::workload::SubsetWorkload;
 
-pub(crate) fn plan(snapshot: &Snapshot<'_>) -> Plan {
+/// Plans the workloads of a UnitedDeployment's subsets, its revisions and its status.
+pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
     let spec = match (&snapshot.united.spec, &snapshot.unserved) {
         (Err(error), _) | (_, Some(error)) => return status::invalid(snapshot, error),
         (Ok(spec), None) => spec,
     };
     let mut plan = Plan::default();
     let revisions = Revisions::resolve(snapshot, spec, &mut plan);
-    let (members, leaving) = membership::sort_out(snapshot, spec);
+    let (members, leaving) = membership::assign_workloads(snapshot, spec);
     let template = spec.workload_template();
     let planner = Planner { snapshot, spec, now: snapshot.reconcile.now, template, revisions, leaving };
 
     let subsets = spec.subsets.iter().zip(&members);
     let subsets: Vec<_> = subsets.map(|(subset, member)| planner.subset_in_force(subset, *member)).collect();
-    let mut parts: Vec<_> =
-        subsets.iter().zip(members).map(|(subset, member)| planner.part(subset, member, &mut plan)).collect();
-    let allocation = allocate(spec, &parts.iter().map(|part| part.standing).collect::<Vec<_>>());
-    for (part, replicas) in parts.iter_mut().zip(allocation.replicas) {
-        part.replicas = replicas;
-        part.partition = part.partition.min(replicas);
+    let mut subset_plans: Vec<_> = subsets
+        .iter()
+        .zip(members)
+        .map(|(subset, member)| planner.plan_subset(subset, member, &mut plan))
+        .collect();
+    let allocation = allocate(spec, &subset_plans.iter().map(|planned| planned.observed).collect::<Vec<_>>());
+    for (planned, replicas) in subset_plans.iter_mut().zip(allocation.replicas) {
+        planned.replicas = replicas;
+        planned.partition = planned.partition.min(replicas);
     }
-    planner.widen_rollouts(&mut parts);
+    planner.widen_rollouts(&mut subset_plans);
 
     if snapshot.united.meta.terminating {
         plan.actions.clear();
     } else if planner.revisions.is_stored() {
-        parts.iter().for_each(|part| planner.keep_workload(part, &mut plan));
-        planner.retire(&parts, &mut plan);
+        subset_plans.iter().for_each(|planned| planner.keep_workload(planned, &mut plan));
+        planner.delete_leftovers(&subset_plans, &mut plan);
         planner.revisions.prune(snapshot, spec, &mut plan);
     }
-    planner.report(&parts, allocation.adjustment, &mut plan);
+    planner.report(&subset_plans, allocation.adjustment, &mut plan);
     plan
 }
 
@@ -66,25 +70,26 @@ struct Planner<'a> {
     leaving: Vec<&'a Member>,
 }
 
-/// One subset: what it has, and what it is to have.
-struct Part<'a> {
+/// The present state of one subset, and the size and partition that it is to have.
+struct SubsetPlan<'a> {
     subset: &'a Subset,
-    workload: Option<&'a Workload>,
+    workload: Option<&'a SubsetWorkload>,
     pods: &'a [Arc<Pod>],
-    /// Its entry in the stored status.
+    /// The subset's entry in the stored status.
     before: Option<&'a SubsetStatus>,
-    /// The revision label of its updated pods.
+    /// The revision label of the subset's updated pods.
     pod_revision: &'a str,
-    standing: Standing,
-    /// Pods that are ready and not reserved.
+    observed: ObservedSubset,
+    /// The number of pods that are ready and not reserved.
     dependable: u32,
     replicas: u32,
     partition: u32,
-    /// Replaces the template's while stand-ins make up for more pods than that allows to be down.
+    /// This replaces the template's `maxUnavailable` while other subsets make up for more pods than that allows to
+    /// be down.
     max_unavailable: Option<u32>,
 }
 
-impl Part<'_> {
+impl SubsetPlan<'_> {
     fn is_updated(&self, pod: &Pod) -> bool {
         pod.meta.labels.get(REVISION) == Some(self.pod_revision)
     }
@@ -93,15 +98,17 @@ impl Part<'_> {
         self.pods.iter().filter(|pod| matches(pod)).count() as u32
     }
 
-    /// Of the allocated replicas. Pods and their workload's status must agree, as either may lag.
+    /// Returns how many of the allocated replicas are available. It takes the lower of the pods' count and the
+    /// workload's, since either may lag.
     fn available(&self) -> u32 {
         let reported = self.workload.map_or(0, |workload| workload.status.available.min(workload.replicas));
-        reported.min(self.standing.ready).min(self.replicas)
+        reported.min(self.observed.ready).min(self.replicas)
     }
 }
 
 impl Planner<'_> {
-    /// A rollback lifts a subset's partition until its pods have returned. Then it holds the next patch again.
+    /// Returns the subset without its partition while a rollback is returning its pods. Afterwards the partition
+    /// applies again, and holds back the next patch.
     fn subset_in_force<'s>(&self, subset: &'s Subset, member: Option<&Member>) -> Cow<'s, Subset> {
         let is_returning = |member: &Member| {
             let (label, workload) = (self.revisions.for_pods_of(Some(member)), &member.workload);
@@ -115,28 +122,33 @@ impl Planner<'_> {
         }
     }
 
-    fn part<'a>(&'a self, subset: &'a Subset, member: Option<&'a Member>, plan: &mut Plan) -> Part<'a> {
+    fn plan_subset<'a>(
+        &'a self,
+        subset: &'a Subset,
+        member: Option<&'a Member>,
+        plan: &mut Plan,
+    ) -> SubsetPlan<'a> {
         let pods = member.map_or(&[][..], |member| &member.pods);
         let ready = pods.iter().filter(|pod| pod.is_ready()).count() as u32;
         let size = member.map_or(0, |member| member.workload.replicas);
-        let mut part = Part {
+        let mut planned = SubsetPlan {
             subset,
             workload: member.map(|member| &member.workload),
             pods,
             before: self.snapshot.united.status.subset_statuses.iter().find(|it| it.name == subset.name),
             pod_revision: self.revisions.for_pods_of(member),
-            standing: Standing { size, ready, serving: pods.len() as u32, ..Standing::default() },
+            observed: ObservedSubset { size, ready, serving: pods.len() as u32, ..ObservedSubset::default() },
             dependable: ready,
             replicas: size,
             partition: if self.spec.takes_partition(&self.template["spec"]) { subset.partition } else { 0 },
             max_unavailable: None,
         };
         if let Some(adaptive) = self.spec.adaptive {
-            part.standing.is_closed = self.is_closed(&part, adaptive, plan);
+            planned.observed.is_unschedulable = self.is_unschedulable(&planned, adaptive, plan);
             if adaptive.reserves_pods {
-                self.reserve(&mut part, adaptive, plan);
+                self.reserve(&mut planned, adaptive, plan);
             }
         }
-        part
+        planned
     }
 }

@@ -1,5 +1,7 @@
 //! A subset's workload, reduced to what the four kinds have in common.
 
+use std::marker::PhantomData;
+
 use refit_api::cloneset::CloneSet;
 use refit_api::statefulset::StatefulSet;
 use refit_api::uniteddeployment::{REVISION, SUBSET, WorkloadKind};
@@ -10,26 +12,26 @@ use serde::Deserialize;
 use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Workload {
+pub(crate) struct SubsetWorkload {
     pub(crate) kind: WorkloadKind,
     pub(crate) meta: Meta,
-    /// Any at all, not only those that `meta` keeps.
+    /// The workload has some annotation, even if `meta` does not keep it.
     pub(crate) has_annotations: bool,
     pub(crate) has_claim_templates: bool,
     pub(crate) replicas: u32,
-    /// `None` for a percentage.
+    /// This is `None` if the partition is a percentage.
     pub(crate) partition: Option<u32>,
     pub(crate) first_ordinal: u32,
     pub(crate) on_delete: bool,
     pub(crate) is_paused: bool,
     /// The UnitedDeployment's revision label in the pod template.
     pub(crate) pod_revision: Option<Name>,
-    pub(crate) status: Status,
+    pub(crate) status: WorkloadStatus,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Status {
-    /// It describes the present spec.
+pub(crate) struct WorkloadStatus {
+    /// The status describes the workload's present spec.
     pub(crate) is_current: bool,
     pub(crate) replicas: u32,
     pub(crate) ready: u32,
@@ -38,18 +40,18 @@ pub(crate) struct Status {
     /// The workload's own revision, not the UnitedDeployment's. A Deployment has none.
     pub(crate) update_revision: Name,
     /// Why the workload says that it is not ready.
-    pub(crate) complaint: Option<String>,
+    pub(crate) unready_message: Option<String>,
 }
 
-impl Workload {
+impl SubsetWorkload {
     pub(crate) fn subset(&self) -> Option<&str> {
         self.meta.labels.get(SUBSET)
     }
 
-    /// This workload, in exactly this state.
+    /// Returns a write target that matches this workload only in exactly this state.
     pub(crate) fn target(&self) -> Target {
-        let (uid, version) = (Some(self.meta.uid.clone()), Some(self.meta.resource_version));
-        Target { resource: resource(self.kind), key: self.meta.key(), uid, resource_version: version }
+        let (uid, resource_version) = (Some(self.meta.uid.clone()), Some(self.meta.resource_version));
+        Target { resource: resource(self.kind), key: self.meta.key(), uid, resource_version }
     }
 }
 
@@ -76,15 +78,48 @@ pub(crate) fn why_unserved(kind: WorkloadKind, cache: &Cache) -> Option<String> 
     Some(format!("spec.template.{}: needs that kind's CRD, and the feature gate {gate}", kind.field()))
 }
 
-/// The view of the kind at this index of [`WorkloadKind::ALL`]. Only workloads with a subset label are watched.
-#[derive(PartialEq)]
-pub(crate) struct Watched<const KIND: usize>(pub(crate) Workload);
+/// A type that stands for one [`WorkloadKind`], since the cache needs a view type for each kind.
+pub(crate) trait SubsetKind: PartialEq + Send + Sync + 'static {
+    const KIND: WorkloadKind;
+}
 
-impl<const KIND: usize> View for Watched<KIND> {
-    const RESOURCE: Resource = resource(WorkloadKind::ALL[KIND]);
+#[derive(PartialEq)]
+pub(crate) struct CloneSetKind;
+
+impl SubsetKind for CloneSetKind {
+    const KIND: WorkloadKind = WorkloadKind::CloneSet;
+}
+
+#[derive(PartialEq)]
+pub(crate) struct AdvancedStatefulSetKind;
+
+impl SubsetKind for AdvancedStatefulSetKind {
+    const KIND: WorkloadKind = WorkloadKind::AdvancedStatefulSet;
+}
+
+#[derive(PartialEq)]
+pub(crate) struct NativeStatefulSetKind;
+
+impl SubsetKind for NativeStatefulSetKind {
+    const KIND: WorkloadKind = WorkloadKind::StatefulSet;
+}
+
+#[derive(PartialEq)]
+pub(crate) struct DeploymentKind;
+
+impl SubsetKind for DeploymentKind {
+    const KIND: WorkloadKind = WorkloadKind::Deployment;
+}
+
+/// The cached view of a workload of the kind `K`. Only workloads with a subset label are watched.
+#[derive(PartialEq)]
+pub(crate) struct Watched<K>(pub(crate) SubsetWorkload, PhantomData<K>);
+
+impl<K: SubsetKind> View for Watched<K> {
+    const RESOURCE: Resource = resource(K::KIND);
 
     fn decode(json: &str) -> serde_json::Result<Self> {
-        decode(WorkloadKind::ALL[KIND], json).map(Watched)
+        decode(K::KIND, json).map(|workload| Watched(workload, PhantomData))
     }
 
     fn meta(&self) -> &Meta {
@@ -102,16 +137,16 @@ impl<const KIND: usize> View for Watched<KIND> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Wire<'a> {
+struct WireWorkload<'a> {
     #[serde(borrow)]
     metadata: WireMeta<'a>,
     spec: Value,
-    status: WireStatus,
+    status: WireWorkloadStatus,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct WireStatus {
+struct WireWorkloadStatus {
     observed_generation: i64,
     replicas: u32,
     ready_replicas: u32,
@@ -121,16 +156,16 @@ struct WireStatus {
     conditions: Vec<Condition>,
 }
 
-pub(crate) fn decode(kind: WorkloadKind, json: &str) -> serde_json::Result<Workload> {
-    let Wire { metadata, spec, status } = serde_json::from_str(json)?;
+pub(crate) fn decode(kind: WorkloadKind, json: &str) -> serde_json::Result<SubsetWorkload> {
+    let WireWorkload { metadata, spec, status } = serde_json::from_str(json)?;
     let count = |value: &Value| value.as_u64().and_then(|count| u32::try_from(count).ok());
-    let is_complaint = |condition: &Condition| {
+    let is_unready = |condition: &Condition| {
         matches!((&*condition.kind, &*condition.status), ("Ready", "False") | ("ReplicaFailure", "True"))
     };
     // A Deployment leaves out a zero, whereas an older StatefulSet has no such count.
     let unstated_available = if kind == WorkloadKind::Deployment { 0 } else { status.ready_replicas };
     let (meta, has_annotations) = (metadata.view(), metadata.annotations().next().is_some());
-    Ok(Workload {
+    Ok(SubsetWorkload {
         kind,
         has_annotations,
         has_claim_templates: spec["volumeClaimTemplates"].is_array(),
@@ -140,14 +175,18 @@ pub(crate) fn decode(kind: WorkloadKind, json: &str) -> serde_json::Result<Workl
         on_delete: spec["updateStrategy"]["type"] == "OnDelete",
         is_paused: spec["paused"] == true,
         pod_revision: spec["template"]["metadata"]["labels"][REVISION].as_str().map(Name::from),
-        status: Status {
+        status: WorkloadStatus {
             is_current: status.observed_generation >= meta.generation,
             replicas: status.replicas,
             ready: status.ready_replicas,
             available: status.available_replicas.unwrap_or(unstated_available),
             updated: status.updated_replicas,
             update_revision: status.update_revision,
-            complaint: status.conditions.into_iter().find(is_complaint).map(|condition| condition.message),
+            unready_message: status
+                .conditions
+                .into_iter()
+                .find(is_unready)
+                .map(|condition| condition.message),
         },
         meta,
     })

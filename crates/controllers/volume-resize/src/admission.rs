@@ -15,10 +15,10 @@ use refit_runtime::Context;
 use refit_webhook::{AdmissionPhase, Checks, Entry, Request, Verdict, Webhooks};
 use serde_json::Value;
 
-use crate::caches::{Caches, set_name};
 use crate::manifest::{self, LAST_APPLIED, REQUEST};
-use crate::set::{Set, claim_prefix, ordinal_after};
-use crate::snapshot::Resize;
+use crate::snapshot::ResizeObject;
+use crate::snapshot::set::{TargetSet, claim_prefix, ordinal_after};
+use crate::stores::{ResizeStores, set_name};
 
 const SETS_PATH: &str = "/mutate-statefulset-sizes";
 const CLAIMS_PATH: &str = "/mutate-claim-size";
@@ -26,14 +26,14 @@ const WARNING_PATH: &str = "/validate-statefulset-sizes";
 const TEMPLATES_CHANGE: &str = "has(object.spec.volumeClaimTemplates) && has(oldObject.spec.volumeClaimTemplates) \
     && object.spec.volumeClaimTemplates != oldObject.spec.volumeClaimTemplates";
 
-pub(crate) fn register(caches: &Caches, webhooks: &mut Webhooks) {
-    webhooks.add_kind::<VolumeResize>(caches.clone());
-    let (for_sets, for_claims) = (caches.clone(), caches.clone());
+pub(crate) fn register(stores: &ResizeStores, webhooks: &mut Webhooks) {
+    webhooks.add_kind::<VolumeResize>(stores.clone());
+    let (for_sets, for_claims) = (stores.clone(), stores.clone());
     webhooks.mount([SETS_PATH], move |request| admit_set(for_sets.clone(), request));
     webhooks.mount([CLAIMS_PATH], move |request| admit_claim(for_claims.clone(), request));
     set_entries().into_iter().for_each(|entry| webhooks.add_entry(entry));
 
-    let (resizes, changed) = (caches.resizes.clone(), webhooks.change_signal());
+    let (resizes, changed) = (stores.resizes.clone(), webhooks.change_signal());
     resizes.subscribe(move |old, new| {
         if old.is_none() || new.is_none() {
             changed.notify_one();
@@ -53,7 +53,7 @@ pub(crate) fn register(caches: &Caches, webhooks: &mut Webhooks) {
     });
 }
 
-impl Checks for Caches {
+impl Checks for ResizeStores {
     async fn validate(&self, request: &Request) -> anyhow::Result<Findings> {
         let mut findings = Findings::default();
         let name = request.object["spec"]["statefulSetName"].as_str().unwrap_or_default();
@@ -67,7 +67,7 @@ impl Checks for Caches {
 }
 
 /// Refuses sizes that the controller would put back at once.
-pub(crate) fn check_follows_manifest(old: &Value, new: &Value, set: &Set, findings: &mut Findings) {
+pub(crate) fn check_follows_manifest(old: &Value, new: &Value, set: &TargetSet, findings: &mut Findings) {
     let [Ok(before), Ok(after)] = [old, new].map(VolumeResize::resolve) else { return };
     let agrees = after.sizes.iter().all(|(template, size)| set.manifest_size(template) == Some(*size))
         && set.requested().keys().all(|template| after.sizes.contains_key(template));
@@ -81,7 +81,7 @@ pub(crate) fn check_follows_manifest(old: &Value, new: &Value, set: &Set, findin
 }
 
 /// Warns whoever raises a size in an Advanced StatefulSet to no effect on its claims, whatever the gate.
-pub fn warn_of_idle_size_edits(context: &Context, webhooks: &mut Webhooks) {
+pub(crate) fn warn_of_idle_size_edits(context: &Context, webhooks: &mut Webhooks) {
     let gates = context.gates;
     webhooks.mount([WARNING_PATH], move |request| {
         let warning = request.old_object.as_ref().and_then(|old| idle_edit(old, &request.object, &gates));
@@ -101,13 +101,15 @@ pub fn warn_of_idle_size_edits(context: &Context, webhooks: &mut Webhooks) {
 fn set_entries() -> [Entry; 3] {
     let entry = |name: &str, operation: &str| {
         let entry = Entry::new(AdmissionPhase::Mutating, format!("{name}.refit.dev"), SETS_PATH);
-        let entry = on_advanced(entry.on(&[operation], "apps", &["v1"], Set::RESOURCE.plural), operation);
+        let entry =
+            on_advanced(entry.on(&[operation], "apps", &["v1"], TargetSet::RESOURCE.plural), operation);
         in_namespaces(entry, NAMESPACE_LABEL, "In", [ENABLED.to_owned()])
     };
     let has_request =
         format!("has(object.metadata.annotations) && '{REQUESTED_STORAGE}' in object.metadata.annotations");
     [
-        // It fails closed: Kubernetes' own refusal makes some operators delete every pod.
+        // This entry fails closed, because Kubernetes' own refusal of the edit makes some operators delete every
+        // pod.
         only_if(entry("size-edit", "UPDATE"), TEMPLATES_CHANGE),
         Entry { ignore_failure: true, ..only_if(entry("size-undo", "UPDATE"), &has_request) },
         Entry { ignore_failure: true, ..entry("size-of-new-set", "CREATE") },
@@ -135,19 +137,19 @@ fn in_namespaces(
     entry
 }
 
-async fn admit_set(caches: Caches, request: Arc<Request>) -> anyhow::Result<Verdict> {
+async fn admit_set(stores: ResizeStores, request: Arc<Request>) -> anyhow::Result<Verdict> {
     if let Some(old) = &request.old_object {
-        return Ok(record_edit(old, &request.object, &caches.context.gates));
+        return Ok(record_edit(old, &request.object, &stores.context.gates));
     }
     // Some owners change a size by deleting the set and creating it again, over the claims that are left.
-    caches.context.cache.filled(&Pvc::RESOURCE).await;
+    stores.context.cache.filled(&Pvc::RESOURCE).await;
     let mut sizes = manifest::sizes(&request.object);
     sizes.retain(|template, size| {
         let prefix = claim_prefix(template, &request.name);
-        let claims = caches.claims_of(&request.namespace.as_str().into(), template, &request.name);
+        let claims = stores.claims_of(&request.namespace.as_str().into(), template, &request.name);
         claims.iter().any(|it| it.spec.request < *size && ordinal_after(&prefix, &it.meta.name).is_some())
     });
-    if sizes.is_empty() || grows_its_own_claims(&request.object, &caches.context.gates) {
+    if sizes.is_empty() || grows_its_own_claims(&request.object, &stores.context.gates) {
         return Ok(Verdict::Allow);
     }
     let mut set = request.object.clone();
@@ -155,8 +157,8 @@ async fn admit_set(caches: Caches, request: Arc<Request>) -> anyhow::Result<Verd
     Ok(announce(set, &sizes))
 }
 
-/// Notes edited sizes in the annotation. A native set gets its stored ones back, so the update is accepted
-/// unless its claim templates differ in something else.
+/// Notes edited sizes in the annotation. A native set gets its stored sizes back, so the update is accepted unless
+/// its claim templates differ in something else.
 pub(crate) fn record_edit(old: &Value, new: &Value, gates: &Gates) -> Verdict {
     let (edited, mut requested, mut set) =
         (manifest::edited(old, new), manifest::requested(new), new.clone());
@@ -164,7 +166,7 @@ pub(crate) fn record_edit(old: &Value, new: &Value, gates: &Gates) -> Verdict {
         manifest::set_requested(&mut set, &Sizes::new());
         return Verdict::Mutate(set);
     }
-    // Going back to the stored size changes no template, and only kubectl's record of the manifest tells.
+    // Going back to the stored size changes no template, so only kubectl's last-applied annotation shows it.
     let applied = manifest::annotation(new, LAST_APPLIED)
         .filter(|it| Some(*it) != manifest::annotation(old, LAST_APPLIED));
     let applied = applied.and_then(|it| serde_json::from_str(it).ok()).map(|it| manifest::sizes(&it));
@@ -218,11 +220,11 @@ pub(crate) fn idle_edit(old: &Value, new: &Value, gates: &Gates) -> Option<Strin
     })
 }
 
-async fn admit_claim(caches: Caches, request: Arc<Request>) -> anyhow::Result<Verdict> {
+async fn admit_claim(stores: ResizeStores, request: Arc<Request>) -> anyhow::Result<Verdict> {
     let namespace = Text::from(request.namespace.as_str());
     let claim = Pvc::decode(&request.object.to_string())?;
-    let accepted = caches.resizes.in_namespace(&namespace).into_iter().filter_map(|resize| {
-        let set = caches.set(&namespace, set_name(&resize)?);
+    let accepted = stores.resizes.in_namespace(&namespace).into_iter().filter_map(|resize| {
+        let set = stores.set(&namespace, set_name(&resize)?);
         accepted_size(&resize, &claim).filter(|_| set.is_none_or(|set| set.would_label(&claim.meta.labels)))
     });
     Ok(accepted
@@ -231,14 +233,15 @@ async fn admit_claim(caches: Caches, request: Arc<Request>) -> anyhow::Result<Ve
         .map_or(Verdict::Allow, Verdict::Mutate))
 }
 
-fn accepted_size(resize: &Resize, claim: &Pvc) -> Option<Quantity> {
+fn accepted_size(resize: &ResizeObject, claim: &Pvc) -> Option<Quantity> {
     let set = set_name(resize)?;
     let is_its_template =
         |template: &str| ordinal_after(&claim_prefix(template, set), &claim.meta.name).is_some();
     resize.status.accepted_sizes.iter().find(|(template, _)| is_its_template(template))?.1.parse().ok()
 }
 
-/// `None` for a claim that is large enough, or whose size is tied to a source, a volume or a limit.
+/// Returns the claim at the given size, or `None` if it is large enough or its size is tied to a source, a volume
+/// or a limit.
 pub(crate) fn enlarged(claim: &Value, size: Quantity) -> Option<Value> {
     let spec = &claim["spec"];
     let is_tied =

@@ -1,5 +1,7 @@
 //! Gathers snapshots from the caches and from reads, and says what wakes a VolumeResize.
 
+mod follower;
+
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
@@ -7,24 +9,25 @@ use refit_cache::{Key, Node, Resource, StorageClass, Store, View};
 use refit_runtime::{Basis, Controller, Event, Plan, Reads, ReconcileContext, StatusRole, Watches};
 use serde_json::Value;
 
-use crate::caches::{Caches, set_name};
-use crate::journal::Journal;
+use crate::journal::RecreationJournal;
 use crate::plan::{FINALIZER, plan};
-use crate::set::Set;
-use crate::snapshot::{Live, Resize, Snapshot};
+use crate::snapshot::set::TargetSet;
+use crate::snapshot::{LiveReads, ResizeObject, Snapshot};
+use crate::stores::{ResizeStores, set_name};
 
 const QUOTAS: Resource = Resource::built_in("", "ResourceQuota", "resourcequotas");
 
-struct Resizes(Caches);
+struct ResizeController(ResizeStores);
 
-pub(crate) fn spawn(caches: &Caches, workers: usize) {
-    refit_runtime::spawn(&caches.context, workers, |watches| {
-        wake(caches, watches, &caches.resizes, |_, _| true);
-        wake(caches, watches, &caches.native, |name, set| name == set);
-        caches.advanced.iter().for_each(|advanced| wake(caches, watches, advanced, |name, set| name == set));
-        wake(caches, watches, &caches.pods, |name, set| name.starts_with(set));
-        wake(caches, watches, &caches.claims, |name, set| name.contains(set));
-        let resizes = caches.resizes.clone();
+pub(crate) fn spawn(stores: &ResizeStores, workers: usize) {
+    follower::spawn(stores);
+    refit_runtime::spawn(&stores.context, workers, |watches| {
+        wake(stores, watches, &stores.resizes, |_, _| true);
+        wake(stores, watches, &stores.native, |name, set| name == set);
+        stores.advanced.iter().for_each(|advanced| wake(stores, watches, advanced, |name, set| name == set));
+        wake(stores, watches, &stores.pods, |name, set| name.starts_with(set));
+        wake(stores, watches, &stores.claims, |name, set| name.contains(set));
+        let resizes = stores.resizes.clone();
         let all = move || resizes.all().iter().map(|resize| resize.meta.key()).collect::<Vec<_>>();
         let on_class = all.clone();
         watches.mapped(move |_: Option<&StorageClass>, _| on_class());
@@ -32,13 +35,18 @@ pub(crate) fn spawn(caches: &Caches, workers: usize) {
             Some((old, new)) if new.is_ready && !old.is_ready => all(),
             _ => Vec::new(),
         });
-        Resizes(caches.clone())
+        ResizeController(stores.clone())
     });
 }
 
 /// `may_concern` is given the names of the object that changed and of a VolumeResize's set.
-fn wake<V: View>(caches: &Caches, watches: &Watches, store: &Store<V>, may_concern: fn(&str, &str) -> bool) {
-    let (resizes, queue) = (caches.resizes.clone(), watches.queue().clone());
+fn wake<V: View>(
+    stores: &ResizeStores,
+    watches: &Watches,
+    store: &Store<V>,
+    may_concern: fn(&str, &str) -> bool,
+) {
+    let (resizes, queue) = (stores.resizes.clone(), watches.queue().clone());
     store.subscribe(move |old, new| {
         let Some(changed) = new.or(old).map(View::meta) else { return };
         for resize in resizes.in_namespace(&changed.namespace) {
@@ -49,14 +57,14 @@ fn wake<V: View>(caches: &Caches, watches: &Watches, store: &Store<V>, may_conce
     });
 }
 
-impl Controller for Resizes {
-    type Object = Resize;
+impl Controller for ResizeController {
+    type Object = ResizeObject;
 
     const NAME: &'static str = "volumeresize-controller";
     /// New claims are given the sizes that the status has accepted.
     const STATUS: StatusRole = StatusRole::Decision;
 
-    fn plan(&self, resize: &Resize, reconcile: ReconcileContext<'_>, reads: &Reads) -> Plan {
+    fn plan(&self, resize: &ResizeObject, reconcile: ReconcileContext<'_>, reads: &Reads) -> Plan {
         match self.snapshot(&resize.meta.key(), &reconcile, reads) {
             Ok(Some(snapshot)) => plan(snapshot, &|| reads.list(QUOTAS, &resize.meta.namespace), &reconcile),
             Ok(None) => Plan::default(),
@@ -68,16 +76,16 @@ impl Controller for Resizes {
         }
     }
 
-    /// The cache may not have seen the last eviction yet, which another leader may have made.
-    fn rests_on(&self, resize: &Resize) -> Vec<Basis> {
+    /// The set's pods are read, because the cache may lack the last eviction, which another leader may have made.
+    fn rests_on(&self, resize: &ResizeObject) -> Vec<Basis> {
         let set = set_name(resize).and_then(|name| self.0.set(&resize.meta.namespace, name));
         set.iter().map(|set| Basis::selected(&self.0.pods, &set.meta, &set.selector)).collect()
     }
 }
 
-impl Resizes {
-    /// During a recreation, the VolumeResize, its journal and its set are read in this order. `None` if the
-    /// VolumeResize is gone.
+impl ResizeController {
+    /// Gathers the snapshot, or returns `None` if the VolumeResize is gone. During a recreation, the VolumeResize,
+    /// its journal and its set are read live, in this order.
     fn snapshot(
         &self,
         key: &Key,
@@ -90,15 +98,15 @@ impl Resizes {
             let set = self.0.set(&key.namespace, name);
             return Ok(Some(self.0.snapshot(resize, set, reconcile.now)));
         }
-        reads.json(Resize::RESOURCE, key)?;
-        let journal_key = Journal::key(&self.0.context.settings.namespace, &resize.meta);
-        let journal = read::<Journal>(&journal_key, reads)?.map(|(journal, _)| journal);
+        reads.json(ResizeObject::RESOURCE, key)?;
+        let journal_key = RecreationJournal::key(&self.0.context.settings.namespace, &resize.meta);
+        let journal = read::<RecreationJournal>(&journal_key, reads)?.map(|(journal, _)| journal);
         let name = journal.as_ref().map_or(name, |journal| &journal.saved.name);
         let set_key = Key { namespace: key.namespace.clone(), name: name.into() };
-        let native = if name.is_empty() { None } else { read::<Set>(&set_key, reads)? };
+        let native = if name.is_empty() { None } else { read::<TargetSet>(&set_key, reads)? };
         let (set, whole) = native.unzip();
         let set = set.or_else(|| self.0.advanced_set(&key.namespace, name));
-        let live = Live { journal_key, journal, set: whole };
+        let live = LiveReads { journal_key, journal, set: whole };
         Ok(Some(Snapshot { live: Some(live), ..self.0.snapshot(resize, set, reconcile.now) }))
     }
 }

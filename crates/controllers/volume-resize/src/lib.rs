@@ -4,27 +4,14 @@
 //! Only `templatePolicy: Recreate` touches the set, under the protection of a journal.
 
 mod admission;
-mod caches;
 mod controller;
-mod follower;
+mod feature;
 mod journal;
 mod manifest;
 mod plan;
-mod quota;
-mod set;
 mod snapshot;
+mod stores;
 #[cfg(test)]
 mod tests;
 
-pub use admission::warn_of_idle_size_edits;
-pub use plan::FINALIZER as RECREATING;
-use refit_runtime::Context;
-use refit_webhook::Webhooks;
-
-/// Registers the admission rules and starts the controller. Install the Advanced StatefulSet's first.
-pub fn install(context: &Context, webhooks: &mut Webhooks, workers: usize) {
-    let caches = caches::Caches::new(context);
-    admission::register(&caches, webhooks);
-    follower::spawn(&caches);
-    controller::spawn(&caches, workers);
-}
+pub use feature::FEATURE;

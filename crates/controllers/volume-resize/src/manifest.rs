@@ -43,7 +43,7 @@ pub(crate) fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
     object["metadata"]["annotations"][key].as_str()
 }
 
-/// What cannot be read asks for nothing.
+/// Parses the annotation that records an edit. Entries that cannot be read are ignored.
 pub(crate) fn parse_sizes(annotation: Option<&str>) -> Sizes {
     let given: BTreeMap<String, Value> =
         annotation.and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
@@ -69,7 +69,7 @@ pub(crate) fn printed(sizes: &Sizes) -> BTreeMap<String, String> {
     sizes.iter().map(|(template, size)| (template.clone(), size.to_string())).collect()
 }
 
-/// As a VolumeResize's `spec.claims`.
+/// Returns the sizes in the form of a VolumeResize's `spec.claims`.
 pub(crate) fn listed(sizes: &Sizes) -> Value {
     sizes.iter().map(|(template, size)| json!({"name": template, "size": size.to_string()})).collect()
 }

@@ -2,6 +2,8 @@
 
 mod claims;
 mod growth;
+mod quota;
+mod reason;
 mod restart;
 mod status;
 mod template;
@@ -13,12 +15,13 @@ use refit_runtime::{Action, Event, Intent, Plan, ReconcileContext, Target, Unrea
 use serde_json::{Value, json};
 
 use self::claims::Member;
-use self::status::{Cause, Report};
-pub use self::template::FINALIZER;
+use self::quota::ClassGrowth;
+use self::reason::{Reason, ReasonAndMessage};
+use self::status::StatusBuilder;
+pub(crate) use self::template::FINALIZER;
 use crate::manifest;
-use crate::quota::{self, Growth};
-use crate::set::Set;
-use crate::snapshot::{Resize, Snapshot};
+use crate::snapshot::set::TargetSet;
+use crate::snapshot::{ResizeObject, Snapshot};
 
 /// How soon the quotas are read again when they are too small. No watch tells when they change.
 pub(crate) const RETRY_SECONDS: i64 = 5;
@@ -28,12 +31,12 @@ const ORPHAN_SECONDS: i64 = 600;
 /// The parts of a plan, while they are being gathered.
 #[derive(Debug, Default)]
 struct Draft {
-    /// They are made in order, up to the first that does not succeed. The status is written after the last.
+    /// These writes are made in order, up to the first that does not succeed. The status is written after the last.
     writes: Vec<Write>,
     /// No write is made unless the namespace's quotas have room for this.
-    growth: Vec<Growth>,
+    growth: Vec<ClassGrowth>,
     status: Option<Status>,
-    /// They are recorded once the writes and the status are stored.
+    /// These events are recorded once the writes and the status are stored.
     events: Vec<Event>,
     look_again: Option<Time>,
 }
@@ -50,7 +53,7 @@ pub(crate) enum Purpose {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Refusal {
+pub(crate) struct RefusedWrite {
     pub(crate) purpose: Purpose,
     pub(crate) subject: Name,
     pub(crate) message: String,
@@ -58,8 +61,11 @@ pub(crate) struct Refusal {
 
 impl Purpose {
     pub(crate) fn of_write_to(resource: refit_cache::Resource) -> Self {
-        let by_kind =
-            [(Pvc::RESOURCE, Self::Grow), (Pod::RESOURCE, Self::Restart), (Resize::RESOURCE, Self::Upkeep)];
+        let by_kind = [
+            (Pvc::RESOURCE, Self::Grow),
+            (Pod::RESOURCE, Self::Restart),
+            (ResizeObject::RESOURCE, Self::Upkeep),
+        ];
         by_kind
             .into_iter()
             .find(|(kind, _)| *kind == resource)
@@ -76,26 +82,28 @@ impl Draft {
         self.writes.iter().any(|it| (it.target.resource, &it.target.key) == (error.resource, &error.key))
     }
 
-    /// One action of all its writes, and then the status.
-    fn into_plan(mut self, resize: &Resize, intent: Intent) -> Plan {
+    /// Returns a plan with one action, which makes all the writes and then writes the status.
+    fn into_plan(mut self, resize: &ResizeObject, intent: Intent) -> Plan {
         let needs_live_state = self.writes.iter().any(|write| write.verb == Verb::Evict);
+        // The runtime backs off by subject, so a refused write must not delay a later plan for another object.
+        let subject = self.writes.last().map_or(&resize.meta.name, |write| &write.target.key.name).clone();
         self.writes.extend(self.status.map(|status| Write::status(resize, &status)));
-        let action = Action { events: self.events, ..Action::new(intent, &resize.meta.name, self.writes) };
+        let action = Action { events: self.events, ..Action::new(intent, &subject, self.writes) };
         Plan { look_again: self.look_again, needs_live_state, ..action.into() }
     }
 }
 
 impl Snapshot {
-    fn refusal_of(&self, purpose: Purpose) -> Option<&Refusal> {
+    fn refusal_of(&self, purpose: Purpose) -> Option<&RefusedWrite> {
         self.refusal.as_ref().filter(|refusal| refusal.purpose == purpose)
     }
 }
 
-/// A VolumeResize that is in charge of a set that exists.
+/// Plans for a VolumeResize that is in charge of a set that exists.
 struct Planner<'a> {
     snapshot: &'a Snapshot,
     spec: &'a VolumeResize,
-    set: &'a Set,
+    set: &'a TargetSet,
     targets: Sizes,
     members: Vec<Member<'a>>,
 }
@@ -111,7 +119,7 @@ pub(crate) fn plan(
         let Ok(quotas) = quotas() else { return Plan::default() };
         if let Some(message) = quota::excess(&quotas, &attempt.growth) {
             snapshot.refusal =
-                Some(Refusal { purpose: Purpose::FitQuota, subject: Name::default(), message });
+                Some(RefusedWrite { purpose: Purpose::FitQuota, subject: Name::default(), message });
             let mut plan = draft(&snapshot).into_plan(&resize, Intent::Prepare);
             plan.look_again_at(snapshot.now.plus_seconds(RETRY_SECONDS));
             return plan;
@@ -124,7 +132,7 @@ pub(crate) fn plan(
     let Some(error) = refused.next() else { return attempt.into_plan(&resize, Intent::Maintain) };
     // The attempt stays planned, so that the runtime tries it again. A second action reports the refusal.
     let (purpose, subject) = (Purpose::of_write_to(error.resource), error.key.name.clone());
-    snapshot.refusal = Some(Refusal { purpose, subject, message: error.message.clone() });
+    snapshot.refusal = Some(RefusedWrite { purpose, subject, message: error.message.clone() });
     let mut reaction = draft(&snapshot);
     reaction.writes.retain(|write| !attempt.writes.contains(write));
     let mut plan = attempt.into_plan(&resize, Intent::Maintain);
@@ -133,16 +141,16 @@ pub(crate) fn plan(
 }
 
 fn draft(snapshot: &Snapshot) -> Draft {
-    let (mut plan, mut report) = (Draft::default(), Report::new(snapshot));
-    // A set that Refit has deleted is brought back whatever else holds.
+    let (mut plan, mut report) = (Draft::default(), StatusBuilder::new(snapshot));
+    // A set that Refit has deleted is created again before anything else is considered.
     if !template::finish_recreation(snapshot, &mut plan, &mut report) {
         match Planner::new(snapshot) {
             Ok(planner) if planner.follow_manifest(&mut plan) => return plan,
             Ok(planner) => planner.plan(&mut plan, &mut report),
-            Err(cause) => {
-                template::stand_down(snapshot, &mut plan);
-                retire(snapshot, &cause, &mut plan);
-                report.inactive(cause);
+            Err(why) => {
+                template::cancel_recreation(snapshot, &mut plan);
+                delete_if_unused(snapshot, &why, &mut plan);
+                report.inactive(why);
             }
         }
     }
@@ -151,20 +159,23 @@ fn draft(snapshot: &Snapshot) -> Draft {
 }
 
 impl<'a> Planner<'a> {
-    fn new(snapshot: &'a Snapshot) -> Result<Self, Cause> {
+    fn new(snapshot: &'a Snapshot) -> Result<Self, ReasonAndMessage> {
         let resize = &snapshot.resize;
-        let spec = resize.spec.as_deref().map_err(|error| Cause::new("InvalidSpec", error))?;
+        let spec =
+            resize.spec.as_deref().map_err(|error| ReasonAndMessage::new(Reason::InvalidSpec, error))?;
         let name = &spec.set_name;
         if resize.meta.terminating {
-            return Err(Cause::new("Terminating", "this VolumeResize is being deleted"));
+            return Err(ReasonAndMessage::new(Reason::Terminating, "this VolumeResize is being deleted"));
         }
-        if let Some(first) = in_charge(&snapshot.rivals).filter(|first| first.meta.uid != resize.meta.uid) {
+        if let Some(first) =
+            in_charge(&snapshot.resizes_of_set).filter(|first| first.meta.uid != resize.meta.uid)
+        {
             let message = format!("VolumeResize {} is in charge of StatefulSet {name}", first.meta.name);
-            return Err(Cause::new("Conflict", message));
+            return Err(ReasonAndMessage::new(Reason::Conflict, message));
         }
         let Some(set) = snapshot.set.as_deref().filter(|set| !set.meta.terminating) else {
             let message = format!("this namespace has no StatefulSet {name}, or it is being deleted");
-            return Err(Cause::new("StatefulSetNotFound", message));
+            return Err(ReasonAndMessage::new(Reason::StatefulSetNotFound, message));
         };
         let mut targets = set.requested();
         for (template, size) in &spec.sizes {
@@ -173,14 +184,14 @@ impl<'a> Planner<'a> {
                 *target = (*target).max(*size);
             } else if !follows_manifest(resize) || targets.is_empty() {
                 let message = format!("StatefulSet {name} has no claim template {template} with a size");
-                return Err(Cause::new("ClaimTemplateNotFound", message));
+                return Err(ReasonAndMessage::new(Reason::ClaimTemplateNotFound, message));
             }
         }
         let members = claims::members(snapshot, spec, set, &targets);
         Ok(Planner { snapshot, spec, set, targets, members })
     }
 
-    fn plan(mut self, plan: &mut Draft, report: &mut Report<'_>) {
+    fn plan(mut self, plan: &mut Draft, report: &mut StatusBuilder<'_>) {
         let obstacle = self.grow(plan);
         if obstacle.is_none() {
             self.restart(plan);
@@ -190,7 +201,7 @@ impl<'a> Planner<'a> {
         report.active(&self, obstacle, template);
     }
 
-    /// Returns whether the sizes have to change first.
+    /// Plans to copy the manifest's sizes into a VolumeResize that follows it, and returns whether they differ.
     fn follow_manifest(&self, plan: &mut Draft) -> bool {
         let resize = &*self.snapshot.resize;
         let sizes =
@@ -205,24 +216,26 @@ impl<'a> Planner<'a> {
     }
 }
 
-fn follows_manifest(resize: &Resize) -> bool {
+fn follows_manifest(resize: &ResizeObject) -> bool {
     resize.meta.labels.has(FOLLOWS_MANIFEST)
 }
 
-/// One that has begun to recreate the set, else the oldest hand-written one, else Refit's own.
-pub(crate) fn in_charge(rivals: &[std::sync::Arc<Resize>]) -> Option<&Resize> {
-    let is_recreating = |resize: &Resize| resize.meta.has_finalizer(FINALIZER);
-    let standing = rivals.iter().map(|it| &**it).filter(|it| !it.meta.terminating || is_recreating(it));
-    standing.min_by_key(|it| (!is_recreating(it), follows_manifest(it), it.meta.created, &it.meta.name))
+/// Returns the VolumeResize that is in charge of a set. That is the one that has begun to recreate the set, or else
+/// the oldest that a user wrote, or else the one that Refit created.
+pub(crate) fn in_charge(resizes_of_set: &[std::sync::Arc<ResizeObject>]) -> Option<&ResizeObject> {
+    let is_recreating = |resize: &ResizeObject| resize.meta.has_finalizer(FINALIZER);
+    let candidates =
+        resizes_of_set.iter().map(|it| &**it).filter(|it| !it.meta.terminating || is_recreating(it));
+    candidates.min_by_key(|it| (!is_recreating(it), follows_manifest(it), it.meta.created, &it.meta.name))
 }
 
-/// Refit deletes a VolumeResize of its own making once that has no more use.
-fn retire(snapshot: &Snapshot, cause: &Cause, plan: &mut Draft) {
+/// Plans to delete a VolumeResize that Refit created, once its set is gone or another VolumeResize is in charge.
+fn delete_if_unused(snapshot: &Snapshot, why: &ReasonAndMessage, plan: &mut Draft) {
     let resize = &*snapshot.resize;
-    let due = match cause.reason {
+    let due = match why.reason {
         _ if !follows_manifest(resize) || !plan.writes.is_empty() => return,
-        "Conflict" => snapshot.now,
-        "StatefulSetNotFound" => status::missing_since(snapshot).plus_seconds(ORPHAN_SECONDS),
+        Reason::Conflict => snapshot.now,
+        Reason::StatefulSetNotFound => status::missing_since(snapshot).plus_seconds(ORPHAN_SECONDS),
         _ => return,
     };
     if due <= snapshot.now {

@@ -1,4 +1,6 @@
-//! All that a plan depends on.
+//! Everything that the plan for one VolumeResize depends on.
+
+pub(crate) mod set;
 
 use std::sync::Arc;
 
@@ -7,36 +9,36 @@ use refit_api::{Gates, Time};
 use refit_cache::{Custom, Key, Node, Pod, Pvc, StorageClass};
 use serde_json::Value;
 
-use crate::journal::Journal;
-use crate::plan::Refusal;
-use crate::set::Set;
+use crate::journal::RecreationJournal;
+use crate::plan::RefusedWrite;
+use crate::snapshot::set::TargetSet;
 
-pub(crate) type Resize = Custom<VolumeResize>;
+pub(crate) type ResizeObject = Custom<VolumeResize>;
 
 pub(crate) struct Snapshot {
-    pub(crate) resize: Arc<Resize>,
+    pub(crate) resize: Arc<ResizeObject>,
     /// Every VolumeResize that names the same set.
-    pub(crate) rivals: Vec<Arc<Resize>>,
-    pub(crate) set: Option<Arc<Set>>,
-    /// At least those whose names fit the set.
+    pub(crate) resizes_of_set: Vec<Arc<ResizeObject>>,
+    pub(crate) set: Option<Arc<TargetSet>>,
+    /// These include every claim whose name fits the set.
     pub(crate) claims: Vec<Arc<Pvc>>,
-    /// The set's, and any other that names one of the claims.
+    /// The set's pods, and any other pod that names one of the claims.
     pub(crate) pods: Vec<Arc<Pod>>,
-    /// Those of the pods.
+    /// The nodes that the pods run on.
     pub(crate) nodes: Vec<Arc<Node>>,
     pub(crate) classes: Vec<Arc<StorageClass>>,
-    /// Present while the VolumeResize has its finalizer. `set` is then from the same read.
-    pub(crate) live: Option<Live>,
-    /// What stands in the way of the writes that would be planned without it.
-    pub(crate) refusal: Option<Refusal>,
+    /// This is present while the VolumeResize has its finalizer. `set` is then from the same read.
+    pub(crate) live: Option<LiveReads>,
+    /// The refusal that the planned writes have met, if there is one.
+    pub(crate) refusal: Option<RefusedWrite>,
     pub(crate) gates: Gates,
     pub(crate) now: Time,
 }
 
-/// Read from the API server in this pass.
-pub(crate) struct Live {
+/// The objects that were read from the API server in this reconcile.
+pub(crate) struct LiveReads {
     pub(crate) journal_key: Key,
-    pub(crate) journal: Option<Arc<Journal>>,
+    pub(crate) journal: Option<Arc<RecreationJournal>>,
     /// The whole native set.
     pub(crate) set: Option<Value>,
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use parking_lot::Mutex;
-use refit_api::workloadspread::{Target, group_of};
+use refit_api::TargetRef;
+use refit_api::names::group_of;
 use refit_cache::{Key, Resource};
 use refit_runtime::{Context, Reads};
 use serde::Deserialize;
@@ -18,40 +19,40 @@ pub(crate) const KEY: &str = "WorkloadSpread_Watch_Custom_Workload_WhiteList";
 const REREAD_AFTER: Duration = Duration::from_secs(5);
 
 /// Keeps the list for a few seconds, so that a burst of pods shares one read.
-pub(crate) struct AllowLists {
+pub(crate) struct AllowListCache {
     context: Context,
-    latest: Mutex<Option<(Instant, Arc<AllowList>)>>,
+    latest: Mutex<Option<(Instant, Arc<AllowedKinds>)>>,
 }
 
-impl AllowLists {
+impl AllowListCache {
     pub(crate) fn new(context: &Context) -> Self {
-        AllowLists { context: context.clone(), latest: Mutex::default() }
+        AllowListCache { context: context.clone(), latest: Mutex::default() }
     }
 
-    pub(crate) fn in_plan(&self, target: &Target, reads: &Reads) -> Result<Arc<AllowList>> {
+    pub(crate) fn in_plan(&self, target: &TargetRef, reads: &Reads) -> Result<Arc<AllowedKinds>> {
         self.recent(target)
             .map_or_else(|| self.keep(reads.json(Resource::CONFIG_MAPS, &self.key())?.as_deref()), Ok)
     }
 
-    pub(crate) async fn in_admission(&self, target: &Target) -> Result<Arc<AllowList>> {
+    pub(crate) async fn in_admission(&self, target: &TargetRef) -> Result<Arc<AllowedKinds>> {
         match self.recent(target) {
             Some(list) => Ok(list),
             None => self.read().await,
         }
     }
 
-    pub(crate) async fn read(&self) -> Result<Arc<AllowList>> {
+    pub(crate) async fn read(&self) -> Result<Arc<AllowedKinds>> {
         self.keep(self.context.cache.read(&Resource::CONFIG_MAPS, &self.key()).await?.as_deref())
     }
 
-    /// A built-in target needs no list.
-    fn recent(&self, target: &Target) -> Option<Arc<AllowList>> {
+    /// Returns the list if it was read recently. A built-in target needs no list, and gets an empty one.
+    fn recent(&self, target: &TargetRef) -> Option<Arc<AllowedKinds>> {
         let latest = || self.latest.lock().clone().filter(|(at, _)| at.elapsed() <= REREAD_AFTER);
         target.built_in().map(|_| Arc::default()).or_else(|| Some(latest()?.1))
     }
 
-    fn keep(&self, config_map: Option<&str>) -> Result<Arc<AllowList>> {
-        let list = Arc::new(AllowList::of(&config_map.map_or(Ok(Value::Null), str::parse)?)?);
+    fn keep(&self, config_map: Option<&str>) -> Result<Arc<AllowedKinds>> {
+        let list = Arc::new(AllowedKinds::of(&config_map.map_or(Ok(Value::Null), str::parse)?)?);
         *self.latest.lock() = Some((Instant::now(), list.clone()));
         Ok(list)
     }
@@ -62,7 +63,7 @@ impl AllowLists {
 }
 
 #[derive(Debug, Default, Deserialize)]
-pub(crate) struct AllowList {
+pub(crate) struct AllowedKinds {
     #[serde(default)]
     workloads: Vec<AllowedKind>,
 }
@@ -78,7 +79,7 @@ pub(crate) struct AllowedKind {
     subresources: Vec<AllowedKind>,
 }
 
-impl AllowList {
+impl AllowedKinds {
     pub(crate) fn of(config_map: &Value) -> Result<Self> {
         let Some(text) = config_map["data"][KEY].as_str().filter(|text| !text.trim().is_empty()) else {
             return Ok(Self::default());
@@ -88,7 +89,7 @@ impl AllowList {
             .with_context(|| format!("cannot read {KEY} in the ConfigMap {CONFIG_MAP}"))
     }
 
-    pub(crate) fn allows(&self, target: &Target) -> bool {
+    pub(crate) fn allows(&self, target: &TargetRef) -> bool {
         target.built_in().is_some() || self.find(&target.api_version, &target.kind).is_some()
     }
 
@@ -109,7 +110,7 @@ impl AllowedKind {
     }
 }
 
-/// Keys in any letter case, and null for unset.
+/// Lowers the case of all keys and drops nulls, because Go ignores both when it decodes JSON.
 fn as_go_reads_it(value: Value) -> Value {
     match value {
         Value::Array(items) => items.into_iter().map(as_go_reads_it).collect(),
@@ -131,7 +132,7 @@ mod tests {
     fn keys_have_any_case_and_kinds_match_at_any_version() {
         let text = r#"{"workloads": [{"Group": "x.io", "Kind": "Fleet", "version": "v1",
             "replicasPath": "spec.size", "subResources": [{"group": "x.io", "kind": "Wing", "subResources": null}]}]}"#;
-        let list = AllowList::of(&json!({"data": {KEY: text}})).unwrap();
+        let list = AllowedKinds::of(&json!({"data": {KEY: text}})).unwrap();
         assert_eq!(list.find("x.io/v2", "Fleet").unwrap().replicas_path, "spec.size");
         assert!(list.find("y.io/v1", "Fleet").is_none() && list.find("x.io/v1", "Wing").is_none());
         assert!(list.mentions("x.io/v1", "Wing"));
@@ -139,7 +140,7 @@ mod tests {
 
     #[test]
     fn no_list_allows_nothing_and_a_broken_one_says_where_it_is() {
-        assert!(AllowList::of(&Value::Null).unwrap().workloads.is_empty());
-        assert!(AllowList::of(&json!({"data": {KEY: "{"}})).unwrap_err().to_string().contains(CONFIG_MAP));
+        assert!(AllowedKinds::of(&Value::Null).unwrap().workloads.is_empty());
+        assert!(AllowedKinds::of(&json!({"data": {KEY: "{"}})).unwrap_err().to_string().contains(CONFIG_MAP));
     }
 }

@@ -11,33 +11,35 @@ use refit_owners::Freshness;
 use refit_runtime::{Basis, Context, Controller, Plan, Reads, ReconcileContext, StatusRole};
 use refit_webhook::pods::Reach;
 
-use crate::allow_list::AllowLists;
+use crate::allow_list::AllowListCache;
 use crate::membership::{Spread, in_force, membership};
-use crate::plan::{Snapshot, halt, plan};
-use crate::survey::{Adoptable, Survey, Surveyor, read_adoptable};
+use crate::plan::{halt, plan, turned_off};
+use crate::snapshot::{Adoptable, Snapshot, TargetReader, TargetState, read_adoptable};
 use crate::workloads::may_lead_to;
 
-/// No watch tells of a change to the list of allowed kinds, or to a size at a path of the user's.
+/// No watch reports a change to the list of allowed kinds, or to a size at a path that the user has given.
 const POLL_SECONDS: i64 = 60;
 const UNUSABLE_TARGET_RETRY_SECONDS: i64 = 5;
 
 /// What was read of each spread's adoptable pods, with the UID and generation of the spread that it is for.
 type KnownAdoptable = Arc<Mutex<HashMap<Key, ((Uid, i64), Adoptable)>>>;
 
-struct Spreads {
+struct SpreadController {
     context: Context,
     spreads: Store<Spread>,
     pods: Store<Pod>,
     nodes: Store<Node>,
-    allow_lists: Arc<AllowLists>,
+    allow_lists: Arc<AllowListCache>,
     adoptable: KnownAdoptable,
     reach: Arc<Reach<WorkloadSpread>>,
+    versioned_kinds: Vec<String>,
 }
 
 pub(crate) fn spawn(
     context: &Context,
-    allow_lists: Arc<AllowLists>,
+    allow_lists: Arc<AllowListCache>,
     reach: Arc<Reach<WorkloadSpread>>,
+    versioned_kinds: Vec<String>,
     workers: usize,
 ) {
     refit_runtime::spawn(context, workers, |watches| {
@@ -55,7 +57,7 @@ pub(crate) fn spawn(
         context.owners.subscribe(move |namespace| queue.wake_all(all.keys_in(namespace)));
         let (all, known) = (spreads.clone(), adoptable.clone());
         reach.wake_on_change(watches.queue());
-        Spreads {
+        SpreadController {
             context: context.clone(),
             pods: watches.mapped(move |old, new| spreads_of(&all, old, new)),
             // A change to a node may let a spread adopt a pod.
@@ -64,8 +66,14 @@ pub(crate) fn spawn(
             allow_lists,
             adoptable,
             reach,
+            versioned_kinds,
         }
     });
+}
+
+/// Starts the controller that runs in place of the usual one while the gate `WorkloadSpread` is off.
+pub(crate) fn spawn_turned_off(context: &Context, reach: Arc<Reach<WorkloadSpread>>) {
+    refit_webhook::pods::spawn_turned_off::<SpreadController, _>(context, reach, turned_off);
 }
 
 fn spreads_of(spreads: &Store<Spread>, old: Option<&Pod>, new: Option<&Pod>) -> Vec<Key> {
@@ -78,7 +86,7 @@ fn spreads_of(spreads: &Store<Spread>, old: Option<&Pod>, new: Option<&Pod>) -> 
     all.iter().filter(|it| it.spec.as_ref().is_ok_and(may_have_it)).map(|it| it.meta.key()).collect()
 }
 
-impl Controller for Spreads {
+impl Controller for SpreadController {
     type Object = Spread;
 
     const NAME: &'static str = "workloadspread-controller";
@@ -98,24 +106,24 @@ impl Controller for Spreads {
         }
         let mut pods = self.pods.in_namespace(namespace);
         pods.retain(|pod| pod.meta.controller().is_some_and(|it| may_lead_to(it, &spread.target)));
-        let mut survey = match self.survey(namespace, spread, pods.clone(), reads) {
-            Ok(survey) => survey,
+        let mut target_state = match self.read_target(namespace, spread, pods.clone(), reads) {
+            Ok(target_state) => target_state,
             Err(error) => {
                 let mut plan = halt(object, "TargetUnreadable", &format!("{error:#}"), reconcile.now);
                 plan.look_again_at(reconcile.now.plus_seconds(UNUSABLE_TARGET_RETRY_SECONDS));
                 return plan;
             }
         };
-        // The pods are those that the survey saw, so that none has a controller that it did not look at.
-        pods.retain(|pod| pod.meta.controller().is_some_and(|it| survey.controllers.contains(&it.uid)));
-        let has_unread_pods = self.add_adoptable(object, spread, &pods, &mut survey, reads);
+        // Only these pods are counted, so that no counted pod has a controller that was not checked.
+        pods.retain(|pod| pod.meta.controller().is_some_and(|it| target_state.controllers.contains(&it.uid)));
+        let has_unread_pods = self.add_adoptable(object, spread, &pods, &mut target_state, reads);
         let mut plan = plan(&Snapshot {
             object,
             spread,
             pods,
-            survey: &survey,
+            target_state: &target_state,
             node: &|name| self.nodes.get(&Text::default(), name),
-            versioned_kinds: &self.context.settings.spread_versioned_kinds,
+            versioned_kinds: &self.versioned_kinds,
             bypass: self.reach.bypass(object),
             reconcile,
         });
@@ -127,29 +135,29 @@ impl Controller for Spreads {
         plan
     }
 
-    /// The target's pods may have any labels.
+    /// All pods of the namespace are read, because the target's pods may have any labels.
     fn rests_on(&self, object: &Spread) -> Vec<Basis> {
         vec![Basis::selected(&self.pods, &object.meta, &Selector::default())]
     }
 }
 
-impl Spreads {
-    fn survey(
+impl SpreadController {
+    fn read_target(
         &self,
         namespace: &Text,
         spread: &Arc<WorkloadSpread>,
         pods: Vec<Arc<Pod>>,
         reads: &Reads,
-    ) -> anyhow::Result<Survey> {
-        let surveyor = Surveyor {
+    ) -> anyhow::Result<TargetState> {
+        let reader = TargetReader {
             spread: spread.clone(),
             allowed: self.allow_lists.in_plan(&spread.target, reads)?,
             pods,
-            versioned_kinds: self.context.settings.spread_versioned_kinds.clone(),
+            versioned_kinds: self.versioned_kinds.clone(),
         };
         // A ReplicaSet that the watch has yet to bring may have pods already, which would go uncounted.
         let owners = self.context.owners.reader(namespace, Freshness::CachedIfPresent);
-        reads.with_owners(owners, move |owners| surveyor.survey(owners))?
+        reads.with_owners(owners, move |owners| reader.read(owners))?
     }
 
     /// Returns whether some pods are left for a later plan.
@@ -158,7 +166,7 @@ impl Spreads {
         object: &Spread,
         spread: &WorkloadSpread,
         pods: &[Arc<Pod>],
-        survey: &mut Survey,
+        target_state: &mut TargetState,
         reads: &Reads,
     ) -> bool {
         let (key, spec) = (object.meta.key(), (object.meta.uid.clone(), object.meta.generation));
@@ -174,7 +182,7 @@ impl Spreads {
         if !adoptable.is_empty() {
             self.adoptable.lock().insert(key, (spec, adoptable.clone()));
         }
-        survey.adoptable = adoptable;
+        target_state.adoptable = adoptable;
         has_unread
     }
 }

@@ -1,6 +1,7 @@
 //! Turns a pod into a member of a subset.
 
-use refit_api::workloadspread::{MEMBERSHIP, Membership, PINNED, Pinned, Subset, WorkloadSpread};
+use refit_api::json::items;
+use refit_api::workloadspread::{MEMBERSHIP, Membership, PINNED, Pinned, SpreadSubset, WorkloadSpread};
 use refit_api::{FieldError, go, keys, merge};
 use serde_json::{Value, json};
 
@@ -9,7 +10,7 @@ use crate::membership::cost_within;
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
-/// The error is about the subset's patch.
+/// Applies the subset at `position` to the pod. It fails if the subset's patch cannot be applied.
 pub(crate) fn inject(
     pod: &mut Value,
     spread: &WorkloadSpread,
@@ -30,7 +31,7 @@ pub(crate) fn inject(
         }
     }
     if spread.target.heeds_costs() {
-        // Nearly always what the controller would write a moment later.
+        // This is nearly always the cost that the controller would write a moment later, so it saves a write.
         annotate(pod, keys::DELETION_COST, cost_within(position, spread.subsets.len()).to_string());
     }
     annotate(pod, MEMBERSHIP, go::json(membership));
@@ -38,7 +39,7 @@ pub(crate) fn inject(
 }
 
 /// Adds the subset's tolerations and node terms to a pod's spec.
-pub(crate) fn constrain(spec: &mut Value, subset: &Subset) {
+pub(crate) fn constrain(spec: &mut Value, subset: &SpreadSubset) {
     append(spec, "tolerations", &subset.tolerations);
     let affinity = field(spec, &["affinity", "nodeAffinity"]);
     if affinity.is_null() {
@@ -52,12 +53,13 @@ pub(crate) fn constrain(spec: &mut Value, subset: &Subset) {
     }
     for term in terms.as_array_mut().into_iter().flatten() {
         for part in ["matchExpressions", "matchFields"] {
-            append(term, part, required[part].as_array().map_or(&[], Vec::as_slice));
+            append(term, part, items(&required[part]));
         }
     }
 }
 
-/// The API server derived these from the old class, and refuses a pod in which they contradict the new one.
+/// Removes the fields that the API server derived from the old PriorityClass, since it refuses a pod in which they
+/// contradict the new class.
 fn forget_priority(pod: &mut Value, patch: &Value) {
     if let Some(spec) = pod["spec"].as_object_mut() {
         spec.remove("priority");
@@ -80,7 +82,7 @@ fn append(object: &mut Value, key: &str, more: &[Value]) {
     }
 }
 
-/// The value at `path`, with objects made on the way.
+/// Returns the value at `path`, and creates the objects that lead to it.
 fn field<'a>(value: &'a mut Value, path: &[&str]) -> &'a mut Value {
     path.iter().fold(value, |value, key| {
         if !value.is_object() {

@@ -2,19 +2,20 @@
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use refit_api::MAX_REPLICAS;
-use refit_api::workloadspread::{BuiltIn, Target, WorkloadSpread};
+use refit_api::TargetRef;
+use refit_api::workloadspread::{BuiltIn, WorkloadSpread};
 use refit_cache::Owner;
 use refit_owners::{Chain, NotLoaded, Reader, WorkloadRef, follow};
 use serde_json::Value;
 
-use crate::allow_list::AllowList;
+use crate::allow_list::AllowedKinds;
 
-pub(crate) fn reference(target: &Target) -> WorkloadRef {
+pub(crate) fn reference(target: &TargetRef) -> WorkloadRef {
     WorkloadRef::new(&target.api_version, &target.kind, &target.name)
 }
 
 /// Whether pods with this controller can be the target's, as far as that is known without a read.
-pub(crate) fn may_lead_to(controller: &Owner, target: &Target) -> bool {
+pub(crate) fn may_lead_to(controller: &Owner, target: &TargetRef) -> bool {
     match target.built_in() {
         Some(BuiltIn::Deployment) => {
             // A ReplicaSet is named after its Deployment, or after the start of a very long name.
@@ -30,9 +31,9 @@ pub(crate) fn may_lead_to(controller: &Owner, target: &Target) -> bool {
 /// Whether the chain of controllers that begins with a pod's reaches the target.
 pub(crate) fn leads_to(
     owners: &Reader,
-    allowed: &AllowList,
+    allowed: &AllowedKinds,
     first: &Owner,
-    target: &Target,
+    target: &TargetRef,
 ) -> Result<bool, NotLoaded> {
     if !may_lead_to(first, target) || !allowed.allows(target) {
         return Ok(false);
@@ -51,13 +52,13 @@ pub(crate) fn leads_to(
 /// The size that the spread's percentages are of: 0 if it has none, or if the target does not exist.
 pub(crate) fn size(
     owners: &Reader,
-    allowed: &AllowList,
+    allowed: &AllowedKinds,
     spread: &WorkloadSpread,
 ) -> Result<Result<u32>, NotLoaded> {
     if !spread.needs_size() {
         return Ok(Ok(0));
     }
-    let (target @ Target { api_version, kind, name }, mut paths) =
+    let (target @ TargetRef { api_version, kind, name }, mut paths) =
         (&spread.target, spread.replicas_paths.clone());
     if paths.is_empty() && target.built_in().is_none() {
         let listed = allowed.find(api_version, kind).map(|allowed| allowed.replicas_path.clone());

@@ -1,8 +1,8 @@
 //! Edits of a job whose pulls are under way.
 
 use super::fixture::{World, yaml};
-use crate::owners::Job;
-use crate::view::NodeTasks;
+use crate::snapshot::node_image::NodeTasks;
+use crate::snapshot::owners::PullJob;
 
 fn with_job(spec: &str) -> World {
     let mut world = World::new();
@@ -11,7 +11,7 @@ fn with_job(spec: &str) -> World {
 }
 
 fn edit(world: &mut World, spec: &str) {
-    world.cluster.patch::<Job>("job", yaml(&format!("spec: {{{spec}}}")));
+    world.cluster.patch::<PullJob>("job", yaml(&format!("spec: {{{spec}}}")));
     world.settle();
 }
 
@@ -28,7 +28,7 @@ fn a_new_image_stops_the_pulls_of_the_old_one() {
 #[test]
 fn a_node_that_is_no_longer_selected_stops_pulling_before_another_begins() {
     let mut world = with_job("");
-    world.cluster.patch::<Job>("job", yaml("spec: {selector: {names: [c]}}"));
+    world.cluster.patch::<PullJob>("job", yaml("spec: {selector: {names: [c]}}"));
     let subjects: Vec<_> = world.plan("job").actions.into_iter().map(|action| action.subject).collect();
     assert_eq!(subjects, ["a"]);
     world.settle();

@@ -4,12 +4,12 @@ use refit_model::Cluster;
 use refit_runtime::Plan;
 use serde_json::{Value, json};
 
-use crate::job::plan::Snapshot;
-use crate::list_job::ListJob;
-use crate::owners::Job;
-use crate::secrets::Secrets;
-use crate::view::NodeTasks;
-use crate::{job, list_job, node_image};
+use crate::plan::{job, list_job, node_image};
+use crate::snapshot::JobSecrets;
+use crate::snapshot::ListJob;
+use crate::snapshot::Snapshot;
+use crate::snapshot::node_image::NodeTasks;
+use crate::snapshot::owners::PullJob;
 
 pub(super) const DELAY_SECONDS: i64 = 30;
 
@@ -21,7 +21,7 @@ pub(super) fn yaml(text: &str) -> Value {
 #[derive(Default)]
 pub(super) struct World {
     pub(super) cluster: Cluster,
-    pub(super) secrets: Secrets,
+    pub(super) secrets: JobSecrets,
     pub(super) has_copies: bool,
 }
 
@@ -45,12 +45,12 @@ impl World {
     pub(super) fn add_job(&mut self, name: &str, spec: &str) {
         let mut job = json!({"metadata": {"name": name}, "spec": {"image": "web:1"}});
         json_patch::merge(&mut job["spec"], &yaml(spec));
-        self.cluster.insert::<Job>(job);
+        self.cluster.insert::<PullJob>(job);
         self.settle();
     }
 
     pub(super) fn plan(&self, name: &str) -> Plan {
-        job::plan::plan(&Snapshot {
+        job::plan(&Snapshot {
             job: &self.cluster.view(name).unwrap(),
             nodes: self.cluster.views(),
             pods: self.cluster.views(),
@@ -66,23 +66,23 @@ impl World {
         let (cluster, mut plans) = (&self.cluster, Vec::new());
         for node in cluster.views::<Node>() {
             if cluster.view::<NodeTasks>(&node.meta.name).is_none() {
-                plans.push(node_image::plan::creation(&node, DELAY_SECONDS * 1000, cluster.now));
+                plans.push(node_image::creation(&node, DELAY_SECONDS * 1000, cluster.now));
             }
         }
         for images in cluster.views::<NodeTasks>() {
             let (node, jobs) = (cluster.view(&images.meta.name), |key: &Key| cluster.view(&key.name));
-            plans.push(node_image::plan::upkeep(&images, node.as_deref(), &jobs, cluster.now));
+            plans.push(node_image::upkeep(&images, node.as_deref(), &jobs, cluster.now));
         }
         for list in cluster.views::<ListJob>() {
-            let mut children = cluster.views::<Job>();
+            let mut children = cluster.views::<PullJob>();
             children.retain(|child| child.meta.is_controlled_by(&list.meta));
             plans.push(list_job::plan(&list, &children, cluster.now));
         }
-        plans.extend(cluster.views::<Job>().iter().map(|job| self.plan(&job.meta.name)));
+        plans.extend(cluster.views::<PullJob>().iter().map(|job| self.plan(&job.meta.name)));
         plans
     }
 
-    /// All plans of a round rest on the same state, so they conflict as concurrent passes would.
+    /// All plans of a round rest on the same state, so they conflict as concurrent reconciles would.
     pub(super) fn settle(&mut self) {
         for _ in 0..50 {
             if self.plans().iter().filter(|plan| self.cluster.carry_out(plan)).count() == 0 {
@@ -121,7 +121,7 @@ impl World {
     }
 
     pub(super) fn status(&self, job: &str) -> JobStatus {
-        self.cluster.view::<Job>(job).unwrap().status.clone()
+        self.cluster.view::<PullJob>(job).unwrap().status.clone()
     }
 
     /// The nodes whose NodeImage lists anything, separated by spaces.

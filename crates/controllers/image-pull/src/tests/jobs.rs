@@ -3,9 +3,9 @@ use refit_cache::Pod;
 use serde_json::{Value, json};
 
 use super::fixture::{DELAY_SECONDS, World, yaml};
-use crate::job::plan::FINALIZER;
-use crate::owners::Job;
-use crate::view::NodeTasks;
+use crate::plan::job::FINALIZER;
+use crate::snapshot::node_image::NodeTasks;
+use crate::snapshot::owners::PullJob;
 
 const ON_A: &str = "selector: {names: [a]}";
 
@@ -62,7 +62,9 @@ fn nodes_are_selected_by_name_by_label_or_by_their_live_pods() {
 #[test]
 fn unknown_nodes_and_an_empty_selection_raise_events() {
     let mut world = World::new();
-    world.cluster.insert::<Job>(yaml("metadata: {name: job}, spec: {image: web, selector: {names: [x]}}"));
+    world
+        .cluster
+        .insert::<PullJob>(yaml("metadata: {name: job}, spec: {image: web, selector: {names: [x]}}"));
     let reasons: Vec<_> = world.plan("job").events.iter().map(|event| event.reason).collect();
     assert_eq!(reasons, ["UnknownNodes", "NoTargets"]);
     world.settle();
@@ -117,7 +119,7 @@ fn a_completed_job_and_its_tags_go_after_its_time_to_live() {
     world.wait(59);
     assert_eq!(world.asked(), "a");
     world.wait(1);
-    assert!(world.cluster.view::<Job>("job").is_none());
+    assert!(world.cluster.view::<PullJob>("job").is_none());
     assert_eq!(world.asked(), "");
 }
 
@@ -176,7 +178,7 @@ fn a_job_inherits_nothing_from_one_that_has_completed() {
 fn a_leftover_result_is_not_taken_for_a_new_job() {
     let mut world = with_job(ON_A);
     world.pull("a");
-    world.cluster.delete::<Job>("job");
+    world.cluster.delete::<PullJob>("job");
     world.settle();
     world.add_job("job", ON_A);
     assert_eq!((world.tag("a").version, world.status("job").succeeded), (1, 0));
@@ -204,7 +206,7 @@ fn a_job_waits_for_its_secrets_and_is_kept_until_their_copies_are_released() {
     world.settle();
     assert_eq!(world.cluster.view::<NodeTasks>("a").unwrap().image("web").unwrap().pull_secrets, [copy]);
 
-    let is_kept = |world: &World| world.cluster.view::<Job>("job").unwrap().meta.has_finalizer(FINALIZER);
+    let is_kept = |world: &World| world.cluster.view::<PullJob>("job").unwrap().meta.has_finalizer(FINALIZER);
     world.pull("a");
     assert!(is_kept(&world));
     world.has_copies = false;

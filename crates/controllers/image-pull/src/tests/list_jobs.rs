@@ -2,8 +2,8 @@ use refit_api::images::ListJobStatus;
 use serde_json::json;
 
 use super::fixture::{World, yaml};
-use crate::list_job::ListJob;
-use crate::owners::Job;
+use crate::snapshot::ListJob;
+use crate::snapshot::owners::PullJob;
 
 fn with_list(spec: &str) -> World {
     let mut world = World::new();
@@ -18,8 +18,8 @@ fn status(world: &World) -> ListJobStatus {
 
 /// Each child's image and UID, sorted.
 fn children(world: &World) -> Vec<(String, String)> {
-    let describe = |job: &Job| (job.spec.as_ref().unwrap().image.to_string(), job.meta.uid.to_string());
-    let mut children: Vec<_> = world.cluster.views::<Job>().iter().map(|job| describe(job)).collect();
+    let describe = |job: &PullJob| (job.spec.as_ref().unwrap().image.to_string(), job.meta.uid.to_string());
+    let mut children: Vec<_> = world.cluster.views::<PullJob>().iter().map(|job| describe(job)).collect();
     children.sort();
     children
 }
@@ -53,9 +53,9 @@ fn children_follow_the_images_and_are_replaced_when_the_settings_change() {
 #[test]
 fn a_child_with_the_same_meaning_is_kept_whatever_its_hash() {
     let mut world = with_list("images: [redis]");
-    let (before, name) = (children(&world), world.cluster.views::<Job>()[0].meta.name.clone());
+    let (before, name) = (children(&world), world.cluster.views::<PullJob>()[0].meta.name.clone());
     let respelled = "metadata: {labels: {controller-revision-hash: x}}, spec: {image: docker.io/library/redis, parallelism: null}";
-    world.cluster.patch::<Job>(&name, yaml(respelled));
+    world.cluster.patch::<PullJob>(&name, yaml(respelled));
     world.settle();
     assert_eq!(children(&world), before);
 }

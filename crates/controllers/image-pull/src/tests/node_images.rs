@@ -2,8 +2,8 @@ use refit_cache::Node;
 use serde_json::json;
 
 use super::fixture::{DELAY_SECONDS, World, yaml};
-use crate::owners::Job;
-use crate::view::NodeTasks;
+use crate::snapshot::node_image::NodeTasks;
+use crate::snapshot::owners::PullJob;
 
 fn exists(world: &World, name: &str) -> bool {
     world.cluster.view::<NodeTasks>(name).is_some()
@@ -51,10 +51,10 @@ fn a_tag_stays_until_its_last_owner_is_gone() {
     let mut world = World::new();
     ["one", "two"].iter().for_each(|name| world.add_job(name, ""));
     let version = world.tag("a").version;
-    world.cluster.delete::<Job>("one");
+    world.cluster.delete::<PullJob>("one");
     world.settle();
     assert_eq!((world.tag("a").owner_references.len(), world.tag("a").version), (1, version));
-    world.cluster.delete::<Job>("two");
+    world.cluster.delete::<PullJob>("two");
     world.settle();
     assert_eq!(world.cluster.json::<NodeTasks>("a")["spec"]["images"], json!({}));
 }
@@ -86,5 +86,9 @@ fn a_pull_that_its_daemon_never_ends_fails_ten_minutes_after_its_deadline() {
 
 #[test]
 fn a_pull_costs_each_node_about_a_hundred_bytes() {
-    assert!(size_of::<crate::view::Task>() + size_of::<crate::view::Report>() <= 96);
+    assert!(
+        size_of::<crate::snapshot::node_image::PullTask>()
+            + size_of::<crate::snapshot::node_image::PullReport>()
+            <= 96
+    );
 }

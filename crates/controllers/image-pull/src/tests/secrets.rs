@@ -2,7 +2,7 @@ use refit_api::images::{SECRET_SOURCE, SECRET_USERS};
 use refit_runtime::{Verb, Write};
 use serde_json::{Value, json};
 
-use crate::secrets::plan::{Secret, copy};
+use crate::plan::secrets::{RegistrySecret, copy};
 
 fn original(namespace: &str, password: &str) -> Value {
     json!({
@@ -12,7 +12,7 @@ fn original(namespace: &str, password: &str) -> Value {
     })
 }
 
-fn secret(object: &Value) -> Secret {
+fn secret(object: &Value) -> RegistrySecret {
     serde_json::from_value(object.clone()).unwrap()
 }
 

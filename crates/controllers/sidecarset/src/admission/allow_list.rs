@@ -14,13 +14,13 @@ pub(super) const CONFIG_MAP: &str = "kruise-configuration";
 pub(crate) const KEY: &str = "SidecarSet_PatchPodMetadata_WhiteList";
 
 #[derive(Deserialize)]
-struct AllowList {
-    rules: Option<Vec<Rule>>,
+struct AnnotationAllowList {
+    rules: Option<Vec<AllowListRule>>,
 }
 
 #[derive(Deserialize)]
-struct Rule {
-    /// The sets that it applies to; all if unset.
+struct AllowListRule {
+    /// The sets that the rule applies to. A rule without a selector applies to all sets.
     selector: Option<Selector>,
     #[serde(rename = "allowedAnnotationKeyExprs")]
     patterns: Option<Vec<String>>,
@@ -53,7 +53,7 @@ fn patterns_for(set: &Labels, list: &str) -> Result<Vec<Regex>> {
     if list.trim().is_empty() {
         return Ok(Vec::new());
     }
-    let rules = serde_json::from_str::<AllowList>(list)?.rules.into_iter().flatten();
+    let rules = serde_json::from_str::<AnnotationAllowList>(list)?.rules.into_iter().flatten();
     let applying = rules.filter(|rule| rule.selector.as_ref().is_none_or(|selector| set.matches(selector)));
     let patterns = applying.flat_map(|rule| rule.patterns.unwrap_or_default());
     patterns.map(|pattern| regex(&pattern).map_err(anyhow::Error::msg)).collect()

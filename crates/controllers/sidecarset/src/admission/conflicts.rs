@@ -3,13 +3,13 @@
 use refit_api::sidecarset::{Content, PatchPolicy, SidecarSet, marks};
 use refit_api::{Findings, Selector};
 
-use crate::catalog::Catalog;
+use crate::index::SetIndex;
 use crate::namespace::required_labels;
 
-pub(crate) fn check(name: &str, set: &SidecarSet, catalog: &Catalog, findings: &mut Findings) {
+pub(crate) fn check(name: &str, set: &SidecarSet, index: &SetIndex, findings: &mut Findings) {
     if let Some(base) = &set.canary_of {
         let path = format!("metadata.annotations[{}]", marks::BASE);
-        match catalog.get(base) {
+        match index.get(base) {
             None => findings.error(&path, format_args!("there is no SidecarSet {base:?}")),
             Some(it) if it.spec.canary_of.is_some() => {
                 findings.error(&path, format_args!("{base} is a canary itself"))
@@ -17,14 +17,15 @@ pub(crate) fn check(name: &str, set: &SidecarSet, catalog: &Catalog, findings: &
             Some(_) => {}
         }
     }
-    for other in catalog.all().filter(|other| other.name() != name) {
+    for other in index.all().filter(|other| other.name() != name) {
         let is_its_base = other.spec.canary_of.as_deref() == Some(name);
         if is_its_base && set.canary_of.is_some() {
             let message = format!("{} is a canary of this set, which cannot be one too", other.name());
             findings.error(format_args!("metadata.annotations[{}]", marks::CANARY), message);
         }
         // A canary displaces its base, so the two never meet in a pod.
-        if !is_its_base && set.canary_of.as_deref() != Some(other.name()) && may_meet(set, &other.spec) {
+        if !is_its_base && set.canary_of.as_deref() != Some(other.name()) && may_share_a_pod(set, &other.spec)
+        {
             for (path, clash) in clashes(&set.content, &other.spec.content) {
                 findings.error(
                     path,
@@ -35,28 +36,28 @@ pub(crate) fn check(name: &str, set: &SidecarSet, catalog: &Catalog, findings: &
     }
 }
 
-/// Each with the path in `own`.
+/// Returns what the two contents cannot both have, each with its path in `own`.
 fn clashes(own: &Content, other: &Content) -> Vec<(String, String)> {
     let mut clashes = Vec::new();
     for (path, sidecar) in own.with_paths() {
         let slots = sidecar.slots();
-        let mut rivals = other.sidecars();
-        if let Some(rival) =
-            rivals.find(|it| it.name == sidecar.name || it.slots().iter().any(|it| slots.contains(it)))
+        let mut their_sidecars = other.sidecars();
+        if let Some(theirs) = their_sidecars
+            .find(|it| it.name == sidecar.name || it.slots().iter().any(|it| slots.contains(it)))
         {
-            clashes.push((format!("{path}.name"), format!("has the container {}", rival.name)));
+            clashes.push((format!("{path}.name"), format!("has the container {}", theirs.name)));
         }
     }
     for (at, (name, volume)) in own.volumes.iter().enumerate() {
-        if other.volumes.iter().any(|(rival, content)| rival == name && content != volume) {
+        if other.volumes.iter().any(|(theirs, content)| theirs == name && content != volume) {
             clashes.push((format!("spec.volumes[{at}]"), format!("has another volume called {name}")));
         }
     }
     for (at, patch) in own.annotations.iter().enumerate() {
-        for rival in &other.annotations {
-            let policies = [patch.policy, rival.policy];
+        for theirs in &other.annotations {
+            let policies = [patch.policy, theirs.policy];
             if policies.contains(&PatchPolicy::Overwrite) && !policies.contains(&PatchPolicy::Retain) {
-                let shared = patch.values.keys().filter(|key| rival.values.contains_key(*key));
+                let shared = patch.values.keys().filter(|key| theirs.values.contains_key(*key));
                 let path = |key| format!("spec.patchPodMetadata[{at}].annotations[{key}]");
                 clashes.extend(shared.map(|key| (path(key), "writes this annotation too".into())));
             }
@@ -65,8 +66,8 @@ fn clashes(own: &Content, other: &Content) -> Vec<(String, String)> {
     clashes
 }
 
-/// Whether some pod could be selected by both.
-pub(super) fn may_meet(one: &SidecarSet, other: &SidecarSet) -> bool {
+/// Returns whether some pod could be selected by both sets.
+pub(super) fn may_share_a_pod(one: &SidecarSet, other: &SidecarSet) -> bool {
     may_overlap(&one.namespace_selector, &other.namespace_selector)
         && may_overlap(&one.selector, &other.selector)
 }

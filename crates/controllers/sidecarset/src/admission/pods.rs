@@ -1,4 +1,4 @@
-//! The webhook that new pods pass: which sets apply, and which revision of each.
+//! The webhook for new pods, which chooses the sets that apply and the revision of each.
 
 use std::sync::Arc;
 

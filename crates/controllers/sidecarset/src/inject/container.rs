@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 
 use refit_api::FieldError;
+use refit_api::json::items;
 use refit_api::sidecarset::{Sidecar, Source, Transfer};
 use serde_json::{Value, json};
 
 use super::{add_unless_present, append, resources};
 use crate::annotations::{other_version_key, version_key};
-use crate::items;
 
 const INJECTED: &str = "IS_INJECTED";
-/// Each list with the field that says where its entries appear in the container.
+/// These pair a list with the field that says where each entry appears in the container.
 const MOUNTS: (&str, &str) = ("volumeMounts", "mountPath");
 const DEVICES: (&str, &str) = ("volumeDevices", "devicePath");
 
@@ -57,7 +57,7 @@ fn slot(mut container: Value, name: &str, image: &str) -> Value {
     container
 }
 
-/// As for the kubelet, the last entry of a name counts.
+/// Finds an environment variable. The last entry with the name counts, as it does for the kubelet.
 fn variable<'a>(container: &'a Value, name: &str) -> Option<&'a Value> {
     items(&container["env"]).iter().rfind(|variable| variable["name"] == name)
 }

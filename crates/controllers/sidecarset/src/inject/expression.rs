@@ -4,13 +4,13 @@ use refit_api::Quantity;
 
 const ONE: i128 = 1_000_000_000;
 const THOUSANDTH: i128 = ONE / 1000;
-/// Bounds the recursion.
+/// This limit on nesting keeps the recursion from overflowing the stack.
 const DEEPEST: u32 = 32;
 
 #[derive(Clone, Copy)]
 struct Operand {
     billionths: i128,
-    /// As opposed to a plain number or a percentage.
+    /// This is false for a plain number or a percentage.
     is_quantity: bool,
 }
 
@@ -21,7 +21,7 @@ struct Parser<'a> {
     depth: u32,
 }
 
-type Outcome = Result<Operand, String>;
+type Evaluated = Result<Operand, String>;
 
 /// The value of `text`, in which `variable` stands for `value`.
 pub(crate) fn evaluate(text: &str, variable: &str, value: Quantity) -> Result<Quantity, String> {
@@ -34,7 +34,7 @@ pub(crate) fn evaluate(text: &str, variable: &str, value: Quantity) -> Result<Qu
 }
 
 impl Parser<'_> {
-    fn sum(&mut self) -> Outcome {
+    fn sum(&mut self) -> Evaluated {
         let mut total = self.product()?;
         while let Some(sign) = self.take(&['+', '-']) {
             let add = if sign == '+' { i128::checked_add } else { i128::checked_sub };
@@ -43,7 +43,7 @@ impl Parser<'_> {
         Ok(total)
     }
 
-    fn product(&mut self) -> Outcome {
+    fn product(&mut self) -> Evaluated {
         let mut total = self.factor()?;
         while let Some(sign) = self.take(&['*', '/']) {
             let next = self.factor()?;
@@ -59,7 +59,7 @@ impl Parser<'_> {
         Ok(total)
     }
 
-    fn factor(&mut self) -> Outcome {
+    fn factor(&mut self) -> Evaluated {
         self.depth += 1;
         let factor = match self.take(&['(', '-']) {
             _ if self.depth > DEEPEST => Err("is nested too deeply".into()),
@@ -71,7 +71,7 @@ impl Parser<'_> {
         factor
     }
 
-    fn word(&mut self) -> Outcome {
+    fn word(&mut self) -> Evaluated {
         let end = self.rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '.').unwrap_or(self.rest.len());
         let (word, rest) = self.rest.split_at(end);
         if word.is_empty() {
@@ -95,7 +95,7 @@ impl Parser<'_> {
         })
     }
 
-    fn sum_up_to(&mut self, closing: char) -> Outcome {
+    fn sum_up_to(&mut self, closing: char) -> Evaluated {
         let sum = self.sum()?;
         self.take(&[closing]).map(|_| sum).ok_or_else(|| self.expected(&format!("{closing:?}")))
     }
@@ -119,7 +119,7 @@ fn number(billionths: i128) -> Operand {
     Operand { billionths, is_quantity: false }
 }
 
-fn combine(a: Operand, b: Operand, operation: impl Fn(i128, i128) -> Option<i128>) -> Outcome {
+fn combine(a: Operand, b: Operand, operation: impl Fn(i128, i128) -> Option<i128>) -> Evaluated {
     let billionths = operation(a.billionths, b.billionths).ok_or("is too large")?;
     Ok(Operand { billionths, is_quantity: a.is_quantity || b.is_quantity })
 }

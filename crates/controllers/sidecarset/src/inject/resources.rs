@@ -2,24 +2,24 @@
 
 use std::collections::BTreeSet;
 
+use refit_api::json::items;
 use refit_api::sidecarset::ResourcesPolicy;
 use refit_api::{Findings, Quantity};
 use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
 use super::expression::evaluate;
-use crate::items;
 
 const ONE: i128 = 1_000_000_000;
 
 /// A section such as `limits`, a resource, and its amount.
-type Size = (&'static str, &'static str, Quantity);
+type ResourceAmount = (&'static str, &'static str, Quantity);
 
 pub(super) fn size(
     pod: &Value,
     policy: &ResourcesPolicy,
     injected: &BTreeSet<String>,
-) -> Result<Vec<Size>, String> {
+) -> Result<Vec<ResourceAmount>, String> {
     let pattern = regex(&policy.target_containers_name_regex)?;
     let native = items(&pod["spec"]["initContainers"]).iter().filter(|it| it["restartPolicy"] == "Always");
     let is_target = |container: &&Value| {
@@ -49,7 +49,7 @@ pub(super) fn size(
     Ok(sizes)
 }
 
-/// Reports what would fail for any pod.
+/// Reports the faults in a policy that would make it fail for any pod.
 pub(crate) fn check(path: &str, policy: &ResourcesPolicy, findings: &mut Findings) {
     if let Err(why) = regex(&policy.target_containers_name_regex) {
         findings.error(format_args!("{path}.targetContainersNameRegex"), why);
@@ -76,7 +76,7 @@ fn expressions(policy: &ResourcesPolicy) -> impl Iterator<Item = (&'static str, 
     all.filter(|(_, _, text)| !text.is_empty())
 }
 
-/// The API server warns of fractions of a byte.
+/// Rounds an amount up, because the API server warns of fractions of a byte.
 fn in_whole_bytes(amount: Quantity) -> Quantity {
     Quantity::from_billionths(amount.billionths().saturating_add(ONE - 1) / ONE * ONE)
 }

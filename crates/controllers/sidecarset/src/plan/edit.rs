@@ -16,19 +16,19 @@ use super::member::{Member, Notes};
 use super::subject;
 use crate::annotations::with_entry;
 
-pub(super) struct Edit<'a> {
+pub(super) struct SidecarEdit<'a> {
     member: &'a Member<'a>,
     set: &'a str,
     now: Time,
     pub(super) notes: Notes,
-    /// `None` removes one.
+    /// The changed annotations. A value of `None` removes an annotation.
     annotations: BTreeMap<String, Option<String>>,
     images: BTreeMap<String, String>,
 }
 
-impl<'a> Edit<'a> {
+impl<'a> SidecarEdit<'a> {
     pub(super) fn new(member: &'a Member<'a>, set: &'a str, now: Time) -> Self {
-        Edit {
+        SidecarEdit {
             member,
             set,
             now,
@@ -62,7 +62,7 @@ impl<'a> Edit<'a> {
         !self.images.is_empty()
     }
 
-    /// `hash` is that of the images which the pod is heading for.
+    /// Returns the action that upgrades the pod. `hash` is the hash of the revision that the pod is upgraded to.
     pub(super) fn into_update(mut self, hash: &str) -> Action {
         let pod = self.member.pod;
         if self.restarts() {
@@ -72,7 +72,8 @@ impl<'a> Edit<'a> {
         for (list, containers) in
             [("containers", &pod.spec.containers), ("initContainers", &pod.spec.native_sidecars)]
         {
-            // In the pod's order, since a strategic merge would move them into the patch's.
+            // The containers are listed in the pod's order, since a strategic merge would reorder them to match the
+            // patch.
             let change =
                 |it: &Container| Some(json!({"name": &*it.name, "image": self.images.get(&*it.name)?}));
             let changes: Vec<_> = containers.iter().filter_map(change).collect();
@@ -109,7 +110,7 @@ impl<'a> Edit<'a> {
     pub(super) fn into_record(mut self) -> Action {
         let (member, pod) = (self.member, self.member.pod);
         if member.unfinished.is_empty() && self.notes.baseline.take().is_some() {
-            // With another tag of the same image, a budget would take the old ID for a restart to come.
+            // If the new tag is of the same image, the ID stays, and a budget would wait for a restart for ever.
             let mut state = member.update.state.clone();
             let has_changed =
                 |name: &str, before: &str| pod.status_of(name).is_some_and(|it| &*it.image_id != before);

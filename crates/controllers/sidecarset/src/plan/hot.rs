@@ -4,7 +4,7 @@ use refit_api::sidecarset::{Sidecar, marks};
 use refit_cache::Pod;
 use refit_cache::pod::Container;
 
-use super::edit::Edit;
+use super::edit::SidecarEdit;
 use super::member::Member;
 use super::{Draft, Planner};
 use crate::annotations::{IDLE_VERSION, entry, other_version_key, version_key};
@@ -31,21 +31,24 @@ impl<'a> Slots<'a> {
         Some(Slots { pod, sidecar, empty_image, working, idle })
     }
 
-    /// An idle slot with the idle version has an earlier spec's empty image, and is left alone.
-    pub(super) fn is_doubled(&self) -> bool {
+    /// Returns whether both slots run a real image. An idle slot with the idle version has an earlier spec's empty
+    /// image, and does not count.
+    pub(super) fn runs_twice(&self) -> bool {
         &*self.idle.image != self.empty_image
             && self.pod.meta.annotations.get(&version_key(&self.idle.name)) != Some(IDLE_VERSION)
     }
 
-    /// Starts the sidecar's image in the slot that can best be spared.
-    pub(super) fn begin(&self, member: &Member<'_>, version: &str, edit: &mut Edit<'_>) {
+    /// Starts the sidecar's new image in the slot that is not serving.
+    pub(super) fn begin(&self, member: &Member<'_>, version: &str, edit: &mut SidecarEdit<'_>) {
         let image = self.sidecar.image.as_str();
         if &*self.working.image == image {
             return;
         }
-        let has_failed = !member.is_sound(&self.working.name) && member.is_sound(&self.idle.name);
-        // A slot takes over as it starts, which one that has the image already would not do.
-        let redoes = self.is_doubled() && (has_failed || &*self.idle.image == image);
+        let has_failed = !member.is_ready_on_its_image(&self.working.name)
+            && member.is_ready_on_its_image(&self.idle.name);
+        // A slot takes over when it starts. A slot that already has the image would not restart, so the other slot
+        // is used then.
+        let redoes = self.runs_twice() && (has_failed || &*self.idle.image == image);
         let (new, old) = if redoes { (self.working, self.idle) } else { (self.idle, self.working) };
         let old_version = edit.annotation(&version_key(&old.name)).unwrap_or("1").to_owned();
         edit.set_image(&new.name, image);
@@ -55,7 +58,7 @@ impl<'a> Slots<'a> {
         edit.set_entry(marks::WORKING_SLOTS, &self.sidecar.name, Some(&&*new.name));
     }
 
-    fn empty_idle_slot(&self, edit: &mut Edit<'_>) {
+    fn empty_idle_slot(&self, edit: &mut SidecarEdit<'_>) {
         edit.set_image(&self.idle.name, self.empty_image);
         edit.annotate(version_key(&self.idle.name), IDLE_VERSION);
         edit.annotate(other_version_key(&self.working.name), IDLE_VERSION);
@@ -63,20 +66,22 @@ impl<'a> Slots<'a> {
 }
 
 impl Planner<'_> {
-    /// Goes on under any strategy, since a pause must not leave two live copies of a sidecar.
+    /// Empties the old slots. This goes on under any strategy, since a pause must not leave two copies of a sidecar
+    /// running.
     pub(super) fn finish_hot_upgrades(&self, draft: &mut Draft) {
-        for member in self.members.iter().filter(|member| !member.doubled.is_empty()) {
+        for member in self.members.iter().filter(|member| !member.running_twice.is_empty()) {
             let spec = &member.pod.spec;
-            let is_idle =
-                |container: &Container| member.doubled.iter().any(|slots| slots.idle.name == container.name);
+            let is_idle = |container: &Container| {
+                member.running_twice.iter().any(|slots| slots.idle.name == container.name)
+            };
             if spec
                 .containers
                 .iter()
                 .chain(&spec.native_sidecars)
-                .all(|it| is_idle(it) || member.is_sound(&it.name))
+                .all(|it| is_idle(it) || member.is_ready_on_its_image(&it.name))
             {
                 let mut edit = self.edit(member);
-                member.doubled.iter().for_each(|slots| slots.empty_idle_slot(&mut edit));
+                member.running_twice.iter().for_each(|slots| slots.empty_idle_slot(&mut edit));
                 let action = edit.into_update(&self.spec.content.hash);
                 draft.act(member, action.announced("ResetContainerSucceed", "Emptied the old slot in"));
             }

@@ -1,4 +1,4 @@
-//! A pod that has the set's sidecars, and how it stands.
+//! A pod that has the set's sidecars, with the state of its upgrade.
 
 use std::collections::BTreeSet;
 
@@ -12,38 +12,38 @@ use serde::{Deserialize, Serialize};
 
 use super::hot::Slots;
 use crate::annotations::entry;
-use crate::history::History;
+use crate::history::SetHistory;
 
 /// A set's entry in [`marks::UPGRADE_NOTES`].
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Notes {
-    /// Present from the change of an image until that has been seen to take effect.
+    /// This is present from the change of an image until the new image has been seen to run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) baseline: Option<Baseline>,
-    /// What the pod was created with, where the revision that it names has something else.
+    /// The hash of what cannot be upgraded in the pod, if it differs from that of the revision that the pod names.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) fixed_hash: Option<String>,
 }
 
 pub(super) struct Member<'a> {
     pub(super) pod: &'a Pod,
-    /// The name of its revision, which may be empty or gone.
+    /// The name of the pod's revision. It may be empty, or name a revision that has been deleted.
     pub(super) revision: String,
     pub(super) has_latest_images: bool,
-    /// It has the latest images and annotations.
+    /// The pod has the latest images and annotations.
     pub(super) is_updated: bool,
     pub(super) is_upgradable: bool,
-    /// What its condition says about that.
+    /// What the pod's condition `SidecarSetUpgradable` says for this set.
     pub(super) reported_upgradable: Option<bool>,
     pub(super) notes: Notes,
-    /// The hash of its volumes, pull secrets and plain init containers, if that is known.
+    /// The hash of the pod's injected volumes, pull secrets and plain init containers, if that is known.
     pub(super) fixed_hash: Option<String>,
     pub(super) update: Update,
     /// The containers that do not run the image in their spec yet.
     pub(super) unfinished: Vec<(String, Pending)>,
     /// The hot-upgraded sidecars in which both slots have a real image.
-    pub(super) doubled: Vec<Slots<'a>>,
+    pub(super) running_twice: Vec<Slots<'a>>,
 }
 
 pub(super) fn injected_sets(pod: &Pod) -> impl Iterator<Item = &str> {
@@ -51,8 +51,8 @@ pub(super) fn injected_sets(pod: &Pod) -> impl Iterator<Item = &str> {
 }
 
 impl<'a> Member<'a> {
-    /// `None` if the pod lacks the set's containers.
-    pub(super) fn of(pod: &'a Pod, set: &str, history: &'a History<'_>, now: Time) -> Option<Self> {
+    /// Returns `None` if the pod lacks the set's containers.
+    pub(super) fn of(pod: &'a Pod, set: &str, history: &'a SetHistory<'_>, now: Time) -> Option<Self> {
         let (latest, annotations) = (history.latest().content, &pod.meta.annotations);
         let holds = |slots: Vec<String>| slots.iter().all(|slot| pod.container(slot).is_some());
         if !injected_sets(pod).any(|name| name == set)
@@ -62,7 +62,7 @@ impl<'a> Member<'a> {
         }
         let stamp_in = |key| Stamp::all(annotations.get(key)).remove(set).unwrap_or_default();
         let stamp = stamp_in(marks::HASH);
-        let own = history.named(&stamp.controller_revision).map(|version| version.content);
+        let own = history.named(&stamp.controller_revision).map(|revision| revision.content);
         let has_latest_images = stamp.hash == latest.hash;
         // A revision that was superseded before it could be stored may have had any annotations.
         let has_latest_annotations = match own {
@@ -86,7 +86,7 @@ impl<'a> Member<'a> {
             reported_upgradable: entry(pod.sidecars_upgradable.as_deref(), set),
             fixed_hash: notes.fixed_hash.clone().or_else(|| Some(own?.fixed_hash.clone())),
             unfinished: unfinished(pod, &update, now),
-            doubled: slots.filter(Slots::is_doubled).collect(),
+            running_twice: slots.filter(Slots::runs_twice).collect(),
             revision: stamp.controller_revision,
             notes,
             update,
@@ -94,7 +94,7 @@ impl<'a> Member<'a> {
     }
 
     pub(super) fn is_mid_upgrade(&self) -> bool {
-        !self.unfinished.is_empty() || !self.doubled.is_empty()
+        !self.unfinished.is_empty() || !self.running_twice.is_empty()
     }
 
     pub(super) fn is_available(&self) -> bool {
@@ -109,12 +109,12 @@ impl<'a> Member<'a> {
         self.pod.status_of(container).is_some_and(|status| status.ready)
     }
 
-    /// Ready, and on the image in its spec.
-    pub(super) fn is_sound(&self, container: &str) -> bool {
+    /// Returns whether the container is ready and runs the image in its spec.
+    pub(super) fn is_ready_on_its_image(&self, container: &str) -> bool {
         self.is_container_ready(container) && !self.awaits(container)
     }
 
-    /// A sidecar still serves on the image before its present one, so the kubelet is about to act on it.
+    /// Returns whether a sidecar is still ready on its previous image, so that the kubelet is about to restart it.
     pub(super) fn is_about_to_restart(&self) -> bool {
         self.unfinished.iter().any(|(name, _)| self.is_container_ready(name))
     }

@@ -8,14 +8,15 @@ use refit_cache::Pod;
 use refit_rollout::{current, order};
 use refit_runtime::{Action, Event, Plan};
 
-use super::edit::Edit;
+use super::edit::SidecarEdit;
 use super::hot::Slots;
 use super::member::Member;
 use super::{Draft, Planner};
 use crate::annotations;
 
 impl<'a> Planner<'a> {
-    /// The pods that a rollback returns. Those of a pinned revision were asked for, and stay with the strategy.
+    /// Returns the pods that a rollback upgrades. Pods of a pinned revision were asked for, and follow the
+    /// strategy.
     fn returning(&self) -> Vec<&Member<'a>> {
         if !self.history.is_rolling_back() {
             return Vec::new();
@@ -25,7 +26,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The pods that a rollback returns, or else the old pods that the strategy's selector picks.
-    fn in_line(&self) -> Vec<&Member<'a>> {
+    fn eligible(&self) -> Vec<&Member<'a>> {
         let returning = self.returning();
         if !returning.is_empty() {
             return returning;
@@ -42,7 +43,10 @@ impl<'a> Planner<'a> {
         self.history.record_current(has_worked, available.map(|member| member.revision.as_str()), plan);
     }
 
-    /// How many more pods are to be upgraded. Every old pod counts toward the partition, upgradable or not.
+    /// Returns how many more pods are to be upgraded. Every old pod counts toward the partition, upgradable or not.
+    ///
+    /// With 10 pods, of which 7 are old, a partition of 25% holds 3 (2.5 rounded up), so 4 are due. A partition of
+    /// 95% would hold all 10, but a percentage below 100 always lets one pod be upgraded, so it holds 9.
     pub(super) fn due(&self) -> usize {
         let old = self.members.iter().filter(|member| !member.is_updated).count();
         if !self.spec.update.is_rolling {
@@ -58,7 +62,7 @@ impl<'a> Planner<'a> {
             && !partition.exceeds_hundred_percent()
             && matched > 1;
         let held = (partition.round_up(matched as u32) as usize).min(matched - usize::from(frees_one));
-        old.saturating_sub(held).min(self.in_line().len())
+        old.saturating_sub(held).min(self.eligible().len())
     }
 
     pub(super) fn roll(&self, draft: &mut Draft) {
@@ -75,7 +79,7 @@ impl<'a> Planner<'a> {
             return draft.plan.wait(WaitReason::Paused, "", "");
         }
         let (mut candidates, stuck): (Vec<_>, Vec<_>) =
-            self.in_line().into_iter().partition(|member| member.is_upgradable);
+            self.eligible().into_iter().partition(|member| member.is_upgradable);
         if candidates.len() < due {
             stuck
                 .iter()
@@ -87,7 +91,8 @@ impl<'a> Planner<'a> {
         if self.history.is_latest_stored() {
             candidates.retain(|it| !it.is_about_to_restart() && !draft.handled.contains(&it.pod.meta.uid));
             let mut next = self.in_order(&candidates);
-            // New annotations must not carry the image to more pods than a partition lets have it.
+            // Pods that lack only the new annotations come first, or a change of annotations would bring the new
+            // image to more pods than the partition allows.
             next.sort_by_key(|member| !member.has_latest_images);
             next.truncate(due.min(2 * Plan::MAX_ACTIONS));
             self.upgrade_within_limit(&next, draft);
@@ -100,7 +105,7 @@ impl<'a> Planner<'a> {
         order::by_priority(&mut pods, &self.spec.update.priority);
         let all: Vec<_> = self.members.iter().map(|member| member.pod).collect();
         let terms: Vec<_> =
-            self.spec.update.scatter.iter().flat_map(|term| spelled_out(term, &pods)).collect();
+            self.spec.update.scatter.iter().flat_map(|term| expand_wildcard(term, &pods)).collect();
         order::scatter(&mut pods, &all, &terms);
         let by_uid: HashMap<_, _> = candidates.iter().map(|member| (&member.pod.meta.uid, *member)).collect();
         pods.iter().filter_map(|pod| by_uid.get(&pod.meta.uid).copied()).collect()
@@ -115,7 +120,8 @@ impl<'a> Planner<'a> {
         for member in next {
             let edit = self.new_images(member);
             let adds_one = edit.restarts() && !counts(member);
-            // A pod that is down loses nothing. It does count from now on, or each bad image would cost one more.
+            // A pod that is already unready may be upgraded beyond the limit. It counts as unavailable from now on,
+            // or each bad image would take down one more pod.
             if adds_one && member.pod.is_ready() && unavailable >= limit {
                 return draft.plan.wait(WaitReason::MaxUnavailable, member.pod.meta.key(), "");
             }
@@ -136,7 +142,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn new_images<'m>(&'m self, member: &'m Member<'a>) -> Edit<'m> {
+    fn new_images<'m>(&'m self, member: &'m Member<'a>) -> SidecarEdit<'m> {
         let (mut edit, version) = (self.edit(member), self.snapshot.set.meta.resource_version.to_string());
         for sidecar in self.spec.content.sidecars().filter(|it| it.keeps_running && !member.has_latest_images)
         {
@@ -148,8 +154,9 @@ impl<'a> Planner<'a> {
         edit
     }
 
-    /// Adds the annotations. `None` until those that they depend on have been read.
-    fn complete(&self, member: &Member<'_>, mut edit: Edit<'_>) -> Result<Option<Action>, FieldError> {
+    /// Adds the annotations to the edit. It returns `None` until the present annotations that they depend on have
+    /// been read.
+    fn complete(&self, member: &Member<'_>, mut edit: SidecarEdit<'_>) -> Result<Option<Action>, FieldError> {
         let (set, latest) = (&self.snapshot.set.meta.name, self.history.latest());
         let present = match annotations::depend_on_present_values(latest.content) {
             true => (self.snapshot.annotations_of)(member.pod),
@@ -167,8 +174,8 @@ impl<'a> Planner<'a> {
     }
 }
 
-/// The value `*` stands for each value that pods share.
-fn spelled_out(term: &ScatterTerm, pods: &[&Pod]) -> Vec<ScatterTerm> {
+/// Replaces a scatter term with the value `*` by one term for each value that several pods share.
+fn expand_wildcard(term: &ScatterTerm, pods: &[&Pod]) -> Vec<ScatterTerm> {
     if term.value != "*" {
         return vec![term.clone()];
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use refit_api::WaitReason;
 use refit_api::sidecarset::Status;
+use refit_api::text::listed;
 use refit_cache::Pod;
 use refit_rollout::{ConditionReport, Reported, RolloutStage, waiting};
 use refit_runtime::{Intent, Plan, Progress, ReconcileContext};
@@ -11,7 +12,7 @@ use refit_webhook::pods::Bypass;
 
 use super::member::{Member, injected_sets};
 use super::{Planner, subject};
-use crate::Set;
+use crate::snapshot::SidecarSetObject;
 
 /// How many pods a message names before it only counts them.
 const NAMED: usize = 5;
@@ -36,8 +37,8 @@ impl Absence {
     }
 }
 
-/// Counts stay as they were, since they cannot be told without a spec.
-pub(crate) fn invalid(set: &Set, error: &str, reconcile: &ReconcileContext<'_>) -> Plan {
+/// Plans the status of a set whose spec is invalid. The counts stay, since they cannot be computed without a spec.
+pub(super) fn invalid(set: &SidecarSetObject, error: &str, reconcile: &ReconcileContext<'_>) -> Plan {
     let mut plan = Plan::default();
     let Reported { conditions, waiting, .. } =
         refit_rollout::invalid_spec(error, &set.status.conditions, reconcile, &mut plan);
@@ -66,7 +67,7 @@ impl<'a> Planner<'a> {
             &[Intent::Create, Intent::UpdateInPlace, Intent::Maintain],
             reconcile,
         );
-        let not_injected_pods = self.report_outsiders(&mut report);
+        let not_injected_pods = self.report_uninjected(&mut report);
         let (not_upgradable_pods, drifted_pods) = self.report_pods_to_recreate(&mut report);
         self.report_injection(&mut report);
         let Reported { conditions, waiting, is_urgent: conditions_changed } = report.finish();
@@ -84,7 +85,8 @@ impl<'a> Planner<'a> {
             conditions,
             waiting,
         };
-        // The first pass over a new spec stores its revision, and the next follows at once.
+        // The first reconcile of a new spec stores its revision and writes no status, since the next follows at
+        // once.
         let must_tell =
             !reconcile.failures.is_empty() || status.collision_count != set.status.collision_count;
         if self.history.is_latest_stored() || must_tell {
@@ -110,9 +112,9 @@ impl<'a> Planner<'a> {
     }
 
     /// Sets the condition `Injected`, and returns how many pods it is about.
-    fn report_outsiders(&self, report: &mut ConditionReport<'_>) -> u32 {
+    fn report_uninjected(&self, report: &mut ConditionReport<'_>) -> u32 {
         let mut by_cause = BTreeMap::<_, Vec<_>>::new();
-        for pod in self.outsiders.iter().filter(|pod| !injected_sets(pod).any(self.snapshot.is_canary)) {
+        for pod in self.uninjected.iter().filter(|pod| !injected_sets(pod).any(self.snapshot.is_canary)) {
             by_cause.entry(self.absence(pod)).or_default().push(*pod);
         }
         let tell =
@@ -137,7 +139,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Sets the condition `Upgradable`, and returns how many pods are not, and how many have drifted.
+    /// Sets the condition `Upgradable`, and returns how many pods are not upgradable and how many have drifted.
     fn report_pods_to_recreate(&self, report: &mut ConditionReport<'_>) -> (u32, u32) {
         let latest = &self.spec.content.fixed_hash;
         let pods = |is_meant: &dyn Fn(&Member<'a>) -> bool| -> Vec<_> {
@@ -164,16 +166,14 @@ fn explain(member: &Member<'_>, plan: &mut Plan) {
     ends.for_each(|end| plan.look_again_at(end));
     let (reason, detail) = waiting::trouble(member.pod).unwrap_or_else(|| match member.unfinished.first() {
         Some((_, pending)) => (pending.reason, pending.detail.clone()),
-        None if member.doubled.is_empty() => (WaitReason::PodNotReady, waiting::unreadiness(member.pod)),
+        None if member.running_twice.is_empty() => {
+            (WaitReason::PodNotReady, waiting::unreadiness(member.pod))
+        }
         None => (WaitReason::HotUpgrade, waiting::unreadiness(member.pod)),
     });
     plan.wait(reason, member.pod.meta.key(), &detail);
 }
 
 fn named(pods: &[&Pod]) -> String {
-    let names = pods.iter().take(NAMED).map(|pod| subject(pod)).collect::<Vec<_>>().join(", ");
-    match pods.len().saturating_sub(NAMED) {
-        0 => names,
-        more => format!("{names} and {more} more"),
-    }
+    listed(pods.iter().map(|pod| subject(pod)), NAMED)
 }

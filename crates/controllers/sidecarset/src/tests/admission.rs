@@ -4,21 +4,21 @@ use refit_cache::{Labels, View};
 use serde_json::{Value, json};
 
 use super::fixture::{HOT, entry, set};
+use crate::admission::pods::applying;
 use crate::admission::{allow_list, conflicts};
-use crate::catalog::{Catalog, Entry};
+use crate::index::{ActiveSet, SetIndex};
 use crate::namespace::Namespace;
-use crate::pod_admission::applying;
 
-fn catalog(sets: &[Value]) -> Catalog {
-    let mut catalog = Catalog::default();
-    sets.iter().map(entry).for_each(|set| catalog.replace(&set.object.meta.name.clone(), Some(set)));
-    catalog
+fn index(sets: &[Value]) -> SetIndex {
+    let mut index = SetIndex::default();
+    sets.iter().map(entry).for_each(|set| index.replace(&set.object.meta.name.clone(), Some(set)));
+    index
 }
 
 /// The paths that are refused.
 fn clashes(new: &Value, others: &[Value]) -> String {
     let (new, mut findings) = (entry(new), Findings::default());
-    conflicts::check(new.name(), &new.spec, &catalog(others), &mut findings);
+    conflicts::check(new.name(), &new.spec, &index(others), &mut findings);
     findings.errors.into_iter().map(|error| error.path).collect::<Vec<_>>().join(" ")
 }
 
@@ -28,8 +28,8 @@ fn canary(name: &str, base: &str, spec: &str) -> Value {
     set
 }
 
-fn names(sets: &[Entry]) -> Vec<&str> {
-    sets.iter().map(Entry::name).collect()
+fn names(sets: &[ActiveSet]) -> Vec<&str> {
+    sets.iter().map(ActiveSet::name).collect()
 }
 
 fn random_selector(rng: &mut fastrand::Rng, keys: [&str; 2]) -> Selector {
@@ -65,7 +65,7 @@ fn selectors_overlap_exactly_if_some_labels_match_both() {
 
 #[test]
 fn the_catalog_finds_what_a_scan_would_as_sets_come_and_go() {
-    let (mut rng, mut catalog) = (fastrand::Rng::with_seed(2), Catalog::default());
+    let (mut rng, mut index) = (fastrand::Rng::with_seed(2), SetIndex::default());
     let namespaces = ["x", "y", "z"].map(|name| {
         Namespace::decode(&json!({"metadata": {"name": name, "labels": {"team": "y"}}}).to_string()).unwrap()
     });
@@ -76,14 +76,14 @@ fn the_catalog_finds_what_a_scan_would_as_sets_come_and_go() {
         object["spec"]["selector"] = json!(random_selector(&mut rng, ["a", "b"]));
         object["spec"]["namespaceSelector"] =
             json!(rng.bool().then(|| random_selector(&mut rng, [NAMESPACE_NAME, "team"])));
-        catalog.replace(&name, (rng.u8(..4) > 0).then(|| entry(&object)));
+        index.replace(&name, (rng.u8(..4) > 0).then(|| entry(&object)));
         for (namespace, pod) in
             namespaces.iter().flat_map(|it| all_labels().into_iter().map(move |pod| (it, pod)))
         {
             let scanned: Vec<_> =
-                catalog.all().filter(|set| set.selects(namespace, &pod)).map(Entry::name).collect();
-            assert_eq!(names(&catalog.selecting(namespace, &pod)), scanned);
-            assert!(scanned.iter().all(|name| names(&catalog.reaching(namespace)).contains(name)));
+                index.all().filter(|set| set.selects(namespace, &pod)).map(ActiveSet::name).collect();
+            assert_eq!(names(&index.selecting(namespace, &pod)), scanned);
+            assert!(scanned.iter().all(|name| names(&index.reaching(namespace)).contains(name)));
             found += scanned.len();
         }
     }

@@ -10,12 +10,12 @@ use refit_webhook::pods::Bypass;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::Set;
-use crate::catalog::Entry;
-use crate::history::History;
+use crate::admission::pods::choose;
+use crate::history::SetHistory;
+use crate::index::ActiveSet;
 use crate::inject::{Injection, inject};
-use crate::plan::{Snapshot, plan};
-use crate::pod_admission::choose;
+use crate::plan::plan;
+use crate::snapshot::{SidecarSetObject, Snapshot};
 
 pub(super) const HOT: &str = "{upgradeType: HotUpgrade, hotUpgradeEmptyImage: 'proxy:empty'}";
 
@@ -33,10 +33,10 @@ pub(super) fn set(name: &str, spec: &str) -> Value {
     set
 }
 
-pub(super) fn entry(set: &Value) -> Entry {
-    let object = Set::decode(&set.to_string()).unwrap();
+pub(super) fn entry(set: &Value) -> ActiveSet {
+    let object = SidecarSetObject::decode(&set.to_string()).unwrap();
     assert!(object.spec.is_ok(), "{:?}", object.spec);
-    Entry::of(Arc::new(object)).unwrap()
+    ActiveSet::of(Arc::new(object)).unwrap()
 }
 
 pub(super) fn pod(name: &str) -> Value {
@@ -58,7 +58,7 @@ impl World {
     /// Settled, with the pods `web-0` and so on.
     pub(super) fn new(pods: usize, spec: &str) -> Self {
         let mut world = World::default();
-        world.cluster.insert::<Set>(set("mesh", spec));
+        world.cluster.insert::<SidecarSetObject>(set("mesh", spec));
         (0..pods).for_each(|at| world.admit(pod(&format!("web-{at}"))));
         world.settle();
         world
@@ -70,20 +70,20 @@ impl World {
 
     pub(super) fn admit(&mut self, pod: Value) {
         let (set, revisions) = (self.set(), self.cluster.views());
-        let history = History::new(&set.object, &set.spec, &revisions);
+        let history = SetHistory::new(&set.object, &set.spec, &revisions);
         let labels = Pod::decode(&pod.to_string()).unwrap().meta.labels;
-        let version = choose(&set.spec, &history, &labels, 0).unwrap();
-        let pod = inject(&pod, &[Injection { set: "mesh", version }], false, self.cluster.now).unwrap();
+        let revision = choose(&set.spec, &history, &labels, 0).unwrap();
+        let pod = inject(&pod, &[Injection { set: "mesh", revision }], false, self.cluster.now).unwrap();
         self.cluster.insert::<Pod>(pod);
     }
 
-    pub(super) fn set(&self) -> Entry {
-        Entry::of(self.cluster.view("mesh").unwrap()).unwrap()
+    pub(super) fn set(&self) -> ActiveSet {
+        ActiveSet::of(self.cluster.view("mesh").unwrap()).unwrap()
     }
 
     /// Changes the spec, and applies the defaults as admission would.
     pub(super) fn edit(&mut self, change: impl FnOnce(&mut Value)) {
-        self.cluster.edit::<Set>("mesh", |set| {
+        self.cluster.edit::<SidecarSetObject>("mesh", |set| {
             let old = set.clone();
             change(&mut set["spec"]);
             SidecarSet::apply_defaults(set, Some(&old), &Gates::default());
@@ -112,7 +112,6 @@ impl World {
         };
         plan(&Snapshot {
             set: &set.object,
-            spec: &set.spec,
             pods,
             revisions: self.cluster.views(),
             revision_namespace: NAMESPACE.into(),
@@ -139,7 +138,7 @@ impl World {
         upgrades.map(|action| action.writes[0].target.key.name.to_string()).collect()
     }
 
-    /// Passes until the controller has no more to do. The kubelets stand still.
+    /// Reconciles until the controller has no more to do. The kubelets stand still.
     pub(super) fn reconcile(&mut self) -> bool {
         let reconciles = (0..100).take_while(|_| self.cluster.carry_out(&self.plan())).count();
         assert!(reconciles < 100, "the controller keeps writing: {:#?}", self.plan());

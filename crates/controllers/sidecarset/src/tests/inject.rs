@@ -1,11 +1,11 @@
+use refit_api::json::items;
 use refit_api::sidecarset::marks;
 use refit_api::{FieldError, Time};
 use serde_json::{Value, json};
 
 use super::fixture::{HOT, entry, pod, set, yaml};
-use crate::history::Version;
+use crate::history::SetRevision;
 use crate::inject::{Injection, inject};
-use crate::items;
 
 fn pod_with(patch: &str) -> Value {
     let mut pod = pod("web");
@@ -17,7 +17,10 @@ fn pod_with(patch: &str) -> Value {
 fn try_inject(pod: &Value, specs: &[&str], sorts_by_name: bool) -> Result<Value, FieldError> {
     let sets: Vec<_> = ["a", "b"].iter().zip(specs).map(|(name, spec)| entry(&set(name, spec))).collect();
     let injections: Vec<_> = (sets.iter())
-        .map(|set| Injection { set: set.name(), version: Version { name: "r", content: &set.spec.content } })
+        .map(|set| Injection {
+            set: set.name(),
+            revision: SetRevision { name: "r", content: &set.spec.content },
+        })
         .collect();
     inject(pod, &injections, sorts_by_name, Time::from_seconds(0))
 }
@@ -61,7 +64,7 @@ fn nothing_but_the_sidecar_and_its_marks_is_added_and_unknown_fields_survive() {
 }
 
 #[test]
-fn sidecars_go_around_the_pods_own_and_replace_a_namesake_where_it_stands() {
+fn sidecars_go_around_the_pods_own_and_replace_a_container_of_their_name_where_it_stands() {
     let pod = pod_with(
         "spec: {containers: [{name: app}, {name: own, args: [x]}, {name: last}], initContainers: [{name: i}]}",
     );

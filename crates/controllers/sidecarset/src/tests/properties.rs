@@ -1,10 +1,10 @@
 //! Seeded runs with random edits, lost writes and slow kubelets.
 
 use fastrand::Rng;
+use refit_api::json::items;
 use refit_cache::Pod;
 
 use super::fixture::World;
-use crate::items;
 
 /// A sidecar is not ready, or the kubelet has yet to restart one.
 fn is_disrupted(world: &World, pod: &Pod) -> bool {

@@ -1,18 +1,23 @@
+use refit_api::json::items;
 use refit_api::sidecarset::{PinTarget, marks};
 use refit_cache::{Labels, Pod, Revision};
 use refit_runtime::Intent;
 use serde_json::{Value, json};
 
 use super::fixture::{World, pod};
-use crate::history::History;
-use crate::pod_admission::{LOTS, choose};
-use crate::{Set, items};
+use crate::admission::pods::{DRAW_RANGE, choose};
+use crate::history::SetHistory;
+use crate::snapshot::SidecarSetObject;
 
 fn images(world: &World) -> Vec<String> {
     world
         .revisions()
         .iter()
-        .map(|it| it.sidecars.as_ref().unwrap().containers[0].image.replace("proxy:", ""))
+        .map(|it| {
+            it.decoded(refit_api::sidecarset::Content::of_revision).unwrap().containers[0]
+                .image
+                .replace("proxy:", "")
+        })
         .collect()
 }
 
@@ -75,21 +80,22 @@ fn a_taken_name_is_avoided_and_an_orphan_is_adopted() {
 
 #[test]
 fn a_pin_decides_what_new_pods_get() {
-    let pinned = |policy: &str, strategy: &str, lot: u32| {
+    let pinned = |policy: &str, strategy: &str, draw: u32| {
         let mut world = World::new(0, "customVersion: v1");
         publish(&mut world, "2");
         world.spec(&format!("injectionStrategy: {{revision: {{customVersion: v1, policy: {policy}}}}}"));
         world.strategy(strategy);
         let (set, revisions) = (world.set(), world.revisions());
-        let history = History::new(&set.object, &set.spec, &revisions);
-        choose(&set.spec, &history, &Labels::default(), lot).unwrap().content.containers[0].image == "proxy:1"
+        let history = SetHistory::new(&set.object, &set.spec, &revisions);
+        choose(&set.spec, &history, &Labels::default(), draw).unwrap().content.containers[0].image
+            == "proxy:1"
     };
     assert!(pinned("Always", "", 0));
     assert!(!pinned("Partial", "partition: 5", 0));
     assert!(pinned("Partial", "paused: true", 0));
     assert!(pinned("Partial", "selector: {matchLabels: {canary: a}}", 0));
-    assert!(pinned("Partial", "partition: 30%", LOTS * 3 / 10 - 1));
-    assert!(!pinned("Partial", "partition: 30%", LOTS * 3 / 10));
+    assert!(pinned("Partial", "partition: 30%", DRAW_RANGE * 3 / 10 - 1));
+    assert!(!pinned("Partial", "partition: 30%", DRAW_RANGE * 3 / 10));
 }
 
 #[test]
@@ -97,7 +103,7 @@ fn a_custom_version_that_is_about_to_be_relabelled_is_not_found() {
     let mut world = World::new(0, "customVersion: v1");
     world.spec("customVersion: v2");
     let (set, revisions) = (world.set(), world.revisions());
-    let history = History::new(&set.object, &set.spec, &revisions);
+    let history = SetHistory::new(&set.object, &set.spec, &revisions);
     assert_eq!(
         ["v1", "v2"].map(|it| history.find(&PinTarget::CustomVersion(it.into())).is_some()),
         [false, true]
@@ -123,7 +129,7 @@ fn what_openkruise_left_needs_no_write_to_a_pod_and_can_be_upgraded() {
             "ControllerRevision" => world.cluster.insert::<Revision>(object),
             "SidecarSet" => {
                 object["metadata"]["name"] = "mesh".into();
-                world.cluster.insert::<Set>(object);
+                world.cluster.insert::<SidecarSetObject>(object);
             }
             _ => {}
         }

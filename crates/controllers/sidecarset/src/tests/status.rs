@@ -1,11 +1,11 @@
 use refit_api::WaitReason;
+use refit_api::json::items;
 use refit_api::sidecarset::marks;
 use refit_cache::Pod;
 use refit_webhook::pods::Bypass;
 use serde_json::json;
 
 use super::fixture::{World, pod};
-use crate::items;
 
 #[test]
 fn pods_without_the_sidecars_are_counted_with_the_cause() {

@@ -1,4 +1,4 @@
-//! Has the cluster judge the spec of a Deployment or native StatefulSet, for which the CRD has no schema.
+//! Has the API server validate the spec of a Deployment or native StatefulSet, for which the CRD has no schema.
 
 use anyhow::{Result, bail};
 use http::Method;
@@ -41,7 +41,7 @@ pub(super) async fn check(
     Ok(())
 }
 
-/// The refusal, if there is one.
+/// Returns the API server's refusal of the workload, if it refuses it.
 async fn dry_run(context: &Context, united: &UnitedDeployment, strictness: &str) -> Result<Option<Status>> {
     let Value::Object(mut spec) = united.workload_template()["spec"].take() else { return Ok(None) };
     let labels = json!({"app": "refit-dry-run"});

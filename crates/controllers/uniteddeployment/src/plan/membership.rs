@@ -4,14 +4,14 @@ use refit_api::WaitReason;
 use refit_api::uniteddeployment::{Subset, UnitedDeployment};
 use refit_runtime::{Action, Intent, Plan, Write};
 
-use super::{Part, Planner};
+use super::{Planner, SubsetPlan};
 use crate::snapshot::{Member, Snapshot};
 use crate::workload::resource;
 
-/// Each subset's workload, which may still have to be adopted, and the owned ones that are left over.
+/// Returns each subset's workload, which may still have to be adopted, and the owned workloads that are left over.
 ///
 /// An ownerless workload is taken only by a subset that has none, so none is adopted just to be deleted.
-pub(super) fn sort_out<'a>(
+pub(super) fn assign_workloads<'a>(
     snapshot: &'a Snapshot<'_>,
     spec: &UnitedDeployment,
 ) -> (Vec<Option<&'a Member>>, Vec<&'a Member>) {
@@ -29,10 +29,11 @@ pub(super) fn sort_out<'a>(
 }
 
 impl Planner<'_> {
-    /// Deletes left-over workloads, but none that has ready pods before the subsets can do without them.
-    pub(super) fn retire(&self, parts: &[Part<'_>], plan: &mut Plan) {
-        let available: u64 = parts.iter().map(|part| u64::from(part.available())).sum();
-        let is_replaced = available >= self.spec.replicas.into() || parts.is_empty();
+    /// Deletes left-over workloads. A workload that has ready pods is kept until the subsets have enough available
+    /// pods.
+    pub(super) fn delete_leftovers(&self, subset_plans: &[SubsetPlan<'_>], plan: &mut Plan) {
+        let available: u64 = subset_plans.iter().map(|planned| u64::from(planned.available())).sum();
+        let is_replaced = available >= self.spec.replicas.into() || subset_plans.is_empty();
         for Member { workload, pods } in &self.leaving {
             let name = &workload.meta.name;
             let is_idle = workload.status.ready == 0 && !pods.iter().any(|pod| pod.is_ready());

@@ -1,4 +1,5 @@
-//! With `reserveUnschedulablePods`: which pods get stand-ins, and how far a rollout may lean on those.
+//! Implements `reserveUnschedulablePods`. A reserved pod stays in its subset while another subset runs a stand-in
+//! for it. This file decides which pods are reserved, and how far a rollout may rely on the stand-ins.
 
 use refit_api::uniteddeployment::{Adaptive, RESERVED, WorkloadKind};
 use refit_api::{Amount, IntOrString};
@@ -7,7 +8,7 @@ use refit_runtime::{Action, Intent, Plan, Target, Write};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Part, Planner};
+use super::{Planner, SubsetPlan};
 
 fn label(pod: &Pod) -> Option<bool> {
     pod.meta.labels.get(RESERVED).map(|value| value == "true")
@@ -15,24 +16,24 @@ fn label(pod: &Pod) -> Option<bool> {
 
 impl Planner<'_> {
     /// Labels the subset's pods, and counts the reserved ones.
-    pub(super) fn reserve(&self, part: &mut Part<'_>, adaptive: Adaptive, plan: &mut Plan) {
-        let pods = part.pods.iter().map(|pod| &**pod);
-        let (updated, mut outdated): (Vec<&Pod>, Vec<&Pod>) = pods.partition(|pod| part.is_updated(pod));
-        // Where one replacement finds no node, the others would not either.
+    pub(super) fn reserve(&self, planned: &mut SubsetPlan<'_>, adaptive: Adaptive, plan: &mut Plan) {
+        let pods = planned.pods.iter().map(|pod| &**pod);
+        let (updated, mut outdated): (Vec<&Pod>, Vec<&Pod>) = pods.partition(|pod| planned.is_updated(pod));
+        // If one updated pod finds no node, the replacements of the other pods would find none either.
         let is_rollout_stuck = updated.iter().any(|pod| self.is_stuck(pod, adaptive, plan));
         outdated.sort_by_key(|pod| (label(pod) != Some(true), pod.is_ready()));
-        let due = outdated.len().saturating_sub(part.partition as usize);
+        let due = outdated.len().saturating_sub(planned.partition as usize);
 
         for (at, pod) in outdated.into_iter().chain(updated).enumerate() {
             let awaits_update = at < due;
-            let is_on_trial = label(pod).unwrap_or(part.standing.is_closed);
+            let must_stay_ready = label(pod).unwrap_or(planned.observed.is_unschedulable);
             let is_reserved = self.is_stuck(pod, adaptive, plan)
                 || (awaits_update && (is_rollout_stuck || label(pod) == Some(true)))
-                || (is_on_trial && !self.is_proven(pod, adaptive, plan));
+                || (must_stay_ready && !self.has_stayed_ready(pod, adaptive, plan));
             if is_reserved {
-                part.standing.reserved += 1;
-                part.standing.serving -= 1;
-                part.dependable -= u32::from(pod.is_ready());
+                planned.observed.reserved += 1;
+                planned.observed.serving -= 1;
+                planned.dependable -= u32::from(pod.is_ready());
             }
             if label(pod) != Some(is_reserved) && !plan.is_full() {
                 let patch = json!({"metadata": {"labels": {RESERVED: is_reserved.to_string()}}});
@@ -42,27 +43,31 @@ impl Planner<'_> {
         }
     }
 
-    fn is_proven(&self, pod: &Pod, adaptive: Adaptive, plan: &mut Plan) -> bool {
+    fn has_stayed_ready(&self, pod: &Pod, adaptive: Adaptive, plan: &mut Plan) -> bool {
         let since = pod.ready_since.filter(|_| pod.is_ready());
         since.is_some_and(|since| self.has_lasted(since, adaptive.unschedulable_seconds, plan))
     }
 
-    /// Reserved pods would use up a subset's `maxUnavailable` for good. So while it has pods to update, as many
-    /// may be down as have a ready stand-in.
-    pub(super) fn widen_rollouts(&self, parts: &mut [Part<'_>]) {
-        let dependable = |part: &Part<'_>| u64::from(part.dependable.min(part.replicas));
-        let in_all: u64 = parts.iter().map(dependable).sum();
-        for part in parts.iter_mut().filter(|part| part.standing.reserved > 0) {
-            let needed_here = u64::from(self.spec.replicas).saturating_sub(in_all - dependable(part)) as u32;
-            let limit = part.replicas.saturating_sub(needed_here.max(part.standing.serving));
+    /// Raises a subset's `maxUnavailable` while it has pods to update, since reserved pods would use it up for
+    /// good. As many pods may be down as have a ready stand-in.
+    ///
+    /// For example, the total is 10, and a subset has 6 replicas, of which 4 are reserved and 2 serve. If the other
+    /// subsets have 8 dependable pods, only 2 are needed here, so 4 may be unavailable.
+    pub(super) fn widen_rollouts(&self, subset_plans: &mut [SubsetPlan<'_>]) {
+        let dependable = |planned: &SubsetPlan<'_>| u64::from(planned.dependable.min(planned.replicas));
+        let in_all: u64 = subset_plans.iter().map(dependable).sum();
+        for planned in subset_plans.iter_mut().filter(|planned| planned.observed.reserved > 0) {
+            let needed_here =
+                u64::from(self.spec.replicas).saturating_sub(in_all - dependable(planned)) as u32;
+            let limit = planned.replicas.saturating_sub(needed_here.max(planned.observed.serving));
             let is_wider =
-                self.own_max_unavailable().is_some_and(|own| limit >= own.round_up(part.replicas).max(1));
-            let has_work = part.count(|pod| !part.is_updated(pod)) > part.partition;
-            part.max_unavailable = (is_wider && has_work).then_some(limit);
+                self.own_max_unavailable().is_some_and(|own| limit >= own.round_up(planned.replicas).max(1));
+            let has_work = planned.count(|pod| !planned.is_updated(pod)) > planned.partition;
+            planned.max_unavailable = (is_wider && has_work).then_some(limit);
         }
     }
 
-    /// `None` if the template's strategy has none.
+    /// Returns the template's `maxUnavailable`, or `None` if its strategy has no such limit.
     fn own_max_unavailable(&self) -> Option<Amount> {
         let (kind, spec) = (self.spec.kind, &self.template["spec"]);
         if spec["strategy"]["type"] == "Recreate" || spec["updateStrategy"]["type"] == "OnDelete" {

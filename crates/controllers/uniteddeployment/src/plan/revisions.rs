@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use refit_api::json::items;
 use refit_api::template::{claim_templates_hash, normalize};
 use refit_api::uniteddeployment::{REVISION, UnitedDeployment, WorkloadKind, canonical};
-use refit_api::{Lifecycle, Template, keys};
+use refit_api::{Template, keys};
 use refit_cache::{Revision, View};
-use refit_rollout::{History, Labelling, Recorded, TemplateRevision};
+use refit_rollout::{History, HistorySource, Labelling, Recorded, TemplateRevision};
 use refit_runtime::Plan;
 use serde_json::Value;
 
@@ -31,12 +32,15 @@ impl<'a> Revisions<'a> {
             current_revision: &status.current_revision,
             collision_count: status.collision_count,
         };
-        let candidates: Vec<_> = snapshot.revisions.iter().map(respelled).collect();
-        as_workload(snapshot.united, spec, |workload| {
-            let history = History::resolve(workload, &candidates, recorded, Labelling::Name, &[], plan);
-            let is_rolling_back = history.is_rolling_back(workload);
-            Revisions { history, spec, is_rolling_back, owner: workload.controller_reference() }
-        })
+        let candidates: Vec<_> = snapshot.revisions.iter().map(canonicalized).collect();
+        let source = history_source(snapshot.united, spec);
+        let history = History::resolve(source, &candidates, recorded, Labelling::Name, &[], plan);
+        Revisions {
+            is_rolling_back: history.is_rolling_back(source),
+            history,
+            spec,
+            owner: source.controller_reference(),
+        }
     }
 
     /// The name for `status.currentRevision`.
@@ -49,7 +53,7 @@ impl<'a> Revisions<'a> {
         self.history.update()
     }
 
-    /// Until it is, no workload may name it.
+    /// Returns whether the revision of the present template is stored. No workload may name it before then.
     pub(super) fn is_stored(&self) -> bool {
         self.update().stored.is_some()
     }
@@ -58,8 +62,8 @@ impl<'a> Revisions<'a> {
         self.history.collision_count
     }
 
-    /// The label for a workload's pods. A new one would update them all, so one that is in use is kept for as
-    /// long as it stands for the same pods.
+    /// Returns the revision label for a workload's pods. A new label would update all of them, so a label that is
+    /// in use is kept for as long as its revision gives the same pods.
     pub(super) fn for_pods_of<'m>(&'m self, member: Option<&'m Member>) -> &'m str {
         let update = self.update().label.as_str();
         let Some(member) = member else { return update };
@@ -69,8 +73,8 @@ impl<'a> Revisions<'a> {
         }
         let wanted = pods_made_by(&self.spec.template, self.spec.kind);
         let gives_the_same_pods = |label: &&str| {
-            let version = self.history.named(label);
-            version.is_some_and(|version| pods_made_by(&version.template, self.spec.kind) == wanted)
+            let revision = self.history.named(label);
+            revision.is_some_and(|revision| pods_made_by(&revision.template, self.spec.kind) == wanted)
         };
         present.into_iter().chain(labels_of_pods(member)).find(gives_the_same_pods).unwrap_or(update)
     }
@@ -79,9 +83,7 @@ impl<'a> Revisions<'a> {
     pub(super) fn prune(&self, snapshot: &Snapshot<'_>, spec: &UnitedDeployment, plan: &mut Plan) {
         let current = self.history.named(&snapshot.united.status.current_revision).unwrap_or(self.update());
         let mut pruning = Plan::default();
-        as_workload(snapshot.united, spec, |workload| {
-            self.history.prune(workload, current, &[], &mut pruning)
-        });
+        self.history.prune(history_source(snapshot.united, spec), current, &[], &mut pruning);
         let is_in_use = |name: &str| {
             snapshot.members.iter().any(|member| {
                 member.workload.pod_revision.as_deref() == Some(name) || labels_of_pods(member).contains(name)
@@ -91,27 +93,22 @@ impl<'a> Revisions<'a> {
     }
 }
 
-fn as_workload<T>(
-    united: &United,
-    spec: &UnitedDeployment,
-    then: impl FnOnce(&refit_rollout::Workload<'_>) -> T,
-) -> T {
-    then(&refit_rollout::Workload {
+fn history_source<'a>(united: &'a United, spec: &'a UnitedDeployment) -> HistorySource<'a> {
+    static NO_ANNOTATIONS: BTreeMap<String, String> = BTreeMap::new();
+    HistorySource {
         resource: United::RESOURCE,
         meta: &united.meta,
-        annotations: &BTreeMap::new(),
+        annotations: &NO_ANNOTATIONS,
         selector: &spec.selector,
         template: &spec.template,
-        lifecycle: &Lifecycle::default(),
-        min_ready_seconds: 0,
-        revision_history_limit: spec.revision_history_limit,
-    })
+        limit: spec.revision_history_limit,
+    }
 }
 
-/// A revision that OpenKruise wrote, in the spelling that the spec is compared in.
-fn respelled(revision: &Arc<Revision>) -> Arc<Revision> {
+/// Brings a revision that OpenKruise wrote into the canonical form in which the spec is compared.
+fn canonicalized(revision: &Arc<Revision>) -> Arc<Revision> {
     match &revision.template {
-        Some(template) if !revision.meta.annotations.has(keys::TEMPLATE_MEANING) => {
+        Some(template) if !revision.meta.annotations.has(keys::NORMALIZED_TEMPLATE_HASH) => {
             let template = Some(Template::new(&canonical(&template.to_value())));
             Arc::new(Revision { template, ..Revision::clone(revision) })
         }
@@ -126,6 +123,6 @@ fn labels_of_pods(member: &Member) -> BTreeSet<&str> {
 /// The part of a template that shapes pods and their claims.
 fn pods_made_by(template: &Template, kind: WorkloadKind) -> (Value, String) {
     let spec = &template.to_value()[kind.field()]["spec"];
-    let claims = spec["volumeClaimTemplates"].as_array().map_or(&[][..], Vec::as_slice);
+    let claims = items(&spec["volumeClaimTemplates"]);
     (normalize(&spec["template"]), claim_templates_hash(claims))
 }

@@ -5,21 +5,21 @@ use refit_api::uniteddeployment::{RESERVED, Status, SubsetStatus, UpdateStatus};
 use refit_rollout::{ConditionReport, Reported, RolloutStage, current, trouble, waiting};
 use refit_runtime::{Event, Intent, Plan, Progress};
 
-use super::write::is_shaped_by;
-use super::{Part, Planner};
+use super::write::is_rendered_from;
+use super::{Planner, SubsetPlan};
 use crate::snapshot::Snapshot;
 
 const PROVISIONING: &[Intent] = &[Intent::Create, Intent::Delete];
 const UPDATING: &[Intent] = &[Intent::Maintain, Intent::Recreate];
 const ADJUSTED: &str = "AllocationAdjusted";
 
-/// The workloads are left alone, and so are the counts.
+/// Plans the status of a UnitedDeployment whose spec is invalid. The workloads and the counts stay as they are.
 pub(super) fn invalid(snapshot: &Snapshot<'_>, error: &str) -> Plan {
     let (united, mut plan) = (snapshot.united, Plan::default());
     let before = &united.status;
     let Reported { conditions, waiting, .. } =
         refit_rollout::invalid_spec(error, &before.conditions, &snapshot.reconcile, &mut plan);
-    // The observed generation vouches for the recorded revision, which has not been compared with this spec.
+    // A current `observedGeneration` would claim that the recorded revision matches this spec, which is not known.
     let update_status =
         before.update_status.clone().filter(|_| before.observed_generation == united.meta.generation);
     let status = Status {
@@ -34,22 +34,31 @@ pub(super) fn invalid(snapshot: &Snapshot<'_>, error: &str) -> Plan {
 }
 
 /// How many of a subset's pods have the present template and patch, and how many of those are ready.
-fn updated(part: &Part<'_>) -> (u32, u32) {
-    let Some(workload) = part.workload.filter(|workload| is_shaped_by(part.subset, &workload.meta)) else {
+fn updated(planned: &SubsetPlan<'_>) -> (u32, u32) {
+    let Some(workload) = planned.workload.filter(|workload| is_rendered_from(planned.subset, &workload.meta))
+    else {
         return (0, 0);
     };
     // A new patch changes no label, so only the workload knows how many pods still lack it.
-    let labelled = part.count(|pod| part.is_updated(pod));
+    let labelled = planned.count(|pod| planned.is_updated(pod));
     let unpatched = labelled.saturating_sub(workload.status.updated);
-    (labelled - unpatched, part.count(|pod| part.is_updated(pod) && pod.is_ready()).saturating_sub(unpatched))
+    (
+        labelled - unpatched,
+        planned.count(|pod| planned.is_updated(pod) && pod.is_ready()).saturating_sub(unpatched),
+    )
 }
 
 impl Planner<'_> {
-    pub(super) fn report(&self, parts: &[Part<'_>], adjustment: Option<String>, plan: &mut Plan) {
+    pub(super) fn report(
+        &self,
+        subset_plans: &[SubsetPlan<'_>],
+        adjustment: Option<String>,
+        plan: &mut Plan,
+    ) {
         let (united, reconcile) = (self.snapshot.united, &self.snapshot.reconcile);
         let before = &united.status;
-        let mut status = self.counts(parts, plan);
-        let unfinished = parts.iter().filter(|part| self.awaits(part, plan)).count();
+        let mut status = self.counts(subset_plans, plan);
+        let unfinished = subset_plans.iter().filter(|planned| self.awaits(planned, plan)).count();
         let stage = match unfinished == 0 && self.leaving.is_empty() {
             true if status.updated_replicas >= status.replicas => RolloutStage::Complete,
             true => RolloutStage::AtPartition,
@@ -64,7 +73,7 @@ impl Planner<'_> {
                 let message = format!("{}: {}", failure.subject, failure.error.message);
                 report.set(kind, false, "Error", &message);
                 plan.events.push(Event::warning("FailedUpdateSubset", message));
-            } else if parts.iter().any(|part| part.workload.is_some()) {
+            } else if subset_plans.iter().any(|planned| planned.workload.is_some()) {
                 report.set(kind, true, "", "");
             }
         }
@@ -83,29 +92,29 @@ impl Planner<'_> {
         let Reported { conditions, waiting, is_urgent: conditions_changed } = report.finish();
         (status.conditions, status.waiting) = (conditions, waiting);
 
-        let closings = |status: &Status| -> Vec<_> {
+        let subset_conditions = |status: &Status| -> Vec<_> {
             status.subset_statuses.iter().map(|subset| subset.conditions.clone()).collect()
         };
         let is_urgent = conditions_changed
             || status.observed_generation != before.observed_generation
-            || closings(&status) != closings(before);
+            || subset_conditions(&status) != subset_conditions(before);
         plan.set_status(united, before, &status, is_urgent);
         plan.progress = Some(Progress {
             desired: self.spec.replicas,
             current: status.replicas,
-            available: sum(parts.iter().map(Part::available)),
+            available: sum(subset_plans.iter().map(SubsetPlan::available)),
             updated: status.updated_replicas,
         });
     }
 
-    fn counts(&self, parts: &[Part<'_>], plan: &mut Plan) -> Status {
+    fn counts(&self, subset_plans: &[SubsetPlan<'_>], plan: &mut Plan) -> Status {
         let (united, update) = (self.snapshot.united, self.revisions.update().name.to_string());
         let before = &united.status;
-        let kept = || parts.iter().filter_map(|part| part.workload);
+        let kept = || subset_plans.iter().filter_map(|planned| planned.workload);
         let all = || kept().chain(self.leaving.iter().map(|member| &member.workload));
-        let reserved_pods = sum(parts.iter().map(|part| part.standing.reserved));
+        let reserved_pods = sum(subset_plans.iter().map(|planned| planned.observed.reserved));
         let replicas = sum(all().map(|workload| workload.status.replicas)).saturating_sub(reserved_pods);
-        let updated: Vec<_> = parts.iter().map(updated).collect();
+        let updated: Vec<_> = subset_plans.iter().map(updated).collect();
         let mut updated_replicas = sum(updated.iter().map(|counts| counts.0));
         let mut updated_ready_replicas = sum(updated.iter().map(|counts| counts.1));
         // A workload that has not seen its new patch yet still calls all its pods updated.
@@ -115,21 +124,21 @@ impl Planner<'_> {
         }
         let has_worked = !united.meta.terminating
             && updated_replicas >= replicas
-            && parts.iter().all(|part| {
-                part.workload.is_some_and(|it| it.status.is_current && self.is_as_wanted(part, it))
+            && subset_plans.iter().all(|planned| {
+                planned.workload.is_some_and(|it| it.status.is_current && self.is_as_wanted(planned, it))
             })
-            && current::has_worked(self.spec.replicas, sum(parts.iter().map(Part::available)));
+            && current::has_worked(self.spec.replicas, sum(subset_plans.iter().map(SubsetPlan::available)));
         let current_revision = self.revisions.current_name(&before.current_revision, has_worked, plan);
-        let by_name = |count: fn(&Part<'_>) -> u32| {
-            parts.iter().map(|part| (part.subset.name.clone(), count(part))).collect()
+        let by_name = |count: fn(&SubsetPlan<'_>) -> u32| {
+            subset_plans.iter().map(|planned| (planned.subset.name.clone(), count(planned))).collect()
         };
-        let subset_status = |part: &Part<'_>| SubsetStatus {
-            name: part.subset.name.clone(),
-            replicas: part.replicas,
-            ready_replicas: part.workload.map_or(0, |workload| workload.status.ready),
-            partition: part.partition,
-            reserved_pods: part.standing.reserved,
-            conditions: self.schedulable(part, plan).into_iter().collect(),
+        let subset_status = |planned: &SubsetPlan<'_>| SubsetStatus {
+            name: planned.subset.name.clone(),
+            replicas: planned.replicas,
+            ready_replicas: planned.workload.map_or(0, |workload| workload.status.ready),
+            partition: planned.partition,
+            reserved_pods: planned.observed.reserved,
+            conditions: self.schedulable(planned, plan).into_iter().collect(),
         };
         let reserves = self.spec.adaptive.is_some_and(|adaptive| adaptive.reserves_pods);
         let unreserved = if reserves { format!(",{RESERVED}=false") } else { String::new() };
@@ -143,21 +152,21 @@ impl Planner<'_> {
             current_revision,
             label_selector: format!("{}{unreserved}", self.spec.selector),
             collision_count: self.revisions.collision_count(),
-            subset_replicas: by_name(|part| part.replicas),
-            subset_statuses: parts.iter().map(subset_status).collect(),
+            subset_replicas: by_name(|planned| planned.replicas),
+            subset_statuses: subset_plans.iter().map(subset_status).collect(),
             update_status: Some(UpdateStatus {
                 updated_revision: update,
-                current_partitions: by_name(|part| part.partition),
+                current_partitions: by_name(|planned| planned.partition),
             }),
             ..Status::default()
         }
     }
 
     /// Whether the subset is unfinished. If so, the plan says why.
-    fn awaits(&self, part: &Part<'_>, plan: &mut Plan) -> bool {
-        let Some(detail) = self.shortfall(part) else { return false };
-        plan.wait(WaitReason::Subset, &part.subset.name, &detail);
-        for pod in part.pods.iter().filter(|pod| !pod.is_ready()) {
+    fn awaits(&self, planned: &SubsetPlan<'_>, plan: &mut Plan) -> bool {
+        let Some(detail) = self.shortfall(planned) else { return false };
+        plan.wait(WaitReason::Subset, &planned.subset.name, &detail);
+        for pod in planned.pods.iter().filter(|pod| !pod.is_ready()) {
             let (reason, detail) =
                 trouble(pod).unwrap_or_else(|| (WaitReason::PodNotReady, waiting::unreadiness(pod)));
             plan.wait(reason, &pod.meta.name, &detail);
@@ -165,23 +174,25 @@ impl Planner<'_> {
         true
     }
 
-    fn shortfall(&self, part: &Part<'_>) -> Option<String> {
-        let Some(workload) = part.workload else { return Some("it has no workload yet".into()) };
-        let (name, status, wanted) = (&workload.meta.name, &workload.status, part.replicas);
-        if !self.is_as_wanted(part, workload) || !status.is_current {
+    fn shortfall(&self, planned: &SubsetPlan<'_>) -> Option<String> {
+        let Some(workload) = planned.workload else { return Some("it has no workload yet".into()) };
+        let (name, status, wanted) = (&workload.meta.name, &workload.status, planned.replicas);
+        if !self.is_as_wanted(planned, workload) || !status.is_current {
             return Some(format!("{name} has yet to take up a change"));
         }
-        let (available, (updated, _)) = (part.available(), updated(part));
-        let lacks_update = updated < wanted - part.partition;
-        let present = status.replicas.max(part.pods.len() as u32);
-        let why = match &status.complaint {
-            Some(complaint) if !complaint.is_empty() => complaint.clone(),
+        let (available, (updated, _)) = (planned.available(), updated(planned));
+        let lacks_update = updated < wanted - planned.partition;
+        let present = status.replicas.max(planned.pods.len() as u32);
+        let why = match &status.unready_message {
+            Some(unready_message) if !unready_message.is_empty() => unready_message.clone(),
             _ if lacks_update && workload.is_paused => "the rollout is paused".into(),
             _ if lacks_update && workload.on_delete => "pods are updated only when they are deleted".into(),
-            complaint if complaint.is_some() || lacks_update || available < wanted || present != wanted => {
+            unready_message
+                if unready_message.is_some() || lacks_update || available < wanted || present != wanted =>
+            {
                 format!("{present} of {wanted} pods exist, {updated} are updated and {available} available")
             }
-            _ if part.standing.reserved > 0 => {
+            _ if planned.observed.reserved > 0 => {
                 "stand-ins run until its pods have been ready for long enough".into()
             }
             _ => return None,

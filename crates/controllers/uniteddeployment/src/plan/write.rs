@@ -1,83 +1,83 @@
 //! Creating, adopting and rewriting a subset's workload.
 
-use refit_api::uniteddeployment::{PATCH, REVISION, Stamp, Subset};
+use refit_api::names::{self, SUFFIX_LENGTH};
+use refit_api::uniteddeployment::{PATCH, REVISION, Subset, SubsetSettings};
 use refit_api::{WaitReason, go};
 use refit_cache::{Key, Meta};
 use refit_runtime::{Action, Intent, Plan, Verb, Write};
 use serde_json::{Value, json};
 
-use super::{Part, Planner, unblock};
-use crate::workload::{Workload, resource};
+use super::{Planner, SubsetPlan, unblock};
+use crate::workload::{SubsetWorkload, resource};
 
-/// Workload annotation: a hash of the subset's node term and tolerations. They are immutable, but a subset
-/// can be removed and come back with others while its workload still runs.
+/// This workload annotation holds a hash of the subset's node term and tolerations. Those are immutable, but a
+/// subset can be removed and added again with different ones while its workload still runs.
 const PLACEMENT: &str = "refit.dev/subset-placement";
-/// Workload annotation: the `maxUnavailable` that replaces the template's, if any.
+/// This workload annotation holds the `maxUnavailable` that replaces the template's, if there is one.
 const MAX_UNAVAILABLE: &str = "refit.dev/max-unavailable";
 
 /// A StatefulSet with a longer name cannot label its pods.
 const LONGEST_NAME: usize = 52;
-const SUFFIX_LENGTH: usize = 5;
-const SUFFIX_LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
 
 fn placement(subset: &Subset) -> String {
     format!("{:x}", go::hash(&json!([subset.node_selector_term, subset.tolerations]).to_string()))
 }
 
-fn max_unavailable(part: &Part<'_>) -> String {
-    part.max_unavailable.map(|limit| limit.to_string()).unwrap_or_default()
+fn max_unavailable(planned: &SubsetPlan<'_>) -> String {
+    planned.max_unavailable.map(|limit| limit.to_string()).unwrap_or_default()
 }
 
 /// Whether the workload's pod template was made from the subset as it is now.
-pub(super) fn is_shaped_by(subset: &Subset, workload: &Meta) -> bool {
+pub(super) fn is_rendered_from(subset: &Subset, workload: &Meta) -> bool {
     let patch = workload.annotations.get(PATCH).and_then(|text| serde_json::from_str::<Value>(text).ok());
     patch.unwrap_or_default() == subset.patch
         && workload.annotations.get(PLACEMENT).is_none_or(|hash| hash == placement(subset))
 }
 
 impl Planner<'_> {
-    pub(super) fn keep_workload(&self, part: &Part<'_>, plan: &mut Plan) {
-        let action = match part.workload {
-            None => self.create(part, plan),
+    pub(super) fn keep_workload(&self, planned: &SubsetPlan<'_>, plan: &mut Plan) {
+        let action = match planned.workload {
+            None => self.create(planned, plan),
             Some(workload) if workload.meta.controller().is_none() => Some(self.adopt(workload)),
-            Some(workload) if !self.is_as_wanted(part, workload) => self.rewrite(part, workload, plan),
-            Some(workload) => return unblock::delete_stuck_pods(part, workload, plan),
+            Some(workload) if !self.is_as_wanted(planned, workload) => self.rewrite(planned, workload, plan),
+            Some(workload) => return unblock::delete_stuck_pods(planned, workload, plan),
         };
         plan.actions.extend(action);
     }
 
-    /// Whatever else differs was edited by hand, and lasts until the next rewrite.
-    pub(super) fn is_as_wanted(&self, part: &Part<'_>, workload: &Workload) -> bool {
+    /// Returns whether the workload needs no rewrite. Any other difference was made by hand, and lasts until the
+    /// next rewrite.
+    pub(super) fn is_as_wanted(&self, planned: &SubsetPlan<'_>, workload: &SubsetWorkload) -> bool {
         let meta = &workload.meta;
         meta.labels.get(REVISION) == Some(&self.revisions.update().label)
-            && workload.replicas == part.replicas
-            && (workload.partition == Some(part.partition)
+            && workload.replicas == planned.replicas
+            && (workload.partition == Some(planned.partition)
                 || !self.spec.takes_partition(&self.template["spec"]))
-            && is_shaped_by(part.subset, meta)
-            && meta.annotations.get(MAX_UNAVAILABLE).unwrap_or_default() == max_unavailable(part)
+            && is_rendered_from(planned.subset, meta)
+            && meta.annotations.get(MAX_UNAVAILABLE).unwrap_or_default() == max_unavailable(planned)
     }
 
-    fn render(&self, part: &Part<'_>, plan: &mut Plan) -> Option<Value> {
-        let stamp = Stamp {
-            replicas: part.replicas,
+    fn render(&self, planned: &SubsetPlan<'_>, plan: &mut Plan) -> Option<Value> {
+        let stamp = SubsetSettings {
+            replicas: planned.replicas,
             revision: &self.revisions.update().label,
-            pod_revision: part.pod_revision,
-            max_unavailable: part.max_unavailable,
+            pod_revision: planned.pod_revision,
+            max_unavailable: planned.max_unavailable,
         };
-        let mut workload = (self.spec.render(part.subset, stamp))
+        let mut workload = (self.spec.render(planned.subset, stamp))
             .map_err(|error| plan.wait(WaitReason::InvalidSpec, "", &error.to_string()))
             .ok()?;
         let annotations = &mut workload["metadata"]["annotations"];
-        annotations[PLACEMENT] = placement(part.subset).into();
-        if part.max_unavailable.is_some() {
-            annotations[MAX_UNAVAILABLE] = max_unavailable(part).into();
+        annotations[PLACEMENT] = placement(planned.subset).into();
+        if planned.max_unavailable.is_some() {
+            annotations[MAX_UNAVAILABLE] = max_unavailable(planned).into();
         }
         Some(workload)
     }
 
-    fn create(&self, part: &Part<'_>, plan: &mut Plan) -> Option<Action> {
-        let name = self.free_name(part.subset)?;
-        let mut workload = self.render(part, plan)?;
+    fn create(&self, planned: &SubsetPlan<'_>, plan: &mut Plan) -> Option<Action> {
+        let name = self.free_name(planned.subset)?;
+        let mut workload = self.render(planned, plan)?;
         workload["metadata"]["ownerReferences"] = json!([self.revisions.owner]);
         let resource = resource(self.spec.kind);
         let key = Key { namespace: self.snapshot.united.meta.namespace.clone(), name: name.as_str().into() };
@@ -86,18 +86,22 @@ impl Planner<'_> {
         Some(Action { needs_live_owner: true, ..action })
     }
 
-    /// The name follows from the subset, so a manager whose cache is behind makes no twin. `None` while a
-    /// StatefulSet of that name terminates: its successor needs the name to find the claims again.
+    /// Returns the name for a subset's new workload. The name follows from the subset, so a manager whose cache is
+    /// behind cannot create a duplicate. The result is `None` while a StatefulSet of that name terminates, because
+    /// its successor needs the name to find the PVCs again.
     fn free_name(&self, subset: &Subset) -> Option<String> {
         let (united, kind) = (&self.snapshot.united.meta, self.spec.kind);
         let mut stem = format!("{}-{}", united.name, subset.name).replace('.', "-");
         stem.truncate(stem.floor_char_boundary(LONGEST_NAME - SUFFIX_LENGTH - 1));
         let seed = format!("{} {} {} {}", united.uid, subset.name, kind.field(), placement(subset));
         for attempt in 0u32.. {
-            let hash = go::hash(&format!("{attempt} {seed}")) as usize;
-            let base = SUFFIX_LETTERS.len();
-            let letter = |place: usize| char::from(SUFFIX_LETTERS[hash / base.pow(place as u32) % base]);
-            let name = format!("{stem}-{}", (0..SUFFIX_LENGTH).map(letter).collect::<String>());
+            let mut hash = go::hash(&format!("{attempt} {seed}")) as usize;
+            let next_digit = |base: usize| {
+                let digit = hash % base;
+                hash /= base;
+                digit
+            };
+            let name = format!("{stem}-{}", names::suffix(next_digit));
             match (self.snapshot.workload_named)(&name) {
                 None => return Some(name),
                 Some(taken) if kind.is_stateful() && taken.meta.terminating => break,
@@ -107,7 +111,7 @@ impl Planner<'_> {
         None
     }
 
-    fn adopt(&self, workload: &Workload) -> Action {
+    fn adopt(&self, workload: &SubsetWorkload) -> Action {
         let owner = &self.revisions.owner;
         let operation = match workload.meta.owners.is_empty() {
             true => add("/metadata/ownerReferences", json!([owner])),
@@ -117,7 +121,7 @@ impl Planner<'_> {
     }
 
     /// The `metadata` and `spec` that a workload was last written from, or null if that revision is gone.
-    fn last_template_of(&self, workload: &Workload) -> Value {
+    fn last_template_of(&self, workload: &SubsetWorkload) -> Value {
         let name = workload.meta.labels.get(REVISION);
         let revision = self.snapshot.revisions.iter().find(|revision| Some(&*revision.meta.name) == name);
         let template = revision.and_then(|revision| revision.template.as_ref());
@@ -125,8 +129,13 @@ impl Planner<'_> {
     }
 
     /// Replaces the spec, merges labels and annotations in, and removes those that have left the template.
-    fn rewrite(&self, part: &Part<'_>, workload: &Workload, plan: &mut Plan) -> Option<Action> {
-        let mut wanted = self.render(part, plan)?;
+    fn rewrite(
+        &self,
+        planned: &SubsetPlan<'_>,
+        workload: &SubsetWorkload,
+        plan: &mut Plan,
+    ) -> Option<Action> {
+        let mut wanted = self.render(planned, plan)?;
         let mut operations = Vec::new();
         if !workload.has_annotations {
             operations.push(add("/metadata/annotations", json!({})));
@@ -147,7 +156,8 @@ impl Planner<'_> {
         }
         let replace_spec = add("/spec", wanted["spec"].take());
         if workload.kind.is_stateful() && workload.has_claim_templates {
-            // The template's cannot change, so any difference comes from volumes that have been grown.
+            // The template's claim templates are immutable, so any difference comes from grown volumes, and is
+            // kept.
             let (inside, aside) = ("/spec/volumeClaimTemplates", "/volumeClaimTemplates");
             let shift = |from: &str, path: &str| json!({"op": "move", "from": from, "path": path});
             operations.extend([shift(inside, aside), replace_spec, shift(aside, inside)]);
@@ -166,7 +176,7 @@ fn add(path: &str, value: Value) -> Value {
     json!({"op": "add", "path": path, "value": value})
 }
 
-fn edit(workload: &Workload, operations: Vec<Value>) -> Action {
+fn edit(workload: &SubsetWorkload, operations: Vec<Value>) -> Action {
     let write = Write { target: workload.target(), verb: Verb::JsonPatch(operations) };
     Action::new(Intent::Maintain, &workload.meta.name, vec![write])
 }

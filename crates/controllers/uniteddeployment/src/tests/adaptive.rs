@@ -44,7 +44,7 @@ fn stuck_pods_move_to_the_next_subset_and_do_not_move_back() {
 }
 
 #[test]
-fn no_pod_moves_until_the_subset_is_known_to_be_closed() {
+fn no_pod_moves_until_the_subset_is_known_to_be_unschedulable() {
     let mut world = world(false, 4);
     world.cluster.wait(30);
     let plan = world.plan();

@@ -3,7 +3,7 @@ use refit_api::uniteddeployment::{UnitedDeployment, WorkloadKind};
 use serde_json::{Value, json};
 
 use super::fixture::{named, united};
-use crate::allocation::{Allocation, Standing, allocate};
+use crate::allocation::{Allocation, ObservedSubset, allocate};
 
 pub(super) fn spec(total: u32, subsets: &Value, more: Value) -> UnitedDeployment {
     UnitedDeployment::resolve(&united(WorkloadKind::CloneSet, total, subsets.clone(), more)).unwrap()
@@ -11,8 +11,9 @@ pub(super) fn spec(total: u32, subsets: &Value, more: Value) -> UnitedDeployment
 
 fn allocated(total: u32, subsets: &Value, sizes: &[u32]) -> Allocation {
     let spec = spec(total, subsets, json!({}));
-    let standing = |at| Standing { size: sizes.get(at).copied().unwrap_or(0), ..Standing::default() };
-    allocate(&spec, &(0..spec.subsets.len()).map(standing).collect::<Vec<_>>())
+    let observed =
+        |at| ObservedSubset { size: sizes.get(at).copied().unwrap_or(0), ..ObservedSubset::default() };
+    allocate(&spec, &(0..spec.subsets.len()).map(observed).collect::<Vec<_>>())
 }
 
 fn shares(replicas: Value) -> Value {

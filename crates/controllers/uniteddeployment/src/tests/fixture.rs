@@ -12,16 +12,19 @@ use serde_json::{Value, json};
 
 use crate::plan::plan;
 use crate::snapshot::{Member, Snapshot, United};
-use crate::workload::{self, Watched, Workload};
+use crate::workload::{
+    self, AdvancedStatefulSetKind, CloneSetKind, DeploymentKind, NativeStatefulSetKind, SubsetKind,
+    SubsetWorkload, Watched,
+};
 
 /// Calls a method of the cluster with the view of a kind that is only known at run time.
 macro_rules! of_kind {
     ($kind:expr, $cluster:expr, $method:ident($($argument:expr),*)) => {
         match $kind {
-            WorkloadKind::CloneSet => $cluster.$method::<Watched<0>>($($argument),*),
-            WorkloadKind::AdvancedStatefulSet => $cluster.$method::<Watched<1>>($($argument),*),
-            WorkloadKind::StatefulSet => $cluster.$method::<Watched<2>>($($argument),*),
-            WorkloadKind::Deployment => $cluster.$method::<Watched<3>>($($argument),*),
+            WorkloadKind::CloneSet => $cluster.$method::<Watched<CloneSetKind>>($($argument),*),
+            WorkloadKind::AdvancedStatefulSet => $cluster.$method::<Watched<AdvancedStatefulSetKind>>($($argument),*),
+            WorkloadKind::StatefulSet => $cluster.$method::<Watched<NativeStatefulSetKind>>($($argument),*),
+            WorkloadKind::Deployment => $cluster.$method::<Watched<DeploymentKind>>($($argument),*),
         }
     };
 }
@@ -104,33 +107,36 @@ impl World {
         self.cluster.edit::<United>("web", |united| united["spec"]["template"] = template(kind, "1"));
     }
 
-    pub(super) fn workloads(&self) -> Vec<Workload> {
-        fn of<const KIND: usize>(cluster: &Cluster) -> Vec<Workload> {
+    pub(super) fn workloads(&self) -> Vec<SubsetWorkload> {
+        fn of<K: SubsetKind>(cluster: &Cluster) -> Vec<SubsetWorkload> {
             // The model keeps both kinds of StatefulSet together.
-            let is_of_kind = |it: &Workload| {
-                cluster.json::<Watched<KIND>>(&it.meta.name)["apiVersion"]
-                    == Watched::<KIND>::RESOURCE.api_version()
+            let is_of_kind = |it: &SubsetWorkload| {
+                cluster.json::<Watched<K>>(&it.meta.name)["apiVersion"]
+                    == Watched::<K>::RESOURCE.api_version()
             };
-            cluster.views::<Watched<KIND>>().iter().map(|it| it.0.clone()).filter(is_of_kind).collect()
+            cluster.views::<Watched<K>>().iter().map(|it| it.0.clone()).filter(is_of_kind).collect()
         }
-        [of::<0>, of::<1>, of::<2>, of::<3>].iter().flat_map(|of| of(&self.cluster)).collect()
+        [of::<CloneSetKind>, of::<AdvancedStatefulSetKind>, of::<NativeStatefulSetKind>, of::<DeploymentKind>]
+            .iter()
+            .flat_map(|of| of(&self.cluster))
+            .collect()
     }
 
-    pub(super) fn workload(&self, subset: &str) -> Workload {
-        let is_it = |it: &Workload| it.subset() == Some(subset) && it.kind == self.kind();
+    pub(super) fn workload(&self, subset: &str) -> SubsetWorkload {
+        let is_it = |it: &SubsetWorkload| it.subset() == Some(subset) && it.kind == self.kind();
         self.workloads().into_iter().find(is_it).unwrap_or_else(|| panic!("{subset} has no workload"))
     }
 
-    pub(super) fn json(&self, workload: &Workload) -> Value {
+    pub(super) fn json(&self, workload: &SubsetWorkload) -> Value {
         of_kind!(workload.kind, self.cluster, json(&workload.meta.name)).clone()
     }
 
-    pub(super) fn patch(&mut self, workload: &Workload, patch: Value) {
+    pub(super) fn patch(&mut self, workload: &SubsetWorkload, patch: Value) {
         of_kind!(workload.kind, self.cluster, patch(&workload.meta.name, patch));
     }
 
     /// Adds a copy of a workload, with `metadata` merged in.
-    pub(super) fn copy(&mut self, workload: &Workload, metadata: Value) {
+    pub(super) fn copy(&mut self, workload: &SubsetWorkload, metadata: Value) {
         let mut copy = self.json(workload);
         json_patch::merge(
             &mut copy,
@@ -142,7 +148,7 @@ impl World {
 
     /// Such as `a=2 b=1`.
     pub(super) fn sizes(&self) -> String {
-        let size = |it: &Workload| format!("{}={}", it.subset().unwrap(), it.replicas);
+        let size = |it: &SubsetWorkload| format!("{}={}", it.subset().unwrap(), it.replicas);
         let mut sizes: Vec<_> = self.workloads().iter().map(size).collect();
         sizes.sort();
         sizes.join(" ")
@@ -152,7 +158,7 @@ impl World {
         self.cluster.views::<Pod>().into_iter().filter(|pod| pod.is_active()).collect()
     }
 
-    pub(super) fn pods_of(&self, workload: &Workload) -> Vec<Arc<Pod>> {
+    pub(super) fn pods_of(&self, workload: &SubsetWorkload) -> Vec<Arc<Pod>> {
         self.pods().into_iter().filter(|pod| pod.meta.is_controlled_by(&workload.meta)).collect()
     }
 
@@ -170,8 +176,9 @@ impl World {
 
     pub(super) fn plan_in(&self, reconcile: ReconcileContext<'_>) -> Plan {
         let (united, workloads) = (self.united(), self.workloads());
-        let is_member = |it: &&Workload| it.meta.controller().is_none_or(|by| by.uid == united.meta.uid);
-        let member = |it: &Workload| Member { pods: self.pods_of(it), workload: it.clone() };
+        let is_member =
+            |it: &&SubsetWorkload| it.meta.controller().is_none_or(|by| by.uid == united.meta.uid);
+        let member = |it: &SubsetWorkload| Member { pods: self.pods_of(it), workload: it.clone() };
         plan(&Snapshot {
             united: &united,
             members: workloads.iter().filter(is_member).map(member).collect(),
@@ -241,7 +248,7 @@ impl World {
     }
 
     /// Scales, or else replaces one pod. A native StatefulSet replaces none while any is unready.
-    fn control(&mut self, workload: &Workload) {
+    fn control(&mut self, workload: &SubsetWorkload) {
         let spec = self.json(workload)["spec"].take();
         let revision = go::hash(&spec["template"].to_string()).to_string();
         let is_updated = |pod: &Arc<Pod>| pod.meta.labels.get(keys::REVISION) == Some(&revision);

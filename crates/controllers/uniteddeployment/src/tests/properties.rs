@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::adaptive::adaptive;
 use super::allocation::spec;
 use super::fixture::{World, united};
-use crate::allocation::{Standing, allocate};
+use crate::allocation::{ObservedSubset, allocate};
 
 fn amount(rng: &mut Rng) -> Value {
     match rng.u8(..3) {
@@ -48,27 +48,27 @@ fn every_total_is_distributed_within_the_maximums_and_stays_where_it_is() {
         let total = if rng.u8(..10) == 0 { rng.u32(..=MAX_REPLICAS) } else { rng.u32(..20) };
         let spec = spec(total, &subsets(rng, has_bounds), strategy);
         let reserves = spec.adaptive.is_some_and(|adaptive| adaptive.reserves_pods);
-        let standing = |_| {
+        let observed = |_| {
             let size = rng.u32(..10);
             let reserved = if reserves { rng.u32(..=size) } else { 0 };
-            Standing {
+            ObservedSubset {
                 size,
                 ready: rng.u32(..=size),
                 reserved,
                 serving: size - reserved,
-                is_closed: rng.bool(),
+                is_unschedulable: rng.bool(),
             }
         };
-        let mut standings: Vec<_> = (0..spec.subsets.len()).map(standing).collect();
-        let replicas = allocate(&spec, &standings).replicas;
+        let mut observations: Vec<_> = (0..spec.subsets.len()).map(observed).collect();
+        let replicas = allocate(&spec, &observations).replicas;
 
         let sum: u32 = replicas.iter().sum();
         assert!(if reserves { sum >= total } else { sum == total }, "seed {seed}: {replicas:?} of {total}");
-        for ((subset, standing), given) in spec.subsets.iter().zip(&mut standings).zip(&replicas) {
+        for ((subset, observed), given) in spec.subsets.iter().zip(&mut observations).zip(&replicas) {
             assert!(*given <= subset.max_replicas.map_or(total, |max| share(max, total)), "seed {seed}");
-            standing.size = *given;
+            observed.size = *given;
         }
-        assert_eq!(allocate(&spec, &standings).replicas, replicas, "seed {seed}");
+        assert_eq!(allocate(&spec, &observations).replicas, replicas, "seed {seed}");
     }
 }
 
@@ -84,7 +84,7 @@ fn edit(world: &mut World, rng: &mut Rng, has_bounds: bool) {
 }
 
 /// Makes some of a plan's writes, as a manager that dies would, and checks each deletion of a workload.
-fn partial_pass(world: &mut World, rng: &mut Rng, seed: u64) {
+fn partial_reconcile(world: &mut World, rng: &mut Rng, seed: u64) {
     let plan = world.plan();
     let total = world.united().spec.as_ref().unwrap().replicas;
     for action in plan.actions.iter().filter(|_| rng.u8(..4) > 0) {
@@ -112,7 +112,7 @@ fn any_history_keeps_its_capacity_and_ends_with_the_declared_pods() {
             match rng.u8(..10) {
                 0 => edit(&mut world, rng, has_bounds),
                 1 => world.cluster.wait(rng.i64(0..200)),
-                2..=5 => partial_pass(&mut world, rng, seed),
+                2..=5 => partial_reconcile(&mut world, rng, seed),
                 _ => _ = world.step(),
             }
         }

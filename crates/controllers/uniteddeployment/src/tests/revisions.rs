@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::fixture::{World, named, template, united};
 use crate::snapshot::United;
-use crate::workload::Watched;
+use crate::workload::{CloneSetKind, Watched};
 
 fn revisions(world: &World) -> Vec<String> {
     world.cluster.views::<Revision>().iter().map(|revision| revision.meta.name.to_string()).collect()
@@ -79,7 +79,7 @@ fn left_by_openkruise(observed_generation: i64) -> World {
     let mut world = World::of(object);
     world.cluster.insert::<Revision>(json!({"metadata": {"name": "web-old", "ownerReferences": owners},
         "revision": 1, "data": {"spec": {"template": stored}}}));
-    world.cluster.insert::<Watched<0>>(json!({
+    world.cluster.insert::<Watched<CloneSetKind>>(json!({
         "apiVersion": "apps.kruise.io/v1alpha1",
         "metadata": {"name": "web-a-x7k2p", "labels": labels, "ownerReferences": owners,
             "annotations": {PATCH: r#"{"metadata": {"labels": {"y": "2", "x": "1"}}}"#}},

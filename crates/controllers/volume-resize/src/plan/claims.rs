@@ -1,4 +1,4 @@
-//! Which claims are the set's, and where each stands.
+//! Finds the set's claims, and the state of each claim's expansion.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -7,23 +7,23 @@ use refit_api::volumeresize::{ClaimState, Sizes, VolumeResize};
 use refit_api::{Quantity, Time};
 use refit_cache::{Expansion, ExpansionStage, Pod, Pvc};
 
-use crate::set::{Set, claim_prefix, ordinal_after};
 use crate::snapshot::Snapshot;
+use crate::snapshot::set::{TargetSet, claim_prefix, ordinal_after};
 
-/// Claim annotation: the request that a VolumeResize set, and so may lower again.
+/// This claim annotation holds the request that a VolumeResize set, and so may lower again.
 pub(super) const OUR_REQUEST: &str = "refit.dev/resize-request";
-/// No API says that a driver cannot grow an attached volume. These words in its error do.
+/// No API says that a driver cannot grow an attached volume, so these words are looked for in the driver's error.
 const IN_USE: [&str; 5] = ["in use", "attached", "detach", "online expansion", "offline"];
 const HOW_TO_DETACH: &str =
     "scale the set down until no pod names the claim, and up again once it is WaitingForMount";
 /// After this long, a silent backend may be waiting for the volume to be detached.
-const BACKEND_PATIENCE_SECONDS: i64 = 300;
+const BACKEND_TIMEOUT_SECONDS: i64 = 300;
 
 pub(super) struct Member<'a> {
     pub(super) claim: &'a Pvc,
     pub(super) template: String,
     pub(super) target: Quantity,
-    /// The set's pod that has it mounted.
+    /// The set's pod that has the claim mounted.
     pub(super) pod: Option<&'a Pod>,
     pub(super) state: ClaimState,
     pub(super) message: String,
@@ -32,11 +32,11 @@ pub(super) struct Member<'a> {
     ordinal: u32,
 }
 
-/// In the order in which they grow: mounted ones first, from the highest ordinal down.
+/// Returns the claims in the order in which they grow: mounted claims first, from the highest ordinal down.
 pub(super) fn members<'a>(
     snapshot: &'a Snapshot,
     spec: &VolumeResize,
-    set: &Set,
+    set: &TargetSet,
     targets: &Sizes,
 ) -> Vec<Member<'a>> {
     let mut users: HashMap<&str, Vec<&Pod>> = HashMap::new();
@@ -104,26 +104,26 @@ impl Member<'_> {
     }
 
     fn failure(&self, expansion: &Expansion) -> (ClaimState, String) {
-        let said =
+        let message =
             if expansion.message.is_empty() { "the driver reports a failure" } else { &expansion.message };
-        let said = &said[..said.floor_char_boundary(400)];
+        let message = &message[..message.floor_char_boundary(400)];
         let capacity = self.claim.capacity.unwrap_or_default();
-        if self.pod.is_some() && IN_USE.iter().any(|words| said.to_lowercase().contains(words)) {
-            (ClaimState::DetachRequired, format!("{said}; {HOW_TO_DETACH}"))
+        if self.pod.is_some() && IN_USE.iter().any(|words| message.to_lowercase().contains(words)) {
+            (ClaimState::DetachRequired, format!("{message}; {HOW_TO_DETACH}"))
         } else if self.target <= capacity {
             (
                 ClaimState::Failed,
-                format!("{said}; the request can only be lowered to a size above {capacity}"),
+                format!("{message}; the request can only be lowered to a size above {capacity}"),
             )
         } else {
-            (ClaimState::Failed, said.into())
+            (ClaimState::Failed, message.into())
         }
     }
 
     fn progress(&mut self, expansion: &Expansion, spec: &VolumeResize, now: Time) -> (ClaimState, String) {
         let is_backend = expansion.stage == ExpansionStage::Backend;
-        let patience = if is_backend { BACKEND_PATIENCE_SECONDS } else { spec.restart_after_seconds.into() };
-        let due = expansion.since.map(|since| since.plus_seconds(patience));
+        let timeout = if is_backend { BACKEND_TIMEOUT_SECONDS } else { spec.restart_after_seconds.into() };
+        let due = expansion.since.map(|since| since.plus_seconds(timeout));
         let is_overdue = due.is_some_and(|due| due <= now);
         self.changes_at = due.filter(|_| !is_overdue);
         let growing = |message: &str| (ClaimState::Growing, message.to_owned());
@@ -133,7 +133,8 @@ impl Member<'_> {
             )),
             _ if is_backend => growing("the backend is growing"),
             None => (ClaimState::WaitingForMount, "the file system grows when a pod mounts it".into()),
-            // A pod that is newer than the wait has had its try, so there is one restart at most.
+            // A pod that was created during the wait has already mounted the volume anew, so there is at most one
+            // restart.
             Some(pod) if is_overdue && Some(pod.meta.created) <= expansion.since => {
                 (ClaimState::RestartRequired, format!("pod {} must mount it anew", pod.meta.name))
             }

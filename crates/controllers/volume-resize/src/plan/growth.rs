@@ -5,12 +5,13 @@ use refit_runtime::{Event, Target, Write};
 use serde_json::json;
 
 use super::claims::{Member, OUR_REQUEST};
-use super::{Cause, Draft, Planner, Purpose};
+use super::reason::{Reason, ReasonAndMessage};
+use super::{Draft, Planner, Purpose};
 use crate::manifest;
 
 impl Planner<'_> {
     /// Returns why the sizes cannot be granted. No claim is written then.
-    pub(super) fn grow(&self, plan: &mut Draft) -> Option<Cause> {
+    pub(super) fn grow(&self, plan: &mut Draft) -> Option<ReasonAndMessage> {
         self.members.iter().filter_map(|member| member.changes_at).for_each(|time| plan.look_again_at(time));
         let too_small: Vec<_> = self.members.iter().filter(|member| member.is_too_small()).collect();
         let obstacle = self.shrinkage().or_else(|| self.fixed_size(&too_small)).or_else(|| self.refusal());
@@ -37,27 +38,30 @@ impl Planner<'_> {
         None
     }
 
-    /// A claim is stuck, and the others would probably be too.
+    /// Returns whether a claim has failed to grow. No further claim is raised then, since it would probably fail
+    /// too.
     pub(super) fn is_halted(&self) -> bool {
         self.members.iter().any(|member| member.state == ClaimState::Failed)
     }
 
     fn next_to_raise<'m>(&self, too_small: &[&'m Member<'m>]) -> Vec<&'m Member<'m>> {
-        // A claim that is under way takes no second place, and a larger size may be what cures it.
+        // A claim that is already growing counts toward the limit anyway, and a larger size may cure its failure.
         let (under_way, idle): (Vec<_>, Vec<_>) = too_small.iter().partition(|it| it.claim.is_growing());
-        let holds_a_place = |member: &&Member<'_>| match member.state {
-            // The user will want to restart all pods in one go.
+        let counts_as_concurrent = |member: &&Member<'_>| match member.state {
+            // If Refit may not restart pods, the other claims go on, so that the user can restart all pods in one
+            // go.
             ClaimState::RestartRequired => self.spec.may_restart,
             _ => member.claim.is_growing() && !member.is_grown(),
         };
-        let taken = self.members.iter().filter(holds_a_place).count();
+        let taken = self.members.iter().filter(counts_as_concurrent).count();
         let free =
             if self.is_halted() { 0 } else { (self.spec.max_concurrent as usize).saturating_sub(taken) };
         under_way.into_iter().chain(idle.into_iter().take(free)).collect()
     }
 
-    /// One claim that was grown further by hand does not make the size a shrinkage; all of them do.
-    fn shrinkage(&self) -> Option<Cause> {
+    /// Finds a size that is below the requests of all claims of its template. A single claim that was grown further
+    /// by hand does not count.
+    fn shrinkage(&self) -> Option<ReasonAndMessage> {
         self.targets.iter().find_map(|(template, target)| {
             let of_template = self.members.iter().filter(|member| member.template == *template);
             let floors =
@@ -66,12 +70,12 @@ impl Planner<'_> {
             (*target < floor).then(|| {
                 let message =
                     format!("volumes cannot shrink: {template} is at {floor}, above the {target} asked for");
-                Cause::new("ShrinkNotSupported", message)
+                ReasonAndMessage::new(Reason::ShrinkNotSupported, message)
             })
         })
     }
 
-    fn fixed_size(&self, too_small: &[&Member<'_>]) -> Option<Cause> {
+    fn fixed_size(&self, too_small: &[&Member<'_>]) -> Option<ReasonAndMessage> {
         too_small.iter().find_map(|member| {
             let name = member.claim.spec.class.as_deref().unwrap_or_default();
             let why = match self.snapshot.classes.iter().find(|class| class.meta.name == name) {
@@ -80,24 +84,24 @@ impl Planner<'_> {
                 None if name.is_empty() => "it has no StorageClass".to_owned(),
                 None => format!("its StorageClass {name} does not exist"),
             };
-            Some(Cause::new(
-                "ExpansionNotAllowed",
+            Some(ReasonAndMessage::new(
+                Reason::ExpansionNotAllowed,
                 format!("claim {} cannot grow: {why}", member.claim.meta.name),
             ))
         })
     }
 
-    fn refusal(&self) -> Option<Cause> {
+    fn refusal(&self) -> Option<ReasonAndMessage> {
         let refusal = self.snapshot.refusal.as_ref()?;
         match refusal.purpose {
-            Purpose::FitQuota => Some(Cause::new("QuotaExceeded", &refusal.message)),
+            Purpose::FitQuota => Some(ReasonAndMessage::new(Reason::QuotaExceeded, &refusal.message)),
             Purpose::Grow => {
                 let reason = if refusal.message.contains("exceeded quota") {
-                    "QuotaExceeded"
+                    Reason::QuotaExceeded
                 } else {
-                    "ResizeRefused"
+                    Reason::ResizeRefused
                 };
-                Some(Cause::new(reason, format!("claim {}: {}", refusal.subject, refusal.message)))
+                Some(ReasonAndMessage::new(reason, format!("claim {}: {}", refusal.subject, refusal.message)))
             }
             _ => None,
         }

@@ -63,7 +63,7 @@ impl Planner<'_> {
     /// Why the set does not have exactly its replicas, all ready.
     pub(super) fn why_unsettled(&self, except: Option<&Pod>) -> Option<String> {
         let mut others = self.own_pods().filter(|pod| except.is_none_or(|it| it.meta.uid != pod.meta.uid));
-        if let Some(pod) = others.find(|pod| !pod.is_ready() || !pod.is_active() || pod.update.is_some()) {
+        if let Some(pod) = others.find(|pod| !pod.is_settled()) {
             return Some(format!("pod {} is not ready", pod.meta.name));
         }
         let (count, replicas) = (self.own_pods().count(), self.set.replicas);

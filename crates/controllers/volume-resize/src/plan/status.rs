@@ -5,6 +5,7 @@ use refit_api::{Condition, Quantity, Time};
 use refit_runtime::Event;
 
 use super::claims::Member;
+use super::reason::{Reason, ReasonAndMessage};
 use super::{Draft, Planner};
 use crate::manifest;
 use crate::snapshot::Snapshot;
@@ -14,29 +15,16 @@ const PROGRESSING: &str = "Progressing";
 const TEMPLATE_IN_SYNC: &str = "TemplateInSync";
 const CLAIMS_LISTED: usize = 200;
 
-/// A condition's reason and message.
-#[derive(Clone)]
-pub(super) struct Cause {
-    pub(super) reason: &'static str,
-    message: String,
-}
-
-impl Cause {
-    pub(super) fn new(reason: &'static str, message: impl Into<String>) -> Self {
-        Cause { reason, message: message.into() }
-    }
-}
-
-/// Where the stored claim templates stand.
-pub(super) enum Template {
+/// The state of the set's stored claim templates.
+pub(super) enum TemplateState {
     InSync,
-    /// They stay behind.
-    Kept(Cause),
-    Underway(Cause),
+    /// The templates keep their old sizes.
+    Kept(ReasonAndMessage),
+    Underway(ReasonAndMessage),
 }
 
-/// Where the whole request stands.
-enum Stage {
+/// The state of the whole VolumeResize.
+enum ResizeStage {
     Ready,
     Moving,
     Paused,
@@ -44,60 +32,70 @@ enum Stage {
     Stuck,
 }
 
-pub(super) struct Report<'a> {
+pub(super) struct StatusBuilder<'a> {
     snapshot: &'a Snapshot,
     status: Status,
     warning: Option<Event>,
 }
 
-impl<'a> Report<'a> {
+impl<'a> StatusBuilder<'a> {
     pub(super) fn new(snapshot: &'a Snapshot) -> Self {
-        Report { snapshot, status: snapshot.resize.status.clone(), warning: None }
+        StatusBuilder { snapshot, status: snapshot.resize.status.clone(), warning: None }
     }
 
-    pub(super) fn inactive(&mut self, cause: Cause) {
+    pub(super) fn inactive(&mut self, why: ReasonAndMessage) {
         // A set that is created again must give its first claims the accepted sizes.
-        if cause.reason != "StatefulSetNotFound" {
+        if why.reason != Reason::StatefulSetNotFound {
             self.status.accepted_sizes.clear();
         }
         (self.status.claims, self.status.total_claims, self.status.grown_claims) = Default::default();
-        self.conclude(Stage::Stuck, &cause);
-        self.set(TEMPLATE_IN_SYNC, None, &cause);
+        self.conclude(ResizeStage::Stuck, &why);
+        self.set(TEMPLATE_IN_SYNC, None, &why);
     }
 
-    pub(super) fn recreating(&mut self, cause: Cause) {
-        self.conclude(if cause.reason == "Recreating" { Stage::Moving } else { Stage::Stuck }, &cause);
-        self.set(TEMPLATE_IN_SYNC, Some(false), &cause);
+    pub(super) fn recreating(&mut self, why: ReasonAndMessage) {
+        self.conclude(
+            if why.reason == Reason::Recreating { ResizeStage::Moving } else { ResizeStage::Stuck },
+            &why,
+        );
+        self.set(TEMPLATE_IN_SYNC, Some(false), &why);
     }
 
-    /// Returns whether that is news.
+    /// Records that the set was created again with its old sizes, and returns whether the stored status lacks that.
     pub(super) fn note_reverted(&mut self, sizes: &Sizes) -> bool {
         self.status.reverted_sizes = manifest::printed(sizes);
         self.status.reverted_sizes != self.snapshot.resize.status.reverted_sizes
     }
 
-    pub(super) fn active(&mut self, planner: &Planner<'_>, obstacle: Option<Cause>, template: Template) {
+    pub(super) fn active(
+        &mut self,
+        planner: &Planner<'_>,
+        obstacle: Option<ReasonAndMessage>,
+        template: TemplateState,
+    ) {
         let mut members: Vec<_> = planner.members.iter().collect();
         members.sort_by_key(|member| member.state == ClaimState::Done);
         self.status.total_claims = members.len() as u32;
         self.status.grown_claims = members.iter().filter(|member| member.is_grown()).count() as u32;
         self.status.claims = members.iter().take(CLAIMS_LISTED).map(|member| claim_status(member)).collect();
         self.accept(planner, obstacle.is_none());
-        let (stage, cause) = match (obstacle, self.growth(planner), &template) {
-            (Some(obstacle), ..) => (Stage::Stuck, obstacle),
+        let (stage, why) = match (obstacle, self.growth(planner), &template) {
+            (Some(obstacle), ..) => (ResizeStage::Stuck, obstacle),
             (_, Some(unfinished), _) => unfinished,
-            (.., Template::Underway(_)) if planner.spec.paused => paused(),
-            (.., Template::Underway(cause)) if cause.reason == "RecreateRefused" => {
-                (Stage::Stuck, cause.clone())
+            (.., TemplateState::Underway(_)) if planner.spec.paused => paused(),
+            (.., TemplateState::Underway(why)) if why.reason == Reason::RecreateRefused => {
+                (ResizeStage::Stuck, why.clone())
             }
-            (.., Template::Underway(cause)) => (Stage::Moving, cause.clone()),
-            _ => (Stage::Ready, Cause::new("Grown", self.count())),
+            (.., TemplateState::Underway(why)) => (ResizeStage::Moving, why.clone()),
+            _ => (ResizeStage::Ready, ReasonAndMessage::new(Reason::Grown, self.count())),
         };
-        self.conclude(stage, &cause);
+        self.conclude(stage, &why);
         match template {
-            Template::InSync => self.set(TEMPLATE_IN_SYNC, Some(true), &Cause::new("InSync", "")),
-            Template::Kept(cause) | Template::Underway(cause) => {
-                self.set(TEMPLATE_IN_SYNC, Some(false), &cause)
+            TemplateState::InSync => {
+                self.set(TEMPLATE_IN_SYNC, Some(true), &ReasonAndMessage::new(Reason::InSync, ""))
+            }
+            TemplateState::Kept(why) | TemplateState::Underway(why) => {
+                self.set(TEMPLATE_IN_SYNC, Some(false), &why)
             }
         }
     }
@@ -123,23 +121,27 @@ impl<'a> Report<'a> {
         self.status.accepted_sizes = planner.targets.iter().filter_map(accepted).collect();
     }
 
-    /// `None` once the claims have grown. An unbound claim is grown later, and delays nothing.
-    fn growth(&self, planner: &Planner<'_>) -> Option<(Stage, Cause)> {
+    /// Returns the state of an unfinished growth, or `None` once the claims have grown. An unbound claim is grown
+    /// later, and delays nothing.
+    fn growth(&self, planner: &Planner<'_>) -> Option<(ResizeStage, ReasonAndMessage)> {
         let first = |state, reason| {
             let member = planner.members.iter().find(|member| member.state == state)?;
-            Some(Cause::new(reason, format!("claim {}: {}", member.claim.meta.name, member.message)))
+            Some(ReasonAndMessage::new(
+                reason,
+                format!("claim {}: {}", member.claim.meta.name, member.message),
+            ))
         };
-        let stuck =
-            first(ClaimState::Failed, "Infeasible").or(first(ClaimState::DetachRequired, "DetachRequired"));
-        if let Some(cause) = stuck {
-            return Some((Stage::Stuck, cause));
+        let stuck = first(ClaimState::Failed, Reason::Infeasible)
+            .or(first(ClaimState::DetachRequired, Reason::DetachRequired));
+        if let Some(why) = stuck {
+            return Some((ResizeStage::Stuck, why));
         }
         planner.members.iter().find(|member| !member.is_grown() && member.claim.capacity.is_some())?;
-        Some(match first(ClaimState::RestartRequired, "RestartRequired") {
+        Some(match first(ClaimState::RestartRequired, Reason::RestartRequired) {
             _ if planner.spec.paused => paused(),
-            Some(cause) if planner.spec.may_restart => (Stage::Moving, cause),
-            Some(cause) => (Stage::Stuck, cause),
-            None => (Stage::Moving, Cause::new("Growing", self.count())),
+            Some(why) if planner.spec.may_restart => (ResizeStage::Moving, why),
+            Some(why) => (ResizeStage::Stuck, why),
+            None => (ResizeStage::Moving, ReasonAndMessage::new(Reason::Growing, self.count())),
         })
     }
 
@@ -147,41 +149,36 @@ impl<'a> Report<'a> {
         format!("{} of {} claims have grown", self.status.grown_claims, self.status.total_claims)
     }
 
-    fn conclude(&mut self, stage: Stage, cause: &Cause) {
-        let is_news = !self.status.conditions.iter().any(|it| it.kind == READY && it.reason == cause.reason);
-        if is_news && matches!(stage, Stage::Stuck) {
-            self.warning = Some(Event::warning(cause.reason, &cause.message));
+    fn conclude(&mut self, stage: ResizeStage, why: &ReasonAndMessage) {
+        let is_new_reason =
+            !self.status.conditions.iter().any(|it| it.kind == READY && it.reason == why.reason.as_str());
+        if is_new_reason && matches!(stage, ResizeStage::Stuck) {
+            self.warning = Some(Event::warning(why.reason.as_str(), &why.message));
         }
         self.status.observed_generation = self.snapshot.resize.meta.generation;
-        self.set(READY, Some(matches!(stage, Stage::Ready)), cause);
-        self.set(PROGRESSING, Some(matches!(stage, Stage::Moving)), cause);
+        self.set(READY, Some(matches!(stage, ResizeStage::Ready)), why);
+        self.set(PROGRESSING, Some(matches!(stage, ResizeStage::Moving)), why);
     }
 
-    fn set(&mut self, kind: &str, is_true: Option<bool>, cause: &Cause) {
-        let conditions = &mut self.status.conditions;
-        let at = conditions.iter().position(|condition| condition.kind == kind).unwrap_or_else(|| {
-            conditions.push(Condition { kind: kind.into(), ..Condition::default() });
-            conditions.len() - 1
-        });
-        let (condition, status) =
-            (&mut conditions[at], is_true.map_or("Unknown", |it| if it { "True" } else { "False" }));
-        if condition.status != status {
-            (condition.status, condition.last_transition_time) =
-                (status.into(), Some(self.snapshot.now.whole_second()));
+    fn set(&mut self, kind: &str, is_true: Option<bool>, why: &ReasonAndMessage) {
+        let (conditions, now) = (&mut self.status.conditions, self.snapshot.now);
+        let new = Condition::new(kind, is_true, why.reason.as_str(), &why.message, conditions, now);
+        match conditions.iter_mut().find(|condition| condition.kind == kind) {
+            Some(old) => *old = new,
+            None => conditions.push(new),
         }
-        (condition.reason, condition.message) = (cause.reason.into(), cause.message.clone());
     }
 }
 
-/// Since when nothing has been known of the set.
+/// Returns the time since which the set has been missing.
 pub(super) fn missing_since(snapshot: &Snapshot) -> Time {
     let mut conditions = snapshot.resize.status.conditions.iter();
     let unknown = conditions.find(|it| it.kind == TEMPLATE_IN_SYNC && it.status == "Unknown");
     unknown.and_then(|condition| condition.last_transition_time).unwrap_or(snapshot.now)
 }
 
-fn paused() -> (Stage, Cause) {
-    (Stage::Paused, Cause::new("Paused", "nothing new is started"))
+fn paused() -> (ResizeStage, ReasonAndMessage) {
+    (ResizeStage::Paused, ReasonAndMessage::new(Reason::Paused, "nothing new is started"))
 }
 
 fn claim_status(member: &Member<'_>) -> ClaimStatus {

@@ -1,7 +1,7 @@
 //! Bringing the stored claim templates up to date. A native set has to be deleted and created again for that.
 //!
-//! The order is finalizer, journal, deletion, creation, and then the first two in reverse. Each pass takes one
-//! step from what it reads live, so the manager may die between any two.
+//! The steps are to add the finalizer, save the journal, delete the set, create it, delete the journal and remove
+//! the finalizer. Each reconcile takes one step from what it reads live, so the manager may die between any two.
 
 use refit_api::Gate;
 use refit_api::protection::{self, Policy};
@@ -10,63 +10,69 @@ use refit_cache::View;
 use refit_runtime::{Event, Target, Verb, Write};
 use serde_json::json;
 
-use super::status::{Report, Template};
-use super::{Cause, Draft, Planner, Purpose};
-use crate::journal::{Entry, Journal, RECREATED_FROM};
+use super::reason::{Reason, ReasonAndMessage};
+use super::status::{StatusBuilder, TemplateState};
+use super::{Draft, Planner, Purpose};
+use crate::journal::{JournalEntry, RECREATED_FROM, RecreationJournal};
 use crate::manifest;
-use crate::set::{Advanced, Set};
 use crate::snapshot::Snapshot;
+use crate::snapshot::set::{Advanced, TargetSet};
 
-/// Held by a VolumeResize for as long as it may have a journal.
-pub const FINALIZER: &str = "refit.dev/recreating-statefulset";
-/// Set annotation whose only purpose is to change the resourceVersion.
+/// A VolumeResize has this finalizer for as long as it may have a journal.
+pub(crate) const FINALIZER: &str = "refit.dev/recreating-statefulset";
+/// This annotation is put on a set only to change the set's resourceVersion.
 const CALLED_OFF: &str = "refit.dev/recreation-called-off";
 /// How long a set's owner gets to create it again.
 const OWNER_SECONDS: i64 = 30;
 
 impl Planner<'_> {
-    pub(super) fn update_template(&self, is_grown: bool, plan: &mut Draft) -> Template {
+    pub(super) fn update_template(&self, is_grown: bool, plan: &mut Draft) -> TemplateState {
         let mut sizes = self.targets.clone();
         sizes.retain(|template, target| self.set.sizes.get(template) < Some(target));
         let template = self.template_state(&sizes, is_grown).unwrap_or_else(|| {
             self.take_next_step(&sizes, plan);
-            Template::Underway(Cause::new("Recreating", "the set is getting its new claim templates"))
+            TemplateState::Underway(ReasonAndMessage::new(
+                Reason::Recreating,
+                "the set is getting its new claim templates",
+            ))
         });
-        if !matches!(&template, Template::Underway(cause) if cause.reason == "Recreating") {
-            stand_down(self.snapshot, plan);
+        if !matches!(&template, TemplateState::Underway(why) if why.reason == Reason::Recreating) {
+            cancel_recreation(self.snapshot, plan);
         }
         template
     }
 
-    /// `None` if the templates can be updated now.
-    fn template_state(&self, sizes: &Sizes, is_grown: bool) -> Option<Template> {
+    /// Returns the state of the templates, or `None` if they can be updated now.
+    fn template_state(&self, sizes: &Sizes, is_grown: bool) -> Option<TemplateState> {
         let (set, status) = (self.set, &self.snapshot.resize.status);
-        let kept = |reason, message: &str| Some(Template::Kept(Cause::new(reason, message)));
-        let waiting = |message: &str| Some(Template::Underway(Cause::new("WaitingToRecreate", message)));
+        let kept = |reason, message: &str| Some(TemplateState::Kept(ReasonAndMessage::new(reason, message)));
+        let waiting = |message: &str| {
+            Some(TemplateState::Underway(ReasonAndMessage::new(Reason::WaitingToRecreate, message)))
+        };
         let requested = set.requested();
         let is_requested = sizes.iter().all(|(template, size)| requested.get(template) == Some(size));
         let is_reverted = sizes
             .iter()
             .all(|(template, size)| status.reverted_sizes.get(template) == Some(&size.to_string()));
         if sizes.is_empty() {
-            Some(Template::InSync)
+            Some(TemplateState::InSync)
         } else if !self.spec.updates_template {
             kept(
-                "TemplateKept",
+                Reason::TemplateKept,
                 "the stored templates keep their sizes; new claims get the new ones all the same",
             )
         } else if is_reverted {
             kept(
-                "TemplateReverted",
+                Reason::TemplateReverted,
                 "something else created the set again with its old sizes; change them there",
             )
         } else if let Some(owner) = set.meta.controller().filter(|_| !is_requested) {
             kept(
-                "OwnerDisagrees",
+                Reason::OwnerDisagrees,
                 &format!("{} {} owns the set, and has not asked for these sizes", owner.kind, owner.name),
             )
         } else if let Some(refusal) = self.snapshot.refusal_of(Purpose::UpdateTemplate) {
-            Some(Template::Underway(Cause::new("RecreateRefused", &refusal.message)))
+            Some(TemplateState::Underway(ReasonAndMessage::new(Reason::RecreateRefused, &refusal.message)))
         } else if !is_grown || self.spec.paused || self.snapshot.refusal.is_some() {
             waiting("the templates follow once the claims have grown, unless this is paused")
         } else if set.advanced.is_some() {
@@ -100,11 +106,11 @@ impl Planner<'_> {
             return plan.writes.push(Write::patch(target, patch));
         }
         let Some(live) = &snapshot.live else { return set_finalizer(snapshot, true, plan) };
-        let Some(entry) = live.set.as_ref().map(|whole| Entry::new(whole, sizes)) else { return };
+        let Some(entry) = live.set.as_ref().map(|whole| JournalEntry::new(whole, sizes)) else { return };
         match &live.journal {
             None => plan.writes.push(entry.save(live.journal_key.clone())),
             Some(journal) if journal.entry == entry => {
-                // A set that could not be created again is never deleted.
+                // The dry run comes first, so that a set which could not be created again is never deleted.
                 plan.writes.push(entry.create_set(set.meta.key()).dry_run());
                 plan.writes.push(Write { target: Target::unchanged(set), verb: Verb::Orphan });
                 let text = format!("Deleted StatefulSet {} to create it again; its pods stay", set.meta.name);
@@ -116,13 +122,17 @@ impl Planner<'_> {
 }
 
 /// Takes the steps after the deletion, and returns whether the deletion has been made.
-pub(super) fn finish_recreation(snapshot: &Snapshot, plan: &mut Draft, report: &mut Report<'_>) -> bool {
+pub(super) fn finish_recreation(
+    snapshot: &Snapshot,
+    plan: &mut Draft,
+    report: &mut StatusBuilder<'_>,
+) -> bool {
     let Some(journal) = snapshot.live.as_ref().and_then(|live| live.journal.as_deref()) else { return false };
     let refusal = snapshot.refusal_of(Purpose::UpdateTemplate).map(|refusal| refusal.message.as_str());
     let mut message = "the set is getting its new claim templates".to_owned();
     match snapshot.set.as_deref().filter(|set| set.advanced.is_none()) {
         Some(set) if set.meta.uid == journal.saved.uid => {
-            // Any other deletion is someone else's, and must stand.
+            // A deletion that does not orphan the pods is someone else's, and must not be undone.
             if !(set.meta.terminating && set.meta.has_finalizer("orphan")) {
                 return false;
             }
@@ -143,18 +153,18 @@ pub(super) fn finish_recreation(snapshot: &Snapshot, plan: &mut Draft, report: &
             }
         }
     }
-    report.recreating(
-        refusal.map_or(Cause::new("Recreating", message), |it| Cause::new("RecreateRefused", it)),
-    );
+    report.recreating(refusal.map_or(ReasonAndMessage::new(Reason::Recreating, message), |it| {
+        ReasonAndMessage::new(Reason::RecreateRefused, it)
+    }));
     true
 }
 
-/// The set exists again.
-fn close(journal: &Journal, set: &Set, plan: &mut Draft, report: &mut Report<'_>) {
+/// Ends a recreation once the set exists again.
+fn close(journal: &RecreationJournal, set: &TargetSet, plan: &mut Draft, report: &mut StatusBuilder<'_>) {
     let sizes = journal.entry.sizes();
     let is_reverted = sizes.iter().any(|(template, size)| set.sizes.get(template) < Some(size));
     if is_reverted && report.note_reverted(&sizes) {
-        // That must be stored before the journal goes, or the set would be recreated for ever.
+        // The reverted sizes must be stored before the journal is deleted, or the set would be recreated for ever.
         return;
     }
     if set.meta.annotations.get(RECREATED_FROM) == Some(&journal.saved.uid.to_string()) {
@@ -165,7 +175,7 @@ fn close(journal: &Journal, set: &Set, plan: &mut Draft, report: &mut Report<'_>
 }
 
 /// Removes a journal that no deletion has followed, and then the finalizer.
-pub(super) fn stand_down(snapshot: &Snapshot, plan: &mut Draft) {
+pub(super) fn cancel_recreation(snapshot: &Snapshot, plan: &mut Draft) {
     // After a refusal everything stays for the next attempt, which would otherwise begin from scratch at once.
     let Some(live) = snapshot.live.as_ref().filter(|_| snapshot.refusal.is_none()) else { return };
     match &live.journal {
@@ -174,7 +184,7 @@ pub(super) fn stand_down(snapshot: &Snapshot, plan: &mut Draft) {
     }
 }
 
-fn drop_unused(snapshot: &Snapshot, journal: &Journal, plan: &mut Draft) {
+fn drop_unused(snapshot: &Snapshot, journal: &RecreationJournal, plan: &mut Draft) {
     // A deletion that got no answer may still be on its way. It cannot succeed once the set has changed.
     if let Some(set) =
         snapshot.set.as_deref().filter(|set| set.meta.resource_version == journal.saved.resource_version)

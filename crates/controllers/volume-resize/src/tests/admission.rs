@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::fixture::{World, manifest, size};
 use crate::admission::{check_follows_manifest, enlarged, idle_edit, record_edit};
 use crate::manifest::{LAST_APPLIED, requested, sizes};
-use crate::set::Set;
+use crate::snapshot::set::TargetSet;
 
 fn admitted(old: &Value, new: &Value) -> Value {
     match record_edit(old, new, &Gates::default()) {
@@ -70,7 +70,7 @@ fn a_new_claim_is_enlarged_unless_it_is_larger_or_has_a_source() {
 fn a_resize_that_follows_the_manifest_takes_no_other_size() {
     let mut world = World::new();
     world.edit_size("30Gi");
-    let set = world.cluster.view::<Set>("db").unwrap();
+    let set = world.cluster.view::<TargetSet>("db").unwrap();
     let resize = |size: &str, follows: Option<&str>| {
         let spec = json!({"statefulSetName": "db", "claims": [{"name": "data", "size": size}]});
         json!({"metadata": {"labels": {FOLLOWS_MANIFEST: follows}}, "spec": spec})

@@ -9,10 +9,10 @@ use refit_webhook::Verdict;
 use serde_json::{Value, json};
 
 use crate::admission;
-use crate::journal::Journal;
+use crate::journal::RecreationJournal;
 use crate::plan::{FINALIZER, Purpose, plan};
-use crate::set::Set;
-use crate::snapshot::{Live, Resize, Snapshot};
+use crate::snapshot::set::TargetSet;
+use crate::snapshot::{LiveReads, ResizeObject, Snapshot};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Driver {
@@ -65,7 +65,7 @@ impl World {
 
     pub(super) fn with_set(set: Value) -> Self {
         let mut cluster = Cluster::default();
-        cluster.insert::<Set>(set);
+        cluster.insert::<TargetSet>(set);
         cluster.insert::<StorageClass>(json!({"metadata": {"name": "fast"}, "allowVolumeExpansion": true}));
         let ready = json!({"conditions": [{"type": "Ready", "status": "True"}]});
         (0..3).for_each(|n| {
@@ -91,15 +91,15 @@ impl World {
     pub(super) fn ask(&mut self, size: &str, mut spec: Value) {
         spec["statefulSetName"] = "db".into();
         spec["claims"] = json!([{"name": "data", "size": size}]);
-        match self.cluster.view::<Resize>("db") {
-            Some(_) => self.cluster.patch::<Resize>("db", json!({"spec": spec})),
-            None => self.cluster.insert::<Resize>(json!({"metadata": {"name": "db"}, "spec": spec})),
+        match self.cluster.view::<ResizeObject>("db") {
+            Some(_) => self.cluster.patch::<ResizeObject>("db", json!({"spec": spec})),
+            None => self.cluster.insert::<ResizeObject>(json!({"metadata": {"name": "db"}, "spec": spec})),
         }
     }
 
     /// An update of the set's claim templates, through admission.
     pub(super) fn edit_size(&mut self, size: &str) {
-        let old = self.cluster.json::<Set>("db").clone();
+        let old = self.cluster.json::<TargetSet>("db").clone();
         let mut new = old.clone();
         new["spec"]["volumeClaimTemplates"] = manifest(size)["spec"]["volumeClaimTemplates"].take();
         let Verdict::MutateAndWarn(admitted, _) = admission::record_edit(&old, &new, &Gates::default())
@@ -107,24 +107,24 @@ impl World {
             panic!("the edit was not recorded")
         };
         assert_eq!(admitted["spec"], old["spec"], "Kubernetes would refuse this");
-        self.cluster.edit::<Set>("db", |set| *set = admitted);
+        self.cluster.edit::<TargetSet>("db", |set| *set = admitted);
     }
 
     pub(super) fn plan_of(&self, name: &str, failure: Option<Failure>) -> Plan {
         let cluster = &self.cluster;
-        let Some(resize) = cluster.view::<Resize>(name) else { return Plan::default() };
-        let set = cluster.view::<Set>("db");
-        let journal_key = Journal::key("ns", &resize.meta);
-        let live = resize.meta.has_finalizer(FINALIZER).then(|| Live {
+        let Some(resize) = cluster.view::<ResizeObject>(name) else { return Plan::default() };
+        let set = cluster.view::<TargetSet>("db");
+        let journal_key = RecreationJournal::key("ns", &resize.meta);
+        let live = resize.meta.has_finalizer(FINALIZER).then(|| LiveReads {
             journal: cluster.view(&journal_key.name),
-            set: set.as_ref().map(|_| cluster.json::<Set>("db").clone()),
+            set: set.as_ref().map(|_| cluster.json::<TargetSet>("db").clone()),
             journal_key,
         });
-        let (rivals, claims, pods) = (cluster.views(), cluster.views(), cluster.views());
+        let (resizes_of_set, claims, pods) = (cluster.views(), cluster.views(), cluster.views());
         let (nodes, classes, now) = (cluster.views(), cluster.views(), cluster.now);
         let snapshot = Snapshot {
             resize,
-            rivals,
+            resizes_of_set,
             set,
             claims,
             pods,
@@ -208,8 +208,8 @@ impl World {
 
     fn step_set(&mut self) {
         let cluster = &mut self.cluster;
-        let Some(set) = cluster.view::<Set>("db") else {
-            return self.recreated_as.iter().for_each(|set| cluster.insert::<Set>(set.clone()));
+        let Some(set) = cluster.view::<TargetSet>("db") else {
+            return self.recreated_as.iter().for_each(|set| cluster.insert::<TargetSet>(set.clone()));
         };
         let uid = set.meta.uid.to_string();
         let owner = json!([{"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "uid": uid, "controller": true}]);
@@ -219,7 +219,7 @@ impl World {
         for ordinal in 0..set.replicas {
             let (pod, claim) = (format!("db-{ordinal}"), format!("data-db-{ordinal}"));
             if cluster.view::<Pvc>(&claim).is_none() {
-                let mut new = cluster.json::<Set>("db")["spec"]["volumeClaimTemplates"][0].clone();
+                let mut new = cluster.json::<TargetSet>("db")["spec"]["volumeClaimTemplates"][0].clone();
                 new["metadata"] = json!({"name": claim, "labels": {"app": "db"}});
                 new["status"] = json!({"phase": "Bound", "capacity": new["spec"]["resources"]["requests"]});
                 cluster.insert::<Pvc>(new);
@@ -235,10 +235,10 @@ impl World {
             cluster.patch::<Pvc>(&claim, owners.clone());
         }
         if set.meta.terminating {
-            cluster.delete::<Set>("db");
+            cluster.delete::<TargetSet>("db");
         } else if set.update_revision.is_none() {
             let status = json!({"observedGeneration": set.meta.generation, "updateRevision": "db-1"});
-            cluster.patch::<Set>("db", json!({"status": status}));
+            cluster.patch::<TargetSet>("db", json!({"status": status}));
         }
     }
 
@@ -266,11 +266,18 @@ impl World {
     }
 
     pub(super) fn states(&self) -> Vec<ClaimState> {
-        self.cluster.view::<Resize>("db").unwrap().status.claims.iter().map(|claim| claim.state).collect()
+        self.cluster
+            .view::<ResizeObject>("db")
+            .unwrap()
+            .status
+            .claims
+            .iter()
+            .map(|claim| claim.state)
+            .collect()
     }
 
     pub(super) fn condition(&self, kind: &str) -> Condition {
-        let resize = self.cluster.view::<Resize>("db").unwrap();
+        let resize = self.cluster.view::<ResizeObject>("db").unwrap();
         resize.status.conditions.iter().find(|condition| condition.kind == kind).unwrap().clone()
     }
 

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::fixture::{Driver, World};
 use crate::plan::Purpose;
-use crate::set::Set;
-use crate::snapshot::Resize;
+use crate::snapshot::ResizeObject;
+use crate::snapshot::set::TargetSet;
 
 /// What the status should say, and what brings that about.
 type Case = (&'static str, fn(&mut World));
@@ -36,7 +36,7 @@ fn each_obstacle_is_named_and_no_claim_is_written() {
             world.cluster.patch::<StorageClass>("fast", json!({"allowVolumeExpansion": null}))
         }),
         ("ResizeRefused", |world| world.refuses = Some((Purpose::Grow, "data-db-0"))),
-        ("StatefulSetNotFound", |world| world.cluster.delete::<Set>("db")),
+        ("StatefulSetNotFound", |world| world.cluster.delete::<TargetSet>("db")),
         ("QuotaExceeded", |world| {
             let amount = |size| json!({"fast.storageclass.storage.k8s.io/requests.storage": size});
             let status = json!({"hard": amount("59Gi"), "used": amount("30Gi")});
@@ -50,7 +50,7 @@ fn each_obstacle_is_named_and_no_claim_is_written() {
         while world.reconcile() {}
         assert_eq!(world.reason(), reason);
         assert_eq!(world.requests(), ["10Gi"; 3], "{reason}");
-        let accepted = &world.cluster.view::<Resize>("db").unwrap().status.accepted_sizes;
+        let accepted = &world.cluster.view::<ResizeObject>("db").unwrap().status.accepted_sizes;
         assert!(accepted.is_empty(), "{reason}");
     }
 }
@@ -129,7 +129,7 @@ fn an_eviction_that_must_wait_says_why() {
         ("restartPolicy is Never", |world| world.ask("20Gi", json!({"restartPolicy": "Never"}))),
         ("refused: not today", |world| world.refuses = Some((Purpose::Restart, "db-2"))),
         ("another revision", |world| {
-            world.cluster.patch::<Set>("db", json!({"status": {"updateRevision": "db-2"}}))
+            world.cluster.patch::<TargetSet>("db", json!({"status": {"updateRevision": "db-2"}}))
         }),
         ("pod db-0 is not ready", |world| {
             world.cluster.patch::<Pod>("db-0", json!({"status": {"conditions": []}}))
@@ -154,16 +154,16 @@ fn an_eviction_that_must_wait_says_why() {
 fn refits_own_request_follows_the_manifest_and_goes_some_time_after_the_set() {
     let mut world = World::new();
     world.ask("15Gi", json!({}));
-    world.cluster.patch::<Resize>("db", json!({"metadata": {"labels": {FOLLOWS_MANIFEST: "true"}}}));
+    world.cluster.patch::<ResizeObject>("db", json!({"metadata": {"labels": {FOLLOWS_MANIFEST: "true"}}}));
     world.edit_size("20Gi");
     world.settle();
-    assert_eq!(world.cluster.json::<Resize>("db")["spec"]["claims"][0]["size"], "20Gi");
+    assert_eq!(world.cluster.json::<ResizeObject>("db")["spec"]["claims"][0]["size"], "20Gi");
     assert_eq!(world.requests(), ["20Gi"; 3]);
-    world.cluster.delete::<Set>("db");
+    world.cluster.delete::<TargetSet>("db");
     world.settle();
     assert_eq!(world.reason(), "StatefulSetNotFound");
     world.settle_patiently();
-    assert!(world.cluster.view::<Resize>("db").is_none());
+    assert!(world.cluster.view::<ResizeObject>("db").is_none());
 }
 
 #[test]
@@ -171,8 +171,8 @@ fn of_two_requests_for_one_set_the_older_acts() {
     let mut world = World::new();
     world.ask("20Gi", json!({}));
     world.cluster.wait(1);
-    let spec = world.cluster.json::<Resize>("db")["spec"].clone();
-    world.cluster.insert::<Resize>(json!({"metadata": {"name": "a-later-one"}, "spec": spec}));
+    let spec = world.cluster.json::<ResizeObject>("db")["spec"].clone();
+    world.cluster.insert::<ResizeObject>(json!({"metadata": {"name": "a-later-one"}, "spec": spec}));
     let writes_claims = |plan: &refit_runtime::Plan| {
         plan.actions
             .iter()

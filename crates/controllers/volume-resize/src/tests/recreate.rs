@@ -2,10 +2,10 @@ use refit_cache::{Pod, Pvc};
 use serde_json::json;
 
 use super::fixture::{Driver, World, manifest, owned, size};
-use crate::journal::{Journal, RECREATED_FROM};
+use crate::journal::{RECREATED_FROM, RecreationJournal};
 use crate::plan::Purpose;
-use crate::set::Set;
-use crate::snapshot::Resize;
+use crate::snapshot::ResizeObject;
+use crate::snapshot::set::TargetSet;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Owner {
@@ -44,11 +44,11 @@ fn run_until(world: &mut World, is_reached: impl Fn(&World) -> bool) {
 }
 
 fn has_journal(world: &World) -> bool {
-    !world.cluster.views::<Journal>().is_empty()
+    !world.cluster.views::<RecreationJournal>().is_empty()
 }
 
 fn is_tidy(world: &World) -> bool {
-    !has_journal(world) && world.cluster.view::<Resize>("db").unwrap().meta.finalizers.is_empty()
+    !has_journal(world) && world.cluster.view::<ResizeObject>("db").unwrap().meta.finalizers.is_empty()
 }
 
 /// Dying instead of write n is dying before it and after write n - 1. The cluster moves on meanwhile, or not.
@@ -82,7 +82,7 @@ fn survive_a_kill(owner: Owner, driver: Driver, write: usize, is_long: bool) {
 
     assert_eq!(world.uids::<Pvc>(), claims, "{case}");
     assert!(world.cluster.views::<Pvc>().iter().all(|claim| claim.capacity == Some(size("20Gi"))), "{case}");
-    let set = world.cluster.view::<Set>("db").unwrap_or_else(|| panic!("the set is lost: {case}"));
+    let set = world.cluster.view::<TargetSet>("db").unwrap_or_else(|| panic!("the set is lost: {case}"));
     let is_in_sync = set.sizes["data"] == size("20Gi");
     assert!(is_in_sync || owner == Owner::Reverts, "{case}");
     assert_eq!(
@@ -101,11 +101,11 @@ fn survive_a_kill(owner: Owner, driver: Driver, write: usize, is_long: bool) {
 #[test]
 fn a_set_is_not_given_a_size_that_its_owner_has_not_asked_for() {
     let mut world = World::with_set(owned(manifest("10Gi")));
-    let set = world.uids::<Set>();
+    let set = world.uids::<TargetSet>();
     world.ask("20Gi", json!({"templatePolicy": "Recreate"}));
     world.settle_patiently();
     assert_eq!(
-        (world.condition("TemplateInSync").reason, world.uids::<Set>()),
+        (world.condition("TemplateInSync").reason, world.uids::<TargetSet>()),
         ("OwnerDisagrees".into(), set)
     );
 }
@@ -113,20 +113,20 @@ fn a_set_is_not_given_a_size_that_its_owner_has_not_asked_for() {
 #[test]
 fn a_set_that_could_not_be_created_again_is_not_deleted() {
     let mut world = recreating(Owner::None, Driver::Online);
-    let set = world.uids::<Set>();
+    let set = world.uids::<TargetSet>();
     run_until(&mut world, has_journal);
     world.refuses = Some((Purpose::UpdateTemplate, ""));
     world.settle_patiently();
-    assert_eq!((world.reason(), world.uids::<Set>()), ("RecreateRefused".into(), set));
+    assert_eq!((world.reason(), world.uids::<TargetSet>()), ("RecreateRefused".into(), set));
 }
 
 #[test]
 fn an_edit_made_after_the_journal_was_saved_is_kept() {
     let mut world = recreating(Owner::None, Driver::Online);
     run_until(&mut world, has_journal);
-    world.cluster.patch::<Set>("db", json!({"metadata": {"labels": {"team": "a"}}}));
+    world.cluster.patch::<TargetSet>("db", json!({"metadata": {"labels": {"team": "a"}}}));
     world.settle();
-    let set = world.cluster.view::<Set>("db").unwrap();
+    let set = world.cluster.view::<TargetSet>("db").unwrap();
     assert_eq!((set.meta.labels.get("team"), set.sizes["data"]), (Some("a"), size("20Gi")));
 }
 
@@ -134,10 +134,10 @@ fn an_edit_made_after_the_journal_was_saved_is_kept() {
 fn calling_it_off_changes_the_set_so_that_a_late_deletion_fails() {
     let mut world = recreating(Owner::None, Driver::Online);
     run_until(&mut world, has_journal);
-    let before = world.cluster.view::<Set>("db").unwrap();
+    let before = world.cluster.view::<TargetSet>("db").unwrap();
     world.ask("20Gi", json!({"paused": true}));
     world.settle();
-    let after = world.cluster.view::<Set>("db").unwrap();
+    let after = world.cluster.view::<TargetSet>("db").unwrap();
     assert!(
         is_tidy(&world)
             && after.meta.uid == before.meta.uid
@@ -150,10 +150,10 @@ fn a_deleted_set_comes_back_even_if_the_request_is_paused_broken_or_deleted() {
     let deleted = json!({"metadata": {"deletionTimestamp": "2027-01-01T00:00:00Z"}});
     for change in [json!({"spec": {"paused": true}}), json!({"spec": {"claims": []}}), deleted] {
         let mut world = recreating(Owner::None, Driver::Online);
-        run_until(&mut world, |world| world.uids::<Set>().is_empty());
-        world.cluster.patch::<Resize>("db", change);
+        run_until(&mut world, |world| world.uids::<TargetSet>().is_empty());
+        world.cluster.patch::<ResizeObject>("db", change);
         world.settle();
-        assert!(is_tidy(&world) && world.uids::<Set>().len() == 1);
+        assert!(is_tidy(&world) && world.uids::<TargetSet>().len() == 1);
     }
 }
 
@@ -162,9 +162,9 @@ fn someone_elses_foreground_deletion_stands() {
     let mut world = recreating(Owner::None, Driver::Online);
     run_until(&mut world, has_journal);
     let metadata = json!({"deletionTimestamp": world.cluster.now, "finalizers": ["foregroundDeletion"]});
-    world.cluster.patch::<Set>("db", json!({"metadata": metadata}));
+    world.cluster.patch::<TargetSet>("db", json!({"metadata": metadata}));
     world.settle();
-    assert!(is_tidy(&world) && world.uids::<Set>().is_empty());
+    assert!(is_tidy(&world) && world.uids::<TargetSet>().is_empty());
 }
 
 #[test]
@@ -172,17 +172,17 @@ fn a_protected_set_grows_its_claims_and_is_recreated_only_once_its_label_is_remo
     let label = |value| json!({"metadata": {"labels": {refit_api::protection::LABEL: value}}});
     for policy in ["Always", "Cascading"] {
         let mut world = recreating(Owner::None, Driver::Online);
-        world.cluster.patch::<Set>("db", label(Some(policy)));
-        let before = world.uids::<Set>();
+        world.cluster.patch::<TargetSet>("db", label(Some(policy)));
+        let before = world.uids::<TargetSet>();
         world.settle();
-        assert!(is_tidy(&world) && world.uids::<Set>() == before);
+        assert!(is_tidy(&world) && world.uids::<TargetSet>() == before);
         assert!(world.requests().iter().all(|request| request == "20Gi"));
         assert!(
             world.condition("Ready").message.contains("remove its label policy.kruise.io/delete-protection")
         );
 
-        world.cluster.patch::<Set>("db", label(None));
+        world.cluster.patch::<TargetSet>("db", label(None));
         world.settle();
-        assert_eq!(world.cluster.view::<Set>("db").unwrap().sizes["data"], size("20Gi"));
+        assert_eq!(world.cluster.view::<TargetSet>("db").unwrap().sizes["data"], size("20Gi"));
     }
 }

@@ -4,24 +4,25 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use refit_api::merge;
-use refit_api::workloadspread::{Subset, WorkloadSpread};
+use refit_api::workloadspread::{SpreadSubset, WorkloadSpread};
 use refit_cache::Node;
 use refit_scheduling::{Effect, Placement, PreferredTerm};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Member, Snapshot, Standing};
+use super::{Member, MembershipState, Snapshot};
 use crate::inject::constrain;
 
-/// Kubernetes sets taints under this prefix for a cordon or a passing trouble. They say nothing of the subset.
-const PASSING_TAINTS: &str = "node.kubernetes.io/";
+/// Kubernetes sets taints under this prefix for a cordon or a temporary fault. They say nothing about the subset
+/// that a node belongs to.
+const TRANSIENT_TAINTS: &str = "node.kubernetes.io/";
 
 /// How one pod would suit each subset, whatever its node.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Fitness(Vec<Option<Candidate>>);
+pub(crate) struct Fitness(Vec<Option<SubsetFit>>);
 
 #[derive(Debug, PartialEq)]
-struct Candidate {
+struct SubsetFit {
     placement: Placement,
     preferred: Vec<PreferredTerm>,
     has_the_patch: bool,
@@ -29,16 +30,16 @@ struct Candidate {
 
 impl Fitness {
     pub(crate) fn of(pod: &Value, spread: &WorkloadSpread) -> Self {
-        Fitness(spread.subsets.iter().map(|subset| Candidate::new(pod, subset)).collect())
+        Fitness(spread.subsets.iter().map(|subset| SubsetFit::new(pod, subset)).collect())
     }
 }
 
-impl Candidate {
-    fn new(pod: &Value, subset: &Subset) -> Option<Self> {
+impl SubsetFit {
+    fn new(pod: &Value, subset: &SpreadSubset) -> Option<Self> {
         let affinity = subset.required.as_ref().map(|_| &pod["spec"]["affinity"]);
         let mut spec = json!({"tolerations": pod["spec"]["tolerations"], "affinity": affinity});
         constrain(&mut spec, subset);
-        Some(Candidate {
+        Some(SubsetFit {
             placement: Placement::parse(&spec).ok()?,
             preferred: subset
                 .preferred
@@ -49,14 +50,14 @@ impl Candidate {
         })
     }
 
-    /// `None` if the pod could not be on this node as a member of the subset.
-    fn score(&self, node: &Node, has_room: bool) -> Option<(i64, bool, bool)> {
+    /// Ranks the subset for a pod on this node. The result is `None` if a member of the subset could not run there.
+    fn score(&self, node: &Node, has_capacity: bool) -> Option<(i64, bool, bool)> {
         let is_repelled = [Effect::NoSchedule, Effect::NoExecute].into_iter().any(|effect| {
-            self.placement.untolerated(node, effect).any(|taint| !taint.key.starts_with(PASSING_TAINTS))
+            self.placement.untolerated(node, effect).any(|taint| !taint.key.starts_with(TRANSIENT_TAINTS))
         });
         let met = self.preferred.iter().filter(|term| term.preference.matches(node));
         let weight = met.fold(0, |sum: i64, term| sum.saturating_add(term.weight));
-        (self.placement.matches(node) && !is_repelled).then_some((weight, self.has_the_patch, has_room))
+        (self.placement.matches(node) && !is_repelled).then_some((weight, self.has_the_patch, has_capacity))
     }
 }
 
@@ -72,25 +73,26 @@ fn changes_only_annotations(pod: &Value, patch: &Value) -> bool {
         && metadata(&patched) == metadata(pod)
 }
 
-pub(super) fn adopt(Snapshot { spread, survey, node, .. }: &Snapshot<'_>, members: &mut [Member<'_>]) {
+pub(super) fn adopt(Snapshot { spread, target_state, node, .. }: &Snapshot<'_>, members: &mut [Member<'_>]) {
     let mut counts: HashMap<(&str, usize), u32> = HashMap::new();
-    for (version, position) in members.iter().filter_map(|member| Some((member.version, member.subset?))) {
-        *counts.entry((version, position)).or_default() += 1;
+    for (revision, position) in members.iter().filter_map(|member| Some((member.revision, member.subset?))) {
+        *counts.entry((revision, position)).or_default() += 1;
     }
-    for member in members.iter_mut().filter(|member| member.standing == Standing::Stray) {
-        let Some(Fitness(candidates)) = survey.adoptable.get(&member.pod.meta.uid).map(|it| &**it) else {
+    for member in members.iter_mut().filter(|member| member.state == MembershipState::Unassigned) {
+        let Some(Fitness(candidates)) = target_state.adoptable.get(&member.pod.meta.uid).map(|it| &**it)
+        else {
             continue;
         };
         let Some(node) = member.pod.node.as_deref().and_then(node) else { continue };
         let scores =
             candidates.iter().zip(&spread.subsets).enumerate().filter_map(|(at, (candidate, subset))| {
-                let count = counts.get(&(member.version, at)).copied().unwrap_or(0);
-                let has_room = subset.limit(survey.size).is_none_or(|limit| count < limit);
-                Some((candidate.as_ref()?.score(&node, has_room)?, Reverse(at)))
+                let count = counts.get(&(member.revision, at)).copied().unwrap_or(0);
+                let has_capacity = subset.limit(target_state.size).is_none_or(|limit| count < limit);
+                Some((candidate.as_ref()?.score(&node, has_capacity)?, Reverse(at)))
             });
         if let Some((_, Reverse(position))) = scores.max() {
-            *counts.entry((member.version, position)).or_default() += 1;
-            (member.subset, member.standing) = (Some(position), Standing::Adopted);
+            *counts.entry((member.revision, position)).or_default() += 1;
+            (member.subset, member.state) = (Some(position), MembershipState::Adopted);
         }
     }
 }

@@ -1,8 +1,8 @@
-//! Counts the members of each subset, and clears what admission booked once it has happened or failed to.
+//! Counts the members of each subset, and removes the reservations that have been fulfilled or have expired.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use refit_api::workloadspread::{SCHEDULABLE, Status, SubsetStatus, UNSCHEDULABLE_SECONDS};
+use refit_api::workloadspread::{SCHEDULABLE, SpreadSubsetStatus, Status, UNSCHEDULABLE_SECONDS};
 use refit_api::{Condition, Time};
 use refit_runtime::{Event, Plan};
 
@@ -15,7 +15,7 @@ const DELETION_SECONDS: i64 = 15;
 struct Counter<'a> {
     snapshot: &'a Snapshot<'a>,
     members: &'a [Member<'a>],
-    /// Every name and stand-in that a pod which exists may have been booked under.
+    /// The names and placeholders under which the pods that exist may have been reserved.
     created: HashSet<String>,
     active: HashSet<&'a str>,
 }
@@ -23,17 +23,18 @@ struct Counter<'a> {
 pub(super) fn count(snapshot: &Snapshot<'_>, members: &[Member<'_>], plan: &mut Plan) -> Status {
     let (object, old) = (snapshot.object, &snapshot.object.status);
     let counter = Counter::new(snapshot, members);
-    let mut versions: BTreeSet<&str> = members.iter().map(|member| member.version).collect();
-    let with_pods = versions.clone();
-    versions.extend(old.versioned_subset_statuses.keys().map(String::as_str));
+    let mut revisions: BTreeSet<&str> = members.iter().map(|member| member.revision).collect();
+    let with_pods = revisions.clone();
+    revisions.extend(old.versioned_subset_statuses.keys().map(String::as_str));
     let mut versioned_subset_statuses = BTreeMap::new();
-    for version in versions {
-        let before = old.versioned_subset_statuses.get(version).map_or(&[][..], Vec::as_slice);
-        let list = counter.list(before, Some(version), plan);
-        // A closed subset must stay closed while its deleted pods wait for their replacements.
-        let is_in_use = |entry: &SubsetStatus| !entry.creating_pods.is_empty() || entry.is_unschedulable();
-        if with_pods.contains(version) || list.iter().any(is_in_use) {
-            versioned_subset_statuses.insert(version.to_owned(), list);
+    for revision in revisions {
+        let before = old.versioned_subset_statuses.get(revision).map_or(&[][..], Vec::as_slice);
+        let list = counter.list(before, Some(revision), plan);
+        // An unschedulable subset must keep its condition until its deleted pods have been replaced.
+        let is_in_use =
+            |entry: &SpreadSubsetStatus| !entry.creating_pods.is_empty() || entry.is_unschedulable();
+        if with_pods.contains(revision) || list.iter().any(is_in_use) {
+            versioned_subset_statuses.insert(revision.to_owned(), list);
         }
     }
     Status {
@@ -59,28 +60,33 @@ impl<'a> Counter<'a> {
         Counter { snapshot, members, created, active }
     }
 
-    /// The list of one version, or of all together.
-    fn list(&self, before: &[SubsetStatus], version: Option<&str>, plan: &mut Plan) -> Vec<SubsetStatus> {
-        let Snapshot { spread, survey, reconcile, .. } = self.snapshot;
-        let nothing = SubsetStatus::default();
+    /// Returns the subsets' statuses for one revision, or for all revisions together.
+    fn list(
+        &self,
+        before: &[SpreadSubsetStatus],
+        revision: Option<&str>,
+        plan: &mut Plan,
+    ) -> Vec<SpreadSubsetStatus> {
+        let Snapshot { spread, target_state, reconcile, .. } = self.snapshot;
+        let nothing = SpreadSubsetStatus::default();
         let mut list = Vec::new();
         for (position, subset) in spread.subsets.iter().enumerate() {
             let before = before.iter().find(|entry| entry.name == subset.name).unwrap_or(&nothing);
             let own = self.members.iter().filter(|member| {
-                member.subset == Some(position) && version.is_none_or(|version| version == member.version)
+                member.subset == Some(position) && revision.is_none_or(|revision| revision == member.revision)
             });
-            let mut entry = SubsetStatus { name: subset.name.clone(), ..SubsetStatus::default() };
+            let mut entry = SpreadSubsetStatus { name: subset.name.clone(), ..SpreadSubsetStatus::default() };
             entry.replicas = own.clone().count().try_into().unwrap_or(u32::MAX);
-            if version.is_some() {
-                self.carry_bookings(before, &mut entry, plan);
+            if revision.is_some() {
+                self.carry_reservations(before, &mut entry, plan);
             }
-            entry.update_missing(subset.limit(survey.size));
+            entry.update_missing(subset.limit(target_state.size));
             if spread.reschedule_after.is_some() {
                 let has_stuck =
                     own.filter_map(|member| member.stuck_from(spread)).any(|due| due <= reconcile.now);
                 let is_last = position + 1 == spread.subsets.len();
                 entry.conditions.push(schedulable(before, has_stuck, is_last, reconcile.now, plan));
-                if version.is_none() && before.is_unschedulable() && !entry.is_unschedulable() {
+                if revision.is_none() && before.is_unschedulable() && !entry.is_unschedulable() {
                     let text = format!("Subset {} is offered to new pods again", subset.name);
                     plan.events.push(Event::normal("RecoverSchedulable", text));
                 }
@@ -90,15 +96,19 @@ impl<'a> Counter<'a> {
         list
     }
 
-    fn carry_bookings(&self, before: &SubsetStatus, entry: &mut SubsetStatus, plan: &mut Plan) {
+    fn carry_reservations(
+        &self,
+        before: &SpreadSubsetStatus,
+        entry: &mut SpreadSubsetStatus,
+        plan: &mut Plan,
+    ) {
         let now = self.snapshot.reconcile.now;
         let mut is_awaited = |pod: &str, due: Time, reason, text| {
-            if due > now {
-                plan.look_again_at(due);
-            } else {
+            let is_overdue = plan.has_passed(due, now);
+            if is_overdue {
                 plan.events.push(Event { subject: Some(pod.into()), ..Event::warning(reason, text) });
             }
-            due > now
+            !is_overdue
         };
         entry.creating_pods = before.creating_pods.clone();
         entry.creating_pods.retain(|key, since| {
@@ -116,7 +126,7 @@ impl<'a> Counter<'a> {
 }
 
 fn schedulable(
-    before: &SubsetStatus,
+    before: &SpreadSubsetStatus,
     has_stuck: bool,
     is_last: bool,
     now: Time,
@@ -129,41 +139,20 @@ fn schedulable(
     reopens.inspect(|time| plan.look_again_at(*time));
     let is_open = !has_stuck && reopens.is_none();
     let reason = if is_open { "Sufficient" } else { "PodUnschedulable" };
-    condition(&before.conditions, SCHEDULABLE, is_open, reason, String::new(), now)
+    Condition::new(SCHEDULABLE, is_open, reason, "", &before.conditions, now)
 }
 
-/// A condition whose time moves only when its status does.
-pub(super) fn condition(
-    previous: &[Condition],
-    kind: &str,
-    is_true: bool,
-    reason: &str,
-    message: String,
-    now: Time,
-) -> Condition {
-    let status = if is_true { "True" } else { "False" };
-    let unchanged = previous.iter().find(|before| before.kind == kind && before.status == status);
-    let since = unchanged.and_then(|before| before.last_transition_time).unwrap_or(now.whole_second());
-    Condition {
-        kind: kind.into(),
-        status: status.into(),
-        reason: reason.into(),
-        message,
-        last_transition_time: Some(since),
-        last_update_time: None,
-    }
-}
-
-/// Other changes can wait, which keeps the controller from contending with admission during a burst.
+/// Returns whether admission would decide differently by the new status. Other changes can wait, which keeps the
+/// controller from contending with admission during a burst.
 pub(super) fn admission_would_notice(old: &Status, new: &Status) -> bool {
     fn outline(status: &Status) -> Vec<(&String, &String, usize, bool)> {
         let entries = status.versioned_subset_statuses.iter();
-        let entries = entries.flat_map(|(version, list)| list.iter().map(move |entry| (version, entry)));
+        let entries = entries.flat_map(|(revision, list)| list.iter().map(move |entry| (revision, entry)));
         entries
-            .map(|(version, entry)| {
+            .map(|(revision, entry)| {
                 let taken =
                     if entry.missing_replicas < 0 { 0 } else { entry.taken(entry.deleting_pods.len()) };
-                (version, &entry.name, taken, entry.is_unschedulable())
+                (revision, &entry.name, taken, entry.is_unschedulable())
             })
             .collect()
     }

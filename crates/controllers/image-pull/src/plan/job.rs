@@ -1,0 +1,205 @@
+//! Plans the pulls and the status of one ImagePullJob.
+
+mod progress;
+mod request;
+mod withdraw;
+
+use std::collections::BTreeSet;
+
+use refit_api::images::{Completion, ImageListPullJob, ImagePullJob, JobStatus, MAX_IMAGES, Targets};
+use refit_cache::Resource;
+use refit_runtime::{Action, Event, Intent, Plan, Target, Write};
+use serde_json::json;
+
+use self::progress::{JobProgress, PullState, listed};
+use self::request::PullRequester;
+use self::withdraw::Unwanted;
+use crate::plan::expire;
+use crate::snapshot::node_image::NodeTasks;
+use crate::snapshot::owners::{self, PullJob};
+use crate::snapshot::{JobSecrets, Snapshot};
+
+/// This finalizer keeps a job until the copies of its secrets no longer name it.
+pub(crate) const FINALIZER: &str = "apps.kruise.io/deletion-protection";
+/// A daemon answers at once, so after this long the status reports that no daemon has answered.
+const SILENCE_SECONDS: i64 = 10;
+/// Nothing wakes a job when a full NodeImage has room again.
+const FULL_RECHECK_SECONDS: i64 = 30;
+
+pub(crate) fn plan(snapshot: &Snapshot<'_>) -> Plan {
+    let (job, mut plan) = (snapshot.job, Plan::default());
+    if let Some(action) = change_finalizer(snapshot) {
+        plan.actions.push(action);
+        return plan;
+    }
+    match (&job.spec, job.status.completion_time) {
+        _ if job.meta.terminating => {}
+        (Ok(spec), None) => run(snapshot, spec, &mut plan),
+        // A list job needs its children's results for as long as it exists.
+        (Ok(spec), Some(completed)) if !belongs_to_list(job) => {
+            expire(job, spec.settings.completion, completed, snapshot.reconcile.now, &mut plan);
+        }
+        (Err(fault), None) => {
+            let message = format!("the spec cannot be acted on: {fault}");
+            plan.events.push(Event::warning("InvalidSpec", &message));
+            plan.set_status(job, &job.status, &JobStatus { message, ..job.status.clone() }, true);
+        }
+        (_, Some(_)) => {}
+    }
+    plan
+}
+
+fn belongs_to_list(job: &PullJob) -> bool {
+    job.meta.controller().is_some_and(|owner| owner.is(&Resource::of::<ImageListPullJob>()))
+}
+
+fn change_finalizer(snapshot: &Snapshot<'_>) -> Option<Action> {
+    let job = snapshot.job;
+    let has_secrets = job.spec.as_ref().is_ok_and(|spec| !spec.settings.secrets.is_empty());
+    let mut finalizers: Vec<&str> = job.meta.finalizers.iter().map(|finalizer| &**finalizer).collect();
+    match (job.meta.has_finalizer(FINALIZER), owners::is_running(job)) {
+        (false, true) if has_secrets => finalizers.push(FINALIZER),
+        (true, false) if !snapshot.has_copies => finalizers.retain(|finalizer| *finalizer != FINALIZER),
+        _ => return None,
+    }
+    let patch = Write::patch(Target::unchanged(job), json!({"metadata": {"finalizers": finalizers}}));
+    Some(Action::new(Intent::Maintain, &job.meta.name, vec![patch]))
+}
+
+fn run(snapshot: &Snapshot<'_>, spec: &ImagePullJob, plan: &mut Plan) {
+    let (job, now) = (snapshot.job, snapshot.reconcile.now);
+    let started = job.status.start_time.unwrap_or(now.whole_second());
+    let progress = JobProgress::of(&job.meta, spec, targets(snapshot, &spec.settings.targets, plan));
+    let mut status = progress.counts(false);
+    let is_done = status.succeeded + status.failed == status.desired;
+    let (ends, deadline) = match spec.settings.completion {
+        Completion::Always { deadline_seconds, .. } => {
+            (true, deadline_seconds.map(|seconds| started.plus_seconds(seconds.into())))
+        }
+        Completion::Never => (false, None),
+    };
+    let is_overdue = !is_done && deadline.is_some_and(|deadline| deadline <= now);
+    let unwanted = Unwanted::find(snapshot, spec, &progress, is_overdue);
+    unwanted.withdraw(snapshot, spec, plan);
+    // The job does not end while it has pulls to withdraw, since an ended job could not retry a failed withdrawal.
+    let is_complete =
+        ends && is_done && (unwanted.is_empty() || deadline.is_some_and(|deadline| deadline <= now));
+    let mut notes = Vec::new();
+    if is_overdue {
+        status = progress.counts(true);
+        notes.push("stopped at activeDeadlineSeconds".to_owned());
+    } else if is_complete {
+        notes.push("completed".to_owned());
+    } else {
+        deadline.into_iter().for_each(|deadline| plan.look_again_at(deadline));
+        notes.push("running".to_owned());
+        notes.extend(ask_further_nodes(snapshot, spec, &progress, &unwanted, status.active, plan));
+    }
+    notes.insert(1, summary(&status));
+    notes.extend(silent_nodes(&progress, snapshot, is_overdue, plan));
+    notes.extend(progress.first_failure());
+
+    status.message = notes.join("; ");
+    status.start_time = Some(started);
+    status.completion_time = (is_overdue || is_complete).then_some(now.whole_second());
+    let is_urgent = job.status.start_time.is_none() || status.completion_time.is_some();
+    plan.set_status(job, &job.status, &status, is_urgent);
+}
+
+fn summary(status: &JobStatus) -> String {
+    match status {
+        JobStatus { desired: 0, .. } => "no node is selected".into(),
+        JobStatus { succeeded, desired, failed: 0, .. } => {
+            format!("{succeeded} of {desired} nodes have the image")
+        }
+        JobStatus { succeeded, desired, failed, .. } => {
+            format!("{succeeded} of {desired} nodes have the image, {failed} failed")
+        }
+    }
+}
+
+fn targets<'a>(snapshot: &'a Snapshot<'_>, targets: &Targets, plan: &mut Plan) -> Vec<&'a NodeTasks> {
+    let all = snapshot.nodes.iter().map(|node| &**node);
+    let mut wanted: BTreeSet<&str> = BTreeSet::new();
+    let found: Vec<_> = match targets {
+        Targets::Labelled(selector) => all.filter(|node| node.meta.labels.matches(selector)).collect(),
+        Targets::Named(names) => {
+            wanted.extend(names.iter().map(String::as_str));
+            all.filter(|node| wanted.remove(&*node.meta.name)).collect()
+        }
+        Targets::Hosting(selector) => {
+            let pods =
+                snapshot.pods.iter().filter(|pod| pod.is_active() && pod.meta.labels.matches(selector));
+            wanted.extend(pods.filter_map(|pod| pod.node.as_deref()));
+            all.filter(|node| wanted.remove(&*node.meta.name)).collect()
+        }
+    };
+    if let Some(names) = listed(wanted) {
+        plan.events.push(Event::warning("UnknownNodes", format!("No NodeImage exists for {names}")));
+    }
+    // A job that has had targets, and whose pods have since moved on, is not at fault.
+    if found.is_empty() && snapshot.job.status.desired == 0 {
+        plan.events.push(Event::warning("NoTargets", "The job selects no node"));
+    }
+    found
+}
+
+/// Asks more nodes to pull, up to `parallelism`, and returns what keeps nodes from being asked.
+fn ask_further_nodes(
+    snapshot: &Snapshot<'_>,
+    spec: &ImagePullJob,
+    progress: &JobProgress<'_>,
+    unwanted: &Unwanted<'_>,
+    active: u32,
+    plan: &mut Plan,
+) -> Option<String> {
+    let JobSecrets { references, skipped, awaited } = &snapshot.secrets;
+    plan.events.extend(skipped.iter().map(|why| Event::warning("PullSecretSkipped", why)));
+    if spec.settings.parallelism == 0 {
+        return Some("paused, since parallelism is 0".into());
+    }
+    if awaited.is_some() {
+        return awaited.clone();
+    }
+    let is_full = |node: &&NodeTasks| {
+        node.tasks.len() >= MAX_IMAGES
+            && node.by_name().count() >= MAX_IMAGES
+            && node.image(&spec.image.name).is_none()
+    };
+    let (full, open): (Vec<_>, Vec<_>) =
+        progress.nodes(|pull_state| pull_state == PullState::NotAsked).into_iter().partition(is_full);
+    let free_slots = spec.settings.parallelism.saturating_sub(active + unwanted.deselected) as usize;
+    // These nodes already count toward `parallelism`.
+    let again = progress.outdated_pulls(spec).into_iter().filter(|node| !unwanted.contains(node));
+    let asked = again
+        .chain(open.into_iter().take(free_slots))
+        .take(Plan::MAX_ACTIONS.saturating_sub(plan.actions.len()));
+    let mut requester = PullRequester::new(snapshot, spec, references);
+    plan.actions.extend(asked.map(|node| requester.ask(node)));
+
+    if let Some(names) = listed(full.iter().map(|node| &*node.meta.name)) {
+        plan.look_again_at(snapshot.reconcile.now.plus_seconds(FULL_RECHECK_SECONDS));
+        return Some(format!("waiting for room, since {MAX_IMAGES} images are already listed for {names}"));
+    }
+    let failure = snapshot.reconcile.failures.first()?;
+    Some(format!("cannot ask {}: {}", failure.subject, failure.error.message))
+}
+
+fn silent_nodes(
+    progress: &JobProgress<'_>,
+    snapshot: &Snapshot<'_>,
+    is_final: bool,
+    plan: &mut Plan,
+) -> Option<String> {
+    let silent = progress.states().filter(|(_, pull_state)| {
+        let PullState::Unanswered(asked) = pull_state else { return false };
+        let due = asked.unwrap_or_default().plus_seconds(SILENCE_SECONDS);
+        let is_silent = is_final || due <= snapshot.reconcile.now;
+        if !is_silent {
+            plan.look_again_at(due);
+        }
+        is_silent
+    });
+    let names = listed(silent.map(|(node, _)| &*node.meta.name))?;
+    Some(format!("no node daemon has answered on {names}"))
+}
