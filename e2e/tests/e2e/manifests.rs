@@ -43,7 +43,9 @@ async fn every_manifest_in_the_docs_passes_a_server_side_dry_run() {
     let file = test.cluster.dir().join(format!("{}.json", test.namespace));
     let (mut kinds, mut refusals) = (Vec::new(), Vec::new());
     let pages = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    for page in pages.filter(|path| path.extension().is_some_and(|extension| extension == "md")) {
+    let pages = pages.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
+    // That page's example is a kind that does not exist.
+    for page in pages.filter(|path| !path.ends_with("adding-a-kind.md")) {
         for mut manifest in manifests(&fs::read_to_string(&page).unwrap()) {
             if is_foreign(&manifest) {
                 continue;

@@ -319,6 +319,7 @@ async fn what_69fa06e_stored_opens_whole_and_only_due_pods_restart() {
     }
 
     let recorder = test.record_pods().await;
+    let mark = test.cluster.log_mark();
     test.start_managers(&[]).await;
     finish_restart(&test, "restart").await;
     finish_restart(&test, "abrupt").await;
@@ -333,4 +334,5 @@ async fn what_69fa06e_stored_opens_whole_and_only_due_pods_restart() {
     assert_nothing_stored_is_lost(&test, &stored).await;
     assert_the_policies_hold(&test).await;
     assert_the_other_version_is_whole(&test).await;
+    assert_eq!(test.cluster.forbidden_since(mark).unwrap(), [] as [String; 0]);
 }
