@@ -17,22 +17,23 @@ pub(crate) const JSON_PATCH: &str = "application/json-patch+json";
 const JSON: &str = "application/json";
 const PAGE: usize = 500;
 
+/// A connection to the API server, with the namespace that the command works in.
 #[derive(Clone)]
-pub(crate) struct Api {
+pub(crate) struct ApiClient {
     pub(crate) client: Client,
     pub(crate) server: String,
     pub(crate) namespace: String,
-    pub(crate) flags: connection::Flags,
+    pub(crate) flags: connection::ConnectionFlags,
     pub(crate) shows_warnings: bool,
 }
 
 /// The API server said no, and stored nothing.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-pub(crate) struct Refusal {
+pub(crate) struct ErrorResponse {
     pub(crate) code: u16,
     pub(crate) message: String,
-    /// Fields at fault, each with what is wrong.
+    /// The fields at fault, each with what is wrong with it.
     pub(crate) causes: Vec<(String, String)>,
 }
 
@@ -44,21 +45,22 @@ pub(crate) struct Unreachable {
     cause: String,
 }
 
-/// The status code, if the error is a [`Refusal`].
+/// Returns the status code, if the error is a [`ErrorResponse`].
 pub(crate) fn code(error: &anyhow::Error) -> Option<u16> {
-    error.downcast_ref::<Refusal>().map(|refusal| refusal.code)
+    error.downcast_ref::<ErrorResponse>().map(|refusal| refusal.code)
 }
 
-impl Api {
-    /// For writes whose warnings say what the command is about to see to.
-    pub(crate) fn without_warnings(&self) -> Api {
-        Api { shows_warnings: false, ..self.clone() }
+impl ApiClient {
+    /// Returns a client that hides warnings, for writes whose warnings are about what the command does next.
+    pub(crate) fn without_warnings(&self) -> ApiClient {
+        ApiClient { shows_warnings: false, ..self.clone() }
     }
 
     pub(crate) async fn get(&self, path: &str) -> Result<Value> {
         self.send(Method::GET, path, JSON, None).await
     }
 
+    /// Reads an object, or returns `None` if the object or its kind does not exist.
     pub(crate) async fn find(&self, path: &str) -> Result<Option<Value>> {
         match self.get(path).await {
             Err(error) if code(&error) == Some(404) => Ok(None),
@@ -66,7 +68,7 @@ impl Api {
         }
     }
 
-    /// An empty `namespace` or `selector` takes all.
+    /// Lists objects page by page. An empty `namespace` or `selector` matches every object.
     pub(crate) async fn list(
         &self,
         resource: Resource,
@@ -132,11 +134,11 @@ impl Api {
         if head.status.is_success() {
             return body.map(without_managed_fields).context("the API server's answer is not JSON");
         }
-        Err(Refusal::new(head.status, &body.unwrap_or_default()).into())
+        Err(ErrorResponse::new(head.status, &body.unwrap_or_default()).into())
     }
 }
 
-impl Refusal {
+impl ErrorResponse {
     fn new(code: http::StatusCode, status: &Value) -> Self {
         let message = match text(status, "/message") {
             "" => format!("the API server answered {code}"),
@@ -146,7 +148,7 @@ impl Refusal {
             (text(cause, "/field").trim_start_matches('.').to_owned(), text(cause, "/message").to_owned())
         };
         let causes = items(status, "/details/causes").iter().map(cause);
-        Refusal {
+        ErrorResponse {
             code: code.as_u16(),
             message,
             causes: causes.filter(|(field, _)| !field.is_empty()).collect(),
@@ -154,7 +156,7 @@ impl Refusal {
     }
 }
 
-/// The header is `299 - "text"`.
+/// Returns the text of a Warning header, which has the form `299 - "text"`.
 fn warning_text(header: &str) -> String {
     let quoted = header.find('"').map_or(header, |at| &header[at..]);
     serde_json::from_str(quoted).unwrap_or_else(|_| header.to_owned())
@@ -167,25 +169,25 @@ fn without_managed_fields(mut object: Value) -> Value {
 
 /// Removes `key` from the map at a JSON pointer.
 pub(crate) fn remove(object: &mut Value, pointer: &str, key: &str) -> Option<Value> {
-    object.pointer_mut(pointer)?.as_object_mut()?.remove(key)
+    refit_api::json::take(object.pointer_mut(pointer)?, key)
 }
 
-/// The string at a JSON pointer, or an empty one.
+/// Returns the string at a JSON pointer, or an empty one.
 pub(crate) fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
     object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
 }
 
-/// The integer at a JSON pointer, or 0.
+/// Returns the integer at a JSON pointer, or 0.
 pub(crate) fn number(object: &Value, pointer: &str) -> i64 {
     object.pointer(pointer).and_then(Value::as_i64).unwrap_or_default()
 }
 
-/// The list at a JSON pointer, or an empty one.
+/// Returns the list at a JSON pointer, or an empty one.
 pub(crate) fn items<'a>(object: &'a Value, pointer: &str) -> &'a [Value] {
-    object.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+    object.pointer(pointer).map_or(&[], refit_api::json::items)
 }
 
-/// A merge patch that sets the field at a JSON pointer.
+/// Returns a merge patch that sets the field at a JSON pointer.
 pub(crate) fn nested(pointer: &str, value: Value) -> Value {
     pointer
         .split('/')

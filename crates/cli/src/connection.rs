@@ -7,11 +7,11 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use refit_runtime::process::parse_duration;
 
-use crate::api::Api;
+use crate::api::ApiClient;
 
 #[derive(clap::Args, Clone, Default)]
 #[group(id = "connection")]
-pub(crate) struct Flags {
+pub(crate) struct ConnectionFlags {
     /// The namespace; else that of the context
     #[arg(short, long, global = true)]
     pub(crate) namespace: Option<String>,
@@ -32,8 +32,8 @@ pub(crate) struct Flags {
     pub(crate) request_timeout: Duration,
 }
 
-impl Flags {
-    pub(crate) async fn connect(&self) -> Result<Api> {
+impl ConnectionFlags {
+    pub(crate) async fn connect(&self) -> Result<ApiClient> {
         let mut config = self.config().await?;
         // The client would otherwise repeat writes that may have been carried out.
         config.default_retry = false;
@@ -48,7 +48,7 @@ impl Flags {
         ensure!(refit_api::names::is_dns_label(&namespace), "{namespace:?} cannot be a namespace's name");
         let server = config.cluster_url.to_string();
         let client = Client::try_from(config).context("cannot use the kubeconfig")?;
-        Ok(Api { client, server, namespace, flags: self.clone(), shows_warnings: true })
+        Ok(ApiClient { client, server, namespace, flags: self.clone(), shows_warnings: true })
     }
 
     async fn config(&self) -> Result<Config> {
@@ -56,7 +56,7 @@ impl Flags {
             Some(path) => Kubeconfig::read_from(path),
             None => Kubeconfig::read(),
         };
-        // Like kubectl, use a pod's service account only where there is no kubeconfig at all.
+        // Like kubectl, the plugin uses a pod's service account only where there is no kubeconfig at all.
         if file.is_err()
             && (&self.kubeconfig, &self.context, std::env::var_os("KUBECONFIG")) == (&None, &None, None)
             && let Ok(config) = Config::incluster()
@@ -68,7 +68,7 @@ impl Flags {
         Config::from_custom_kubeconfig(file, &options).await.context("cannot use the kubeconfig")
     }
 
-    /// A kubectl command for the user to run, on the same cluster and in `namespace`, unless that is empty.
+    /// Returns a kubectl command for the user to run, on the same cluster and in `namespace`, unless that is empty.
     pub(crate) fn kubectl(&self, namespace: &str, words: &[&str]) -> String {
         let namespace = Some(namespace).filter(|namespace| !namespace.is_empty());
         let flags = [
@@ -82,7 +82,7 @@ impl Flags {
     }
 }
 
-/// One word for a POSIX shell.
+/// Quotes a word for a POSIX shell, if it needs that.
 fn quoted(word: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=@%,".contains(c);
     if !word.is_empty() && word.chars().all(is_plain) {
@@ -98,7 +98,7 @@ mod tests {
 
     #[test]
     fn a_suggested_command_keeps_the_cluster_and_quotes_what_a_shell_would_read() {
-        let flags = Flags { context: Some("my prod".into()), ..Flags::default() };
+        let flags = ConnectionFlags { context: Some("my prod".into()), ..ConnectionFlags::default() };
         assert_eq!(
             flags.kubectl("shop", &["label", "pod/a", "it's $(x)"]),
             r"kubectl label pod/a 'it'\''s $(x)' -n shop --context 'my prod'"

@@ -10,8 +10,10 @@ use refit_api::uniteddeployment::UnitedDeployment;
 use refit_cache::Resource;
 use serde_json::Value;
 
+/// A kind that the plugin can show and steer. Every `match` on it names each kind, so that the compiler finds the
+/// places that a new kind needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum SupportedKind {
     CloneSet,
     StatefulSet,
     DaemonSet,
@@ -19,102 +21,116 @@ pub(crate) enum Kind {
     UnitedDeployment,
 }
 
-impl Kind {
-    pub(crate) const ALL: [Kind; 5] =
-        [Kind::CloneSet, Kind::StatefulSet, Kind::DaemonSet, Kind::SidecarSet, Kind::UnitedDeployment];
+impl SupportedKind {
+    pub(crate) const ALL: [SupportedKind; 5] = [
+        SupportedKind::CloneSet,
+        SupportedKind::StatefulSet,
+        SupportedKind::DaemonSet,
+        SupportedKind::SidecarSet,
+        SupportedKind::UnitedDeployment,
+    ];
 
-    /// At the stored version, which can be read with every manager down.
+    /// Returns the resource at its storage version, which can be read even while no manager runs.
     pub(crate) fn resource(self) -> Resource {
         match self {
-            Kind::CloneSet => Resource::of::<CloneSet>(),
-            Kind::StatefulSet => Resource::of::<StatefulSet>(),
-            Kind::DaemonSet => Resource::of::<DaemonSet>(),
-            Kind::SidecarSet => Resource::of::<SidecarSet>(),
-            Kind::UnitedDeployment => Resource::of::<UnitedDeployment>(),
+            SupportedKind::CloneSet => Resource::of::<CloneSet>(),
+            SupportedKind::StatefulSet => Resource::of::<StatefulSet>(),
+            SupportedKind::DaemonSet => Resource::of::<DaemonSet>(),
+            SupportedKind::SidecarSet => Resource::of::<SidecarSet>(),
+            SupportedKind::UnitedDeployment => Resource::of::<UnitedDeployment>(),
         }
     }
 
-    /// Kubernetes' own kind of the same name.
+    /// Returns Kubernetes' own kind of the same name, if there is one.
     pub(crate) fn native(self) -> Option<Resource> {
-        let has_one = matches!(self, Kind::StatefulSet | Kind::DaemonSet);
-        has_one.then(|| refit_rollout::native::counterpart(self.resource()))
+        match self {
+            SupportedKind::StatefulSet | SupportedKind::DaemonSet => {
+                Some(refit_rollout::native::counterpart(self.resource()))
+            }
+            SupportedKind::CloneSet | SupportedKind::SidecarSet | SupportedKind::UnitedDeployment => None,
+        }
     }
 
-    /// The first is the one that is printed, since kubectl takes it for this kind too.
+    /// Returns the kind's short names. The plugin prints the first, since kubectl accepts that name too.
     pub(crate) fn names(self) -> &'static [&'static str] {
         match self {
-            Kind::CloneSet => &["cloneset", "clone"],
-            Kind::StatefulSet => &["asts", "sts"],
-            Kind::DaemonSet => &["ads", "ds", "daemon"],
-            Kind::SidecarSet => &["sidecarset"],
-            Kind::UnitedDeployment => &["uniteddeployment", "ud"],
+            SupportedKind::CloneSet => &["cloneset", "clone"],
+            SupportedKind::StatefulSet => &["asts", "sts"],
+            SupportedKind::DaemonSet => &["ads", "ds", "daemon"],
+            SupportedKind::SidecarSet => &["sidecarset"],
+            SupportedKind::UnitedDeployment => &["uniteddeployment", "ud"],
         }
     }
 
-    /// Takes a kind, plural or short name, which may go on with a version and group.
-    pub(crate) fn named(word: &str) -> Option<Kind> {
+    /// Finds a kind by its name, plural or short name, which may be followed by an API version and a group.
+    pub(crate) fn named(word: &str) -> Option<SupportedKind> {
         let name = word.split('.').next()?.to_ascii_lowercase();
-        Kind::ALL.into_iter().find(|kind| {
+        SupportedKind::ALL.into_iter().find(|kind| {
             let plural = kind.resource().plural;
             name == plural || plural.strip_suffix('s') == Some(&name) || kind.names().contains(&&*name)
         })
     }
 
-    pub(crate) fn of_manifest(api_version: &str, kind: &str) -> Option<Kind> {
-        let group = api_version.split('/').next();
-        Kind::ALL.into_iter().find(|own| own.resource().kind == kind && Some(own.resource().group) == group)
+    pub(crate) fn of_manifest(api_version: &str, kind: &str) -> Option<SupportedKind> {
+        let group = refit_api::names::group_of(api_version);
+        SupportedKind::ALL
+            .into_iter()
+            .find(|own| own.resource().kind == kind && own.resource().group == group)
     }
 
     pub(crate) fn to_stored_version(self, object: Value) -> Result<Value> {
         let convert = match self {
-            Kind::CloneSet => CloneSet::convert,
-            Kind::StatefulSet => StatefulSet::convert,
-            Kind::DaemonSet => DaemonSet::convert,
-            Kind::SidecarSet => SidecarSet::convert,
-            Kind::UnitedDeployment => UnitedDeployment::convert,
+            SupportedKind::CloneSet => CloneSet::convert,
+            SupportedKind::StatefulSet => StatefulSet::convert,
+            SupportedKind::DaemonSet => DaemonSet::convert,
+            SupportedKind::SidecarSet => SidecarSet::convert,
+            SupportedKind::UnitedDeployment => UnitedDeployment::convert,
         };
         convert(object, self.resource().version).map_err(|error| anyhow::anyhow!("{error}"))
     }
 
-    /// The JSON pointer to a field of the rolling update, such as `paused`. A UnitedDeployment has none.
+    /// Returns the JSON pointer to a field of the rolling update, such as `paused`. A UnitedDeployment has none.
     pub(crate) fn rolling(self, field: &str) -> Option<String> {
         match self {
-            Kind::CloneSet | Kind::SidecarSet => Some(format!("/spec/updateStrategy/{field}")),
-            Kind::StatefulSet | Kind::DaemonSet => {
+            SupportedKind::CloneSet | SupportedKind::SidecarSet => {
+                Some(format!("/spec/updateStrategy/{field}"))
+            }
+            SupportedKind::StatefulSet | SupportedKind::DaemonSet => {
                 Some(format!("/spec/updateStrategy/rollingUpdate/{field}"))
             }
-            Kind::UnitedDeployment => None,
+            SupportedKind::UnitedDeployment => None,
         }
     }
 }
 
 /// A workload on the command line.
 #[derive(clap::Args)]
-pub(crate) struct Target {
+pub(crate) struct WorkloadArgument {
     /// KIND/NAME, or KIND NAME
     #[arg(required = true, num_args = 1..=2, value_name = "WORKLOAD")]
     workload: Vec<String>,
 }
 
-impl Target {
-    pub(crate) fn reference(&self) -> Result<Reference> {
-        let (reference, rest) = Reference::take(&self.workload)?;
+impl WorkloadArgument {
+    pub(crate) fn reference(&self) -> Result<WorkloadReference> {
+        let (reference, rest) = WorkloadReference::take(&self.workload)?;
         ensure!(rest.is_empty(), "expected one workload, but got {:?} too", rest.join(" "));
         Ok(reference)
     }
 }
 
+/// The kind and name that a command line gives.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Reference {
-    pub(crate) kind: Kind,
+pub(crate) struct WorkloadReference {
+    pub(crate) kind: SupportedKind,
     pub(crate) name: String,
     /// The kind was given with Kubernetes' own group, as in `statefulsets.apps`.
     pub(crate) is_native: bool,
 }
 
-impl Reference {
+impl WorkloadReference {
     /// Reads a workload from the first words, and returns the others.
-    pub(crate) fn take(words: &[String]) -> Result<(Reference, &[String])> {
+    pub(crate) fn take(words: &[String]) -> Result<(WorkloadReference, &[String])> {
         let (first, rest) = words.split_first().context("name a workload, such as cloneset/web")?;
         let (kind, name, rest) = match (first.split_once('/'), rest.split_first()) {
             (Some((kind, name)), _) => (kind, name, rest),
@@ -122,14 +138,14 @@ impl Reference {
             (None, _) => bail!("{first:?} is not a workload; give its kind and name, such as cloneset/web"),
         };
         let is_native = kind.ends_with(".apps");
-        let kind = Kind::named(kind).with_context(|| {
+        let kind = SupportedKind::named(kind).with_context(|| {
             format!(
                 "{kind:?} is not one of Refit's workloads: cloneset, statefulset, daemonset, sidecarset, \
                  uniteddeployment"
             )
         })?;
         ensure!(refit_api::names::is_dns_subdomain(name), "{name:?} cannot be a workload's name");
-        Ok((Reference { kind, name: name.into(), is_native }, rest))
+        Ok((WorkloadReference { kind, name: name.into(), is_native }, rest))
     }
 }
 
@@ -147,17 +163,17 @@ pub(crate) fn assignments<'a>(words: &'a [String], form: &str) -> Result<Vec<(&'
 mod tests {
     use super::*;
 
-    fn read(line: &str) -> Result<(Kind, String, usize)> {
+    fn read(line: &str) -> Result<(SupportedKind, String, usize)> {
         let words: Vec<_> = line.split(' ').map(String::from).collect();
-        Reference::take(&words).map(|(found, rest)| (found.kind, found.name, rest.len()))
+        WorkloadReference::take(&words).map(|(found, rest)| (found.kind, found.name, rest.len()))
     }
 
     #[test]
     fn a_workload_is_named_as_for_kubectl() {
         for line in ["cloneset/web", "clone web", "CloneSet/web", "clonesets.v1beta1.apps.kruise.io web"] {
-            assert_eq!(read(line).unwrap(), (Kind::CloneSet, "web".into(), 0), "{line}");
+            assert_eq!(read(line).unwrap(), (SupportedKind::CloneSet, "web".into(), 0), "{line}");
         }
-        assert_eq!(read("sts db data=2Gi").unwrap(), (Kind::StatefulSet, "db".into(), 1));
+        assert_eq!(read("sts db data=2Gi").unwrap(), (SupportedKind::StatefulSet, "db".into(), 1));
     }
 
     #[test]

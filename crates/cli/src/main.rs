@@ -10,15 +10,16 @@ mod members;
 mod output;
 mod poll;
 mod preview;
+mod waiting;
 mod workload;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use api::Api;
+use api::ApiClient;
 use clap::{Parser, Subcommand};
 use commands::{complete, doctor, edit, history, migrate, plan, resize, restart, status, why};
-use output::{Format, Output};
+use output::{Output, OutputFormat};
 
 /// See what a change will do and why a rollout waits, for Refit's workloads
 #[derive(Parser)]
@@ -27,24 +28,24 @@ use output::{Format, Output};
 (asts, sts),\ndaemonset (ads, ds), sidecarset and uniteddeployment (ud).")]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
     /// Print the result for programs
     #[arg(short, long, global = true, help_heading = "Global options")]
-    output: Option<Format>,
+    output: Option<OutputFormat>,
     #[command(flatten, next_help_heading = "Global options")]
-    connection: connection::Flags,
+    connection: connection::ConnectionFlags,
     #[command(flatten, next_help_heading = "Global options")]
-    manager: manager::Flags,
+    manager: manager::ManagerFlags,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     /// Show what applying manifests would do to pods and claims; writes nothing
     Plan(plan::Args),
     /// Show a rollout, or follow it to its end
     Status(status::Args),
     /// Say what a workload waits for, and what would resolve it
-    Why(kind::Target),
+    Why(kind::WorkloadArgument),
     /// Stop updating further pods
     Pause(edit::Args),
     /// Go on with a paused rollout
@@ -57,7 +58,7 @@ enum Command {
     Undo(edit::Undo),
     /// Change a workload's template
     #[command(subcommand)]
-    Set(edit::Set),
+    Set(edit::SetCommand),
     /// Restart containers in place, within maxUnavailable
     Restart(restart::Args),
     /// Turn a native StatefulSet or DaemonSet into the Advanced kind, or back, with no pod restarted
@@ -72,9 +73,9 @@ enum Command {
 
 /// What every command works with.
 struct Session {
-    api: Api,
+    api: ApiClient,
     out: Output,
-    manager: manager::Flags,
+    manager: manager::ManagerFlags,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -95,20 +96,20 @@ async fn run(cli: Cli) -> Result<ExitCode> {
         Ok(Session { api: connection.connect().await?, out: Output::new(output), manager: manager.clone() })
     };
     match command {
-        Command::Plan(args) => return plan::run(&session().await?, &args).await,
-        Command::Doctor(args) => return doctor::run(&session().await?, &args).await,
-        Command::Status(args) => status::run(&session().await?, &args).await?,
-        Command::Why(target) => why::run(&session().await?, &target).await?,
-        Command::Pause(args) => edit::pause(&session().await?, &args, true).await?,
-        Command::Resume(args) => edit::pause(&session().await?, &args, false).await?,
-        Command::Promote(args) => edit::promote(&session().await?, &args).await?,
-        Command::History(args) => history::run(&session().await?, &args).await?,
-        Command::Undo(args) => edit::undo(&session().await?, &args).await?,
-        Command::Set(edit::Set::Image(args)) => edit::set_image(&session().await?, &args).await?,
-        Command::Restart(args) => restart::run(&session().await?, &args).await?,
-        Command::Migrate(args) => migrate::run(&session().await?, &args).await?,
-        Command::Resize(args) => resize::run(&session().await?, &args).await?,
-        Command::Completion { shell } => complete::script(shell),
+        CliCommand::Plan(args) => return plan::run(&session().await?, &args).await,
+        CliCommand::Doctor(args) => return doctor::run(&session().await?, &args).await,
+        CliCommand::Status(args) => status::run(&session().await?, &args).await?,
+        CliCommand::Why(target) => why::run(&session().await?, &target).await?,
+        CliCommand::Pause(args) => edit::pause(&session().await?, &args, true).await?,
+        CliCommand::Resume(args) => edit::pause(&session().await?, &args, false).await?,
+        CliCommand::Promote(args) => edit::promote(&session().await?, &args).await?,
+        CliCommand::History(args) => history::run(&session().await?, &args).await?,
+        CliCommand::Undo(args) => edit::undo(&session().await?, &args).await?,
+        CliCommand::Set(edit::SetCommand::Image(args)) => edit::set_image(&session().await?, &args).await?,
+        CliCommand::Restart(args) => restart::run(&session().await?, &args).await?,
+        CliCommand::Migrate(args) => migrate::run(&session().await?, &args).await?,
+        CliCommand::Resize(args) => resize::run(&session().await?, &args).await?,
+        CliCommand::Completion { shell } => complete::script(shell),
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -6,7 +6,7 @@ use refit_cache::Resource;
 use refit_installation::Leader;
 use serde_json::Value;
 
-use crate::api::{Api, items};
+use crate::api::{ApiClient, items};
 use crate::output;
 
 const LEASES: Resource = Resource::built_in("coordination.k8s.io", "Lease", "leases");
@@ -14,7 +14,7 @@ const DEPLOYMENTS: Resource = Resource::built_in("apps", "Deployment", "deployme
 
 #[derive(clap::Args, Clone)]
 #[group(id = "manager")]
-pub(crate) struct Flags {
+pub(crate) struct ManagerFlags {
     /// Where Refit is installed
     #[arg(long, global = true, value_name = "NAMESPACE", default_value = "kruise-system")]
     pub(crate) manager_namespace: String,
@@ -23,13 +23,14 @@ pub(crate) struct Flags {
     pub(crate) feature_gates: Option<String>,
 }
 
+/// The manager's settings that change what a planner does.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Settings {
+pub(crate) struct ManagerSettings {
     pub(crate) gates: Gates,
     pub(crate) exclude_preparing_delete: bool,
 }
 
-impl Flags {
+impl ManagerFlags {
     pub(crate) fn lease_path(&self) -> String {
         LEASES.object_path(&self.manager_namespace, "kruise-manager")
     }
@@ -38,36 +39,37 @@ impl Flags {
         DEPLOYMENTS.object_path(&self.manager_namespace, "kruise-controller-manager")
     }
 
-    /// Warns, and assumes the defaults, if they cannot be read.
-    pub(crate) async fn settings(&self, api: &Api) -> Result<Settings> {
+    /// Returns the manager's settings. If they cannot be read, it warns and returns the defaults.
+    pub(crate) async fn settings(&self, api: &ApiClient) -> Result<ManagerSettings> {
         Ok(self.read_settings(api).await?.unwrap_or_else(|| {
             output::warning(&format!(
                 "cannot read the manager's feature gates in namespace {}, so the defaults are assumed; \
                  pass --feature-gates if any is changed",
                 self.manager_namespace
             ));
-            Settings::default()
+            ManagerSettings::default()
         }))
     }
 
-    /// From the flag, else from the Lease, else from the managers' Deployment, which OpenKruise has too.
-    pub(crate) async fn read_settings(&self, api: &Api) -> Result<Option<Settings>> {
+    /// Reads the settings from the flag, else from the Lease, else from the managers' Deployment, which OpenKruise
+    /// has too.
+    pub(crate) async fn read_settings(&self, api: &ApiClient) -> Result<Option<ManagerSettings>> {
         if let Some(given) = &self.feature_gates {
             let gates = Gates::parse(std::slice::from_ref(given)).context("--feature-gates")?;
-            return Ok(Some(Settings { gates, ..Settings::default() }));
+            return Ok(Some(ManagerSettings { gates, ..ManagerSettings::default() }));
         }
         let unknown =
             "the manager has a gate that this plugin does not know; update it, or pass --feature-gates";
         if let Some(leader) = api.get(&self.lease_path()).await.ok().as_ref().and_then(Leader::of) {
             let gates = Gates::parse(&leader.feature_gates).context(unknown)?;
-            return Ok(Some(Settings {
+            return Ok(Some(ManagerSettings {
                 gates,
                 exclude_preparing_delete: leader.cloneset_exclude_preparing_delete,
             }));
         }
         let Ok(deployment) = api.get(&self.deployment_path()).await else { return Ok(None) };
         let gates = Gates::parse(&gate_flags(&deployment)).context(unknown)?;
-        Ok(Some(Settings { gates, ..Settings::default() }))
+        Ok(Some(ManagerSettings { gates, ..ManagerSettings::default() }))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Looking again until something has happened.
+//! Reads the cluster repeatedly until something has happened.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +9,7 @@ use crate::api;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-/// Long enough for an API server to restart.
+/// A read is retried for this long, which is enough for an API server to restart.
 const OUTAGE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args, Clone, Copy)]
@@ -39,7 +39,7 @@ impl Poll {
         if self.timeout.is_zero() { Duration::MAX } else { self.timeout.saturating_sub(self.elapsed()) }
     }
 
-    /// Waits for the next round: the longer the last one took, the longer, to spare a busy server.
+    /// Waits for the next round. The pause grows with the time that the last round took, to spare a busy server.
     pub(crate) async fn pause(&mut self, awaited: &str) -> Result<()> {
         if self.left().is_zero() {
             bail!("timed out after {:?} waiting for {awaited}", self.timeout);
@@ -50,12 +50,12 @@ impl Poll {
         Ok(())
     }
 
-    /// Reads, and reads again through a short outage of the API server.
+    /// Calls `read`, and retries it through a short outage of the API server.
     pub(crate) async fn read<T>(&mut self, mut read: impl AsyncFnMut() -> Result<T>) -> Result<T> {
         let since = Instant::now();
         loop {
             match read().await {
-                Err(error) if is_passing(&error) && since.elapsed() < OUTAGE && !self.left().is_zero() => {
+                Err(error) if is_transient(&error) && since.elapsed() < OUTAGE && !self.left().is_zero() => {
                     self.pause("the API server").await.map_err(|_| error)?;
                 }
                 outcome => return outcome,
@@ -78,6 +78,6 @@ impl Poll {
     }
 }
 
-fn is_passing(error: &anyhow::Error) -> bool {
+fn is_transient(error: &anyhow::Error) -> bool {
     error.is::<api::Unreachable>() || api::code(error).is_some_and(|code| code == 429 || code >= 500)
 }

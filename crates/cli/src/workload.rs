@@ -4,36 +4,40 @@ use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use refit_api::names::revision_hash;
 use refit_api::uniteddeployment::WorkloadKind;
-use refit_api::{Condition, Lifecycle, Selector};
+use refit_api::{Amount, Condition, Lifecycle, Selector};
 use refit_cache::{Meta, WireMeta};
+use refit_rollout::ProgressState;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::api::{self, Api, items, number, text};
-use crate::kind::{Kind, Reference};
+use crate::api::{self, ApiClient, items, number, text};
+use crate::kind::{SupportedKind, WorkloadReference};
 use crate::poll::Poll;
 
-/// A controller that runs reports on a new spec well within this time.
+/// A running controller reports on a new spec well within this time.
 const REACTION_TIME: Duration = Duration::from_secs(5);
 
+/// A workload as the API server returned it. The JSON keeps the fields that the plugin does not know.
 #[derive(Clone)]
-pub(crate) struct Workload {
-    pub(crate) kind: Kind,
+pub(crate) struct WorkloadObject {
+    pub(crate) kind: SupportedKind,
     pub(crate) meta: Meta,
     pub(crate) json: Value,
 }
 
-impl Workload {
-    pub(crate) fn new(kind: Kind, json: Value) -> Result<Self> {
-        Ok(Workload { kind, meta: meta_of(&json)?, json })
+impl WorkloadObject {
+    pub(crate) fn new(kind: SupportedKind, json: Value) -> Result<Self> {
+        Ok(WorkloadObject { kind, meta: meta_of(&json)?, json })
     }
 
-    pub(crate) async fn get(api: &Api, reference: &Reference) -> Result<Self> {
-        let (Reference { kind, name, is_native }, namespace) = (reference, &api.namespace);
+    /// Reads the workload that the command line names. If there is none, the error says why.
+    pub(crate) async fn get(api: &ApiClient, reference: &WorkloadReference) -> Result<Self> {
+        let (WorkloadReference { kind, name, is_native }, namespace) = (reference, &api.namespace);
         let resource = kind.resource();
         if !is_native && let Some(json) = api.find(&resource.object_path(namespace, name)).await? {
-            return Workload::new(*kind, json);
+            return WorkloadObject::new(*kind, json);
         }
         if let Some(native) = kind.native()
             && api.find(&native.object_path(namespace, name)).await.is_ok_and(|found| found.is_some())
@@ -52,18 +56,19 @@ impl Workload {
         bail!("there is no {} {name}{place}", resource.kind)
     }
 
-    /// Like [`Workload::get`], but gives the controller a moment to report on an edit that was just made.
-    pub(crate) async fn get_observed(api: &Api, reference: &Reference) -> Result<Self> {
-        let (mut workload, mut poll) = (Workload::get(api, reference).await?, Poll::new(REACTION_TIME));
+    /// Reads as [`WorkloadObject::get`] does, and gives the controller a moment to report on an edit that was just made.
+    pub(crate) async fn get_observed(api: &ApiClient, reference: &WorkloadReference) -> Result<Self> {
+        let (mut workload, mut poll) = (WorkloadObject::get(api, reference).await?, Poll::new(REACTION_TIME));
         while !workload.is_observed() && poll.pause("the controller").await.is_ok() {
             workload = workload.reread(api).await?;
         }
         Ok(workload)
     }
 
-    /// The same object, and never a successor of its name.
-    pub(crate) async fn reread(&self, api: &Api) -> Result<Self> {
-        let found = api.find(&self.path()).await?.map(|json| Workload::new(self.kind, json)).transpose()?;
+    /// Reads the workload again. It fails if another object has taken its name.
+    pub(crate) async fn reread(&self, api: &ApiClient) -> Result<Self> {
+        let found =
+            api.find(&self.path()).await?.map(|json| WorkloadObject::new(self.kind, json)).transpose()?;
         found
             .filter(|found| found.meta.uid == self.meta.uid)
             .with_context(|| format!("{self} has been deleted"))
@@ -73,7 +78,7 @@ impl Workload {
         self.kind.resource().object_path(&self.meta.namespace, &self.meta.name)
     }
 
-    /// The spec with its defaults, as the controller reads it.
+    /// Returns the spec with its defaults, as the controller reads it.
     pub(crate) fn spec<K: refit_api::Kind>(&self) -> Result<K> {
         K::resolve(&self.json).map_err(|errors| {
             let errors: Vec<_> = errors.iter().map(ToString::to_string).collect();
@@ -81,25 +86,26 @@ impl Workload {
         })
     }
 
+    /// Whether the status describes the present spec.
     pub(crate) fn is_observed(&self) -> bool {
         api::is_observed(&self.json)
     }
 
-    /// What its controller says that the present spec waits for, with causes first.
-    pub(crate) fn waits(&self) -> Vec<refit_api::Wait> {
-        let listed = items(&self.json, "/status/waiting").iter().filter(|_| self.is_observed());
-        listed.filter_map(|wait| serde_json::from_value(wait.clone()).ok()).collect()
-    }
-
-    /// `None` unless it has this status, and describes the present spec.
+    /// Returns the condition of type `kind`, if it has this status and describes the present spec.
     pub(crate) fn condition(&self, kind: &str, status: bool) -> Option<Condition> {
         condition(&self.json, kind).filter(|found| self.is_observed() && (found.status == "True") == status)
     }
 
-    /// The message of a missed progress deadline.
+    /// Returns the `Ready` condition, if the rollout has gone as far as its partition allows and no further.
+    pub(crate) fn reached_partition(&self) -> Option<Condition> {
+        self.condition("Ready", true).filter(|ready| ready.reason == "PartitionReached")
+    }
+
+    /// Returns the message of a missed progress deadline.
     pub(crate) fn missed_deadline(&self) -> Option<String> {
         let progressing = self.condition("Progressing", false)?;
-        (progressing.reason == "ProgressDeadlineExceeded").then_some(progressing.message)
+        let state = ProgressState::of(&progressing, self.kind.resource().kind);
+        (state == Some(ProgressState::DeadlineExceeded)).then_some(progressing.message)
     }
 
     pub(crate) fn selector(&self) -> Selector {
@@ -110,75 +116,116 @@ impl Workload {
         Lifecycle::deserialize(&self.json["spec"]["lifecycle"]).unwrap_or_default()
     }
 
-    /// A field of the rolling update, or null.
+    /// Returns a field of the rolling update, or null.
     pub(crate) fn rolling(&self, field: &str) -> &Value {
         self.kind.rolling(field).and_then(|pointer| self.json.pointer(&pointer)).unwrap_or(&Value::Null)
     }
 
-    /// How many pods it should have.
+    /// Returns how many pods the workload should have.
     pub(crate) fn desired(&self) -> usize {
         let pointer = match self.kind {
-            Kind::DaemonSet => "/status/desiredNumberScheduled",
-            Kind::SidecarSet => "/status/matchedPods",
-            _ if self.json["spec"]["replicas"].is_null() => "/status/replicas",
-            _ => "/spec/replicas",
+            SupportedKind::DaemonSet => "/status/desiredNumberScheduled",
+            SupportedKind::SidecarSet => "/status/matchedPods",
+            SupportedKind::CloneSet | SupportedKind::StatefulSet | SupportedKind::UnitedDeployment => {
+                if self.json["spec"]["replicas"].is_null() { "/status/replicas" } else { "/spec/replicas" }
+            }
         };
         number(&self.json, pointer).try_into().unwrap_or(0)
     }
 
-    /// The hash of the revision that the controller last made of the spec.
-    pub(crate) fn update_revision(&self) -> &str {
+    /// Returns how many pods are up to date, by the workload's status.
+    pub(crate) fn updated(&self) -> usize {
         let pointer = match self.kind {
-            Kind::SidecarSet => "/status/latestRevision",
-            Kind::UnitedDeployment => "/status/updateStatus/updatedRevision",
-            _ => "/status/updateRevision",
+            SupportedKind::DaemonSet => "/status/updatedNumberScheduled",
+            SupportedKind::SidecarSet => "/status/updatedPods",
+            SupportedKind::CloneSet | SupportedKind::StatefulSet | SupportedKind::UnitedDeployment => {
+                "/status/updatedReplicas"
+            }
         };
-        hash_of(text(&self.json, pointer))
+        number(&self.json, pointer).try_into().unwrap_or(0)
     }
 
-    /// The JSON pointer to the map that holds `containers` and `initContainers`.
+    /// Returns the rolling update's partition, which is 0 if it has none.
+    pub(crate) fn partition(&self) -> Amount {
+        match self.rolling("partition") {
+            Value::Null => Amount::Count(0),
+            Value::String(percent) => percent.parse().unwrap_or_default(),
+            count => count.to_string().parse().unwrap_or_default(),
+        }
+    }
+
+    /// Returns how many pods keep their revision under `partition`, rounded as the kind's controller rounds it.
+    pub(crate) fn pods_kept_by(&self, partition: Amount) -> u32 {
+        let total = self.desired().try_into().unwrap_or(u32::MAX);
+        match self.kind {
+            SupportedKind::DaemonSet => partition.round_down(total),
+            SupportedKind::CloneSet
+            | SupportedKind::StatefulSet
+            | SupportedKind::SidecarSet
+            | SupportedKind::UnitedDeployment => partition.round_up(total),
+        }
+    }
+
+    /// Whether the rolling update has a `maxSurge` above zero.
+    pub(crate) fn surges(&self) -> bool {
+        let surge = self.rolling("maxSurge");
+        !(surge.is_null() || surge == 0 || surge == "0%")
+    }
+
+    /// Returns the hash of the revision that the controller last made of the spec.
+    pub(crate) fn update_revision(&self) -> &str {
+        let pointer = match self.kind {
+            SupportedKind::SidecarSet => "/status/latestRevision",
+            SupportedKind::UnitedDeployment => "/status/updateStatus/updatedRevision",
+            SupportedKind::CloneSet | SupportedKind::StatefulSet | SupportedKind::DaemonSet => {
+                "/status/updateRevision"
+            }
+        };
+        revision_hash(text(&self.json, pointer))
+    }
+
+    /// Returns the JSON pointer to the map that holds `containers` and `initContainers`.
     pub(crate) fn pod_spec(&self) -> String {
         match self.kind {
-            Kind::SidecarSet => "/spec".into(),
-            Kind::UnitedDeployment => {
+            SupportedKind::SidecarSet => "/spec".into(),
+            SupportedKind::UnitedDeployment => {
                 let mut fields = WorkloadKind::ALL.into_iter().map(WorkloadKind::field);
                 let given = fields.find(|field| self.json["spec"]["template"][field].is_object());
                 format!("/spec/template/{}/spec/template/spec", given.unwrap_or_default())
             }
-            _ => "/spec/template/spec".into(),
+            SupportedKind::CloneSet | SupportedKind::StatefulSet | SupportedKind::DaemonSet => {
+                "/spec/template/spec".into()
+            }
         }
     }
 
-    /// The names and images of the regular containers.
+    /// Returns the names and images of the regular containers.
     pub(crate) fn containers(&self) -> Vec<(&str, &str)> {
         let containers = items(&self.json, &format!("{}/containers", self.pod_spec()));
         containers.iter().map(|container| (text(container, "/name"), text(container, "/image"))).collect()
     }
 }
 
-/// As on a command line.
-impl fmt::Display for Workload {
+/// A workload is shown as it is written on a command line, such as `cloneset/web`.
+impl fmt::Display for WorkloadObject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.kind.names()[0], self.meta.name)
     }
 }
 
-/// The native workload of this kind and name, as on a command line.
-pub(crate) fn native_name(kind: Kind, name: &str) -> String {
+/// Returns the name of a native workload as kubectl takes it, such as `statefulset.apps/db`.
+pub(crate) fn native_name(kind: SupportedKind, name: &str) -> String {
     format!("{}.apps/{name}", kind.resource().kind.to_ascii_lowercase())
 }
 
+/// Decodes the metadata of an object of any kind.
 pub(crate) fn meta_of(object: &Value) -> Result<Meta> {
     let text = serde_json::json!({"metadata": object["metadata"]}).to_string();
     Ok(WireMeta::of(&text).context("cannot read an object's metadata")?.view())
 }
 
+/// Returns an object's condition of type `kind`, whatever its status.
 pub(crate) fn condition(object: &Value, kind: &str) -> Option<Condition> {
     let found = items(object, "/status/conditions").iter().find(|found| found["type"] == kind)?;
     Condition::deserialize(found).ok()
-}
-
-/// What a revision's name and a pod's revision label have in common.
-pub(crate) fn hash_of(revision: &str) -> &str {
-    revision.rsplit('-').next().unwrap_or(revision)
 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 use clap::{Command, CommandFactory};
 
 use crate::api::text;
-use crate::kind::Kind;
+use crate::kind::SupportedKind;
 use crate::{Cli, connection, output};
 
-/// kubectl completes `kubectl refit` by running a program of this name. A link to the plugin is one.
+/// kubectl completes `kubectl refit` by running a program of this name. That program is a link to the plugin.
 pub(crate) const PROGRAM: &str = "kubectl_complete-refit";
 /// The last line tells the shell whether to offer files, and whether to add a space.
 const FILES: &str = ":0";
@@ -42,7 +42,7 @@ pub(crate) async fn for_kubectl(words: &[String]) -> ExitCode {
     ExitCode::SUCCESS
 }
 
-/// `None` where a workload is expected.
+/// Returns the candidates that need no cluster, or `None` where a workload is expected.
 fn fixed_candidates(
     command: &Command,
     previous: Option<&String>,
@@ -72,11 +72,13 @@ fn fixed_candidates(
 }
 
 async fn workloads(before: &[String], typed: &str) -> (Vec<String>, &'static str) {
-    let Some((word, kind)) = typed.split_once('/').and_then(|(word, _)| Some((word, Kind::named(word)?)))
+    let Some((word, kind)) =
+        typed.split_once('/').and_then(|(word, _)| Some((word, SupportedKind::named(word)?)))
     else {
-        let names =
-            |kind: Kind| [kind.resource().kind.to_ascii_lowercase() + "/", format!("{}/", kind.names()[0])];
-        let mut kinds: Vec<_> = Kind::ALL.into_iter().flat_map(names).collect();
+        let names = |kind: SupportedKind| {
+            [kind.resource().kind.to_ascii_lowercase() + "/", format!("{}/", kind.names()[0])]
+        };
+        let mut kinds: Vec<_> = SupportedKind::ALL.into_iter().flat_map(names).collect();
         kinds.dedup();
         return (kinds, NO_FILES_OR_SPACE);
     };
@@ -85,12 +87,12 @@ async fn workloads(before: &[String], typed: &str) -> (Vec<String>, &'static str
         let mut joined = before.iter().filter_map(|word| word.split_once('='));
         apart.or(joined.find(|(flag, _)| names.contains(flag)).map(|(_, value)| value)).map(String::from)
     };
-    let flags = connection::Flags {
+    let flags = connection::ConnectionFlags {
         namespace: value(&["-n", "--namespace"]),
         context: value(&["--context"]),
         kubeconfig: value(&["--kubeconfig"]),
         request_timeout: Duration::from_secs(3),
-        ..connection::Flags::default()
+        ..connection::ConnectionFlags::default()
     };
     let listed = async {
         let api = flags.connect().await?;

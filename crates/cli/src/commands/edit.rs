@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use super::history;
 use crate::Session;
 use crate::api::{JSON_PATCH, items, nested, number, text};
-use crate::kind::{Kind, Reference, Target, assignments};
-use crate::output::Report;
+use crate::kind::{SupportedKind, WorkloadArgument, WorkloadReference, assignments};
+use crate::output::CommandResult;
 use crate::output::text::{Line, Tone, line};
 use crate::preview::{Preview, Previews};
-use crate::workload::Workload;
+use crate::workload::WorkloadObject;
 
 #[derive(clap::Args)]
 pub(crate) struct DryRun {
@@ -24,7 +24,7 @@ pub(crate) struct DryRun {
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    target: Target,
+    target: WorkloadArgument,
     #[command(flatten)]
     mode: DryRun,
 }
@@ -51,7 +51,7 @@ pub(crate) struct Undo {
 }
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Set {
+pub(crate) enum SetCommand {
     /// Change containers' images
     Image(SetImage),
 }
@@ -70,13 +70,13 @@ fn parse_amount(text: &str) -> Result<Amount, &'static str> {
 }
 
 pub(crate) async fn pause(session: &Session, args: &Args, paused: bool) -> Result<()> {
-    let workload = Workload::get(&session.api, &args.target.reference()?).await?;
+    let workload = WorkloadObject::get(&session.api, &args.target.reference()?).await?;
     let edited = with_pause(&workload, paused)?;
     save(session, &args.mode, &workload, edited, if paused { "paused" } else { "resumed" }).await
 }
 
 pub(crate) async fn promote(session: &Session, args: &Promote) -> Result<()> {
-    let workload = Workload::get(&session.api, &args.common.target.reference()?).await?;
+    let workload = WorkloadObject::get(&session.api, &args.common.target.reference()?).await?;
     let edited = with_partition(&workload, args.partition, args.subset.as_deref())?;
     if workload.rolling("paused") == true {
         crate::output::warning(&format!("{workload} is paused, so no pod is updated until it is resumed"));
@@ -86,7 +86,7 @@ pub(crate) async fn promote(session: &Session, args: &Promote) -> Result<()> {
 }
 
 pub(crate) async fn undo(session: &Session, args: &Undo) -> Result<()> {
-    let workload = Workload::get_observed(&session.api, &args.common.target.reference()?).await?;
+    let workload = WorkloadObject::get_observed(&session.api, &args.common.target.reference()?).await?;
     let revisions = workload.revisions(session).await?;
     let revision = match args.to_revision {
         0 => history::previous(&workload, &revisions)?,
@@ -99,19 +99,19 @@ pub(crate) async fn undo(session: &Session, args: &Undo) -> Result<()> {
 }
 
 pub(crate) async fn set_image(session: &Session, args: &SetImage) -> Result<()> {
-    let (reference, rest) = Reference::take(&args.words)?;
+    let (reference, rest) = WorkloadReference::take(&args.words)?;
     let images = assignments(rest, "CONTAINER=IMAGE")?;
-    let workload = Workload::get(&session.api, &reference).await?;
+    let workload = WorkloadObject::get(&session.api, &reference).await?;
     save(session, &args.mode, &workload, with_images(&workload, &images)?, "image updated").await
 }
 
-fn with(workload: &Workload, pointer: &str, value: Value) -> Value {
+fn with(workload: &WorkloadObject, pointer: &str, value: Value) -> Value {
     let mut edited = workload.json.clone();
     json_patch::merge(&mut edited, &nested(pointer, value));
     edited
 }
 
-fn with_pause(workload: &Workload, paused: bool) -> Result<Value> {
+fn with_pause(workload: &WorkloadObject, paused: bool) -> Result<Value> {
     let pointer = workload.kind.rolling("paused").with_context(|| {
         format!("{workload} has no pause; its subsets are held back by spec.updateStrategy.manualUpdate.partitions")
     })?;
@@ -126,21 +126,12 @@ fn with_pause(workload: &Workload, paused: bool) -> Result<Value> {
     Ok(with(workload, &pointer, if paused { true.into() } else { Value::Null }))
 }
 
-fn with_partition(workload: &Workload, wanted: Amount, subset: Option<&str>) -> Result<Value> {
+fn with_partition(workload: &WorkloadObject, wanted: Amount, subset: Option<&str>) -> Result<Value> {
     let Some(pointer) = workload.kind.rolling("partition") else {
         return with_subset_partitions(workload, wanted, subset);
     };
     ensure!(subset.is_none(), "--subset is for a UnitedDeployment");
-    let present: Amount = match workload.rolling("partition") {
-        Value::Null => Amount::Count(0),
-        Value::String(percent) => percent.parse().unwrap_or_default(),
-        count => count.to_string().parse().unwrap_or_default(),
-    };
-    let total = workload.desired().try_into().unwrap_or(u32::MAX);
-    let pods = |amount: Amount| match workload.kind {
-        Kind::DaemonSet => amount.round_down(total),
-        _ => amount.round_up(total),
-    };
+    let (present, pods) = (workload.partition(), |partition| workload.pods_kept_by(partition));
     ensure!(
         pods(wanted) <= pods(present),
         "the partition of {workload} is {present}, and promoting only lowers it"
@@ -148,13 +139,13 @@ fn with_partition(workload: &Workload, wanted: Amount, subset: Option<&str>) -> 
     let value = match wanted {
         _ if wanted == present => return Ok(workload.json.clone()),
         // A StatefulSet's partition is always a count.
-        Amount::Percent(_) if workload.kind != Kind::StatefulSet => wanted.to_string().into(),
+        Amount::Percent(_) if workload.kind != SupportedKind::StatefulSet => wanted.to_string().into(),
         _ => pods(wanted).into(),
     };
     Ok(with(workload, &pointer, value))
 }
 
-fn with_subset_partitions(workload: &Workload, wanted: Amount, only: Option<&str>) -> Result<Value> {
+fn with_subset_partitions(workload: &WorkloadObject, wanted: Amount, only: Option<&str>) -> Result<Value> {
     const PARTITIONS: &str = "/spec/updateStrategy/manualUpdate/partitions";
     let subsets = items(&workload.json, "/spec/topology/subsets").iter().map(|subset| text(subset, "/name"));
     let chosen: Vec<_> = subsets.filter(|name| only.is_none_or(|only| only == *name)).collect();
@@ -171,7 +162,7 @@ fn with_subset_partitions(workload: &Workload, wanted: Amount, only: Option<&str
     Ok(edited)
 }
 
-fn with_revision(workload: &Workload, revision: &Value) -> Result<Value> {
+fn with_revision(workload: &WorkloadObject, revision: &Value) -> Result<Value> {
     let content = history::content(revision);
     let fields = content.as_object().filter(|fields| !fields.is_empty());
     let fields =
@@ -181,10 +172,14 @@ fn with_revision(workload: &Workload, revision: &Value) -> Result<Value> {
         crate::api::remove(&mut edited, "/spec", field);
         json_patch::merge(&mut edited, &json!({"spec": {field: value}}));
     }
+    if workload.kind == SupportedKind::UnitedDeployment {
+        // Its revisions hold a `template.metadata`, which its spec lacks. The API server would warn about that field.
+        crate::api::remove(&mut edited, "/spec/template", "metadata");
+    }
     Ok(edited)
 }
 
-fn with_images(workload: &Workload, images: &[(&str, &str)]) -> Result<Value> {
+fn with_images(workload: &WorkloadObject, images: &[(&str, &str)]) -> Result<Value> {
     let (mut edited, spec) = (workload.json.clone(), workload.pod_spec());
     let all = ["containers", "initContainers"].into_iter().flat_map(|list| {
         let pointer = format!("{spec}/{list}");
@@ -215,7 +210,7 @@ struct Edited {
     message: String,
 }
 
-impl Report for Edited {
+impl CommandResult for Edited {
     fn lines(&self) -> Vec<Line> {
         let message = if self.changed { &self.message } else { "unchanged" };
         vec![line(Tone::Bold, &self.workload).add(Tone::Plain, format!(" {message}"))]
@@ -225,12 +220,14 @@ impl Report for Edited {
 async fn save(
     session: &Session,
     mode: &DryRun,
-    workload: &Workload,
+    workload: &WorkloadObject,
     edited: Value,
     done: &str,
 ) -> Result<()> {
     let api = &session.api;
-    if let Some(owner) = workload.meta.controller().filter(|by| by.is(&Kind::UnitedDeployment.resource())) {
+    if let Some(owner) =
+        workload.meta.controller().filter(|by| by.is(&SupportedKind::UnitedDeployment.resource()))
+    {
         bail!(
             "{workload} belongs to uniteddeployment/{}, which would undo the change; change that",
             owner.name
@@ -239,13 +236,13 @@ async fn save(
     let changes = json_patch::diff(&workload.json, &edited).0;
     let mut after = workload.clone();
     if !changes.is_empty() {
-        // The status changes all the time, so the edit rests on the generation and not on the resourceVersion.
+        // The status changes all the time, so the precondition is the generation and not the resourceVersion.
         let test = |path: &str| json!({"op": "test", "path": path, "value": workload.json.pointer(path)});
         let patch = [test("/metadata/uid"), test("/metadata/generation")].into_iter();
         let patch = patch.chain(changes.iter().map(|change| json!(change))).collect();
         let path = workload.path() + if mode.dry_run { "?dryRun=All" } else { "" };
         match api.patch(&path, JSON_PATCH, &patch).await {
-            Ok(stored) => after = Workload::new(workload.kind, stored)?,
+            Ok(stored) => after = WorkloadObject::new(workload.kind, stored)?,
             Err(error) => {
                 let is_refused = crate::api::code(&error).is_some();
                 let is_stale =
@@ -273,20 +270,25 @@ async fn save(
 mod tests {
     use super::*;
 
-    fn workload(kind: Kind, spec: Value) -> Workload {
+    fn workload(kind: SupportedKind, spec: Value) -> WorkloadObject {
         let status = json!({"subsetReplicas": {"a": 4, "b": 4}});
-        Workload::new(kind, json!({"metadata": {"name": "web"}, "spec": spec, "status": status})).unwrap()
+        WorkloadObject::new(kind, json!({"metadata": {"name": "web"}, "spec": spec, "status": status}))
+            .unwrap()
     }
 
     #[test]
     fn promoting_only_lowers_the_partition() {
-        let set = workload(Kind::CloneSet, json!({"replicas": 10, "updateStrategy": {"partition": "50%"}}));
+        let set = workload(
+            SupportedKind::CloneSet,
+            json!({"replicas": 10, "updateStrategy": {"partition": "50%"}}),
+        );
         let promoted = |to: &str| with_partition(&set, to.parse().unwrap(), None);
         assert_eq!(promoted("20%").unwrap()["spec"]["updateStrategy"]["partition"], "20%");
         assert!(promoted("6").unwrap_err().to_string().contains("is 50%"));
 
         let spec = json!({"replicas": 10, "updateStrategy": {"rollingUpdate": {"partition": 8}}});
-        let promoted = with_partition(&workload(Kind::StatefulSet, spec), Amount::percent(25), None).unwrap();
+        let promoted =
+            with_partition(&workload(SupportedKind::StatefulSet, spec), Amount::percent(25), None).unwrap();
         assert_eq!(promoted["spec"]["updateStrategy"]["rollingUpdate"]["partition"], 3);
     }
 
@@ -296,7 +298,7 @@ mod tests {
             "topology": {"subsets": [{"name": "a"}, {"name": "b"}]},
             "updateStrategy": {"manualUpdate": {"partitions": {"a": 4, "b": 1}}},
         });
-        let united = workload(Kind::UnitedDeployment, spec);
+        let united = workload(SupportedKind::UnitedDeployment, spec);
         let partitions = |to: &str, subset| {
             let edited = with_partition(&united, to.parse().unwrap(), subset);
             edited.map(|edited| edited["spec"]["updateStrategy"]["manualUpdate"]["partitions"].clone())
@@ -310,7 +312,7 @@ mod tests {
     fn an_image_goes_to_the_named_container_or_to_all() {
         let spec =
             json!({"containers": [{"name": "a"}, {"name": "b"}], "initContainers": [{"name": "init"}]});
-        let set = workload(Kind::SidecarSet, spec);
+        let set = workload(SupportedKind::SidecarSet, spec);
         let edited = with_images(&set, &[("*", "x:1"), ("b", "y:2")]).unwrap();
         let images = ["containers/0", "containers/1", "initContainers/0"];
         assert_eq!(images.map(|at| text(&edited, &format!("/spec/{at}/image"))), ["x:1", "y:2", "x:1"]);
@@ -318,8 +320,17 @@ mod tests {
     }
 
     #[test]
+    fn going_back_gives_a_united_deployment_no_field_that_only_its_revisions_have() {
+        let template = json!({"metadata": {"labels": {"a": "b"}}, "cloneSetTemplate": {"spec": {}}});
+        let revision = json!({"data": {"spec": {"template": template}}});
+        let edited = with_revision(&workload(SupportedKind::UnitedDeployment, json!({})), &revision).unwrap();
+        assert_eq!(edited["spec"], json!({"template": {"cloneSetTemplate": {"spec": {}}}}));
+    }
+
+    #[test]
     fn going_back_replaces_all_that_the_revision_holds() {
-        let set = workload(Kind::SidecarSet, json!({"containers": [1], "volumes": [2], "selector": {}}));
+        let set =
+            workload(SupportedKind::SidecarSet, json!({"containers": [1], "volumes": [2], "selector": {}}));
         let revision = json!({"data": {"spec": {"$patch": "replace", "containers": [3], "volumes": null}}});
         assert_eq!(
             with_revision(&set, &revision).unwrap()["spec"],

@@ -1,6 +1,7 @@
 //! `history`: a workload's revisions, and what each changed.
 
 use anyhow::{Context, Result, ensure};
+use refit_api::names::revision_hash;
 use refit_api::{Time, keys};
 use serde::Serialize;
 use serde_json::Value;
@@ -8,31 +9,31 @@ use similar::TextDiff;
 
 use crate::Session;
 use crate::api::{number, remove, text};
-use crate::kind::Target;
-use crate::output::Report;
+use crate::kind::WorkloadArgument;
+use crate::output::CommandResult;
 use crate::output::text::{Line, Tone, counted, indented, line, plain};
-use crate::workload::{Workload, hash_of};
+use crate::workload::WorkloadObject;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    target: Target,
+    target: WorkloadArgument,
     /// Show all of this revision
     #[arg(long, value_name = "NUMBER")]
     revision: Option<u32>,
 }
 
 #[derive(Serialize)]
-struct History {
+struct HistoryListing {
     workload: String,
-    revisions: Vec<Entry>,
+    revisions: Vec<HistoryEntry>,
     #[serde(skip)]
     shows_content: bool,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Entry {
+struct HistoryEntry {
     revision: i64,
     name: String,
     created: Option<Time>,
@@ -45,19 +46,19 @@ struct Entry {
 }
 
 pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
-    let workload = Workload::get_observed(&session.api, &args.target.reference()?).await?;
+    let workload = WorkloadObject::get_observed(&session.api, &args.target.reference()?).await?;
     let (revisions, pods) = (workload.revisions(session).await?, workload.pods(&session.api).await?);
     let on_pods: Vec<_> =
         pods.iter().filter(|pod| pod.is_active()).map(|pod| workload.revision_of(pod)).collect();
     let entry = |(at, revision): (usize, &Value)| {
         let name = text(revision, "/metadata/name");
         let before = at.checked_sub(1).map(|before| content(&revisions[before]));
-        Entry {
+        HistoryEntry {
             revision: number(revision, "/revision"),
             name: name.into(),
             created: Time::parse(text(revision, "/metadata/creationTimestamp")),
             is_present: is_present(&workload, revision),
-            pods: on_pods.iter().filter(|hash| *hash == hash_of(name)).count(),
+            pods: on_pods.iter().filter(|hash| *hash == revision_hash(name)).count(),
             change_cause: text(revision, "/metadata/annotations/kubernetes.io~1change-cause").into(),
             diff: before.map(|before| diff(&before, &content(revision))).unwrap_or_default(),
             spec: content(revision),
@@ -69,23 +70,28 @@ pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
         entries.retain(|entry| entry.revision == i64::from(wanted));
     }
     let shows_content = args.revision.is_some();
-    session.out.report(&History { workload: workload.to_string(), revisions: entries, shows_content });
+    session.out.report(&HistoryListing { workload: workload.to_string(), revisions: entries, shows_content });
     Ok(())
 }
 
-pub(super) fn is_present(workload: &Workload, revision: &Value) -> bool {
-    hash_of(text(revision, "/metadata/name")) == workload.update_revision()
+pub(super) fn is_present(workload: &WorkloadObject, revision: &Value) -> bool {
+    revision_hash(text(revision, "/metadata/name")) == workload.update_revision()
 }
 
-pub(super) fn numbered<'a>(workload: &Workload, revisions: &'a [Value], wanted: u32) -> Result<&'a Value> {
+pub(super) fn numbered<'a>(
+    workload: &WorkloadObject,
+    revisions: &'a [Value],
+    wanted: u32,
+) -> Result<&'a Value> {
     revisions.iter().find(|revision| revision["revision"] == wanted).with_context(|| {
         let numbers: Vec<_> = revisions.iter().map(|revision| revision["revision"].to_string()).collect();
         format!("{workload} has no revision {wanted}; it has {}", numbers.join(", "))
     })
 }
 
-/// The earlier revision that last worked, or with none on record the one before the present.
-pub(super) fn previous<'a>(workload: &Workload, revisions: &'a [Value]) -> Result<&'a Value> {
+/// Returns the earlier revision that last worked. If none is recorded as working, it returns the current revision, or
+/// else the revision before the present one.
+pub(super) fn previous<'a>(workload: &WorkloadObject, revisions: &'a [Value]) -> Result<&'a Value> {
     ensure!(
         workload.is_observed(),
         "no controller has seen the present spec of {workload}; use --to-revision"
@@ -99,7 +105,7 @@ pub(super) fn previous<'a>(workload: &Workload, revisions: &'a [Value]) -> Resul
     earlier.max_by_key(rank).with_context(|| format!("{workload} has no earlier revision"))
 }
 
-/// The fields of the spec that a revision stands for. One that the spec did not have is null.
+/// Returns the fields of the spec that a revision holds. A field that the spec did not have is null.
 pub(super) fn content(revision: &Value) -> Value {
     let mut spec = revision["data"]["spec"].clone();
     for (parent, key) in
@@ -120,7 +126,7 @@ fn diff(before: &Value, after: &Value) -> Vec<String> {
     diff.lines().map(String::from).collect()
 }
 
-impl Report for History {
+impl CommandResult for HistoryListing {
     fn lines(&self) -> Vec<Line> {
         let mut sections = Vec::new();
         for entry in &self.revisions {
@@ -159,7 +165,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::kind::Kind;
+    use crate::kind::SupportedKind;
 
     /// What `undo` picks from revisions 1 to 4, of which the last is the present one.
     fn undone_to(current: &str, worked: &[i64]) -> i64 {
@@ -170,11 +176,14 @@ mod tests {
             json!({"metadata": {"name": format!("web-{number}"), "annotations": annotations}, "revision": number})
         };
         let revisions: Vec<_> = (1..=4).map(revision).collect();
-        number(previous(&Workload::new(Kind::CloneSet, set).unwrap(), &revisions).unwrap(), "/revision")
+        number(
+            previous(&WorkloadObject::new(SupportedKind::CloneSet, set).unwrap(), &revisions).unwrap(),
+            "/revision",
+        )
     }
 
     #[test]
-    fn undo_passes_over_the_revisions_that_never_worked() {
+    fn undo_skips_the_revisions_that_never_worked() {
         assert_eq!(undone_to("", &[1, 2]), 2);
         assert_eq!(undone_to("web-4", &[1, 4]), 1);
     }

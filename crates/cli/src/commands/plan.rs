@@ -5,14 +5,14 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::api::{Api, items, text};
-use crate::kind::Kind;
-use crate::manifest::{self, Manifest, apply};
+use crate::api::{ApiClient, items, text};
+use crate::kind::SupportedKind;
+use crate::manifest::{self, ManifestObject, apply};
 use crate::output::text::counted;
 use crate::preview::{Preview, Previews};
 use crate::{Session, output};
 
-/// Apart from 1 for an error and 2 for a misuse, so that a pipeline can tell them apart.
+/// The exit code for `--fail-on-recreate`. An error exits with 1 and a misuse with 2, so a pipeline can tell them apart.
 const WOULD_RECREATE: u8 = 3;
 
 #[derive(clap::Args)]
@@ -27,20 +27,20 @@ pub(crate) struct Args {
     #[arg(long)]
     fail_on_recreate: bool,
     #[command(flatten)]
-    apply: apply::Flags,
+    apply: apply::ApplyFlags,
 }
 
 pub(crate) async fn run(session: &Session, args: &Args) -> Result<ExitCode> {
     let (api, manifests) = (&session.api, manifest::read(&args.filename, args.recursive)?);
     ensure!(!manifests.is_empty(), "there are no objects to plan for");
-    // An unreachable cluster is one error, not one for each object.
+    // This read makes an unreachable cluster one error, instead of one for each object.
     api.get("/version").await?;
     let settings = session.manager.settings(api).await?;
     let (mut previews, mut has_failed) = (Previews::default(), false);
     for manifest in &manifests {
         let field = |pointer| text(&manifest.object, pointer);
         let preview = async {
-            let Some(kind) = Kind::of_manifest(field("/apiVersion"), field("/kind")) else {
+            let Some(kind) = SupportedKind::of_manifest(field("/apiVersion"), field("/kind")) else {
                 refuse_misspelling(api, manifest).await?;
                 previews.skipped.push(format!("{}/{}", field("/kind"), field("/metadata/name")));
                 return Ok(Vec::new());
@@ -67,10 +67,10 @@ pub(crate) async fn run(session: &Session, args: &Args) -> Result<ExitCode> {
     })
 }
 
-/// Were a misspelt workload skipped like any other object, `--fail-on-recreate` would pass it.
-async fn refuse_misspelling(api: &Api, manifest: &Manifest) -> Result<()> {
+/// Fails for a workload whose kind or apiVersion is misspelt. If it were skipped, `--fail-on-recreate` would miss it.
+async fn refuse_misspelling(api: &ApiClient, manifest: &ManifestObject) -> Result<()> {
     let [api_version, kind] = ["/apiVersion", "/kind"].map(|field| text(&manifest.object, field));
-    let is_ours = Kind::ALL.iter().any(|own| own.resource().kind == kind && own.native().is_none());
+    let is_ours = SupportedKind::ALL.iter().any(|own| own.resource().kind == kind && own.native().is_none());
     if !is_ours && !api_version.contains("kruise") {
         return Ok(());
     }

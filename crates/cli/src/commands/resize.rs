@@ -1,4 +1,4 @@
-//! `resize`: grows a StatefulSet's claims through a VolumeResize, and follows it.
+//! `resize`: grows a StatefulSet's PVCs through a VolumeResize, and follows it.
 
 use anyhow::{Context, Result, bail, ensure};
 use refit_api::Quantity;
@@ -8,16 +8,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::Session;
-use crate::api::{self, Api, MERGE_PATCH, items, text};
-use crate::kind::{Kind, Reference, assignments};
+use crate::api::{self, ApiClient, MERGE_PATCH, items, text};
+use crate::kind::{SupportedKind, WorkloadReference, assignments};
 use crate::output::text::{Line, Tone, bar, heading, line, plain, table};
-use crate::output::{Live, Report};
+use crate::output::{CommandResult, LiveOutput};
 use crate::poll::{Poll, Timeout};
 use crate::workload::condition;
 
 const RESIZES: Resource = Resource::of::<VolumeResize>();
-/// The reasons of `Ready` that pass without the user.
-const PASSING: [&str; 4] = ["Growing", "RestartRequired", "WaitingToRecreate", "Recreating"];
+/// The reasons of the `Ready` condition that end without the user's help.
+const TRANSIENT_REASONS: [&str; 4] = ["Growing", "RestartRequired", "WaitingToRecreate", "Recreating"];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -42,23 +42,23 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
     let api = &session.api;
-    let (reference, rest) = Reference::take(&args.words)?;
-    ensure!(reference.kind == Kind::StatefulSet, "only a StatefulSet's volumes can be resized");
+    let (reference, rest) = WorkloadReference::take(&args.words)?;
+    ensure!(reference.kind == SupportedKind::StatefulSet, "only a StatefulSet's volumes can be resized");
     let sizes = assignments(rest, "TEMPLATE=SIZE")?;
     check(&find_set(api, &reference.name).await?, &sizes)?;
 
     let mut resize = request(api, args, &reference.name, &sizes).await?;
     let name = text(&resize, "/metadata/name").to_owned();
-    let (mut poll, mut live) = (Poll::new(args.timeout.timeout), Live::new(&session.out));
+    let (mut poll, mut live) = (Poll::new(args.timeout.timeout), LiveOutput::new(&session.out));
     loop {
-        let progress = Progress::of(&resize);
+        let progress = ResizeProgress::of(&resize);
         live.show(&progress, &progress.log());
         if args.no_wait || progress.is_done {
             return Ok(());
         }
         let needs_restart =
             progress.reason == "RestartRequired" && resize["spec"]["restartPolicy"] == "Never";
-        if needs_restart || !(progress.reason.is_empty() || PASSING.contains(&&*progress.reason)) {
+        if needs_restart || !(progress.reason.is_empty() || TRANSIENT_REASONS.contains(&&*progress.reason)) {
             bail!(
                 "{}: {}. volumeresize/{name} stays, and goes on once that is resolved",
                 progress.reason,
@@ -70,9 +70,11 @@ pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
     }
 }
 
-/// A native set goes first, as it does for the controller.
-async fn find_set(api: &Api, name: &str) -> Result<Value> {
-    for resource in Kind::StatefulSet.native().into_iter().chain([Kind::StatefulSet.resource()]) {
+/// Reads the StatefulSet of this name. A native set is preferred to an Advanced one, as the controller prefers it.
+async fn find_set(api: &ApiClient, name: &str) -> Result<Value> {
+    for resource in
+        SupportedKind::StatefulSet.native().into_iter().chain([SupportedKind::StatefulSet.resource()])
+    {
         if let Some(set) = api.find(&resource.object_path(&api.namespace, name)).await? {
             return Ok(set);
         }
@@ -80,7 +82,7 @@ async fn find_set(api: &Api, name: &str) -> Result<Value> {
     bail!("there is no StatefulSet {name} in namespace {}", api.namespace)
 }
 
-/// A VolumeResize outlives the command, so none is made for a slip of the finger.
+/// Refuses an unknown template or a smaller size before a VolumeResize is created, since that outlives the command.
 fn check(set: &Value, sizes: &[(&str, &str)]) -> Result<()> {
     let templates = items(set, "/spec/volumeClaimTemplates");
     for (name, size) in sizes {
@@ -100,7 +102,7 @@ fn check(set: &Value, sizes: &[(&str, &str)]) -> Result<()> {
 }
 
 /// Creates a VolumeResize, or edits the one that acts on the set already.
-async fn request(api: &Api, args: &Args, set: &str, sizes: &[(&str, &str)]) -> Result<Value> {
+async fn request(api: &ApiClient, args: &Args, set: &str, sizes: &[(&str, &str)]) -> Result<Value> {
     let all = api.list(RESIZES, &api.namespace, "").await?;
     let hand_written = all.iter().filter(|resize| {
         resize["spec"]["statefulSetName"] == set
@@ -136,7 +138,7 @@ async fn request(api: &Api, args: &Args, set: &str, sizes: &[(&str, &str)]) -> R
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Progress {
+struct ResizeProgress {
     volume_resize: String,
     is_done: bool,
     reason: String,
@@ -146,7 +148,7 @@ struct Progress {
     claims: Vec<ClaimStatus>,
 }
 
-impl Progress {
+impl ResizeProgress {
     fn of(resize: &Value) -> Self {
         let is_observed = api::is_observed(resize);
         let status = volumeresize::Status::deserialize(&resize["status"])
@@ -154,7 +156,7 @@ impl Progress {
             .filter(|_| is_observed)
             .unwrap_or_default();
         let ready = condition(resize, "Ready").filter(|_| is_observed).unwrap_or_default();
-        Progress {
+        ResizeProgress {
             volume_resize: text(resize, "/metadata/name").into(),
             is_done: ready.status == "True",
             reason: ready.reason,
@@ -183,7 +185,7 @@ impl Progress {
     }
 }
 
-impl Report for Progress {
+impl CommandResult for ResizeProgress {
     fn lines(&self) -> Vec<Line> {
         let row = |claim: &ClaimStatus| {
             let tone = match claim.state {

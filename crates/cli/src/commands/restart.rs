@@ -1,12 +1,11 @@
 //! `restart`: restarts containers in place, through a ContainerRecreateRequest for each pod.
 
-use std::collections::{BTreeMap, HashSet};
-use std::time::Duration;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use refit_api::containerrecreaterequest::{self as crr, ContainerRecreateRequest};
-use refit_api::podunavailablebudget::PodUnavailableBudget;
-use refit_api::{Amount, Kind as _, Time, WaitReason, cloneset, daemonset, sidecarset, statefulset};
+use refit_api::{Amount, Time, cloneset, daemonset, sidecarset, statefulset};
 use refit_cache::pod::LifecycleState;
 use refit_cache::{Pod, Resource, Uid};
 use refit_runtime::process::parse_duration;
@@ -15,20 +14,22 @@ use serde_json::{Value, json};
 
 use crate::Session;
 use crate::api::{items, text};
-use crate::kind::{Kind, Target};
-use crate::output::Report;
+use crate::kind::{SupportedKind, WorkloadArgument};
+use crate::output::CommandResult;
 use crate::output::text::{Line, Tone, counted, few, line, plain};
 use crate::poll::{Poll, Timeout};
-use crate::workload::Workload;
+use crate::workload::WorkloadObject;
 
 const REQUESTS: Resource = Resource::of::<ContainerRecreateRequest>();
 /// A finished request is kept this long, for whoever wants to know why it failed.
 const KEEP_SECONDS: u32 = 1800;
+/// Every request is pending for a moment. Its message is shown only if it lasts this long, as a wait for a budget does.
+const LASTING_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    target: Target,
+    target: WorkloadArgument,
     /// A container to restart; may be repeated. Else all that the workload itself defines
     #[arg(short, long = "container", value_name = "NAME")]
     containers: Vec<String>,
@@ -45,7 +46,7 @@ struct Restarted {
     restarted: Vec<String>,
 }
 
-impl Report for Restarted {
+impl CommandResult for Restarted {
     fn lines(&self) -> Vec<Line> {
         let count = counted(self.restarted.len(), "pod");
         vec![line(Tone::Bold, &self.workload).add(Tone::Good, format!(" restarted in place: {count}"))]
@@ -53,14 +54,17 @@ impl Report for Restarted {
 }
 
 pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
-    let workload = Workload::get_observed(&session.api, &args.target.reference()?).await?;
+    let workload = WorkloadObject::get_observed(&session.api, &args.target.reference()?).await?;
     let parts = match workload.kind {
-        Kind::UnitedDeployment => workload.subsets(&session.api).await?.with_context(|| {
+        SupportedKind::UnitedDeployment => workload.subsets(&session.api).await?.with_context(|| {
             format!(
                 "the subsets of {workload} are native workloads, whose containers are not restarted in place"
             )
         })?,
-        _ => vec![workload.clone()],
+        SupportedKind::CloneSet
+        | SupportedKind::StatefulSet
+        | SupportedKind::DaemonSet
+        | SupportedKind::SidecarSet => vec![workload.clone()],
     };
     let (mut poll, mut restarted) = (Poll::new(args.timeout.timeout), Vec::new());
     for part in parts {
@@ -74,39 +78,45 @@ pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
 }
 
 #[derive(Clone, Copy)]
-struct Limits {
+struct RestartLimits {
     max_unavailable: usize,
     min_ready_seconds: u32,
     grace_seconds: u32,
 }
 
-impl Limits {
-    fn of(workload: &Workload) -> Result<Self> {
+impl RestartLimits {
+    fn of(workload: &WorkloadObject) -> Result<Self> {
         let total = workload.desired().try_into().unwrap_or(u32::MAX);
         let share = |amount: Amount| amount.round_down(total);
         let (max_unavailable, min_ready_seconds, grace_seconds) = match workload.kind {
-            Kind::StatefulSet => {
+            SupportedKind::StatefulSet => {
                 let set: statefulset::StatefulSet = workload.spec()?;
                 (set.update_budget(), set.min_ready_seconds, set.update.grace_seconds)
             }
-            Kind::DaemonSet => {
+            SupportedKind::DaemonSet => {
                 let set: daemonset::DaemonSet = workload.spec()?;
                 (set.update.budgets(total).0, set.min_ready_seconds, 0)
             }
-            Kind::SidecarSet => {
+            SupportedKind::SidecarSet => {
                 (share(workload.spec::<sidecarset::SidecarSet>()?.update.max_unavailable), 0, 0)
             }
-            _ => {
+            SupportedKind::CloneSet => {
                 let set: cloneset::CloneSet = workload.spec()?;
                 (share(set.update.max_unavailable), set.min_ready_seconds, set.update.grace_seconds)
             }
+            SupportedKind::UnitedDeployment => {
+                bail!("{workload} is restarted through the workloads of its subsets")
+            }
         };
-        let surge = workload.rolling("maxSurge");
         ensure!(
-            max_unavailable > 0 || surge.is_null() || surge == 0 || surge == "0%",
+            max_unavailable > 0 || !workload.surges(),
             "maxUnavailable lets no pod of {workload} be down, and a restart in place cannot surge"
         );
-        Ok(Limits { max_unavailable: max_unavailable.max(1) as usize, min_ready_seconds, grace_seconds })
+        Ok(RestartLimits {
+            max_unavailable: max_unavailable.max(1) as usize,
+            min_ready_seconds,
+            grace_seconds,
+        })
     }
 
     fn is_available(&self, pod: &Pod, now: Time) -> bool {
@@ -116,7 +126,11 @@ impl Limits {
         pod.is_active() && pod.is_ready() && !is_in_rollout(pod) && pod.ready_since.is_some_and(is_old_enough)
     }
 
-    /// The pods to restart now. `busy` are those that anyone's request is restarting.
+    /// Returns the pods to restart now. `left` are the pods that still need a restart, and `busy` are those that any
+    /// request is restarting.
+    ///
+    /// For example, with 4 desired pods and `maxUnavailable: 2`, at least 2 must stay available. If 1 pod is busy and 3
+    /// are available, then 3 + 2 - 4 = 1 available pod can be spared, and 2 - 1 = 1 more request may be open.
     fn choose<'a>(
         &self,
         pods: &'a [Pod],
@@ -129,7 +143,7 @@ impl Limits {
         let available = free().filter(|pod| self.is_available(pod, now)).count();
         let spare = (available + self.max_unavailable).saturating_sub(desired);
         let wanted = || free().rev().filter(|pod| left.contains(&pod.meta.uid) && !is_in_rollout(pod));
-        // A pod that is down already costs nothing, and may be the very reason for the restart.
+        // Restarting a pod that is already unready lowers no availability, and may be the purpose of the command.
         let down = wanted().filter(|pod| !pod.is_ready());
         let up = wanted().filter(|pod| self.is_available(pod, now)).take(spare);
         let under_way = pods.len() - free().count();
@@ -144,18 +158,18 @@ fn is_in_rollout(pod: &Pod) -> bool {
 struct Restart<'a> {
     session: &'a Session,
     args: &'a Args,
-    workload: Workload,
+    workload: WorkloadObject,
     /// The pods that were there at the start, and have no request yet.
     left: HashSet<Uid>,
-    /// Our unfinished requests, by path, with their pod's name.
+    /// This command's unfinished requests, by path, each with its pod's name.
     open: BTreeMap<String, String>,
-    /// Those of them that have been reported to wait for a budget.
-    held_back: HashSet<String>,
+    /// The lines that tell what pending requests wait for, each with when it was first read, or `None` once it is shown.
+    waits: HashMap<String, Option<Instant>>,
     done: Vec<String>,
 }
 
 impl<'a> Restart<'a> {
-    async fn begin(session: &'a Session, args: &'a Args, workload: Workload) -> Result<Self> {
+    async fn begin(session: &'a Session, args: &'a Args, workload: WorkloadObject) -> Result<Self> {
         let pods = workload.pods(&session.api).await?;
         let mut restart = Restart {
             session,
@@ -163,7 +177,7 @@ impl<'a> Restart<'a> {
             workload,
             left: HashSet::new(),
             open: BTreeMap::new(),
-            held_back: HashSet::new(),
+            waits: HashMap::new(),
             done: Vec::new(),
         };
         for pod in pods.iter().filter(|pod| pod.is_active()) {
@@ -179,14 +193,19 @@ impl<'a> Restart<'a> {
         Ok(restart)
     }
 
-    /// Those of the wanted containers that have started.
+    /// Returns those of the wanted containers that have started.
     fn containers_of(&self, pod: &Pod) -> Vec<String> {
         let mut names = match self.workload.kind {
             _ if !self.args.containers.is_empty() => self.args.containers.clone(),
-            Kind::SidecarSet => {
+            SupportedKind::SidecarSet => {
                 self.workload.stamp_on(pod).and_then(|stamp| stamp.sidecar_list).unwrap_or_default()
             }
-            _ => self.workload.containers().iter().map(|(name, _)| name.to_string()).collect(),
+            SupportedKind::CloneSet
+            | SupportedKind::StatefulSet
+            | SupportedKind::DaemonSet
+            | SupportedKind::UnitedDeployment => {
+                self.workload.containers().iter().map(|(name, _)| name.to_string()).collect()
+            }
         };
         let has_started = |name: &str| pod.status_of(name).is_some_and(|status| status.instance.is_some());
         names.retain(|name| pod.container(name).is_some() && has_started(name));
@@ -196,7 +215,7 @@ impl<'a> Restart<'a> {
     async fn carry_out(&mut self, poll: &mut Poll) -> Result<()> {
         let (api, mut reported) = (&self.session.api, String::new());
         loop {
-            // In this order, a pod whose request has ended is seen as it was afterwards.
+            // The pods are read after the requests, so a pod is never older than the end of its request.
             self.collect_finished(poll).await?;
             let active = poll
                 .read(async || api.list(REQUESTS, &self.workload.meta.namespace, crr::ACTIVE).await)
@@ -213,8 +232,8 @@ impl<'a> Restart<'a> {
             if self.left.is_empty() && self.open.is_empty() {
                 return Ok(());
             }
-            self.refuse_during_rollout()?;
-            let (limits, now) = (Limits::of(&self.workload)?, refit_runtime::now());
+            self.refuse_during_rollout(&pods)?;
+            let (limits, now) = (RestartLimits::of(&self.workload)?, refit_runtime::now());
             for pod in limits.choose(&pods, self.workload.desired(), &self.left, &busy, now) {
                 self.request(pod, limits).await?;
             }
@@ -230,20 +249,19 @@ impl<'a> Restart<'a> {
         }
     }
 
-    /// The controller does not know of pods that are about to restart, so both would spend the same budget.
-    fn refuse_during_rollout(&self) -> Result<()> {
-        use WaitReason::{GracePeriod, InPlaceUpdate, MaxSurge, MaxUnavailable, OrderedReady};
-        let workload = &self.workload;
-        let is_rolling =
-            |reason| matches!(reason, GracePeriod | InPlaceUpdate | MaxSurge | MaxUnavailable | OrderedReady);
+    /// Fails during a rollout. The controller does not know which pods are about to restart, so it and this command
+    /// would each use up `maxUnavailable`.
+    fn refuse_during_rollout(&self, pods: &[Pod]) -> Result<()> {
+        let (workload, active) = (&self.workload, || pods.iter().filter(|pod| pod.is_active()));
+        let is_any_updating = active().any(|pod| pod.update.is_some());
         ensure!(
-            workload.is_observed() && !workload.waits().iter().any(|wait| is_rolling(wait.reason)),
+            workload.is_observed() && !workload.is_rolling_out(active().count(), is_any_updating),
             "{workload} is in the middle of a rollout; let it finish, or pause it"
         );
         Ok(())
     }
 
-    async fn request(&mut self, pod: &Pod, limits: Limits) -> Result<()> {
+    async fn request(&mut self, pod: &Pod, limits: RestartLimits) -> Result<()> {
         let (name, containers) = (self.workload.name_of(pod), self.containers_of(pod));
         let stem = pod.meta.name[..pod.meta.name.floor_char_boundary(200)].trim_end_matches(['-', '.']);
         let own_name = format!("{stem}-restart-{:06x}", fastrand::u32(..1 << 24));
@@ -277,20 +295,27 @@ impl<'a> Restart<'a> {
         Ok(())
     }
 
+    fn show_lasting_wait(&mut self, wait: String) {
+        let first_read = self.waits.entry(wait.clone()).or_insert_with(|| Some(Instant::now()));
+        if first_read.take_if(|since| since.elapsed() >= LASTING_WAIT).is_some() {
+            self.session.out.step(line(Tone::Dim, wait));
+        }
+    }
+
     async fn collect_finished(&mut self, poll: &mut Poll) -> Result<()> {
         for (path, pod) in self.open.clone() {
             let request = poll.read(async || self.session.api.get(&path).await).await?;
             let message = text(&request, "/status/message");
             if request["status"]["completionTime"].is_null() {
-                if message.contains(PodUnavailableBudget::KIND) && self.held_back.insert(path) {
-                    self.session.out.step(line(Tone::Dim, format!("{pod}: {message}")));
+                if request["status"]["phase"] == json!(crr::Phase::Pending) && !message.is_empty() {
+                    self.show_lasting_wait(format!("{pod}: {message}"));
                 }
                 continue;
             }
             if let Some(cause) = failure(&request) {
                 bail!("pod {pod} did not restart: {cause}");
             }
-            // The label goes once the manager has opened the pod's readiness gate.
+            // The label is removed once the manager has opened the pod's readiness gate.
             if !request["metadata"]["labels"][crr::ACTIVE].is_null() {
                 continue;
             }
@@ -327,7 +352,7 @@ mod tests {
         let pods: Vec<_> = states.chars().enumerate().map(pod).collect();
         let uids =
             |wanted: &[char]| states.match_indices(wanted).map(|(at, _)| pods[at].meta.uid.clone()).collect();
-        let limits = Limits { max_unavailable, min_ready_seconds: 0, grace_seconds: 0 };
+        let limits = RestartLimits { max_unavailable, min_ready_seconds: 0, grace_seconds: 0 };
         let chosen = limits.choose(&pods, desired, &uids(&['r', 'd']), &uids(&['b']), Time::default());
         chosen.iter().map(|pod| &*pod.meta.name).collect()
     }

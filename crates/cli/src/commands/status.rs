@@ -1,21 +1,20 @@
-//! `status`: a picture of a rollout.
+//! `status`: shows how far a rollout has come.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use refit_api::WaitReason;
 use refit_cache::Pod;
 use refit_cache::pod::LifecycleState;
 use serde::Serialize;
 
 use crate::Session;
 use crate::api::number;
-use crate::kind::{Kind, Target};
+use crate::kind::{SupportedKind, WorkloadArgument};
 use crate::output::text::{Line, Tone, bar, heading, line, plain, table};
-use crate::output::{Live, Report};
+use crate::output::{CommandResult, LiveOutput};
 use crate::poll::{Poll, Timeout};
-use crate::workload::Workload;
+use crate::workload::WorkloadObject;
 
 const BAR_WIDTH: usize = 40;
 const PODS_SHOWN: usize = 6;
@@ -25,7 +24,7 @@ const MAX_DOTS: usize = 24;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    target: Target,
+    target: WorkloadArgument,
     /// Follow the rollout until it is complete or at its partition
     #[arg(short, long, num_args = 0..=1, require_equals = true, default_value = "false")]
     #[arg(default_missing_value = "true", action = clap::ArgAction::Set, hide_possible_values = true)]
@@ -36,12 +35,12 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
     let api = &session.api;
-    let mut workload = Workload::get(api, &args.target.reference()?).await?;
-    let (mut poll, mut live) = (Poll::new(args.timeout.timeout), Live::new(&session.out));
+    let mut workload = WorkloadObject::get(api, &args.target.reference()?).await?;
+    let (mut poll, mut live) = (Poll::new(args.timeout.timeout), LiveOutput::new(&session.out));
     loop {
-        // Read after the status, the pods are never behind a rollout that it calls complete.
+        // The pods are read after the status, so they are never older than a status that reports completion.
         let pods = poll.read(async || workload.pods(api).await).await?;
-        let status = Status::new(&workload, &pods, args.watch.then(|| poll.elapsed()));
+        let status = RolloutStatus::new(&workload, &pods, args.watch.then(|| poll.elapsed()));
         match args.watch {
             true => live.show(&status, &status.log()),
             false => session.out.report(&status),
@@ -49,7 +48,7 @@ pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
         if let Some(message) = workload.missed_deadline() {
             bail!("{workload} has missed its progress deadline: {message}");
         }
-        if !args.watch || matches!(status.stage, Stage::Complete | Stage::AtPartition) {
+        if !args.watch || matches!(status.stage, StatusHeadline::Complete | StatusHeadline::AtPartition) {
             return Ok(());
         }
         poll.pause(&format!("the rollout of {workload}")).await?;
@@ -59,24 +58,24 @@ pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Status {
+struct RolloutStatus {
     workload: String,
-    stage: Stage,
+    stage: StatusHeadline,
     desired: usize,
     updated: usize,
     updated_ready: usize,
     ready: usize,
-    /// The newest first.
-    revisions: Vec<Revision>,
+    /// The newest revision comes first.
+    revisions: Vec<RevisionRow>,
     /// The pods that are not simply ready.
-    pods: Vec<Unsettled>,
+    pods: Vec<PodRow>,
     waits: Vec<String>,
     #[serde(skip)]
     elapsed: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-enum Stage {
+enum StatusHeadline {
     NotObserved,
     RollingOut,
     Paused,
@@ -87,24 +86,24 @@ enum Stage {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Revision {
+struct RevisionRow {
     hash: String,
     is_newest: bool,
     images: Vec<String>,
-    pods: BTreeMap<State, usize>,
+    pods: BTreeMap<ShownPodState, usize>,
 }
 
 #[derive(Serialize)]
-struct Unsettled {
+struct PodRow {
     name: String,
     node: String,
-    state: State,
+    state: ShownPodState,
     detail: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum State {
+enum ShownPodState {
     Ready,
     Failing,
     Held,
@@ -113,70 +112,70 @@ enum State {
     Terminating,
 }
 
-impl State {
-    fn of(pod: &Pod) -> (State, String) {
+impl ShownPodState {
+    fn of(pod: &Pod) -> (ShownPodState, String) {
         match (refit_rollout::trouble(pod), pod.state) {
-            _ if pod.meta.terminating => (State::Terminating, String::new()),
-            (Some((reason, detail)), _) => (State::Failing, format!("{}: {detail}", reason.as_str())),
-            (_, Some(LifecycleState::PreparingDelete)) => (State::Held, "preDelete hook".into()),
+            _ if pod.meta.terminating => (ShownPodState::Terminating, String::new()),
+            (Some((reason, detail)), _) => (ShownPodState::Failing, format!("{}: {detail}", reason.as_str())),
+            (_, Some(LifecycleState::PreparingDelete)) => (ShownPodState::Held, "preDelete hook".into()),
             (_, Some(LifecycleState::PreparingUpdate | LifecycleState::Updated)) => {
-                (State::Held, "inPlaceUpdate hook".into())
+                (ShownPodState::Held, "inPlaceUpdate hook".into())
             }
             _ if pod.update.as_ref().is_some_and(|update| update.grace.is_some()) => {
-                (State::Updating, "leaving its Services".into())
+                (ShownPodState::Updating, "leaving its Services".into())
             }
-            _ if pod.update.is_some() => (State::Updating, "restarting in place".into()),
+            _ if pod.update.is_some() => (ShownPodState::Updating, "restarting in place".into()),
             (_, Some(LifecycleState::PreparingNormal)) if pod.is_ready() => {
-                (State::Held, "preNormal hook".into())
+                (ShownPodState::Held, "preNormal hook".into())
             }
-            _ if pod.is_ready() => (State::Ready, String::new()),
-            _ => (State::Unready, refit_rollout::waiting::unreadiness(pod)),
+            _ if pod.is_ready() => (ShownPodState::Ready, String::new()),
+            _ => (ShownPodState::Unready, refit_rollout::waiting::unreadiness(pod)),
         }
     }
 
-    /// Its word, and a symbol that tells it apart without colour.
-    fn look(self) -> (Tone, &'static str, &'static str) {
+    /// Returns the state's colour, its word, and a symbol that identifies it without colour.
+    fn display(self) -> (Tone, &'static str, &'static str) {
         match self {
-            State::Ready => (Tone::Good, "ready", "●"),
-            State::Failing => (Tone::Bad, "failing", "×"),
-            State::Held => (Tone::Accent, "held", "◆"),
-            State::Updating => (Tone::Busy, "updating", "◐"),
-            State::Unready => (Tone::Busy, "unready", "○"),
-            State::Terminating => (Tone::Dim, "terminating", "·"),
+            ShownPodState::Ready => (Tone::Good, "ready", "●"),
+            ShownPodState::Failing => (Tone::Bad, "failing", "×"),
+            ShownPodState::Held => (Tone::Accent, "held", "◆"),
+            ShownPodState::Updating => (Tone::Busy, "updating", "◐"),
+            ShownPodState::Unready => (Tone::Busy, "unready", "○"),
+            ShownPodState::Terminating => (Tone::Dim, "terminating", "·"),
         }
     }
 }
 
-impl Stage {
-    fn of(workload: &Workload) -> Stage {
+impl StatusHeadline {
+    fn of(workload: &WorkloadObject) -> StatusHeadline {
         match workload.condition("Ready", true) {
-            _ if !workload.is_observed() => Stage::NotObserved,
-            Some(ready) if ready.reason == "PartitionReached" => Stage::AtPartition,
-            Some(_) => Stage::Complete,
-            None if workload.missed_deadline().is_some() => Stage::DeadlineExceeded,
-            None if workload.waits().iter().any(|wait| wait.reason == WaitReason::Paused) => Stage::Paused,
-            None => Stage::RollingOut,
+            _ if !workload.is_observed() => StatusHeadline::NotObserved,
+            _ if workload.reached_partition().is_some() => StatusHeadline::AtPartition,
+            Some(_) => StatusHeadline::Complete,
+            None if workload.missed_deadline().is_some() => StatusHeadline::DeadlineExceeded,
+            None if workload.waits_for_resume() => StatusHeadline::Paused,
+            None => StatusHeadline::RollingOut,
         }
     }
 
-    fn look(self) -> (Tone, &'static str) {
+    fn display(self) -> (Tone, &'static str) {
         match self {
-            Stage::NotObserved => (Tone::Busy, "waiting for the controller"),
-            Stage::RollingOut => (Tone::Busy, "rolling out"),
-            Stage::Paused => (Tone::Accent, "paused"),
-            Stage::DeadlineExceeded => (Tone::Bad, "past its deadline"),
-            Stage::AtPartition => (Tone::Good, "complete up to its partition"),
-            Stage::Complete => (Tone::Good, "complete"),
+            StatusHeadline::NotObserved => (Tone::Busy, "waiting for the controller"),
+            StatusHeadline::RollingOut => (Tone::Busy, "rolling out"),
+            StatusHeadline::Paused => (Tone::Accent, "paused"),
+            StatusHeadline::DeadlineExceeded => (Tone::Bad, "past its deadline"),
+            StatusHeadline::AtPartition => (Tone::Good, "complete up to its partition"),
+            StatusHeadline::Complete => (Tone::Good, "complete"),
         }
     }
 }
 
-impl Status {
-    fn new(workload: &Workload, pods: &[Pod], elapsed: Option<Duration>) -> Self {
-        let (mut revisions, mut unsettled) = (Vec::<Revision>::new(), Vec::new());
+impl RolloutStatus {
+    fn new(workload: &WorkloadObject, pods: &[Pod], elapsed: Option<Duration>) -> Self {
+        let (mut revisions, mut pod_rows) = (Vec::<RevisionRow>::new(), Vec::new());
         let containers = workload.containers();
         for pod in pods.iter().filter(|pod| !pod.is_finished()) {
-            let (hash, (state, detail)) = (workload.revision_of(pod), State::of(pod));
+            let (hash, (state, detail)) = (workload.revision_of(pod), ShownPodState::of(pod));
             let at = revisions.iter().position(|found| found.hash == hash).unwrap_or_else(|| {
                 let is_newest = workload.is_observed() && hash == workload.update_revision();
                 // A pod has its new revision a moment before its new images.
@@ -185,28 +184,28 @@ impl Status {
                     false => Some(pod.container(name)?.image.to_string()),
                 };
                 let images = containers.iter().filter_map(image).collect();
-                revisions.push(Revision { hash, is_newest, images, pods: BTreeMap::new() });
+                revisions.push(RevisionRow { hash, is_newest, images, pods: BTreeMap::new() });
                 revisions.len() - 1
             });
             *revisions[at].pods.entry(state).or_default() += 1;
-            if state != State::Ready {
+            if state != ShownPodState::Ready {
                 let node = pod.node.as_ref().map(ToString::to_string).unwrap_or_default();
-                unsettled.push(Unsettled { name: workload.name_of(pod), node, state, detail });
+                pod_rows.push(PodRow { name: workload.name_of(pod), node, state, detail });
             }
         }
         revisions.sort_by_key(|revision| (!revision.is_newest, revision.hash.clone()));
-        unsettled.sort_by_key(|pod| pod.state);
+        pod_rows.sort_by_key(|pod| pod.state);
         let (updated, updated_ready) = updated_counts(workload, &revisions);
-        Status {
+        RolloutStatus {
             workload: workload.to_string(),
-            stage: Stage::of(workload),
+            stage: StatusHeadline::of(workload),
             desired: workload.desired(),
             updated,
             updated_ready,
-            ready: revisions.iter().filter_map(|revision| revision.pods.get(&State::Ready)).sum(),
+            ready: revisions.iter().filter_map(|revision| revision.pods.get(&ShownPodState::Ready)).sum(),
             revisions,
-            pods: unsettled,
-            waits: workload.waits().iter().map(ToString::to_string).collect(),
+            pods: pod_rows,
+            waits: workload.waits().into_iter().map(|wait| wait.message).collect(),
             elapsed,
         }
     }
@@ -217,15 +216,15 @@ impl Status {
 
     fn log(&self) -> Vec<Line> {
         let waits = self.waits.first().map(|wait| format!("; {wait}")).unwrap_or_default();
-        vec![plain(format!("{} {}: {}{waits}", self.workload, self.stage.look().1, self.progress()))]
+        vec![plain(format!("{} {}: {}{waits}", self.workload, self.stage.display().1, self.progress()))]
     }
 
-    fn revision_row(&self, revision: &Revision) -> Vec<Line> {
+    fn revision_row(&self, revision: &RevisionRow) -> Vec<Line> {
         let (mut dots, mut words) = (Line::default(), Vec::new());
         for (state, count) in &revision.pods {
-            let (tone, word, symbol) = state.look();
+            let (tone, word, symbol) = state.display();
             if self.desired <= MAX_DOTS {
-                let is_old = *state == State::Ready && !revision.is_newest;
+                let is_old = *state == ShownPodState::Ready && !revision.is_newest;
                 dots =
                     dots.add(if is_old { Tone::Plain } else { tone }, symbol.repeat(*count.min(&MAX_DOTS)));
             }
@@ -244,25 +243,28 @@ impl Status {
     }
 }
 
-/// How many pods are updated, and how many of those are ready.
-fn updated_counts(workload: &Workload, revisions: &[Revision]) -> (usize, usize) {
+/// Returns how many pods are updated, and how many of those are ready.
+fn updated_counts(workload: &WorkloadObject, revisions: &[RevisionRow]) -> (usize, usize) {
     let counter = |pointer| number(&workload.json, pointer).try_into().unwrap_or(0);
     match workload.kind {
-        // For these, a pod can be up to date at an earlier revision.
-        Kind::SidecarSet => (counter("/status/updatedPods"), counter("/status/updatedReadyPods")),
-        Kind::UnitedDeployment => {
-            (counter("/status/updatedReplicas"), counter("/status/updatedReadyReplicas"))
+        // For these two kinds, a pod can be up to date at an earlier revision.
+        SupportedKind::SidecarSet => (workload.updated(), counter("/status/updatedReadyPods")),
+        SupportedKind::UnitedDeployment => (workload.updated(), counter("/status/updatedReadyReplicas")),
+        SupportedKind::CloneSet | SupportedKind::StatefulSet | SupportedKind::DaemonSet => {
+            revisions.iter().find(|revision| revision.is_newest).map_or((0, 0), |newest| {
+                let count = |state| newest.pods.get(&state).copied().unwrap_or(0);
+                (
+                    newest.pods.values().sum::<usize>() - count(ShownPodState::Terminating),
+                    count(ShownPodState::Ready),
+                )
+            })
         }
-        _ => revisions.iter().find(|revision| revision.is_newest).map_or((0, 0), |newest| {
-            let count = |state| newest.pods.get(&state).copied().unwrap_or(0);
-            (newest.pods.values().sum::<usize>() - count(State::Terminating), count(State::Ready))
-        }),
     }
 }
 
-impl Report for Status {
+impl CommandResult for RolloutStatus {
     fn lines(&self) -> Vec<Line> {
-        let (tone, stage) = self.stage.look();
+        let (tone, stage) = self.stage.display();
         let seconds = self.elapsed.map(|elapsed| elapsed.as_secs());
         let clock =
             seconds.map(|seconds| format!("  {}:{:02}", seconds / 60, seconds % 60)).unwrap_or_default();
@@ -279,7 +281,7 @@ impl Report for Status {
         }
         if !self.pods.is_empty() {
             let rows = self.pods.iter().take(PODS_SHOWN).map(|pod| {
-                let (tone, word, _) = pod.state.look();
+                let (tone, word, _) = pod.state.display();
                 vec![plain(&pod.name), plain(&pod.node), line(tone, word), line(Tone::Dim, &pod.detail)]
             });
             let mut lines = table([heading(&["POD", "NODE", "STATE"])].into_iter().chain(rows).collect());
@@ -302,7 +304,7 @@ mod tests {
     use super::*;
     use crate::members::decode;
 
-    fn workload(observed: i64, ready: &str) -> Workload {
+    fn workload(observed: i64, ready: &str) -> WorkloadObject {
         let json = json!({
             "metadata": {"name": "web", "namespace": "shop", "generation": 2},
             "spec": {"replicas": 4, "template": {"spec": {"containers": [{"name": "app", "image": "web:2"}]}}},
@@ -312,7 +314,7 @@ mod tests {
                 "conditions": [{"type": "Ready", "status": ready}],
             },
         });
-        Workload::new(Kind::CloneSet, json).unwrap()
+        WorkloadObject::new(SupportedKind::CloneSet, json).unwrap()
     }
 
     fn pod(name: &str, revision: &str, state: Value) -> Pod {
@@ -334,7 +336,7 @@ mod tests {
         let failing = json!({"waiting": {"reason": "CrashLoopBackOff"}});
         let pods =
             [pod("a", "web-old", Value::Null), pod("b", "web-new", Value::Null), pod("c", "new", failing)];
-        let lines = Status::new(&workload(2, "False"), &pods, None).lines();
+        let lines = RolloutStatus::new(&workload(2, "False"), &pods, None).lines();
         assert_eq!(
             lines.iter().map(|line| line.render(false)).collect::<Vec<_>>(),
             [
@@ -354,8 +356,8 @@ mod tests {
     #[test]
     fn a_status_from_before_the_last_edit_completes_nothing() {
         assert_eq!(
-            [1, 2].map(|seen| Stage::of(&workload(seen, "True"))),
-            [Stage::NotObserved, Stage::Complete]
+            [1, 2].map(|seen| StatusHeadline::of(&workload(seen, "True"))),
+            [StatusHeadline::NotObserved, StatusHeadline::Complete]
         );
     }
 }

@@ -4,16 +4,16 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use refit_cache::Resource;
 use serde_json::{Map, Value};
 
-use super::Manifest;
-use crate::api::{Api, MERGE_PATCH, Refusal, items, remove, text};
-use crate::kind::Kind;
-use crate::workload::Workload;
+use super::ManifestObject;
+use crate::api::{ApiClient, ErrorResponse, MERGE_PATCH, items, remove, text};
+use crate::kind::SupportedKind;
+use crate::workload::WorkloadObject;
 
 pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const DRY_RUN: &str = "dryRun=All&fieldValidation=Strict";
 
 #[derive(clap::Args)]
-pub(crate) struct Flags {
+pub(crate) struct ApplyFlags {
     /// Plan for a server-side apply
     #[arg(long)]
     server_side: bool,
@@ -25,13 +25,13 @@ pub(crate) struct Flags {
     field_manager: String,
 }
 
-/// The workload as it is, if it exists, and as it would be.
+/// Returns the workload as it is now, if it exists, and as it would be after the apply.
 pub(crate) async fn dry_run(
-    api: &Api,
-    flags: &Flags,
-    kind: Kind,
-    manifest: &Manifest,
-) -> Result<(Option<Workload>, Workload)> {
+    api: &ApiClient,
+    flags: &ApplyFlags,
+    kind: SupportedKind,
+    manifest: &ManifestObject,
+) -> Result<(Option<WorkloadObject>, WorkloadObject)> {
     let (name, namespace) = (manifest.name()?, namespace_of(api, manifest)?);
     let resource = resource_of(api, kind, manifest).await?;
     let object = without_server_fields(manifest.object.clone());
@@ -54,11 +54,11 @@ pub(crate) async fn dry_run(
         None => api.create(&format!("{}?{DRY_RUN}", resource.collection_path(namespace)), &object).await,
     };
     let after = after.map_err(|error| locate(error, manifest))?;
-    let stored = |object| Workload::new(kind, kind.to_stored_version(object)?);
+    let stored = |object| WorkloadObject::new(kind, kind.to_stored_version(object)?);
     Ok((before.map(stored).transpose()?, stored(after)?))
 }
 
-fn namespace_of<'a>(api: &'a Api, manifest: &'a Manifest) -> Result<&'a str> {
+fn namespace_of<'a>(api: &'a ApiClient, manifest: &'a ManifestObject) -> Result<&'a str> {
     let place = || manifest.place_of("metadata.namespace");
     match text(&manifest.object, "/metadata/namespace") {
         "" => Ok(&api.namespace),
@@ -72,8 +72,8 @@ fn namespace_of<'a>(api: &'a Api, manifest: &'a Manifest) -> Result<&'a str> {
     }
 }
 
-/// The kind at the manifest's own version, in which its fields mean what its author meant.
-async fn resource_of(api: &Api, kind: Kind, manifest: &Manifest) -> Result<Resource> {
+/// Returns the resource at the manifest's own API version, since a field can mean something else at another.
+async fn resource_of(api: &ApiClient, kind: SupportedKind, manifest: &ManifestObject) -> Result<Resource> {
     let (given, stored) = (text(&manifest.object, "/apiVersion"), kind.resource());
     let not_served = || format!("{}: apiVersion: {given:?} is not served", manifest.place_of("apiVersion"));
     let mut known = ["v1alpha1", "v1beta1"].into_iter().map(|version| Resource { version, ..stored });
@@ -91,7 +91,7 @@ async fn resource_of(api: &Api, kind: Kind, manifest: &Manifest) -> Result<Resou
     Ok(resource)
 }
 
-/// Takes out what an export has, and no one can apply.
+/// Removes the fields that the API server sets, which an exported object has and an apply must not send.
 pub(crate) fn without_server_fields(mut object: Value) -> Value {
     remove(&mut object, "", "status");
     for field in ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"] {
@@ -100,7 +100,7 @@ pub(crate) fn without_server_fields(mut object: Value) -> Value {
     object
 }
 
-/// The merge patch of a client-side apply: all of `wanted`, and a removal of what only `applied` had.
+/// Returns the merge patch of a client-side apply: all of `wanted`, and a removal of what only `applied` had.
 fn three_way_patch(applied: &Value, wanted: &Value) -> Value {
     let (Some(applied), Some(wanted)) = (applied.as_object(), wanted.as_object()) else {
         return wanted.clone();
@@ -109,7 +109,7 @@ fn three_way_patch(applied: &Value, wanted: &Value) -> Value {
     for (key, value) in wanted {
         patch.insert(key.clone(), three_way_patch(applied.get(key).unwrap_or(&Value::Null), value));
     }
-    // kubectl notes a namespace and annotations of its own accord, so their absence removes nothing.
+    // kubectl adds a namespace and annotations by itself, so their absence from a manifest does not remove them.
     if let Some(metadata) = patch.get_mut("metadata").filter(|_| wanted.contains_key("kind")) {
         for field in ["namespace", "annotations"] {
             let had = &applied.get("metadata").unwrap_or(&Value::Null)[field];
@@ -124,9 +124,9 @@ fn three_way_patch(applied: &Value, wanted: &Value) -> Value {
     patch.into()
 }
 
-/// Says where in the file the fields are that the API server refuses.
-fn locate(error: anyhow::Error, manifest: &Manifest) -> anyhow::Error {
-    let Some(refusal) = error.downcast_ref::<Refusal>() else { return error };
+/// Adds to a refusal the file and line of each field that the API server names.
+fn locate(error: anyhow::Error, manifest: &ManifestObject) -> anyhow::Error {
+    let Some(refusal) = error.downcast_ref::<ErrorResponse>() else { return error };
     let mut causes = unknown_fields(&refusal.message);
     if causes.is_empty() {
         causes.extend(refusal.causes.iter().filter(|(field, _)| field != "<nil>").cloned());
@@ -139,7 +139,7 @@ fn locate(error: anyhow::Error, manifest: &Manifest) -> anyhow::Error {
     anyhow!("{}", causes.iter().take(10).map(describe).collect::<Vec<_>>().join("; "))
 }
 
-/// These are named only in the message, after a copy of the whole object.
+/// Returns the unknown fields of a refusal. The API server names them only in its message, after the whole object.
 fn unknown_fields(message: &str) -> Vec<(String, String)> {
     let listed = message.rsplit_once("strict decoding error: ").map_or("", |(_, listed)| listed);
     let fields = listed.split("unknown field \"").skip(1).filter_map(|rest| rest.split('"').next());

@@ -9,7 +9,7 @@ use serde_saphyr::Spanned;
 #[derive(Default)]
 struct Outline(Vec<(String, u64, Outline)>);
 
-/// The line of `field` in one of the text's documents, or that of the nearest field above it.
+/// Returns the line of `field` in one of the text's documents, or the line of its nearest parent that exists.
 pub(super) fn find(text: &str, document: usize, field: &str) -> Option<usize> {
     let root = super::yaml::<Spanned<Outline>>(text).ok()?.into_iter().nth(document)?;
     let (mut line, mut outline, mut rest) = (root.referenced.line(), &root.value, field);

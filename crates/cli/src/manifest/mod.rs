@@ -15,32 +15,32 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, UserMessageFormatter, budget, options};
 
-/// Ten times what the API server takes in one request.
+/// A file may be ten times as large as what the API server accepts in one request.
 const MAX_BYTES: usize = 32 << 20;
 const MAX_DEPTH: usize = 64;
 const MAX_NODES: usize = 2_000_000;
 
 /// One object, and where it was read.
 #[derive(Debug)]
-pub(crate) struct Manifest {
+pub(crate) struct ManifestObject {
     pub(crate) object: Value,
-    source: Rc<Source>,
-    /// Which of the source's documents it is in.
+    source: Rc<ManifestSource>,
+    /// The index of the source's document that holds the object.
     document: usize,
-    /// The way from there, if it is an item of a list.
+    /// The path from the document's root to the object, if the object is an item of a list.
     prefix: String,
 }
 
 /// YAML documents, or one JSON value.
 #[derive(Debug)]
-struct Source {
+struct ManifestSource {
     file: String,
     text: String,
     lines_before: usize,
 }
 
-impl Manifest {
-    /// `file:line` of a field such as `spec.containers[0].name`, or of the nearest one above it.
+impl ManifestObject {
+    /// Returns `file:line` for a field such as `spec.containers[0].name`, or for its nearest parent that exists.
     pub(crate) fn place_of(&self, field: &str) -> String {
         let line = lines::find(&self.source.text, self.document, &format!("{}{field}", self.prefix));
         format!("{}:{}", self.source.file, self.source.lines_before + line.unwrap_or(1))
@@ -60,8 +60,8 @@ impl Manifest {
         Ok(name)
     }
 
-    /// The object itself, or those in it if it is a list.
-    fn unpack(mut self, manifests: &mut Vec<Manifest>) -> Result<()> {
+    /// Adds the object to `manifests`, or adds its items if it is a list.
+    fn unpack(mut self, manifests: &mut Vec<ManifestObject>) -> Result<()> {
         if !self.object.is_object() {
             bail!("{}: expected an object with an apiVersion and a kind", self.place_of(""));
         }
@@ -83,7 +83,7 @@ impl Manifest {
                 fields.entry("apiVersion").or_insert(api_version.as_str().into());
             }
             let prefix = format!("{}items[{at}].", self.prefix);
-            Manifest { object, source: self.source.clone(), document: self.document, prefix }
+            ManifestObject { object, source: self.source.clone(), document: self.document, prefix }
                 .unpack(manifests)?;
         }
         Ok(())
@@ -91,7 +91,7 @@ impl Manifest {
 }
 
 /// Reads files, folders, and `-` for standard input.
-pub(crate) fn read(paths: &[PathBuf], is_recursive: bool) -> Result<Vec<Manifest>> {
+pub(crate) fn read(paths: &[PathBuf], is_recursive: bool) -> Result<Vec<ManifestObject>> {
     let mut manifests = Vec::new();
     for path in paths {
         if path == Path::new("-") {
@@ -122,7 +122,7 @@ fn entries(folder: &Path, with_folders: bool) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-fn parse(file: &str, input: impl Read) -> Result<Vec<Manifest>> {
+fn parse(file: &str, input: impl Read) -> Result<Vec<ManifestObject>> {
     let mut bytes = Vec::new();
     input.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).with_context(|| file.to_owned())?;
     ensure!(bytes.len() <= MAX_BYTES, "{file}: it is larger than {} MiB", MAX_BYTES >> 20);
@@ -135,32 +135,32 @@ fn parse(file: &str, input: impl Read) -> Result<Vec<Manifest>> {
     for (source, objects) in json_values(file, &text).map_or_else(|| yaml_documents(file, &text), Ok)? {
         let source = Rc::new(source);
         for (document, object) in objects.into_iter().enumerate().filter(|(_, object)| !object.is_null()) {
-            Manifest { object, source: source.clone(), document, prefix: String::new() }
+            ManifestObject { object, source: source.clone(), document, prefix: String::new() }
                 .unpack(&mut manifests)?;
         }
     }
     Ok(manifests)
 }
 
-/// JSON objects may follow each other with nothing in between, which YAML does not allow.
-fn json_values(file: &str, text: &str) -> Option<Vec<(Source, Vec<Value>)>> {
+/// Parses the text as JSON objects, which unlike YAML documents may follow each other with no separator.
+fn json_values(file: &str, text: &str) -> Option<Vec<(ManifestSource, Vec<Value>)>> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Value>();
     let (mut found, mut start, mut lines_before) = (Vec::new(), 0, 0);
     while let Some(value) = stream.next() {
         let object = value.ok().filter(Value::is_object)?;
         let own = &text[start..stream.byte_offset()];
-        found.push((Source { file: file.into(), text: own.into(), lines_before }, vec![object]));
+        found.push((ManifestSource { file: file.into(), text: own.into(), lines_before }, vec![object]));
         (start, lines_before) = (stream.byte_offset(), lines_before + own.matches('\n').count());
     }
     Some(found)
 }
 
-fn yaml_documents(file: &str, text: &str) -> Result<Vec<(Source, Vec<Value>)>> {
+fn yaml_documents(file: &str, text: &str) -> Result<Vec<(ManifestSource, Vec<Value>)>> {
     let objects = yaml(text).map_err(|error| {
         let line = error.location().map(|place| format!(":{}", place.line())).unwrap_or_default();
         anyhow!("{file}{line}: {}", error.render_with_formatter(&UserMessageFormatter))
     })?;
-    Ok(vec![(Source { file: file.into(), text: text.into(), lines_before: 0 }, objects)])
+    Ok(vec![(ManifestSource { file: file.into(), text: text.into(), lines_before: 0 }, objects)])
 }
 
 fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, serde_saphyr::Error> {

@@ -1,29 +1,29 @@
-//! A report that changes: redrawn on a terminal, and otherwise printed as it changes.
+//! Shows a report that changes. A terminal has it redrawn, and a pipe gets each change as new lines.
 
 use terminal_size::{Height, Width, terminal_size};
 
 use super::text::Line;
-use super::{Format, Output, Report, structured, write};
+use super::{CommandResult, Output, OutputFormat, structured, write};
 
-pub(crate) struct Live<'a> {
+pub(crate) struct LiveOutput<'a> {
     out: &'a Output,
     /// What was last shown.
     shown: Vec<String>,
 }
 
-impl<'a> Live<'a> {
+impl<'a> LiveOutput<'a> {
     pub(crate) fn new(out: &'a Output) -> Self {
-        Live { out, shown: Vec::new() }
+        LiveOutput { out, shown: Vec::new() }
     }
 
-    /// `log` is what a pipe gets instead of the picture: each line once, for as long as it stays the same.
-    pub(crate) fn show(&mut self, report: &impl Report, log: &[Line]) {
+    /// Shows the latest state. A pipe gets the lines of `log` instead, without those that it got the last time.
+    pub(crate) fn show(&mut self, report: &impl CommandResult, log: &[Line]) {
         if self.out.is_terminal && self.out.format.is_none() {
             return self.redraw(&report.lines());
         }
         let pieces = match self.out.format {
-            Some(format @ Format::Json) => vec![structured(format, report)],
-            Some(format @ Format::Yaml) => vec![format!("---\n{}", structured(format, report))],
+            Some(format @ OutputFormat::Json) => vec![structured(format, report)],
+            Some(format @ OutputFormat::Yaml) => vec![format!("---\n{}", structured(format, report))],
             None => log.iter().map(|line| line.render(false) + "\n").collect(),
         };
         pieces.iter().filter(|piece| !self.shown.contains(piece)).for_each(|piece| write(piece));

@@ -2,6 +2,7 @@
 
 use std::fmt::{Display, Write};
 
+/// The style of a piece of text on a terminal.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Tone {
     Plain,
@@ -27,6 +28,7 @@ impl Tone {
     }
 }
 
+/// A line of styled pieces of text.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Line(Vec<(Tone, String)>);
 
@@ -104,7 +106,7 @@ impl Line {
 
 const INDENT: &str = "  ";
 
-/// Lines with their cells in columns.
+/// Aligns the cells of the rows in columns.
 pub(crate) fn table(rows: Vec<Vec<Line>>) -> Vec<Line> {
     let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
     let widest = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(Line::width).max();
@@ -127,7 +129,7 @@ pub(crate) fn indented(lines: impl IntoIterator<Item = Line>) -> impl Iterator<I
     lines.into_iter().map(|inner| plain(INDENT).then(inner))
 }
 
-/// A bar of `width` cells, filled by parts of `total`. It is full only if the parts are the whole.
+/// Draws a progress bar of `width` cells. The bar is full only if the parts add up to `total`.
 pub(crate) fn bar(parts: &[(Tone, usize)], total: usize, width: usize) -> Line {
     let (mut drawn, mut sum, mut cells) = (Line::default(), 0, 0);
     for (tone, count) in parts {
@@ -140,18 +142,14 @@ pub(crate) fn bar(parts: &[(Tone, usize)], total: usize, width: usize) -> Line {
     drawn.add(Tone::Dim, "░".repeat(width - cells))
 }
 
-/// `1 pod`, `2 pods`.
+/// Returns a count with its noun, such as `1 pod` or `2 pods`.
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// The first few names, and how many more there are.
+/// Lists the first five names, and counts the others.
 pub(crate) fn few(names: &[String]) -> String {
-    const SHOWN: usize = 5;
-    match names.split_at_checked(SHOWN) {
-        Some((shown, more)) if !more.is_empty() => format!("{} and {} more", shown.join(", "), more.len()),
-        _ => names.join(", "),
-    }
+    refit_api::text::listed(names, 5)
 }
 
 #[cfg(test)]

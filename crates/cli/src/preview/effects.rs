@@ -1,26 +1,28 @@
-//! What a rollout does to pods and claims, summed up from its actions.
+//! What a rollout does to pods and PVCs, summed up from its actions.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::Serialize;
 
+/// The sum of what a rollout does. The field names are those of `-o json`.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Effects {
     pub(super) in_place: Vec<InPlace>,
     pub(super) recreated: Vec<Recreated>,
-    /// Pods that take no other's place.
+    /// How many new pods replace no other pod.
     pub(super) created: usize,
-    /// Pods that get no successor.
+    /// The deleted pods that are not replaced.
     pub(super) deleted: Vec<String>,
     pub(super) claims_deleted: Vec<String>,
     pub(super) claims_grown: Vec<String>,
     pub(super) waves: Vec<Wave>,
-    /// There are further waves, which would have taken too long to play one by one.
+    /// There are further waves, which would have taken too long to run one by one.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(super) has_more_waves: bool,
 }
 
+/// The pods that are updated in place with the same restarts.
 #[derive(Debug, Serialize)]
 pub(super) struct InPlace {
     /// The containers that restart.
@@ -28,6 +30,7 @@ pub(super) struct InPlace {
     pub(super) pods: Vec<String>,
 }
 
+/// The pods that are recreated for the same cause.
 #[derive(Debug, Serialize)]
 pub(super) struct Recreated {
     pub(super) because: String,
@@ -44,34 +47,37 @@ pub(super) struct Wave {
 }
 
 impl Effects {
+    /// Whether the rollout touches no pod and no PVC.
     pub(crate) fn is_empty(&self) -> bool {
         !self.disrupts() && self.created == 0 && self.claims_grown.is_empty()
     }
 
+    /// Whether the rollout updates or deletes anything that exists.
     pub(super) fn disrupts(&self) -> bool {
         self.in_place.len() + self.recreated.len() + self.deleted.len() + self.claims_deleted.len() > 0
     }
 }
 
-/// Collects a rollout's steps. A pod's `place` is what its successor would have in common with it.
+/// Collects a rollout's steps. A pod's `identity` is what its replacement would have in common with it: a
+/// StatefulSet pod's name, a DaemonSet pod's node, or nothing.
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct EffectsRecorder {
     pub(super) effects: Effects,
     wave: Wave,
     restarts: BTreeMap<String, Vec<String>>,
     causes: HashMap<String, String>,
-    /// Names and places.
-    gone: Vec<(String, String)>,
-    /// How many new pods there are at each place.
-    arrivals: HashMap<String, usize>,
-    made: HashSet<String>,
+    /// The name and the identity of each real pod that has been deleted.
+    deleted: Vec<(String, String)>,
+    /// How many new pods have each identity.
+    created_by_identity: HashMap<String, usize>,
+    new_pods: HashSet<String>,
 }
 
-impl Ledger {
+impl EffectsRecorder {
     pub(super) fn updated(&mut self, pod: &str, restarts: Vec<String>) {
         self.wave.in_place.push(pod.into());
-        if !self.made.contains(pod) {
-            // A hot upgrade comes to a pod twice.
+        if !self.new_pods.contains(pod) {
+            // A hot upgrade updates a pod twice, so the restarts add up.
             self.restarts.entry(pod.into()).or_default().extend(restarts);
         }
     }
@@ -80,19 +86,19 @@ impl Ledger {
         self.causes.insert(pod.into(), because.into());
     }
 
-    pub(super) fn created(&mut self, pod: &str, place: String) {
+    pub(super) fn created(&mut self, pod: &str, identity: String) {
         self.wave.created += 1;
-        self.made.insert(pod.into());
-        *self.arrivals.entry(place).or_default() += 1;
+        self.new_pods.insert(pod.into());
+        *self.created_by_identity.entry(identity).or_default() += 1;
     }
 
-    pub(super) fn deleted(&mut self, pod: &str, place: String) {
+    pub(super) fn deleted(&mut self, pod: &str, identity: String) {
         self.wave.deleted.push(pod.into());
-        if self.made.remove(pod) {
-            self.arrivals.entry(place).and_modify(|count| *count -= 1);
+        if self.new_pods.remove(pod) {
+            self.created_by_identity.entry(identity).and_modify(|count| *count -= 1);
         } else {
             self.restarts.remove(pod);
-            self.gone.push((pod.into(), place));
+            self.deleted.push((pod.into(), identity));
         }
     }
 
@@ -103,16 +109,17 @@ impl Ledger {
         }
     }
 
-    /// `usual_cause` is for pods that were replaced with no cause given.
-    pub(super) fn finish(mut self, usual_cause: &str) -> Effects {
+    /// Pairs each deleted pod with a new pod of the same identity, and counts such a pair as one recreation.
+    /// `default_cause` is reported for a recreation that the planner did not explain.
+    pub(super) fn finish(mut self, default_cause: &str) -> Effects {
         let (mut recreated, mut in_place) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
-        // Where pods are interchangeable, those that the rollout meant to recreate have first call on a successor.
-        self.gone.sort_by_key(|(pod, _)| !self.causes.contains_key(pod));
-        for (pod, place) in self.gone {
-            match self.arrivals.get_mut(&place).filter(|count| **count > 0) {
+        // Where pods are interchangeable, those that the rollout meant to recreate are paired first.
+        self.deleted.sort_by_key(|(pod, _)| !self.causes.contains_key(pod));
+        for (pod, identity) in self.deleted {
+            match self.created_by_identity.get_mut(&identity).filter(|count| **count > 0) {
                 Some(count) => {
                     *count -= 1;
-                    let because = self.causes.remove(&pod).unwrap_or_else(|| usual_cause.into());
+                    let because = self.causes.remove(&pod).unwrap_or_else(|| default_cause.into());
                     recreated.entry(because).or_default().push(pod);
                 }
                 None => self.effects.deleted.push(pod),
@@ -122,7 +129,7 @@ impl Ledger {
         Effects {
             in_place: in_place.into_iter().map(|(restarts, pods)| InPlace { restarts, pods }).collect(),
             recreated: recreated.into_iter().map(|(because, pods)| Recreated { because, pods }).collect(),
-            created: self.arrivals.values().sum(),
+            created: self.created_by_identity.values().sum(),
             ..self.effects
         }
     }

@@ -1,4 +1,4 @@
-//! Reads what a workload's planner looks at.
+//! Reads the objects that a workload's planner needs from the real cluster.
 
 use anyhow::Result;
 use refit_cache::{Node, Pod, Pvc, Revision, StorageClass, View};
@@ -6,28 +6,25 @@ use serde_json::Value;
 
 use crate::Session;
 use crate::api::{items, text};
-use crate::kind::Kind;
-use crate::workload::{Workload, meta_of};
+use crate::kind::SupportedKind;
+use crate::workload::{WorkloadObject, meta_of};
 
+/// The objects that a preview copies into the model cluster.
 #[derive(Default)]
 pub(crate) struct Inputs {
     pub(crate) pods: Vec<Value>,
-    pub(crate) claims: Vec<Value>,
+    pub(crate) pvcs: Vec<Value>,
     pub(crate) revisions: Vec<Value>,
     pub(crate) nodes: Vec<Value>,
     pub(crate) classes: Vec<Value>,
 }
 
 impl Inputs {
-    pub(crate) async fn gather(session: &Session, workload: &Workload) -> Result<Self> {
+    /// Reads the inputs of one workload.
+    pub(crate) async fn gather(session: &Session, workload: &WorkloadObject) -> Result<Self> {
         let api = &session.api;
-        if workload.kind == Kind::SidecarSet {
-            let mut pods = workload.selected_pods(api).await?;
-            // The model has one namespace.
-            for pod in &mut pods {
-                let name = format!("{}/{}", text(pod, "/metadata/namespace"), text(pod, "/metadata/name"));
-                pod["metadata"]["name"] = name.into();
-            }
+        if workload.kind == SupportedKind::SidecarSet {
+            let pods = workload.selected_pods(api).await?;
             return Ok(Inputs { pods, revisions: workload.revisions(session).await?, ..Inputs::default() });
         }
         let (meta, json, selector) = (&workload.meta, &workload.json, workload.selector());
@@ -38,12 +35,12 @@ impl Inputs {
         let revisions = api.list(Revision::RESOURCE, &meta.namespace, "").await?;
         let mut inputs = Inputs { revisions, ..Inputs::default() };
         inputs.revisions.retain(|revision| is_related(revision, &format!("{}-", meta.name)));
-        if workload.kind != Kind::DaemonSet {
-            inputs.claims = api.list(Pvc::RESOURCE, &meta.namespace, "").await?;
-            inputs.claims.retain(|claim| is_related(claim, &format!("-{}-", meta.name)));
+        if workload.kind != SupportedKind::DaemonSet {
+            inputs.pvcs = api.list(Pvc::RESOURCE, &meta.namespace, "").await?;
+            inputs.pvcs.retain(|pvc| is_related(pvc, &format!("-{}-", meta.name)));
         }
-        // Someone else's pod can keep a claim from being deleted.
-        let labels = if inputs.claims.is_empty() { selector.to_string() } else { String::new() };
+        // Another workload's pod can keep a PVC from being deleted, so all pods are listed if there are PVCs.
+        let labels = if inputs.pvcs.is_empty() { selector.to_string() } else { String::new() };
         inputs.pods = api.list(Pod::RESOURCE, &meta.namespace, &labels).await?;
         inputs.pods.retain(|pod| {
             let mut volumes = items(pod, "/spec/volumes").iter();
@@ -51,10 +48,10 @@ impl Inputs {
                 || volumes
                     .any(|volume| text(volume, "/persistentVolumeClaim/claimName").contains(&*meta.name))
         });
-        if workload.kind == Kind::DaemonSet {
+        if workload.kind == SupportedKind::DaemonSet {
             inputs.nodes = api.list(Node::RESOURCE, "", "").await?;
         } else if !items(json, "/spec/template/spec/topologySpreadConstraints").is_empty() {
-            // They only bear on which pods a scale-down picks, and few users may read them.
+            // The nodes only affect which pods a scale-down picks, and few users may read them.
             inputs.nodes = api.list(Node::RESOURCE, "", "").await.unwrap_or_default();
         }
         if text(json, "/spec/volumeClaimUpdateStrategy/type") == "OnPodRollingUpdate" {

@@ -1,66 +1,69 @@
-//! What a change would do, found by letting the controllers' own planners roll it out in a model cluster.
+//! Finds what a change would do, by letting the controllers' own planners roll it out in a model cluster.
 
 mod effects;
 mod inputs;
+mod planners;
 mod pods;
 mod report;
+mod rollout;
 #[cfg(test)]
 mod tests;
 mod united;
-mod world;
 
 use anyhow::Result;
 pub(crate) use effects::Effects;
 pub(crate) use inputs::Inputs;
 pub(crate) use report::Previews;
+use rollout::ModelRollout;
 use serde::Serialize;
-use world::World;
 
 use crate::Session;
-use crate::kind::Kind;
-use crate::manager::Settings;
-use crate::workload::Workload;
+use crate::kind::SupportedKind;
+use crate::manager::ManagerSettings;
+use crate::workload::WorkloadObject;
 
+/// What a change would do to one workload.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Preview {
     workload: String,
     namespace: String,
-    /// The UnitedDeployment of which it is a subset.
+    /// The UnitedDeployment of which the workload is a subset.
     #[serde(skip_serializing_if = "Option::is_none")]
     part_of: Option<String>,
-    change: Change,
+    change: WorkloadChange,
     #[serde(flatten)]
     pub(crate) effects: Effects,
-    /// What the rollout then waits for.
+    /// What the rollout waits for after these effects.
     waits: Vec<String>,
-    /// What a pause or a partition puts off.
+    /// The effects that a pause or a partition postpones.
     #[serde(skip_serializing_if = "Option::is_none")]
     held_back: Option<Effects>,
     /// What must happen for all of this to come true.
     assumptions: Vec<String>,
 }
 
+/// What would happen to the workload object itself.
 #[derive(Clone, Copy, Serialize)]
-pub(crate) enum Change {
+pub(crate) enum WorkloadChange {
     Created,
     Configured,
     Unchanged,
     Deleted,
 }
 
-impl Change {
-    fn between(before: Option<&Workload>, after: &Workload) -> Self {
+impl WorkloadChange {
+    fn between(before: Option<&WorkloadObject>, after: &WorkloadObject) -> Self {
         match before {
-            None => Change::Created,
-            Some(before) if before.json["spec"] == after.json["spec"] => Change::Unchanged,
-            Some(_) => Change::Configured,
+            None => WorkloadChange::Created,
+            Some(before) if before.json["spec"] == after.json["spec"] => WorkloadChange::Unchanged,
+            Some(_) => WorkloadChange::Configured,
         }
     }
 }
 
 impl Preview {
-    fn new(workload: &Workload, change: Change, effects: Effects) -> Self {
+    fn new(workload: &WorkloadObject, change: WorkloadChange, effects: Effects) -> Self {
         Preview {
             workload: workload.to_string(),
             namespace: workload.meta.namespace.to_string(),
@@ -76,31 +79,32 @@ impl Preview {
     /// Previews the step from `before` to `after`, which the API server has defaulted in a dry run.
     pub(crate) async fn of(
         session: &Session,
-        settings: Settings,
-        before: Option<&Workload>,
-        after: &Workload,
+        settings: ManagerSettings,
+        before: Option<&WorkloadObject>,
+        after: &WorkloadObject,
     ) -> Result<Vec<Preview>> {
-        if after.kind == Kind::UnitedDeployment {
+        if after.kind == SupportedKind::UnitedDeployment {
             return united::preview(session, settings, before, after).await;
         }
         let inputs = Inputs::gather(session, after).await?;
-        Ok(vec![Preview::play(after, inputs, settings, Change::between(before, after))?])
+        Ok(vec![Preview::simulate(after, inputs, settings, WorkloadChange::between(before, after))?])
     }
 
-    pub(crate) fn play(
-        workload: &Workload,
+    /// Runs the rollout of `workload` in a model cluster that holds `inputs`.
+    pub(crate) fn simulate(
+        workload: &WorkloadObject,
         inputs: Inputs,
-        settings: Settings,
-        change: Change,
+        settings: ManagerSettings,
+        change: WorkloadChange,
     ) -> Result<Preview> {
-        let mut world = World::new(workload, inputs, settings)?;
-        let effects = world.roll_out()?;
-        let waits = world.waits();
-        let held_back = if world.lift_holds() { Some(world.roll_out()?) } else { None };
+        let mut rollout = ModelRollout::new(workload, inputs, settings)?;
+        let effects = rollout.run()?;
+        let waits = rollout.waits()?;
+        let held_back = if rollout.resume_and_promote()? { Some(rollout.run()?) } else { None };
         Ok(Preview {
             waits,
             held_back: held_back.filter(|effects| !effects.is_empty()),
-            assumptions: world.assumptions(),
+            assumptions: rollout.assumptions(),
             ..Preview::new(workload, change, effects)
         })
     }

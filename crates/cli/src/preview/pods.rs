@@ -1,42 +1,15 @@
-//! What kubelets and hooks' controllers do to pods in a preview, where everything goes well.
+//! What a preview reads from pods, and how it releases them from lifecycle hooks.
 
+use refit_api::Hook;
 use refit_api::sidecarset::marks;
-use refit_api::{Hook, Time, keys};
+use refit_cache::Pod;
 use refit_cache::pod::LifecycleState;
-use refit_cache::{Pod, Text};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::api::{items, remove};
+use crate::api::remove;
 
-/// Schedules and starts a pod, or finishes its in-place update.
-pub(super) fn make_ready(pod: &mut Value, node: Option<&Text>, now: Time) {
-    let gates = items(pod, "/spec/readinessGates").iter().map(|gate| gate["conditionType"].clone());
-    let conditions = gates.chain(["ContainersReady", "Ready"].map(Value::from));
-    let conditions =
-        conditions.map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": now}));
-    let containers = items(pod, "/spec/containers").iter().chain(items(pod, "/spec/initContainers"));
-    let statuses: Value =
-        containers.map(|container| json!({"name": container["name"], "ready": true})).collect();
-    pod["status"] = json!({"phase": "Running", "conditions": conditions.collect::<Value>(), "containerStatuses": statuses});
-    pod["spec"]["nodeName"] = node.map_or("any-node", |node| node).into();
-    for annotation in [
-        keys::UPDATE_STATE,
-        keys::UPDATE_STATE_OLD,
-        keys::UPDATE_GRACE,
-        keys::UPDATE_GRACE_OLD,
-        keys::UPDATE_BASELINE,
-        marks::UPDATE_STATE,
-        marks::UPGRADE_NOTES,
-    ] {
-        remove(pod, "/metadata/annotations", annotation);
-    }
-    if let Some(state) = pod["metadata"]["labels"].get_mut(keys::LIFECYCLE_STATE) {
-        *state = LifecycleState::Normal.as_str().into();
-    }
-}
-
-/// Takes the hook's handlers off the pod.
-pub(super) fn release(pod: &mut Value, hook: &Hook) {
+/// Removes the hook's labels and finalizers from the pod.
+pub(super) fn remove_handlers(pod: &mut Value, hook: &Hook) {
     hook.labels_handler.keys().for_each(|key| drop(remove(pod, "/metadata/labels", key)));
     if let Some(finalizers) = pod.pointer_mut("/metadata/finalizers").and_then(Value::as_array_mut) {
         finalizers.retain(|finalizer| !hook.finalizers_handler.iter().any(|own| finalizer == own));
@@ -44,7 +17,7 @@ pub(super) fn release(pod: &mut Value, hook: &Hook) {
 }
 
 /// Whether an active pod is starting, failing, or in the middle of an update.
-pub(super) fn is_unsettled(pod: &Pod) -> bool {
+pub(super) fn is_unready_or_updating(pod: &Pod) -> bool {
     use LifecycleState::{PreparingNormal, Updated, Updating};
     pod.is_active()
         && (!pod.is_ready()
@@ -57,8 +30,9 @@ pub(super) fn is_unsettled(pod: &Pod) -> bool {
             || matches!(pod.state, Some(PreparingNormal | Updating | Updated)))
 }
 
-/// The containers that restart after an update's first write, which records the work or changes the images.
-pub(super) fn restarting(before: &Pod, after: &Pod) -> Vec<String> {
+/// Returns the containers that an update restarts. `after` is the pod after the update's first write, which either
+/// changes the images or records the work for the end of the grace period.
+pub(super) fn restarting_containers(before: &Pod, after: &Pod) -> Vec<String> {
     let work = after.update.as_ref().and_then(|update| update.grace.clone()).unwrap_or_default();
     let containers = after.spec.containers.iter().chain(&after.spec.native_sidecars);
     let restarting = containers.filter(|container| {

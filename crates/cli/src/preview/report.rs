@@ -1,14 +1,15 @@
-//! Previews in words.
+//! Prints previews for people.
 
 use serde::Serialize;
 
 use super::effects::Wave;
-use super::{Change, Effects, Preview};
-use crate::output::Report;
+use super::{Effects, Preview, WorkloadChange};
+use crate::output::CommandResult;
 use crate::output::text::{Line, Tone, counted, few, indented, line, plain, table};
 
 const WAVES_SHOWN: usize = 8;
 
+/// The result of `plan`, or of another command with `--dry-run`.
 #[derive(Default, Serialize)]
 pub(crate) struct Previews {
     pub(crate) workloads: Vec<Preview>,
@@ -16,7 +17,7 @@ pub(crate) struct Previews {
     pub(crate) skipped: Vec<String>,
 }
 
-impl Report for Previews {
+impl CommandResult for Previews {
     fn lines(&self) -> Vec<Line> {
         let mut parts: Vec<_> = self.workloads.iter().map(Preview::lines).collect();
         if !self.skipped.is_empty() {
@@ -32,10 +33,10 @@ impl Report for Previews {
 impl Preview {
     fn lines(&self) -> Vec<Line> {
         let change = match self.change {
-            Change::Created => "would be created",
-            Change::Configured => "would be changed",
-            Change::Unchanged => "is unchanged",
-            Change::Deleted => "would be deleted",
+            WorkloadChange::Created => "would be created",
+            WorkloadChange::Configured => "would be changed",
+            WorkloadChange::Unchanged => "is unchanged",
+            WorkloadChange::Deleted => "would be deleted",
         };
         let mut body = self.effects.summary();
         if body.is_empty() {

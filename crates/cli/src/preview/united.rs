@@ -1,8 +1,9 @@
-//! A UnitedDeployment's planner says what becomes of each subset's workload. Each is then previewed on its own.
+//! Previews a UnitedDeployment. Its planner says what becomes of each subset's workload, and each of those workloads
+//! is then previewed on its own.
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use refit_api::uniteddeployment::{SUBSET, UnitedDeployment, WorkloadKind};
 use refit_api::{Gates, Kind as _, cloneset, statefulset};
 use refit_cache::{Custom, Revision, View};
@@ -10,23 +11,24 @@ use refit_model::Cluster;
 use refit_runtime::{Plan, Verb};
 use serde_json::{Value, json};
 
-use super::{Change, Effects, Inputs, Preview};
+use super::{Effects, Inputs, Preview, WorkloadChange};
 use crate::Session;
 use crate::api::number;
-use crate::kind::Kind;
-use crate::manager::Settings;
+use crate::kind::SupportedKind;
+use crate::manager::ManagerSettings;
 use crate::members::{decode, subset_kind};
-use crate::workload::{Workload, meta_of};
+use crate::workload::{WorkloadObject, meta_of};
 
+/// Returns a preview for each subset's workload that exists or would be created.
 pub(super) async fn preview(
     session: &Session,
-    settings: Settings,
-    before: Option<&Workload>,
-    after: &Workload,
+    settings: ManagerSettings,
+    before: Option<&WorkloadObject>,
+    after: &WorkloadObject,
 ) -> Result<Vec<Preview>> {
     let native = || format!("{after}: its subsets are native workloads, whose rollouts cannot be previewed");
     let spec: UnitedDeployment = after.spec()?;
-    let kind = subset_kind(&spec).with_context(native)?;
+    let kind = subset_kind(spec.kind).with_context(native)?;
     let present = match before {
         Some(before) => before.subsets(&session.api).await?.with_context(native)?,
         None => Vec::new(),
@@ -41,7 +43,12 @@ pub(super) async fn preview(
             match workload.kind == kind && spec.subsets.iter().any(|own| subset == Some(&own.name)) {
                 true => {
                     let edited = edited(workload, &plan, &settings.gates)?;
-                    Preview::play(&edited, inputs, settings, Change::between(Some(workload), &edited))?
+                    Preview::simulate(
+                        &edited,
+                        inputs,
+                        settings,
+                        WorkloadChange::between(Some(workload), &edited),
+                    )?
                 }
                 false => removal(workload, &inputs),
             },
@@ -50,12 +57,10 @@ pub(super) async fn preview(
     for write in plan.actions.iter().flat_map(|action| &action.writes) {
         if let (Verb::Create(json), true) = (&write.verb, write.target.resource == kind.resource()) {
             let mut json: Value = serde_json::from_str(json)?;
-            json_patch::merge(
-                &mut json["metadata"],
-                &json!({"namespace": &*after.meta.namespace, "uid": "new"}),
-            );
+            let metadata = json!({"namespace": &*after.meta.namespace, "uid": "new"});
+            json_patch::merge(&mut json, &json!({"metadata": metadata}));
             let created = admitted(kind, json, None, &settings.gates)?;
-            previews.push(Preview::play(&created, Inputs::default(), settings, Change::Created)?);
+            previews.push(Preview::simulate(&created, Inputs::default(), settings, WorkloadChange::Created)?);
         }
     }
     for preview in &mut previews {
@@ -65,35 +70,36 @@ pub(super) async fn preview(
     Ok(previews)
 }
 
-/// The first plan after the template's revision has been stored.
-async fn plan_workloads(session: &Session, united: &Workload, present: &[Workload]) -> Result<Plan> {
+/// Returns the UnitedDeployment's first plan after the template's revision has been stored.
+async fn plan_workloads(
+    session: &Session,
+    united: &WorkloadObject,
+    present: &[WorkloadObject],
+) -> Result<Plan> {
     let pods: Vec<_> = united.pods(&session.api).await?.into_iter().map(Arc::new).collect();
-    let kind = |workload: &Workload| match workload.kind {
-        Kind::CloneSet => WorkloadKind::CloneSet,
-        _ => WorkloadKind::AdvancedStatefulSet,
+    let kind_of = |workload: &WorkloadObject| {
+        WorkloadKind::ALL.into_iter().find(|kind| subset_kind(*kind) == Some(workload.kind))
     };
-    let workloads: Vec<_> = present.iter().map(|workload| (kind(workload), &workload.json)).collect();
-    let mut cluster = Cluster::default();
-    cluster.now = refit_runtime::now();
-    super::world::insert::<Revision>(&mut cluster, united.revisions(session).await?)?;
+    let workloads: Vec<_> =
+        present.iter().filter_map(|workload| Some((kind_of(workload)?, &workload.json))).collect();
+    let mut cluster = Cluster::at(refit_runtime::now());
+    super::rollout::add_all::<Revision>(&mut cluster, united.revisions(session).await?)?;
     let view: Custom<UnitedDeployment> = decode(&united.json)?;
-    let plan = |cluster: &Cluster| {
-        refit_uniteddeployment::preview(
-            &view,
-            &workloads,
-            &pods,
-            cluster.views(),
-            cluster.reconcile_context(),
-        )
+    let plan = |cluster: &Cluster| -> Result<Plan> {
+        let (revisions, reconcile) = (cluster.list()?, cluster.reconcile_context());
+        let snapshot =
+            refit_uniteddeployment::Snapshot::for_preview(&view, &workloads, &pods, revisions, reconcile)?;
+        Ok(refit_uniteddeployment::plan(&snapshot))
     };
-    let first = plan(&cluster)?;
-    let on_revisions =
-        first.actions.iter().filter(|action| action.writes[0].target.resource == Revision::RESOURCE);
-    on_revisions.for_each(|action| cluster.run(action, usize::MAX));
-    Ok(plan(&cluster)?)
+    for action in plan(&cluster)?.actions {
+        if action.writes.first().is_some_and(|write| write.target.resource == Revision::RESOURCE) {
+            cluster.apply(&action, usize::MAX)?;
+        }
+    }
+    plan(&cluster)
 }
 
-fn edited(workload: &Workload, plan: &Plan, gates: &Gates) -> Result<Workload> {
+fn edited(workload: &WorkloadObject, plan: &Plan, gates: &Gates) -> Result<WorkloadObject> {
     let mut json = workload.json.clone();
     for write in plan.actions.iter().flat_map(|action| &action.writes) {
         if let (Verb::JsonPatch(operations), true) =
@@ -106,22 +112,30 @@ fn edited(workload: &Workload, plan: &Plan, gates: &Gates) -> Result<Workload> {
     admitted(workload.kind, json, Some(&workload.json), gates)
 }
 
-fn admitted(kind: Kind, mut json: Value, old: Option<&Value>, gates: &Gates) -> Result<Workload> {
+fn admitted(
+    kind: SupportedKind,
+    mut json: Value,
+    old: Option<&Value>,
+    gates: &Gates,
+) -> Result<WorkloadObject> {
     match kind {
-        Kind::CloneSet => cloneset::CloneSet::apply_defaults(&mut json, old, gates),
-        _ => statefulset::StatefulSet::apply_defaults(&mut json, old, gates),
+        SupportedKind::CloneSet => cloneset::CloneSet::apply_defaults(&mut json, old, gates),
+        SupportedKind::StatefulSet => statefulset::StatefulSet::apply_defaults(&mut json, old, gates),
+        SupportedKind::DaemonSet | SupportedKind::SidecarSet | SupportedKind::UnitedDeployment => {
+            bail!("a {} cannot be the workload of a subset", kind.resource().kind)
+        }
     }
-    Workload::new(kind, json)
+    WorkloadObject::new(kind, json)
 }
 
-/// The garbage collector deletes what the workload owns.
-fn removal(workload: &Workload, inputs: &Inputs) -> Preview {
+/// Previews the deletion of a workload, after which the garbage collector deletes all that the workload owns.
+fn removal(workload: &WorkloadObject, inputs: &Inputs) -> Preview {
     let owned = |objects: &[Value]| -> Vec<String> {
         let all = objects.iter().filter_map(|object| meta_of(object).ok());
         let owned = all.filter(|meta| meta.owners.iter().any(|owner| owner.uid == workload.meta.uid));
         owned.map(|meta| meta.name.to_string()).collect()
     };
     let effects =
-        Effects { deleted: owned(&inputs.pods), claims_deleted: owned(&inputs.claims), ..Effects::default() };
-    Preview::new(workload, Change::Deleted, effects)
+        Effects { deleted: owned(&inputs.pods), claims_deleted: owned(&inputs.pvcs), ..Effects::default() };
+    Preview::new(workload, WorkloadChange::Deleted, effects)
 }

@@ -13,26 +13,26 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::Session;
-use crate::api::{self, Api, items, number, text};
-use crate::kind::{Kind, Target};
+use crate::api::{self, ApiClient, items, number, text};
+use crate::kind::{SupportedKind, WorkloadArgument};
 use crate::manifest::apply::LAST_APPLIED;
 use crate::members::{controlled, decode};
-use crate::output::Report;
+use crate::output::CommandResult;
 use crate::output::text::{Line, Tone, counted, line, plain};
 use crate::poll::{Poll, Timeout};
 use crate::workload::{meta_of, native_name};
 
-const CONFIG_MAPS: Resource = Resource::built_in("", "ConfigMap", "configmaps");
-/// On an Advanced set: the UID of the native one that it was made from.
+const NO_NATIVE_KIND: &str = "only a StatefulSet or a DaemonSet has a native kind to migrate from or to";
+/// This annotation of an Advanced set holds the UID of the native set that it was made from.
 const MIGRATED_FROM: &str = "refit.dev/migrated-from";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    target: Target,
+    target: WorkloadArgument,
     /// The kind that is to have the pods
     #[arg(long, default_value = "advanced")]
-    to: Side,
+    to: Destination,
     /// Go back to the native kind even if it lacks fields that the set uses
     #[arg(long)]
     drop_fields: bool,
@@ -44,16 +44,16 @@ pub(crate) struct Args {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Side {
+enum Destination {
     Advanced,
     Native,
 }
 
 struct Migration<'a> {
     session: &'a Session,
-    api: &'a Api,
+    api: &'a ApiClient,
     args: &'a Args,
-    kind: Kind,
+    kind: SupportedKind,
     native: Resource,
     name: String,
     poll: Poll,
@@ -72,13 +72,14 @@ struct Migrated {
 pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
     let reference = args.target.reference()?;
     let (kind, name, api) = (reference.kind, reference.name, &session.api);
-    let native =
-        kind.native().context("only a StatefulSet or a DaemonSet has a native kind to migrate from or to")?;
+    let native = kind.native().context(NO_NATIVE_KIND)?;
     let poll = Poll::new(args.timeout.timeout);
     let mut migration = Migration { session, api, args, kind, native, name, poll, steps: Vec::new() };
     let (outcome, workload, resource) = match args.to {
-        Side::Advanced => (migration.move_to_advanced().await, migration.advanced_name(), kind.resource()),
-        Side::Native => (migration.move_to_native().await, migration.native_name(), native),
+        Destination::Advanced => {
+            (migration.move_to_advanced().await, migration.advanced_name(), kind.resource())
+        }
+        Destination::Native => (migration.move_to_native().await, migration.native_name(), native),
     };
     if let Err(error) = outcome {
         let has_begun = !migration.steps.is_empty() && !args.dry_run;
@@ -93,7 +94,7 @@ pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
     Ok(())
 }
 
-impl Report for Migrated {
+impl CommandResult for Migrated {
     fn lines(&self) -> Vec<Line> {
         if self.dry_run {
             return vec![line(Tone::Good, "The checks pass.").add(Tone::Plain, " Nothing was changed.")];
@@ -122,16 +123,17 @@ impl Migration<'_> {
         resource.object_path(&self.api.namespace, &self.name)
     }
 
-    /// The ConfigMap that holds the spec on the way back, while neither set exists.
+    /// Returns the name of the ConfigMap that holds the spec during a migration to the native kind, while neither set
+    /// exists.
     fn journal_name(&self) -> String {
         format!("refit-migrate-{}-{}", self.kind.names()[0], self.name)
     }
 
     fn journal_path(&self) -> String {
-        CONFIG_MAPS.object_path(&self.api.namespace, &self.journal_name())
+        Resource::CONFIG_MAPS.object_path(&self.api.namespace, &self.journal_name())
     }
 
-    /// Shows a step, and says whether to take it.
+    /// Shows a step, and returns whether to take it, which a dry run does not.
     fn step(&mut self, what: String) -> bool {
         self.session.out.step(line(Tone::Dim, format!("{}. ", self.steps.len() + 1)).add(Tone::Plain, &what));
         self.steps.push(what);
@@ -149,12 +151,12 @@ impl Migration<'_> {
         pods.iter().map(decode).collect()
     }
 
-    /// Only a workload at rest can be handed over without the new controller finishing the old one's work.
+    /// Fails unless the set's rollout is complete. Otherwise the new controller would go on with the old one's work.
     fn check_settled(&self, set: &Value, name: &str) -> Result<()> {
         if let Some(owner) = meta_of(set)?.controller() {
             bail!("{name} belongs to {} {}, which would create it again", owner.kind, owner.name);
         }
-        let Counts { wanted, present, updated } = Counts::of(self.kind, set);
+        let Counts { wanted, present, updated } = Counts::of(self.kind, set)?;
         ensure!(api::is_observed(set), "the controller has not seen the present spec of {name} yet");
         ensure!(
             (updated, present) == (wanted, wanted),
@@ -164,7 +166,7 @@ impl Migration<'_> {
         Ok(())
     }
 
-    /// Deletes the set, if its spec is still the one that was copied, and leaves its pods, revisions and claims.
+    /// Deletes the set, if its spec is still the one that was copied, and leaves its pods, revisions and PVCs.
     async fn orphan(&self, resource: Resource, set: &Value, is_dry_run: bool) -> Result<()> {
         let mut attempts = 1..20;
         loop {
@@ -178,7 +180,7 @@ impl Migration<'_> {
                 "dryRun": is_dry_run.then_some(["All"]),
             });
             match self.api.delete(&self.path(resource), &options).await {
-                // Its status was written in between.
+                // The set's status was written between the read and the deletion.
                 Err(error) if api::code(&error) == Some(409) && attempts.next().is_some() => {}
                 outcome => return outcome.map(drop),
             }
@@ -208,7 +210,7 @@ impl Migration<'_> {
     }
 }
 
-/// A set's pods, by its status. The native kinds and the Advanced ones count alike.
+/// The pod counts in a set's status. A native kind and its Advanced kind use the same fields.
 struct Counts {
     wanted: i64,
     present: i64,
@@ -216,17 +218,20 @@ struct Counts {
 }
 
 impl Counts {
-    fn of(kind: Kind, set: &Value) -> Self {
+    fn of(kind: SupportedKind, set: &Value) -> Result<Self> {
         let pointers = match kind {
-            Kind::DaemonSet => [
+            SupportedKind::DaemonSet => [
                 "/status/desiredNumberScheduled",
                 "/status/currentNumberScheduled",
                 "/status/updatedNumberScheduled",
             ],
-            _ => ["/spec/replicas", "/status/replicas", "/status/updatedReplicas"],
+            SupportedKind::StatefulSet => ["/spec/replicas", "/status/replicas", "/status/updatedReplicas"],
+            SupportedKind::CloneSet | SupportedKind::SidecarSet | SupportedKind::UnitedDeployment => {
+                bail!(NO_NATIVE_KIND)
+            }
         };
         let [wanted, present, updated] = pointers.map(|pointer| number(set, pointer));
-        Counts { wanted, present, updated }
+        Ok(Counts { wanted, present, updated })
     }
 }
 
@@ -238,15 +243,15 @@ fn is_terminating(set: &Value) -> bool {
     !set["metadata"]["deletionTimestamp"].is_null()
 }
 
-/// A set that is being deleted in the ordinary way is taking its pods along.
+/// Fails if the set is being deleted together with its pods.
 fn check_not_deleted(set: &Value, name: &str) -> Result<()> {
     let is_orphaning = items(set, "/metadata/finalizers").iter().any(|finalizer| finalizer == "orphan");
     ensure!(!is_terminating(set) || is_orphaning, "{name} is being deleted");
     Ok(())
 }
 
-/// The same workload as a manifest of the other kind.
-fn recast(set: &Value, resource: Resource) -> Result<Value> {
+/// Returns the same workload as a manifest of the other kind.
+fn as_other_kind(set: &Value, resource: Resource) -> Result<Value> {
     let finalizers = items(set, "/metadata/finalizers");
     ensure!(
         finalizers.is_empty(),
@@ -262,7 +267,7 @@ fn recast(set: &Value, resource: Resource) -> Result<Value> {
     for key in [MIGRATED_FROM, "refit.dev/other-version"] {
         api::remove(&mut metadata, "/annotations", key);
     }
-    // With this, the next `kubectl apply` still removes what has left the manifest.
+    // The annotation is kept, so that the next `kubectl apply` still removes the fields that have left the manifest.
     let applied =
         metadata["annotations"][LAST_APPLIED].as_str().and_then(|text| serde_json::from_str(text).ok());
     if let Some(mut applied @ Value::Object(_)) = applied {

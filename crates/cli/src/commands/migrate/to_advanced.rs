@@ -1,13 +1,14 @@
-//! From the native kind. The Advanced set comes first, and holds still until the native one has let go.
+//! Migrates from the native kind. The Advanced set is created first, and its controller changes no pod until the
+//! native set has orphaned them.
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::{MIGRATED_FROM, Migration, check_not_deleted, is_terminating, recast};
+use super::{MIGRATED_FROM, Migration, as_other_kind, check_not_deleted, is_terminating};
 use crate::api::JSON_PATCH;
-use crate::output::Report;
-use crate::preview::{Change, Inputs, Preview, Previews};
-use crate::workload::Workload;
+use crate::output::CommandResult;
+use crate::preview::{Inputs, Preview, Previews, WorkloadChange};
+use crate::workload::WorkloadObject;
 
 impl Migration<'_> {
     pub(super) async fn move_to_advanced(&mut self) -> Result<()> {
@@ -47,11 +48,13 @@ impl Migration<'_> {
     async fn replace(&mut self, native: &Value, advanced: Option<&Value>) -> Result<()> {
         let (old_name, new_name) = (self.native_name(), self.advanced_name());
         self.check_settled(native, &old_name)?;
-        let mut manifest = recast(native, self.kind.resource())?;
+        let mut manifest = as_other_kind(native, self.kind.resource())?;
         manifest["metadata"]["annotations"][MIGRATED_FROM] = native["metadata"]["uid"].clone();
         let admitted = self.write(&manifest, advanced, "&dryRun=All").await;
-        let admitted =
-            Workload::new(self.kind, admitted.with_context(|| format!("{new_name} would be refused"))?)?;
+        let admitted = WorkloadObject::new(
+            self.kind,
+            admitted.with_context(|| format!("{new_name} would be refused"))?,
+        )?;
         self.orphan(self.native, native, true)
             .await
             .with_context(|| format!("{old_name} cannot be deleted"))?;
@@ -60,7 +63,7 @@ impl Migration<'_> {
         let verb = if advanced.is_some() { "update" } else { "create" };
         if self.step(format!("{verb} {new_name} with the same spec")) {
             self.write(&manifest, advanced, "").await?;
-            // The pods are not let go until a controller is there to take them.
+            // The pods are orphaned only once a controller has shown that it will adopt them.
             self.wait_for_adoption(self.kind.resource()).await?;
         }
         if self.step(format!("delete {old_name}, leaving its pods, revisions and claims")) {
@@ -83,10 +86,10 @@ impl Migration<'_> {
         api.patch(&(self.path(resource) + &query), JSON_PATCH, &patch).await
     }
 
-    /// Asks the planner what it would do with the orphans.
-    async fn check_no_pod_changes(&self, native: &Value, advanced: &Workload) -> Result<()> {
+    /// Fails if the Advanced set's planner would change any pod after adopting it.
+    async fn check_no_pod_changes(&self, native: &Value, advanced: &WorkloadObject) -> Result<()> {
         let mut inputs = Inputs::gather(self.session, advanced).await?;
-        for object in inputs.pods.iter_mut().chain(&mut inputs.revisions).chain(&mut inputs.claims) {
+        for object in inputs.pods.iter_mut().chain(&mut inputs.revisions).chain(&mut inputs.pvcs) {
             if let Some(owners) =
                 object.pointer_mut("/metadata/ownerReferences").and_then(Value::as_array_mut)
             {
@@ -94,7 +97,7 @@ impl Migration<'_> {
             }
         }
         let settings = self.session.manager.settings(self.api).await?;
-        let preview = Preview::play(advanced, inputs, settings, Change::Created)?;
+        let preview = Preview::simulate(advanced, inputs, settings, WorkloadChange::Created)?;
         if !preview.effects.is_empty() {
             let lines = Previews { workloads: vec![preview], skipped: Vec::new() }.lines();
             lines.into_iter().for_each(|line| self.session.out.step(line));

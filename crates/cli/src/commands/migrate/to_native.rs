@@ -1,27 +1,28 @@
-//! Back to the native kind, whose controller holds still for no one and matches revisions by their bytes.
+//! Migrates to the native kind, whose controller does not wait for another set and compares revisions byte by byte.
 //!
-//! So the Advanced set goes first, and the native one begins with the strategy `OnDelete`. It gets its own
-//! strategy once the pods carry the name that it has given to their template.
+//! The Advanced set is therefore deleted first, and the native set is created with the strategy `OnDelete`. It gets its
+//! real strategy once the pods are labelled with the revision that the native controller has made of their template.
 
 use anyhow::{Context, Result, bail, ensure};
+use refit_api::names::revision_hash;
 use refit_api::{Template, keys};
-use refit_cache::{Pod, Revision, View};
+use refit_cache::{Pod, Resource, Revision, View};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{CONFIG_MAPS, Counts, Migration, check_not_deleted, is_terminating, recast};
+use super::{Counts, Migration, as_other_kind, check_not_deleted, is_terminating};
 use crate::api::{JSON_PATCH, MERGE_PATCH, items, number, text};
-use crate::kind::Kind;
+use crate::kind::SupportedKind;
 use crate::manifest::apply::without_server_fields;
 use crate::members::controlled;
-use crate::workload::{Workload, hash_of, meta_of};
+use crate::workload::{WorkloadObject, meta_of};
 
-/// On the native set, until it has its own strategy.
+/// The native set has this annotation until it gets its real update strategy.
 const UNFINISHED: &str = "refit.dev/migrating";
 
-/// What is saved before the Advanced set is deleted.
+/// The state that is saved before the Advanced set is deleted.
 #[derive(Serialize, Deserialize)]
-struct Journal {
+struct MigrationJournal {
     /// The native set, as the API server has defaulted it.
     manifest: Value,
     /// The hash of the revision that all pods are at.
@@ -73,29 +74,30 @@ impl Migration<'_> {
         Ok(())
     }
 
-    async fn read_journal(&self) -> Result<Option<Journal>> {
+    async fn read_journal(&self) -> Result<Option<MigrationJournal>> {
         let Some(map) = self.api.find(&self.journal_path()).await? else { return Ok(None) };
-        let journal = serde_json::from_str(text(&map, "/data/journal")).ok().filter(|journal: &Journal| {
-            let manifest = &journal.manifest;
-            manifest["metadata"]["name"] == *self.name
-                && manifest["spec"].is_object()
-                && (manifest["metadata"]["annotations"].is_object()
-                    || manifest["metadata"]["annotations"].is_null())
-        });
+        let journal =
+            serde_json::from_str(text(&map, "/data/journal")).ok().filter(|journal: &MigrationJournal| {
+                let manifest = &journal.manifest;
+                manifest["metadata"]["name"] == *self.name
+                    && manifest["spec"].is_object()
+                    && (manifest["metadata"]["annotations"].is_object()
+                        || manifest["metadata"]["annotations"].is_null())
+            });
         journal
             .map(Some)
             .with_context(|| format!("configmap/{} is not what this command saved", self.journal_name()))
     }
 
-    async fn save_and_orphan(&mut self, set: &Value) -> Result<Journal> {
+    async fn save_and_orphan(&mut self, set: &Value) -> Result<MigrationJournal> {
         let (api, resource, old_name) = (self.api, self.kind.resource(), self.advanced_name());
-        let journal = self.check(&Workload::new(self.kind, set.clone())?).await?;
+        let journal = self.check(&WorkloadObject::new(self.kind, set.clone())?).await?;
         if self.step(format!("save the spec in configmap/{}", self.journal_name())) {
             let data = json!({"journal": json!(journal).to_string()});
             let map = json!({"metadata": {"name": self.journal_name()}, "data": data});
             match api.find(&self.journal_path()).await? {
                 Some(_) => api.patch(&self.journal_path(), MERGE_PATCH, &map).await?,
-                None => api.create(&CONFIG_MAPS.collection_path(&api.namespace), &map).await?,
+                None => api.create(&Resource::CONFIG_MAPS.collection_path(&api.namespace), &map).await?,
             };
         }
         if self.step(format!("delete {old_name}, leaving its pods, revisions and claims")) {
@@ -104,7 +106,7 @@ impl Migration<'_> {
         Ok(journal)
     }
 
-    async fn check(&self, set: &Workload) -> Result<Journal> {
+    async fn check(&self, set: &WorkloadObject) -> Result<MigrationJournal> {
         let (api, new_name) = (self.api.without_warnings(), self.native_name());
         self.check_settled(&set.json, &set.to_string())?;
         if let Some(obstacle) = obstacle(set) {
@@ -119,7 +121,7 @@ impl Migration<'_> {
             );
             ensure!(!pod.has_false_gate(), "pod {name} is held unready by a gate that only Refit opens");
         }
-        let mut manifest = recast(&set.json, self.native)?;
+        let mut manifest = as_other_kind(&set.json, self.native)?;
         if manifest["spec"]["updateStrategy"]["type"] == "OnDelete" {
             manifest["spec"]["updateStrategy"] = json!({"type": "OnDelete"});
         }
@@ -140,40 +142,43 @@ impl Migration<'_> {
             true => format!("{new_name} takes the whole spec"),
             false => format!("{new_name} takes the spec without {}", dropped.join(", ")),
         });
-        Ok(Journal { manifest: without_server_fields(admitted), revision: set.update_revision().into() })
+        Ok(MigrationJournal {
+            manifest: without_server_fields(admitted),
+            revision: set.update_revision().into(),
+        })
     }
 
-    async fn relabel(&mut self, journal: &Journal) -> Result<()> {
+    async fn relabel(&mut self, journal: &MigrationJournal) -> Result<()> {
         let set = self.wait_for_adoption(self.native).await?;
-        let meaning = |set: &Value| Template::new(&set["spec"]["template"]).meaning();
-        if meaning(&set) != meaning(&journal.manifest) {
+        let normalized = |set: &Value| Template::new(&set["spec"]["template"]).normalized_hash();
+        if normalized(&set) != normalized(&journal.manifest) {
             // Someone has changed the template since, so the pods really are outdated.
             return Ok(());
         }
         let label = self.revision_label(&set).await?;
         for pod in self.pods_of(&set).await? {
             let own = pod.meta.labels.get(keys::REVISION).unwrap_or_default();
-            if own != label && hash_of(own) == journal.revision {
+            if own != label && revision_hash(own) == journal.revision {
                 let patch =
                     json!({"metadata": {"uid": pod.meta.uid.to_string(), "labels": {keys::REVISION: label}}});
                 let path = Pod::RESOURCE.object_path(&pod.meta.namespace, &pod.meta.name);
                 self.api.patch(&path, MERGE_PATCH, &patch).await?;
             }
         }
-        // Were the strategy to reach the controller ahead of the labels, it would replace a pod.
+        // The controller would replace a pod if it saw the strategy before it saw the labels.
         let (api, kind, path) = (self.api, self.kind, self.path(self.native));
         let adopted = self.pods_of(&set).await?.iter().filter(|pod| pod.is_active()).count() as i64;
         let has_seen = async || {
-            let Counts { wanted, present, updated } = Counts::of(kind, &api.get(&path).await?);
+            let Counts { wanted, present, updated } = Counts::of(kind, &api.get(&path).await?)?;
             // A status from before the adoption counts no pods at all.
             Ok((updated >= present.max(adopted.min(wanted))).then_some(()))
         };
         self.poll.until("the native controller to count all pods as updated", has_seen).await
     }
 
-    /// What the native controller expects on a pod that has its template.
+    /// Returns the revision label that the native controller expects on an up-to-date pod.
     async fn revision_label(&self, set: &Value) -> Result<String> {
-        let label = if self.kind == Kind::StatefulSet {
+        let label = if self.kind == SupportedKind::StatefulSet {
             text(set, "/status/updateRevision").to_owned()
         } else {
             let revisions =
@@ -189,8 +194,8 @@ impl Migration<'_> {
     }
 }
 
-/// What the native controller would get wrong, as opposed to merely lack.
-fn obstacle(set: &Workload) -> Option<&'static str> {
+/// Describes a field whose loss would do harm under the native controller, if the set has one.
+fn obstacle(set: &WorkloadObject) -> Option<&'static str> {
     let gates = items(&set.json, "/spec/template/spec/readinessGates")
         .iter()
         .map(|gate| text(gate, "/conditionType"));
@@ -212,7 +217,7 @@ fn obstacle(set: &Workload) -> Option<&'static str> {
     }
 }
 
-/// The fields of `given` that ask for something, and are not in `kept`.
+/// Returns the paths of the fields in `given` that differ from their default and are missing from `kept`.
 fn dropped_fields(path: &str, given: &Value, kept: &Value) -> Vec<String> {
     let is_default = || match path.rsplit('.').next().unwrap_or_default() {
         "podUpdatePolicy" => given == "ReCreate",

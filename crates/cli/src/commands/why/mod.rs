@@ -9,34 +9,35 @@ use remedy::Adviser;
 use serde::Serialize;
 
 use crate::Session;
-use crate::api::Api;
-use crate::kind::{Kind, Target};
+use crate::api::ApiClient;
+use crate::kind::{SupportedKind, WorkloadArgument};
 use crate::members::decode;
-use crate::output::Report;
+use crate::output::CommandResult;
 use crate::output::text::{Line, Tone, indented, line, plain};
-use crate::workload::Workload;
+use crate::waiting::ReportedWait;
+use crate::workload::WorkloadObject;
 
 #[derive(Serialize)]
-struct Explanation {
+struct WhyResult {
     workload: String,
-    /// The root cause first. Empty if the rollout is complete.
-    causes: Vec<Cause>,
+    /// The root cause comes first. The list is empty if the rollout is complete.
+    causes: Vec<WaitCause>,
 }
 
 #[derive(Default, Serialize)]
-struct Cause {
-    /// The workload, or a subset's.
+struct WaitCause {
+    /// The workload that waits, which for a UnitedDeployment may be that of a subset.
     workload: String,
     reason: String,
     message: String,
-    subjects: Vec<Subject>,
+    subjects: Vec<CauseSubject>,
     advice: String,
-    /// Any one of these would resolve it, or tell more.
+    /// Any one of these commands would resolve the wait, or tell more about it.
     commands: Vec<String>,
 }
 
 #[derive(Serialize)]
-struct Subject {
+struct CauseSubject {
     name: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     node: String,
@@ -44,10 +45,10 @@ struct Subject {
     detail: String,
 }
 
-pub(crate) async fn run(session: &Session, target: &Target) -> Result<()> {
-    let workload = Workload::get_observed(&session.api, &target.reference()?).await?;
+pub(crate) async fn run(session: &Session, target: &WorkloadArgument) -> Result<()> {
+    let workload = WorkloadObject::get_observed(&session.api, &target.reference()?).await?;
     let mut causes = causes_of(session, &workload, &workload).await?;
-    if workload.kind == Kind::UnitedDeployment && workload.condition("Ready", false).is_some() {
+    if workload.kind == SupportedKind::UnitedDeployment && workload.condition("Ready", false).is_some() {
         let mut deeper = Vec::new();
         for subset in workload.subsets(&session.api).await?.unwrap_or_default() {
             if subset.condition("Ready", true).is_none() {
@@ -58,20 +59,24 @@ pub(crate) async fn run(session: &Session, target: &Target) -> Result<()> {
         let at = at.unwrap_or(causes.len());
         causes.splice(at..at, deeper);
     }
-    session.out.report(&Explanation { workload: workload.to_string(), causes });
+    session.out.report(&WhyResult { workload: workload.to_string(), causes });
     Ok(())
 }
 
-/// `edited` is the workload that a remedy has to change: this one, or its UnitedDeployment.
-async fn causes_of(session: &Session, workload: &Workload, edited: &Workload) -> Result<Vec<Cause>> {
+/// Explains one workload's waits. `edited` is what a remedy has to change: that workload, or its UnitedDeployment.
+async fn causes_of(
+    session: &Session,
+    workload: &WorkloadObject,
+    edited: &WorkloadObject,
+) -> Result<Vec<WaitCause>> {
     let api = &session.api;
-    let own = |reason: &str, message: &str, advice: &str, words: &[&str]| Cause {
+    let own = |reason: &str, message: &str, advice: &str, words: &[&str]| WaitCause {
         workload: workload.to_string(),
         reason: reason.into(),
         message: message.into(),
         advice: advice.into(),
         commands: vec![api.flags.kubectl(&workload.meta.namespace, words)],
-        ..Cause::default()
+        ..WaitCause::default()
     };
     if !workload.is_observed() {
         let advice = "No manager leads, or this kind's controller is off.";
@@ -83,40 +88,37 @@ async fn causes_of(session: &Session, workload: &Workload, edited: &Workload) ->
         )]);
     }
     let name = edited.to_string();
-    match workload.condition("Ready", true) {
-        Some(ready) if ready.reason == "PartitionReached" => {
-            let advice = "The other pods keep their revision until the partition is lowered.";
-            return Ok(vec![own(&ready.reason, &ready.message, advice, &["refit", "promote", &name])]);
-        }
-        Some(_) => return Ok(Vec::new()),
-        None => {}
+    if let Some(ready) = workload.reached_partition() {
+        let advice = "The other pods keep their revision until the partition is lowered.";
+        return Ok(vec![own(&ready.reason, &ready.message, advice, &["refit", "promote", &name])]);
+    }
+    if workload.condition("Ready", true).is_some() {
+        return Ok(Vec::new());
     }
     let can_undo = edited.revisions(session).await.is_ok_and(|revisions| revisions.len() > 1);
     let adviser = Adviser { api, workload, edited, can_undo };
     let mut causes = Vec::new();
-    for wait in workload.waits() {
-        causes.push(explain(&adviser, &wait).await);
+    for reported in workload.waits() {
+        causes.push(explain(&adviser, reported).await);
     }
     if causes.is_empty() {
-        let (reason, message) = match workload.condition("Waiting", true) {
-            Some(waiting) => (waiting.reason, waiting.message),
-            None => ("InProgress".into(), "the controller reports nothing that holds it up".into()),
-        };
-        causes.push(own(&reason, &message, "", &["refit", "status", &name, "--watch"]));
+        let message = "the controller reports nothing that holds it up";
+        causes.push(own("InProgress", message, "", &["refit", "status", &name, "--watch"]));
     }
     Ok(causes)
 }
 
-async fn explain(adviser: &Adviser<'_>, wait: &Wait) -> Cause {
+async fn explain(adviser: &Adviser<'_>, reported: ReportedWait) -> WaitCause {
+    let wait = &reported.wait;
     let (mut subjects, mut pods) = (Vec::new(), Vec::new());
     for subject in wait.subjects.iter().filter(|subject| !subject.name.is_empty()) {
         let pod = find_pod(adviser.api, adviser.workload, subject).await;
         let node =
             pod.as_ref().and_then(|pod| pod.node.as_ref()).map(ToString::to_string).unwrap_or_default();
-        subjects.push(Subject { name: subject.full_name(), node, detail: subject.detail.clone() });
+        subjects.push(CauseSubject { name: subject.full_name(), node, detail: subject.detail.clone() });
         pods.extend(pod);
     }
-    let (advice, commands) = match dead_node(adviser.api, wait, &subjects).await {
+    let (advice, commands) = match unready_node(adviser.api, wait, &subjects).await {
         Some(node) => (
             format!("Node {node} is not ready."),
             vec![adviser.api.flags.kubectl("", &["describe", "node", node])],
@@ -124,11 +126,11 @@ async fn explain(adviser: &Adviser<'_>, wait: &Wait) -> Cause {
         None => adviser.advise(wait, &pods).await,
     };
     let (workload, reason) = (adviser.workload.to_string(), wait.reason.as_str().into());
-    Cause { workload, reason, message: wait.to_string(), subjects, advice, commands }
+    WaitCause { workload, reason, message: reported.message, subjects, advice, commands }
 }
 
-/// A subject that is no pod, or that the user may not read, just adds nothing.
-async fn find_pod(api: &Api, workload: &Workload, subject: &WaitSubject) -> Option<Pod> {
+/// Reads the pod that a subject names. Returns `None` if it names no pod, or if the user may not read the pod.
+async fn find_pod(api: &ApiClient, workload: &WorkloadObject, subject: &WaitSubject) -> Option<Pod> {
     let namespace = if subject.namespace.is_empty() { &*workload.meta.namespace } else { &subject.namespace };
     let name = &subject.name;
     if !(refit_api::names::is_dns_label(namespace) && refit_api::names::is_dns_subdomain(name)) {
@@ -137,8 +139,8 @@ async fn find_pod(api: &Api, workload: &Workload, subject: &WaitSubject) -> Opti
     decode(&api.get(&Pod::RESOURCE.object_path(namespace, name)).await.ok()?).ok()
 }
 
-/// A node that is down, where the wait is for a kubelet.
-async fn dead_node<'a>(api: &Api, wait: &Wait, subjects: &'a [Subject]) -> Option<&'a str> {
+/// Returns a subject's node that is not ready, if the wait is one that a kubelet has to end.
+async fn unready_node<'a>(api: &ApiClient, wait: &Wait, subjects: &'a [CauseSubject]) -> Option<&'a str> {
     use WaitReason::{InPlaceUpdate, NodeDaemon, PodNotReady, PodTerminating};
     if !matches!(wait.reason, InPlaceUpdate | NodeDaemon | PodNotReady | PodTerminating) {
         return None;
@@ -153,7 +155,7 @@ async fn dead_node<'a>(api: &Api, wait: &Wait, subjects: &'a [Subject]) -> Optio
     None
 }
 
-impl Report for Explanation {
+impl CommandResult for WhyResult {
     fn lines(&self) -> Vec<Line> {
         if self.causes.is_empty() {
             let verdict = " waits for nothing: all pods are updated and available.";

@@ -1,26 +1,27 @@
-//! What to do about each reason to wait.
+//! Says what the user can do about each reason to wait.
 
 use refit_api::podunavailablebudget::PodUnavailableBudget;
 use refit_api::{Hook, Wait, WaitReason, keys};
 use refit_cache::{Pod, Resource};
 use serde_json::json;
 
-use crate::api::{Api, number};
-use crate::workload::{Workload, native_name};
+use crate::api::{ApiClient, number};
+use crate::workload::{WorkloadObject, native_name};
 
+/// Suggests commands for one workload's waits.
 pub(super) struct Adviser<'a> {
-    pub(super) api: &'a Api,
-    pub(super) workload: &'a Workload,
+    pub(super) api: &'a ApiClient,
+    pub(super) workload: &'a WorkloadObject,
     /// The workload itself, or the UnitedDeployment that would overwrite an edit to it.
-    pub(super) edited: &'a Workload,
+    pub(super) edited: &'a WorkloadObject,
     pub(super) can_undo: bool,
 }
 
-/// A sentence, and commands.
+/// A sentence of advice, and the commands that follow it.
 type Remedy = (String, Vec<String>);
 
 impl Adviser<'_> {
-    /// `pods` are those of the wait's subjects that exist.
+    /// Returns the remedy for a wait, which may have no subjects. `pods` are those of its subjects that exist.
     pub(super) async fn advise(&self, wait: &Wait, pods: &[Pod]) -> Remedy {
         use WaitReason as R;
         let (edited, lifecycle) = (self.edited.to_string(), self.workload.lifecycle());
@@ -72,12 +73,22 @@ impl Adviser<'_> {
                 vec![undo_if_to_blame, on_pod(&["logs"], &["--all-containers", "--tail=50"]), describe]
             }
             R::NodeDaemon => vec![run(&["refit", "doctor"])],
+            R::PodUnavailableBudget if detail.is_empty() => vec![run(&["get", "podunavailablebudgets"])],
             R::PodUnavailableBudget => return self.budget(detail).await,
+            // Without the pods and handlers, there is no command to release them.
+            R::PreDeleteHook | R::InPlaceUpdateHook | R::PreNormalHook if wait.subjects.is_empty() => {
+                let advice = "The controller behind the hook has not answered.";
+                return (advice.into(), vec![self.kubectl(&["refit", "status", &edited])]);
+            }
             R::PreDeleteHook => self.hook(&lifecycle.pre_delete, wait, pods),
             R::InPlaceUpdateHook => self.hook(&lifecycle.in_place_update, wait, pods),
             R::PreNormalHook => self.hook(&lifecycle.pre_normal, wait, pods),
             R::ClaimCannotGrow | R::ClaimGrowing | R::ClaimLeaving => {
-                vec![run(&["describe", "pvc", subject])]
+                vec![if subject.is_empty() {
+                    run(&["get", "pvc"])
+                } else {
+                    run(&["describe", "pvc", subject])
+                }]
             }
             R::NameTaken | R::InPlaceUpdate | R::PodTerminating | R::HotUpgrade => vec![describe],
             // Every reason has its advice, but not every one has a command.
@@ -125,13 +136,13 @@ impl Adviser<'_> {
     }
 }
 
-/// The quota that the API server's message names. It gives the name in no other form.
+/// Returns the ResourceQuota that a refusal names. The API server gives the name only in its message.
 fn quota_in(message: &str) -> Option<&str> {
     let (_, rest) = message.split_once("exceeded quota: ").or(message.split_once("failed quota: "))?;
     rest.split([',', ':']).next().filter(|name| refit_api::names::is_dns_subdomain(name))
 }
 
-/// kubectl's arguments for what the hook's controller would do: take the handler off the pod, or put it on.
+/// Returns kubectl's arguments for what the hook's controller would do: remove the handler from the pod, or add it.
 fn release(hook: &Hook, handler: &str, pod: &Pod) -> Option<Vec<String>> {
     let (verb, arguments) = if let Some(value) = hook.labels_handler.get(handler) {
         match pod.meta.labels.get(handler) == Some(value) {
