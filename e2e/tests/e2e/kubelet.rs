@@ -1,4 +1,6 @@
-//! Bare pods on both kinds of node: the proof that the simulated kubelet tells the truth.
+//! Runs bare pods on both kinds of node, to check that the simulated kubelet shows what the real one shows.
+
+mod model;
 
 use anyhow::ensure;
 use refit_e2e::{

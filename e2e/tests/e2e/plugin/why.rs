@@ -54,6 +54,10 @@ async fn a_broken_image_is_named_with_its_pod_and_node() {
             cause["subjects"],
             json!([{"name": pod.name(), "node": pod["spec"]["nodeName"], "detail": detail}])
         );
+        assert_eq!(
+            test.get("clonesets", "web").await["status"]["waiting"][0],
+            json!({"reason": reason, "count": 1, "subjects": [{"name": pod.name(), "detail": detail}]})
+        );
         refit(&test, "status cloneset/web --watch --timeout 1s").await.fails(1, "timed out");
 
         follow_advice(&test, &cause).await;
