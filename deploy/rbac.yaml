@@ -20,49 +20,30 @@ rules:
   - {"apiGroups":[""],"resources":["events"],"verbs":["create"]}
   - {"apiGroups":[""],"resources":["pods"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":[""],"resources":["pods/status"],"verbs":["patch"]}
-  - {"apiGroups":[""],"resources":["configmaps"],"verbs":["get","create","patch","delete"]}
-  - {"apiGroups":[""],"resources":["pods/finalizers"],"verbs":["update"]}
-  - {"apiGroups":[""],"resources":["pods"],"verbs":["create","delete"]}
-  - {"apiGroups":["apps"],"resources":["controllerrevisions"],"verbs":["get","list","watch","create","patch","delete"]}
-  - {"apiGroups":["apps"],"resources":["statefulsets","daemonsets"],"verbs":["get"]}
-  - {"apiGroups":[""],"resources":["persistentvolumeclaims"],"verbs":["get","list","watch","create","patch","delete"]}
-  - {"apiGroups":[""],"resources":["nodes"],"verbs":["get","list","watch"]}
-  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list","watch"]}
-  - {"apiGroups":[""],"resources":["pods"],"verbs":["delete"]}
-  - {"apiGroups":[""],"resources":["replicationcontrollers"],"verbs":["get","list","watch"]}
-  - {"apiGroups":["apps"],"resources":["deployments","replicasets","statefulsets","daemonsets"],"verbs":["get","list","watch"]}
-  - {"apiGroups":["batch"],"resources":["jobs","cronjobs"],"verbs":["get","list","watch"]}
-  - {"apiGroups":["apps.kruise.io"],"resources":["clonesets","statefulsets","daemonsets","uniteddeployments","broadcastjobs","advancedcronjobs"],"verbs":["get","list","watch"]}
-  - {"apiGroups":["*"],"resources":["*/scale"],"verbs":["get"]}
-  - {"apiGroups":["apps"],"resources":["controllerrevisions","deployments","statefulsets"],"verbs":["get","list","watch","create","patch","delete"]}
-  - {"apiGroups":["apps.kruise.io"],"resources":["clonesets","statefulsets"],"verbs":["get","list","watch","create","patch","delete"]}
-  - {"apiGroups":["apps.kruise.io"],"resources":["nodeimages","imagepulljobs"],"verbs":["create","delete"]}
-  - {"apiGroups":["apps.kruise.io"],"resources":["imagelistpulljobs"],"verbs":["delete"]}
-  - {"apiGroups":[""],"resources":["secrets"],"verbs":["get"]}
-  - {"apiGroups":["apps.kruise.io"],"resources":["containerrecreaterequests"],"verbs":["delete"]}
-  - {"apiGroups":["refit.dev"],"resources":["volumeresizes"],"verbs":["create","delete"]}
-  - {"apiGroups":["apps"],"resources":["statefulsets"],"verbs":["get","list","watch","create","patch","delete"]}
-  - {"apiGroups":[""],"resources":["persistentvolumeclaims"],"verbs":["get","list","watch","patch"]}
-  - {"apiGroups":[""],"resources":["pods/eviction"],"verbs":["create"]}
-  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get"]}
-  - {"apiGroups":[""],"resources":["resourcequotas"],"verbs":["list"]}
-  - {"apiGroups":["storage.k8s.io"],"resources":["storageclasses"],"verbs":["get","list","watch"]}
-  - {"apiGroups":[""],"resources":["persistentvolumeclaims"],"verbs":["list"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["clonesets"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["clonesets/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["clonesets/finalizers"],"verbs":["update"]}
+  - {"apiGroups":[""],"resources":["pods"],"verbs":["create","delete"]}
+  - {"apiGroups":["apps"],"resources":["controllerrevisions"],"verbs":["get","list","watch","create","patch","delete"]}
+  - {"apiGroups":[""],"resources":["persistentvolumeclaims"],"verbs":["get","list","watch","create","patch","delete"]}
+  - {"apiGroups":[""],"resources":["nodes"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["statefulsets"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["statefulsets/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["statefulsets/finalizers"],"verbs":["update"]}
+  - {"apiGroups":["apps"],"resources":["statefulsets","daemonsets"],"verbs":["get"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["daemonsets"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["daemonsets/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["daemonsets/finalizers"],"verbs":["update"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["uniteddeployments"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["uniteddeployments/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["uniteddeployments/finalizers"],"verbs":["update"]}
+  - {"apiGroups":["apps"],"resources":["controllerrevisions","deployments","statefulsets"],"verbs":["get","list","watch","create","patch","delete"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["clonesets","statefulsets"],"verbs":["get","list","watch","create","patch","delete"]}
+  - {"apiGroups":[""],"resources":["pods"],"verbs":["delete"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["sidecarsets"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["sidecarsets/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["sidecarsets/finalizers"],"verbs":["update"]}
+  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["nodeimages"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["nodeimages/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["nodeimages/finalizers"],"verbs":["update"]}
@@ -72,18 +53,37 @@ rules:
   - {"apiGroups":["apps.kruise.io"],"resources":["imagelistpulljobs"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["imagelistpulljobs/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["imagelistpulljobs/finalizers"],"verbs":["update"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["nodeimages","imagepulljobs"],"verbs":["create","delete"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["imagelistpulljobs"],"verbs":["delete"]}
+  - {"apiGroups":[""],"resources":["secrets"],"verbs":["get"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["workloadspreads"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["workloadspreads/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["workloadspreads/finalizers"],"verbs":["update"]}
+  - {"apiGroups":[""],"resources":["replicationcontrollers"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["apps"],"resources":["deployments","replicasets","statefulsets","daemonsets"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["batch"],"resources":["jobs","cronjobs"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["clonesets","statefulsets","daemonsets","uniteddeployments","broadcastjobs","advancedcronjobs"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["*"],"resources":["*/scale"],"verbs":["get"]}
   - {"apiGroups":["policy.kruise.io"],"resources":["podunavailablebudgets"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["policy.kruise.io"],"resources":["podunavailablebudgets/status"],"verbs":["get","patch"]}
   - {"apiGroups":["policy.kruise.io"],"resources":["podunavailablebudgets/finalizers"],"verbs":["update"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["containerrecreaterequests"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["containerrecreaterequests/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["containerrecreaterequests/finalizers"],"verbs":["update"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["containerrecreaterequests"],"verbs":["delete"]}
   - {"apiGroups":["refit.dev"],"resources":["volumeresizes"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["refit.dev"],"resources":["volumeresizes/status"],"verbs":["get","patch"]}
   - {"apiGroups":["refit.dev"],"resources":["volumeresizes/finalizers"],"verbs":["update"]}
+  - {"apiGroups":["refit.dev"],"resources":["volumeresizes"],"verbs":["create","delete"]}
+  - {"apiGroups":["apps"],"resources":["statefulsets"],"verbs":["get","list","watch","create","patch","delete"]}
+  - {"apiGroups":[""],"resources":["persistentvolumeclaims"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":[""],"resources":["pods/eviction"],"verbs":["create"]}
+  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get"]}
+  - {"apiGroups":[""],"resources":["resourcequotas"],"verbs":["list"]}
+  - {"apiGroups":["storage.k8s.io"],"resources":["storageclasses"],"verbs":["get","list","watch"]}
+  - {"apiGroups":[""],"resources":["configmaps"],"verbs":["get","create","patch","delete"]}
+  - {"apiGroups":[""],"resources":["pods/finalizers"],"verbs":["update"]}
+  - {"apiGroups":[""],"resources":["persistentvolumeclaims"],"verbs":["list"]}
   - {"apiGroups":["admissionregistration.k8s.io"],"resourceNames":["refit-mutating-webhook-configuration","refit-validating-webhook-configuration"],"resources":["mutatingwebhookconfigurations","validatingwebhookconfigurations"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["clonesets.apps.kruise.io","statefulsets.apps.kruise.io","daemonsets.apps.kruise.io","podunavailablebudgets.policy.kruise.io","workloadspreads.apps.kruise.io","uniteddeployments.apps.kruise.io","sidecarsets.apps.kruise.io","containerrecreaterequests.apps.kruise.io","nodeimages.apps.kruise.io","imagepulljobs.apps.kruise.io","imagelistpulljobs.apps.kruise.io","volumeresizes.refit.dev"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch","patch"]}
 ---
@@ -103,8 +103,10 @@ rules:
   - {"apiGroups":[""],"resources":["pods"],"verbs":["get","list","watch"]}
   - {"apiGroups":[""],"resources":["pods/status"],"verbs":["patch"]}
   - {"apiGroups":[""],"resources":["events"],"verbs":["create"]}
-  - {"apiGroups":["apps.kruise.io"],"resources":["containerrecreaterequests","nodeimages"],"verbs":["get","list","watch"]}
-  - {"apiGroups":["apps.kruise.io"],"resources":["containerrecreaterequests/status","nodeimages/status"],"verbs":["patch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["nodeimages"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["nodeimages/status"],"verbs":["patch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["containerrecreaterequests"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["containerrecreaterequests/status"],"verbs":["patch"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -215,8 +217,8 @@ metadata:
   name: kruise-webhook-role
   namespace: "kruise-system"
 rules:
-  - {"apiGroups":[""],"resources":["secrets"],"verbs":["get","create","delete"]}
   - {"apiGroups":[""],"resources":["podtemplates"],"verbs":["create"]}
+  - {"apiGroups":[""],"resources":["secrets"],"verbs":["get","create","delete"]}
   - {"apiGroups":[""],"resourceNames":["kruise-webhook-certs"],"resources":["secrets"],"verbs":["get","list","watch"]}
   - {"apiGroups":[""],"resources":["secrets"],"verbs":["create"]}
   - {"apiGroups":[""],"resourceNames":["kruise-webhook-certs"],"resources":["secrets"],"verbs":["update"]}

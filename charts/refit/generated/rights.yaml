@@ -22,26 +22,6 @@ clean-up:
 - gates: []
   rule:
     apiGroups:
-    - ''
-    resources:
-    - configmaps
-    verbs:
-    - get
-    - create
-    - patch
-    - delete
-- gates: []
-  rule:
-    apiGroups:
-    - apps.kruise.io
-    resources:
-    - containerrecreaterequests
-    verbs:
-    - get
-    - watch
-- gates: []
-  rule:
-    apiGroups:
     - apiextensions.k8s.io
     resources:
     - customresourcedefinitions
@@ -60,6 +40,26 @@ clean-up:
     verbs:
     - list
     - patch
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - containerrecreaterequests
+    verbs:
+    - get
+    - watch
+- gates: []
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - create
+    - patch
+    - delete
 edit:
 - gates: []
   rule:
@@ -273,7 +273,6 @@ kruise-daemon:
     apiGroups:
     - apps.kruise.io
     resources:
-    - containerrecreaterequests
     - nodeimages
     verbs:
     - get
@@ -285,8 +284,27 @@ kruise-daemon:
     apiGroups:
     - apps.kruise.io
     resources:
-    - containerrecreaterequests/status
     - nodeimages/status
+    verbs:
+    - patch
+- gates:
+  - KruiseDaemon
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - containerrecreaterequests
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - KruiseDaemon
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - containerrecreaterequests/status
     verbs:
     - patch
 kruise-daemon-secret:
@@ -340,398 +358,6 @@ kruise-manager:
     - pods/status
     verbs:
     - patch
-- gates: []
-  rule:
-    apiGroups:
-    - ''
-    resources:
-    - configmaps
-    verbs:
-    - get
-    - create
-    - patch
-    - delete
-- gates: []
-  rule:
-    apiGroups:
-    - ''
-    resources:
-    - pods/finalizers
-    verbs:
-    - update
-- gates:
-  - CloneSetController
-  - StatefulSetController
-  - DaemonSetController
-  rule:
-    apiGroups:
-    - ''
-    resources:
-    - pods
-    verbs:
-    - create
-    - delete
-- gates:
-  - CloneSetController
-  - StatefulSetController
-  - DaemonSetController
-  rule:
-    apiGroups:
-    - apps
-    resources:
-    - controllerrevisions
-    verbs:
-    - get
-    - list
-    - watch
-    - create
-    - patch
-    - delete
-- gates:
-  - StatefulSetController
-  - DaemonSetController
-  rule:
-    apiGroups:
-    - apps
-    resources:
-    - statefulsets
-    - daemonsets
-    verbs:
-    - get
-- gates:
-  - CloneSetController
-  - StatefulSetController
-  rule:
-    apiGroups:
-    - ''
-    resources:
-    - persistentvolumeclaims
-    verbs:
-    - get
-    - list
-    - watch
-    - create
-    - patch
-    - delete
-- gates:
-  - InPlaceWorkloadVerticalScaling
-  rule:
-    apiGroups:
-    - ''
-    resources:
-    - pods/resize
-    verbs:
-    - patch
-- gates:
-  - StatefulSetAutoResizePVCGate
-  rule:
-    apiGroups:
-    - storage.k8s.io
-    resources:
-    - storageclasses
-    verbs:
-    - get
-    - list
-    - watch
-- gates:
-  - CloneSetController
-  - DaemonSetController
-  - WorkloadSpreadController
-  - KruiseDaemon
-  rule:
-    apiGroups:
-    - ''
-    resources:
-    - nodes
-    verbs:
-    - get
-    - list
-    - watch
-- gates:
-  - SidecarSetController
-  rule:
-    apiGroups:
-    - apps
-    resources:
-    - controllerrevisions
-    verbs:
-    - get
-    - list
-    - watch
-    - create
-    - patch
-    - delete
-- gates:
-  - SidecarSetController
-  rule:
-    apiGroups:
-    - ''
-    resources:
-    - namespaces
-    verbs:
-    - get
-    - list
-    - watch
-- gates:
-  - WorkloadSpreadController
-  rule:
-    apiGroups:
-    - ''
-    resources:
-    - pods
-    verbs:
-    - delete
-- gates:
-  - WorkloadSpreadController
-  - PodUnavailableBudgetController
-  rule:
-    apiGroups:
-    - ''
-    resources:
-    - namespaces
-    verbs:
-    - get
-    - list
-    - watch
-- gates:
-  - WorkloadSpreadController
-  - PodUnavailableBudgetController
-  rule:
-    apiGroups:
-    - ''
-    resources:
-    - replicationcontrollers
-    verbs:
-    - get
-    - list
-    - watch
-- gates:
-  - WorkloadSpreadController
-  - PodUnavailableBudgetController
-  rule:
-    apiGroups:
-    - apps
-    resources:
-    - deployments
-    - replicasets
-    - statefulsets
-    - daemonsets
-    verbs:
-    - get
-    - list
-    - watch
-- gates:
-  - WorkloadSpreadController
-  - PodUnavailableBudgetController
-  rule:
-    apiGroups:
-    - batch
-    resources:
-    - jobs
-    - cronjobs
-    verbs:
-    - get
-    - list
-    - watch
-- gates:
-  - WorkloadSpreadController
-  - PodUnavailableBudgetController
-  rule:
-    apiGroups:
-    - apps.kruise.io
-    resources:
-    - clonesets
-    - statefulsets
-    - daemonsets
-    - uniteddeployments
-    - broadcastjobs
-    - advancedcronjobs
-    verbs:
-    - get
-    - list
-    - watch
-- gates:
-  - WorkloadSpreadController
-  - PodUnavailableBudgetController
-  rule:
-    apiGroups:
-    - '*'
-    resources:
-    - '*/scale'
-    verbs:
-    - get
-- gates:
-  - UnitedDeploymentController
-  rule:
-    apiGroups:
-    - apps
-    resources:
-    - controllerrevisions
-    - deployments
-    - statefulsets
-    verbs:
-    - get
-    - list
-    - watch
-    - create
-    - patch
-    - delete
-- gates:
-  - UnitedDeploymentController
-  rule:
-    apiGroups:
-    - apps.kruise.io
-    resources:
-    - clonesets
-    - statefulsets
-    verbs:
-    - get
-    - list
-    - watch
-    - create
-    - patch
-    - delete
-- gates:
-  - UnitedDeploymentController
-  rule:
-    apiGroups:
-    - ''
-    resources:
-    - pods
-    verbs:
-    - delete
-- gates:
-  - ImagePullJobGate
-  rule:
-    apiGroups:
-    - apps.kruise.io
-    resources:
-    - nodeimages
-    - imagepulljobs
-    verbs:
-    - create
-    - delete
-- gates:
-  - ImagePullJobGate
-  rule:
-    apiGroups:
-    - apps.kruise.io
-    resources:
-    - imagelistpulljobs
-    verbs:
-    - delete
-- gates:
-  - ImagePullJobGate
-  rule:
-    apiGroups:
-    - ''
-    resources:
-    - secrets
-    verbs:
-    - get
-- gates:
-  - KruiseDaemon
-  rule:
-    apiGroups:
-    - apps.kruise.io
-    resources:
-    - containerrecreaterequests
-    verbs:
-    - delete
-- gates:
-  - VolumeResize
-  rule:
-    apiGroups:
-    - refit.dev
-    resources:
-    - volumeresizes
-    verbs:
-    - create
-    - delete
-- gates:
-  - VolumeResize
-  rule:
-    apiGroups:
-    - apps
-    resources:
-    - statefulsets
-    verbs:
-    - get
-    - list
-    - watch
-    - create
-    - patch
-    - delete
-- gates:
-  - VolumeResize
-  rule:
-    apiGroups:
-    - ''
-    resources:
-    - persistentvolumeclaims
-    verbs:
-    - get
-    - list
-    - watch
-    - patch
-- gates:
-  - VolumeResize
-  rule:
-    apiGroups:
-    - ''
-    resources:
-    - pods/eviction
-    verbs:
-    - create
-- gates:
-  - VolumeResize
-  rule:
-    apiGroups:
-    - ''
-    resources:
-    - nodes
-    verbs:
-    - get
-    - list
-    - watch
-- gates:
-  - VolumeResize
-  rule:
-    apiGroups:
-    - ''
-    resources:
-    - namespaces
-    verbs:
-    - get
-- gates:
-  - VolumeResize
-  rule:
-    apiGroups:
-    - ''
-    resources:
-    - resourcequotas
-    verbs:
-    - list
-- gates:
-  - VolumeResize
-  rule:
-    apiGroups:
-    - storage.k8s.io
-    resources:
-    - storageclasses
-    verbs:
-    - get
-    - list
-    - watch
-- gates:
-  - ResourcesDeletionProtection
-  rule:
-    apiGroups:
-    - ''
-    resources:
-    - persistentvolumeclaims
-    verbs:
-    - list
 - gates:
   - CloneSetController
   rule:
@@ -764,6 +390,64 @@ kruise-manager:
     verbs:
     - update
 - gates:
+  - CloneSetController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods
+    verbs:
+    - create
+    - delete
+- gates:
+  - CloneSetController
+  rule:
+    apiGroups:
+    - apps
+    resources:
+    - controllerrevisions
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- gates:
+  - InPlaceWorkloadVerticalScaling
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods/resize
+    verbs:
+    - patch
+- gates:
+  - CloneSetController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - persistentvolumeclaims
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- gates:
+  - CloneSetController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - nodes
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
   - StatefulSetController
   rule:
     apiGroups:
@@ -794,6 +478,74 @@ kruise-manager:
     - statefulsets/finalizers
     verbs:
     - update
+- gates:
+  - StatefulSetController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods
+    verbs:
+    - create
+    - delete
+- gates:
+  - StatefulSetController
+  rule:
+    apiGroups:
+    - apps
+    resources:
+    - controllerrevisions
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- gates:
+  - InPlaceWorkloadVerticalScaling
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods/resize
+    verbs:
+    - patch
+- gates:
+  - StatefulSetController
+  rule:
+    apiGroups:
+    - apps
+    resources:
+    - statefulsets
+    - daemonsets
+    verbs:
+    - get
+- gates:
+  - StatefulSetController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - persistentvolumeclaims
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- gates:
+  - StatefulSetAutoResizePVCGate
+  rule:
+    apiGroups:
+    - storage.k8s.io
+    resources:
+    - storageclasses
+    verbs:
+    - get
+    - list
+    - watch
 - gates:
   - DaemonSetController
   rule:
@@ -826,6 +578,60 @@ kruise-manager:
     verbs:
     - update
 - gates:
+  - DaemonSetController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods
+    verbs:
+    - create
+    - delete
+- gates:
+  - DaemonSetController
+  rule:
+    apiGroups:
+    - apps
+    resources:
+    - controllerrevisions
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- gates:
+  - InPlaceWorkloadVerticalScaling
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods/resize
+    verbs:
+    - patch
+- gates:
+  - DaemonSetController
+  rule:
+    apiGroups:
+    - apps
+    resources:
+    - statefulsets
+    - daemonsets
+    verbs:
+    - get
+- gates:
+  - DaemonSetController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - nodes
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
   - UnitedDeploymentController
   rule:
     apiGroups:
@@ -857,6 +663,46 @@ kruise-manager:
     verbs:
     - update
 - gates:
+  - UnitedDeploymentController
+  rule:
+    apiGroups:
+    - apps
+    resources:
+    - controllerrevisions
+    - deployments
+    - statefulsets
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- gates:
+  - UnitedDeploymentController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - clonesets
+    - statefulsets
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- gates:
+  - UnitedDeploymentController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods
+    verbs:
+    - delete
+- gates:
   - SidecarSetController
   rule:
     apiGroups:
@@ -887,6 +733,31 @@ kruise-manager:
     - sidecarsets/finalizers
     verbs:
     - update
+- gates:
+  - SidecarSetController
+  rule:
+    apiGroups:
+    - apps
+    resources:
+    - controllerrevisions
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- gates:
+  - SidecarSetController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - namespaces
+    verbs:
+    - get
+    - list
+    - watch
 - gates:
   - ImagePullJobGate
   rule:
@@ -981,6 +852,35 @@ kruise-manager:
     verbs:
     - update
 - gates:
+  - ImagePullJobGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - nodeimages
+    - imagepulljobs
+    verbs:
+    - create
+    - delete
+- gates:
+  - ImagePullJobGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - imagelistpulljobs
+    verbs:
+    - delete
+- gates:
+  - ImagePullJobGate
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - secrets
+    verbs:
+    - get
+- gates:
   - WorkloadSpreadController
   rule:
     apiGroups:
@@ -1011,6 +911,99 @@ kruise-manager:
     - workloadspreads/finalizers
     verbs:
     - update
+- gates:
+  - WorkloadSpreadController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - namespaces
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - WorkloadSpreadController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - replicationcontrollers
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - WorkloadSpreadController
+  rule:
+    apiGroups:
+    - apps
+    resources:
+    - deployments
+    - replicasets
+    - statefulsets
+    - daemonsets
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - WorkloadSpreadController
+  rule:
+    apiGroups:
+    - batch
+    resources:
+    - jobs
+    - cronjobs
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - WorkloadSpreadController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - clonesets
+    - statefulsets
+    - daemonsets
+    - uniteddeployments
+    - broadcastjobs
+    - advancedcronjobs
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - WorkloadSpreadController
+  rule:
+    apiGroups:
+    - '*'
+    resources:
+    - '*/scale'
+    verbs:
+    - get
+- gates:
+  - WorkloadSpreadController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - nodes
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - WorkloadSpreadController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods
+    verbs:
+    - delete
 - gates:
   - PodUnavailableBudgetController
   rule:
@@ -1043,6 +1036,79 @@ kruise-manager:
     verbs:
     - update
 - gates:
+  - PodUnavailableBudgetController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - namespaces
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - PodUnavailableBudgetController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - replicationcontrollers
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - PodUnavailableBudgetController
+  rule:
+    apiGroups:
+    - apps
+    resources:
+    - deployments
+    - replicasets
+    - statefulsets
+    - daemonsets
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - PodUnavailableBudgetController
+  rule:
+    apiGroups:
+    - batch
+    resources:
+    - jobs
+    - cronjobs
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - PodUnavailableBudgetController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - clonesets
+    - statefulsets
+    - daemonsets
+    - uniteddeployments
+    - broadcastjobs
+    - advancedcronjobs
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - PodUnavailableBudgetController
+  rule:
+    apiGroups:
+    - '*'
+    resources:
+    - '*/scale'
+    verbs:
+    - get
+- gates:
   - KruiseDaemon
   rule:
     apiGroups:
@@ -1074,6 +1140,26 @@ kruise-manager:
     verbs:
     - update
 - gates:
+  - KruiseDaemon
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - nodes
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - KruiseDaemon
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - containerrecreaterequests
+    verbs:
+    - delete
+- gates:
   - VolumeResize
   rule:
     apiGroups:
@@ -1104,6 +1190,119 @@ kruise-manager:
     - volumeresizes/finalizers
     verbs:
     - update
+- gates:
+  - VolumeResize
+  rule:
+    apiGroups:
+    - refit.dev
+    resources:
+    - volumeresizes
+    verbs:
+    - create
+    - delete
+- gates:
+  - VolumeResize
+  rule:
+    apiGroups:
+    - apps
+    resources:
+    - statefulsets
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- gates:
+  - VolumeResize
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - persistentvolumeclaims
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - VolumeResize
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods/eviction
+    verbs:
+    - create
+- gates:
+  - VolumeResize
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - nodes
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - VolumeResize
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - namespaces
+    verbs:
+    - get
+- gates:
+  - VolumeResize
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - resourcequotas
+    verbs:
+    - list
+- gates:
+  - VolumeResize
+  rule:
+    apiGroups:
+    - storage.k8s.io
+    resources:
+    - storageclasses
+    verbs:
+    - get
+    - list
+    - watch
+- gates: []
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - create
+    - patch
+    - delete
+- gates: []
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods/finalizers
+    verbs:
+    - update
+- gates:
+  - ResourcesDeletionProtection
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - persistentvolumeclaims
+    verbs:
+    - list
 - gates: []
   rule:
     apiGroups:
@@ -1144,6 +1343,14 @@ kruise-manager:
     - watch
     - patch
 kruise-webhook:
+- gates: []
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - podtemplates
+    verbs:
+    - create
 - gates:
   - VolumeResize
   rule:
@@ -1155,14 +1362,6 @@ kruise-webhook:
     - get
     - create
     - delete
-- gates: []
-  rule:
-    apiGroups:
-    - ''
-    resources:
-    - podtemplates
-    verbs:
-    - create
 - gates: []
   rule:
     apiGroups:
