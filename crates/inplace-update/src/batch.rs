@@ -14,7 +14,8 @@ use serde_json::{Value, json};
 use crate::edit::in_pod_order;
 use crate::{PodEdit, UpdateOptions};
 
-/// What an update has recorded but not yet written, whether it waits for the grace period or for a batch.
+/// Returns the work that an update has recorded but not yet written, because the work waits for the grace period or
+/// for an earlier batch.
 pub(crate) fn unwritten(update: &Update) -> Grace {
     update.grace.clone().unwrap_or_else(|| Grace {
         container_images: update.state.next_container_images.clone(),
@@ -29,7 +30,8 @@ pub(crate) fn containers_of(work: &Grace) -> BTreeSet<&String> {
     images.chain(work.container_ref_metadata.keys()).chain(work.container_resources.keys()).collect()
 }
 
-/// The containers of the highest priority, those with none, and all that share a metadata key with them.
+/// Chooses the containers of the highest priority, those without a priority, and all that share a metadata key with
+/// any of these.
 fn first_batch(pod: &Pod, work: &Grace) -> BTreeSet<String> {
     let changed = containers_of(work);
     let priority = |name: &String| pod.container(name).and_then(|container| container.launch_priority);
@@ -54,7 +56,8 @@ fn share_a_key(one: &MetadataPatch, other: &MetadataPatch) -> bool {
         || one.annotations.keys().any(|key| other.annotations.contains_key(key))
 }
 
-/// The writes of the next batch of `update`, added to `edit`. What is left moves to the state annotation.
+/// Returns the writes of the next batch of `update`, which include `edit`. The remaining work is stored in the state
+/// annotation.
 pub(crate) fn write_next(
     pod: &Pod,
     update: &Update,
@@ -102,7 +105,7 @@ pub(crate) fn write_next(
     edit.annotate(keys::UPDATE_STATE, Some(go::json(&state)));
     edit.annotate(keys::UPDATE_GRACE, None);
     edit.annotate(keys::UPDATE_GRACE_OLD, None);
-    // The baseline also marks the update as open, which one of metadata alone never is.
+    // The baseline also marks the update as open. An update of metadata alone is never open.
     let is_open = update.baseline.is_some() || state.update_images || state.update_resources;
     edit.annotate(keys::UPDATE_BASELINE, is_open.then(|| go::json(&baseline)));
 
@@ -110,7 +113,8 @@ pub(crate) fn write_next(
     resize.into_iter().chain([edit.into_write(pod, options.now)]).collect()
 }
 
-/// Records how a container stands before its image changes. Store both with that same write.
+/// Records a container's IDs before its image changes. `state` and `baseline` must be stored by the write that
+/// changes the image.
 pub fn note_image_change(pod: &Pod, name: &str, state: &mut UpdateState, baseline: &mut Baseline, now: Time) {
     let status = pod.status_of(name);
     let instance = status.and_then(|status| status.instance);
@@ -126,7 +130,7 @@ pub fn note_image_change(pod: &Pod, name: &str, state: &mut UpdateState, baselin
     let instance = instance.map(|hash| format!("{hash:x}")).unwrap_or_default();
     let image = pod.container(name).map(|container| container.image.to_string()).unwrap_or_default();
     let made_from = baseline.containers.get(name).map(|earlier| match earlier {
-        // The kubelet has replaced it since, as the spec asked.
+        // The kubelet has replaced the container since the earlier update, so the container has the spec's image.
         _ if earlier.instance != instance => &image,
         ContainerBaseline { unsettled: true, .. } => &earlier.made_from,
         _ => &earlier.image,

@@ -1,4 +1,4 @@
-//! From a difference between templates to the work for one pod.
+//! Turns the difference between two templates into the work for one pod.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::batch;
 
-/// The way from one template to another, where it needs no new pod.
+/// A difference between two templates that can be applied without a new pod.
 #[derive(Debug)]
 pub struct TemplateChange {
     old: Value,
@@ -34,14 +34,15 @@ impl Work {
         &self.restarting
     }
 
-    /// Only metadata changes, so the kubelet has nothing to do.
+    /// Whether only metadata changes, so that the kubelet has nothing to do.
     pub fn is_instant(&self) -> bool {
         batch::containers_of(&self.record).is_empty()
     }
 }
 
 impl TemplateChange {
-    /// The error says which field cannot change in place, and names the gate with which it could.
+    /// Compares two templates. The error says which field cannot change in place, and names the feature gate that
+    /// would allow it.
     pub fn between(old: &Template, new: &Template, gates: &Gates) -> Result<Self, String> {
         let (old, new) = (old.to_value(), new.to_value());
         let difference = template::in_place_difference(&old, &new, gates).map_err(|field| {
@@ -57,11 +58,12 @@ impl TemplateChange {
         })
     }
 
-    /// The work for a pod that is labelled with the old template. What an unfinished update has not written
-    /// yet is taken over, with the new template's values.
+    /// Returns the work for a pod that is labelled with the old template. Whatever an unfinished update has not
+    /// written yet is included, with the new template's values.
     ///
-    /// An image that no template of the workload has had is left alone unless the change replaces it, since a
-    /// webhook may have rewritten it. `is_former_image` tells, from a container's name and image.
+    /// An image that no template of the workload has had is left alone unless the change replaces it, since a webhook
+    /// may have rewritten it. Given a container's name and an image, `is_former_image` says whether a template had
+    /// that image.
     pub fn work_for(&self, pod: &Pod, is_former_image: impl Fn(&str, &str) -> bool) -> Work {
         let unwritten = pod.update.as_deref().map(batch::unwritten).unwrap_or_default();
         let mut work = Work { record: Grace::default(), restarting: BTreeSet::new() };
@@ -105,8 +107,8 @@ impl TemplateChange {
         work
     }
 
-    /// The pod's containers that the template has, which leaves out injected sidecars, even one that has
-    /// taken the place of the template's.
+    /// Pairs the pod's containers with the template's. Injected sidecars are left out, even a sidecar that has
+    /// replaced the template's container of the same name.
     fn containers_in<'a>(&'a self, pod: &'a Pod) -> Vec<(&'a Container, &'a Value)> {
         let stamps = Stamp::all(pod.meta.annotations.get(marks::HASH));
         let injected: Vec<_> =
@@ -152,7 +154,8 @@ impl TemplateChange {
         }
     }
 
-    /// Only values that the templates change are written: the pod's others may come from a LimitRange.
+    /// Only the values that differ between the templates are written, since the pod's other values may come from a
+    /// LimitRange.
     fn resources_for(
         &self,
         found: &Container,
@@ -185,7 +188,8 @@ impl TemplateChange {
     }
 }
 
-/// What a WorkloadSpread's subset has set, and a new pod would get in place of the template's value too.
+/// The fields that a WorkloadSpread's subset has set. They are left alone, since a new pod would not get the
+/// template's values for them either.
 fn pinned(pod: &Pod) -> Pinned<'_> {
     Pinned(pod.meta.annotations.get(PINNED).unwrap_or_default())
 }

@@ -1,7 +1,7 @@
-//! Decides from the kubelet's status whether what was written has taken effect.
+//! Decides from the kubelet's status whether a written update has taken effect.
 //!
-//! No single field tells. The image ID stays for another tag of the same image. The container ID also changes
-//! when the old container merely crashes. And after a quick rollback, nothing may restart at all.
+//! No single field is enough. The image ID stays the same for another tag of the same image. The container ID also
+//! changes when the old container merely crashes. After a quick rollback, the container may not restart at all.
 
 use refit_api::inplace::ContainerBaseline;
 use refit_api::{Time, WaitReason};
@@ -10,7 +10,7 @@ use refit_cache::pod::{ContainerStatus, Resize, Update};
 
 use crate::image::reports;
 
-/// Time for the kubelet to notice a new spec, on top of the time that a container may take to stop.
+/// The kubelet gets this long to notice a new spec, on top of the time that a container may take to stop.
 const KUBELET_MARGIN_SECONDS: i64 = 10;
 
 /// What an update waits for.
@@ -18,7 +18,7 @@ const KUBELET_MARGIN_SECONDS: i64 = 10;
 pub struct Pending {
     pub reason: WaitReason,
     pub detail: String,
-    /// When the wait ends by itself.
+    /// The wait ends by itself at this time.
     pub until: Option<Time>,
 }
 
@@ -72,34 +72,40 @@ pub(crate) fn check_resources(pod: &Pod, update: &Update) -> Result<(), Pending>
     }
 }
 
-/// Whether a container whose image `update` changed runs the new one.
+/// Checks that a container whose image `update` changed runs the new image.
 pub fn check_image(pod: &Pod, update: &Update, name: &str, now: Time) -> Result<(), Pending> {
     let Some(container) = pod.container(name) else { return Ok(()) };
     let Some(status) = pod.status_of(name) else { return Err(Pending::restart_of(name, None)) };
-    let verdict = match update.baseline.as_ref().and_then(|baseline| baseline.containers.get(name)) {
-        Some(before) => judge(pod, status, &container.image, before),
-        None => judge_inherited(pod, status, &container.image, update),
+    let progress = match update.baseline.as_ref().and_then(|baseline| baseline.containers.get(name)) {
+        Some(before) => progress_of(pod, status, &container.image, before),
+        None => progress_of_inherited(pod, status, &container.image, update),
     };
-    match verdict {
-        Verdict::Done => Ok(()),
-        Verdict::DoneAt(time) if time <= now => Ok(()),
-        Verdict::DoneAt(time) => Err(Pending::restart_of(name, Some(time))),
-        Verdict::NotDone => Err(Pending::restart_of(name, None)),
+    match progress {
+        ImageProgress::Done => Ok(()),
+        ImageProgress::DoneAt(time) if time <= now => Ok(()),
+        ImageProgress::DoneAt(time) => Err(Pending::restart_of(name, Some(time))),
+        ImageProgress::NotDone => Err(Pending::restart_of(name, None)),
     }
 }
 
-enum Verdict {
+enum ImageProgress {
     Done,
-    /// Done if the container is still running then: the kubelet would have stopped it otherwise.
+    /// The update is done if the container still runs at this time, since the kubelet would have stopped an outdated
+    /// container by then.
     DoneAt(Time),
     NotDone,
 }
 
-fn judge(pod: &Pod, status: &ContainerStatus, image: &str, before: &ContainerBaseline) -> Verdict {
-    let Some(running_since) = status.running_since else { return Verdict::NotDone };
+fn progress_of(
+    pod: &Pod,
+    status: &ContainerStatus,
+    image: &str,
+    before: &ContainerBaseline,
+) -> ImageProgress {
+    let Some(running_since) = status.running_since else { return ImageProgress::NotDone };
     let is_new = status.instance.is_some_and(|hash| format!("{hash:x}") != before.instance);
     let has_other_image = is_new && !status.image_id.is_empty() && *status.image_id != before.image_id;
-    // Another image may be an earlier update's, or what the old tag points to by now.
+    // A changed image ID may come from an earlier update, or from an old tag that now points to another image.
     let could_be_unwanted = before.unsettled || reports(status, &before.image);
     let kubelet_has_seen_spec = pod.observed_generation >= pod.meta.generation.max(1);
     let started_after_that = is_new && status.started_after_generation >= pod.meta.generation.max(1);
@@ -108,28 +114,28 @@ fn judge(pod: &Pod, status: &ContainerStatus, image: &str, before: &ContainerBas
         // After a rollback, the kubelet may be in the middle of stopping a container with the right image.
         || (status.daemon_confirms_image && (is_new || kubelet_has_seen_spec))
     {
-        Verdict::Done
+        ImageProgress::Done
     } else if !kubelet_is_behind(pod)
         // The status may name another tag of the image that a rollback has returned to.
         && (is_new || status.daemon_confirms_image || reports(status, image) || before.made_from == image)
     {
-        Verdict::DoneAt(after_any_restart(pod, running_since.max(Time::from_millis(before.changed_ms))))
+        ImageProgress::DoneAt(after_any_restart(pod, running_since.max(Time::from_millis(before.changed_ms))))
     } else {
-        Verdict::NotDone
+        ImageProgress::NotDone
     }
 }
 
-/// OpenKruise records no container ID, so its update is judged by the image alone.
-fn judge_inherited(pod: &Pod, status: &ContainerStatus, image: &str, update: &Update) -> Verdict {
+/// OpenKruise records no container ID, so an update that OpenKruise began is judged by the image alone.
+fn progress_of_inherited(pod: &Pod, status: &ContainerStatus, image: &str, update: &Update) -> ImageProgress {
     let last = update.state.last_container_statuses.as_ref().and_then(|statuses| statuses.get(&*status.name));
     let has_other_image =
         !status.image_id.is_empty() && last.is_none_or(|last| *status.image_id != last.image_id);
     match status.running_since {
-        _ if status.daemon_confirms_image || has_other_image || reports(status, image) => Verdict::Done,
+        _ if status.daemon_confirms_image || has_other_image || reports(status, image) => ImageProgress::Done,
         Some(since) if Some(since) >= update.state.update_timestamp && !kubelet_is_behind(pod) => {
-            Verdict::DoneAt(after_any_restart(pod, since))
+            ImageProgress::DoneAt(after_any_restart(pod, since))
         }
-        _ => Verdict::NotDone,
+        _ => ImageProgress::NotDone,
     }
 }
 
@@ -137,7 +143,7 @@ fn after_any_restart(pod: &Pod, since: Time) -> Time {
     since.plus_seconds(pod.spec.termination_grace_seconds).plus_seconds(KUBELET_MARGIN_SECONDS)
 }
 
-/// Known to be behind; kubelets before 1.34 do not say.
+/// Whether the kubelet is known not to have seen the latest spec. Kubelets before 1.34 do not report this.
 fn kubelet_is_behind(pod: &Pod) -> bool {
     pod.observed_generation > 0 && pod.observed_generation < pod.meta.generation
 }

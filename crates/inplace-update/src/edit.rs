@@ -1,3 +1,5 @@
+//! Gathers changes to one pod into one write.
+
 use std::collections::BTreeMap;
 
 use refit_api::inplace::{Hold, MetadataPatch};
@@ -17,16 +19,17 @@ pub struct PodEdit {
 }
 
 impl PodEdit {
+    /// Whether the edit changes nothing.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
 
-    /// `None` removes the label.
+    /// Sets a label, or removes it if `value` is `None`.
     pub fn label(&mut self, key: &str, value: Option<&str>) {
         self.metadata.labels.insert(key.into(), value.map(Into::into));
     }
 
-    /// `None` removes the annotation.
+    /// Sets an annotation, or removes it if `value` is `None`.
     pub fn annotate(&mut self, key: &str, value: Option<String>) {
         self.metadata.annotations.insert(key.into(), value);
     }
@@ -50,15 +53,17 @@ impl PodEdit {
         }
     }
 
-    /// Adds or removes one hold on `KruisePodReady`, and keeps those of others. Needs the gate.
+    /// Adds or removes one hold on `KruisePodReady`, and keeps the other holds. A pod without that readiness gate is
+    /// left alone.
     pub fn set_hold(&mut self, pod: &Pod, user_agent: &str, key: &str, is_held: bool) {
         if pod.spec.has_kruise_gate {
             self.record_hold(pod, user_agent, key, is_held);
         }
     }
 
-    /// The same for any pod. Without the gate, the condition still makes budgets and workloads count the pod as
-    /// unavailable, and `InPlaceUpdateReady`, if the pod has that gate, takes it out of its Services.
+    /// Does what [`PodEdit::set_hold`] does, also for a pod without the `KruisePodReady` gate. The condition still
+    /// makes budgets and workloads count such a pod as unavailable. If the pod has the `InPlaceUpdateReady` gate,
+    /// that gate is closed to take the pod out of its Services.
     pub fn set_hold_on_any_pod(&mut self, pod: &Pod, user_agent: &str, key: &str, is_held: bool) {
         self.record_hold(pod, user_agent, key, is_held);
         let Some(holds) = self.holds.as_ref().filter(|_| has_only_in_place_gate(pod)) else { return };
@@ -94,7 +99,7 @@ impl PodEdit {
         self.holds = Some(holds);
     }
 
-    /// The write, conditional on the pod being as it was seen.
+    /// Returns the write, which fails if the pod has changed since it was read.
     pub fn into_write(self, pod: &Pod, now: Time) -> Write {
         let target = Target::unchanged(pod);
         let conditions = self.conditions(pod, now);
@@ -125,8 +130,8 @@ impl PodEdit {
             let message = (pod.kruise_ready.is_some() || !holds.is_empty()).then(|| go::json(holds));
             conditions.push(condition(keys::KRUISE_POD_READY, holds.is_empty(), None, message));
         }
-        // Endpoints follow `Ready`, so it is cleared here instead of waiting for the kubelet. The text is the
-        // kubelet's, which then has nothing to rewrite.
+        // Endpoints follow `Ready`, so that condition is cleared here without waiting for the kubelet. The message is
+        // the kubelet's own, so the kubelet has nothing to rewrite.
         let closing = [
             (keys::IN_PLACE_UPDATE_READY, pod.spec.has_in_place_gate && self.in_place_ready == Some(false)),
             (
@@ -154,7 +159,8 @@ pub(crate) fn has_only_in_place_gate(pod: &Pod) -> bool {
     pod.spec.has_in_place_gate && !pod.spec.has_kruise_gate
 }
 
-/// A strategic merge moves containers into the order of the patch, and the API server refuses that.
+/// Sorts patches into the order of the pod's containers. A strategic merge would otherwise reorder the containers,
+/// which the API server refuses.
 pub(crate) fn in_pod_order(pod: &Pod, mut patches: Vec<Value>) -> Vec<Value> {
     patches.sort_by_key(|patch| pod.spec.containers.iter().position(|found| patch["name"] == *found.name));
     patches

@@ -1,3 +1,5 @@
+//! Compares the image that a container runs with the image in its spec.
+
 use refit_cache::pod::ContainerStatus;
 
 /// Whether the kubelet says that the container runs `image`. Runtimes spell names out in full.
@@ -10,7 +12,7 @@ pub fn reports(status: &ContainerStatus, image: &str) -> bool {
     }
 }
 
-/// The repository without Docker Hub's implied prefixes, and the tag.
+/// Splits an image into its repository, without Docker Hub's implied prefixes, and its tag.
 fn parts(image: &str) -> (&str, &str) {
     let (repository, tag) =
         image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((image, "latest"));

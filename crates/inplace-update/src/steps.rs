@@ -1,6 +1,7 @@
 //! The steps of one update: record the work, wait out the grace period, write each batch, open the gate.
 
 use refit_api::inplace::{Baseline, Grace, UpdateState};
+use refit_api::names::revision_hash;
 use refit_api::{Time, WaitReason, go, keys};
 use refit_cache::Pod;
 use refit_cache::pod::Update;
@@ -10,9 +11,11 @@ use crate::completion::{self, Pending};
 use crate::edit::has_only_in_place_gate;
 use crate::{PodEdit, Work, batch};
 
-/// The grace period counts from the decision. This covers the time until endpoints have followed.
+/// The grace period counts from the decision to update. This margin covers the time until the endpoints have
+/// followed.
 const ENDPOINTS_MARGIN_MS: i64 = 1000;
 
+/// The circumstances and settings that an update's steps depend on.
 #[derive(Clone, Copy, Debug)]
 pub struct UpdateOptions {
     pub now: Time,
@@ -30,10 +33,10 @@ pub enum Next {
     Close(PodEdit),
 }
 
-/// The writes that begin an update to `revision`. `edit` holds the caller's changes, such as revision labels.
+/// Returns the writes that begin an update to `revision`. `edit` holds the caller's changes, such as revision labels.
 ///
-/// The whole work is recorded before any of it is done, so a crash between two writes loses nothing. An update
-/// that is still open is superseded: its containers are awaited as before.
+/// The whole work is recorded before any of it is done, so a crash between two writes loses nothing. An update that
+/// is still open is superseded, but the containers that it changed are still waited for.
 pub fn begin(
     pod: &Pod,
     work: Work,
@@ -66,7 +69,8 @@ pub fn begin(
     writes
 }
 
-/// A fresh update that still awaits whatever the open one, if any, has written and not seen take effect.
+/// Makes a fresh update. If the pod has an open update, the fresh update inherits the changes that have been written
+/// but have not taken effect.
 fn carried_over(pod: &Pod, now: Time) -> Update {
     let mut state = UpdateState::default();
     let mut baseline = Baseline { started_ms: now.millis(), ..Baseline::default() };
@@ -81,7 +85,8 @@ fn carried_over(pod: &Pod, now: Time) -> Update {
             .for_each(|statuses| statuses.retain(|name, _| is_awaited(name)));
         baseline.containers = open.baseline.clone().unwrap_or_default().containers;
         baseline.containers.retain(|name, _| is_awaited(name));
-        // The pod has been out of its Services since then, which counts toward the grace period.
+        // The pod has been out of its Services since the open update began, and that time counts toward the grace
+        // period.
         if pod.in_place_ready == Some(false) {
             baseline.started_ms = started(open).unwrap_or(now).millis();
         }
@@ -90,7 +95,7 @@ fn carried_over(pod: &Pod, now: Time) -> Update {
     Update { state, baseline: Some(baseline), grace: None, unreadable: None }
 }
 
-/// The next step of the pod's open update.
+/// Decides the next step of the pod's open update.
 pub fn proceed(pod: &Pod, update: &Update, options: &UpdateOptions) -> Next {
     if let Some(annotation) = update.unreadable {
         return Next::Wait(Pending::new(WaitReason::UnreadableUpdateState, annotation));
@@ -100,8 +105,7 @@ pub fn proceed(pod: &Pod, update: &Update, options: &UpdateOptions) -> Next {
     }
     let write_batch = || Next::Write(batch::write_next(pod, update, PodEdit::default(), options));
     if let Some(grace) = &update.grace {
-        let hash = |revision: &str| revision.rsplit('-').next().map(str::to_owned);
-        if pod.meta.labels.get(keys::REVISION).and_then(hash) != hash(&grace.revision) {
+        if pod.meta.labels.get(keys::REVISION).map(revision_hash) != Some(revision_hash(&grace.revision)) {
             // Someone has moved the pod to another revision, so the recorded work is void.
             let mut edit = PodEdit::default();
             edit.annotate(keys::UPDATE_GRACE, None);
@@ -152,7 +156,7 @@ fn has_restarts_ahead(pod: &Pod, update: &Update) -> bool {
         || completion::check_env(pod, update).is_err()
 }
 
-/// An uninstall has put the pod back into its Services, so a grace period begins anew.
+/// An uninstall of Refit has put the pod back into its Services, so the grace period begins anew.
 fn close_gate_again(pod: &Pod, update: &Update, now: Time) -> Write {
     let mut edit = PodEdit::default();
     edit.set_in_place_ready(false);
@@ -171,8 +175,8 @@ fn started(update: &Update) -> Option<Time> {
     exact.or(update.state.update_timestamp)
 }
 
-/// The record says whether the pod has a grace period. Its length is the workload's present one, which may have been
-/// edited since.
+/// The pod's record says whether there is a grace period. The length comes from the workload, where it may have been
+/// edited since the update began.
 fn grace_end(update: &Update, options: &UpdateOptions) -> Option<Time> {
     update.grace.as_ref().filter(|grace| grace.grace_seconds > 0)?;
     Some(started(update)?.plus_seconds(options.grace_seconds.into()).plus_millis(ENDPOINTS_MARGIN_MS))

@@ -1,4 +1,5 @@
-//! Ordered start: each container gets a variable from a ConfigMap key, and cannot start until that exists.
+//! Starts a pod's containers in order. Each container gets a variable from a ConfigMap key, and cannot start until
+//! that key exists.
 
 use refit_api::json::items;
 use refit_api::{FieldError, keys};
@@ -39,7 +40,7 @@ fn asked_priority((position, container): (usize, &Value)) -> Result<i32, FieldEr
     })
 }
 
-/// Gives a pod that asks for an order its barriers, in place of any that it was copied with.
+/// Adds the barriers to a pod that asks for an order. Barriers that were copied from another pod are replaced.
 pub fn add(pod: &mut Value, name: &str) -> Result<(), FieldError> {
     let Some(priorities) = priorities(pod)? else { return Ok(()) };
     let config_map = config_map_name(name);

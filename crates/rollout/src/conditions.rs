@@ -5,15 +5,15 @@ use refit_runtime::{Event, Intent, Plan, ReconcileContext};
 
 const READY: &str = "Ready";
 const WAITING: &str = "Waiting";
-/// A message gives this many reasons, so that it stays readable.
+/// A message gives at most this many reasons, so that it stays readable.
 const REASONS_SHOWN: usize = 4;
 
-/// Where a rollout stands.
+/// How far a rollout has come.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RolloutStage {
-    /// Every wanted pod is available and updated, and no other is left.
+    /// Every wanted pod is available and updated, and no other pod is left.
     Complete,
-    /// As complete as the partition allows.
+    /// The rollout is as complete as the partition allows.
     AtPartition,
     Underway,
 }
@@ -35,7 +35,7 @@ pub struct Reported {
 }
 
 impl<'a> ConditionReport<'a> {
-    /// `Ready` and `Waiting`, from the stage and the plan's waits. Failed actions are added to those first.
+    /// Sets `Ready` and `Waiting` from the stage and the plan's waits, after adding a wait for each failed action.
     pub fn new(
         previous: &'a [Condition],
         stage: RolloutStage,
@@ -72,7 +72,7 @@ impl<'a> ConditionReport<'a> {
         report
     }
 
-    /// A condition of type `kind` for as long as an action with one of `intents` fails.
+    /// Sets a condition of type `kind` for as long as an action with one of `intents` fails.
     pub fn failures(&mut self, kind: &str, intents: &[Intent], reconcile: &ReconcileContext<'_>) {
         let mut faults = reconcile.failures.iter().filter(|failure| failure.budget().is_none());
         if let Some(failure) = faults.find(|failure| intents.contains(&failure.intent)) {
@@ -129,7 +129,7 @@ impl<'a> ConditionReport<'a> {
     }
 }
 
-/// Plans the report on a workload whose spec cannot be acted on. Its pods stay.
+/// Reports that a workload's spec cannot be acted on. The workload's pods are left as they are.
 pub fn invalid_spec(
     error: &str,
     previous: &[Condition],
@@ -142,7 +142,8 @@ pub fn invalid_spec(
     ConditionReport::new(previous, RolloutStage::Underway, reconcile, plan).finish()
 }
 
-/// The runtime reports a refused recreation as such, but alerts on StatefulSets and DaemonSets know `FailedDelete`.
+/// Adds a `FailedDelete` event for each refused recreation. The runtime reports the refusal under another reason, but
+/// existing alerts on StatefulSets and DaemonSets look for this one.
 pub fn report_failed_recreations(reconcile: &ReconcileContext<'_>, plan: &mut Plan) {
     let faults = reconcile.failures.iter().filter(|failure| failure.budget().is_none());
     for failure in faults.filter(|failure| failure.intent == Intent::Recreate) {

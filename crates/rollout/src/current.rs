@@ -1,8 +1,8 @@
 //! The current revision, which is the last that worked, and the rollback to it.
 //!
-//! Setting the template back to the current revision rolls all pods back, whatever the partition says. That edit
-//! is recorded on the revision, in the write that makes it the newest again. Pods that are merely found in such a
-//! state, after an upgrade, a takeover or the loss of a revision, stay as they are.
+//! Setting the template back to the current revision rolls all pods back, whatever the partition says. That edit is
+//! recorded on the revision, in the write that makes the revision the newest again. Without such a record there is no
+//! rollback, so an upgrade, a takeover or the loss of a revision never moves pods behind the partition.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -17,13 +17,13 @@ use crate::revisions::maintain;
 const KRUISE_ROLLOUTS: [&str; 2] =
     ["rollouts.kruise.io/in-progressing", "batchrelease.rollouts.kruise.io/control-info"];
 
-/// Whether Kruise Rollouts is moving this workload's partition, in which case it also decides about rollbacks.
+/// Whether Kruise Rollouts is moving this workload's partition. If so, Kruise Rollouts also decides about rollbacks.
 pub fn is_steered_by_kruise_rollouts(workload: &Meta) -> bool {
     KRUISE_ROLLOUTS.iter().any(|key| workload.annotations.has(key))
 }
 
-/// Whether a revision that has reached all of the `wanted` pods works. One in ten may be unavailable, since a
-/// large workload nearly always has such pods for reasons of their own.
+/// Whether a revision that has reached all of the `wanted` pods works. One pod in ten may be unavailable, since a
+/// large workload nearly always has some pods that are down for unrelated reasons.
 pub fn has_worked(wanted: u32, available: u32) -> bool {
     available > 0 && available >= wanted - wanted / 10
 }
@@ -34,14 +34,14 @@ pub fn last_worked<'a>(revisions: impl IntoIterator<Item = &'a Revision>) -> Opt
     worked.max_by_key(|(number, _)| *number).map(|(_, revision)| revision)
 }
 
-/// The current revision of a workload that has none on record, from the revisions of its available pods. A
-/// rollout is between the two most common, and began at the one that was created first.
+/// Infers the current revision from the revisions of the available pods, where none is recorded. A rollout is taken
+/// to run between the two most common revisions, and to have begun at the older of the two.
 pub fn presumed<'a>(of_pods: impl IntoIterator<Item = &'a Revision>) -> Option<&'a Revision> {
     let common = most_common_first(of_pods).into_iter().take(2);
     common.min_by_key(|revision| revision.meta.created)
 }
 
-/// Each revision once. Of equally common ones, the lower number comes first.
+/// Lists each revision once. Among equally common revisions, the lower number comes first.
 pub(crate) fn most_common_first<'a>(of_pods: impl IntoIterator<Item = &'a Revision>) -> Vec<&'a Revision> {
     let mut counts = BTreeMap::new();
     for revision in of_pods {
@@ -57,7 +57,8 @@ pub fn record_worked(revision: &Revision, plan: &mut Plan) {
     annotate(revision, keys::WORKED_AT, &revision.number.to_string(), plan);
 }
 
-/// It waits for a pass with no other write to the revision, with which it would conflict.
+/// Plans to set an annotation. If the plan already writes to the revision, the annotation is left to a later
+/// reconcile, because the two writes would conflict.
 pub(crate) fn annotate(revision: &Revision, key: &str, value: &str, plan: &mut Plan) {
     let name = &revision.meta.name;
     if revision.meta.annotations.get(key) != Some(value)
@@ -69,8 +70,8 @@ pub(crate) fn annotate(revision: &Revision, key: &str, value: &str, plan: &mut P
     }
 }
 
-/// Whether the template has been set back to the current revision. `update` is the template's revision, and
-/// `newest` the highest number that any has. If it holds, the write that renumbers `update` must also set
+/// Whether the template has been set back to the current revision. `update` is the template's revision, and `newest`
+/// is the highest number of any revision. If the answer is yes, the write that renumbers `update` must also set
 /// [`keys::ROLLED_BACK_AT`] to the new number.
 pub fn is_set_back(update: &Revision, newest: i64, is_current: bool) -> bool {
     match update.number < newest {

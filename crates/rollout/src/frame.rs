@@ -137,8 +137,9 @@ pub fn plan<'a, R: Rollout>(
     }
 
     let (recorded, annotations) = (R::Spec::recorded(&set.status), rollout.revision_annotations());
+    let source = workload.history_source();
     let history =
-        History::resolve(&workload, inputs.revisions, recorded, rollout.labelling(), &annotations, &mut plan);
+        History::resolve(source, inputs.revisions, recorded, rollout.labelling(), &annotations, &mut plan);
     let candidates = inputs.pods.iter().chain(inputs.orphans);
     let (pods, owns_all) = ownership::members(&workload, candidates, |pod| rollout.can_own(pod), &mut plan);
     let steps = PodSteps::new(workload, &history, settings.pod_updates, inputs.gates, inputs.reconcile);
@@ -232,7 +233,7 @@ impl<'a> Frame<'a> {
     pub fn record_current(&self, has_worked: bool, plan: &mut Plan) {
         let update = self.history.update();
         let inferred =
-            self.current.filter(|it| !it.means_the_same_as(update) && self.history.last_worked().is_none());
+            self.current.filter(|it| !it.is_equivalent_to(update) && self.history.last_worked().is_none());
         let worked = if has_worked { Some(update) } else { inferred };
         if let Some(revision) = worked.and_then(|revision| revision.stored.as_deref()) {
             current::record_worked(revision, plan);
@@ -241,6 +242,6 @@ impl<'a> Frame<'a> {
 
     /// Plans to delete the revisions beyond the history limit, apart from the current one and those of `pods`.
     pub fn prune_history(&self, pods: &[&Pod], plan: &mut Plan) {
-        self.history.prune(&self.workload, self.current_or_update(), pods, plan);
+        self.history.prune(self.workload.history_source(), self.current_or_update(), pods, plan);
     }
 }

@@ -1,5 +1,5 @@
-//! A workload's ControllerRevisions. They are matched by meaning and never by a recomputed name, so neither an
-//! upgrade nor a takeover restarts a pod.
+//! A workload's ControllerRevisions. A revision is matched to the template by its normalized content, and never by a
+//! recomputed name, so neither an upgrade nor a takeover restarts a pod.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -35,39 +35,42 @@ pub struct TemplateRevision {
     /// The value for a pod's revision label.
     pub label: Name,
     pub template: Template,
-    /// `None` until the revision has been created.
+    /// This is `None` until the ControllerRevision has been created.
     pub stored: Option<Arc<Revision>>,
-    /// Equal for versions whose pods are the same.
-    meaning: u64,
+    /// This hash is equal for revisions that give the same pods.
+    normalized_hash: u64,
 }
 
 impl TemplateRevision {
+    /// The hash that ends the revision's name.
     pub fn hash(&self) -> &str {
         revision_hash(&self.label)
     }
 
+    /// An annotation of the stored ControllerRevision.
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.stored.as_ref()?.meta.annotations.get(key)
     }
 
-    /// What [`TemplateRevision::set_note`] has stored since this version last became the newest.
+    /// Returns what [`TemplateRevision::set_note`] has stored since this revision last became the newest.
     pub fn note(&self, key: &str) -> Option<&str> {
         let (number, note) = self.annotation(key)?.split_once(':')?;
         (number.parse() == Ok(self.number())).then_some(note)
     }
 
-    /// Plans to store a fact about the present rollout of this version.
+    /// Plans to store a fact about the present rollout of this revision.
     pub fn set_note(&self, key: &str, note: &str, plan: &mut Plan) {
         if let Some(stored) = &self.stored {
             current::annotate(stored, key, &format!("{}:{note}", stored.number), plan);
         }
     }
 
-    pub fn means_the_same_as(&self, other: &TemplateRevision) -> bool {
-        self.meaning == other.meaning
+    /// Whether both revisions give the same pods, even if their templates are spelled differently.
+    pub fn is_equivalent_to(&self, other: &TemplateRevision) -> bool {
+        self.normalized_hash == other.normalized_hash
     }
 
-    /// How many pods of this version one plan may create. It bounds the memory that a huge template takes.
+    /// How many pods of this revision one plan may create. The limit bounds the memory that a huge template takes.
     pub fn creations_per_plan(&self) -> usize {
         (MAX_CREATED_BYTES / self.template.as_json().len().max(1)).clamp(1, Plan::MAX_ACTIONS)
     }
@@ -100,8 +103,8 @@ impl HistorySource<'_> {
 
 /// The revisions of one object's template.
 pub struct History {
-    /// Oldest first.
-    versions: Vec<TemplateRevision>,
+    /// The oldest revision comes first.
+    revisions: Vec<TemplateRevision>,
     update: usize,
     is_set_back: bool,
     pub collision_count: i32,
@@ -111,15 +114,16 @@ pub struct History {
 #[derive(Clone, Copy, Default)]
 pub struct Recorded<'a> {
     pub observed_generation: i64,
-    /// A revision's name or label.
+    /// This is a revision's name or its label.
     pub update_revision: &'a str,
-    /// Empty if the status names none. The revision that last worked is the current one then.
+    /// This is empty if the status names no current revision. The revision that last worked is then the current one.
     pub current_revision: &'a str,
     pub collision_count: i32,
 }
 
 impl History {
-    /// The revisions that [`History::resolve`] needs: the workload's own, and all whose names it might want.
+    /// The revisions that [`History::resolve`] needs: the workload's own, and all whose names a new revision could
+    /// collide with.
     pub fn candidates(revisions: &Store<Revision>, workload: &Meta) -> Vec<Arc<Revision>> {
         let prefix = name_prefix(workload);
         let mut candidates = revisions.with_prefix(&workload.namespace, &prefix);
@@ -129,28 +133,28 @@ impl History {
         candidates
     }
 
-    /// Finds the revision of the workload's template, and plans to create or renumber it where needed.
-    /// `annotations` are written to it when it becomes the newest.
-    pub fn resolve<'s>(
-        source: impl Into<HistorySource<'s>>,
+    /// Finds the revision of the template, and plans to create or renumber it where needed. `annotations` are written
+    /// to that revision when it becomes the newest.
+    pub fn resolve(
+        source: HistorySource<'_>,
         candidates: &[Arc<Revision>],
         recorded: Recorded<'_>,
         labelling: Labelling,
         annotations: &[(&str, String)],
         plan: &mut Plan,
     ) -> History {
-        let source = &source.into();
-        let mut versions: Vec<_> =
-            candidates.iter().filter_map(|found| version_of(source, found, labelling)).collect();
-        versions.sort_by_key(|version| {
-            (version.number(), version.stored.as_ref().map(|stored| stored.meta.created))
+        let mut revisions: Vec<_> =
+            candidates.iter().filter_map(|found| read_revision(source, found, labelling)).collect();
+        revisions.sort_by_key(|revision| {
+            (revision.number(), revision.stored.as_ref().map(|stored| stored.meta.created))
         });
-        let next_number = revisions::next_number(versions.last().and_then(|newest| newest.stored.as_deref()));
-        let meaning = source.template.meaning();
+        let next_number =
+            revisions::next_number(revisions.last().and_then(|newest| newest.stored.as_deref()));
+        let normalized_hash = source.template.normalized_hash();
         let mut annotations: BTreeMap<_, _> = annotations.iter().cloned().collect();
         let mut history = History {
-            update: versions.len(),
-            versions,
+            update: revisions.len(),
+            revisions,
             is_set_back: false,
             collision_count: recorded.collision_count,
         };
@@ -158,30 +162,30 @@ impl History {
 
         if let Some(found) = history.find(source, recorded) {
             history.update = found;
-            let is_newest = found + 1 == history.versions.len();
+            let is_newest = found + 1 == history.revisions.len();
             history.is_set_back = history.was_set_back(recorded);
             if history.is_set_back {
                 annotations.insert(keys::ROLLED_BACK_AT, next_number.to_string());
             }
-            let version = &mut history.versions[found];
+            let revision = &mut history.revisions[found];
             let mut patch = if is_newest { json!({}) } else { json!({"revision": next_number}) };
             if is_newest {
                 annotations.clear();
             }
-            if version.meaning != meaning {
-                annotations.insert(keys::TEMPLATE_MEANING, format!("{meaning:x}"));
-                version.meaning = meaning;
+            if revision.normalized_hash != normalized_hash {
+                annotations.insert(keys::NORMALIZED_TEMPLATE_HASH, format!("{normalized_hash:x}"));
+                revision.normalized_hash = normalized_hash;
             }
-            if let Some(stored) = version.stored.as_deref().filter(|_| !is_newest || !annotations.is_empty())
+            if let Some(stored) = revision.stored.as_deref().filter(|_| !is_newest || !annotations.is_empty())
             {
                 patch["metadata"] = json!({"annotations": annotations});
                 actions.push(maintain(stored, Write::patch(Target::unchanged(stored), patch)));
             }
         } else {
-            annotations.insert(keys::TEMPLATE_MEANING, format!("{meaning:x}"));
+            annotations.insert(keys::NORMALIZED_TEMPLATE_HASH, format!("{normalized_hash:x}"));
             actions.push(history.create(source, candidates, labelling, next_number, &annotations));
         }
-        // Adoption goes first, since a second write to the same revision would conflict with it.
+        // Adoptions go first and alone, since a second write to the same revision would conflict with them.
         let orphans = history.stored().filter(|stored| stored.meta.controller().is_none());
         let adoptions: Vec<_> =
             orphans.map(|orphan| ownership::adopt(source.controller_reference(), orphan)).collect();
@@ -191,23 +195,23 @@ impl History {
         history
     }
 
-    fn find(&self, source: &HistorySource<'_>, recorded: Recorded<'_>) -> Option<usize> {
-        let meaning = source.template.meaning();
-        let is_recorded = |version: &TemplateRevision| {
-            [&version.name, &version.label].contains(&&recorded.update_revision.into())
+    fn find(&self, source: HistorySource<'_>, recorded: Recorded<'_>) -> Option<usize> {
+        let normalized_hash = source.template.normalized_hash();
+        let is_recorded = |revision: &TemplateRevision| {
+            [&revision.name, &revision.label].contains(&&recorded.update_revision.into())
         };
-        let is_equal = |version: &TemplateRevision| version.meaning == meaning;
-        // OpenKruise leaves fields that it does not know out of a revision. What it recorded for this very
-        // spec is the spec's revision all the same.
-        let is_trusted = |version: &TemplateRevision| {
+        let is_equal = |revision: &TemplateRevision| revision.normalized_hash == normalized_hash;
+        // OpenKruise leaves fields that it does not know out of a revision. The revision that OpenKruise recorded for
+        // this generation of the spec is therefore accepted even if its content differs.
+        let is_trusted = |revision: &TemplateRevision| {
             recorded.observed_generation == source.meta.generation
-                && version.annotation(keys::TEMPLATE_MEANING).is_none()
+                && revision.annotation(keys::NORMALIZED_TEMPLATE_HASH).is_none()
         };
         let recorded = self
-            .versions
+            .revisions
             .iter()
             .position(|found| is_recorded(found) && (is_equal(found) || is_trusted(found)));
-        recorded.or_else(|| self.versions.iter().rposition(is_equal))
+        recorded.or_else(|| self.revisions.iter().rposition(is_equal))
     }
 
     fn was_set_back(&self, recorded: Recorded<'_>) -> bool {
@@ -216,16 +220,16 @@ impl History {
             "" => self.last_worked(),
             name => self.named(name),
         };
-        let is_current = current.is_some_and(|current| current.means_the_same_as(update));
-        // A newer revision with the same meaning is no sign of an edit.
-        let newest = self.versions.last().filter(|newest| !newest.means_the_same_as(update));
+        let is_current = current.is_some_and(|current| current.is_equivalent_to(update));
+        // A newer revision that gives the same pods does not show that the template was edited.
+        let newest = self.revisions.last().filter(|newest| !newest.is_equivalent_to(update));
         let newest = newest.unwrap_or(update).number();
         update.stored.as_deref().is_some_and(|stored| current::is_set_back(stored, newest, is_current))
     }
 
     fn create(
         &mut self,
-        source: &HistorySource<'_>,
+        source: HistorySource<'_>,
         taken: &[Arc<Revision>],
         labelling: Labelling,
         number: i64,
@@ -246,43 +250,44 @@ impl History {
         let owners = [source.controller_reference()];
         let metadata = json!({"labels": labels, "annotations": annotations, "ownerReferences": owners});
         let revision: Value = json!({"metadata": metadata, "data": data, "revision": number});
-        self.versions.push(TemplateRevision {
+        self.revisions.push(TemplateRevision {
             label: label_for(&name, Some(hash), labelling).into(),
             name: name.as_str().into(),
             template: source.template.clone(),
             stored: None,
-            meaning: source.template.meaning(),
+            normalized_hash: source.template.normalized_hash(),
         });
         let key = Key { namespace: source.meta.namespace.clone(), name: name.as_str().into() };
         Action::new(Intent::Create, &name, vec![Write::create(Revision::RESOURCE, key, revision)])
     }
 
-    /// The version of the workload's template. No pod may be made from it until it is stored.
+    /// The update revision, which holds the present template. No pod may be made from it until it is stored.
     pub fn update(&self) -> &TemplateRevision {
-        &self.versions[self.update]
+        &self.revisions[self.update]
     }
 
-    /// Whether all pods are to return to the update revision, whatever the partition says. A pause holds that
-    /// like any other update, which is for the caller to see to.
-    pub fn is_rolling_back<'s>(&self, source: impl Into<HistorySource<'s>>) -> bool {
-        self.is_set_back && !current::is_steered_by_kruise_rollouts(source.into().meta)
+    /// Whether all pods are to return to the update revision, whatever the partition says. The caller must still
+    /// honour a pause, which holds a rollback like any other update.
+    pub fn is_rolling_back(&self, source: HistorySource<'_>) -> bool {
+        self.is_set_back && !current::is_steered_by_kruise_rollouts(source.meta)
     }
 
+    /// The revision that was most recently recorded as having worked.
     pub fn last_worked(&self) -> Option<&TemplateRevision> {
         self.named(&current::last_worked(self.stored())?.meta.name)
     }
 
-    /// The last that worked, or with none on record the one that these available pods point to.
+    /// The revision that last worked. If none is recorded, the revision is inferred from the `available` pods.
     pub fn current<'p>(&self, available: impl Iterator<Item = &'p Pod>) -> Option<&TemplateRevision> {
         self.last_worked().or_else(|| self.named(&current::presumed(self.stored_of(available))?.meta.name))
     }
 
-    /// The version of the pods that a pause or partition holds. It is `current`, unless those have moved on to
-    /// one that never worked on enough of them.
+    /// The revision of the pods that a pause or partition holds back. That is `current`, unless no ready pod has
+    /// `current` any more. It is then the most common revision among the ready old pods.
     pub(crate) fn held<'h>(&'h self, current: &'h TemplateRevision, pods: &[&Pod]) -> &'h TemplateRevision {
         let update = self.update();
         let ready = || pods.iter().copied().filter(|pod| pod.is_active() && pod.is_ready());
-        if current.means_the_same_as(update) || ready().any(|pod| self.is_at(pod, current)) {
+        if current.is_equivalent_to(update) || ready().any(|pod| self.is_at(pod, current)) {
             return current;
         }
         let old = current::most_common_first(self.stored_of(ready().filter(|pod| !self.is_at(pod, update))));
@@ -293,8 +298,8 @@ impl History {
         pods.filter_map(|pod| self.of(pod)?.stored.as_deref())
     }
 
-    /// The name for `status.currentRevision`. It moves only to an update revision that `has_worked`, and plans to
-    /// note that on the revision. `first` is for a status that names none yet.
+    /// Returns the name for `status.currentRevision`. The name moves only to an update revision that `has_worked`,
+    /// and the plan then records that on the revision. `first` is used if the status names no revision yet.
     pub fn current_name(
         &self,
         recorded: &str,
@@ -308,52 +313,52 @@ impl History {
                 update.meta.name.to_string()
             }
             None if recorded.is_empty() => first.name.to_string(),
-            None => self.named(recorded).map_or(recorded, |version| &version.name).into(),
+            None => self.named(recorded).map_or(recorded, |revision| &revision.name).into(),
         }
     }
 
-    /// Oldest first.
-    pub fn versions(&self) -> &[TemplateRevision] {
-        &self.versions
+    /// All revisions, the oldest first.
+    pub fn revisions(&self) -> &[TemplateRevision] {
+        &self.revisions
     }
 
-    /// The version with this name or label.
+    /// The revision with this name or label.
     pub fn named(&self, name: &str) -> Option<&TemplateRevision> {
-        self.versions.iter().rev().find(|version| version.hash() == revision_hash(name))
+        self.revisions.iter().rev().find(|revision| revision.hash() == revision_hash(name))
     }
 
-    /// `None` if the pod's revision is gone.
+    /// The revision that the pod is labelled with, or `None` if that revision has been deleted.
     pub fn of(&self, pod: &Pod) -> Option<&TemplateRevision> {
         self.named(pod.meta.labels.get(keys::REVISION)?)
     }
 
-    pub fn is_at(&self, pod: &Pod, version: &TemplateRevision) -> bool {
-        self.of(pod).is_some_and(|own| own.means_the_same_as(version))
+    /// Whether the pod's revision gives the same pods as this revision.
+    pub fn is_at(&self, pod: &Pod, revision: &TemplateRevision) -> bool {
+        self.of(pod).is_some_and(|own| own.is_equivalent_to(revision))
     }
 
     /// Plans to delete the oldest revisions beyond the limit, apart from `current` and those that are in use.
-    pub fn prune<'s>(
+    pub fn prune(
         &self,
-        source: impl Into<HistorySource<'s>>,
+        source: HistorySource<'_>,
         current: &TemplateRevision,
         pods: &[&Pod],
         plan: &mut Plan,
     ) {
-        let source = source.into();
         let limit = source.limit as usize;
-        if self.versions.len() <= limit.saturating_add(1) || source.meta.terminating {
+        if self.revisions.len() <= limit.saturating_add(1) || source.meta.terminating {
             return;
         }
         let on_pods = pods.iter().filter_map(|pod| pod.meta.labels.get(keys::REVISION)).map(revision_hash);
         let in_use: HashSet<&str> = on_pods.chain([current.hash(), self.update().hash()]).collect();
-        let unused = self.versions.iter().rev().filter(|version| !in_use.contains(version.hash()));
-        let owned =
-            unused.filter_map(|version| version.stored.as_deref().filter(|r| r.meta.controller().is_some()));
+        let unused = self.revisions.iter().rev().filter(|revision| !in_use.contains(revision.hash()));
+        let owned = unused
+            .filter_map(|revision| revision.stored.as_deref().filter(|r| r.meta.controller().is_some()));
         revisions::delete_beyond_limit(owned, limit, plan);
     }
 
     fn stored(&self) -> impl Iterator<Item = &Revision> {
-        self.versions.iter().filter_map(|version| version.stored.as_deref())
+        self.revisions.iter().filter_map(|revision| revision.stored.as_deref())
     }
 }
 
@@ -369,8 +374,8 @@ fn label_for<'a>(name: &'a str, revision_label: Option<&'a str>, labelling: Labe
     }
 }
 
-fn version_of(
-    source: &HistorySource<'_>,
+fn read_revision(
+    source: HistorySource<'_>,
     revision: &Arc<Revision>,
     labelling: Labelling,
 ) -> Option<TemplateRevision> {
@@ -385,13 +390,13 @@ fn version_of(
     };
     let template =
         revision.template.clone().filter(|_| meta.is_controlled_by(source.meta) || is_adoptable())?;
-    let wanted = source.template.meaning();
+    let wanted = source.template.normalized_hash();
     let stands_for_it =
-        meta.annotations.get(keys::TEMPLATE_MEANING).is_some_and(|hex| hex == format!("{wanted:x}"));
+        meta.annotations.get(keys::NORMALIZED_TEMPLATE_HASH).is_some_and(|hex| hex == format!("{wanted:x}"));
     Some(TemplateRevision {
         name: meta.name.clone(),
         label: label_for(&meta.name, meta.labels.get(keys::REVISION), labelling).into(),
-        meaning: if stands_for_it { wanted } else { template.meaning() },
+        normalized_hash: if stands_for_it { wanted } else { template.normalized_hash() },
         template,
         stored: Some(revision.clone()),
     })

@@ -10,7 +10,7 @@ const USER_AGENT: &str = Hold::OF_HOOKS;
 const UPDATE_HOLD: &str = "preUpdateHook";
 const DELETE_HOLD: &str = "preDeleteHook";
 
-/// Each of the hook's handlers, by name, with whether the pod has it.
+/// Yields the name of each of the hook's handlers, and whether the pod has that handler.
 fn handlers<'a>(hook: &'a Option<Hook>, pod: &'a Pod) -> impl Iterator<Item = (&'a str, bool)> {
     hook.iter().flat_map(|hook| {
         let labels =
@@ -19,12 +19,12 @@ fn handlers<'a>(hook: &'a Option<Hook>, pod: &'a Pod) -> impl Iterator<Item = (&
     })
 }
 
-/// A handler that is still on the pod.
+/// Finds a handler that is still on the pod.
 pub(crate) fn present<'a>(hook: &'a Option<Hook>, pod: &'a Pod) -> Option<&'a str> {
     handlers(hook, pod).find(|(_, is_present)| *is_present).map(|(name, _)| name)
 }
 
-/// A handler that is not on the pod yet.
+/// Finds a handler that is not on the pod yet.
 pub(crate) fn missing<'a>(hook: &'a Option<Hook>, pod: &'a Pod) -> Option<&'a str> {
     handlers(hook, pod).find(|(_, is_present)| !is_present).map(|(name, _)| name)
 }
@@ -42,7 +42,7 @@ pub(crate) fn restore(hook: &Option<Hook>, pod: &Pod, edit: &mut PodEdit) {
         .extend(hook.finalizers_handler.iter().filter(|name| !pod.meta.has_finalizer(name)).cloned());
 }
 
-/// Moves the pod to `state`, if it is not there, and lifts the holds that do not belong to that state.
+/// Moves the pod to `state`, and lifts the readiness holds that do not belong to that state.
 pub(crate) fn enter(state: Option<LifecycleState>, pod: &Pod, edit: &mut PodEdit, now: Time) {
     if let Some(state) = state.filter(|state| pod.state != Some(*state)) {
         edit.label(keys::LIFECYCLE_STATE, Some(state.as_str()));
@@ -62,7 +62,7 @@ pub(crate) fn enter(state: Option<LifecycleState>, pod: &Pod, edit: &mut PodEdit
     }
 }
 
-/// Also lifts the hold once `markPodNotReady` has been turned off.
+/// Makes the pod unready if the hook has `markPodNotReady`, and lifts that hold if the option has been turned off.
 pub(crate) fn hold_for_update(lifecycle: &Lifecycle, pod: &Pod, edit: &mut PodEdit) {
     edit.set_hold(pod, USER_AGENT, UPDATE_HOLD, marks_not_ready(&lifecycle.in_place_update));
 }

@@ -1,7 +1,7 @@
 //! Moving from a native workload to Refit's kind of the same name.
 //!
-//! While the native one still has its pods or revisions, two controllers would fight over them. Waiting for
-//! the revisions too means that the pods are never adopted without the record of what they were made from.
+//! Refit does nothing while the native workload still controls its pods or revisions, since two controllers would
+//! fight over them. Waiting for the revisions too ensures that no pod is adopted without the record of its template.
 
 use std::sync::Arc;
 
@@ -14,10 +14,10 @@ pub const fn counterpart(ours: Resource) -> Resource {
     Resource::built_in("apps", ours.kind, ours.plural)
 }
 
-/// Whether the native workload with the kind and name of `workload` controls any of these. If so, the plan
-/// says what to do about it, and the caller must plan nothing but a status.
+/// Whether the native workload with the kind and name of `workload` controls any of these pods or revisions. If so,
+/// the plan tells the user what to do, and the caller must plan nothing but a status.
 ///
-/// Wake the workload with `queue.wake_owners_of(store, counterpart(ours))` for both stores.
+/// The controller must wake the workload when the native workload's pods or revisions change.
 pub(crate) fn holds_back<'a>(
     ours: Resource,
     workload: &Meta,
@@ -40,7 +40,8 @@ pub(crate) fn holds_back<'a>(
     is_held
 }
 
-/// The admission warning, if such a native workload exists. A failed read gives none: the condition follows.
+/// Returns the admission warning if such a native workload exists. A failed read gives no warning, since the
+/// workload's condition will say the same.
 pub async fn warning(context: &Context, ours: Resource, namespace: &str, name: &str) -> Option<String> {
     let path = (!name.is_empty()).then(|| counterpart(ours).object_path(namespace, name))?;
     let json = transport::get(&context.client, &path).await.ok()?.success().ok()?;

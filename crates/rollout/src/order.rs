@@ -12,13 +12,14 @@ pub fn least_valuable_first(pods: &mut [&Pod]) {
     pods.sort_by_key(|pod| (pod.node.is_some(), pod.phase, pod.is_ready(), by_age_and_health(pod)));
 }
 
-/// The last tie-breakers of every order: ready for less time, restarted more often, newer.
+/// The last tie-breakers of every order. A pod sorts first if it has been ready for less time, has restarted more
+/// often, or is newer.
 pub fn by_age_and_health(pod: &Pod) -> impl Ord + use<> {
     let restarts = pod.statuses.iter().map(|status| status.restarts).max().unwrap_or(0);
     (Reverse(pod.ready_since), Reverse(restarts), Reverse(pod.meta.created))
 }
 
-/// Sorts by priority, and keeps the order of pods that have the same.
+/// Sorts by priority, and keeps the order of pods with equal priority.
 pub fn by_priority(pods: &mut [&Pod], priority: &Priority) {
     if !priority.weight_priority.is_empty() {
         pods.sort_by_cached_key(|pod| {
@@ -41,8 +42,8 @@ fn trailing_number(value: &str) -> u64 {
     value[value.trim_end_matches(|c: char| c.is_ascii_digit()).len()..].parse().unwrap_or(0)
 }
 
-/// Spreads the pods that match each term evenly over `waiting`. `all` includes those already updated, so that
-/// the pattern holds from pass to pass.
+/// Spreads the pods that match each term evenly over `waiting`. `all` includes the pods that are already updated, so
+/// that the pattern holds from one reconcile to the next.
 pub fn scatter<'a>(waiting: &mut Vec<&'a Pod>, all: &[&'a Pod], terms: &[ScatterTerm]) {
     let matches = |term: &ScatterTerm, pod: &Pod| pod.meta.labels.get(&term.key) == Some(&term.value);
     let count = |term: &ScatterTerm, pods: &[&Pod]| pods.iter().filter(|pod| matches(term, pod)).count();
@@ -57,7 +58,11 @@ pub fn scatter<'a>(waiting: &mut Vec<&'a Pod>, all: &[&'a Pod], terms: &[Scatter
     }
 }
 
-/// Groups of matches followed by others, with one match kept for the very end.
+/// Orders the items in groups of matches followed by others, and keeps one match for the very end.
+///
+/// Take 3 matches (`x`) and 6 others (`.`). One match is set aside, which leaves 2 groups of 1 match and 3 others:
+/// `x...x...x`. Once the first two pods are updated, 2 matches and 5 others are left. The matches are then ahead of
+/// their share, so the 2 others that fit in no group go first: `..x...x`.
 fn interleave<T>(mut matching: Vec<T>, others: Vec<T>, all_matching: usize, all_others: usize) -> Vec<T> {
     let last = matching.pop();
     let (m, u) = (matching.len(), others.len());
@@ -71,7 +76,7 @@ fn interleave<T>(mut matching: Vec<T>, others: Vec<T>, all_matching: usize, all_
         let (groups, matches_each, others_each) = group_sizes(m, u);
         (groups, matches_each, others_each, 0)
     } else {
-        // Matches are ahead of their share, so others catch up first.
+        // The matches are ahead of their share, so the others catch up first.
         let (_, matches_each, others_each) = group_sizes(all_m, all_u);
         let groups = (m / matches_each).min(u / others_each);
         (groups, matches_each, others_each, u - groups * others_each)
@@ -86,7 +91,7 @@ fn interleave<T>(mut matching: Vec<T>, others: Vec<T>, all_matching: usize, all_
     order
 }
 
-/// Pods that the inPlaceUpdate hook is preparing stay chosen.
+/// Sorts the pods at the inPlaceUpdate hook to the front, so that a pod that was chosen stays chosen.
 pub fn preparing_first(pods: &mut [&Pod]) {
     pods.sort_by_key(|pod| pod.state != Some(LifecycleState::PreparingUpdate));
 }

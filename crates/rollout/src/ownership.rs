@@ -1,4 +1,4 @@
-//! Adopting what matches a workload, and letting go of what no longer does.
+//! Adopts the pods and revisions that match a workload, and releases the pods that no longer do.
 
 use std::sync::Arc;
 
@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 
 use crate::Workload;
 
-/// The pods among `candidates` that belong to the workload, and whether ownership is settled.
+/// Returns the pods among `candidates` that belong to the workload, and whether the workload controls them all.
 ///
-/// A pod belongs if it matches the selector and `is_member`. Owned pods that do not are released, and
-/// candidates without a controller that do are adopted. Those count as members already, but nothing else
-/// should be done until they are owned.
+/// A pod belongs if it matches the selector and `is_member`. A controlled pod that does not belong is released. A pod
+/// that belongs and has no controller is adopted. Such a pod is returned too, but the workload must not act until the
+/// adoption is stored.
 pub(crate) fn members<'a>(
     workload: &Workload<'_>,
     candidates: impl IntoIterator<Item = &'a Arc<Pod>>,
@@ -21,7 +21,7 @@ pub(crate) fn members<'a>(
     plan: &mut Plan,
 ) -> (Vec<&'a Pod>, bool) {
     let mut members = Vec::new();
-    let mut is_settled = true;
+    let mut owns_all = true;
     for pod in candidates {
         let belongs = pod.meta.labels.matches(workload.selector) && is_member(pod);
         let may_write = !workload.meta.terminating && !pod.meta.terminating;
@@ -34,16 +34,16 @@ pub(crate) fn members<'a>(
         } else if belongs && may_write && pod.meta.controller().is_none() {
             members.push(pod);
             plan.actions.push(adopt(workload.controller_reference(), &**pod));
-            is_settled = false;
+            owns_all = false;
         }
     }
-    (members, is_settled)
+    (members, owns_all)
 }
 
 pub(crate) fn adopt<V: View>(controller_reference: Value, object: &V) -> Action {
     let patch = json!({"metadata": {"ownerReferences": [controller_reference]}});
     let write = Write::patch(Target::unchanged(object), patch);
-    // An owner that is being deleted would hand what it adopts to the garbage collector.
+    // If the owner is being deleted, the garbage collector would delete the adopted object too.
     Action { needs_live_owner: true, ..Action::new(Intent::Maintain, &object.meta().name, vec![write]) }
 }
 
@@ -52,7 +52,7 @@ fn release(workload: &Workload<'_>, pod: &Pod) -> Action {
     Action::new(Intent::Maintain, &pod.meta.name, vec![Write::patch(Target::unchanged(pod), patch)])
 }
 
-/// Wakes the workloads whose selector matches an object without a controller, whenever that changes.
+/// Whenever an object without a controller changes, wakes the workloads whose selector matches it.
 pub fn wake_on_orphans<K: Kind + PartialEq, V: View>(
     queue: &Queue,
     objects: &Store<V>,

@@ -20,7 +20,7 @@ impl Pace {
     pub(crate) fn decide(settings: &RolloutSettings, workload: &Workload<'_>, history: &History) -> Self {
         Pace {
             is_paused: settings.is_paused,
-            is_rolling_back: history.is_rolling_back(workload),
+            is_rolling_back: history.is_rolling_back(workload.history_source()),
             partition: settings.partition,
         }
     }

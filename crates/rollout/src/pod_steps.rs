@@ -4,6 +4,7 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
+use refit_api::json::items;
 use refit_api::{Gates, PodUpdatePolicy, Time, WaitReason, keys};
 use refit_cache::pod::{LifecycleState as State, Resize};
 use refit_cache::{Name, Pod};
@@ -22,34 +23,34 @@ pub struct PodUpdateStrategy {
     pub tracks_state: bool,
 }
 
-/// How a pod gets to another version.
+/// How a pod gets to another revision.
 #[derive(Debug, PartialEq)]
 pub enum Method {
     InPlace(Box<Work>),
-    /// Because of this, worded to follow "because".
+    /// The pod is recreated. The text gives the cause, and is worded to follow "because".
     Recreate(String),
-    /// The policy is `InPlaceOnly`, and this stands in the way.
+    /// The policy is `InPlaceOnly`, and the text says what prevents an in-place update.
     Impossible(String),
 }
 
-/// The steps that all workloads take with their pods. Use one for a pass, and give each pod one step of it:
-/// [`PodSteps::delete`], [`PodSteps::update_in_place`] or [`PodSteps::restore`], or else [`PodSteps::advance`].
+/// The steps that all workloads take with their pods. In one reconcile, each pod gets one step: [`PodSteps::delete`],
+/// [`PodSteps::update_in_place`] or [`PodSteps::restore`], or else [`PodSteps::advance`].
 pub struct PodSteps<'a> {
     workload: Workload<'a>,
     history: &'a History,
     strategy: PodUpdateStrategy,
     gates: &'a Gates,
     options: UpdateOptions,
-    /// By the names of the old and the new version.
+    /// The key is the names of the old and the new revision.
     changes: RefCell<HashMap<(Name, Name), SharedChange>>,
-    /// Every container's name with each image that it has had.
+    /// Each container's name is paired with every image that the container has in any revision.
     former_images: OnceCell<HashSet<(String, String)>>,
 }
 
 type SharedChange = Rc<Result<TemplateChange, String>>;
 
 impl<'a> PodSteps<'a> {
-    pub fn new(
+    pub(crate) fn new(
         workload: Workload<'a>,
         history: &'a History,
         strategy: PodUpdateStrategy,
@@ -72,15 +73,12 @@ impl<'a> PodSteps<'a> {
         }
     }
 
-    /// Ready, and neither being updated nor waiting at a hook.
+    /// Whether the pod is ready, and neither being updated nor waiting at a hook.
     pub fn is_serving(&self, pod: &Pod) -> bool {
-        pod.is_active()
-            && pod.is_ready()
-            && pod.update.is_none()
-            && matches!(pod.state, None | Some(State::Normal))
+        pod.is_settled() && matches!(pod.state, None | Some(State::Normal))
     }
 
-    /// Serving, and ready for `minReadySeconds`.
+    /// Whether the pod is serving, and has been ready for `minReadySeconds`.
     pub fn is_available(&self, pod: &Pod) -> bool {
         self.available_from(pod).is_some_and(|time| time <= self.options.now)
     }
@@ -88,7 +86,7 @@ impl<'a> PodSteps<'a> {
     fn available_from(&self, pod: &Pod) -> Option<Time> {
         let mut since = pod.ready_since.filter(|_| self.is_serving(pod))?;
         if self.workload.min_ready_seconds == 0 {
-            // The node's clock may be ahead of ours.
+            // The node's clock may be ahead of the manager's, so `ready_since` may lie in the future.
             return Some(self.options.now);
         }
         if !pod.spec.has_in_place_gate && pod.in_place_ready.is_some() {
@@ -103,7 +101,7 @@ impl<'a> PodSteps<'a> {
         hooks::present(&self.workload.lifecycle.pre_delete, pod).is_some()
     }
 
-    /// Whether an in-place resize can never finish on this node, and the policy allows a new pod instead.
+    /// Whether an in-place resize can never finish on the pod's node, and the policy allows a new pod instead.
     pub fn has_outgrown_its_node(&self, pod: &Pod) -> bool {
         pod.resize == Some(Resize::Infeasible)
             && pod
@@ -113,6 +111,7 @@ impl<'a> PodSteps<'a> {
             && self.strategy.policy == PodUpdatePolicy::InPlaceIfPossible
     }
 
+    /// Decides how the pod can get to `target` under the update policy.
     pub fn method(&self, pod: &Pod, target: &TemplateRevision) -> Method {
         if self.strategy.policy == PodUpdatePolicy::ReCreate {
             return Method::Recreate("the update policy is ReCreate".into());
@@ -143,9 +142,8 @@ impl<'a> PodSteps<'a> {
     fn had_image(&self, container: &str, image: &str) -> bool {
         let all = self.former_images.get_or_init(|| {
             let templates: Vec<_> =
-                self.history.versions().iter().map(|version| version.template.to_value()).collect();
-            let containers =
-                templates.iter().filter_map(|template| template["spec"]["containers"].as_array()).flatten();
+                self.history.revisions().iter().map(|revision| revision.template.to_value()).collect();
+            let containers = templates.iter().flat_map(|template| items(&template["spec"]["containers"]));
             containers
                 .filter_map(|found| Some((found["name"].as_str()?.into(), found["image"].as_str()?.into())))
                 .collect()
@@ -201,7 +199,8 @@ impl<'a> PodSteps<'a> {
         );
     }
 
-    /// Deletes the pod, or first hands it to the preDelete hook along with `mark`. `None` while the hook holds it.
+    /// Returns the action that deletes the pod, or that first hands it to the preDelete hook and applies `mark`.
+    /// Returns `None` while the hook holds the pod and nothing is left to write.
     pub fn delete(&self, pod: &Pod, intent: Intent, mut mark: PodEdit, plan: &mut Plan) -> Option<Action> {
         let lifecycle = self.workload.lifecycle;
         let disruption =
@@ -213,12 +212,12 @@ impl<'a> PodSteps<'a> {
         plan.wait(WaitReason::PreDeleteHook, &pod.meta.name, handler);
         hooks::hold_for_deletion(lifecycle, pod, &mut mark);
         hooks::enter(Some(State::PreparingDelete), pod, &mut mark, self.options.now);
-        // A pod that the hook has made unready can be deleted without asking.
+        // The budget is asked when the hook makes the pod unready, because deleting an unready pod needs no budget.
         let disruption = disruption.filter(|_| hooks::marks_not_ready(&lifecycle.pre_delete));
         self.action(intent, pod, mark).map(|action| Action { disruption, ..action })
     }
 
-    /// Takes a pod that is no longer wanted for deletion or update back into service, along with `edit`.
+    /// Returns a pod to service that is no longer to be deleted or updated, and applies `edit` in the same write.
     pub fn restore(&self, pod: &Pod, mut edit: PodEdit, plan: &mut Plan) {
         let state = match pod.state {
             Some(State::PreparingDelete) if pod.update.is_some() => Some(State::Updating),
@@ -230,8 +229,8 @@ impl<'a> PodSteps<'a> {
         plan.actions.extend(self.action(Intent::Maintain, pod, edit));
     }
 
-    /// Carries on with whatever an active pod is in the middle of, and notes why it is not available yet.
-    /// `edit` holds repairs of the caller's own.
+    /// Continues an active pod's update or lifecycle, and notes why the pod is not available yet. `edit` holds the
+    /// caller's own repairs, which are applied in the same write.
     pub fn advance(&self, pod: &Pod, mut edit: PodEdit, plan: &mut Plan) {
         let name = &pod.meta.name;
         let mut state = pod.state;
@@ -266,7 +265,8 @@ impl<'a> PodSteps<'a> {
         if let Some(mut action) = self.action(Intent::Maintain, pod, edit) {
             let is_brand_new = pod.kruise_ready.is_none() && pod.spec.has_kruise_gate && pod.update.is_none();
             if is_brand_new && self.workload.lifecycle.pre_normal.is_none() {
-                // The kubelet is writing its first statuses, and none of them bears on this write.
+                // The kubelet is writing the pod's first statuses. They do not affect this write, so it needs no
+                // precondition.
                 action.writes[0].target.resource_version = None;
             }
             plan.actions.push(action);
@@ -292,7 +292,7 @@ impl<'a> PodSteps<'a> {
         }
     }
 
-    /// Notes why a pod is not available, if it is not.
+    /// Adds a wait that says why the pod is not available, unless it is available.
     fn explain(&self, pod: &Pod, plan: &mut Plan) {
         let (name, lifecycle) = (&pod.meta.name, self.workload.lifecycle);
         if let Some(time) = self.available_from(pod) {

@@ -1,5 +1,5 @@
-//! Has a rollout's new images pulled onto the nodes of the pods that are still to be updated. The rollout never
-//! waits for it.
+//! Creates ImagePullJobs that pull a rollout's new images onto the nodes of the pods that are still to be updated.
+//! The rollout never waits for those jobs.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,14 +14,15 @@ use serde_json::{Value, json};
 
 use crate::{Frame, TemplateRevision};
 
-/// Revision label: its jobs have been created.
+/// This label on a revision says that its jobs have been created.
 const CREATED: &str = "apps.kruise.io/pre-predownload-created";
-/// Revision label: it needs no jobs.
+/// This label on a revision says that it needs no jobs.
 const IGNORED: &str = "apps.kruise.io/image-predownload-ignored";
-/// Revision annotation: the revision's number when it got one of those labels. A rollback raises the number.
+/// This annotation holds the number that a revision had when it got one of those labels. A rollback raises the
+/// number.
 const DECIDED_AT: &str = "refit.dev/pre-download-revision";
-/// Job annotation: the workload's settings as the job was last given them. While they stay, an edit of the job
-/// itself stands.
+/// This annotation holds the workload's settings as a job was last given them. A user's edit of the job is kept until
+/// those settings change.
 const GIVEN_SETTINGS: &str = "refit.dev/pre-download-settings";
 
 /// Up to this many pods, the rollout reaches each node about as soon as a pull would.
@@ -29,12 +30,13 @@ const FEW_REPLICAS: u32 = 3;
 const JOB_TTL_SECONDS: u32 = 600;
 const MAX_NAME: usize = 253;
 
-/// A failure holds no rollout back, and has the event that OpenKruise gives it.
+/// Makes an action whose failure does not hold the rollout back, and is reported with OpenKruise's event.
 fn action(subject: &str, writes: Vec<Write>) -> Action {
     let failure_event = Some(("FailedCreateImagePullJob", "Cannot arrange the pre-download for"));
     Action { failure_event, ..Action::new(Intent::Prepare, subject, writes) }
 }
 
+/// An ImagePullJob as the cache holds it.
 pub type Job = Custom<ImagePullJob>;
 
 /// The ImagePullJobs of one kind of workload. They are watched only if its gate is on.
@@ -42,11 +44,12 @@ pub type Job = Custom<ImagePullJob>;
 pub struct Jobs(Option<Store<Job>>);
 
 impl Jobs {
+    /// Watches the jobs that the controller's workloads own, if `gate` is on.
     pub fn watch(context: &Context, watches: &Watches, gate: Gate) -> Self {
         Self(context.gates.is_on(gate).then(|| watches.owned()))
     }
 
-    /// `None` if the gate is off.
+    /// The jobs that the workload controls, or `None` if the gate is off.
     pub fn of(&self, workload: &Meta) -> Option<Vec<Arc<Job>>> {
         Some(self.0.as_ref()?.controlled_by(workload))
     }
@@ -54,18 +57,18 @@ impl Jobs {
 
 /// Which changes of image are pulled ahead.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Scope {
+pub enum PullScope {
     /// The strategy updates no pod in place.
     Nothing,
     InPlaceUpdates,
-    /// A replacement runs on the same node, so it gains too.
+    /// Recreations count too, because a pod's replacement runs on the same node.
     AllUpdates,
 }
 
 /// What a kind's planner tells pre-download about the rollout.
 #[derive(Clone, Copy, Debug)]
 pub struct PreDownloadReach {
-    pub scope: Scope,
+    pub scope: PullScope,
     pub replicas: u32,
     /// No partition or budget makes any pod wait for another.
     pub is_all_at_once: bool,
@@ -80,8 +83,8 @@ pub(crate) struct PreDownloadPlanner<'a> {
 }
 
 impl PreDownloadPlanner<'_> {
-    /// Plans to create the jobs of the update revision, once, to pass new settings on to them, and to delete those
-    /// that no pod needs any more.
+    /// Plans to create the update revision's jobs once, to give them changed settings, and to delete the jobs that no
+    /// pod needs any more.
     pub(crate) fn plan(&self, plan: &mut Plan) {
         let update = self.frame.history.update();
         let Some(revision) = update.stored.as_deref() else {
@@ -98,12 +101,12 @@ impl PreDownloadPlanner<'_> {
             .filter(|pod| pod.is_active())
             .partition(|pod| self.frame.history.is_at(pod, update));
         let hash = revision.meta.labels.get(keys::REVISION_HASH).unwrap_or(update.hash());
-        let is_off = self.reach.scope == Scope::Nothing;
+        let is_off = self.reach.scope == PullScope::Nothing;
         for job in self.jobs.iter().filter(|job| !job.meta.terminating) {
             let is_needed =
                 !is_off && !old.is_empty() && job.meta.labels.get(keys::REVISION_HASH) == Some(hash);
             let write = if is_needed {
-                self.pass_settings_to(job)
+                self.update_settings_of(job)
             } else {
                 Some(Write::delete(Target::any_state(&**job)))
             };
@@ -129,7 +132,7 @@ impl PreDownloadPlanner<'_> {
         describe_settings(self.settings.parallelism, self.timeout_seconds())
     }
 
-    fn pass_settings_to(&self, job: &Job) -> Option<Write> {
+    fn update_settings_of(&self, job: &Job) -> Option<Write> {
         let own = &job.spec.as_ref().ok().filter(|_| job.status.completion_time.is_none())?.settings;
         let given = job.annotations.get(GIVEN_SETTINGS).cloned();
         let given = given.unwrap_or_else(|| describe_settings(own.parallelism, own.timeout_seconds));
@@ -174,12 +177,12 @@ impl PreDownloadPlanner<'_> {
         })
     }
 
-    /// By container: the images that some old pod lacks.
+    /// Returns, by container name, the images that some old pod lacks.
     fn new_images(&self, template: &Value, old: &[&Pod]) -> BTreeMap<String, String> {
         let is_worthwhile = match self.reach.scope {
-            Scope::Nothing => false,
-            Scope::InPlaceUpdates => self.reach.replicas > FEW_REPLICAS,
-            Scope::AllUpdates => true,
+            PullScope::Nothing => false,
+            PullScope::InPlaceUpdates => self.reach.replicas > FEW_REPLICAS,
+            PullScope::AllUpdates => true,
         };
         if !is_worthwhile || self.reach.is_all_at_once {
             return BTreeMap::new();
@@ -187,13 +190,13 @@ impl PreDownloadPlanner<'_> {
         let in_use: BTreeMap<_, &TemplateRevision> = old
             .iter()
             .filter_map(|pod| self.frame.history.of(pod))
-            .map(|version| (&version.name, version))
+            .map(|revision| (&revision.name, revision))
             .collect();
         let qualifies = |from: &Value| {
-            self.reach.scope == Scope::AllUpdates
+            self.reach.scope == PullScope::AllUpdates
                 || template::in_place_difference(from, template, self.gates).is_ok()
         };
-        let sources = in_use.values().map(|version| version.template.to_value()).filter(qualifies);
+        let sources = in_use.values().map(|revision| revision.template.to_value()).filter(qualifies);
         let present: Vec<_> = sources.map(|from| images_of(&from)).collect();
         let mut images = images_of(template);
         images.retain(|container, image| {
@@ -244,7 +247,7 @@ fn describe_settings(parallelism: u32, timeout_seconds: u32) -> String {
     format!("parallelism={parallelism},timeoutSeconds={timeout_seconds}")
 }
 
-/// A label from before a rollback to this revision does not count.
+/// Whether the revision has the label. A label from before a rollback to this revision does not count.
 fn is_labelled(revision: &Revision, label: &str) -> bool {
     let Meta { labels, annotations, .. } = &revision.meta;
     labels.has(label)
@@ -256,7 +259,7 @@ fn images_of(template: &Value) -> BTreeMap<String, String> {
     containers.filter_map(|it| Some((it["name"].as_str()?.into(), it["image"].as_str()?.into()))).collect()
 }
 
-/// Too long a name loses its start, since its end is what sets it apart.
+/// A name that is too long is cut at the start, since the end is what sets it apart.
 fn job_name(revision: &str, container: &str) -> String {
     let name = format!("{revision}-{container}");
     name[name.ceil_char_boundary(name.len().saturating_sub(MAX_NAME))..].trim_start_matches(['.', '-']).into()

@@ -3,7 +3,7 @@
 use refit_api::WaitReason;
 use refit_cache::Pod;
 
-/// What is wrong with the pod, if it is more than slow, with a detail.
+/// Says what is wrong with the pod, with a detail. A pod that is merely slow to start gives `None`.
 pub fn trouble(pod: &Pod) -> Option<(WaitReason, String)> {
     if let Some(cause) = pod.unschedulable.as_ref().filter(|_| pod.node.is_none()) {
         return Some((WaitReason::Unschedulable, cause.to_string()));
@@ -19,14 +19,14 @@ pub fn trouble(pod: &Pod) -> Option<(WaitReason, String)> {
     })
 }
 
-/// The kubelet reports a closed launch barrier as an error.
+/// Whether the container waits at its launch barrier, which the kubelet reports as an error.
 fn waits_for_its_turn(pod: &Pod, name: &str) -> bool {
     let Some(own) = pod.container(name).and_then(|container| container.launch_priority) else { return false };
     let mut earlier = pod.spec.containers.iter().filter(|other| other.launch_priority > Some(own));
     earlier.any(|other| !pod.status_of(&other.name).is_some_and(|status| status.ready))
 }
 
-/// Why a pod that is in no trouble is not ready.
+/// Says why a pod is not ready, where [`trouble`] finds nothing wrong.
 pub fn unreadiness(pod: &Pod) -> String {
     let unready = pod
         .spec

@@ -1,3 +1,5 @@
+//! The fields that every kind of workload has.
+
 use std::collections::BTreeMap;
 
 use refit_api::{Lifecycle, Selector, Template, keys};
@@ -7,7 +9,7 @@ use serde_json::Value;
 
 use crate::{HistorySource, TemplateRevision};
 
-/// What every kind of workload has.
+/// A view of a CloneSet, StatefulSet or DaemonSet.
 #[derive(Clone, Copy)]
 pub struct Workload<'a> {
     pub resource: Resource,
@@ -20,7 +22,12 @@ pub struct Workload<'a> {
     pub revision_history_limit: u32,
 }
 
-impl Workload<'_> {
+impl<'a> Workload<'a> {
+    pub(crate) fn history_source(&self) -> HistorySource<'a> {
+        let Workload { resource, meta, annotations, selector, template, .. } = *self;
+        HistorySource { resource, meta, annotations, selector, template, limit: self.revision_history_limit }
+    }
+
     /// The owner reference that makes this workload an object's controller.
     pub fn controller_reference(&self) -> Value {
         self.resource.controller_reference(self.meta)
@@ -40,19 +47,5 @@ impl Workload<'_> {
     /// The key of an object in this workload's namespace.
     pub(crate) fn key_of(&self, name: &str) -> Key {
         Key { namespace: self.meta.namespace.clone(), name: name.into() }
-    }
-}
-
-impl<'a> From<&Workload<'a>> for HistorySource<'a> {
-    fn from(workload: &Workload<'a>) -> Self {
-        let Workload { resource, meta, annotations, selector, template, .. } = *workload;
-        HistorySource {
-            resource,
-            meta,
-            annotations,
-            selector,
-            template,
-            limit: workload.revision_history_limit,
-        }
     }
 }

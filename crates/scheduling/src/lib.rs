@@ -1,6 +1,7 @@
-//! Which nodes a pod may run on: names, selectors, affinity, taints. Free resources are the scheduler's.
+//! Decides which nodes a pod may run on, by names, selectors, affinity and taints. Free resources are left to the
+//! scheduler.
 //!
-//! Parse a [`Placement`] once, then judge any number of nodes without allocating.
+//! Parse a [`Placement`] once, then check any number of nodes without allocating.
 
 mod term;
 #[cfg(test)]
@@ -20,17 +21,17 @@ pub use toleration::{Effect, Toleration};
 pub struct Placement {
     node_name: String,
     node_selector: BTreeMap<String, String>,
-    /// Alternatives. `None` allows every node, and an empty list none.
+    /// A node must match one of these terms. `None` allows every node, and an empty list allows none.
     required: Option<Vec<Term>>,
     tolerations: Vec<Toleration>,
 }
 
-/// What a node means for a pod.
+/// Whether a pod may run on a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fit {
     /// A new pod may be scheduled here.
     Eligible,
-    /// A `NoSchedule` taint keeps new pods away, but one that is here may stay.
+    /// A `NoSchedule` taint keeps new pods away, but a pod that is already here may stay.
     KeepsExisting,
     /// The node does not match, or a `NoExecute` taint drives the pod out.
     Unfit,
@@ -70,6 +71,7 @@ impl Placement {
         node.taints.iter().filter(move |taint| &*taint.effect == effect.as_str() && !is_covered(taint))
     }
 
+    /// Checks the node against the selectors and the taints.
     pub fn fit(&self, node: &Node) -> Fit {
         let is_repelled = |effect| self.untolerated(node, effect).next().is_some();
         if !self.matches(node) || is_repelled(Effect::NoExecute) {

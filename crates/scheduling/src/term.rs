@@ -10,12 +10,12 @@ use crate::or_default;
 #[serde(default, rename_all = "camelCase")]
 pub struct Term {
     #[serde(deserialize_with = "or_default")]
-    match_expressions: Vec<Requirement>,
+    match_expressions: Vec<NodeRequirement>,
     #[serde(deserialize_with = "or_default")]
-    match_fields: Vec<Requirement>,
+    match_fields: Vec<NodeRequirement>,
 }
 
-/// A term that a node need not meet, and how much it counts if it does.
+/// A term that a node need not match, and the weight that a matching node gets.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct PreferredTerm {
@@ -25,7 +25,7 @@ pub struct PreferredTerm {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
-struct Requirement {
+struct NodeRequirement {
     key: String,
     operator: Operator,
     #[serde(deserialize_with = "or_default")]
@@ -46,10 +46,12 @@ enum Operator {
 }
 
 impl Term {
+    /// Whether the term has no requirements.
     pub fn is_empty(&self) -> bool {
         self.match_expressions.is_empty() && self.match_fields.is_empty()
     }
 
+    /// Whether the node meets all requirements.
     pub fn matches(&self, node: &Node) -> bool {
         let field = |key: &str| (key == "metadata.name").then_some(node.meta.name.as_str());
         !self.is_empty()
@@ -58,7 +60,7 @@ impl Term {
     }
 }
 
-impl Requirement {
+impl NodeRequirement {
     /// As for the scheduler, a malformed requirement holds for no node.
     fn holds(&self, value: Option<&str>) -> bool {
         let is_listed = || value.is_some_and(|value| self.values.iter().any(|listed| listed == value));

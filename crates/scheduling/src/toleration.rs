@@ -1,10 +1,11 @@
-//! Tolerations against taints.
+//! Matches tolerations against taints.
 
 use refit_cache::Taint;
 use serde::Deserialize;
 
 use crate::or_default;
 
+/// The effect of a taint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     NoSchedule,
@@ -13,6 +14,7 @@ pub enum Effect {
 }
 
 impl Effect {
+    /// The effect as Kubernetes spells it.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::NoSchedule => "NoSchedule",
@@ -37,7 +39,7 @@ pub struct Toleration {
 }
 
 impl Toleration {
-    /// Covers a taint of this key and effect, whatever its value.
+    /// Makes a toleration that covers every taint of this key and effect, whatever its value.
     pub fn exists(key: &str, effect: Effect) -> Self {
         Toleration {
             key: key.into(),
@@ -47,6 +49,7 @@ impl Toleration {
         }
     }
 
+    /// Whether this toleration tolerates the taint.
     pub fn covers(&self, taint: &Taint) -> bool {
         let compared = || Some(taint.value.parse::<i64>().ok()?.cmp(&self.value.parse().ok()?));
         (self.effect.is_empty() || self.effect == *taint.effect)

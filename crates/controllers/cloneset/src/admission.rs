@@ -33,7 +33,7 @@ impl Checks for ClusterChecks {
         let known: HashSet<_> =
             request.old_object.iter().flat_map(pods_to_delete).map(|(_, name)| name).collect();
         let added = pods_to_delete(&request.object).filter(|(_, name)| !known.contains(name));
-        let reads: Vec<_> = added.map(|(index, name)| self.judge(request, index, name)).collect();
+        let reads: Vec<_> = added.map(|(index, name)| self.check_pod(request, index, name)).collect();
         let mut reads = stream::iter(reads).buffered(READS_AT_ONCE);
         let mut findings = Findings::default();
         while let Some(error) = reads.next().await {
@@ -45,9 +45,14 @@ impl Checks for ClusterChecks {
 }
 
 impl ClusterChecks {
-    /// A pod that is newly listed in `podsToDelete` must be a live one of this CloneSet. It is read from the API
-    /// server, since a cache may not yet hold a pod that the user has just seen.
-    async fn judge(&self, request: &Request, index: usize, name: &str) -> anyhow::Result<Option<FieldError>> {
+    /// A pod that is newly listed in `podsToDelete` must be an active pod of this CloneSet. The pod is read from the
+    /// API server, since the cache may not yet hold a pod that the user has just seen.
+    async fn check_pod(
+        &self,
+        request: &Request,
+        index: usize,
+        name: &str,
+    ) -> anyhow::Result<Option<FieldError>> {
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", "Pod"));
         let pods = Api::<DynamicObject>::namespaced_with(self.client.clone(), &request.namespace, &resource);
         // The name becomes part of a URL.

@@ -5,7 +5,7 @@ use refit_api::{Gate, Gates, keys, template};
 use refit_cache::{Pod, Pvc, PvcSpec, Revision};
 use serde_json::Value;
 
-/// Today's claim templates.
+/// The claim templates of the present spec.
 pub(crate) struct ClaimTemplates<'a> {
     templates: &'a [Value],
     pub(crate) hash: String,
@@ -22,13 +22,15 @@ impl<'a> ClaimTemplates<'a> {
         }
     }
 
-    /// Whether the templates have changed since the pod's own revision, so that its successor needs new claims.
+    /// Whether the templates have changed since the pod's own revision, so that the pod's successor needs new claims.
     ///
-    /// Editing only the templates makes no revision, so a pod may have been created, or its claims grown, since the
-    /// edit. Claims that already are what would replace them are therefore not outdated.
+    /// Editing only the claim templates makes no revision, so a pod may have been created, or its claims grown, since
+    /// the edit. Claims that already match the present templates are therefore not outdated.
     pub(crate) fn outdate(&self, pod: &Pod, revision: Option<&Revision>, claims: &[&Pvc]) -> bool {
-        // A hash that OpenKruise wrote is not compared with one of ours: a false difference would cost a volume.
-        let notes = revision.map(|it| &it.meta.annotations).filter(|it| it.has(keys::TEMPLATE_MEANING));
+        // A hash that OpenKruise wrote is not compared with Refit's, because a false difference would delete a
+        // volume.
+        let notes =
+            revision.map(|it| &it.meta.annotations).filter(|it| it.has(keys::NORMALIZED_TEMPLATE_HASH));
         let have_changed =
             notes.and_then(|it| it.get(keys::CLAIM_TEMPLATES_HASH)).is_some_and(|own| own != self.hash);
         have_changed && (self.is_strict || !claims.iter().all(|claim| self.ask_for(claim, pod)))

@@ -26,7 +26,7 @@ struct CloneSets {
 pub(crate) fn spawn(context: &Context, exclude_preparing_delete: bool, workers: usize) {
     refit_runtime::spawn(context, workers, |watches| {
         let claims: Store<Pvc> = watches.owned();
-        // A claim that another owner's pod kept in use may now be deleted or reused.
+        // When a pod is gone, the claims that it mounted may be deleted or reused, even if the pod had another owner.
         let mounted = claims.clone();
         watches.mapped(move |old: Option<&Pod>, new| {
             old.filter(|_| new.is_none()).map(|gone| owners_of_claims(gone, &mounted)).unwrap_or_default()
@@ -81,9 +81,10 @@ impl Controller for CloneSets {
         let mut bases = Vec::new();
         if !spec.claim_templates.is_empty() {
             bases.push(Basis::selected(&self.claims, &set.meta, &spec.selector));
-            // A pod that was relabelled before this cache saw it is in no list by selector, yet uses its claims.
+            // A pod that was relabelled before the cache saw it no longer matches the selector, but still uses its
+            // claims.
             let claims = self.claims.controlled_by(&set.meta);
-            let pods = claims.iter().filter_map(|claim| namesake(&set.meta, claim));
+            let pods = claims.iter().filter_map(|claim| pod_of_claim(&set.meta, claim));
             let unknown = pods.filter(|key| self.pods.get(&key.namespace, &key.name).is_none());
             bases.extend(unknown.map(|key| Basis::object(&self.pods, key)));
         }
@@ -95,18 +96,18 @@ impl Controller for CloneSets {
 impl CloneSets {
     fn other_claim_users(&self, set: &Meta, claims: &[Arc<Pvc>]) -> Vec<Arc<Pod>> {
         let related = claims.iter().flat_map(|claim| {
-            let namesake = namesake(set, claim).and_then(|key| self.pods.get(&key.namespace, &key.name));
+            let made_for = pod_of_claim(set, claim).and_then(|key| self.pods.get(&key.namespace, &key.name));
             self.pods
                 .indexed(&Index::Mounting(set.namespace.clone(), claim.meta.name.clone()))
                 .into_iter()
-                .chain(namesake)
+                .chain(made_for)
         });
         related.filter(|pod| !pod.meta.is_controlled_by(set)).collect()
     }
 }
 
-/// The pod that a claim was made for.
-fn namesake(set: &Meta, claim: &Pvc) -> Option<Key> {
+/// The key of the pod that a claim was made for.
+fn pod_of_claim(set: &Meta, claim: &Pvc) -> Option<Key> {
     let id = claim.meta.labels.get(keys::INSTANCE_ID)?;
     Some(Key { namespace: set.namespace.clone(), name: format!("{}-{id}", set.name).into() })
 }

@@ -10,5 +10,4 @@ mod snapshot;
 mod tests;
 
 pub use feature::FEATURE;
-#[doc(hidden)]
 pub use {plan::plan, snapshot::Snapshot};

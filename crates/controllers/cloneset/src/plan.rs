@@ -11,15 +11,15 @@ mod update;
 
 use std::collections::HashSet;
 
-use claims::Claims;
-use numbers::{Limits, Numbers};
+use claims::ClaimsById;
+use numbers::{Numbers, PodLimits};
 use refit_api::cloneset::CloneSet;
 use refit_api::names::revision_hash;
 use refit_api::{Gate, WaitReason, keys};
 use refit_cache::pod::LifecycleState;
 use refit_cache::{Name, Pod};
 use refit_inplace_update::PodEdit;
-use refit_rollout::predownload::{PreDownloadReach, Scope};
+use refit_rollout::predownload::{PreDownloadReach, PullScope};
 use refit_rollout::{
     ConditionReport, Frame, FrameInputs, History, Labelling, PodPlanner, PodSteps, Rollout, StatusSummary,
     TemplateRevision,
@@ -29,19 +29,19 @@ use serde_json::json;
 
 use crate::snapshot::Snapshot;
 
-/// An active pod, with what every step wants to know about it.
+/// An active pod, with the facts that the planner's steps need about it.
 #[derive(Clone, Copy)]
 struct Member<'a> {
     pod: &'a Pod,
-    /// At the update revision.
+    /// The pod is at the update revision.
     is_new: bool,
-    /// Named in `podsToDelete`, or labelled for deletion.
+    /// The pod is named in `podsToDelete`, or is labelled for deletion.
     is_marked: bool,
     is_serving: bool,
     is_available: bool,
-    /// A surge pod that goes at the end of the rollout, with its claims.
+    /// The pod is a surge pod that is deleted, with its claims, at the end of the rollout.
     is_temporary: bool,
-    /// A rollout has handed it to the preDelete hook, and its successor is to get its claims.
+    /// A rollout has handed the pod to the preDelete hook, and the pod's successor is to get its claims.
     leaves_claims_behind: bool,
 }
 
@@ -54,24 +54,25 @@ impl Member<'_> {
         self.is_marked || self.is_preparing_delete()
     }
 
-    /// Marked, and its deletion has not begun.
+    /// Whether the pod is marked, and its deletion has not begun.
     fn awaits_deletion(&self) -> bool {
         self.is_marked && !self.is_preparing_delete()
     }
 
-    /// At the preDelete hook or unavailable. One that awaits deletion is counted as such, and not here too.
+    /// Whether the pod is at the preDelete hook or unavailable. A pod that awaits deletion is counted separately, and
+    /// not here.
     fn is_disrupted(&self) -> bool {
         self.is_preparing_delete() || !(self.is_marked || self.is_available)
     }
 }
 
-/// What the steps of one pass share.
+/// The facts that the steps of one reconcile share.
 struct Planner<'a> {
     snapshot: &'a Snapshot<'a>,
     spec: &'a CloneSet,
     frame: &'a Frame<'a>,
     members: Vec<Member<'a>>,
-    claims: &'a Claims<'a>,
+    claims: &'a ClaimsById<'a>,
     numbers: Numbers,
 }
 
@@ -94,14 +95,14 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
         reconcile: &snapshot.reconcile,
     };
     refit_rollout::plan(inputs, |spec| {
-        Ok(CloneSetRollout { snapshot, spec, claims: Claims::new(snapshot, spec) })
+        Ok(CloneSetRollout { snapshot, spec, claims: ClaimsById::new(snapshot, spec) })
     })
 }
 
 struct CloneSetRollout<'a> {
     snapshot: &'a Snapshot<'a>,
     spec: &'a CloneSet,
-    claims: Claims<'a>,
+    claims: ClaimsById<'a>,
 }
 
 impl Rollout for CloneSetRollout<'_> {
@@ -138,7 +139,7 @@ impl PodPlanner<CloneSet> for Planner<'_> {
     fn pre_download_reach(&self) -> PreDownloadReach {
         let (replicas, update) = (self.spec.replicas, &self.spec.update);
         PreDownloadReach {
-            scope: if update.policy.is_in_place() { Scope::InPlaceUpdates } else { Scope::Nothing },
+            scope: if update.policy.is_in_place() { PullScope::InPlaceUpdates } else { PullScope::Nothing },
             replicas,
             is_all_at_once: self.numbers.limits.partition == 0
                 && update.max_unavailable.round_down(replicas) >= replicas,
@@ -179,7 +180,7 @@ impl<'a> Planner<'a> {
         snapshot: &'a Snapshot<'a>,
         spec: &'a CloneSet,
         frame: &'a Frame<'a>,
-        claims: &'a Claims<'a>,
+        claims: &'a ClaimsById<'a>,
     ) -> Self {
         let Frame { history, steps, pods, .. } = frame;
         let named: HashSet<&str> = spec.scale.pods_to_delete.iter().map(String::as_str).collect();
@@ -198,7 +199,7 @@ impl<'a> Planner<'a> {
             leaves_claims_behind: is_being_recreated(pod) && claims.go_to_successor(pod, history),
         };
         let members: Vec<_> = pods.iter().filter(|pod| pod.is_active()).map(member).collect();
-        let limits = Limits::new(snapshot, spec, frame);
+        let limits = PodLimits::new(snapshot, spec, frame);
         let numbers = Numbers::new(snapshot, spec, limits, &members);
         Planner { snapshot, spec, frame, members, claims, numbers }
     }
@@ -234,7 +235,7 @@ impl<'a> Planner<'a> {
     }
 }
 
-/// Pods of early OpenKruise releases lack `pod-template-hash`.
+/// Adds `pod-template-hash`, which the pods of early OpenKruise releases lack.
 fn missing_hash_label(pod: &Pod) -> PodEdit {
     let mut edit = PodEdit::default();
     if let Some(revision) =

@@ -1,3 +1,5 @@
+//! The planner's input.
+
 use std::sync::Arc;
 
 use refit_api::Gates;
@@ -12,18 +14,18 @@ pub(crate) type NodeLabel<'a> = &'a dyn Fn(&str, &str) -> Option<Text>;
 /// Everything that the plan for one CloneSet depends on.
 pub struct Snapshot<'a> {
     pub set: &'a Custom<CloneSet>,
-    /// The pods that it controls.
+    /// The pods that the set controls, sorted by name.
     pub pods: Vec<Arc<Pod>>,
-    /// The claims that it controls.
+    /// The claims that the set controls.
     pub claims: Vec<Arc<Pvc>>,
-    /// Pods of others that mount one of those claims, or have the name that goes with one.
+    /// The pods of other owners that mount one of those claims, or that have the name of a claim's pod.
     pub other_claim_users: Vec<Arc<Pod>>,
     pub revisions: Vec<Arc<Revision>>,
-    /// The ImagePullJobs that it controls; `None` with pre-download off.
+    /// The ImagePullJobs that the set controls, or `None` while pre-download is turned off.
     pub pull_jobs: Option<Vec<Arc<predownload::Job>>>,
     pub node_label: NodeLabel<'a>,
     pub gates: Gates,
-    /// The manager's flag, which holds for every CloneSet.
+    /// The value of the manager's flag, which applies to every CloneSet.
     pub exclude_preparing_delete: bool,
     pub reconcile: ReconcileContext<'a>,
 }

@@ -1,6 +1,6 @@
 //! Times the planner for `hack/bench daemonset`, at sizes that no test cluster carries.
 //!
-//! `daemonset-pass NODES SETS` prints, as JSON, the median milliseconds of a pass in each situation.
+//! `daemonset-pass NODES SETS` prints, as JSON, the median milliseconds of a reconcile in each situation.
 
 use std::hint::black_box;
 use std::sync::Arc;
@@ -32,14 +32,14 @@ fn main() -> anyhow::Result<()> {
         let agents = (0..sets).map(|at| agent(at, &nodes, old_pods)).collect::<Result<Vec<_>, _>>()?;
         let is_idle = reconcile(&agents[0], &nodes).actions.is_empty();
         ensure!(is_idle == (old_pods == 0), "the planner does not do what is to be measured");
-        anyhow::Ok(median_pass(&agents, &nodes))
+        anyhow::Ok(median_reconcile(&agents, &nodes))
     };
     println!("{}", json!({"settled": time(0)?, "halfway through a rollout": time(nodes.len().div_ceil(2))?}));
     Ok(())
 }
 
-/// The sets take turns, as in a manager, so that no pass finds its pods in the processor's cache.
-fn median_pass(agents: &[Agent], nodes: &[Arc<Node>]) -> f64 {
+/// The sets take turns, as in a manager, so that no reconcile finds its pods in the processor's cache.
+fn median_reconcile(agents: &[Agent], nodes: &[Arc<Node>]) -> f64 {
     let timed = |agent| {
         let start = Instant::now();
         black_box(reconcile(agent, nodes));
@@ -83,11 +83,11 @@ fn node(at: usize) -> Value {
     json!({"metadata": {"name": name, "labels": labels}, "spec": {"taints": taints.as_slice()}})
 }
 
-fn template(name: &str, version: usize) -> Value {
+fn template(name: &str, number: usize) -> Value {
     let term = json!({"matchExpressions": [{"key": "zone", "operator": "In", "values": ["a", "b", "c"]}]});
     let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});
     json!({"metadata": {"labels": {"app": name}}, "spec": {
-        "containers": [{"name": "agent", "image": format!("agent:{version}")}],
+        "containers": [{"name": "agent", "image": format!("agent:{number}")}],
         "nodeSelector": {"kubernetes.io/os": "linux"},
         "affinity": {"nodeAffinity": required},
         "tolerations": [{"key": "dedicated", "operator": "Exists"}],
@@ -100,22 +100,22 @@ fn agent(at: usize, nodes: &[Arc<Node>], old_pods: usize) -> anyhow::Result<Agen
     let api_version = "apps.kruise.io/v1beta1";
     let owner =
         json!({"apiVersion": api_version, "kind": "DaemonSet", "name": name, "uid": uid, "controller": true});
-    let hash = |version: usize| format!("7ff8b78c{version:02}");
-    let metadata = |suffix: &str, version: usize| {
-        let labels = json!({"app": name, keys::REVISION: hash(version)});
+    let hash = |number: usize| format!("7ff8b78c{number:02}");
+    let metadata = |suffix: &str, number: usize| {
+        let labels = json!({"app": name, keys::REVISION: hash(number)});
         json!({"name": format!("{name}-{suffix}"), "labels": labels, "ownerReferences": [owner]})
     };
-    let revision = |version: usize| {
-        let data = json!({"spec": {"template": template(&name, version)}});
-        view(json!({"metadata": metadata(&hash(version), version), "revision": version, "data": data}))
+    let revision = |number: usize| {
+        let data = json!({"spec": {"template": template(&name, number)}});
+        view(json!({"metadata": metadata(&hash(number), number), "revision": number, "data": data}))
     };
     let mut random = fastrand::Rng::with_seed(at as u64);
     let pod = |(index, node): (usize, &Arc<Node>)| {
-        let version = REVISIONS - usize::from(index < old_pods);
-        let mut spec = template(&name, version)["spec"].take();
+        let number = REVISIONS - usize::from(index < old_pods);
+        let mut spec = template(&name, number)["spec"].take();
         spec["nodeName"] = node.meta.name.as_str().into();
         let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": LONG_AGO});
-        let metadata = metadata(&format!("{:08x}", random.u32(..)), version);
+        let metadata = metadata(&format!("{:08x}", random.u32(..)), number);
         view(
             json!({"metadata": metadata, "spec": spec, "status": {"phase": "Running", "conditions": [ready]}}),
         )
@@ -131,9 +131,7 @@ fn agent(at: usize, nodes: &[Arc<Node>], old_pods: usize) -> anyhow::Result<Agen
     });
     Ok(Agent {
         set: view(json!({"apiVersion": api_version, "metadata": {"name": name, "uid": uid}, "spec": spec}))?,
-        revisions: (1..=REVISIONS)
-            .map(|version| revision(version).map(Arc::new))
-            .collect::<Result<_, _>>()?,
+        revisions: (1..=REVISIONS).map(|number| revision(number).map(Arc::new)).collect::<Result<_, _>>()?,
         pods,
     })
 }

@@ -1,10 +1,10 @@
-//! When failed pods may be replaced. A node that rejects every pod would otherwise get them in a hot loop.
+//! Delays the replacement of failed pods. A node that rejects every pod would otherwise get new pods in a hot loop.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use refit_api::Time;
-use refit_cache::pod::Phase;
+use refit_cache::pod::PodPhase;
 use refit_cache::{Pod, Text, Uid};
 use refit_pods::per_node::node_of;
 
@@ -12,8 +12,8 @@ const FIRST_DELAY_SECONDS: i64 = 1;
 const LONGEST_DELAY_SECONDS: i64 = 15 * 60;
 const FORGOTTEN_AFTER_SECONDS: i64 = 30 * 60;
 
-/// The recent failures of one DaemonSet's pods. The cluster keeps no record of a deleted pod, so this is the
-/// one thing that lives in memory. Losing it only starts the delays afresh.
+/// The recent failures of one DaemonSet's pods. The cluster keeps no record of a deleted pod, so this state is kept
+/// in memory. Losing it only starts the delays afresh.
 #[derive(Default)]
 pub struct Backoff {
     generation: i64,
@@ -28,15 +28,15 @@ struct Streak {
 }
 
 impl Backoff {
-    /// Gives each pod that has failed since the last call its turn.
+    /// Sets the deletion time of each pod that has failed since the last call.
     pub(crate) fn observe(&mut self, generation: i64, pods: &[Arc<Pod>], now: Time) {
         if self.generation != generation {
-            // A new spec may be the cure.
+            // A new spec may have fixed the failures.
             *self = Backoff { generation, ..Backoff::default() };
         }
         self.nodes.retain(|_, streak| streak.last_due.plus_seconds(FORGOTTEN_AFTER_SECONDS) > now);
         let known = std::mem::take(&mut self.due);
-        for pod in pods.iter().filter(|pod| pod.phase == Phase::Failed && !pod.meta.terminating) {
+        for pod in pods.iter().filter(|pod| pod.phase == PodPhase::Failed && !pod.meta.terminating) {
             let Some(node) = node_of(pod) else { continue };
             let due = known.get(&pod.meta.uid).copied().unwrap_or_else(|| self.next_turn(node, now));
             self.due.insert(pod.meta.uid.clone(), due);
@@ -52,7 +52,7 @@ impl Backoff {
         streak.last_due
     }
 
-    /// Until when this failed pod stays, if that is still to come.
+    /// The time until which this failed pod is kept, if that time is still to come.
     pub(crate) fn holds(&self, pod: &Pod, now: Time) -> Option<Time> {
         self.due.get(&pod.meta.uid).copied().filter(|due| *due > now)
     }

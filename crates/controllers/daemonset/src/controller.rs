@@ -23,7 +23,7 @@ struct DaemonSets {
     revisions: Store<Revision>,
     nodes: Store<Node>,
     pull_jobs: predownload::Jobs,
-    /// By the set's UID, for those with recent failures.
+    /// The key is a set's UID. Only sets with recent failures have an entry.
     backoffs: Arc<Mutex<HashMap<Uid, Backoff>>>,
 }
 
@@ -84,7 +84,8 @@ impl Controller for DaemonSets {
 
     fn plan(&self, set: &Custom<DaemonSet>, reconcile: ReconcileContext<'_>, _: &Reads) -> Plan {
         let meta = &set.meta;
-        // Read in the order in which a pod changes hands, so that none slips between two lists.
+        // The lists are read in the order in which a pod changes owners, so that a pod that is being adopted is in at
+        // least one of them.
         let mut similarly_named = self.pods.with_prefix(&meta.namespace, &names::prefix(&meta.name));
         similarly_named.retain(|pod| !pod.meta.is_controlled_by(meta));
         let orphans = self.pods.indexed(&Index::WithoutController(meta.namespace.clone()));

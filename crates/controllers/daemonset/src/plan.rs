@@ -3,7 +3,7 @@
 mod create;
 mod delete;
 mod failures;
-mod sites;
+mod nodes;
 mod status;
 mod update;
 mod window;
@@ -11,52 +11,52 @@ mod window;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use failures::Outcome;
+use failures::NodeOutcome;
 pub(crate) use failures::is_down;
+use nodes::{Member, MemberFactory, NodeState, Placements};
 use refit_api::WaitReason;
 use refit_api::daemonset::{DaemonSet, Status};
 use refit_cache::{Name, Pod};
 use refit_inplace_update::PodEdit;
 use refit_pods::per_node;
-use refit_rollout::predownload::{PreDownloadReach, Scope};
+use refit_rollout::predownload::{PreDownloadReach, PullScope};
 use refit_rollout::{
     ConditionReport, Frame, FrameInputs, History, Labelling, Pace, PodPlanner, PodSteps, Rollout,
     StatusSummary, TemplateRevision, current,
 };
 use refit_runtime::Plan;
 use refit_scheduling::Placement;
-use sites::{Judge, Member, Placements, Site};
 
 use crate::Snapshot;
 
 /// The pod label in which native DaemonSets repeat their count of templates.
 const TEMPLATE_GENERATION: &str = "pod-template-generation";
 
-/// What the steps of one pass share.
+/// The facts that the steps of one reconcile share.
 struct Planner<'a> {
     snapshot: &'a Snapshot<'a>,
     spec: &'a DaemonSet,
     frame: &'a Frame<'a>,
-    /// The version for nodes that the rollout is not to reach, unless they get the latest.
+    /// The revision for nodes that the rollout is not to reach. With `None`, those nodes get the update revision.
     held: Option<&'a TemplateRevision>,
     /// The nodes that are eligible or have a pod, by ascending name.
-    sites: Vec<Site<'a>>,
+    nodes: Vec<NodeState<'a>>,
     /// Pods whose node does not exist.
-    strays: Vec<Member<'a>>,
-    limits: Limits,
-    /// What the window rests on, to be stored with the revision.
+    on_missing_nodes: Vec<Member<'a>>,
+    limits: NodeLimits,
+    /// The count of nodes that limits the update window. It is stored on the update revision.
     node_count: Option<String>,
 }
 
 /// The spec's amounts, as counts of nodes.
 #[derive(Clone, Copy)]
-struct Limits {
+struct NodeLimits {
     eligible: usize,
     partition: usize,
     max_unavailable: usize,
     max_surge: usize,
     burst: usize,
-    /// The partition holds back first pods too.
+    /// The partition also holds back the first pod of a node.
     scales_in_stages: bool,
 }
 
@@ -131,9 +131,9 @@ impl Rollout for DaemonSetRollout<'_> {
 
 impl PodPlanner<DaemonSet> for Planner<'_> {
     fn pre_download_reach(&self) -> PreDownloadReach {
-        let Limits { eligible, partition, max_unavailable, .. } = self.limits;
+        let NodeLimits { eligible, partition, max_unavailable, .. } = self.limits;
         PreDownloadReach {
-            scope: Scope::AllUpdates,
+            scope: PullScope::AllUpdates,
             replicas: eligible.try_into().unwrap_or(u32::MAX),
             is_all_at_once: !self.spec.update.on_delete && partition == 0 && max_unavailable >= eligible,
         }
@@ -173,91 +173,93 @@ impl<'a> Planner<'a> {
         placement: &Placement,
     ) -> Self {
         let Frame { history, steps, pods, .. } = frame;
-        let judge = Judge::new(spec, history, steps);
+        let factory = MemberFactory::new(spec, history, steps);
         let held = frame.current.map(|_| frame.held());
-        let held = held.filter(|held| !held.means_the_same_as(history.update()) && !spec.update.on_delete);
+        let held = held.filter(|held| !held.is_equivalent_to(history.update()) && !spec.update.on_delete);
         let placements = Placements::new(spec, placement, frame, held);
-        let (mut sites, strays) = sites::gather(&snapshot.nodes, &placements, pods, &judge);
-        let limits = Limits::new(spec, frame.pace, sites.iter().filter(|site| site.is_eligible()).count());
-        sites.iter_mut().for_each(|site| site.choose_pods(limits.max_surge > 0));
-        failures::mark(&mut sites, history);
+        let (mut nodes, on_missing_nodes) = nodes::gather(&snapshot.nodes, &placements, pods, &factory);
+        let limits =
+            NodeLimits::new(spec, frame.pace, nodes.iter().filter(|node| node.is_eligible()).count());
+        nodes.iter_mut().for_each(|node| node.choose_pods(limits.max_surge > 0));
+        failures::mark(&mut nodes, history);
         let held = held.filter(|_| spec.create_from_previous_revision && !limits.scales_in_stages);
-        let mut planner = Planner { snapshot, spec, frame, held, sites, strays, limits, node_count: None };
+        let mut planner =
+            Planner { snapshot, spec, frame, held, nodes, on_missing_nodes, limits, node_count: None };
         planner.mark_window();
         planner
     }
 
     fn has_update_worked(&self) -> bool {
         let strategy = &self.spec.update;
-        // A canary is not the whole set, even while all other nodes are down.
+        // A limited rollout has not reached the whole set, even while all nodes outside the limit are down.
         let is_limited =
             self.limits.partition > 0 || self.frame.pace.is_paused || !strategy.node_selector.is_empty();
-        let is_behind = |site: &Site<'_>| match site.is_eligible() {
-            true => !site.is_held_back && (site.kept().count() == 0 || site.kept().any(|it| !it.is_new)),
-            false => is_limited && site.kept().any(|it| !it.is_new),
+        let is_behind = |node: &NodeState<'_>| match node.is_eligible() {
+            true => !node.is_held_back && (node.kept().count() == 0 || node.kept().any(|it| !it.is_new)),
+            false => is_limited && node.kept().any(|it| !it.is_new),
         };
         // With no revision on record, nothing says that a node's failure came during a rollout.
         let is_suspect =
-            self.frame.history.last_worked().is_some() && self.sites.iter().any(Site::has_failed);
-        !self.sites.iter().any(is_behind) && !is_suspect && self.are_most_nodes_served()
+            self.frame.history.last_worked().is_some() && self.nodes.iter().any(NodeState::has_failed);
+        !self.nodes.iter().any(is_behind) && !is_suspect && self.are_most_nodes_served()
     }
 
     fn are_most_nodes_served(&self) -> bool {
-        let wanted = self.sites.iter().filter(|it| it.has_failed() || (it.is_eligible() && !it.is_held_back));
-        let is_served = |site: &&Site<'_>| !site.has_failed() && site.kept().any(|it| it.is_available);
+        let wanted = self.nodes.iter().filter(|it| it.has_failed() || (it.is_eligible() && !it.is_held_back));
+        let is_served = |node: &&NodeState<'_>| !node.has_failed() && node.kept().any(|it| it.is_available);
         current::has_worked(wanted.clone().count() as u32, wanted.filter(is_served).count() as u32)
     }
 
-    /// Whether the present template is the last that worked, so that it is not blamed for what fails.
+    /// Whether the present template is the last that worked. If so, node failures are not blamed on it.
     fn is_proven(&self) -> bool {
         self.frame
             .history
             .last_worked()
-            .is_some_and(|worked| worked.means_the_same_as(self.frame.history.update()))
+            .is_some_and(|worked| worked.is_equivalent_to(self.frame.history.update()))
     }
 
     /// The nodes that failed after their update, and that the rollout waits for.
-    fn failed(&self) -> impl Iterator<Item = &Site<'a>> {
+    fn failed(&self) -> impl Iterator<Item = &NodeState<'a>> {
         let is_proven = self.is_proven();
         let are_few = is_proven && self.are_most_nodes_served();
-        self.sites.iter().filter(move |site| match site.outcome {
-            Outcome::NodeDown => !are_few,
-            Outcome::PodDown => !is_proven,
-            Outcome::Unremarkable | Outcome::DownBefore => false,
+        self.nodes.iter().filter(move |node| match node.outcome {
+            NodeOutcome::NodeDown => !are_few,
+            NodeOutcome::PodDown => !is_proven,
+            NodeOutcome::Unremarkable | NodeOutcome::DownBefore => false,
         })
     }
 
     fn advance_kept(&self, draft: &mut Draft<'a>) {
-        // Nothing waits for a pod that is merely tolerated on its node, so its reasons are dropped.
-        let mut aside = Plan::default();
+        // The rollout does not wait for a pod on an ineligible node, so the waits for such a pod are dropped.
+        let mut unawaited = Plan::default();
         let is_proven = self.is_proven();
-        for site in self.failed().filter(|site| site.outcome == Outcome::NodeDown) {
-            for member in site.pods.iter().filter(|member| member.is_new) {
+        for node in self.failed().filter(|node| node.outcome == NodeOutcome::NodeDown) {
+            for member in node.pods.iter().filter(|member| member.is_new) {
                 draft.plan.wait(WaitReason::NodeNotReady, &member.pod.meta.name, "");
             }
         }
-        for site in &self.sites {
-            let is_awaited = site.is_eligible() || (site.outcome == Outcome::PodDown && !is_proven);
-            let plan = if is_awaited { &mut draft.plan } else { &mut aside };
-            for member in site.kept().filter(|member| !draft.picked.contains(&member.pod.meta.name)) {
+        for node in &self.nodes {
+            let is_awaited = node.is_eligible() || (node.outcome == NodeOutcome::PodDown && !is_proven);
+            let plan = if is_awaited { &mut draft.plan } else { &mut unawaited };
+            for member in node.kept().filter(|member| !draft.picked.contains(&member.pod.meta.name)) {
                 self.frame.steps.advance(member.pod, PodEdit::default(), plan);
             }
         }
-        draft.plan.actions.append(&mut aside.actions);
-        aside.look_again.inspect(|time| draft.plan.look_again_at(*time));
+        draft.plan.actions.append(&mut unawaited.actions);
+        unawaited.look_again.inspect(|time| draft.plan.look_again_at(*time));
     }
 
-    fn eligible(&self) -> impl DoubleEndedIterator<Item = &Site<'a>> {
-        self.sites.iter().filter(|site| site.is_eligible())
+    fn eligible(&self) -> impl DoubleEndedIterator<Item = &NodeState<'a>> {
+        self.nodes.iter().filter(|node| node.is_eligible())
     }
 }
 
-impl Limits {
+impl NodeLimits {
     fn new(spec: &DaemonSet, pace: Pace, eligible: usize) -> Self {
         let total = u32::try_from(eligible).unwrap_or(u32::MAX);
         let (max_unavailable, max_surge) = spec.update.budgets(total);
         let partition = pace.partition_of(total) as usize;
-        Limits {
+        NodeLimits {
             eligible,
             partition,
             max_unavailable: max_unavailable as usize,

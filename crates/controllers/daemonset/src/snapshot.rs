@@ -1,3 +1,5 @@
+//! The planner's input.
+
 use std::sync::Arc;
 
 use refit_api::Gates;
@@ -11,19 +13,20 @@ use crate::Backoff;
 /// Everything that the plan for one DaemonSet depends on. Pods and nodes are sorted by name.
 pub struct Snapshot<'a> {
     pub set: &'a Custom<DaemonSet>,
-    /// The pods that it controls.
+    /// The pods that the set controls.
     pub pods: Vec<Arc<Pod>>,
-    /// The pods in its namespace that have no controller.
+    /// The pods in the set's namespace that have no controller.
     pub orphans: Vec<Arc<Pod>>,
-    /// Pods of others that are named like its own, as those of a native DaemonSet of the same name are.
+    /// The pods of other owners whose names start like those of the set's pods, as a native DaemonSet's of the same
+    /// name do.
     pub similarly_named: Vec<Arc<Pod>>,
     pub revisions: Vec<Arc<Revision>>,
-    /// The ImagePullJobs that it controls; `None` with pre-download off.
+    /// The ImagePullJobs that the set controls, or `None` while pre-download is turned off.
     pub pull_jobs: Option<Vec<Arc<predownload::Job>>>,
     pub nodes: Vec<Arc<Node>>,
     pub backoff: &'a Backoff,
     pub gates: Gates,
-    /// The manager's flag, which holds for every DaemonSet.
+    /// The value of the manager's flag, which applies to every DaemonSet.
     pub assign_pods_by_scheduler: bool,
     pub reconcile: ReconcileContext<'a>,
 }

@@ -26,7 +26,8 @@ struct StatefulSets {
 pub(crate) fn spawn(context: &Context, workers: usize) {
     refit_runtime::spawn(context, workers, |watches| {
         let sets: Store<Custom<StatefulSet>> = context.cache.store();
-        // Names also find orphans, a native set's objects, and whatever stands in the way of a pod.
+        // Waking by name also covers orphans, a native set's objects, and other owners' objects that have a name that
+        // the set needs.
         by_name::<Pod>(watches, &sets, |pod| {
             names::split_ordinal(pod).map(|(set, _)| set).into_iter().collect()
         });

@@ -10,7 +10,7 @@ pub(crate) fn template_name(claim_template: &Value) -> &str {
     claim_template["metadata"]["name"].as_str().unwrap_or_default()
 }
 
-/// What precedes the ordinal, and the ordinal. Each has one spelling, so `web-01` has none.
+/// Splits a name into its stem and its ordinal. An ordinal has no leading zeros, so `web-01` gives `None`.
 pub(crate) fn split_ordinal(name: &str) -> Option<(&str, u32)> {
     let (stem, digits) = name.rsplit_once('-')?;
     let is_plain = digits == "0" || digits.starts_with(|first: char| matches!(first, '1'..='9'));
@@ -21,7 +21,7 @@ pub(crate) fn pod_ordinal(set: &str, pod: &str) -> Option<u32> {
     split_ordinal(pod).filter(|(stem, _)| *stem == set).map(|(_, ordinal)| ordinal)
 }
 
-/// The name of the claim's template, and its ordinal.
+/// Splits a claim's name into the name of its template and its ordinal.
 pub(crate) fn claim_parts<'a>(set: &str, claim: &'a str) -> Option<(&'a str, u32)> {
     let (stem, ordinal) = split_ordinal(claim)?;
     Some((stem.strip_suffix(set)?.strip_suffix('-')?, ordinal))

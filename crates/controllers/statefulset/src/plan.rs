@@ -11,13 +11,13 @@ mod update;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use claims::Claims;
+use claims::ClaimsByOrdinal;
 use refit_api::statefulset::{StatefulSet, Status, Wanted};
 use refit_api::{Gate, WaitReason, keys};
 use refit_cache::Pod;
 use refit_cache::pod::LifecycleState;
 use refit_inplace_update::PodEdit;
-use refit_rollout::predownload::{PreDownloadReach, Scope};
+use refit_rollout::predownload::{PreDownloadReach, PullScope};
 use refit_rollout::{
     ConditionReport, Frame, FrameInputs, History, Labelling, PodPlanner, PodSteps, Rollout, StatusSummary,
     TemplateRevision,
@@ -27,14 +27,14 @@ use refit_runtime::{Action, Intent, Plan};
 use crate::names;
 use crate::snapshot::Snapshot;
 
-/// One of the set's pods, with what every step wants to know about it.
+/// One of the set's pods, with the facts that the planner's steps need about it.
 #[derive(Clone, Copy)]
 struct Member<'a> {
     pod: &'a Pod,
     ordinal: u32,
-    /// Its position among the wanted ordinals. `None` for a surplus pod.
+    /// The pod's position among the wanted ordinals, or `None` for a surplus pod.
     rank: Option<u32>,
-    /// At the update revision.
+    /// The pod is at the update revision.
     is_new: bool,
     is_serving: bool,
     is_available: bool,
@@ -45,7 +45,7 @@ impl Member<'_> {
         &self.pod.meta.name
     }
 
-    /// Handed to a hook, to be updated or deleted.
+    /// Whether the pod has been handed to a hook, to be updated or deleted.
     fn is_preparing(&self) -> bool {
         matches!(self.pod.state, Some(LifecycleState::PreparingUpdate | LifecycleState::PreparingDelete))
     }
@@ -55,18 +55,18 @@ impl Member<'_> {
     }
 }
 
-/// What the steps of one pass share.
+/// The facts that the steps of one reconcile share.
 struct Planner<'a> {
     snapshot: &'a Snapshot<'a>,
     spec: &'a StatefulSet,
     frame: &'a Frame<'a>,
-    /// The version that pods are made from behind the partition, and during a pause.
+    /// The revision that pods are made from behind the partition, and during a pause.
     held: &'a TemplateRevision,
     wanted: Wanted,
     members: BTreeMap<u32, Member<'a>>,
-    /// The ordinals whose name a pod of someone else's has.
+    /// The ordinals whose pod name is taken by another owner's pod.
     taken: HashSet<u32>,
-    claims: Claims<'a>,
+    claims: ClaimsByOrdinal<'a>,
     /// The ordinals whose claims get other owners in this reconcile. No pod of theirs is created or deleted yet.
     changing_owners: HashSet<u32>,
 }
@@ -153,7 +153,7 @@ impl PodPlanner<StatefulSet> for Planner<'_> {
         let (replicas, update) = (self.spec.replicas, &self.spec.update);
         let is_in_place = update.policy.is_in_place() && !update.on_delete;
         PreDownloadReach {
-            scope: if is_in_place { Scope::InPlaceUpdates } else { Scope::Nothing },
+            scope: if is_in_place { PullScope::InPlaceUpdates } else { PullScope::Nothing },
             replicas,
             is_all_at_once: self.partition() == 0 && self.spec.update_budget() >= replicas,
         }
@@ -211,7 +211,7 @@ impl<'a> Planner<'a> {
         let members: BTreeMap<_, _> = pods.iter().filter_map(member).collect();
         let named = snapshot.pods.iter().filter_map(|pod| rollout.ordinal_of(pod));
         let taken = named.filter(|ordinal| !members.contains_key(ordinal)).collect();
-        let (held, claims) = (frame.held(), Claims::new(snapshot, spec));
+        let (held, claims) = (frame.held(), ClaimsByOrdinal::new(snapshot, spec));
         Planner {
             snapshot,
             spec,
@@ -236,7 +236,7 @@ impl<'a> Planner<'a> {
             if member.pod.meta.terminating {
                 plan.wait(WaitReason::PodTerminating, member.name(), "");
             } else if member.is_preparing() && has_revision {
-                // No step wants it updated or deleted any more.
+                // No step wants this pod updated or deleted any more.
                 self.frame.steps.restore(member.pod, PodEdit::default(), plan);
             } else if let Some(repair) = self.identity_repair(member) {
                 plan.actions.push(repair);

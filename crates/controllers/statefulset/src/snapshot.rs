@@ -1,3 +1,5 @@
+//! The planner's input.
+
 use std::sync::Arc;
 
 use refit_api::Gates;
@@ -9,14 +11,14 @@ use refit_runtime::ReconcileContext;
 /// Everything that the plan for one StatefulSet depends on. The lists may hold more than is said here.
 pub struct Snapshot<'a> {
     pub set: &'a Custom<StatefulSet>,
-    /// The pods that it controls, and all that have the name of one of its ordinals.
+    /// The pods that the set controls, and all pods that have the name of one of its ordinals.
     pub pods: Vec<Arc<Pod>>,
-    /// The claims that are named after its templates, and those that it or one of its pods owns.
+    /// The claims that are named after the set's templates, and those that the set or one of its pods owns.
     pub claims: Vec<Arc<Pvc>>,
-    /// Needed only while claims grow with their template.
+    /// The storage classes are needed only while claims grow with their template.
     pub classes: Vec<Arc<StorageClass>>,
     pub revisions: Vec<Arc<Revision>>,
-    /// The ImagePullJobs that it controls; `None` with pre-download off.
+    /// The ImagePullJobs that the set controls, or `None` while pre-download is turned off.
     pub pull_jobs: Option<Vec<Arc<predownload::Job>>>,
     pub gates: Gates,
     pub reconcile: ReconcileContext<'a>,

@@ -1,4 +1,4 @@
-//! The warnings about deleted claims for which the two specs of an edit are not enough.
+//! Warns of edits that delete claims, where the old and the new spec are not enough to tell.
 
 use refit_api::cloneset::CloneSet;
 use refit_api::names::revision_hash;
@@ -9,7 +9,7 @@ use refit_webhook::Request;
 
 use crate::claim_templates::ClaimTemplates;
 
-/// It reads the caches, since a warning is not worth a list of pods from the API server.
+/// These checks read the caches, since a warning is not worth listing pods from the API server.
 pub(super) struct ClaimLosses {
     gates: Gates,
     pods: Store<Pod>,
@@ -32,7 +32,7 @@ impl ClaimLosses {
         let old = request.old_object.as_ref().and_then(|old| CloneSet::resolve(old).ok());
         let Some((old, new)) = old.zip(CloneSet::resolve(&request.object).ok()) else { return };
         if new.update.on_delete
-            || new.template.meaning() == old.template.meaning()
+            || new.template.normalized_hash() == old.template.normalized_hash()
             || new.rollout_deletes_claims(&old, &self.gates).is_some()
         {
             return;

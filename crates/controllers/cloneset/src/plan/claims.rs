@@ -12,9 +12,9 @@ use serde_json::json;
 use crate::claim_templates::ClaimTemplates;
 use crate::snapshot::Snapshot;
 
-/// Claim label: why the set has this claim beside those of its permanent pods.
+/// This label says why the set has a claim besides those of its permanent pods.
 pub(super) const ROLE: &str = "refit.dev/claim-role";
-/// The claim was made for a temporary surge pod, and goes with it.
+/// The claim was made for a temporary surge pod, and is deleted with that pod.
 pub(super) const SURGE: &str = "surge";
 /// No pod was missing while the claim was unused, so no successor is waiting for it.
 const SPARE: &str = "spare";
@@ -23,32 +23,33 @@ fn has_role(claims: &[&Pvc], role: &str) -> bool {
     claims.iter().any(|claim| claim.meta.labels.get(ROLE) == Some(role))
 }
 
-pub(super) struct Claims<'a> {
+pub(super) struct ClaimsById<'a> {
     snapshot: &'a Snapshot<'a>,
     spec: &'a CloneSet,
     pub(super) templates: ClaimTemplates<'a>,
     by_id: BTreeMap<&'a str, Vec<&'a Pvc>>,
-    /// The set's pods by name, active or not. Empty if the set has no claims.
+    /// The set's pods by name, active or not. The map is empty if the set has no claims.
     pods: HashMap<&'a str, &'a Pod>,
-    /// Claims that a pod of someone else's mounts, and the names of such pods.
-    used_by_strangers: HashSet<&'a str>,
+    /// The names of other owners' pods that have to do with the set's claims, and of the claims that those pods
+    /// mount.
+    used_by_others: HashSet<&'a str>,
 }
 
-/// Claims that no active pod has.
-pub(super) struct Unused<'a> {
+/// The claims of one instance id that no active pod uses.
+pub(super) struct UnusedClaims<'a> {
     pub(super) id: &'a str,
     pub(super) claims: &'a [&'a Pvc],
-    /// The finished or terminating pod that had them.
+    /// The finished or terminating pod that last used the claims.
     pub(super) last_pod: Option<&'a Pod>,
 }
 
-impl Unused<'_> {
+impl UnusedClaims<'_> {
     pub(super) fn is_spare(&self) -> bool {
         has_role(self.claims, SPARE)
     }
 }
 
-impl<'a> Claims<'a> {
+impl<'a> ClaimsById<'a> {
     pub(super) fn new(snapshot: &'a Snapshot<'a>, spec: &'a CloneSet) -> Self {
         let mut by_id: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for claim in &snapshot.claims {
@@ -64,9 +65,9 @@ impl<'a> Claims<'a> {
             .collect();
         let other_claim_users =
             snapshot.other_claim_users.iter().flat_map(|pod| pod.claims.iter().chain([&pod.meta.name]));
-        let used_by_strangers = other_claim_users.map(|name| name.as_str()).collect();
+        let used_by_others = other_claim_users.map(|name| name.as_str()).collect();
         let templates = ClaimTemplates::new(spec, &snapshot.gates);
-        Claims { snapshot, spec, templates, by_id, pods, used_by_strangers }
+        ClaimsById { snapshot, spec, templates, by_id, pods, used_by_others }
     }
 
     pub(super) fn pod_name(&self, id: &str) -> String {
@@ -94,8 +95,9 @@ impl<'a> Claims<'a> {
         has_role(self.of(pod), SURGE)
     }
 
-    /// Whether the pod's claims stay when a rollout recreates it. They are then reused like an evicted pod's, so
-    /// nothing has to be recorded, and no crash can come between the deletion and the handover.
+    /// Whether the pod's claims stay when a rollout recreates the pod. The claims are then reused like those of an
+    /// evicted pod. Nothing has to be recorded for that, so a crash between the deletion and the handover loses
+    /// nothing.
     pub(super) fn go_to_successor(&self, pod: &Pod, history: &History) -> bool {
         let (claims, revision) = (self.of(pod), history.of(pod).and_then(|own| own.stored.as_deref()));
         self.spec.hands_claims_on() && !claims.is_empty() && !self.templates.outdate(pod, revision, claims)
@@ -103,28 +105,25 @@ impl<'a> Claims<'a> {
 
     /// The writes that delete a pod's claims along with it.
     pub(super) fn deletions_with(&self, pod: &Pod) -> impl Iterator<Item = Write> {
-        let unshared =
-            self.of(pod).iter().filter(|claim| !self.used_by_strangers.contains(&*claim.meta.name));
+        let unshared = self.of(pod).iter().filter(|claim| !self.used_by_others.contains(&*claim.meta.name));
         unshared.map(|claim| Write::delete(Target::any_state(*claim)))
     }
 
-    /// Claims that a stranger uses are never among these.
-    fn unused(&self) -> Vec<Unused<'_>> {
+    /// Claims that another owner's pod uses never count as unused.
+    fn unused(&self) -> Vec<UnusedClaims<'_>> {
         let active = self.pods.values().filter(|pod| pod.is_active());
         let mounted: HashSet<&str> = active.flat_map(|pod| &pod.claims).map(|name| name.as_str()).collect();
-        let is_taken = |name: &str| self.used_by_strangers.contains(name);
+        let is_taken = |name: &str| self.used_by_others.contains(name);
         let is_in_use = |claim: &&Pvc| mounted.contains(&*claim.meta.name) || is_taken(&claim.meta.name);
-        let unused = self.by_id.iter().filter(|(_, claims)| !claims.iter().any(is_in_use)).filter_map(
-            |(id, claims)| {
-                let name = self.pod_name(id);
-                let last_pod = self.pods.get(&*name).copied();
-                (!is_taken(&name) && last_pod.is_none_or(|pod| !pod.is_active())).then_some(Unused {
-                    id,
-                    claims,
-                    last_pod,
-                })
-            },
-        );
+        let unused =
+            self.by_id.iter().filter(|(_, claims)| !claims.iter().any(is_in_use)).filter_map(
+                |(id, claims)| {
+                    let name = self.pod_name(id);
+                    let last_pod = self.pods.get(&*name).copied();
+                    (!is_taken(&name) && last_pod.is_none_or(|pod| !pod.is_active()))
+                        .then_some(UnusedClaims { id, claims, last_pod })
+                },
+            );
         unused.collect()
     }
 
@@ -133,11 +132,12 @@ impl<'a> Claims<'a> {
     }
 
     /// The unused claims that are kept for the next pods.
-    pub(super) fn kept(&self) -> Vec<Unused<'_>> {
+    pub(super) fn kept(&self) -> Vec<UnusedClaims<'_>> {
         self.unused().into_iter().filter(|unused| self.is_reused(unused.id)).collect()
     }
 
-    /// Once its predecessor is gone, only this label keeps a successor from taking some other unused claim for its own.
+    /// Labels the unused claims that no successor waits for. Once a recreated pod is gone, only this label keeps its
+    /// successor from taking another unused claim.
     pub(super) fn label_spares(&self, has_all_pods: bool, plan: &mut Plan) {
         let mut label = |claim: &Pvc, role: Option<&str>| {
             if !claim.meta.terminating && claim.meta.labels.get(ROLE) != role {
@@ -156,14 +156,16 @@ impl<'a> Claims<'a> {
         }
     }
 
-    /// A claim that is not for reuse goes when its pod does.
+    /// Plans to delete the unused claims that are not for reuse, or to have them deleted with their last pod.
     pub(super) fn release_unused(&self, plan: &mut Plan) {
         if self.by_id.keys().all(|id| self.is_reused(id)) {
             return;
         }
-        for Unused { id, claims, last_pod } in self.unused().into_iter().filter(|it| !self.is_reused(it.id)) {
+        for UnusedClaims { id, claims, last_pod } in
+            self.unused().into_iter().filter(|it| !self.is_reused(it.id))
+        {
             let name = self.pod_name(id);
-            // These were made for a pod whose creation failed, and is being tried again.
+            // These claims were made for a pod whose creation failed and is being tried again.
             if plan.actions.iter().any(|action| action.intent == Intent::Create && action.subject == name) {
                 continue;
             }
@@ -178,7 +180,7 @@ impl<'a> Claims<'a> {
         }
     }
 
-    /// The garbage collector then deletes the claim with the pod.
+    /// Makes the pod the claim's owner, so that the garbage collector deletes the claim with the pod.
     fn hand_over_to(&self, pod: &Pod) -> serde_json::Value {
         json!({"metadata": {"ownerReferences": [
             {"$patch": "delete", "uid": self.snapshot.set.meta.uid.to_string()},

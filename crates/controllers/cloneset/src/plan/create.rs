@@ -30,7 +30,7 @@ impl<'a> Planner<'a> {
             false => usize::try_from(numbers.old_target - numbers.counted_old).unwrap_or(0),
         };
         let [old_pod, new_pod] = [self.frame.current_or_update(), self.frame.history.update()]
-            .map(|version| self.prototype(version));
+            .map(|revision| self.prototype(revision));
         for (at, id) in self.permanent_ids(permanent, &mut taken, plan).iter().enumerate() {
             let pod = if at < old { &old_pod } else { &new_pod };
             plan.actions.push(self.creation(pod.clone(), id, false));
@@ -40,7 +40,8 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// A pause keeps evictions and scaling from spreading the update revision, unless all pods have it already.
+    /// A pause keeps evictions and scaling from spreading the update revision, unless all pods have that revision
+    /// already.
     fn is_update_revision_held(&self) -> bool {
         let has_reached_all =
             self.permanent().next().is_some() && self.permanent().all(|member| member.is_new);
@@ -59,7 +60,7 @@ impl<'a> Planner<'a> {
         usize::try_from(allowed).unwrap_or(0)
     }
 
-    /// Up to `wanted` ids: fewer if kept claims have to wait until their last pod is gone.
+    /// Returns up to `wanted` instance ids. There are fewer if kept claims have to wait until their last pod is gone.
     fn permanent_ids(&self, mut wanted: usize, taken: &mut HashSet<String>, plan: &mut Plan) -> Vec<String> {
         let mut ids = Vec::new();
         let mut kept = self.claims.kept();
@@ -83,9 +84,10 @@ impl<'a> Planner<'a> {
         ids
     }
 
-    /// An endless supply of ids for pods that get new claims.
+    /// Yields instance ids without end, for pods that get new claims.
     fn other_ids(&self, taken: &mut HashSet<String>, is_temporary: bool) -> impl Iterator<Item = String> {
-        // A failed creation is tried again under the same name, so that claims made for it are not made anew.
+        // A failed creation is tried again under the same name, so that it finds the claims that were already made
+        // for it.
         let failed =
             self.snapshot.reconcile.failures.iter().filter(|failure| failure.intent == Intent::Create);
         let retried = failed.filter_map(|failure| self.claims.id_in(&failure.subject)).filter(move |id| {
@@ -103,9 +105,9 @@ impl<'a> Planner<'a> {
             && !self.claims.with_id(id).iter().any(|claim| claim.meta.terminating)
     }
 
-    fn prototype(&self, version: &TemplateRevision) -> NewPod {
-        let mut pod = self.frame.workload.new_pod(version, true);
-        pod.label(keys::TEMPLATE_HASH, version.hash());
+    fn prototype(&self, revision: &TemplateRevision) -> NewPod {
+        let mut pod = self.frame.workload.new_pod(revision, true);
+        pod.label(keys::TEMPLATE_HASH, revision.hash());
         pod.set_state(LifecycleState::PreparingNormal, self.snapshot.reconcile.now);
         pod
     }

@@ -7,15 +7,16 @@ use refit_runtime::{Action, Intent};
 use super::numbers::{count, scales_as_old};
 use super::{Draft, Member, Planner, delete_order};
 
-/// How many more pods may go down. Pods younger than `minReadySeconds` are not available, but they do serve,
-/// so they have a count of their own.
+/// How many more pods may be taken down. Pods that have been ready for less than `minReadySeconds` are not available,
+/// but they do serve, so serving pods are counted separately.
 struct Allowance {
     available: i64,
     serving: i64,
 }
 
 impl Allowance {
-    /// With `counts_young`, young pods may stand in for an available one.
+    /// Takes the pod from the allowance, or returns false. With `counts_young`, it is enough that the remaining pods
+    /// serve, even if they are not available yet.
     fn spend(&mut self, member: &Member<'_>, counts_young: bool) -> bool {
         if (member.is_serving && self.serving <= 0)
             || (member.is_available && !counts_young && self.available <= 0)
@@ -39,7 +40,7 @@ impl<'a> Planner<'a> {
             self.frame.steps.restore(member.pod, edit, &mut draft.plan);
             draft.handled.insert(&member.pod.meta.name);
         }
-        // A pod that a hook made unready may have been drained, so it is not trusted to serve again.
+        // A pod that a hook made unready may have been drained, so it is not returned to service.
         let hooks = [&self.spec.lifecycle.pre_delete, &self.spec.lifecycle.in_place_update];
         if !hooks.into_iter().flatten().any(|hook| hook.mark_pod_not_ready) {
             let staying = count(&self.members, |member| !member.is_temporary && !member.is_leaving());
@@ -52,7 +53,7 @@ impl<'a> Planner<'a> {
         draft.plan.actions[before..].iter().any(|action| !self.snapshot.reconcile.is_failing(action))
     }
 
-    /// Pods that a rollout marked for recreation, which a rollback, pause or partition has since spared.
+    /// Finds the pods that a rollout marked for recreation, and that a rollback, pause or partition has since spared.
     fn obsolete_marks(&self) -> Vec<&Member<'a>> {
         let limits = &self.numbers.limits;
         let staying = |is_new| {
@@ -81,7 +82,8 @@ impl<'a> Planner<'a> {
             serving: count(&self.members, |member| member.is_serving) - self.numbers.limits.floor(),
         };
         let leaving = self.members.iter().filter(|m| m.is_leaving()).chain(self.spent_temporary_pods());
-        // Those may be the very pods that the user lowered `replicas` for.
+        // Pods that are leaving may be the very pods that the user lowered `replicas` for, so no others are chosen
+        // yet.
         let surplus = if self.permanent().any(Member::is_leaving) { Vec::new() } else { self.surplus() };
         for (member, counts_young) in leaving.map(|member| (member, false)).chain(surplus) {
             if draft.plan.is_full() {
@@ -96,7 +98,8 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// The pods to scale down, each with whether a lower `replicas` asks for it, and not the end of a surge.
+    /// Chooses the pods to scale down. The flag is true if a lower `replicas` asks for the deletion, and false if the
+    /// end of a surge does.
     fn surplus(&self) -> Vec<(&Member<'a>, bool)> {
         let (numbers, limits) = (&self.numbers, &self.numbers.limits);
         let Ok(surplus @ 1..) = usize::try_from(numbers.counted - numbers.target) else {
@@ -111,7 +114,8 @@ impl<'a> Planner<'a> {
         let (spare_old, kept_old) =
             old.split_at(usize::try_from(numbers.counted_old - numbers.old_target).unwrap_or(0));
 
-        // Broken new pods go before healthy old ones. Not at the end of a surge, where they are still starting.
+        // Unavailable new pods are deleted before healthy old pods, except at the end of a surge, when new pods are
+        // still starting.
         let unavailable =
             |group: &[&Member<'_>]| group.iter().take_while(|member| !member.is_available).count();
         let (broken_old, healthy_old) = spare_old.split_at(unavailable(spare_old));
@@ -122,7 +126,7 @@ impl<'a> Planner<'a> {
         chosen.enumerate().map(|(at, member)| (*member, at < lowered_by)).collect()
     }
 
-    /// Deletes the pod and then the claims that no successor gets, or hands it to the preDelete hook.
+    /// Deletes the pod and then the claims that no successor gets, or hands the pod to the preDelete hook.
     pub(super) fn deletion(
         &self,
         member: &Member<'a>,

@@ -12,7 +12,8 @@ use crate::snapshot::NodeLabel;
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
-/// Unscheduled, not running, unavailable, unready, cheaper, more crowded, and last by age and health.
+/// Sorts to the front the pods that are unscheduled, then not running, unavailable, unready, cheaper to delete, and
+/// more crowded. Age and health break ties.
 pub(super) fn sort(members: &mut Vec<&Member<'_>>, template: &Template, node_label: NodeLabel<'_>) {
     let pods: Vec<&Pod> = members.iter().map(|member| member.pod).collect();
     let mut ranked: Vec<_> = members.drain(..).zip(crowding(&pods, template, node_label)).collect();
@@ -34,12 +35,13 @@ fn order(pod: &Pod, is_available: bool, crowding: f64) -> impl Ord + use<> {
     )
 }
 
-/// A score for each pod: high where many share its node, or its domain of a topology spread constraint.
+/// Scores each pod. The score is high if many pods share the pod's node, or its domain of a topology spread
+/// constraint.
 fn crowding(pods: &[&Pod], template: &Template, node_label: NodeLabel<'_>) -> Vec<f64> {
     let none = vec![0.0; pods.len()];
     let mut on_node = none.clone();
     for (at, behind) in
-        domains(pods, &none, |node| Some(node.clone())).iter().flat_map(|domain| places(domain))
+        domains(pods, &none, |node| Some(node.clone())).iter().flat_map(|domain| with_count_behind(domain))
     {
         on_node[at] = behind;
     }
@@ -52,14 +54,14 @@ fn crowding(pods: &[&Pod], template: &Template, node_label: NodeLabel<'_>) -> Ve
         let domains =
             domains(pods, if key == HOSTNAME { &none } else { &on_node }, |node| node_label(node, key));
         let weight = (domains.len() as f64 + 2.0).ln();
-        for (at, behind) in domains.iter().flat_map(|domain| places(domain)) {
+        for (at, behind) in domains.iter().flat_map(|domain| with_count_behind(domain)) {
             scores[at] += (behind + 1.0) * weight;
         }
     }
     scores
 }
 
-/// The pods' positions, grouped by domain, each group in the order of deletion.
+/// Groups the pods' indexes by domain, and sorts each group in the order of deletion.
 fn domains(pods: &[&Pod], crowding: &[f64], domain_of: impl Fn(&Text) -> Option<Text>) -> Vec<Vec<usize>> {
     let mut domains: BTreeMap<Text, Vec<usize>> = BTreeMap::new();
     for (at, pod) in pods.iter().enumerate() {
@@ -73,7 +75,7 @@ fn domains(pods: &[&Pod], crowding: &[f64], domain_of: impl Fn(&Text) -> Option<
     domains.into_values().collect()
 }
 
-/// Each position, with how many come after it in the domain.
-fn places(domain: &[usize]) -> impl Iterator<Item = (usize, f64)> {
+/// Pairs each index with the number of pods that come after it in the domain.
+fn with_count_behind(domain: &[usize]) -> impl Iterator<Item = (usize, f64)> {
     domain.iter().rev().enumerate().map(|(behind, at)| (*at, behind as f64))
 }

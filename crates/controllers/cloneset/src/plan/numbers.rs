@@ -11,51 +11,52 @@ use refit_rollout::Frame;
 use super::Member;
 use crate::snapshot::Snapshot;
 
-/// All are counts of pods, signed because most uses are differences.
+/// The counts that scaling and updating work toward. They are signed because most uses are differences.
 #[derive(Debug)]
 pub(super) struct Numbers {
-    pub(super) limits: Limits,
-    /// How many to move to the update revision; if negative, back to the current one.
+    pub(super) limits: PodLimits,
+    /// How many pods to move to the update revision. A negative number moves pods back to the current revision.
     pub(super) to_update: i64,
     /// How many permanent pods there should be: `replicas`, and the surge pods that will stay.
     pub(super) target: i64,
-    /// How many of `target` should be old.
+    /// How many of the `target` pods should be old.
     pub(super) old_target: i64,
     /// The permanent pods that scaling compares with the targets.
     pub(super) counted: i64,
     pub(super) counted_old: i64,
-    /// Pods that are on their way out or unavailable, which limits scaling up.
+    /// How many pods are being deleted or are unavailable. These limit scaling up.
     pub(super) disrupted: i64,
-    pub(super) temporary: Temporary,
+    pub(super) temporary: TemporaryPods,
 }
 
-/// What the spec allows.
+/// The limits that the spec and the pace set, as counts of pods.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Limits {
+pub(super) struct PodLimits {
     pub(super) replicas: i64,
-    /// How many stay old.
+    /// How many pods stay old.
     pub(super) partition: i64,
-    /// 0 while paused.
+    /// This is 0 while the rollout is paused.
     pub(super) max_surge: i64,
     pub(super) max_unavailable: i64,
-    /// The most pods that a creation may leave. A pause does not lower it, or it could keep a pod from returning.
+    /// The most pods that may exist after a creation. A pause does not lower this, because a lost pod could then not
+    /// be replaced.
     pub(super) ceiling: i64,
     /// Whether a higher partition moves new pods back.
     pub(super) may_revert: bool,
-    /// Whether a rollout's surge pods go at its end, so that the pods with the data stay.
+    /// Whether a rollout's surge pods are deleted at its end, so that the pods with the data stay.
     pub(super) is_surge_temporary: bool,
 }
 
-/// The surge pods that go at the end of a rollout.
+/// The counts of surge pods that are deleted at the end of a rollout.
 #[derive(Debug)]
-pub(super) struct Temporary {
+pub(super) struct TemporaryPods {
     pub(super) counted: i64,
     pub(super) to_create: i64,
-    /// How many may stay for now.
+    /// How many temporary pods may exist for now.
     pub(super) allowed: i64,
 }
 
-/// The surge pods that stay, while as many other pods go.
+/// The surge pods that stay when the surge ends. As many other pods are deleted then.
 struct Surge {
     pods: i64,
     old_pods: i64,
@@ -65,20 +66,20 @@ pub(super) fn count(members: &[Member<'_>], matches: impl Fn(&Member<'_>) -> boo
     members.iter().filter(|member| matches(member)).count() as i64
 }
 
-/// Whether scaling takes the pod as old.
+/// Whether scaling counts the pod as old.
 pub(super) fn scales_as_old(member: &Member<'_>, snapshot: &Snapshot<'_>) -> bool {
     let is_about_to_be_new = member.pod.state == Some(LifecycleState::PreparingUpdate)
         && snapshot.gates.is_on(Gate::PreparingUpdateAsUpdate);
     !member.is_new && !is_about_to_be_new
 }
 
-impl Limits {
+impl PodLimits {
     pub(super) fn new(snapshot: &Snapshot<'_>, spec: &CloneSet, frame: &Frame<'_>) -> Self {
-        let revisions_differ = !frame.current_or_update().means_the_same_as(frame.history.update());
+        let revisions_differ = !frame.current_or_update().is_equivalent_to(frame.history.update());
         let (replicas, update) = (spec.replicas, &spec.update);
         let surge = i64::from(update.max_surge.round_up(replicas));
         let max_surge = if frame.pace.is_paused { 0 } else { surge };
-        Limits {
+        PodLimits {
             replicas: replicas.into(),
             partition: frame.pace.kept_old(replicas).into(),
             max_surge,
@@ -100,8 +101,12 @@ impl Limits {
         self.replicas - self.max_unavailable
     }
 
-    /// How many pods must change revision to meet the partition; negative if new ones must go back. A pod changes
-    /// only if its own side has too many and the other side too few. Any other difference is for scaling to close.
+    /// How many pods must change revision to meet the partition. The result is negative if new pods must go back. A
+    /// pod changes only if its own side has too many pods and the other side too few. Scaling closes any other
+    /// difference.
+    ///
+    /// Take 10 replicas with `partition: 4`, of which 7 old pods and 2 new pods exist. There are 3 old pods too many
+    /// and 4 new pods too few, so 3 pods are updated. Scaling creates the fourth new pod.
     fn revision_changes(&self, members: &[Member<'_>], is_old: impl Fn(&Member<'_>) -> bool) -> i64 {
         let old = count(members, |member| !member.is_preparing_delete() && is_old(member));
         let new = count(members, |member| !member.is_preparing_delete() && !is_old(member));
@@ -121,7 +126,7 @@ impl Numbers {
     pub(super) fn new(
         snapshot: &Snapshot<'_>,
         spec: &CloneSet,
-        limits: Limits,
+        limits: PodLimits,
         members: &[Member<'_>],
     ) -> Self {
         let is_old = |member: &Member<'_>| scales_as_old(member, snapshot);
@@ -129,7 +134,8 @@ impl Numbers {
         // A pod whose successor needs its claims cannot be replaced before it is gone.
         let is_counted =
             |member: &Member<'_>| !(excludes && member.is_preparing_delete()) || member.leaves_claims_behind;
-        // A budget that holds a pod back may be waiting for the very pods that are missing.
+        // A pod that a PodUnavailableBudget holds back does not count, since the budget may be waiting for the
+        // missing pods.
         let limits_scaling = |member: &Member<'_>| {
             is_counted(member)
                 && member.is_disrupted()
@@ -150,64 +156,76 @@ impl Numbers {
             counted,
             counted_old: count(&permanent, |member| is_counted(member) && is_old(member)),
             disrupted: count(members, limits_scaling),
-            temporary: Temporary::new(&limits, temporary, counted.max(target), to_update),
+            temporary: TemporaryPods::new(&limits, temporary, counted.max(target), to_update),
         }
     }
 
-    /// How many permanent pods to create. Temporary pods that a lower `maxSurge` has no room for must go first.
+    /// How many permanent pods to create. After `maxSurge` was lowered, the temporary pods beyond it must be deleted
+    /// first.
     pub(super) fn missing(&self) -> i64 {
         (self.target.min(self.limits.ceiling - self.temporary.counted) - self.counted).max(0)
     }
 }
 
 impl Surge {
-    /// Surge serves two ends with the same pods, so the larger need decides. A rollout can use one pod for each
-    /// that must change revision. Marked pods need one for each of them that `maxUnavailable` has no place for.
+    /// Sizes the surge, which may use up to `unused_surge` pods. The same pods serve two purposes, so the larger need
+    /// decides. A rollout can use one surge pod for each pod that must change revision. Marked pods need one surge
+    /// pod for each of them that `maxUnavailable` does not cover.
     ///
     /// Take 10 replicas with `partition: 6`, `maxUnavailable: 2` and `maxSurge: 3`. There are 7 old pods and 3 new
-    /// ones. Two old pods and one new pod are marked, and one other pod is unready.
+    /// pods. Two old pods and one new pod are marked, and one other pod is unready.
     ///
-    /// - The rollout needs 1, since there is 1 old pod too many and 1 new pod too few.
-    /// - The unready pod leaves 1 of the 2 places for the 3 marked pods, so those need 2. That is the surge.
-    /// - The marked new pod is replaced first, by a new pod. The other surge pod counts as old.
+    /// The rollout needs 1 surge pod, since there is 1 old pod too many and 1 new pod too few. The unready pod uses 1
+    /// of `maxUnavailable`, which then covers only 1 of the 3 marked pods. The marked pods so need 2 surge pods, and
+    /// that is the surge. The first surge pod replaces the marked new pod and is new. The second counts as old.
     ///
-    /// So the target is 12 pods, of which 6 + 1 are old. There are 7 old ones already, and 2 new pods are created.
-    fn new(limits: &Limits, members: &[Member<'_>], room: i64, is_old: impl Fn(&Member<'_>) -> bool) -> Self {
+    /// So the target is 12 pods, of which 6 + 1 are old. There are 7 old pods already, so 2 new pods are created.
+    fn new(
+        limits: &PodLimits,
+        members: &[Member<'_>],
+        unused_surge: i64,
+        is_old: impl Fn(&Member<'_>) -> bool,
+    ) -> Self {
         let changes = if limits.is_surge_temporary { 0 } else { limits.revision_changes(members, &is_old) };
         let marked = count(members, |member| member.awaits_deletion());
-        let free_places = limits.max_unavailable - count(members, |member| member.is_disrupted());
-        let for_marks = (marked - free_places).clamp(0, marked);
+        let unused_budget = limits.max_unavailable - count(members, |member| member.is_disrupted());
+        let for_marked = (marked - unused_budget).clamp(0, marked);
 
-        let (needed, old_needed) = if for_marks >= changes.abs() {
-            (for_marks, for_marks - count(members, |member| member.awaits_deletion() && !is_old(member)))
+        let (needed, old_needed) = if for_marked >= changes.abs() {
+            (for_marked, for_marked - count(members, |member| member.awaits_deletion() && !is_old(member)))
         } else {
-            // These are old only when pods are going back, which makes `changes` negative.
+            // The surge pods are old only when pods are going back, which makes `changes` negative.
             (changes.abs(), -changes)
         };
-        let pods = needed.min(room.max(0));
+        let pods = needed.min(unused_surge.max(0));
         Surge { pods, old_pods: old_needed.clamp(0, pods) }
     }
 }
 
-impl Temporary {
-    /// They get the room that the `permanent` pods leave, and all stay until the last update has begun.
-    fn new(limits: &Limits, counted: i64, permanent: i64, to_update: i64) -> Self {
+impl TemporaryPods {
+    /// Temporary pods may use the part of `maxSurge` that the `permanent` pods leave. They all stay until the last
+    /// update has begun.
+    ///
+    /// Take 10 permanent pods for 10 replicas, `maxSurge: 3`, 2 pods still to update and 1 temporary pod. The surge
+    /// allows 3 temporary pods but the updates can use only 2, so 1 more is created.
+    fn new(limits: &PodLimits, counted: i64, permanent: i64, to_update: i64) -> Self {
         let allowed = if limits.is_surge_temporary && to_update != 0 { limits.max_surge } else { 0 };
-        let room = limits.replicas + allowed - permanent;
-        Temporary { counted, to_create: (to_update.abs().min(room) - counted).max(0), allowed }
+        let unused_surge = limits.replicas + allowed - permanent;
+        TemporaryPods { counted, to_create: (to_update.abs().min(unused_surge) - counted).max(0), allowed }
     }
 }
 
 /// The revision changes that the partition asks for, with two corrections for marked pods.
-fn pods_to_update(limits: &Limits, members: &[Member<'_>]) -> i64 {
-    // Marked old pods go anyway. Updating others in their stead would leave fewer old pods than the partition.
+fn pods_to_update(limits: &PodLimits, members: &[Member<'_>]) -> i64 {
+    // Marked old pods are deleted anyway. Updating other pods as well would leave fewer old pods than the partition.
     let is_staying_old =
         |member: &Member<'_>| !member.is_new && !member.is_marked && !member.is_preparing_delete();
     let extra_old = (count(members, is_staying_old) - limits.partition).max(0);
     let changes = limits.revision_changes(members, |member| !member.is_new).min(extra_old);
 
-    // A marked new pod cannot go while a broken old pod uses up `maxUnavailable`, and the old pod would not be
-    // updated while the marked one fills the last place among the new. So one is repaired for each that waits.
+    // A marked new pod cannot be deleted while an unavailable old pod uses up `maxUnavailable`. That old pod would
+    // not be updated either while the marked pod completes the count of new pods. To end this deadlock, one
+    // unavailable old pod is updated for each marked new pod.
     let marked_new = count(members, |member| member.awaits_deletion() && member.is_new);
     let broken_old = count(members, |member| is_staying_old(member) && member.is_disrupted());
     match marked_new.min(broken_old).min(extra_old) {

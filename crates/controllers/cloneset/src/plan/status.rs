@@ -44,7 +44,7 @@ impl Planner<'_> {
         }
     }
 
-    /// A temporary pod does not make up for a permanent one that is missing.
+    /// A temporary pod does not make up for a missing permanent pod.
     fn has_its_size(&self) -> bool {
         self.members.len() == self.spec.replicas as usize
             && self.members.iter().all(|member| !member.is_temporary)

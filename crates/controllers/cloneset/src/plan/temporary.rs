@@ -1,16 +1,18 @@
-//! Removing the surge pods of a set that keeps its claims. They go with their own claims, and the others stay.
+//! Removes the temporary surge pods of a set that keeps its claims. These pods are deleted with their claims, and the
+//! permanent pods stay.
 
 use refit_rollout::TemplateRevision;
 
 use super::{Member, Planner, delete_order};
 
 impl<'a> Planner<'a> {
-    /// The version that pods are being moved to.
+    /// The revision that pods are being moved to.
     pub(super) fn rollout_target(&self) -> &'a TemplateRevision {
         if self.numbers.to_update < 0 { self.frame.current_or_update() } else { self.frame.history.update() }
     }
 
-    /// The temporary pods that the rollout has no more use for. One of an earlier revision is of use while it serves.
+    /// Finds the temporary pods that the rollout no longer needs. A pod of an earlier revision is needed while it
+    /// serves.
     pub(super) fn spent_temporary_pods(&self) -> Vec<&Member<'a>> {
         let (mut useful, mut spent): (Vec<_>, Vec<_>) =
             (self.members.iter()).filter(|member| member.is_temporary && !member.is_leaving()).partition(

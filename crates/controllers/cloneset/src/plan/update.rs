@@ -34,8 +34,9 @@ impl<'a> Planner<'a> {
         let budget = self.members.len() as i64 + awaited - self.numbers.limits.floor();
         let mut unavailable = awaited + count(&|member| !member.is_available || is_leaving(member));
         let mut not_serving = awaited + count(&|member| !member.is_serving || is_leaving(member));
-        // Counting these halts a revision that does not work, even where the pods it replaces are broken too.
-        // A pod that a PodUnavailableBudget holds back may be waiting for just such a repair.
+        // Counting the unavailable pods of the target revision halts a revision that does not work, even if the pods
+        // that it replaces are unavailable too. A pod that a PodUnavailableBudget holds back is not counted, since
+        // the budget may be waiting for another pod's repair.
         let is_tried = |member: &Member<'_>| !self.snapshot.reconcile.awaits_budget(&member.pod.meta.name);
         let mut unproven = awaited
             + count(&|member| {
@@ -45,7 +46,7 @@ impl<'a> Planner<'a> {
             if draft.plan.is_full() {
                 break;
             }
-            // With pods missing there may be no budget at all, and a broken pod must still get its repair.
+            // With pods missing there may be no budget at all, but an unavailable pod must still be updated.
             let method = (unproven < budget.max(1)
                 && (!member.is_available || unavailable < budget)
                 && (!member.is_serving || not_serving < budget))
@@ -69,8 +70,9 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Pods that will be created once the last pod with their claims is gone. They count as if they were starting
-    /// already, or a rollout would recreate all unready pods before it had tried the new revision on one.
+    /// Counts the pods that will be created once the last pod with their claims is gone. They count as if they were
+    /// starting already. Otherwise a rollout would recreate all unready pods before it had tried the new revision on
+    /// any.
     fn awaited_successors(&self) -> i64 {
         if self.numbers.missing() == 0 || !self.spec.hands_claims_on() {
             return 0;
@@ -117,7 +119,8 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Such a pod has counted against `maxUnavailable` since its resize began.
+    /// Recreates the pods whose node cannot fit their new size. They have counted against `maxUnavailable` since
+    /// their resize began, so this needs no further budget.
     fn replace_outgrown(&self, wanted: &[&Member<'a>], draft: &mut Draft<'a>) {
         for member in self.members.iter().filter(|member| self.frame.steps.has_outgrown_its_node(member.pod))
         {
@@ -142,8 +145,10 @@ impl<'a> Planner<'a> {
                     != target.annotation(keys::CLAIM_TEMPLATES_HASH)?,
             )
         };
-        // A hash that OpenKruise wrote is not compared with one of ours: a false difference would cost a volume.
-        let is_ours = |version: &TemplateRevision| version.annotation(keys::TEMPLATE_MEANING).is_some();
+        // A hash that OpenKruise wrote is not compared with Refit's, because a false difference would delete a
+        // volume.
+        let is_ours =
+            |revision: &TemplateRevision| revision.annotation(keys::NORMALIZED_TEMPLATE_HASH).is_some();
         let own = self.frame.history.of(pod).filter(|own| may_recreate && is_ours(own) == is_ours(target));
         if own.and_then(hashes) == Some(true) {
             return Method::Recreate("spec.volumeClaimTemplates cannot change in place".into());
@@ -152,7 +157,7 @@ impl<'a> Planner<'a> {
     }
 
     fn recreate(&self, member: &Member<'a>, target: &TemplateRevision, cause: &str, draft: &mut Draft<'a>) {
-        // The mark keeps a pod at the preDelete hook from being taken back as a mere surplus.
+        // Without the mark, a pod at the preDelete hook would look like a surplus pod, and be returned to service.
         let mut mark = PodEdit::default();
         mark.label(keys::SPECIFIED_DELETE, Some("true"));
         mark.annotate(keys::MARKED_BY_ROLLOUT, Some("true".into()));

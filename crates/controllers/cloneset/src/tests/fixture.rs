@@ -100,7 +100,7 @@ impl World {
         self.plan()
     }
 
-    /// Passes until the controller has no more to do. The kubelets stand still.
+    /// Reconciles until the controller has no more to do. The kubelets stand still.
     pub(super) fn reconcile(&mut self) -> bool {
         let reconciles = (0..100).take_while(|_| self.cluster.carry_out(&self.plan())).count();
         assert!(reconciles < 100, "the controller keeps writing: {:#?}", self.plan());

@@ -90,8 +90,8 @@ fn serving(world: &World) -> usize {
     in_service.len()
 }
 
-/// One pass, of which any part may be lost.
-fn faulty_pass(world: &mut World, rng: &mut Rng) {
+/// Runs one reconcile, of which any part may be lost.
+fn faulty_reconcile(world: &mut World, rng: &mut Rng) {
     let spec = world.cluster.view::<Set>("web").unwrap().spec.clone().unwrap();
     let floor = spec.replicas.saturating_sub(spec.update.max_unavailable.round_up(spec.replicas)) as usize;
     let ceiling = (spec.replicas + spec.update.max_surge.round_up(spec.replicas)) as usize;
@@ -157,7 +157,7 @@ fn no_history_breaks_a_budget_or_keeps_the_set_from_converging() {
         for _ in 0..STEPS {
             match rng.u8(..10) {
                 0 => edit(&mut world, &mut rng),
-                1..=4 => faulty_pass(&mut world, &mut rng),
+                1..=4 => faulty_reconcile(&mut world, &mut rng),
                 _ => disturb(&mut world, &mut rng, true),
             }
         }
@@ -183,7 +183,7 @@ fn no_rollout_of_a_set_that_keeps_its_claims_loses_or_leaks_one() {
             match rng.u8(..12) {
                 0 => edit(&mut world, &mut rng),
                 1 => world.container("args", json!([pick(&mut rng, &["a", "b"])])),
-                2..=6 => faulty_pass(&mut world, &mut rng),
+                2..=6 => faulty_reconcile(&mut world, &mut rng),
                 _ => disturb(&mut world, &mut rng, false),
             }
             // Each of these deletes claims by design.

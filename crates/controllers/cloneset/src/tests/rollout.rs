@@ -30,8 +30,8 @@ fn policy(
     json!({"partition": partition.into(), "maxUnavailable": max_unavailable.into(), "maxSurge": max_surge.into()})
 }
 
-/// The next pass in words, such as `delete 2 old`.
-fn next_pass(world: &World) -> String {
+/// Describes the next reconcile in words, such as `delete 2 old`.
+fn next_reconcile(world: &World) -> String {
     let mut counts = std::collections::BTreeMap::new();
     for action in &world.plan().actions {
         let (verb, is_new, is_unready) = match (&action.writes[0].verb, action.intent) {
@@ -55,7 +55,7 @@ fn next_pass(world: &World) -> String {
 }
 
 #[test]
-fn each_pass_keeps_to_partition_surge_and_max_unavailable() {
+fn each_reconcile_keeps_to_partition_surge_and_max_unavailable() {
     let cases = [
         (7, policy(0, "20%", 0), (7, 0), (0, 0), "update 2 old"),
         (7, policy(0, "20%", 1), (7, 0), (0, 0), "create 1 new"),
@@ -77,7 +77,11 @@ fn each_pass_keeps_to_partition_surge_and_max_unavailable() {
     ];
     for (replicas, strategy, old, new, expected) in cases {
         let world = midway(replicas, strategy.clone(), old, new);
-        assert_eq!(next_pass(&world), expected, "{replicas} replicas, {strategy}, old {old:?}, new {new:?}");
+        assert_eq!(
+            next_reconcile(&world),
+            expected,
+            "{replicas} replicas, {strategy}, old {old:?}, new {new:?}"
+        );
     }
 }
 
@@ -85,7 +89,7 @@ fn each_pass_keeps_to_partition_surge_and_max_unavailable() {
 fn pausing_ends_the_surge_and_starts_no_update() {
     let mut world = midway(10, policy(0, "15%", 2), (10, 0), (2, 0));
     world.strategy(json!({"paused": true}));
-    assert_eq!(next_pass(&world), "delete 2 old");
+    assert_eq!(next_reconcile(&world), "delete 2 old");
     world.settle();
     assert_eq!((world.status().updated_replicas, world.waits_for()), (2, Some(WaitReason::Paused)));
 }
@@ -106,19 +110,19 @@ fn pods_that_are_created_during_a_pause_get_the_current_revision() {
 fn a_higher_partition_reverts_pods_only_with_the_gate() {
     let mut world = midway(6, policy(5, 2, 0), (2, 0), (4, 0));
     world.enable(Gate::CloneSetPartitionRollback);
-    assert_eq!(next_pass(&world), "update 2 new");
+    assert_eq!(next_reconcile(&world), "update 2 new");
     world.settle();
     assert_eq!(world.tags(), ["1", "1", "1", "1", "1", "2"]);
 }
 
 #[test]
 fn scaling_down_in_a_bad_rollout_removes_the_broken_pods() {
-    assert_eq!(next_pass(&midway(8, policy(0, 2, 0), (8, 0), (2, 2))), "delete 2 unready new");
+    assert_eq!(next_reconcile(&midway(8, policy(0, 2, 0), (8, 0), (2, 2))), "delete 2 unready new");
 }
 
 #[test]
 fn the_end_of_a_surge_spares_new_pods_that_are_still_starting() {
-    assert_eq!(next_pass(&midway(10, policy(0, 0, 3), (3, 0), (10, 2))), "delete 1 old");
+    assert_eq!(next_reconcile(&midway(10, policy(0, 0, 3), (3, 0), (10, 2))), "delete 1 old");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use refit_rollout::{RolloutStage, StatusSummary};
 use refit_runtime::{Plan, Progress};
 use refit_scheduling::{Fit, Placement};
 
-use super::{Member, Planner, Site};
+use super::{Member, NodeState, Planner};
 use crate::Snapshot;
 
 /// The status of a set that controls no pod yet. Every node that should have a pod counts as unavailable.
@@ -34,16 +34,16 @@ impl Planner<'_> {
         StatusSummary { stage: self.stage(&status), status, progress }
     }
 
-    /// As in Kubernetes, a node is judged by its oldest pod, even one that is on its way out.
+    /// As in Kubernetes, a node is counted by its oldest pod, even if that pod is terminating.
     fn counts(&self, plan: &mut Plan) -> Status {
         let mut status = Status {
             desired_number_scheduled: self.limits.eligible as u32,
-            number_misscheduled: (self.sites.len() - self.limits.eligible) as u32,
+            number_misscheduled: (self.nodes.len() - self.limits.eligible) as u32,
             update_revision: self.frame.history.update().label.to_string(),
             collision_count: self.frame.history.collision_count,
             ..Status::default()
         };
-        for oldest in self.eligible().filter_map(|site| site.pods.first()) {
+        for oldest in self.eligible().filter_map(|node| node.pods.first()) {
             status.current_number_scheduled += 1;
             status.number_ready += u32::from(oldest.pod.is_ready());
             status.number_available += u32::from(self.counts_as_available(oldest, plan));
@@ -67,14 +67,14 @@ impl Planner<'_> {
     }
 
     fn stage(&self, status: &Status) -> RolloutStage {
-        let is_steady = |site: &Site<'_>| match site.pods.as_slice() {
-            _ if site.is_spared => false,
-            pods if !site.is_eligible() => pods.iter().all(|one| one.is_kept || one.pod.meta.terminating),
-            [] => site.is_held_back,
-            [only] => only.is_available && (only.is_new || !site.is_in_window),
+        let is_steady = |node: &NodeState<'_>| match node.pods.as_slice() {
+            _ if node.is_spared => false,
+            pods if !node.is_eligible() => pods.iter().all(|one| one.is_kept || one.pod.meta.terminating),
+            [] => node.is_held_back,
+            [only] => only.is_available && (only.is_new || !node.is_in_window),
             _ => false,
         };
-        match self.sites.iter().all(is_steady) && self.failed().next().is_none() {
+        match self.nodes.iter().all(is_steady) && self.failed().next().is_none() {
             true if status.updated_number_scheduled == status.desired_number_scheduled => {
                 RolloutStage::Complete
             }
@@ -83,7 +83,7 @@ impl Planner<'_> {
         }
     }
 
-    /// Whoever runs an agent thinks in nodes, so each pod that is waited for is named with its own.
+    /// Adds its node to each pod that is waited for, since users of a DaemonSet look for the node.
     fn name_nodes(&self, plan: &mut Plan) {
         for subject in plan.waits.iter_mut().flat_map(|wait| &mut wait.subjects) {
             subject.node =

@@ -4,28 +4,30 @@ use refit_api::{PodUpdatePolicy, WaitReason};
 use refit_rollout::Method;
 use refit_runtime::{Event, Intent};
 
-use super::{Draft, Member, Outcome, Planner, Site};
+use super::{Draft, Member, NodeOutcome, NodeState, Planner};
 
-/// How much a node's agent can be relied on, worst first.
+/// How far a node's pod can be relied on, worst first.
 ///
-/// An agent may be taken down while fewer than `maxUnavailable` nodes are worse off than its own. So an
-/// unready one always may, and one that is merely young never joins more than the budget allows.
+/// A pod may be taken down while fewer than `maxUnavailable` nodes are in a worse state than its own. With
+/// `maxUnavailable: 1`, one `Young` node holds back all `Available` nodes, but may itself be updated. It then counts
+/// as `Down`, and holds back other `Young` nodes too. A pod that is `Down` may always be updated.
 #[derive(Clone, Copy, PartialEq)]
 enum Health {
     Down,
-    /// Ready, but in the middle of a change, or on the new template for less than `minReadySeconds`.
+    /// The pod is ready, but is in the middle of a change, or has had the new template for less than
+    /// `minReadySeconds`.
     Unproven,
-    /// Ready on an older template for less than `minReadySeconds`.
+    /// The pod has an older template, and has been ready for less than `minReadySeconds`.
     Young,
     Available,
 }
 
 impl Health {
-    fn of(site: &Site<'_>) -> Health {
+    fn of(node: &NodeState<'_>) -> Health {
         // The pod of a failed node may be reported ready for a while longer.
-        let ready = site.kept().find(|member| member.pod.is_ready() && !site.has_failed());
+        let ready = node.kept().find(|member| member.pod.is_ready() && !node.has_failed());
         let Some(member) = ready else { return Health::Down };
-        if !member.is_serving || has_duplicate(site) {
+        if !member.is_serving || has_duplicate(node) {
             return Health::Unproven;
         }
         match (member.is_available, member.is_new) {
@@ -36,23 +38,23 @@ impl Health {
     }
 }
 
-type Candidate<'s, 'a> = (&'s Site<'a>, &'s Member<'a>);
+type UpdateCandidate<'s, 'a> = (&'s NodeState<'a>, &'s Member<'a>);
 
 impl<'a> Planner<'a> {
     /// Returns the nodes that are to get a new pod beside their old one.
-    pub(super) fn update(&self, draft: &mut Draft<'a>) -> Vec<&Site<'a>> {
+    pub(super) fn update(&self, draft: &mut Draft<'a>) -> Vec<&NodeState<'a>> {
         let (surges, strategy) = (self.limits.max_surge > 0, &self.spec.update);
         // A pod on an ineligible node could not be replaced, so it stays as it is.
         let window = self
             .eligible()
             .rev()
-            .filter(|site| site.is_in_window && !site.is_spared && site.kept().count() == 1);
-        let candidates = window.filter_map(|site| Some((site, site.kept().next()?)));
-        let is_wanted = |(_, member): &Candidate<'_, 'a>| {
+            .filter(|node| node.is_in_window && !node.is_spared && node.kept().count() == 1);
+        let candidates = window.filter_map(|node| Some((node, node.kept().next()?)));
+        let is_wanted = |(_, member): &UpdateCandidate<'_, 'a>| {
             !member.is_new || (!surges && self.frame.steps.has_outgrown_its_node(member.pod))
         };
         let wanted: Vec<_> = candidates.filter(is_wanted).collect();
-        let spared = self.sites.iter().filter(|site| site.is_spared).count();
+        let spared = self.nodes.iter().filter(|node| node.is_spared).count();
         if spared > 0 {
             let detail =
                 format!("resuming removes the pods of {spared} nodes that the template does not fit");
@@ -70,22 +72,23 @@ impl<'a> Planner<'a> {
         Vec::new()
     }
 
-    fn replace(&self, mut wanted: Vec<Candidate<'_, 'a>>, draft: &mut Draft<'a>) {
+    fn replace(&self, mut wanted: Vec<UpdateCandidate<'_, 'a>>, draft: &mut Draft<'a>) {
         let mut nodes_by_health = [0; 4];
-        for site in self.eligible().filter(|site| !site.is_held_back) {
-            nodes_by_health[Health::of(site) as usize] += 1;
+        for node in self.eligible().filter(|node| !node.is_held_back) {
+            nodes_by_health[Health::of(node) as usize] += 1;
         }
         if !self.is_proven() {
             nodes_by_health[Health::Down as usize] +=
-                self.failed().filter(|site| !site.is_eligible()).count();
+                self.failed().filter(|node| !node.is_eligible()).count();
         }
-        // Agents that are down go first, so that `burstReplicas` never keeps a fix from them.
+        // Pods that are down are updated first, so that `burstReplicas` never keeps a fix from them.
         wanted.sort_by_key(|(_, member)| member.pod.is_ready());
-        for (site, member) in wanted {
-            let health = Health::of(site);
+        for (node, member) in wanted {
+            let health = Health::of(node);
             let worse_off: usize = nodes_by_health[..health as usize].iter().sum();
-            // A duplicate makes its node count against the others, but its agent no cheaper to take down.
-            if health != Health::Down && (worse_off >= self.limits.max_unavailable || has_duplicate(site)) {
+            // A node with a duplicate pod holds back other nodes, but its own working pod must not be taken down more
+            // readily for that.
+            if health != Health::Down && (worse_off >= self.limits.max_unavailable || has_duplicate(node)) {
                 draft.plan.wait(WaitReason::MaxUnavailable, &member.pod.meta.name, "");
                 continue;
             }
@@ -127,20 +130,24 @@ impl<'a> Planner<'a> {
         draft.picked.insert(&pod.meta.name);
     }
 
-    fn surge<'s>(&self, wanted: Vec<Candidate<'s, 'a>>, draft: &mut Draft<'a>) -> Vec<&'s Site<'a>> {
+    fn surge<'s>(
+        &self,
+        wanted: Vec<UpdateCandidate<'s, 'a>>,
+        draft: &mut Draft<'a>,
+    ) -> Vec<&'s NodeState<'a>> {
         let is_proven = self.is_proven();
-        let holds_a_place = |site: &&Site<'_>| {
-            (site.is_eligible() && is_surging(site)) || (!is_proven && is_broken_by_update(site))
+        let uses_surge = |node: &&NodeState<'_>| {
+            (node.is_eligible() && is_surging(node)) || (!is_proven && is_broken_by_update(node))
         };
-        let mut surging = self.sites.iter().filter(holds_a_place).count();
+        let mut surging = self.nodes.iter().filter(uses_surge).count();
         let mut chosen = Vec::new();
-        for (site, old) in wanted.into_iter().filter(|(site, _)| !is_surging(site)) {
+        for (node, old) in wanted.into_iter().filter(|(node, _)| !is_surging(node)) {
             if !old.pod.is_ready() {
-                // The old pod goes as soon as the new one exists.
-                chosen.push(site);
+                // The old pod is deleted as soon as the new pod exists, so this node does not use `maxSurge`.
+                chosen.push(node);
             } else if surging < self.limits.max_surge {
                 surging += 1;
-                chosen.push(site);
+                chosen.push(node);
             } else {
                 draft.plan.wait(WaitReason::MaxSurge, &old.pod.meta.name, "");
             }
@@ -149,18 +156,19 @@ impl<'a> Planner<'a> {
     }
 }
 
-fn has_duplicate(site: &Site<'_>) -> bool {
-    site.pods.iter().any(|other| other.is_live() && !other.is_kept)
+fn has_duplicate(node: &NodeState<'_>) -> bool {
+    node.pods.iter().any(|other| other.is_live() && !other.is_kept)
 }
 
-/// The old pod may be gone by the time that the new one, or its node, fails.
-fn is_broken_by_update(site: &Site<'_>) -> bool {
+/// Whether the new pod or its node has failed. The old pod may be gone by then, so this does not depend on a second
+/// pod.
+fn is_broken_by_update(node: &NodeState<'_>) -> bool {
     let is_broken = |member: &Member<'_>| member.is_new && member.pod.node.is_some() && !member.is_serving;
-    site.has_failed()
-        || (site.is_eligible() && site.outcome != Outcome::DownBefore && site.pods.iter().any(is_broken))
+    node.has_failed()
+        || (node.is_eligible() && node.outcome != NodeOutcome::DownBefore && node.pods.iter().any(is_broken))
 }
 
-/// A second pod holds its node's place in `maxSurge` until it is deleted, also while the preDelete hook has it.
-fn is_surging(site: &Site<'_>) -> bool {
-    site.pods.iter().filter(|member| !member.pod.meta.terminating).count() > 1
+/// A node counts against `maxSurge` until its second pod is deleted, also while the preDelete hook holds that pod.
+fn is_surging(node: &NodeState<'_>) -> bool {
+    node.pods.iter().filter(|member| !member.pod.meta.terminating).count() > 1
 }

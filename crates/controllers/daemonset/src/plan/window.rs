@@ -1,17 +1,17 @@
-//! How far the partition and the rollout's selector let a new template reach.
+//! Chooses the update window: the nodes that the partition and the rollout's selector let a new template reach.
 
 use refit_api::{Gate, keys};
 use refit_rollout::is_steered_by_kruise_rollouts;
 use refit_runtime::Plan;
 
 use super::Planner;
-use super::sites::Site;
+use super::nodes::NodeState;
 
-/// The order in which nodes take their places in the window. Within a rank, the highest name goes first.
+/// The order in which nodes enter the window. Within a rank, the highest name goes first.
 #[derive(Clone, Copy, PartialEq)]
 enum Rank {
     Updated,
-    /// Its next pod will be a new one, whatever the rollout does.
+    /// The node has no live pod. Its next pod will be new, whatever the rollout does.
     Empty,
     Outdated,
     NotSelected,
@@ -19,53 +19,56 @@ enum Rank {
 
 impl Planner<'_> {
     pub(super) fn mark_window(&mut self) {
-        let mut room = self.room_for_first_pods();
+        let mut first_pods = self.allowed_first_pods();
         if self.frame.pace.is_rolling_back {
-            self.sites.iter_mut().for_each(|site| site.is_in_window = true);
+            self.nodes.iter_mut().for_each(|node| node.is_in_window = true);
             if self.limits.scales_in_stages {
-                // The nodes that lose their pod to the rollback get one again, and no others do.
-                let occupied = self.eligible().filter(|site| !self.is_vacant(site)).count();
-                room = room.max(self.fix_node_count("rollback", occupied).saturating_sub(occupied));
+                // The nodes that lose their pod to the rollback get a pod again, and no other nodes do.
+                let occupied = self.eligible().filter(|node| !self.is_vacant(node)).count();
+                first_pods =
+                    first_pods.max(self.fix_node_count("rollback", occupied).saturating_sub(occupied));
             }
         } else {
             self.fill_window();
         }
         if self.limits.scales_in_stages {
             let surges = self.limits.max_surge > 0;
-            let vacant = self.sites.iter_mut().filter(|site| site.is_vacant(surges));
-            vacant.skip(room).for_each(|site| site.is_held_back = true);
+            let vacant = self.nodes.iter_mut().filter(|node| node.is_vacant(surges));
+            vacant.skip(first_pods).for_each(|node| node.is_held_back = true);
         }
     }
 
     fn fill_window(&mut self) {
         let (pace, limits) = (self.frame.pace, self.limits);
-        // With staged scaling, a place for an ineligible node would free a pod that may not be created again.
+        // With staged scaling, counting an ineligible node would let the rollout delete a pod that may not be created
+        // again.
         let counts_ineligible =
             !self.snapshot.gates.is_on(Gate::DaemonSetPruneIneligibleNodes) && !limits.scales_in_stages;
-        let counts = |site: &Site<'_>| site.is_eligible() || (counts_ineligible && site.kept().count() > 0);
-        let sites = self.sites.iter().enumerate().rev().filter(|(_, site)| counts(site));
-        let ranked: Vec<_> = sites.map(|(at, site)| (at, self.rank(site))).collect();
-        let mut places = ranked.len().saturating_sub(limits.partition);
-        // Nodes that join later must not become canaries. Kruise Rollouts counts on them to do so.
+        let counts =
+            |node: &NodeState<'_>| node.is_eligible() || (counts_ineligible && node.kept().count() > 0);
+        let nodes = self.nodes.iter().enumerate().rev().filter(|(_, node)| counts(node));
+        let ranked: Vec<_> = nodes.map(|(at, node)| (at, self.rank(node))).collect();
+        let mut size = ranked.len().saturating_sub(limits.partition);
+        // Nodes that join later must not become canaries, except under Kruise Rollouts, which expects them to.
         if limits.partition > 0
             && self.held.is_some()
             && !is_steered_by_kruise_rollouts(self.frame.workload.meta)
         {
-            places = places.min(self.fix_node_count(&format!("partition={}", pace.partition), places));
+            size = size.min(self.fix_node_count(&format!("partition={}", pace.partition), size));
         }
         let in_turn = [Rank::Updated, Rank::Empty, Rank::Outdated]
             .into_iter()
             .flat_map(|turn| ranked.iter().filter(move |(_, rank)| *rank == turn));
-        for (at, _) in in_turn.take(places) {
-            self.sites[*at].is_in_window = true;
+        for (at, _) in in_turn.take(size) {
+            self.nodes[*at].is_in_window = true;
         }
     }
 
-    fn rank(&self, site: &Site<'_>) -> Rank {
-        let is_selected = || site.node.meta.labels.matches(&self.spec.update.node_selector);
-        let live = site.pods.iter().filter(|member| member.is_live()).count();
+    fn rank(&self, node: &NodeState<'_>) -> Rank {
+        let is_selected = || node.view.meta.labels.matches(&self.spec.update.node_selector);
+        let live = node.pods.iter().filter(|member| member.is_live()).count();
         match live {
-            _ if live > 1 || site.kept().any(|member| member.is_new) => Rank::Updated,
+            _ if live > 1 || node.kept().any(|member| member.is_new) => Rank::Updated,
             0 if self.held.is_none() || is_selected() => Rank::Empty,
             1 if is_selected() => Rank::Outdated,
             _ => Rank::NotSelected,
@@ -73,18 +76,19 @@ impl Planner<'_> {
     }
 
     /// How many vacancies, lowest names first, the partition lets `partitionedScaling` fill.
-    fn room_for_first_pods(&self) -> usize {
-        let is_updated = |site: &&Site<'_>| !self.is_vacant(site) && site.pods.iter().any(|it| it.is_new);
+    fn allowed_first_pods(&self) -> usize {
+        let is_updated =
+            |node: &&NodeState<'_>| !self.is_vacant(node) && node.pods.iter().any(|it| it.is_new);
         self.limits
             .eligible
             .saturating_sub(self.eligible().filter(is_updated).count() + self.limits.partition)
     }
 
-    fn is_vacant(&self, site: &Site<'_>) -> bool {
-        site.is_vacant(self.limits.max_surge > 0)
+    fn is_vacant(&self, node: &NodeState<'_>) -> bool {
+        node.is_vacant(self.limits.max_surge > 0)
     }
 
-    /// The count that this rollout first had for `purpose`. It is `present` if none is stored yet.
+    /// Returns the count that this rollout first stored for `purpose`, or `present` if none is stored yet.
     fn fix_node_count(&mut self, purpose: &str, present: usize) -> usize {
         let stored = self.frame.history.update().note(keys::ROLLOUT_NODES);
         let stored = stored.and_then(|note| note.strip_prefix(purpose)?.strip_prefix(':')?.parse().ok());

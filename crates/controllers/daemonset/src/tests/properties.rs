@@ -54,7 +54,7 @@ impl Run {
         self.nodes_where(|pods| !pods.iter().any(works))
     }
 
-    /// One pass, of which a manager that dies makes only some writes, in any order.
+    /// Runs one reconcile, of which a manager that dies makes only some writes, in any order.
     fn reconcile(&mut self, seed: u64) {
         let mut plan = self.world.plan();
         let dies = self.random.u8(..4) == 0;

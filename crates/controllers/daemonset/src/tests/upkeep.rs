@@ -129,7 +129,7 @@ fn a_refused_creation_is_retried_under_its_name_and_on_other_nodes_too() {
     world.fail(Intent::Create, "web-bbbbb");
     let mut probed: Vec<_> = (0..20)
         .map(|round| {
-            // The model's seed follows its version.
+            // The model's seed follows its resourceVersion.
             world.annotate("round", &round.to_string());
             world.next(Intent::Create).swap_remove(0)
         })

@@ -15,14 +15,14 @@ pub(super) struct ClaimTemplate<'a> {
     pub(super) spec: PvcSpec,
 }
 
-pub(super) struct Claims<'a> {
+pub(super) struct ClaimsByOrdinal<'a> {
     set: &'a str,
     pub(super) templates: Vec<ClaimTemplate<'a>>,
-    /// By ordinal and the name of the template, which may have been removed since.
+    /// The key is the ordinal and the name of the claim's template, which may have been removed from the spec.
     found: BTreeMap<(u32, &'a str), &'a Pvc>,
 }
 
-impl<'a> Claims<'a> {
+impl<'a> ClaimsByOrdinal<'a> {
     pub(super) fn new(snapshot: &'a Snapshot<'a>, spec: &'a StatefulSet) -> Self {
         let set = &*snapshot.set.meta.name;
         let template =
@@ -31,7 +31,11 @@ impl<'a> Claims<'a> {
             let (template, ordinal) = names::claim_parts(set, &claim.meta.name)?;
             Some(((ordinal, template), &**claim))
         });
-        Claims { set, templates: spec.claim_templates.iter().map(template).collect(), found: found.collect() }
+        ClaimsByOrdinal {
+            set,
+            templates: spec.claim_templates.iter().map(template).collect(),
+            found: found.collect(),
+        }
     }
 
     /// Each claim that is not terminating, with its ordinal and whether it still has a template.
@@ -61,7 +65,7 @@ impl<'a> Claims<'a> {
         pod.claims.iter().any(|claim| names::claim_parts(self.set, claim) == Some((template.name, ordinal)))
     }
 
-    /// A template that was added after the pod was made.
+    /// Finds a template that was added after the pod was created.
     pub(super) fn lacking_in(&self, pod: &Pod, ordinal: u32) -> Option<&'a str> {
         self.templates
             .iter()

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use refit_api::json::items;
 use refit_api::{Gate, WaitReason, keys};
-use refit_cache::pod::{LifecycleState, Phase};
+use refit_cache::pod::{LifecycleState, PodPhase};
 use refit_pods::{NewClaim, NewPod};
 use refit_rollout::TemplateRevision;
 use refit_runtime::{Action, Event, Intent, Plan};
@@ -23,15 +23,16 @@ impl<'a> Planner<'a> {
             return;
         }
         let [old_pod, new_pod] =
-            [self.held, self.frame.history.update()].map(|version| self.prototype(version));
+            [self.held, self.frame.history.update()].map(|revision| self.prototype(revision));
         let mut old_pods = self.wanted_members().filter(|member| self.stays_old(member)).count() as u32;
-        let mut room = self.held.creations_per_plan().min(self.frame.history.update().creations_per_plan());
+        let mut creations_left =
+            self.held.creations_per_plan().min(self.frame.history.update().creations_per_plan());
         let updated = self.updated_ordinals();
         for ordinal in missing {
-            if self.is_obstructed(ordinal, draft) || room == 0 {
+            if self.is_obstructed(ordinal, draft) || creations_left == 0 {
                 continue;
             }
-            room -= 1;
+            creations_left -= 1;
             let update = &self.spec.update;
             let position =
                 if update.unordered.is_some() { Some(old_pods) } else { self.wanted.rank(ordinal) };
@@ -44,11 +45,12 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// While a rollout is paused, the ordinals that it has reached. They keep the new revision when their pod is
-    /// lost, so that no volume meets older code, and all others keep the old one.
+    /// While a rollout is paused, returns the ordinals that it has reached. These ordinals keep the update revision
+    /// when their pod is lost, so that older code never runs on a newer volume. All other ordinals keep the old
+    /// revision.
     fn updated_ordinals(&self) -> Option<BTreeSet<u32>> {
         let (strategy, update) = (&self.spec.update, self.frame.history.update());
-        if !self.frame.pace.is_paused || strategy.on_delete || self.held.means_the_same_as(update) {
+        if !self.frame.pace.is_paused || strategy.on_delete || self.held.is_equivalent_to(update) {
             return None;
         }
         let recorded = update.note(keys::UPDATED_ORDINALS).unwrap_or_default().split(',');
@@ -69,13 +71,13 @@ impl<'a> Planner<'a> {
         member.pod.is_active() && !member.is_new && !counts_as_new
     }
 
-    /// The wanted ordinals without a pod that may get one now.
+    /// The wanted ordinals that have no pod, and whose pod may be created now.
     fn missing_in_turn(&self, plan: &mut Plan) -> Vec<u32> {
         let mut missing = self.wanted.iter().filter(|ordinal| !self.members.contains_key(ordinal));
         if !self.spec.parallel {
             let Some(next) = missing.next() else { return Vec::new() };
             let mut ahead = self.wanted_members().take_while(|member| member.ordinal < next);
-            if ahead.all(|member| self.lets_others_pass(member)) {
+            if ahead.all(|member| self.unblocks_higher_ordinals(member)) {
                 return vec![next];
             }
             plan.wait(WaitReason::OrderedReady, &self.pod_name(next), "");
@@ -88,14 +90,15 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Available, or past its hook and held by a budget, which may be waiting for a pod that is missing or broken.
-    pub(super) fn lets_others_pass(&self, member: &Member<'_>) -> bool {
+    /// Whether the pod does not hold up higher ordinals. That is so if it is available, or if it is past its hook and
+    /// a budget holds it back, since the budget may be waiting for a pod that is missing or unavailable.
+    pub(super) fn unblocks_higher_ordinals(&self, member: &Member<'_>) -> bool {
         let is_still_ready = member.is_preparing() && member.pod.is_active() && member.pod.is_ready();
         member.is_available || (is_still_ready && self.snapshot.reconcile.awaits_budget(member.name()))
     }
 
-    /// A new ordinal waits for all unavailable pods. One that had a pod waits only for those below it, so that
-    /// pods which depend on it cannot keep it away.
+    /// A new ordinal waits for all unavailable pods. An ordinal that had a pod waits only for lower ordinals, so that
+    /// pods which depend on it cannot block its return.
     fn within_scale_limit(
         &self,
         missing: impl Iterator<Item = u32>,
@@ -104,7 +107,7 @@ impl<'a> Planner<'a> {
     ) -> Vec<u32> {
         let unavailable: Vec<_> = self
             .wanted_members()
-            .filter(|member| !self.lets_others_pass(member))
+            .filter(|member| !self.unblocks_higher_ordinals(member))
             .map(|member| member.ordinal)
             .collect();
         let (mut allowed, mut is_limited) = (Vec::new(), false);
@@ -139,11 +142,11 @@ impl<'a> Planner<'a> {
         leaving.is_some() || self.changing_owners.contains(&ordinal)
     }
 
-    fn prototype(&self, version: &TemplateRevision) -> NewPod {
-        let mut pod = self.frame.workload.new_pod(version, self.spec.update.policy.is_in_place());
+    fn prototype(&self, revision: &TemplateRevision) -> NewPod {
+        let mut pod = self.frame.workload.new_pod(revision, self.spec.update.policy.is_in_place());
         pod.spec()["subdomain"] = self.spec.service_name.as_str().into();
         let is_normal = self.spec.lifecycle.pre_normal.as_ref().is_none_or(|hook| {
-            let metadata = &version.template.to_value()["metadata"];
+            let metadata = &revision.template.to_value()["metadata"];
             let finalizers = items(&metadata["finalizers"]);
             hook.labels_handler.iter().all(|(key, value)| metadata["labels"][key] == **value)
                 && hook.finalizers_handler.iter().all(|name| finalizers.iter().any(|found| found == name))
@@ -170,9 +173,11 @@ impl<'a> Planner<'a> {
         action.announced("SuccessfulCreate", "Created pod")
     }
 
-    /// A pod that is not scheduled yet does not keep its claims from being deleted.
+    /// Creates the missing claims of pending pods. A pod that is not scheduled yet does not protect its claims from
+    /// deletion.
     fn restore_claims_of_pending_pods(&self, plan: &mut Plan) {
-        let is_pending = |member: &&Member<'_>| member.pod.is_active() && member.pod.phase == Phase::Pending;
+        let is_pending =
+            |member: &&Member<'_>| member.pod.is_active() && member.pod.phase == PodPhase::Pending;
         for member in self.wanted_members().filter(is_pending) {
             let mut action = Action::new(Intent::Create, member.name(), Vec::new());
             for template in &self.claims.templates {

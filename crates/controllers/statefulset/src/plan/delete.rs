@@ -38,7 +38,8 @@ impl<'a> Planner<'a> {
             return true;
         }
         let mut lower = self.surplus_members().filter(|member| member.ordinal < highest.ordinal);
-        // Pods that an abandoned template broke would wait for each other for ever.
+        // An unavailable old pod may always go, since pods that an abandoned template broke would wait for each other
+        // for ever.
         self.first_unavailable().is_none()
             && (highest.is_available || !highest.is_new || lower.all(|member| member.is_serving))
     }

@@ -8,26 +8,27 @@ use serde_json::json;
 use super::claims::ClaimTemplate;
 use super::{Member, Planner};
 
-/// Claim annotation by which OpenKruise finds the set of a claim that it has raised.
+/// OpenKruise finds the set of a claim that it has resized by this annotation.
 const OWNED_BY: &str = "apps.kruise.io/owned-by-asts";
-/// Claim annotation: the request that Refit set, and so may lower again.
+/// This annotation holds the request that Refit set on a claim, and therefore may lower again.
 const REQUESTED: &str = "refit.dev/requested";
-/// An online driver is done well within this time. After it, a claim is no longer waited for.
-const PATIENCE_SECONDS: i64 = 300;
+/// A driver that expands online is done well within this time. After this time, the rollout no longer waits for the
+/// claim.
+const GROWTH_TIMEOUT_SECONDS: i64 = 300;
 
-/// Where the growth of one set's claims stands. While claims do not grow, it sees none.
-pub(super) struct Growth<'p> {
+/// The state of the growth of one set's claims. If the set does not grow its claims, the methods see no claims.
+pub(super) struct ClaimGrowth<'p> {
     planner: &'p Planner<'p>,
     is_on: bool,
-    /// A claim is stuck, and the others would probably be too.
+    /// A claim cannot grow. No further claim is resized, since it would probably fail too.
     is_halted: bool,
 }
 
-impl<'p> Growth<'p> {
-    /// Also reports the claims that are growing, and takes back requests that the template no longer makes.
-    pub(super) fn survey(planner: &'p Planner<'p>, plan: &mut Plan) -> Self {
+impl<'p> ClaimGrowth<'p> {
+    /// Looks at the claims that are growing, reports them, and lowers requests that the template no longer makes.
+    pub(super) fn observe(planner: &'p Planner<'p>, plan: &mut Plan) -> Self {
         let is_on = planner.spec.grows_claims(&planner.snapshot.gates);
-        let mut growth = Growth { planner, is_on, is_halted: false };
+        let mut growth = ClaimGrowth { planner, is_on, is_halted: false };
         let mut is_halted = false;
         for (template, claim) in planner.wanted_members().flat_map(|member| growth.claims(member)) {
             if !claim.is_growing() {
@@ -39,7 +40,7 @@ impl<'p> Growth<'p> {
             } else {
                 plan.wait(WaitReason::ClaimGrowing, &claim.meta.name, "");
             }
-            if let Some(end) = end_of_patience(claim).filter(|end| *end > growth.now()) {
+            if let Some(end) = growth_deadline(claim).filter(|end| *end > growth.now()) {
                 plan.look_again_at(end);
             }
             if was_asked_too_much(template, claim) {
@@ -50,17 +51,19 @@ impl<'p> Growth<'p> {
         growth
     }
 
-    /// Unavailable, or waiting for a claim that can be expected to grow soon.
+    /// Whether the pod is unavailable, or waits for a claim that can be expected to grow soon.
     pub(super) fn is_down(&self, member: &Member<'_>) -> bool {
         !member.is_available || self.growing(member).any(|claim| !self.is_overdue(claim))
     }
 
-    /// The pod's update waits for the backend, so that a new pod finishes the growth as it mounts the volume.
+    /// Whether the pod's update waits for the storage backend, so that the new pod finishes the growth when it mounts
+    /// the volume.
     pub(super) fn delays_update(&self, member: &Member<'_>) -> bool {
         self.growing(member).any(|claim| stage(claim) != Some(ExpansionStage::FileSystem))
     }
 
-    /// Why only a new pod can finish the growth. A pod that is newer than the wait has had its try.
+    /// Says why only a new pod can finish the growth. A pod that was created after the claim began to wait is not
+    /// recreated again.
     pub(super) fn needs_remount(&self, member: &Member<'_>) -> Option<String> {
         let is_waiting_for_a_mount = |claim: &&Pvc| {
             let since = claim.expansion.as_ref().and_then(|expansion| expansion.since);
@@ -83,7 +86,7 @@ impl<'p> Growth<'p> {
         self.claims(member).any(|(template, claim)| claim.spec.request < template.spec.request)
     }
 
-    /// The raises that the pod's claims need. Those that cannot be made are reported instead.
+    /// Returns the resizes that the pod's claims need. A resize that cannot be made is reported instead.
     pub(super) fn resizes(&self, member: &Member<'_>, plan: &mut Plan) -> Vec<Action> {
         let mut resizes = Vec::new();
         for (template, claim) in self.claims(member) {
@@ -140,7 +143,7 @@ impl<'p> Growth<'p> {
     }
 
     fn is_overdue(&self, claim: &Pvc) -> bool {
-        end_of_patience(claim).is_some_and(|end| end <= self.now())
+        growth_deadline(claim).is_some_and(|end| end <= self.now())
     }
 
     fn class_allows_expansion(&self, claim: &Pvc) -> bool {
@@ -166,8 +169,8 @@ fn stage(claim: &Pvc) -> Option<ExpansionStage> {
     claim.expansion.as_ref().map(|expansion| expansion.stage)
 }
 
-fn end_of_patience(claim: &Pvc) -> Option<Time> {
-    Some(claim.expansion.as_ref()?.since?.plus_seconds(PATIENCE_SECONDS))
+fn growth_deadline(claim: &Pvc) -> Option<Time> {
+    Some(claim.expansion.as_ref()?.since?.plus_seconds(GROWTH_TIMEOUT_SECONDS))
 }
 
 /// OpenKruise does not record the size that it asked for, which was the template's.

@@ -1,8 +1,8 @@
-//! Keeps the owner references by which the garbage collector deletes claims. Refit itself deletes none.
+//! Maintains the owner references by which the garbage collector deletes claims. Refit itself deletes no claim.
 //!
-//! A running pod never owns its claims: were the scale-down cancelled while no manager runs, an eviction would
-//! take the data along. A surplus pod's claims only get a note. They are handed to the pod once it is
-//! terminating, or by that note if it is gone already.
+//! A running pod never owns its claims. If it did, and the scale-down were cancelled while no manager runs, an
+//! eviction would delete the data. The claims of a surplus pod therefore only get an annotation. The pod becomes
+//! their owner once it is terminating. If the pod is already gone, its UID is taken from the annotation.
 
 use std::collections::HashSet;
 
@@ -14,12 +14,13 @@ use serde_json::{Value, json};
 use super::Planner;
 use crate::controller::STATEFUL_SETS;
 
-/// Claim annotation, `<set's UID>/<pod's UID>`: the pod is being scaled away, and the claim is to go with it.
+/// This annotation, `<set's UID>/<pod's UID>`, says that the pod is being scaled away and that the claim is to be
+/// deleted with it.
 const GOES_WITH: &str = "refit.dev/goes-with-pod";
 
-/// What a claim says about its own end.
+/// The owner references and the annotation that decide when a claim is deleted.
 #[derive(Clone, Default, PartialEq)]
-struct Fate {
+struct ClaimOwnership {
     owned_by_set: bool,
     owned_by_pod: Option<Uid>,
     note: Option<String>,
@@ -34,9 +35,9 @@ impl Planner<'_> {
             if self.is_left_to_the_collector(claim, ordinal) {
                 continue;
             }
-            let present = self.present_fate(claim, ordinal);
-            let may_condemn = has_template && !self.frame.workload.meta.terminating;
-            let wanted = self.wanted_fate(claim, ordinal, &present, policy, may_condemn);
+            let present = self.present_ownership(claim, ordinal);
+            let may_mark_for_deletion = has_template && !self.frame.workload.meta.terminating;
+            let wanted = self.wanted_ownership(claim, ordinal, &present, policy, may_mark_for_deletion);
             if wanted != present {
                 let write = Write::patch(Target::unchanged(claim), self.patch(ordinal, &present, &wanted));
                 // The live read also shows whether the scale-down has just been cancelled.
@@ -50,8 +51,8 @@ impl Planner<'_> {
         changing
     }
 
-    /// Whether an earlier pod or set of the same name owns the claim. Its deletion may have been decided already,
-    /// so taking it back could put a new pod on a volume that is about to go.
+    /// Whether an earlier pod or set of the same name owns the claim. The garbage collector may already have decided
+    /// to delete such a claim, so taking it back could put a new pod on a volume that is about to be deleted.
     pub(super) fn is_left_to_the_collector(&self, claim: &Pvc, ordinal: u32) -> bool {
         let set = self.frame.workload.meta;
         let pod = self.members.get(&ordinal).map(|member| &member.pod.meta.uid);
@@ -67,33 +68,33 @@ impl Planner<'_> {
         claim.meta.owners.iter().find(is_its_pod).map(|owner| &owner.uid)
     }
 
-    fn present_fate(&self, claim: &Pvc, ordinal: u32) -> Fate {
-        Fate {
+    fn present_ownership(&self, claim: &Pvc, ordinal: u32) -> ClaimOwnership {
+        ClaimOwnership {
             owned_by_set: claim.meta.owners.iter().any(|owner| owner.uid == self.frame.workload.meta.uid),
             owned_by_pod: self.owning_pod(claim, ordinal).cloned(),
             note: claim.meta.annotations.get(GOES_WITH).map(Into::into),
         }
     }
 
-    fn wanted_fate(
+    fn wanted_ownership(
         &self,
         claim: &Pvc,
         ordinal: u32,
-        present: &Fate,
+        present: &ClaimOwnership,
         policy: Retention,
-        may_condemn: bool,
-    ) -> Fate {
+        may_mark_for_deletion: bool,
+    ) -> ClaimOwnership {
         let pod = self.members.get(&ordinal).map(|member| member.pod);
         let is_taken = self.taken.contains(&ordinal);
-        let may_condemn = may_condemn && !is_taken && self.is_surely_ours(claim, pod);
-        let staying = Fate {
-            owned_by_set: policy.delete_when_deleted && (may_condemn || present.owned_by_set),
-            ..Fate::default()
+        let may_mark_for_deletion = may_mark_for_deletion && !is_taken && self.is_surely_ours(claim, pod);
+        let staying = ClaimOwnership {
+            owned_by_set: policy.delete_when_deleted && (may_mark_for_deletion || present.owned_by_set),
+            ..ClaimOwnership::default()
         };
         if !policy.delete_when_scaled || self.wanted.contains(ordinal) || is_taken {
             return staying;
         }
-        let going_with = |pod: Uid| Fate { owned_by_pod: Some(pod), ..Fate::default() };
+        let going_with = |pod: Uid| ClaimOwnership { owned_by_pod: Some(pod), ..ClaimOwnership::default() };
         let prefix = format!("{}/", self.frame.workload.meta.uid);
         match pod {
             None => match present.note.as_ref().and_then(|note| note.strip_prefix(&prefix)) {
@@ -102,14 +103,20 @@ impl Planner<'_> {
                 }
                 _ => staying,
             },
-            Some(pod) if pod.meta.terminating && (may_condemn || present.owned_by_pod.is_some()) => {
+            Some(pod)
+                if pod.meta.terminating && (may_mark_for_deletion || present.owned_by_pod.is_some()) =>
+            {
                 going_with(pod.meta.uid.clone())
             }
-            Some(pod) => Fate { note: may_condemn.then(|| format!("{prefix}{}", pod.meta.uid)), ..staying },
+            Some(pod) => ClaimOwnership {
+                note: may_mark_for_deletion.then(|| format!("{prefix}{}", pod.meta.uid)),
+                ..staying
+            },
         }
     }
 
-    /// A name is no proof: template `a-b` of set `c` gives the same ones as template `a` of set `b-c`.
+    /// A claim's name does not prove its owner: template `a-b` of set `c` gives the same names as template `a` of set
+    /// `b-c`.
     fn is_surely_ours(&self, claim: &Pvc, pod: Option<&Pod>) -> bool {
         let labels = &self.spec.selector.match_labels;
         pod.is_some_and(|pod| pod.claims.contains(&claim.meta.name))
@@ -117,7 +124,7 @@ impl Planner<'_> {
                 && labels.iter().all(|(key, value)| claim.meta.labels.get(key) == Some(value)))
     }
 
-    fn patch(&self, ordinal: u32, present: &Fate, wanted: &Fate) -> Value {
+    fn patch(&self, ordinal: u32, present: &ClaimOwnership, wanted: &ClaimOwnership) -> Value {
         let removal = |uid: &Uid| json!({"$patch": "delete", "uid": uid.to_string()});
         let of_set = match (present.owned_by_set, wanted.owned_by_set) {
             (false, true) => Some(self.set_reference()),

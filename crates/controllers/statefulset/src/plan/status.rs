@@ -49,7 +49,8 @@ impl<'a> Planner<'a> {
     }
 
     fn advance_current(&self, status: &mut Status, plan: &mut Plan) {
-        // Were all old pods lost together, the canaries would be all that is left, so no pod may be missing.
+        // No pod may be missing. Otherwise, if all old pods were lost together, the canaries alone would prove the
+        // revision.
         let has_worked = !self.frame.workload.meta.terminating
             && status.updated_replicas == status.replicas
             && !self.wanted.is_empty()
@@ -77,7 +78,8 @@ impl<'a> Planner<'a> {
         counts
     }
 
-    /// Any action counts, so that `Ready` also vouches for the claims' owners.
+    /// Any planned action keeps the stage at `Underway`, so that `Ready` also means that the claims have the right
+    /// owners.
     fn stage(&self, status: &Status, plan: &Plan) -> RolloutStage {
         let is_steady = plan.actions.is_empty()
             && plan.waits.is_empty()

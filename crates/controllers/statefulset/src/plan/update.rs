@@ -4,25 +4,26 @@ use refit_api::{PodUpdatePolicy, WaitReason};
 use refit_rollout::{Method, order};
 use refit_runtime::{Event, Intent};
 
-use super::growth::Growth;
+use super::growth::ClaimGrowth;
 use super::{Draft, Member, Planner};
 use crate::names;
 
-/// How many more pods the rollout may take.
-struct Budget {
-    /// By `maxUnavailable`, less the wanted ordinals that are down for any reason.
+/// How many more pods the rollout may take down.
+struct UpdateBudget {
+    /// This is `maxUnavailable`, less the wanted ordinals that are down for any reason.
     left: u32,
-    /// The same, less only those that serve no traffic. A pod that is down on paper alone, because it is young or
-    /// its claim is growing, is not free to take: all pods may be in that state at once.
+    /// This is `maxUnavailable`, less only the ordinals that serve no traffic. A pod that counts as down only because
+    /// it is within `minReadySeconds`, or its claim is growing, still serves. Taking it down is not free, since all
+    /// pods may be in that state at once.
     left_serving: u32,
-    /// False while `OrderedReady` waits for a pod.
+    /// This is false while `OrderedReady` waits for a pod.
     is_open: bool,
     /// Under `OrderedReady`, the one ordinal whose pod would be created again at once.
     repairable: Option<u32>,
 }
 
-impl Budget {
-    /// Takes what the pod costs, or says why it has to wait.
+impl UpdateBudget {
+    /// Takes the pod from the budget, or says why the pod has to wait.
     fn spend(&mut self, member: &Member<'_>, is_down: bool) -> Result<(), WaitReason> {
         if !self.is_open && !member.is_preparing() && self.repairable != Some(member.ordinal) {
             return Err(WaitReason::OrderedReady);
@@ -36,10 +37,10 @@ impl Budget {
 
 impl<'a> Planner<'a> {
     pub(super) fn update(&self, draft: &mut Draft) {
-        let growth = Growth::survey(self, &mut draft.plan);
+        let growth = ClaimGrowth::observe(self, &mut draft.plan);
         let window = self.window();
         if self.frame.pace.is_paused || self.spec.update.on_delete {
-            self.explain_standstill(&window, &growth, draft);
+            self.explain_held_updates(&window, &growth, draft);
         } else {
             let mut budget = self.budget(&growth);
             for member in self.active().rev().filter(|member| member.is_marked()) {
@@ -52,7 +53,8 @@ impl<'a> Planner<'a> {
                 self.bring_up_to_date(member, &growth, &mut budget, draft);
             }
         }
-        // Such a pod has been down since its resize began.
+        // A pod whose node cannot fit its new size has been down since its resize began, so recreating it needs no
+        // budget.
         for member in self.active().filter(|member| self.frame.steps.has_outgrown_its_node(member.pod)) {
             if !draft.handled.contains(&member.ordinal) {
                 self.recreate(member, "its node can never fit the new size", draft);
@@ -64,12 +66,13 @@ impl<'a> Planner<'a> {
         self.wanted_members().filter(|member| member.pod.is_active())
     }
 
-    fn budget(&self, growth: &Growth<'_>) -> Budget {
+    fn budget(&self, growth: &ClaimGrowth<'_>) -> UpdateBudget {
         let limit = self.spec.update_budget();
-        let holds_up = |ordinal: &u32| !self.members.get(ordinal).is_some_and(|it| self.lets_others_pass(it));
+        let holds_up =
+            |ordinal: &u32| !self.members.get(ordinal).is_some_and(|it| self.unblocks_higher_ordinals(it));
         let repairable = if self.spec.parallel { None } else { self.wanted.iter().find(holds_up) };
         let is_settled = || self.first_unavailable().is_none() && self.surplus_members().next().is_none();
-        Budget {
+        UpdateBudget {
             left: limit.saturating_sub(self.count_down(|member| !growth.is_down(member))),
             left_serving: limit.saturating_sub(self.count_down(|member| member.is_serving)),
             is_open: self.spec.parallel || is_settled(),
@@ -98,8 +101,8 @@ impl<'a> Planner<'a> {
         pods
     }
 
-    /// `None` for a pod that is as it should be.
-    fn method(&self, member: &Member<'a>, growth: &Growth<'_>) -> Option<Method> {
+    /// Decides how the pod is updated, or returns `None` if it is up to date.
+    fn method(&self, member: &Member<'a>, growth: &ClaimGrowth<'_>) -> Option<Method> {
         let lacking = self.claims.lacking_in(member.pod, member.ordinal);
         let lacking =
             lacking.map(|template| format!("claim template {template} cannot be added to a running pod"));
@@ -114,7 +117,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn is_outdated(&self, member: &Member<'a>, growth: &Growth<'_>) -> bool {
+    fn is_outdated(&self, member: &Member<'a>, growth: &ClaimGrowth<'_>) -> bool {
         !member.is_new
             || self.claims.lacking_in(member.pod, member.ordinal).is_some()
             || growth.needs_remount(member).is_some()
@@ -123,8 +126,8 @@ impl<'a> Planner<'a> {
     fn bring_up_to_date(
         &self,
         member: &Member<'a>,
-        growth: &Growth<'_>,
-        budget: &mut Budget,
+        growth: &ClaimGrowth<'_>,
+        budget: &mut UpdateBudget,
         draft: &mut Draft,
     ) {
         let (is_down, is_outdated) = (growth.is_down(member), self.is_outdated(member, growth));
@@ -167,8 +170,8 @@ impl<'a> Planner<'a> {
         self.delete(member, Intent::Recreate, &text, draft);
     }
 
-    /// Says what a pause or `OnDelete` leaves undone, and what it does not prevent.
-    fn explain_standstill(&self, window: &[&Member<'a>], growth: &Growth<'_>, draft: &mut Draft) {
+    /// Reports the updates and deletions that a pause or `OnDelete` holds back.
+    fn explain_held_updates(&self, window: &[&Member<'a>], growth: &ClaimGrowth<'_>, draft: &mut Draft) {
         let (plan, is_paused) = (&mut draft.plan, self.frame.pace.is_paused);
         let why = if is_paused { "the rollout is paused" } else { "the strategy is OnDelete" };
         let marked: Vec<_> = self.active().filter(|member| member.is_marked()).collect();

@@ -103,7 +103,7 @@ impl World {
         actions.filter_map(|action| names::pod_ordinal("web", &action.subject)).collect()
     }
 
-    /// Passes until the controller has no more to do. The kubelets stand still.
+    /// Reconciles until the controller has no more to do. The kubelets stand still.
     pub(super) fn reconcile(&mut self) -> bool {
         let reconciles = (0..50).take_while(|_| self.cluster.carry_out(&self.plan())).count();
         assert!(reconciles < 50, "the controller keeps writing: {:#?}", self.plan());

@@ -99,7 +99,7 @@ impl Run {
         ordinals.filter(|ordinal| is_serving(&self.world.pod(*ordinal))).count()
     }
 
-    /// One pass. A dying manager makes only some of its writes.
+    /// Runs one reconcile. A dying manager makes only some of its writes.
     fn reconcile(&mut self, dies: bool) {
         let spec = self.world.set().spec.clone().unwrap();
         let floor = self.serving().min(spec.replicas.saturating_sub(spec.update_budget()) as usize);

@@ -100,7 +100,7 @@ fn a_new_policy_reaches_claims_without_a_pod_or_a_template_and_leaves_other_owne
     world.settle();
     world.spec(&retention("Delete", "Delete"));
     world.settle();
-    assert_eq!([world.owners(0), world.owners(1)], [vec!["backup", "web"], vec!["web"]]);
+    assert_eq!([world.owners(0), world.owners(1)], [vec!["web", "backup"], vec!["web"]]);
     world.spec(&format!("volumeClaimTemplates: [], {}", retention("Retain", "Delete")));
     world.settle();
     assert_eq!([world.owners(0), world.owners(1)], [vec!["backup"], vec![]]);

@@ -10,21 +10,21 @@ use refit_pods::per_node::{self, node_of};
 use refit_rollout::{Frame, History, PodSteps, TemplateRevision};
 use refit_scheduling::{Fit, Placement};
 
-use super::{Outcome, TEMPLATE_GENERATION};
+use super::{NodeOutcome, TEMPLATE_GENERATION};
 
-/// One of the set's pods, with what every step wants to know about it.
+/// One of the set's pods, with the facts that the planner's steps need about it.
 pub(super) struct Member<'a> {
     pub(super) pod: &'a Pod,
-    /// Made from the present template.
+    /// The pod was made from the present template.
     pub(super) is_new: bool,
     pub(super) is_serving: bool,
     pub(super) is_available: bool,
-    /// The node goes on running it, unless the rollout picks it.
+    /// The pod stays on its node, unless the rollout picks it.
     pub(super) is_kept: bool,
 }
 
 impl Member<'_> {
-    /// Handed to the preDelete hook, which is final.
+    /// Whether the pod has been handed to the preDelete hook. A DaemonSet never takes that back.
     pub(super) fn is_marked(&self) -> bool {
         self.pod.state == Some(LifecycleState::PreparingDelete)
     }
@@ -35,35 +35,36 @@ impl Member<'_> {
 }
 
 /// A node, with the set's pods on it.
-pub(super) struct Site<'a> {
-    pub(super) node: &'a Node,
+pub(super) struct NodeState<'a> {
+    pub(super) view: &'a Node,
     pub(super) fit: Fit,
-    /// Oldest first.
+    /// The oldest pod comes first.
     pub(super) pods: Vec<Member<'a>>,
     /// The partition and the rollout's selector allow an update here.
     pub(super) is_in_window: bool,
-    /// It has no pod, and `partitionedScaling` allows none yet.
+    /// The node has no pod, and `partitionedScaling` allows none yet.
     pub(super) is_held_back: bool,
-    /// The present template does not fit it, and only a pause keeps its pod there.
+    /// The present template does not fit the node, and only a pause keeps the node's pod there.
     pub(super) is_spared: bool,
-    pub(super) outcome: Outcome,
+    pub(super) outcome: NodeOutcome,
 }
 
-impl<'a> Site<'a> {
+impl<'a> NodeState<'a> {
     pub(super) fn is_eligible(&self) -> bool {
         self.fit == Fit::Eligible
     }
 
     pub(super) fn has_failed(&self) -> bool {
-        matches!(self.outcome, Outcome::NodeDown | Outcome::PodDown)
+        matches!(self.outcome, NodeOutcome::NodeDown | NodeOutcome::PodDown)
     }
 
-    /// At most one pod, or while surging an old and a new one.
+    /// The pods that stay on the node: at most one, or during a surge an old pod and a new pod.
     pub(super) fn kept(&self) -> impl Iterator<Item = &Member<'a>> {
         self.pods.iter().filter(|member| member.is_kept)
     }
 
-    /// Whether the node can take a pod. Without surge two must never run at once, not even while one stops.
+    /// Whether the node can take a pod. Without surge, two pods must never run at once, not even while one is
+    /// terminating.
     pub(super) fn is_vacant(&self, surges: bool) -> bool {
         self.is_eligible() && if surges { self.kept().next().is_none() } else { self.pods.is_empty() }
     }
@@ -86,7 +87,7 @@ impl<'a> Site<'a> {
         }
     }
 
-    /// The oldest live pod, except that one that works is never given up for one that does not.
+    /// Chooses the oldest live pod, except that an available or ready pod is preferred to an older pod that is not.
     fn best(&self, is_candidate: impl Fn(&Member<'_>) -> bool) -> Option<usize> {
         let candidates =
             self.pods.iter().enumerate().filter(|(_, member)| member.is_live() && is_candidate(member));
@@ -94,22 +95,22 @@ impl<'a> Site<'a> {
     }
 }
 
-/// Makes members of pods.
-pub(super) struct Judge<'a> {
+/// Makes a [`Member`] from a pod.
+pub(super) struct MemberFactory<'a> {
     history: &'a History,
     steps: &'a PodSteps<'a>,
     /// The native template generation that stands for the present template.
     generation: Option<&'a str>,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> MemberFactory<'a> {
     pub(super) fn new(spec: &'a DaemonSet, history: &'a History, steps: &'a PodSteps<'a>) -> Self {
-        // Nothing counts the annotation up, so it describes only the template that the set began with.
+        // Refit never raises the generation annotation, so it describes only the template that the set began with.
         let is_first_template = match &history.update().stored {
             Some(revision) => revision.number == 1,
-            None => history.versions().len() == 1,
+            None => history.revisions().len() == 1,
         };
-        Judge {
+        MemberFactory {
             history,
             steps,
             generation: spec.template_generation.as_deref().filter(|_| is_first_template),
@@ -118,7 +119,7 @@ impl<'a> Judge<'a> {
 
     fn member<'p>(&self, pod: &'p Pod) -> Member<'p> {
         let is_new = match self.history.of(pod) {
-            Some(version) => version.means_the_same_as(self.history.update()),
+            Some(revision) => revision.is_equivalent_to(self.history.update()),
             None => self.generation.is_some() && pod.meta.labels.get(TEMPLATE_GENERATION) == self.generation,
         };
         let (is_serving, is_available) = (self.steps.is_serving(pod), self.steps.is_available(pod));
@@ -126,11 +127,12 @@ impl<'a> Judge<'a> {
     }
 }
 
-/// Where pods may run. A pause holds a change of placement like any other, so earlier templates count then.
+/// Decides where pods may run. A pause holds back a change of placement like any other change, so the placements of
+/// earlier templates count during a pause.
 pub(super) struct Placements<'a> {
     present: &'a Placement,
     history: &'a History,
-    /// By the name of the revision. Empty unless the set is paused.
+    /// The key is a revision's name. The map is empty unless the set is paused.
     earlier: HashMap<&'a str, Placement>,
     held: Option<&'a TemplateRevision>,
     creates_held: bool,
@@ -144,9 +146,9 @@ impl<'a> Placements<'a> {
         held: Option<&'a TemplateRevision>,
     ) -> Self {
         let history = frame.history;
-        let versions = history.versions().iter().filter(|_| frame.pace.is_paused && !spec.update.on_delete);
+        let revisions = history.revisions().iter().filter(|_| frame.pace.is_paused && !spec.update.on_delete);
         let earlier =
-            versions.filter_map(|it| Some((it.name.as_str(), per_node::placement(&it.template).ok()?)));
+            revisions.filter_map(|it| Some((it.name.as_str(), per_node::placement(&it.template).ok()?)));
         let creates_held = spec.create_from_previous_revision && !spec.partitioned_scaling;
         Placements { present, history, earlier: earlier.collect(), held, creates_held }
     }
@@ -157,8 +159,8 @@ impl<'a> Placements<'a> {
             return present;
         }
         let fit_of =
-            |version: Option<&TemplateRevision>| Some(self.earlier.get(version?.name.as_str())?.fit(node));
-        // A pod whose revision is gone gets the benefit of the doubt.
+            |revision: Option<&TemplateRevision>| Some(self.earlier.get(revision?.name.as_str())?.fit(node));
+        // A pod whose revision has been deleted is assumed to fit.
         let fits_its_own =
             |it: &Member<'_>| !it.is_new && fit_of(self.history.of(it.pod)) != Some(Fit::Unfit);
         if self.creates_held && fit_of(self.held) == Some(Fit::Eligible) {
@@ -171,32 +173,33 @@ impl<'a> Placements<'a> {
     }
 }
 
-/// The nodes that are eligible or have a pod, and the pods whose node does not exist.
+/// Returns the nodes that are eligible or have a pod, and the pods whose node does not exist.
 pub(super) fn gather<'a>(
     nodes: &'a [Arc<Node>],
     placements: &Placements<'_>,
     pods: &[&'a Pod],
-    judge: &Judge<'_>,
-) -> (Vec<Site<'a>>, Vec<Member<'a>>) {
+    factory: &MemberFactory<'_>,
+) -> (Vec<NodeState<'a>>, Vec<Member<'a>>) {
     let mut by_node: HashMap<&str, Vec<Member<'a>>> = HashMap::with_capacity(pods.len());
     for pod in pods {
         if let Some(node) = node_of(pod) {
-            by_node.entry(node).or_insert_with(|| Vec::with_capacity(1)).push(judge.member(pod));
+            by_node.entry(node).or_insert_with(|| Vec::with_capacity(1)).push(factory.member(pod));
         }
     }
     let age =
         |member: &Member<'a>| (member.pod.node.is_none(), member.pod.meta.created, &member.pod.meta.name);
-    let site = |node: &'a Arc<Node>| {
+    let state_of = |node: &'a Arc<Node>| {
         let mut pods = by_node.remove(node.meta.name.as_str()).unwrap_or_default();
         pods.sort_by_key(age);
         let fit = placements.fit(node, &pods);
         let is_spared =
             !placements.earlier.is_empty() && fit != Fit::Unfit && placements.present.fit(node) == Fit::Unfit;
-        let outcome = Outcome::default();
-        Site { node, fit, pods, is_in_window: false, is_held_back: false, is_spared, outcome }
+        let outcome = NodeOutcome::default();
+        NodeState { view: node, fit, pods, is_in_window: false, is_held_back: false, is_spared, outcome }
     };
-    let sites = nodes.iter().map(site).filter(|site| site.is_eligible() || !site.pods.is_empty()).collect();
-    let mut strays: Vec<_> = by_node.into_values().flatten().collect();
-    strays.sort_by_key(age);
-    (sites, strays)
+    let nodes =
+        nodes.iter().map(state_of).filter(|node| node.is_eligible() || !node.pods.is_empty()).collect();
+    let mut on_missing_nodes: Vec<_> = by_node.into_values().flatten().collect();
+    on_missing_nodes.sort_by_key(age);
+    (nodes, on_missing_nodes)
 }
