@@ -59,7 +59,7 @@ impl Fixture {
     }
 
     /// A running pod on node `a`, in no subset, changed by `patch`.
-    fn outside_cost(&mut self, name: &str, patch: &str) -> &mut Value {
+    fn unassigned(&mut self, name: &str, patch: &str) -> &mut Value {
         let pod = json!({
             "metadata": {"name": name, "uid": name, "creationTimestamp": START},
             "spec": {"nodeName": "a", "containers": [{"name": "app", "image": "web:1"}]},
@@ -72,7 +72,7 @@ impl Fixture {
     /// A member of the subset that its name begins with. Its place was reserved under `for-` and its name.
     fn member(&mut self, name: &str, patch: &str) {
         let membership = json!({"name": "web", "subset": name[..1], "uid": format!("for-{name}")});
-        self.outside_cost(name, patch)["metadata"]["annotations"][MEMBERSHIP] = membership.to_string().into();
+        self.unassigned(name, patch)["metadata"]["annotations"][MEMBERSHIP] = membership.to_string().into();
     }
 
     fn members(&mut self, names: &str, patch: &str) {

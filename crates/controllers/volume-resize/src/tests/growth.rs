@@ -184,3 +184,12 @@ fn of_two_requests_for_one_set_the_older_acts() {
     let refit_runtime::Verb::ReplaceStatus(status) = &later.actions[0].writes[0].verb else { panic!() };
     assert_eq!(status["conditions"][0]["reason"], "Conflict");
 }
+
+#[test]
+fn an_eviction_backs_off_under_its_pods_name_and_so_delays_no_other_plan() {
+    let mut world = World { driver: Driver::AtMount, ..World::new() };
+    world.ask("20Gi", json!({}));
+    world.settle();
+    world.cluster.wait(300);
+    assert_eq!(world.plan_of("db", None).actions[0].subject, "db-2");
+}

@@ -3,11 +3,11 @@ use super::*;
 const TWO_TWO_REST: &str = "subsets: [{name: a, maxReplicas: 2}, {name: b, maxReplicas: 2}, {name: c}]";
 const DEPLOYMENT: &str = "targetRef: {apiVersion: apps/v1, kind: Deployment}";
 const ADAPTIVE: &str = "scheduleStrategy: {type: Adaptive, adaptive: {rescheduleCriticalSeconds: 10}}";
-const NOT_READY: &str = "status: {conditions: []}";
+const NOT_READY: &str = "status: {conditions: [{type: Ready, status: 'False'}]}";
 
 fn pending(reason: &str) -> String {
     format!(
-        "spec: {{nodeName: null}}, status: {{phase: Pending, conditions: [{{type: PodScheduled, status: 'False', reason: {reason}}}]}}"
+        "spec: {{nodeName: null}}, status: {{phase: Pending, conditions: [{{type: Ready, status: 'False'}}, {{type: PodScheduled, status: 'False', reason: {reason}}}]}}"
     )
 }
 
@@ -23,7 +23,7 @@ fn zones() -> Fixture {
     ))
 }
 
-fn reserved_in(fixture: &mut Fixture, map: &str, key: &str) {
+fn reserve(fixture: &mut Fixture, map: &str, key: &str) {
     fixture.object["status"] =
         json!({"versionedSubsetStatuses": {ANY_VERSION: [{"name": "a", map: {key: START}}]}});
 }
@@ -56,7 +56,7 @@ fn a_settled_spread_plans_nothing() {
 #[test]
 fn a_reserved_place_is_held_until_its_pod_is_seen() {
     let mut fixture = Fixture::new(TWO_TWO_REST);
-    reserved_in(&mut fixture, "creatingPods", "for-a1");
+    reserve(&mut fixture, "creatingPods", "for-a1");
     assert_eq!(fixture.step().look_again, Some(START.plus_seconds(30)));
     assert_eq!((fixture.first_subset().creating_pods.len(), fixture.first_subset().missing_replicas), (1, 1));
     fixture.member("a1", "");
@@ -71,7 +71,7 @@ fn a_creation_or_deletion_that_never_happens_is_reported_and_forgotten() {
     {
         let mut fixture = Fixture::new(TWO_TWO_REST);
         fixture.member("a1", "");
-        reserved_in(&mut fixture, map, key);
+        reserve(&mut fixture, map, key);
         fixture.now = START.plus_seconds(seconds - 1);
         assert!(reasons(&fixture.step()).is_empty());
         fixture.now = START.plus_seconds(seconds);
@@ -90,7 +90,7 @@ fn a_place_that_a_finished_pod_frees_is_written_at_once() {
 }
 
 #[test]
-fn costs_put_strays_first_then_the_surplus_then_the_subsets_from_the_last() {
+fn costs_put_unassigned_pods_first_then_the_surplus_then_the_subsets_from_the_last() {
     let mut fixture = Fixture::new(TWO_TWO_REST);
     fixture.members("a1 a2 b1 b2 c1 removed", "");
     fixture.members("a3 b3", NOT_READY);
@@ -162,7 +162,7 @@ fn no_pod_is_moved_under_fixed_from_the_last_subset_or_while_gated() {
 fn an_older_pod_joins_the_subset_of_its_node_even_a_full_one_and_gets_only_the_metadata() {
     let mut fixture = zones();
     for (name, node) in [("1", "a"), ("2", "a"), ("3", "b"), ("4", "c"), ("5", "null")] {
-        fixture.outside_cost(name, &format!("spec: {{nodeName: {node}}}"));
+        fixture.unassigned(name, &format!("spec: {{nodeName: {node}}}"));
     }
     assert_eq!(fixture.step().actions.len(), 5);
     assert_eq!(
@@ -180,7 +180,7 @@ fn an_annotation_keeps_a_subsets_metadata_off_adopted_pods() {
     let mut fixture = zones();
     fixture.object["metadata"]["annotations"] =
         json!({"workloadspread.kruise.io/ignore-patch-existing-pods-metadata": "True"});
-    fixture.outside_cost("1", "spec: {nodeName: b}");
+    fixture.unassigned("1", "spec: {nodeName: b}");
     fixture.step();
     assert!(fixture.subsets() == "b" && fixture.pods[0]["metadata"]["labels"].is_null());
 }
@@ -195,7 +195,7 @@ fn only_a_hard_taint_of_the_users_own_prevents_adoption() {
     ] {
         let mut fixture = zones();
         fixture.taints = yaml(&format!("[{{{taint}}}]"));
-        fixture.outside_cost("1", &format!("spec: {{tolerations: [{tolerations}]}}"));
+        fixture.unassigned("1", &format!("spec: {{tolerations: [{tolerations}]}}"));
         fixture.step();
         assert_eq!(fixture.subsets(), expected, "{taint}");
     }
@@ -208,7 +208,7 @@ fn adoption_ranks_by_preference_then_by_a_patch_already_there_then_by_room() {
         "subsets: [{{name: a, maxReplicas: 1}}, {{name: b}}, {{name: c, patch: {{spec: {{hostname: c}}}}}}, {{name: d, {preferring}}}]"
     ));
     for (name, spec) in [("1", ""), ("2", ""), ("3", "hostname: c"), ("4", "hostname: c, nodeName: p")] {
-        fixture.outside_cost(name, &format!("spec: {{{spec}}}"));
+        fixture.unassigned(name, &format!("spec: {{{spec}}}"));
     }
     fixture.step();
     assert_eq!(fixture.subsets(), "a b c d");
@@ -217,7 +217,7 @@ fn adoption_ranks_by_preference_then_by_a_patch_already_there_then_by_room() {
 #[test]
 fn a_pod_that_admission_left_out_is_reported_when_it_is_adopted() {
     let mut fixture = zones();
-    fixture.outside_cost("1", &format!("metadata: {{creationTimestamp: '{}'}}", START.plus_seconds(5)));
+    fixture.unassigned("1", &format!("metadata: {{creationTimestamp: '{}'}}", START.plus_seconds(5)));
     assert_eq!(reasons(&fixture.step()), ["AdoptedPod", "PodNotPlaced"]);
 }
 

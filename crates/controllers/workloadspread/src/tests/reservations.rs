@@ -155,7 +155,7 @@ fn no_order_of_admissions_refused_deletions_and_reconciles_overfills_a_subset() 
                 (1, _) if !admitted.is_empty() => {
                     let (subset, key) = admitted.swap_remove(random.usize(..admitted.len()));
                     let membership = json!({"name": "web", "subset": subset, "uid": key}).to_string();
-                    fixture.outside_cost(&format!("{subset}{key}"), "")["metadata"]["annotations"]
+                    fixture.unassigned(&format!("{subset}{key}"), "")["metadata"]["annotations"]
                         [MEMBERSHIP] = membership.into();
                 }
                 (2, Some(victim)) => {
