@@ -4,6 +4,7 @@ mod chart;
 mod helm;
 mod monitoring;
 mod takeover;
+mod tutorial;
 mod uninstall;
 
 use std::process::Command;
