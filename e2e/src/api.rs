@@ -54,7 +54,7 @@ impl std::error::Error for ApiError {}
 
 /// A change to a watched collection.
 pub enum Change<T> {
-    /// The whole collection: first, and again whenever the watch has lost its place.
+    /// The whole collection. It is reported first, and again whenever the watch has to list anew.
     Listed(Vec<T>),
     Applied(T),
     Deleted(T),
@@ -73,7 +73,8 @@ impl Api {
         let file =
             Kubeconfig::read_from(kubeconfig).with_context(|| format!("reading {}", kubeconfig.display()))?;
         let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
-        // A test must see a 429 from a budget, not wait it out.
+        // Retries are off, because a test must see a budget's 429 instead of waiting until the budget allows the
+        // request.
         config.default_retry = false;
         config.proxy_url = None;
         Ok(Self { server: config.cluster_url.to_string(), client: config.try_into()? })
@@ -83,7 +84,7 @@ impl Api {
         self.client.clone()
     }
 
-    /// For a server that takes JSON over plain HTTP, such as etcd.
+    /// Connects to a server that takes JSON over plain HTTP, such as etcd.
     pub(crate) fn plain(url: &str) -> anyhow::Result<Self> {
         Ok(Self { server: url.to_owned(), client: kube::Config::new(url.parse()?).try_into()? })
     }
@@ -92,7 +93,7 @@ impl Api {
         Ok(self.send(Method::GET, path, JSON, JSON, None).await?.object)
     }
 
-    /// For answers that are not JSON, such as logs and metrics.
+    /// Returns an answer that is not JSON, such as a log or metrics.
     pub async fn get_text(&self, path: &str) -> anyhow::Result<String> {
         Ok(self.client.request_text(Request::get(path).body(Vec::new())?).await?)
     }
@@ -178,11 +179,11 @@ impl Api {
         report: &mut impl FnMut(Change<T>),
     ) -> anyhow::Result<()> {
         let list: List<T> = self.send(Method::GET, path, JSON, JSON, None).await?.object;
-        let mut version = list.metadata.resource_version;
+        let mut resource_version = list.metadata.resource_version;
         report(Change::Listed(list.items));
         let mut last = String::new();
         loop {
-            let query = format!("{path}?watch=1&allowWatchBookmarks=true&resourceVersion={version}");
+            let query = format!("{path}?watch=1&allowWatchBookmarks=true&resourceVersion={resource_version}");
             let followed = async {
                 let stream = self.client.request_stream(Request::get(query).body(Vec::new())?).await?;
                 follow(Box::pin(stream), &mut last, report).await
@@ -192,16 +193,18 @@ impl Api {
                 Err(error) if error.downcast_ref::<ApiError>().is_some_and(|error| error.code == 410) => {
                     return Err(error);
                 }
-                // The server may be restarting. Going on from the same place leaves no gap.
+                // The server may be restarting. Resuming from the same resourceVersion misses no event.
                 Err(error) => {
                     tracing::warn!("watch of {path} resumes: {error:#}");
                     tokio::time::sleep(Duration::from_millis(500)).await;
                 }
             }
-            // Only the last event's version matters, which spares decoding each event twice.
+            // Only the last event's resourceVersion matters, so the other events are not decoded twice.
             if !last.is_empty() {
                 let event: WatchEvent = serde_json::from_str(&last)?;
-                version = serde_json::from_str::<Versioned>(event.object.get())?.metadata.resource_version;
+                resource_version = serde_json::from_str::<WithResourceVersion>(event.object.get())?
+                    .metadata
+                    .resource_version;
             }
         }
     }
@@ -247,17 +250,17 @@ struct WatchEvent<'a> {
 
 #[derive(Deserialize)]
 struct List<T> {
-    metadata: Version,
+    metadata: ResourceVersionMeta,
     items: Vec<T>,
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Versioned {
-    pub(crate) metadata: Version,
+pub(crate) struct WithResourceVersion {
+    pub(crate) metadata: ResourceVersionMeta,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Version {
+pub(crate) struct ResourceVersionMeta {
     pub(crate) resource_version: String,
 }

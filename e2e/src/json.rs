@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-/// Readers that give an empty answer for what is absent.
+/// Accessors that return an empty value where a field is absent.
 pub trait Object {
     /// The string at a JSON pointer such as `/status/podIP`.
     fn text(&self, pointer: &str) -> &str;

@@ -9,7 +9,7 @@ use tokio::{
     net::{TcpListener, TcpStream},
 };
 
-/// Below the ephemeral range, so that no outgoing connection takes the port of a stopped program.
+/// These ports lie below the ephemeral range, so that no outgoing connection takes the port of a stopped program.
 pub fn free_port() -> anyhow::Result<u16> {
     static GIVEN: Mutex<Vec<u16>> = Mutex::new(Vec::new());
     let mut given = GIVEN.lock();
@@ -21,7 +21,7 @@ pub fn free_port() -> anyhow::Result<u16> {
     Ok(port)
 }
 
-/// The body of an `http://host[:port]/path` URL; any status but 200 is an error.
+/// Returns the body of an `http://host[:port]/path` URL. Any status but 200 is an error.
 pub async fn http_get(url: &str) -> anyhow::Result<String> {
     let rest = url.strip_prefix("http://").with_context(|| format!("{url} is not an http:// URL"))?;
     let (address, path) = rest.split_once('/').unwrap_or((rest, ""));
@@ -41,7 +41,7 @@ pub async fn http_get(url: &str) -> anyhow::Result<String> {
     Ok(body.to_owned())
 }
 
-/// Passes every connection to `listen` on to `backend`.
+/// Forwards every connection that arrives at `listen` to `backend`.
 pub async fn forward(listen: SocketAddr, backend: SocketAddr) -> anyhow::Result<()> {
     let listener = TcpListener::bind(listen).await.with_context(|| format!("listening on {listen}"))?;
     loop {

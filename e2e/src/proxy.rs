@@ -38,7 +38,7 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// With `Call::forward` as the hook, nothing is changed.
+    /// Starts a proxy. With `Call::forward` as the hook, the proxy changes nothing.
     pub async fn start<Hook, Answer>(cluster: &Cluster, hook: Hook) -> anyhow::Result<Self>
     where
         Hook: Fn(Call) -> Answer + Send + Sync + 'static,
@@ -75,7 +75,7 @@ impl Proxy {
         Ok(Self { kubeconfig, server })
     }
 
-    /// For [`Manager::through`](crate::cluster::Manager::through).
+    /// Returns the kubeconfig that [`Manager::through`](crate::cluster::Manager::through) gives to a manager.
     pub fn kubeconfig(&self) -> &Path {
         &self.kubeconfig
     }
@@ -105,7 +105,7 @@ impl Call {
         self.request.uri().path()
     }
 
-    /// A parameter of the query, still percent-encoded.
+    /// Returns a parameter of the query, still percent-encoded.
     pub fn parameter(&self, name: &str) -> Option<&str> {
         self.request.uri().query()?.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
     }
@@ -126,7 +126,7 @@ impl Call {
     }
 }
 
-/// A 200 whose body is sent chunk by chunk. An error in `chunks` closes the connection.
+/// Returns a 200 whose body is sent chunk by chunk. An error in `chunks` closes the connection.
 pub fn streamed(
     content_type: &'static str,
     chunks: impl Stream<Item = io::Result<Bytes>> + Send + 'static,
@@ -134,7 +134,7 @@ pub fn streamed(
     typed(content_type, StreamBody::new(chunks.map_ok(Frame::data)).boxed_unsync())
 }
 
-/// The same reply, with its body passed through `edit`.
+/// Returns the same reply, with its body passed through `edit`.
 pub fn edit_body<Edited>(
     reply: Response,
     edit: impl FnOnce(BoxStream<'static, io::Result<Bytes>>) -> Edited,
@@ -148,7 +148,7 @@ where
     Response::from_parts(head, StreamBody::new(chunks.map_ok(Frame::data)).boxed_unsync())
 }
 
-/// A failure in the API server's own form.
+/// Returns a failure in the form that the API server uses.
 pub fn failure(code: StatusCode, reason: &str) -> Response {
     let status = json!({
         "apiVersion": "v1",

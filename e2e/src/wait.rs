@@ -1,8 +1,8 @@
-//! Waiting for a condition instead of for a time.
+//! Lets a test wait for a condition instead of for a fixed time.
 
 use std::time::{Duration, Instant};
 
-/// Generous, since it only ever decides how long a failure takes.
+/// The default deadline. It is generous, because it only decides how long a failing test takes.
 pub const DEADLINE: Duration = Duration::from_secs(120);
 
 /// Polls until `check` succeeds; past the deadline, fails with its last error.

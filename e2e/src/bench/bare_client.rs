@@ -1,4 +1,4 @@
-//! The floor: a client that makes the three writes of an in-place update, and decides nothing.
+//! A bare client, which makes the three writes of an in-place update and decides nothing.
 
 use std::collections::HashMap;
 
@@ -14,7 +14,7 @@ use super::workload;
 use crate::api::{Change, JSON, STRATEGIC_PATCH};
 use crate::{Api, Object, Test};
 
-/// What the manager allows one workload by default.
+/// The manager allows one workload this many requests in flight by default.
 const IN_FLIGHT: usize = 32;
 
 pub(super) struct BareClient {

@@ -9,9 +9,9 @@ use super::{Figure, Size, workload};
 use crate::Test;
 use crate::harness::{Metrics, Nodes, image};
 
-/// Few enough for a small machine to start within one wait.
+/// A small machine can start this many pods within one wait's deadline.
 const PODS_IN_A_SET: usize = 20;
-/// Long enough for idle connections to close.
+/// This pause is long enough for idle connections to close.
 const QUIET: Duration = Duration::from_secs(35);
 
 pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> {

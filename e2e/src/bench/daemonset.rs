@@ -1,4 +1,4 @@
-//! What DaemonSets cost in a large cluster: passes for node heartbeats, and the time of one pass.
+//! Measures DaemonSets in a large cluster: the reconciles that node heartbeats cause, and the time of one plan.
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -13,7 +13,7 @@ use crate::harness::{Nodes, image};
 use crate::{Object, Test};
 
 const PLANNER: &str = "daemonset-pass";
-/// Longer than any delayed status write.
+/// This pause is longer than any status write is delayed.
 const QUIET: Duration = Duration::from_secs(3);
 
 pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> {
@@ -21,9 +21,9 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
     let mut figures = heartbeats(test, sets).await;
     let (fifth, all) = (time_planner(test, nodes / 5, sets)?, time_planner(test, nodes, sets)?);
     for (situation, time) in all {
-        let name = format!("one pass, {nodes} nodes, {sets} sets, {situation}");
+        let name = format!("one plan, {nodes} nodes, {sets} sets, {situation}");
         figures.push(Figure::new(name, time, "ms").at_most(10.0));
-        // In proportion is 1, and with the square of the nodes 5.
+        // The ratio is 1 if the time grows in proportion to the nodes, and 5 if it grows with their square.
         let growth = time / 5.0 / fifth.get(&situation).context("a figure is missing")?;
         figures
             .push(Figure::new("  time for each node, against a fifth as many", growth, "times").at_most(2.0));
@@ -46,17 +46,17 @@ async fn heartbeats(test: &Test, sets: usize) -> Vec<Figure> {
         .await;
         test.wait_for_object("daemonsets.apps.kruise.io", &name, "to be ready", Object::is_ready).await;
     }
-    let quiet_passes = async || {
+    let quiet_reconciles = async || {
         tokio::time::sleep(QUIET).await;
-        test.passes("daemonset-controller").await
+        test.reconciles("daemonset-controller").await
     };
-    let before = quiet_passes().await;
+    let before = quiet_reconciles().await;
     let sent = test.send_heartbeats(20).await;
-    let name = format!("passes caused by {sent} node heartbeats, with {sets} sets");
-    vec![Figure::new(name, quiet_passes().await - before, "").at_most(0.0)]
+    let name = format!("reconciles caused by {sent} node heartbeats, with {sets} sets");
+    vec![Figure::new(name, quiet_reconciles().await - before, "").at_most(0.0)]
 }
 
-/// Milliseconds by situation. The planner is built as the manager was, but not linked into the test tools.
+/// Returns the milliseconds for each situation. The planner runs in a program that is built like the manager.
 fn time_planner(test: &Test, nodes: usize, sets: usize) -> anyhow::Result<BTreeMap<String, f64>> {
     let binaries = test.cluster.options().binaries.clone();
     let profile = if binaries.ends_with("release") { "release" } else { "dev" };

@@ -13,7 +13,7 @@ const BUDGETS: &str = "podunavailablebudgets";
 
 pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> {
     let (pods, allowed) = size.pick((8, 2), (200, 50));
-    // An unmeasured burst first, so that neither side pays for warming the API server up.
+    // The first burst is not measured, so that neither measured burst pays for warming the API server up.
     fill(test, "warm", pods).await;
     burst(test, "warm", pods, allowed).await?;
     fill(test, "free", pods).await;
@@ -38,7 +38,7 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
     ])
 }
 
-/// Pods that nothing replaces, so that the budget does not refill during the burst.
+/// Creates pods that nothing replaces, so that the budget does not refill during the burst.
 async fn fill(test: &Test, app: &str, pods: usize) {
     let create = async |at| {
         let mut pod = workload::pod_template(app);
@@ -50,7 +50,7 @@ async fn fill(test: &Test, app: &str, pods: usize) {
     test.ready_pods(pods).await;
 }
 
-/// The p99 in milliseconds, and how many evictions passed.
+/// Returns the p99 latency in milliseconds, and how many evictions were admitted.
 async fn burst(test: &Test, app: &str, pods: usize, clients: usize) -> anyhow::Result<(f64, usize)> {
     let evict = async |at| {
         let started = Instant::now();

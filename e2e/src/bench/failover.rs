@@ -12,7 +12,7 @@ use crate::cluster::Manager;
 use crate::{Object, Test, net, wait};
 
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kruise-system/leases/kruise-manager";
-/// What the standby may take, on top of any wait for the Lease.
+/// The time that the standby may take, in addition to any wait for the Lease.
 const TAKEOVER_SECONDS: f64 = 2.0;
 const POLL: Duration = Duration::from_millis(20);
 

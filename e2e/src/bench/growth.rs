@@ -20,7 +20,7 @@ struct Bench<'a> {
 }
 
 #[derive(Clone, Copy)]
-struct Reading {
+struct Usage {
     mib: f64,
     cpu_seconds: f64,
     writes: f64,
@@ -68,7 +68,7 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
 }
 
 impl Bench<'_> {
-    /// Real objects, which nothing runs on.
+    /// The nodes are real objects in the API server, but no kubelet serves them.
     async fn add_nodes(&self, nodes: usize) -> anyhow::Result<()> {
         let add = async |at: usize| {
             let name = node_name(at);
@@ -81,7 +81,7 @@ impl Bench<'_> {
         meters::until_idle(&self.test.cluster.process("kube-controller-manager")).await
     }
 
-    /// Pods go first, or the manager would create them.
+    /// The pods are sent first, because the manager would otherwise create them.
     async fn add(&self, sets: Range<usize>) -> anyhow::Result<()> {
         self.replay.pods("ADDED", sets.clone()).await?;
         meters::until_idle(&self.manager).await?;
@@ -96,7 +96,7 @@ impl Bench<'_> {
     }
 
     /// Fails unless the manager has planned for exactly this many replayed sets, and the real one.
-    async fn read(&self, sets: usize) -> anyhow::Result<Reading> {
+    async fn read(&self, sets: usize) -> anyhow::Result<Usage> {
         meters::until_idle(&self.manager).await?;
         let cpu_seconds = cpu_seconds(&self.manager)?;
         tokio::time::sleep(self.size.pick(Duration::ZERO, Duration::from_secs(10))).await;
@@ -109,6 +109,6 @@ impl Bench<'_> {
         };
         let metrics = self.test.wait_for("the manager to count all pods as available", counted).await;
         let series = metrics.0.lines().filter(|line| !line.starts_with('#')).count();
-        Ok(Reading { mib, cpu_seconds, writes: meters::writes(&metrics), series })
+        Ok(Usage { mib, cpu_seconds, writes: meters::writes(&metrics), series })
     }
 }

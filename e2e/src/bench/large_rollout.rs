@@ -59,7 +59,7 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
         Figure::new("pods in one CloneSet", pods as f64, ""),
         Figure::new("time", seconds, "s"),
         Figure::new("manager's CPU for each pod", cpu, "ms"),
-        // In proportion is 1, and with the square of the pods 10.
+        // The ratio is 1 if the cost grows in proportion to the pods, and 10 if it grows with their square.
         Figure::new("  against a set a tenth as large", cpu / tenth_cpu, "times").at_most(2.0),
         Figure::new("3 pods beside it: time", beside.seconds, "s"),
         Figure::new("  API server's load", beside.server_cores, "cores"),
@@ -71,7 +71,7 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
 }
 
 struct Small {
-    /// The median.
+    /// The median time of the small set's rollouts.
     seconds: f64,
     server_cores: f64,
 }

@@ -10,7 +10,7 @@ use super::{Figure, Size, workload};
 use crate::api::PROTOBUF;
 use crate::{Object, Test};
 
-/// So that events are written and the allocator has returned what is free, as in a cluster at rest.
+/// After this pause, events are written and the allocator has returned free memory, as in a cluster at rest.
 const QUIET: Duration = Duration::from_secs(20);
 
 pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> {
@@ -78,7 +78,7 @@ async fn at_rest(test: &Test, time: Duration) -> anyhow::Result<[Figure; 2]> {
 async fn start_up(test: &Test, rounds: usize) -> anyhow::Result<[Figure; 3]> {
     let (mut starts, mut lists) = (Vec::new(), Vec::new());
     for _ in 0..rounds {
-        // The last set by name, so that the manager looks at all the others first.
+        // This set is the last by name, so the manager reconciles all the others first.
         let sets = test.list("clonesets", "").await;
         let pods = test.list("pods", &format!("app={}", sets.last().context("no set")?.name())).await;
         let lost = pods.first().context("no pod")?.name();
@@ -100,7 +100,7 @@ async fn start_up(test: &Test, rounds: usize) -> anyhow::Result<[Figure; 3]> {
     ])
 }
 
-/// From the moment that the manager's process exists.
+/// The time is counted from the moment that the manager's process exists.
 async fn time_to_replace_a_pod(test: &Test) -> f64 {
     let manager = &test.cluster.managers()[0];
     while manager.process.pid().is_none() {
@@ -119,7 +119,8 @@ async fn peak_with_relist(test: &Test) -> anyhow::Result<f64> {
     let manager = test.leader().await.process;
     meters::until_idle(&manager).await?;
     let logged = manager.log().len();
-    // A write after the last that the manager has seen of pods, so that its place is too old for the new server.
+    // This write comes after the last pod event that the manager saw, so the new server refuses to resume its
+    // watch.
     test.create(serde_json::json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "later"}}))
         .await;
     test.cluster.restart_api_server().await?;

@@ -1,4 +1,4 @@
-//! What a program uses, read from outside it.
+//! Measures a program's memory, CPU time and writes from outside the program.
 
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ pub(super) struct Resident {
 }
 
 impl Resident {
-    /// As if the kernel had dropped none of the program's pages since `earlier`. Some machines drop idle ones.
+    /// Returns the resident memory including the file pages that the kernel has dropped as idle since `earlier`.
     pub(super) fn mib_with_pages_of(&self, earlier: &Resident) -> f64 {
         self.mib.max(self.anonymous_mib + earlier.mib - earlier.anonymous_mib)
     }
@@ -38,7 +38,7 @@ pub(super) fn resident(process: &Process) -> anyhow::Result<Resident> {
     Ok(Resident { mib: mib("VmRSS:")?, peak_mib: mib("VmHWM:")?, anonymous_mib: mib("RssAnon:")? })
 }
 
-/// User and system time together.
+/// Returns the sum of the program's user and system time.
 pub(super) fn cpu_seconds(process: &Process) -> anyhow::Result<f64> {
     let stat = about(process, "stat")?;
     let (_, fields) = stat.rsplit_once(") ").context("no CPU figures in /proc")?;
@@ -57,7 +57,7 @@ pub(super) async fn until_idle(process: &Process) -> anyhow::Result<()> {
     }
 }
 
-/// All of the manager's writes but those to its Lease, failed ones included.
+/// Counts the manager's writes, including failed ones but not those to its Lease.
 pub(super) fn writes(metrics: &Metrics) -> f64 {
     let count = |labels: &[(&str, &str)]| metrics.value(WRITES, labels).unwrap_or(0.0);
     count(&[]) - count(&[("resource", "leases")])

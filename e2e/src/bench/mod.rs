@@ -98,16 +98,16 @@ type Figures<'a> = Pin<Box<dyn Future<Output = anyhow::Result<Vec<Figure>>> + 'a
 
 struct Scenario {
     name: &'static str,
-    /// Simulated ones.
+    /// The number of simulated nodes.
     nodes: usize,
     real_node: bool,
-    /// Has the cluster, with one manager, to itself.
+    /// The scenario has the cluster, with one manager, to itself.
     run: for<'a> fn(&'a Test, Size) -> Figures<'a>,
 }
 
 #[derive(Clone, Copy)]
 pub enum Size {
-    /// Only shows that the scenario works.
+    /// A tiny run only shows that the scenario works.
     Tiny,
     Full,
 }

@@ -17,7 +17,7 @@ const MAX_UNAVAILABLE: &str = "25%";
 
 struct Rollout {
     seconds: f64,
-    /// The mean over the pods.
+    /// The mean over all pods.
     seconds_out_of_service: f64,
 }
 
@@ -92,7 +92,7 @@ async fn roll_out(
     rollout.context("the recording does not show the rollout's end")
 }
 
-/// In service is what a Service goes by.
+/// A pod is in service if a Service would send traffic to it.
 fn serves(pod: &Value) -> bool {
     pod.is_ready() && !pod.is_terminating()
 }
@@ -101,7 +101,7 @@ fn serves_image(pod: &Value, image: &str) -> bool {
     serves(pod) && pod.container_status("app")["image"] == image
 }
 
-/// A replacement is another pod, so time out of service is told from how many are missing, and for how long.
+/// A replacement is another pod, so this measures how many pods are missing from service, and for how long.
 fn measure(history: &History, started: Instant, replicas: usize, image: &str) -> Option<Rollout> {
     let (mut since, mut missing, mut pod_seconds, mut ended) = (started, 0, 0.0, None);
     history.replay(|change, pods| {

@@ -95,7 +95,7 @@ impl<'a> Replay<'a> {
         }
     }
 
-    /// The manager opens a watch anew when it has been silent for long.
+    /// The manager reopens a watch that has been silent for a long time.
     async fn send(&self, resource: &str, chunk: Vec<u8>) {
         let chunk = Bytes::from(chunk);
         let deliver = async || {

@@ -1,5 +1,5 @@
 //! A new image for 500 pods, a tenth at a time, on nodes that act at once: a CloneSet in place, a native
-//! Deployment, and the floor. Each rolls out three times, and the median time counts.
+//! Deployment, and a bare client. Each rolls out three times, and the median time counts.
 
 use std::time::{Duration, Instant};
 
@@ -24,7 +24,8 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
     let updates = (pods * VERSIONS.len()) as f64;
     let native = deployment(test, pods).await?;
 
-    // Events are summed up for a while before they are written, and must be counted on the right side.
+    // The manager delays events to sum them up, and those writes must be counted with the rollout that caused
+    // them.
     let events_written = async || {
         tokio::time::sleep(size.pick(Duration::ZERO, Duration::from_secs(20))).await;
         test.metrics().await

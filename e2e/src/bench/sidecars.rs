@@ -25,13 +25,13 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
     test.wait_until("the namespaces to be set up", async || test.api.get(&account).await.is_ok()).await;
 
     create_sets(test, 0..FEW, namespaces).await?;
-    // Unmeasured, so that neither side pays for warming the API server up.
+    // This round is not measured, so that neither measured round pays for warming the API server up.
     admit(test, pods).await?;
     let few = admit(test, pods).await?;
     create_sets(test, FEW..sets, namespaces).await?;
     let many = admit(test, pods).await?;
     let memory = meters::resident(&test.leader().await.process)?.mib;
-    // The last in the order in which a new leader goes through them.
+    // This set is the last in the order in which a new leader reconciles the sets.
     let delay = edit_after_restart(test, sets - 1, namespaces).await?;
 
     Ok(vec![
@@ -50,7 +50,7 @@ fn name(at: usize) -> String {
     format!("mesh-{at:05}")
 }
 
-/// Returns once each has its status and the manager is at rest.
+/// Returns once each SidecarSet has its status and the manager is at rest.
 async fn create_sets(test: &Test, range: Range<usize>, namespaces: usize) -> anyhow::Result<()> {
     let create = async |at: usize| {
         let spec = json!({
@@ -78,13 +78,13 @@ fn pod_of(set: usize) -> Value {
     pod
 }
 
-/// In milliseconds.
+/// The result is in milliseconds.
 struct Cost {
     whole: f64,
     in_manager: f64,
 }
 
-/// Dry runs, one at a time, so that neither etcd nor the scheduler hides the cost of admission.
+/// The creations are dry runs, one at a time, so that neither etcd nor the scheduler hides the cost of admission.
 async fn admit(test: &Test, pods: usize) -> anyhow::Result<Cost> {
     let spent = async || {
         let labels = [("webhook", "/mutate-pod-sidecarset")];
@@ -101,7 +101,7 @@ async fn admit(test: &Test, pods: usize) -> anyhow::Result<Cost> {
     Ok(Cost { whole: meters::median(times), in_manager: (spent().await - before) * 1000.0 / pods as f64 })
 }
 
-/// In seconds.
+/// The result is in seconds.
 async fn edit_after_restart(test: &Test, set: usize, namespaces: usize) -> anyhow::Result<f64> {
     let (pods, set_path) =
         (format!("/api/v1/namespaces/team-{}/pods", set % namespaces), format!("{SETS}/{}", name(set)));

@@ -1,4 +1,4 @@
-//! A CloneSet of realistic pods: two containers with env, probes and volumes. And how its rollout is timed.
+//! Builds a CloneSet of realistic pods (two containers with env, probes and volumes), and times its rollout.
 
 use std::time::Instant;
 
@@ -68,7 +68,7 @@ pub(super) async fn wait_until_rolled_out(test: &Test, resource: &str, name: &st
     test.wait_for_object(resource, name, "to roll out", is_rolled_out).await;
 }
 
-/// The seconds from sending a new image until the workload's status says that it is rolled out.
+/// Returns the seconds from sending a new image until the workload's status says that it is rolled out.
 pub(super) async fn time_rollout(
     test: &Test,
     resource: &str,

@@ -16,7 +16,7 @@ pub(super) fn write(cluster: &Cluster) -> anyhow::Result<()> {
         ("admin", "system:masters", cluster.kubeconfig(), local.clone()),
         ("control-plane", "system:masters", cluster.data("control-plane.kubeconfig"), local.clone()),
         ("simulated-nodes", "system:masters", cluster.data("sim.kubeconfig"), local.clone()),
-        // Not a master, so that the server's priority and fairness treat it as in production.
+        // The manager is not in system:masters, so that API Priority and Fairness treats it as in production.
         (MANAGER_USER, "system:serviceaccounts", cluster.manager_kubeconfig(), local),
     ];
     if let Some(node) = cluster.real_node() {
@@ -26,7 +26,7 @@ pub(super) fn write(cluster: &Cluster) -> anyhow::Result<()> {
     }
     let mut tokens = String::new();
     for (user, group, file, server) in users {
-        // A fresh key is the nearest source of secure randomness.
+        // The token is taken from a new key, because that needs no further source of secure randomness.
         let token = STANDARD.encode(KeyPair::generate()?.public_key_raw());
         tokens += &format!("{token},{user},{user},{group}\n");
         let config = json!({
@@ -45,7 +45,7 @@ pub(super) fn write(cluster: &Cluster) -> anyhow::Result<()> {
     Ok(fs::write(cluster.data("tokens.csv"), tokens)?)
 }
 
-/// Returns the authority's certificate. The server's own also identifies it to the kubelet.
+/// Returns the authority's certificate. The API server also presents its serving certificate to the kubelet.
 fn write_certificates(cluster: &Cluster) -> anyhow::Result<String> {
     let key = KeyPair::generate()?;
     let mut params = CertificateParams::default();

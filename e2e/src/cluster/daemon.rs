@@ -1,4 +1,4 @@
-//! Running `refit-daemon` inside the real node, with no more rights than it needs.
+//! Runs `refit-daemon` inside the real node, with only the permissions that the daemon needs.
 
 use std::path::PathBuf;
 
@@ -50,7 +50,7 @@ impl Daemon<'_> {
 }
 
 impl Cluster {
-    /// `None` without a real node, or without Refit.
+    /// Returns the daemon, or `None` if the cluster has no real node or no Refit.
     pub fn daemon(&self) -> Option<Daemon<'_>> {
         let node = self.real_node().filter(|_| self.options().managers > 0)?;
         Some(Daemon { node, process: self.process("daemon") })

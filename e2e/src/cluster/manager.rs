@@ -1,4 +1,4 @@
-//! Installing Refit and running its manager outside the cluster.
+//! Installs Refit, and runs its manager outside the cluster.
 
 use std::{fs, path::PathBuf, process::Command};
 
@@ -40,7 +40,7 @@ pub struct Manager<'a> {
 }
 
 impl Manager<'_> {
-    /// The same replica, which talks to `proxy` when this value starts it.
+    /// Returns a handle to the same replica that starts the replica behind `proxy`.
     pub fn through(self, proxy: &Proxy) -> Self {
         Self { kubeconfig: proxy.kubeconfig().to_owned(), ..self }
     }
@@ -62,13 +62,13 @@ impl Manager<'_> {
     pub async fn start(&self, flags: &[impl AsRef<str>]) -> anyhow::Result<()> {
         if self.process.pid().is_some() {
             match self.ready().await {
-                // It had just been killed, and was still on its way out.
+                // The replica had just been killed, and its process had not yet ended.
                 Err(_) if self.process.pid().is_none() => {}
                 result => return result,
             }
         }
         let all_flags = self.cluster.manager_flags(flags);
-        // A replica that merely rejoins must not take rights away from one with further gates.
+        // A replica that only rejoins must not take permissions away from a replica that has further gates on.
         if !flags.is_empty() || self.cluster.managers().iter().all(|other| other.process.pid().is_none()) {
             self.cluster.grant(&all_flags).await?;
         }
@@ -109,7 +109,7 @@ impl Cluster {
         self.state.managers.iter().enumerate().map(replica).collect()
     }
 
-    /// One more replica, which is not among [`Cluster::managers`] and does not run yet.
+    /// Returns an additional replica, which is not among [`Cluster::managers`] and does not run yet.
     pub fn spare_manager(&self) -> anyhow::Result<Manager<'_>> {
         let (ports, kubeconfig) = (Ports::choose()?, self.manager_kubeconfig());
         Ok(Manager { cluster: self, ports, kubeconfig, process: self.process("manager-spare") })

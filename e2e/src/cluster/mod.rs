@@ -39,7 +39,7 @@ pub struct Options {
     pub binaries: PathBuf,
     pub simulated_nodes: usize,
     pub real_node: bool,
-    /// With none, Refit is not installed.
+    /// If the number of managers is 0, Refit is not installed.
     pub managers: usize,
     pub manager_flags: Vec<String>,
 }
@@ -145,7 +145,7 @@ impl Cluster {
         command
     }
 
-    /// A background program by name. One started through this ends with the cluster.
+    /// Returns a handle to a background program. A program that is started through it ends with the cluster.
     pub fn process(&self, name: &str) -> Process {
         Process::new(&self.dir, name)
     }
@@ -245,7 +245,7 @@ impl Cluster {
             .buffer_unordered(16)
             .try_collect::<()>()
             .await?;
-        // One by one, since polling a list of thousands would starve their registration.
+        // The nodes are awaited one by one, because polling a list of thousands would starve their registration.
         for index in 0..self.options().simulated_nodes {
             let path = format!("/api/v1/nodes/{}", sim::standard_node(index).name());
             simulator.wait_ready(async || usable(&api.get(&path).await?)).await?;

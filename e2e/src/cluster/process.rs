@@ -1,4 +1,4 @@
-//! Background programs that outlive their starter, found again through files.
+//! Runs background programs that outlive the process which started them. Files record their pids.
 
 use std::{
     fs::{self, File},
@@ -43,9 +43,9 @@ impl Process {
         self.dir.join(format!("{}.pid", self.name))
     }
 
-    /// Holds the start time, which tells the program from a stranger that was given its pid later.
-    fn birth_file(&self) -> PathBuf {
-        self.dir.join("data").join(format!("{}.birth", self.name))
+    /// This file holds the start time, which tells the program apart from a later process with the same pid.
+    fn start_time_file(&self) -> PathBuf {
+        self.dir.join("data").join(format!("{}.start-time", self.name))
     }
 
     /// Starts `command` in a process group of its own, with none of the caller's stdio.
@@ -57,22 +57,22 @@ impl Process {
         command.env("NO_PROXY", "*").env("no_proxy", "*").current_dir(&self.dir);
         let mut child = command.spawn().with_context(|| format!("starting {:?}", command.get_program()))?;
         let pid = child.id() as i32;
-        fs::write(self.birth_file(), birth(pid).unwrap_or_default())?;
+        fs::write(self.start_time_file(), start_time(pid).unwrap_or_default())?;
         fs::write(self.pid_file(), format!("{pid}\n"))?;
         std::thread::spawn(move || child.wait());
         Ok(())
     }
 
-    /// The pid, while the program runs.
+    /// Returns the pid, or `None` if the program does not run.
     pub fn pid(&self) -> Option<i32> {
         let pid = fs::read_to_string(self.pid_file()).ok()?.trim().parse().ok()?;
-        (birth(pid)? == fs::read_to_string(self.birth_file()).ok()?).then_some(pid)
+        (start_time(pid)? == fs::read_to_string(self.start_time_file()).ok()?).then_some(pid)
     }
 
     /// Sends a signal, such as STOP to freeze the program. Does nothing if it has ended.
     pub fn signal(&self, signal: Signal) {
         if let Some(pid) = self.pid() {
-            // It can only fail because the program has ended meanwhile.
+            // Sending the signal can only fail because the program has ended meanwhile.
             let _ = killpg(Pid::from_raw(pid), signal);
         }
     }
@@ -132,8 +132,8 @@ impl Process {
     }
 }
 
-/// The start time of a live process. A zombie counts as gone once its last thread has closed its files.
-fn birth(pid: i32) -> Option<String> {
+/// Returns a live process's start time. A zombie counts as gone once its last thread has closed its files.
+fn start_time(pid: i32) -> Option<String> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
     let (state, threads, started) = (*fields.first()?, *fields.get(17)?, *fields.get(19)?);

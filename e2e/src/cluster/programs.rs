@@ -1,4 +1,4 @@
-//! Finding, or installing, the Kubernetes programs.
+//! Finds the Kubernetes programs, or installs them.
 
 use std::{
     env,
@@ -27,10 +27,10 @@ fn search_path() -> Vec<PathBuf> {
     env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect()
 }
 
-/// One folder with all the programs, so that a stray kubectl cannot mix versions.
+/// The programs all come from one folder, so that a kubectl elsewhere on the PATH cannot mix versions.
 pub(super) struct Programs {
     dir: PathBuf,
-    /// Older than 1.20, so each program opens a plain HTTP port unless it is told not to.
+    /// Whether Kubernetes is older than 1.20, where each program opens a plain HTTP port unless told not to.
     pub(super) is_ancient: bool,
 }
 

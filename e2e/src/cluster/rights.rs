@@ -16,7 +16,7 @@ impl Cluster {
             .arg(format!("--set-literal=featureGates={}", gates_in(flags)))
             .arg(format!("--set=installation.roleListGroups={TEST_GROUPS}"))
             .args(templates.iter().map(|name| format!("--show-only=templates/{name}.yaml")));
-        // `helm template` asks no server what it has, as `helm install` does.
+        // Unlike `helm install`, `helm template` does not ask the API server which APIs it has.
         if self
             .api()
             .await?
@@ -45,7 +45,7 @@ impl Cluster {
         self.apply_chart(&["rbac"], flags).await
     }
 
-    /// A place in the API server's log, for [`Cluster::forbidden_since`].
+    /// Returns the present position in the API server's log, for [`Cluster::forbidden_since`].
     pub fn log_mark(&self) -> u64 {
         fs::metadata(self.process("kube-apiserver").log_file()).map_or(0, |file| file.len())
     }
@@ -55,7 +55,7 @@ impl Cluster {
         Ok(fs::write(self.data("overlooked"), self.log_mark().to_string())?)
     }
 
-    /// What RBAC has refused the manager or the daemon.
+    /// Returns the requests of the manager and the daemon that RBAC has refused since `mark`.
     pub fn forbidden_since(&self, mark: u64) -> anyhow::Result<Vec<String>> {
         let (mut file, mut log) = (fs::File::open(self.process("kube-apiserver").log_file())?, Vec::new());
         let overlooked = fs::read_to_string(self.data("overlooked")).map_or(Ok(0), |mark| mark.parse())?;

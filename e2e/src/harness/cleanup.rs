@@ -1,4 +1,4 @@
-//! What happens when a test ends: a report if it failed, and the cluster put back as it was.
+//! Ends a test: prints a report if the test failed, and puts the cluster back as it was.
 
 use std::sync::atomic::Ordering;
 
@@ -22,7 +22,7 @@ impl Drop for Test {
         if has_failed {
             eprintln!("{}", self.report());
         }
-        // Refusals are not looked for, since an API server that has just restarted knows no roles yet.
+        // Forbidden requests are ignored here, because an API server that has just restarted knows no roles yet.
         if matches!(self.access, Access::Own) {
             let cluster = self.cluster;
             if let Err(error) = shared::block_on(async move || cluster.stop().await) {
@@ -41,10 +41,7 @@ impl Drop for Test {
         // An uninstall takes the roles away while the managers still run.
         if !forbidden.is_empty() && !matches!(self.access, Access::Bare { .. }) {
             eprintln!("--- forbidden while this test ran\n{forbidden}");
-            assert!(
-                has_failed,
-                "add the right to crates/manager/src/generate/rights.rs, then run hack/generate"
-            );
+            assert!(has_failed, "add the RBAC rule to the feature's feature.rs, then run hack/generate");
         }
     }
 }

@@ -9,7 +9,7 @@ impl Test {
     /// Has each simulated node report an unchanged status this many times. Returns the number of reports.
     pub async fn send_heartbeats(&self, each: usize) -> usize {
         let nodes = self.list("nodes", &format!("{}=true", sim::SIMULATED_LABEL)).await;
-        // Each has a time of its own, or the API server would drop it as no change.
+        // Each report has a different time, because the API server would drop a report that changes nothing.
         for time in (0..each).map(|at| format!("2030-01-01T00:{:02}:{:02}Z", at / 60 % 60, at % 60)) {
             let patch =
                 json!([{"op": "add", "path": "/status/conditions/0/lastHeartbeatTime", "value": time}]);
@@ -20,10 +20,10 @@ impl Test {
         each * nodes.len()
     }
 
-    /// How many passes this controller has made in the present leader.
-    pub async fn passes(&self, controller: &str) -> f64 {
-        let passes =
+    /// Returns how many reconciles this controller has made in the present leader.
+    pub async fn reconciles(&self, controller: &str) -> f64 {
+        let reconciles =
             self.metrics().await.value("controller_runtime_reconcile_total", &[("controller", controller)]);
-        passes.unwrap_or_else(|| panic!("there is no controller {controller}"))
+        reconciles.unwrap_or_else(|| panic!("there is no controller {controller}"))
     }
 }

@@ -1,4 +1,4 @@
-//! From a resource's name, or a manifest's kind, to its path.
+//! Finds the API path for a resource's name or a manifest's kind.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -11,7 +11,7 @@ use crate::{Api, ApiError, Object, api::JSON, wait};
 
 const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
-/// By server, the kinds that discovery last listed.
+/// The kinds that discovery last listed, for each API server.
 static KNOWN: Mutex<BTreeMap<String, Vec<Kind>>> = Mutex::new(BTreeMap::new());
 
 #[derive(Debug, Clone)]
@@ -24,7 +24,8 @@ pub(super) struct Kind {
 }
 
 impl Kind {
-    /// As kubectl names them: `pods`, `statefulsets.apps.kruise.io`, `clonesets.v1alpha1.apps.kruise.io`.
+    /// Finds a kind by its name in kubectl: `pods`, `statefulsets.apps.kruise.io` or
+    /// `clonesets.v1alpha1.apps.kruise.io`.
     pub(super) async fn named(api: &Api, resource: &str) -> Result<Self, ApiError> {
         let (plural, qualifier) = resource.split_once('.').unwrap_or((resource, ""));
         find(api, resource, |kind| {
@@ -89,7 +90,7 @@ async fn discover(api: &Api) -> Result<Vec<Kind>, ApiError> {
     Ok(kinds)
 }
 
-/// For servers before 1.30, which describe one group version at a time.
+/// Lists the kinds of a server before 1.30, whose discovery describes one group version at a time.
 async fn discover_each(api: &Api) -> Result<Vec<Kind>, ApiError> {
     let groups = api.get("/apis").await?;
     let versions = groups.items("/groups").iter().flat_map(|group| group.items("/versions"));

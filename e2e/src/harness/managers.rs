@@ -16,7 +16,7 @@ impl Metrics {
         net::http_get(url).await.map(Self)
     }
 
-    /// The sum of the series of this name that have all of `labels`, if there are any.
+    /// Returns the sum of the series of this name that have all of `labels`, or `None` if there is no such series.
     pub fn value(&self, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
         let sample = |line: &str| {
             let (series, value) = line.strip_prefix(name)?.rsplit_once(' ')?;
@@ -45,7 +45,7 @@ impl Test {
         .await
     }
 
-    /// The leader's metrics.
+    /// Returns the leader's metrics.
     pub async fn metrics(&self) -> Metrics {
         Metrics::scrape(&self.leader().await.metrics_url()).await.expect("scraping the leader")
     }

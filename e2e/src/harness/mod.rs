@@ -61,7 +61,7 @@ pub struct Test {
 }
 
 impl Test {
-    /// Runs beside other tests.
+    /// Begins a test that runs beside other tests on the shared cluster.
     pub async fn new() -> Self {
         Self::begin(shared::cluster(), Access::Shared { _guard: USERS.read().await }).await
     }
@@ -219,7 +219,7 @@ impl Test {
     pub async fn try_kubectl(&self, arguments: &[&str]) -> anyhow::Result<String> {
         let (mut kubectl, namespace) =
             (self.cluster.tool("kubectl"), format!("--namespace={}", self.namespace));
-        // After the subcommand, where a plugin takes it too.
+        // The namespace flag goes after the subcommand, because kubectl passes only later flags to a plugin.
         let (own, passed_on) = arguments.split_at(arguments.iter().take_while(|word| **word != "--").count());
         kubectl.args(own).arg(namespace).args(passed_on).current_dir(cluster::repository());
         tokio::task::spawn_blocking(move || cluster::run(&mut kubectl)).await?
@@ -247,7 +247,7 @@ pub enum Nodes {
 }
 
 impl Nodes {
-    /// A pod spec's `nodeSelector`.
+    /// Returns the `nodeSelector` that puts a pod on these nodes.
     pub fn selector(self) -> Value {
         match self {
             Self::Simulated => json!({sim::SIMULATED_LABEL: "true"}),
@@ -256,7 +256,8 @@ impl Nodes {
     }
 }
 
-/// The test application. Tags `1`, `2`, `2-alias` and `missing` mean the same on both kinds of node.
+/// Returns an image of the test application. Tags `1`, `2`, `2-alias` and `missing` work alike on both kinds of
+/// node.
 pub fn image(tag: &str) -> String {
     format!("localhost:5000/app:{tag}")
 }

@@ -46,7 +46,7 @@ fn accepted<T>(what: &str, result: Result<T, ApiError>) -> T {
 }
 
 impl Test {
-    /// Server-side apply, forced. The test's namespace replaces the manifest's.
+    /// Makes a forced server-side apply. The test's namespace replaces the manifest's.
     pub async fn try_apply(&self, manifest: impl Manifest) -> Result<Reply, ApiError> {
         let (collection, object) = self.place(manifest).await?;
         let path = format!("{collection}/{}?fieldManager=e2e&force=true", object.name());
@@ -77,7 +77,7 @@ impl Test {
         accepted("create", self.try_create(manifest).await).object
     }
 
-    /// The path of a collection, for use with [`Test::api`].
+    /// Returns the path of a collection, for use with [`Test::api`].
     pub async fn path(&self, resource: &str) -> String {
         accepted("find the resource", Kind::named(&self.api, resource).await).collection(&self.namespace)
     }
@@ -94,7 +94,7 @@ impl Test {
         accepted("get", self.try_get(resource, name).await)
     }
 
-    /// The objects that match a label selector, which may be empty, in order of name.
+    /// Returns the objects that match a label selector, in order of name. The selector may be empty.
     pub async fn list(&self, resource: &str, selector: &str) -> Vec<Value> {
         let selector: String = selector.bytes().map(|byte| format!("%{byte:02X}")).collect();
         let list = self.api.get(&format!("{}?labelSelector={selector}", self.path(resource).await)).await;
@@ -133,14 +133,15 @@ impl Test {
         self.api.post(&format!("{}/eviction", self.object_path("pods", pod).await), &eviction).await
     }
 
-    /// The events about an object, as core `v1` events.
+    /// Returns the events about an object, as core `v1` events.
     pub async fn events(&self, object: &Value) -> Vec<Value> {
         let path = format!("/api/v1/events?fieldSelector=involvedObject.uid%3D{}", object.uid());
         let events = self.api.get(&path);
         accepted("list events", events.await).items("/items").to_vec()
     }
 
-    /// Also notes new cluster-wide objects, which would outlive the namespace.
+    /// Returns the manifest's collection and object. Notes a new cluster-wide object, so that the test can delete
+    /// it.
     async fn place(&self, manifest: impl Manifest) -> Result<(String, Value), ApiError> {
         let mut object = manifest.into_json();
         let kind = Kind::of(&self.api, &object).await?;

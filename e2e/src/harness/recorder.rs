@@ -1,4 +1,4 @@
-//! Every change to a collection, for invariants that must hold at each moment.
+//! Records every change to a collection, so that a test can check invariants that must hold at each moment.
 
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
@@ -39,21 +39,21 @@ impl History {
         }
     }
 
-    /// Each state that the object of this name went through after the recording began.
+    /// Returns each state that the object of this name went through after the recording began.
     pub fn states_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Value> {
         self.changes.iter().map(|change| &change.object).filter(move |object| object.name() == name)
     }
 
     fn has_reached(&self, present: &[Value]) -> bool {
-        let version =
+        let resource_version =
             |object: &Value| object.text("/metadata/resourceVersion").parse::<u64>().unwrap_or_default();
         let initial = self.initial.iter().map(|object| (object, false));
         let all = initial.chain(self.changes.iter().map(|change| (&change.object, change.deleted)));
         let latest: BTreeMap<_, _> =
-            all.map(|(object, deleted)| (object.uid(), (version(object), deleted))).collect();
+            all.map(|(object, deleted)| (object.uid(), (resource_version(object), deleted))).collect();
         present
             .iter()
-            .all(|object| latest.get(object.uid()).is_some_and(|(seen, _)| *seen >= version(object)))
+            .all(|object| latest.get(object.uid()).is_some_and(|(seen, _)| *seen >= resource_version(object)))
             && latest
                 .iter()
                 .all(|(uid, (_, deleted))| *deleted || present.iter().any(|object| object.uid() == *uid))
@@ -72,7 +72,7 @@ impl Test {
         self.record("pods").await
     }
 
-    /// Misses no change made after it returns.
+    /// Starts a recording, which includes every change that is made after this method returns.
     pub async fn record(&self, resource: &str) -> Recorder<'_> {
         let history = Arc::new(Mutex::new(History::default()));
         let (api, path, shared) = (self.api.clone(), self.path(resource).await, history.clone());

@@ -27,7 +27,7 @@ pub(super) fn cluster() -> &'static Cluster {
     started.as_ref().unwrap_or_else(|error| panic!("the test cluster did not start: {error}"))
 }
 
-/// A second one, with only the real node and without Refit.
+/// Returns the second shared cluster, which has only the real node and no Refit.
 pub(super) fn bare_cluster() -> &'static Cluster {
     static CLUSTER: OnceLock<Result<Cluster, String>> = OnceLock::new();
     let start = || block_on(async || start("-bare", 0, 0).await).map_err(|error| format!("{error:#}"));
@@ -37,7 +37,7 @@ pub(super) fn bare_cluster() -> &'static Cluster {
         .unwrap_or_else(|error| panic!("the bare cluster did not start: {error}"))
 }
 
-/// A third one, which serves every API version and has no real node.
+/// Returns the third shared cluster, which serves every API version and has no real node.
 pub(super) fn all_versions_cluster() -> &'static Cluster {
     static CLUSTER: OnceLock<Result<Cluster, String>> = OnceLock::new();
     let start = async || {
@@ -50,7 +50,7 @@ pub(super) fn all_versions_cluster() -> &'static Cluster {
     started.as_ref().unwrap_or_else(|error| panic!("the cluster with all versions did not start: {error}"))
 }
 
-/// A new one each time, with two managers and no real node.
+/// Starts a new cluster, with two managers and no real node.
 pub(super) async fn own_cluster(nodes: usize, api_server_flags: &[&str]) -> anyhow::Result<Cluster> {
     static STARTED: AtomicUsize = AtomicUsize::new(0);
     let (dir, options) = prepare(&format!("-own-{}", STARTED.fetch_add(1, Ordering::Relaxed)), nodes, 2)?;

@@ -1,4 +1,4 @@
-//! The life of one simulated container.
+//! Computes the statuses that a simulated container goes through.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -22,7 +22,7 @@ pub(super) struct Runtime<'a> {
 }
 
 impl Runtime<'_> {
-    /// The next status of a container or native sidecar.
+    /// Returns the next status of a container or native sidecar.
     pub(super) fn keep_running(&mut self, container: &Container) -> ContainerStatus {
         let mut status = self.current(container);
         let is_outdated = !status.container_id.starts_with(&self.fingerprint(container));
@@ -41,7 +41,7 @@ impl Runtime<'_> {
         status
     }
 
-    /// The next status of an ordinary init container, which runs once.
+    /// Returns the next status of an ordinary init container, which runs once.
     pub(super) fn run_once(&mut self, container: &Container) -> ContainerStatus {
         let mut status = self.current(container);
         if !status.ready && !status.container_id.starts_with(&self.fingerprint(container)) {
@@ -63,7 +63,7 @@ impl Runtime<'_> {
         })
     }
 
-    /// Stops the old container first, so a new one that cannot start leaves the old IDs behind.
+    /// The old container is stopped first, so its IDs stay in the status if the new container cannot start.
     fn replace(&self, container: &Container, status: &mut ContainerStatus) {
         if status.is_running() {
             stop(status, self.around.timestamp);
@@ -125,7 +125,7 @@ impl Runtime<'_> {
             && (status.ready || self.timers.has_passed(&status.container_id, start_up))
     }
 
-    /// The start of the containerID says what the container was made from, so the node needs no memory.
+    /// The containerID begins with what the container was made from, so the node has to remember nothing.
     fn fingerprint(&self, container: &Container) -> String {
         format!("{RUNTIME}{}", hex((&container.image, &self.pod.metadata.annotations.restart)))
     }
@@ -152,7 +152,7 @@ fn tag(image: &str) -> &str {
     image.rsplit_once(':').map(|(_, tag)| tag).filter(|tag| !tag.contains('/')).unwrap_or_default()
 }
 
-/// The name as containerd reports it: `nginx` is `docker.io/library/nginx:latest`.
+/// Returns the image's name as containerd reports it: `nginx` becomes `docker.io/library/nginx:latest`.
 fn qualified(image: &str) -> String {
     let prefix = match image.split_once('/') {
         None => "docker.io/library/",
@@ -162,7 +162,8 @@ fn qualified(image: &str) -> String {
     format!("{prefix}{image}{}", if tag(image).is_empty() { ":latest" } else { "" })
 }
 
-/// The digest is never the one that a pod names: CRI-O may report the platform's for a multi-arch image.
+/// The digest differs from any that a pod names, as when CRI-O reports the platform's digest of a multi-arch
+/// image.
 fn image_id(qualified: &str) -> String {
     let name = qualified.split_once('@').map_or(qualified, |(name, _)| name);
     let repository = name.strip_suffix(&format!(":{}", tag(name))).unwrap_or(name);

@@ -5,21 +5,21 @@ use serde_json::{Value, json};
 use super::quantity::millis;
 use crate::Object;
 
-/// How the pods that name a claim use it.
+/// How a PVC is used by the pods that name it.
 #[derive(Debug, Default, Clone, Copy)]
 pub(super) struct Usage {
-    /// An unfinished pod names it, scheduled or not.
+    /// An unfinished pod names the PVC, whether or not that pod is scheduled.
     pub named: bool,
     pub mounted: bool,
-    /// A pod has mounted it since the backend grew.
+    /// A pod has mounted the PVC since the backend grew.
     pub remounted: bool,
 }
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Step {
-    /// A merge patch for the claim's status.
+    /// A merge patch for the PVC's status.
     Status(Value),
-    /// The same, with the message of a `VolumeResizeFailed` event.
+    /// A merge patch for the PVC's status, with the message of a `VolumeResizeFailed` event.
     Fail(Value, &'static str),
     GrowBackend(String),
 }

@@ -1,4 +1,4 @@
-//! A kubelet as a step function: from a pod as stored to the next write. No I/O and no clock.
+//! A kubelet as a function from the stored pod to the next write. It does no I/O and reads no clock.
 
 use std::time::Duration;
 
@@ -29,7 +29,7 @@ pub(super) struct Surroundings<'a> {
     pub timestamp: &'a str,
 }
 
-/// When each of a pod's waits began: the only thing that a step remembers.
+/// When each of a pod's waits began. Nothing else is remembered from one step to the next.
 #[derive(Default)]
 pub(super) struct Timers {
     now: Duration,
@@ -88,7 +88,7 @@ fn terminate(pod: &Pod, around: &Surroundings, timers: &mut Timers, grace: Durat
         return None;
     }
     let is_held = !pod.metadata.finalizers.is_empty();
-    // The last status is worth a write only if a finalizer keeps the pod around to show it.
+    // The final status is written only if a finalizer keeps the pod long enough to show that status.
     if !is_held || pod.is_finished() {
         let is_due = !grace.is_zero() || (!is_held && timers.has_passed("removal", REMOVAL_PATIENCE));
         return is_due.then_some(Write::Remove);
@@ -198,7 +198,7 @@ impl Resize {
     }
 }
 
-/// Collects what differs from the stored status, and only that.
+/// Collects only the fields that differ from the stored status.
 struct Patch<'a> {
     pod: &'a Pod,
     around: &'a Surroundings<'a>,
@@ -306,7 +306,7 @@ impl<'a> Patch<'a> {
         }
         self.status["observedGeneration"] = json!(self.pod.metadata.generation);
         let mut metadata = json!({"uid": self.pod.metadata.uid});
-        // Never bring back a pod that a test has just failed.
+        // This keeps the write from reviving a pod that a test has just marked as failed.
         if self.status.get("phase").is_some() {
             metadata["resourceVersion"] = json!(self.pod.metadata.resource_version);
         }

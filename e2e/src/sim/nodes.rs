@@ -1,4 +1,4 @@
-//! Registering simulated nodes.
+//! Registers the simulated nodes.
 
 use std::{net::Ipv4Addr, sync::Arc, time::Duration};
 
@@ -14,7 +14,7 @@ use crate::{
 pub const SIMULATED_LABEL: &str = "refit.dev/simulated";
 const FIRST_NODE_IP: Ipv4Addr = Ipv4Addr::new(10, 112, 0, 1);
 
-/// A simulated node to create. The simulator fills in whatever `status` leaves out.
+/// Returns the manifest of a simulated node. The simulator fills in whatever `status` leaves out.
 pub fn node(name: &str) -> Value {
     json!({
         "apiVersion": "v1",
@@ -28,7 +28,7 @@ pub fn node(name: &str) -> Value {
     })
 }
 
-/// The node `sim-<index>` that a cluster starts with.
+/// Returns the manifest of the node `sim-<index>`, which a cluster starts with.
 pub(crate) fn standard_node(index: usize) -> Value {
     let mut node = node(&format!("sim-{index}"));
     node["metadata"]["labels"]["topology.kubernetes.io/zone"] = json!(["a", "b", "c"][index % 3]);
@@ -74,7 +74,7 @@ impl Simulator {
             Change::Applied(node) if node.condition("Ready").is_null() => {
                 tokio::spawn(self.clone().register(node));
             }
-            // A node that a test has made unready is as good as dead: its pods freeze.
+            // A node that a test has made unready acts as a dead one, so the statuses of its pods stop changing.
             Change::Applied(node) | Change::Deleted(node) => {
                 self.nodes.lock().remove(node.name());
             }

@@ -196,7 +196,7 @@ impl Pod {
         all.find(|status| status.name == container.name)
     }
 
-    /// Containers and native sidecars.
+    /// Returns the pod's native sidecars and its containers.
     pub(super) fn lasting_containers(&self) -> impl Iterator<Item = &Container> {
         self.spec.init_containers.iter().filter(|init| init.is_sidecar()).chain(&self.spec.containers)
     }

@@ -17,7 +17,7 @@ use super::{
     kubelet::{self, Surroundings, Timers, Write},
     pod::{KeyReference, Pod},
 };
-use crate::api::{ApiError, Change, JSON, STRATEGIC_PATCH, Versioned};
+use crate::api::{ApiError, Change, JSON, STRATEGIC_PATCH, WithResourceVersion};
 
 const FIRST_POD_IP: Ipv4Addr = Ipv4Addr::new(10, 128, 0, 1);
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
@@ -34,7 +34,7 @@ struct Entry {
     pod: Pod,
     address: Ipv4Addr,
     timers: Timers,
-    /// The version of our last write. An older pod from the watch is not acted on.
+    /// The resourceVersion of the simulator's last write. An older state from the watch is ignored.
     written: u64,
     /// A task is queued or writing; it steps again if `changed` is set meanwhile.
     busy: bool,
@@ -112,13 +112,13 @@ impl Simulator {
     }
 
     async fn work(self: Arc<Self>, uid: String) {
-        // Taken before deciding, so that a write never waits in line while its pod changes.
+        // The permit is taken before the step is computed, so that the pod cannot change while a write is queued.
         let _permit = WRITES_IN_FLIGHT.acquire().await;
         while let Some((path, write)) = self.next_write(&uid) {
             match self.write(&path, &uid, write).await {
-                Ok(version) => {
+                Ok(resource_version) => {
                     if let Some(entry) = self.pods.lock().by_uid.get_mut(&uid) {
-                        entry.written = version;
+                        entry.written = resource_version;
                     }
                 }
                 // The pod has changed or gone, and the watch will say so.
@@ -131,7 +131,7 @@ impl Simulator {
         }
     }
 
-    /// Without a write to make, the pod stops being busy.
+    /// Computes the pod's next write. If there is none, the pod is marked as no longer busy.
     fn next_write(self: &Arc<Self>, uid: &str) -> Option<(String, Write)> {
         let mut pods = self.pods.lock();
         let entry = pods.by_uid.get_mut(uid)?;
@@ -164,12 +164,12 @@ impl Simulator {
         write
     }
 
-    /// Returns the version to wait for before the next step.
+    /// Sends a write, and returns the resourceVersion that the watch must reach before the next step.
     async fn write(&self, path: &str, uid: &str, write: Write) -> Result<u64, ApiError> {
         match write {
             Write::Status(patch) => {
                 let path = format!("{path}/status?fieldManager=kubelet");
-                let reply = self.api.send::<Versioned>(
+                let reply = self.api.send::<WithResourceVersion>(
                     Method::PATCH,
                     &path,
                     STRATEGIC_PATCH,

@@ -1,6 +1,6 @@
 //! Quantities in the canonical form that the API server returns.
 
-/// The amount in thousandths, or zero if it cannot be read.
+/// Returns the amount in thousandths, or zero if the text cannot be parsed.
 pub(super) fn millis(quantity: &str) -> i128 {
     let (digits, suffix) = quantity.split_at(quantity.find(char::is_alphabetic).unwrap_or(quantity.len()));
     let position = |units: &[&str]| units.iter().position(|unit| *unit == suffix).map(|power| power as u32);

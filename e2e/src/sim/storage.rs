@@ -51,7 +51,7 @@ struct Objects {
     classes: Store,
     claims: Store,
     volumes: Store,
-    /// By claim UID, the pods that had it mounted when its backend grew.
+    /// For each PVC's UID, the pods that had the PVC mounted when its backend grew.
     earlier_mounts: HashMap<String, HashSet<String>>,
 }
 
@@ -75,7 +75,8 @@ pub(super) async fn run(simulator: &Simulator) {
             let writes = objects.lock().plan(simulator);
             futures::stream::iter(writes)
                 .for_each_concurrent(16, async |writes| {
-                    // Each write is conditional, so a stale one is refused and the watch brings news.
+                    // Each write has a precondition, so a stale write is refused, and the watch then delivers the
+                    // newer state.
                     if let Err(error) = send(&simulator.api, writes).await
                         && !matches!(error.code, 404 | 409)
                     {
@@ -85,7 +86,7 @@ pub(super) async fn run(simulator: &Simulator) {
                     }
                 })
                 .await;
-            // Lets changes gather, since a pass looks at every claim.
+            // The pause lets changes gather, because each round looks at every PVC.
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     };
@@ -127,7 +128,7 @@ async fn send(api: &Api, writes: Vec<Write>) -> Result<(), ApiError> {
 }
 
 impl Objects {
-    /// Independent sequences of writes.
+    /// Returns sequences of writes that do not depend on each other.
     fn plan(&mut self, simulator: &Simulator) -> Vec<Vec<Write>> {
         let mut users = users_by_claim(simulator);
         let mut earlier_mounts = std::mem::take(&mut self.earlier_mounts);
@@ -162,7 +163,7 @@ impl Objects {
     }
 }
 
-/// For each claim that an unfinished pod names, the UIDs of the pods that have started with it.
+/// Returns, for each PVC that an unfinished pod names, the UIDs of the pods that have started with that PVC.
 fn users_by_claim(simulator: &Simulator) -> HashMap<(String, String), HashSet<String>> {
     let mut users = HashMap::<_, HashSet<_>>::new();
     for pod in simulator.pods.lock().iter().filter(|pod| !pod.is_finished()) {

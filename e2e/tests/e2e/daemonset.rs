@@ -272,18 +272,18 @@ async fn a_node_heartbeat_causes_no_pass() {
     rolled_out(&test, "web").await;
     let mut is_tainted = false;
 
-    // Sets of earlier tests may still be going away, and cause passes of their own.
-    test.wait_for("heartbeats without passes", async || {
-        let before = test.passes("daemonset-controller").await;
+    // Sets of earlier tests may still be going away, and cause reconciles of their own.
+    test.wait_for("heartbeats without reconciles", async || {
+        let before = test.reconciles("daemonset-controller").await;
         let sent = test.send_heartbeats(15).await;
-        let passes = test.passes("daemonset-controller").await - before;
+        let reconciles = test.reconciles("daemonset-controller").await - before;
         // A later change to a node is noticed, so the manager has been receiving the heartbeats too.
         is_tainted = !is_tainted;
         let taints = is_tainted.then(|| json!([{"key": "gpu", "effect": "NoSchedule"}]));
         test.patch("nodes", "sim-0", json!({"spec": {"taints": taints}})).await;
         let is_noticed = |set: &Value| set["status"]["numberMisscheduled"] == u8::from(is_tainted);
         test.wait_for_object(SETS, "web", "to notice the taint", is_noticed).await;
-        ensure!(passes == 0.0, "{sent} heartbeats came with {passes} passes");
+        ensure!(reconciles == 0.0, "{sent} heartbeats came with {reconciles} reconciles");
         Ok(())
     })
     .await;

@@ -41,7 +41,8 @@ pub(super) fn create(cgroup: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Where the node's programs go. Under v2 only a leaf may hold processes, so those present move to one.
+/// Returns the cgroup for the node's programs. Under v2 only a leaf may hold processes, so existing ones move to a
+/// leaf.
 pub(super) fn make_home(cgroup: &Path) -> io::Result<PathBuf> {
     if !is_unified() {
         return Ok(cgroup.to_owned());
@@ -57,7 +58,7 @@ pub(super) fn make_home(cgroup: &Path) -> io::Result<PathBuf> {
     Ok(leaf)
 }
 
-/// Fails while a process is still inside.
+/// Removes a cgroup and those below it. This fails while a process is still inside one of them.
 pub(super) fn remove(cgroup: &Path) -> io::Result<()> {
     let Ok(entries) = fs::read_dir(cgroup) else { return Ok(()) };
     for child in entries.flatten().map(|entry| entry.path()).filter(|path| path.is_dir()) {

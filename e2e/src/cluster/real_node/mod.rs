@@ -46,7 +46,7 @@ pub struct RealNode<'a> {
 }
 
 impl RealNode<'_> {
-    /// As seen from inside the node.
+    /// The path of containerd's socket, as seen from inside the node.
     pub const CONTAINERD_SOCKET: &'static str = "/run/containerd/containerd.sock";
 
     /// Says why this machine cannot run a real node.
@@ -165,7 +165,8 @@ fn script(cgroups: &[PathBuf], launcher: &str) -> String {
     format!("#!/bin/sh\nset -e\n{}exec {launcher} -- \"$@\"\n", cgroups.iter().map(join).collect::<String>())
 }
 
-/// The link's name is the lock on a subnet: creating it fails if another cluster has it.
+/// The link's name serves as the lock on a subnet, because creating the link fails if another cluster has that
+/// name.
 fn claim_link(pid: i32) -> anyhow::Result<u8> {
     for subnet in 0..=u8::MAX {
         match ip(Command::new("ip"), &format!("link add refit{subnet} type veth peer name eth0 netns {pid}"))

@@ -45,7 +45,7 @@ impl RealNode<'_> {
         tokio::task::spawn_blocking(move || run(&mut push)).await?.map(drop)
     }
 
-    /// Does nothing if it runs. Containers outlast a stop of the process `containerd`.
+    /// Starts containerd unless it runs. Containers keep running while the process `containerd` is stopped.
     pub async fn start_containerd(&self) -> anyhow::Result<()> {
         if self.cluster.process("containerd").pid().is_some() {
             return Ok(());
@@ -99,7 +99,8 @@ cni = {{ bin_dir = "{}", conf_dir = "/var/lib/networks" }}
             "volumePluginDir": "/var/lib/kubelet/volume-plugins",
             "maxPods": 250,
             "registryPullQPS": 0,
-            // Keeps pods that do not ask for this node on the simulated ones, and needs no toleration.
+            // This taint steers other pods to the simulated nodes, and pods that select this node need no
+            // toleration.
             "registerWithTaints": [{"key": "refit.dev/real-node", "effect": "PreferNoSchedule"}],
         });
         let mut kubelet = self.command(programs.path("kubelet"));
@@ -122,7 +123,7 @@ cni = {{ bin_dir = "{}", conf_dir = "/var/lib/networks" }}
                 "--iptables-min-sync-period=0s",
                 // Without the bridge netfilter module, replies between pods would bypass the address translation.
                 "--masquerade-all",
-                // These would change the whole machine.
+                // The defaults of these settings would change the whole machine.
                 "--conntrack-max-per-core=0",
                 "--conntrack-tcp-timeout-established=0",
                 "--conntrack-tcp-timeout-close-wait=0",

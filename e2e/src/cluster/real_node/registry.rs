@@ -5,7 +5,7 @@ use serde_json::json;
 use super::RealNode;
 use crate::cluster::run;
 
-/// bcrypt of [`RealNode::REGISTRY_PASSWORD`], the only hash that the registry reads.
+/// The bcrypt hash of [`RealNode::REGISTRY_PASSWORD`]. The registry accepts no other kind of hash.
 const PASSWORD_HASH: &str = "$2b$04$abcdefghijklmnopqrstuuVAyJrrpwTmZ.GbuniOAGi8HX/6KhZuC";
 
 impl RealNode<'_> {
