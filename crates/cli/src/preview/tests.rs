@@ -213,7 +213,7 @@ fn a_sidecar_set_updates_pods_of_one_name_in_two_namespaces() {
         json!({"mesh": {"hash": hash, "sidecarSetName": "mesh", "sidecarList": ["proxy"]}}).to_string()
     };
     let pod = |namespace: &str| {
-        let annotations = json!({marks::HASH: stamp(&injected.hash), marks::HASH_WITHOUT_IMAGE: stamp(&injected.hash_without_image)});
+        let annotations = json!({marks::INJECTED_LIST: "mesh", marks::HASH: stamp(&injected.hash), marks::HASH_WITHOUT_IMAGE: stamp(&injected.hash_without_image)});
         let mut pod = json!({
             "metadata": {"namespace": namespace, "name": "web", "labels": {"app": "web"}, "annotations": annotations},
             "spec": {"containers": [{"name": "app", "image": "web:1"}, {"name": "proxy", "image": "proxy:1"}]},
