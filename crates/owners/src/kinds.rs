@@ -30,16 +30,16 @@ pub(crate) struct LookedUp {
     group: String,
     kind: String,
     at: Instant,
-    served: Option<Arc<ServedKind>>,
+    served: Option<Arc<DiscoveredKind>>,
 }
 
 pub(crate) enum Lookup {
     NotYet,
     Unserved,
-    Served(Arc<ServedKind>),
+    Served(Arc<DiscoveredKind>),
 }
 
-pub(crate) struct ServedKind {
+pub(crate) struct DiscoveredKind {
     /// This is the path of the kind's preferred API version, such as `/apis/apps/v1`.
     pub(crate) root: String,
     plural: String,
@@ -67,7 +67,7 @@ impl LookedUp {
     }
 }
 
-impl ServedKind {
+impl DiscoveredKind {
     pub(crate) fn path(&self, root: &str, namespace: &str, name: &str) -> String {
         format!("{root}/namespaces/{namespace}/{}/{name}", self.plural)
     }
@@ -110,7 +110,7 @@ impl Owners {
         self.0.scales.lock().clear();
     }
 
-    pub(crate) async fn discover(&self, reference: &WorkloadRef) -> Result<Option<Arc<ServedKind>>> {
+    pub(crate) async fn discover(&self, reference: &WorkloadRef) -> Result<Option<Arc<DiscoveredKind>>> {
         let (group, kind) = (reference.group(), &*reference.kind);
         let mut turn = None;
         loop {
@@ -134,7 +134,7 @@ impl Owners {
         Ok(served)
     }
 
-    async fn locate(&self, group: &str, kind: &str) -> Result<Option<Arc<ServedKind>>> {
+    async fn locate(&self, group: &str, kind: &str) -> Result<Option<Arc<DiscoveredKind>>> {
         for root in self.roots(group, kind).await? {
             let Some(listing) = self.get(&root).await? else { continue };
             let resources = items(&listing["resources"]);
@@ -145,7 +145,7 @@ impl Owners {
             };
             let has_scale = resources.iter().any(|it| it["name"] == format!("{plural}/scale"));
             let may_list = self.get(&format!("{root}/{plural}?limit=1")).await?.is_some();
-            return Ok(Some(Arc::new(ServedKind {
+            return Ok(Some(Arc::new(DiscoveredKind {
                 watch: may_list.then(|| self.watch(&root, plural, group, kind)),
                 has_own_scale: has_scale && !PLAIN_GROUPS.contains(&group),
                 plural: plural.into(),

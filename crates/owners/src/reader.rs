@@ -8,7 +8,7 @@ use refit_api::names;
 use refit_cache::{Text, Uid, View, transport};
 use serde_json::Value;
 
-use crate::kinds::{Lookup, ServedKind};
+use crate::kinds::{DiscoveredKind, Lookup};
 use crate::scale::ScaleSubresource;
 use crate::workload::CachedWorkload;
 use crate::{Owners, ResolvedWorkload, WorkloadRef};
@@ -112,7 +112,7 @@ impl Reader {
     }
 
     /// Returns `None` until a custom kind's scale has been read.
-    fn resolve(&self, kind: &ServedKind, object: &CachedWorkload) -> Option<ResolvedWorkload> {
+    fn resolve(&self, kind: &DiscoveredKind, object: &CachedWorkload) -> Option<ResolvedWorkload> {
         let workload = object.resolve(kind.has_scale);
         if !kind.has_own_scale {
             return Some(workload);
@@ -123,7 +123,7 @@ impl Reader {
     }
 
     /// Returns `None` if it is not known whether the object exists.
-    fn object(&self, kind: &ServedKind, reference: &WorkloadRef) -> Option<Option<Arc<CachedWorkload>>> {
+    fn object(&self, kind: &DiscoveredKind, reference: &WorkloadRef) -> Option<Option<Arc<CachedWorkload>>> {
         self.live.get(reference).cloned().or_else(|| {
             let watch = kind.watch.as_ref()?;
             let cached = watch.store.get(&self.namespace, &reference.name);
@@ -169,7 +169,7 @@ impl Reader {
         Ok(())
     }
 
-    async fn read(&self, kind: &ServedKind, root: &str, name: &str) -> Result<Option<String>> {
+    async fn read(&self, kind: &DiscoveredKind, root: &str, name: &str) -> Result<Option<String>> {
         // An owner reference may hold any text, and the name becomes part of a URL.
         if !names::is_dns_subdomain(name) {
             return Ok(None);

@@ -7,7 +7,7 @@ use refit_api::Selector;
 use refit_cache::Meta;
 
 use crate::Owners;
-use crate::kinds::ServedKind;
+use crate::kinds::DiscoveredKind;
 use crate::workload::size;
 
 #[derive(Clone)]
@@ -29,7 +29,7 @@ impl Owners {
     }
 
     /// Reads the scale, and shares it with other readers if a watch will report the object's deletion.
-    pub(crate) async fn load_scale(&self, kind: &ServedKind, object: &Meta) -> Result<ScaleSubresource> {
+    pub(crate) async fn load_scale(&self, kind: &DiscoveredKind, object: &Meta) -> Result<ScaleSubresource> {
         let path = format!("{}/scale", kind.path(&kind.root, &object.namespace, &object.name));
         let wire = self.get(&path).await?;
         let selector = wire.as_ref().and_then(|wire| parse_selector(wire["status"]["selector"].as_str()?));
