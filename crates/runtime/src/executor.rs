@@ -167,8 +167,9 @@ impl Executor {
                     (backoff, format!("{error:#}"))
                 }
                 Ok(Answer::Failed { code: code @ (429 | 500..), retry_after, refusal })
-                    // A webhook's verdict is final, and so is the 429 of a PodDisruptionBudget.
-                    if !(refusal.message.contains("webhook \"") || (code == 429 && *verb == Verb::Evict)) =>
+                    // A webhook's verdict is final. So is the answer to an eviction, which is 429 if a
+                    // PodDisruptionBudget refuses it, and 500 if the pod has two of them.
+                    if !(refusal.message.contains("webhook \"") || *verb == Verb::Evict) =>
                 {
                     server_errors += u32::from(code >= 500);
                     (retry_after.unwrap_or(backoff), refusal.message)
