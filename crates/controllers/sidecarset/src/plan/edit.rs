@@ -83,7 +83,11 @@ impl<'a> SidecarEdit<'a> {
         }
         let writes = vec![Write::patch(Target::unchanged(pod), patch)];
         let disruption = self.restarts().then_some(Disruption::Update);
-        Action { disruption, ..Action::new(Intent::UpdateInPlace, &subject(pod), writes) }
+        Action {
+            disruption,
+            begins_update: true,
+            ..Action::new(Intent::UpdateInPlace, &subject(pod), writes)
+        }
     }
 
     fn note_restarts(&mut self, hash: &str) {

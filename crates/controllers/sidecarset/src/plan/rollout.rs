@@ -169,7 +169,7 @@ impl<'a> Planner<'a> {
         let stamp = annotations::stamp(set, latest.name, latest.content, self.snapshot.reconcile.now);
         edit.annotate(marks::HASH, annotations::with_stamp(edit.annotation(marks::HASH), stamp));
         edit.notes.fixed_hash = member.fixed_hash.clone().filter(|hash| *hash != latest.content.fixed_hash);
-        let action = Action { begins_update: true, ..edit.into_update(&latest.content.hash) };
+        let action = edit.into_update(&latest.content.hash);
         Ok(Some(action.announced("SuccessfulUpdatePodInPlace", format!("Upgrading to {}:", latest.name))))
     }
 }
