@@ -135,6 +135,11 @@ fn api_server(cluster: &Cluster, programs: &Programs) -> Command {
             "--vmodule=rbac=5",
             "--allow-privileged",
             "--enable-aggregator-routing",
+            // The test cluster's own programs are exempt from API Priority and Fairness, which takes the seats of their
+            // bursts away from all other clients for ten seconds. With the default of 600 seats, deleting a few
+            // namespaces at once can leave the managers without enough of them to renew their Lease.
+            "--max-requests-inflight=4000",
+            "--max-mutating-requests-inflight=2000",
         ]);
     command.args(programs.is_ancient.then_some("--insecure-port=0")).args(&cluster.state.api_server_flags);
     match cluster.real_node() {

@@ -160,8 +160,8 @@ async fn a_job_never_pulls_with_the_secret_of_another_namespace() {
     let other = format!("o{}", test.namespace);
     test.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": other}})).await;
     let jobs = format!("/apis/apps.kruise.io/v1alpha1/namespaces/{other}/{JOBS}");
-    let namesake = job("standing", &image, json!({"pullSecrets": ["login"], "imagePullPolicy": "Always"}));
-    test.api.post(&jobs, &namesake).await.unwrap();
+    let same_name = job("standing", &image, json!({"pullSecrets": ["login"], "imagePullPolicy": "Always"}));
+    test.api.post(&jobs, &same_name).await.unwrap();
     let refused = test
         .wait_for("the other namespace's job to complete", async || {
             let job = test.api.get(&format!("{jobs}/standing")).await?;

@@ -125,12 +125,12 @@ async fn an_unknown_pod_field_is_kept_with_a_warning() {
 async fn only_a_live_pod_of_the_cloneset_can_be_listed_for_deletion() {
     let test = Test::with_all_versions().await;
     let web = test.create(changed(cloneset("v1beta1"), json!({"spec": {"replicas": 1}}))).await;
-    test.create(pod("stranger")).await;
+    test.create(pod("unowned")).await;
     let list = async |name: &str| {
         test.try_patch(BETA, "web?dryRun=All", json!({"spec": {"scaleStrategy": {"podsToDelete": [name]}}}))
             .await
     };
-    for name in ["absent", "stranger", "../stranger"] {
+    for name in ["absent", "unowned", "../unowned"] {
         let error = list(name).await.expect_err(name);
         assert!(error.message.contains("spec.scaleStrategy.podsToDelete[0]: "), "{error}");
     }
