@@ -33,4 +33,3 @@ pub(crate) fn is_owned_by(barrier: &Value, pod: &Pod) -> bool {
 pub(crate) fn barrier_key(pod: &Pod) -> Key {
     Key { namespace: pod.meta.namespace.clone(), name: barriers::config_map_name(&pod.meta.name).into() }
 }
-

@@ -17,4 +17,3 @@ mod tests;
 pub use feature::FEATURE;
 pub use plan::plan;
 pub use snapshot::Snapshot;
-

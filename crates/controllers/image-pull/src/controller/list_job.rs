@@ -29,4 +29,3 @@ impl Controller for ListJobController {
         vec![Basis::whole(&self.jobs)]
     }
 }
-
