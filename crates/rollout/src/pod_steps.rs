@@ -262,15 +262,9 @@ impl<'a> PodSteps<'a> {
         if pod.node.is_some() {
             edit.open_unset_gates(pod);
         }
-        if let Some(mut action) = self.action(Intent::Maintain, pod, edit) {
-            let is_brand_new = pod.kruise_ready.is_none() && pod.spec.has_kruise_gate && pod.update.is_none();
-            if is_brand_new && self.workload.lifecycle.pre_normal.is_none() {
-                // The kubelet is writing the pod's first statuses. They do not affect this write, so it needs no
-                // precondition.
-                action.writes[0].target.resource_version = None;
-            }
-            plan.actions.push(action);
-        }
+        // This may conflict with the kubelet's first statuses. It still needs its precondition: a copy that is stored
+        // late would otherwise open a gate that a restart or an update has closed since.
+        plan.actions.extend(self.action(Intent::Maintain, pod, edit));
         self.explain(pod, plan);
     }
 

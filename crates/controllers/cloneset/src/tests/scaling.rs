@@ -24,6 +24,23 @@ fn a_new_pod_has_its_labels_both_gates_and_fields_unknown_to_refit() {
 }
 
 #[test]
+fn the_first_write_to_a_new_pod_opens_no_gate_when_it_is_stored_late() {
+    let mut world = World::unsettled(1, json!({}));
+    world.reconcile();
+    let name = world.names().remove(0);
+    world.cluster.patch::<Pod>(&name, json!({"spec": {"nodeName": "a-1"}}));
+    let late = world.plan();
+    assert_eq!(subjects(&late, Intent::Maintain), [name.as_str()]);
+    world.reconcile();
+    let held = json!([{"type": "KruisePodReady", "status": "False"}]);
+    world.cluster.patch::<Pod>(&name, json!({"status": {"conditions": held}}));
+
+    world.cluster.run(&late.actions[0], usize::MAX);
+
+    assert_eq!(world.cluster.json::<Pod>(&name)["status"]["conditions"], held);
+}
+
+#[test]
 fn a_huge_replica_count_makes_a_bounded_plan() {
     assert_eq!(World::unsettled(1_000_000, json!({})).plan_for_pods().actions.len(), Plan::MAX_ACTIONS);
 }
