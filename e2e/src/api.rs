@@ -70,6 +70,10 @@ pub struct Api {
 impl Api {
     /// The client belongs to the Tokio runtime that it is made on.
     pub async fn connect(kubeconfig: &Path) -> anyhow::Result<Self> {
+        Self::connect_as(kubeconfig, None).await
+    }
+
+    pub(crate) async fn connect_as(kubeconfig: &Path, user: Option<&str>) -> anyhow::Result<Self> {
         let file =
             Kubeconfig::read_from(kubeconfig).with_context(|| format!("reading {}", kubeconfig.display()))?;
         let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
@@ -77,6 +81,7 @@ impl Api {
         // request.
         config.default_retry = false;
         config.proxy_url = None;
+        config.auth_info.impersonate = user.map(Into::into);
         Ok(Self { server: config.cluster_url.to_string(), client: config.try_into()? })
     }
 

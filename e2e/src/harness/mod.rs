@@ -7,6 +7,7 @@ mod managers;
 mod objects;
 mod recorder;
 mod shared;
+mod user;
 
 use std::{collections::BTreeSet, io::Write, sync::atomic::AtomicBool, time::Duration};
 
@@ -17,6 +18,7 @@ use parking_lot::Mutex;
 pub use recorder::{History, Record, Recorder};
 use serde_json::{Value, json};
 use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+pub use user::{Bound, User};
 
 use crate::{
     Api, Cluster, Object,

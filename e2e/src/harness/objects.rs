@@ -142,7 +142,7 @@ impl Test {
 
     /// Returns the manifest's collection and object. Notes a new cluster-wide object, so that the test can delete
     /// it.
-    async fn place(&self, manifest: impl Manifest) -> Result<(String, Value), ApiError> {
+    pub(super) async fn place(&self, manifest: impl Manifest) -> Result<(String, Value), ApiError> {
         let mut object = manifest.into_json();
         let kind = Kind::of(&self.api, &object).await?;
         let collection = kind.collection(&self.namespace);
