@@ -81,6 +81,9 @@ impl RbacRule {
     }
 }
 
+/// The rule to ask what the author of an object may do.
+pub const REVIEW_ACCESS: &[RbacRule] = &[allow("authorization.k8s.io", "subjectaccessreviews", "create")];
+
 /// The rules to create, delete and resize pods, and to keep a history of revisions.
 pub const WORKLOAD: &[RbacRule] = &[
     allow(CORE, "pods", "create delete"),

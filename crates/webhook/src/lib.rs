@@ -2,6 +2,7 @@
 //!
 //! The rules live with their kinds, which add them to [`Webhooks`]; [`Server::start`] then serves them.
 
+mod author;
 mod capacity;
 mod certificates;
 mod configurations;
@@ -20,6 +21,7 @@ mod review;
 mod server;
 mod workload;
 
+pub use author::{Access, Author};
 pub use configurations::RESTORING_ROLE;
 pub use entry::{AdmissionPhase, Entry};
 pub use http_api::HttpApi;

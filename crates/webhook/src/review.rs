@@ -45,7 +45,7 @@ pub struct Request {
     #[serde(default)]
     pub sub_resource: String,
     #[serde(default)]
-    user_info: UserInfo,
+    pub(crate) user_info: UserInfo,
     #[serde(default)]
     pub dry_run: bool,
     /// The object is null for a deletion.
@@ -61,9 +61,12 @@ struct GroupKind {
 }
 
 #[derive(Clone, Deserialize, Debug, Default)]
-struct UserInfo {
-    #[serde(default)]
-    username: String,
+#[serde(default)]
+pub(crate) struct UserInfo {
+    pub(crate) username: String,
+    pub(crate) uid: String,
+    pub(crate) groups: Option<Vec<String>>,
+    pub(crate) extra: Option<Value>,
 }
 
 impl Request {
