@@ -94,6 +94,16 @@ impl ServedKind {
         Self { when_off: Webhooks::refuse_creation::<K>, ..Self::of::<K>(gate, workers_flag, install) }
     }
 
+    /// Describes a kind whose admission checks what the object's author may do. While `gate` is off, new objects and
+    /// changes to a spec are refused.
+    pub const fn author_checked<K: Kind + PartialEq>(
+        gate: Gate,
+        workers_flag: &'static str,
+        install: Install,
+    ) -> Self {
+        Self { when_off: Webhooks::refuse_new_specs::<K>, ..Self::of::<K>(gate, workers_flag, install) }
+    }
+
     /// Describes a workload, which owns its pods and opens their readiness gates.
     pub const fn workload<K: Kind + PartialEq>(
         gate: Gate,

@@ -63,6 +63,17 @@ impl Webhooks {
     /// Refuses new objects of a kind whose gate is off, because nothing would act on them. The message also names the
     /// gates that keep `gate` off.
     pub fn refuse_creation<K: Kind>(&mut self, gate: Gate) {
+        self.refuse_while_off::<K>(gate, &["CREATE"]);
+    }
+
+    /// Like [`Webhooks::refuse_creation`], and also refuses new specs. Nothing checks their authors' rights now, and
+    /// they would be acted on once the gate is turned on.
+    pub fn refuse_new_specs<K: Kind>(&mut self, gate: Gate) {
+        self.refuse_while_off::<K>(gate, &["CREATE", "UPDATE"]);
+    }
+
+    fn refuse_while_off<K: Kind>(&mut self, gate: Gate, operations: &[&str]) {
+        let refuses_updates = operations.contains(&"UPDATE");
         let forces_off = |other: &Gate| {
             Gates::parse(&[format!("{gate}=true,{other}=false")]).is_ok_and(|gates| !gates.is_on(gate))
         };
@@ -72,13 +83,14 @@ impl Webhooks {
             format!("{} is turned off: start the manager with the feature gate {gate}=true{needs}", K::KIND);
         self.mount(paths::<K>("validate"), move |request| {
             let refusal = Verdict::Refuse { code: 403, reason: "Forbidden", message: message.clone() };
-            std::future::ready(Ok(if request.operation == AdmissionOperation::Create {
-                refusal
-            } else {
-                Verdict::Allow
-            }))
+            let is_refused = match request.operation {
+                AdmissionOperation::Create => true,
+                AdmissionOperation::Update => refuses_updates && request.changes("/spec"),
+                _ => false,
+            };
+            std::future::ready(Ok(if is_refused { refusal } else { Verdict::Allow }))
         });
-        self.add_entry(entry::<K>(AdmissionPhase::Validating, "", &["CREATE"]));
+        self.add_entry(entry::<K>(AdmissionPhase::Validating, "", operations));
     }
 
     pub(crate) fn serve_kind<K: Kind>(&mut self, checks: impl Checks) {
@@ -161,6 +173,21 @@ mod tests {
 
     use super::*;
     use crate::review::tests::request;
+
+    #[tokio::test]
+    async fn no_spec_gets_past_the_check_of_its_author_while_the_gate_is_off() {
+        let mut webhooks = Webhooks::new(Gates::default());
+        webhooks.refuse_new_specs::<ImagePullJob>(Gate::ImagePullJobGate);
+        let handler = &webhooks.handlers["/validate-apps-kruise-io-imagepulljob"];
+        let old = json!({"spec": {"image": "a"}});
+        for (new, is_allowed) in [
+            (json!({"spec": {"image": "b"}}), false),
+            (json!({"metadata": {"labels": {"a": "b"}}, "spec": {"image": "a"}}), true),
+        ] {
+            let verdict = handler(Arc::new(request("UPDATE", new, old.clone()))).await.unwrap();
+            assert_eq!(verdict == Verdict::Allow, is_allowed);
+        }
+    }
 
     #[tokio::test]
     async fn a_refusal_names_every_gate_that_has_to_be_turned_on() {
