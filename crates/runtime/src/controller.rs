@@ -13,7 +13,7 @@ use refit_cache::{Cache, Key, Pod, Store, View};
 use tokio::sync::Semaphore;
 
 use crate::metrics::ReconcileMetrics;
-use crate::{Basis, Context, Plan, Queue, Reads, ReconcileContext, Watches};
+use crate::{Action, Basis, Context, Outcome, Plan, Queue, Reads, ReconcileContext, Watches};
 
 /// At most this many reconciles of a controller wait for the API server at a time, which bounds the memory that
 /// plans take.
@@ -40,6 +40,10 @@ pub trait Controller: Send + Sync + 'static {
     fn concerns(&self, _object: &Self::Object) -> bool {
         true
     }
+
+    /// Is told what became of each action, before the outcome is logged or reported. A controller that writes to
+    /// objects which no cache holds learns their state here, and may reword an error that could quote a secret.
+    fn acted(&self, _object: &Self::Object, _action: &Action, _outcome: &mut Outcome) {}
 
     /// The objects to reconcile.
     fn objects(cache: &Cache) -> Store<Self::Object> {

@@ -32,13 +32,14 @@ impl<C: Controller> Reconciling<C> {
             {
                 return (action, Outcome::Abandoned);
             }
-            let outcome = match self.ask_budget(&action).await {
+            let mut outcome = match self.ask_budget(&action).await {
                 Some(objection) => objection,
                 None => {
                     let ask_again = || self.ask_budget(&action).boxed();
                     self.runner.context.executor.run_asking(&action.writes, &ask_again).await
                 }
             };
+            self.runner.controller.acted(&self.object, &action, &mut outcome);
             debug!(object = %self.meta().key(), intent = ?action.intent, subject = %action.subject, ?outcome, "acted");
             if action.fails_together && matches!(outcome, Outcome::Failed(_)) {
                 failed_together.lock().insert(action.intent);
