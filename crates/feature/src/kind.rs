@@ -37,6 +37,8 @@ pub struct ServedKind {
     pub owns_pods: bool,
     /// Whether the kind's controller sets the `KruisePodReady` condition of its new pods itself.
     pub opens_readiness_gates: bool,
+    /// Whether the kind is left out of the built-in roles `view`, `edit` and `admin`.
+    pub is_confidential: bool,
 }
 
 /// A finalizer of a controller, and what an uninstall does about it.
@@ -81,6 +83,7 @@ impl ServedKind {
             covers_pods: false,
             owns_pods: false,
             opens_readiness_gates: false,
+            is_confidential: false,
         }
     }
 
@@ -126,6 +129,12 @@ impl ServedKind {
     #[must_use]
     pub const fn with_finalizers(self, finalizers: &'static [Finalizer]) -> Self {
         Self { finalizers, ..self }
+    }
+
+    /// Declares that the objects hold what the built-in roles must not read.
+    #[must_use]
+    pub const fn confidential(self) -> Self {
+        Self { is_confidential: true, ..self }
     }
 
     /// Returns the name of the kind's CRD.

@@ -120,7 +120,7 @@ impl Rights {
 
     /// Adds the rules that are aggregated into the built-in roles `view`, `edit` and `admin`.
     fn add_users(&mut self) {
-        for crd in refit_api::definitions() {
+        for crd in refit_suite::kinds().filter(|kind| !kind.is_confidential).map(|kind| (kind.definition)()) {
             let (group, plural) = (&crd.spec.group, &crd.spec.names.plural);
             let parts = crd.spec.versions.iter().filter_map(|version| version.subresources.as_ref());
             let mut writable = plural.clone();
