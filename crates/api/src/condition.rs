@@ -54,6 +54,15 @@ impl Condition {
             last_update_time: None,
         }
     }
+
+    /// Makes the condition `Waiting`, which says in words what `status.waiting` holds.
+    pub fn waiting(waits: &[crate::Wait], previous: &[Condition], now: Time) -> Self {
+        /// A message gives at most this many reasons, so that it stays readable.
+        const REASONS_SHOWN: usize = 4;
+        let reasons: Vec<_> = waits.iter().take(REASONS_SHOWN).map(ToString::to_string).collect();
+        let reason = waits.first().map_or("NotWaiting", |wait| wait.reason.as_str());
+        Self::new("Waiting", !waits.is_empty(), reason, reasons.join("; "), previous, now)
+    }
 }
 
 #[cfg(test)]

@@ -64,6 +64,7 @@ gates! {
     WorkloadSpreadController: Beta, true;
     PodUnavailableBudgetController: Beta, true;
     UnitedDeploymentController: Beta, true;
+    BroadcastJobController: Beta, true;
     VolumeResize: Beta, true;
 }
 

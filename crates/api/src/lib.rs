@@ -1,6 +1,7 @@
 //! Refit's custom resources: types, wire names, defaults, validation and conversion. No I/O.
 
 mod amount;
+pub mod broadcastjob;
 pub mod cloneset;
 mod condition;
 pub mod containerrecreaterequest;
@@ -64,6 +65,7 @@ pub const POD_OWNERS: &[(&str, &str)] = &[
     (cloneset::CloneSet::GROUP, cloneset::CloneSet::KIND),
     (statefulset::StatefulSet::GROUP, statefulset::StatefulSet::KIND),
     (daemonset::DaemonSet::GROUP, daemonset::DaemonSet::KIND),
+    (broadcastjob::BroadcastJob::GROUP, broadcastjob::BroadcastJob::KIND),
 ];
 
 /// The kinds whose objects have pods sent to a webhook.
@@ -87,6 +89,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         other_version::definition::<images::NodeImage>(),
         other_version::definition::<images::ImagePullJob>(),
         other_version::definition::<images::ImageListPullJob>(),
+        other_version::definition::<broadcastjob::BroadcastJob>(),
         other_version::definition::<volumeresize::VolumeResize>(),
     ]
 }

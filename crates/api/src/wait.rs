@@ -67,6 +67,12 @@ wait_reasons! {
         "Replace the pods when it suits you.";
     Paused => "the rollout is paused",
         "Nothing new starts until the rollout is resumed.";
+    JobPaused => "the job is paused",
+        "Nothing new starts until spec.paused is false.";
+    PausedByFailure => "the failure policy Pause holds the job because of",
+        "Delete the failed pod to run it again, or change the policy.";
+    NoFittingNode => "the pod fits no node",
+        "Change the template or the nodes. The job starts once a node fits.";
     OnDelete => "the strategy is OnDelete, so these are updated only when they are deleted:",
         "Replace the pods when it suits you.";
     ClaimCannotGrow => "a claim cannot follow its template:",
@@ -119,6 +125,10 @@ wait_reasons! {
         "This passes once the other pods are available.";
     MaxSurge => "maxSurge is used up; next in line:",
         "This passes once the other pods are available.";
+    PodActive => "not finished:",
+        "This passes by itself. If it lasts, the pod's log and events say why.";
+    Parallelism => "parallelism is used up; next in line:",
+        "This passes as the others finish. Raise spec.parallelism to go faster.";
     Subset => "not scaled, updated and ready yet: subset",
         "This passes once the subsets' workloads are ready.";
     Replacement => "deleted once the other subsets are ready:",
@@ -170,7 +180,7 @@ pub struct WaitSubject {
     /// Its name. It is left out where the reason concerns the whole object.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub name: String,
-    /// The node of a DaemonSet's pod.
+    /// The node of a DaemonSet's or a BroadcastJob's pod.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub node: String,
     /// The name of the budget, the image, the hook's label or finalizer, or the annotation that the reason is about.

@@ -1,4 +1,6 @@
-use refit_api::Time;
+use std::collections::BTreeMap;
+
+use refit_api::{Quantity, Time};
 use serde::Deserialize;
 
 use crate::{Meta, Resource, Shared, Str, Text, View, WireMeta};
@@ -8,6 +10,8 @@ use crate::{Meta, Resource, Shared, Str, Text, View, WireMeta};
 pub struct Node {
     pub meta: Meta,
     pub taints: Shared<Vec<Taint>>,
+    /// The resources that pods can get, without those of which the node has none.
+    pub allocatable: Shared<Vec<(Text, Quantity)>>,
     pub is_cordoned: bool,
     pub is_ready: bool,
     /// When `is_ready` last changed, if the node says.
@@ -44,6 +48,7 @@ struct WireNodeSpec {
 struct WireNodeStatus<'a> {
     #[serde(borrow)]
     conditions: Vec<WireNodeCondition<'a>>,
+    allocatable: BTreeMap<Str<'a>, serde_json::Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -62,9 +67,14 @@ impl View for Node {
     fn decode(json: &str) -> serde_json::Result<Self> {
         let WireNode { metadata, spec, status } = serde_json::from_str(json)?;
         let ready = status.conditions.iter().find(|found| &*found.kind == "Ready");
+        let allocatable = status.allocatable.iter().filter_map(|(name, amount)| {
+            let amount = Quantity::from_json(amount).filter(|amount| !amount.is_zero())?;
+            Some((Text::from(&**name), amount))
+        });
         Ok(Node {
             meta: metadata.view(),
             taints: Shared::new(spec.taints),
+            allocatable: Shared::new(allocatable.collect()),
             is_cordoned: spec.unschedulable,
             is_ready: ready.is_some_and(|ready| &*ready.status == "True"),
             ready_changed: ready.and_then(|ready| ready.changed),

@@ -1,8 +1,9 @@
-//! Decides which nodes a pod may run on, by names, selectors, affinity and taints. Free resources are left to the
-//! scheduler.
+//! Decides which nodes a pod may run on, by names, selectors, affinity, taints and size. Which resources are free is
+//! left to the scheduler.
 //!
 //! Parse a [`Placement`] once, then check any number of nodes without allocating.
 
+mod demand;
 mod term;
 #[cfg(test)]
 mod tests;
@@ -10,6 +11,7 @@ mod toleration;
 
 use std::collections::BTreeMap;
 
+pub use demand::Demand;
 use refit_cache::{Node, Taint};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -67,8 +69,12 @@ impl Placement {
 
     /// The node's taints of this effect that no toleration covers.
     pub fn untolerated<'a>(&'a self, node: &'a Node, effect: Effect) -> impl Iterator<Item = &'a Taint> {
-        let is_covered = |taint| self.tolerations.iter().any(|toleration| toleration.covers(taint));
-        node.taints.iter().filter(move |taint| &*taint.effect == effect.as_str() && !is_covered(taint))
+        node.taints.iter().filter(move |taint| &*taint.effect == effect.as_str() && !self.tolerates(taint))
+    }
+
+    /// Whether a toleration covers the taint.
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.covers(taint))
     }
 
     /// Checks the node against the selectors and the taints.
