@@ -1,8 +1,11 @@
 //! Requests to the API server. Objects stay JSON, so fields that the plugin does not know survive its edits.
 
+mod field_owners;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use field_owners::{FIELD_MANAGER, may_be_applied_later};
 use http::{Method, Request, header};
 use kube::Client;
 use kube::client::Body;
@@ -95,12 +98,38 @@ impl ApiClient {
         }
     }
 
+    /// Creates an object, and leaves the plugin the owner of none of its fields.
     pub(crate) async fn create(&self, path: &str, object: &Value) -> Result<Value> {
-        self.send(Method::POST, path, JSON, Some(object)).await
+        let created = self.send(Method::POST, &as_plugin(path), JSON, Some(object)).await?;
+        if may_be_applied_later(path) && !created["metadata"]["uid"].is_null() {
+            let path = format!("{}/{}", without_query(path), text(&created, "/metadata/name"));
+            self.release_written_fields(&path, &[]).await;
+        }
+        Ok(created)
     }
 
+    /// Patches an object, and leaves the plugin the owner of none of its fields.
     pub(crate) async fn patch(&self, path: &str, content_type: &str, patch: &Value) -> Result<Value> {
-        self.send(Method::PATCH, path, content_type, Some(patch)).await
+        let former = match may_be_applied_later(path) {
+            true => Some(self.field_owners(without_query(path)).await?),
+            false => None,
+        };
+        let patched = self.send(Method::PATCH, &as_plugin(path), content_type, Some(patch)).await?;
+        if let Some(former) = former {
+            self.release_written_fields(without_query(path), &former).await;
+        }
+        Ok(patched)
+    }
+
+    /// A failure is only a warning. The write is stored, and a user who ran `undo` again would undo that too.
+    async fn release_written_fields(&self, path: &str, former: &[Value]) {
+        if let Err(error) = self.release_fields(path, former).await
+            && code(&error) != Some(404)
+        {
+            output::warning(&format!(
+                "the change is stored, but the next server-side apply may need --force-conflicts: {error:#}"
+            ));
+        }
     }
 
     pub(crate) async fn delete(&self, path: &str, options: &Value) -> Result<Value> {
@@ -108,6 +137,16 @@ impl ApiClient {
     }
 
     async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: Option<&Value>,
+    ) -> Result<Value> {
+        self.exchange(method, path, content_type, body).await.map(without_managed_fields)
+    }
+
+    async fn exchange(
         &self,
         method: Method,
         path: &str,
@@ -132,7 +171,7 @@ impl ApiClient {
         }
         let body = serde_json::from_slice(&body);
         if head.status.is_success() {
-            return body.map(without_managed_fields).context("the API server's answer is not JSON");
+            return body.context("the API server's answer is not JSON");
         }
         Err(ErrorResponse::new(head.status, &body.unwrap_or_default()).into())
     }
@@ -153,6 +192,19 @@ impl ErrorResponse {
             message,
             causes: causes.filter(|(field, _)| !field.is_empty()).collect(),
         }
+    }
+}
+
+fn without_query(path: &str) -> &str {
+    path.split_once('?').map_or(path, |(path, _)| path)
+}
+
+/// Names the plugin as the writer, unless the path names another.
+fn as_plugin(path: &str) -> String {
+    match path.split_once('?') {
+        Some((_, query)) if query.contains("fieldManager=") => path.to_owned(),
+        Some(_) => format!("{path}&fieldManager={FIELD_MANAGER}"),
+        None => format!("{path}?fieldManager={FIELD_MANAGER}"),
     }
 }
 
