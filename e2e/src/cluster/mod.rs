@@ -145,6 +145,16 @@ impl Cluster {
         command
     }
 
+    /// Helm 4, aimed at this cluster. The `helm` of [`Cluster::tool`] is Helm 3.
+    pub fn helm_4(&self) -> anyhow::Result<Command> {
+        let mut command = Command::new(programs::helm_4()?);
+        command.env("KUBECONFIG", self.kubeconfig()).env("KUBECACHEDIR", self.data("kubectl"));
+        for variable in ["HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"] {
+            command.env(variable, self.data("helm-4"));
+        }
+        Ok(command)
+    }
+
     /// Returns a handle to a background program. A program that is started through it ends with the cluster.
     pub fn process(&self, name: &str) -> Process {
         Process::new(&self.dir, name)

@@ -10,6 +10,7 @@ use std::{
 use anyhow::{Context, ensure};
 
 const DEFAULT_VERSION: &str = "1.34.3";
+const HELM_4_VERSION: &str = "4.2.0";
 const CONTROL_PLANE: &[&str] = &["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
 const NODE: &[&str] = &["kubelet", "kube-proxy"];
 
@@ -65,20 +66,30 @@ fn install(version: &str) -> anyhow::Result<PathBuf> {
         !version.is_empty() && version.chars().all(|c| c.is_ascii_digit() || c == '.'),
         "REFIT_KUBERNETES_VERSION must look like {DEFAULT_VERSION}, not {version:?}"
     );
+    install_once("kubernetes", version, "hack/install-kubernetes")
+}
+
+/// Returns Helm 4, which is installed when a test first needs it.
+pub(super) fn helm_4() -> anyhow::Result<PathBuf> {
+    Ok(install_once("helm", HELM_4_VERSION, "hack/install-helm4")?.join("helm"))
+}
+
+/// Runs `script` unless the cache has this version of `name`, and returns the folder of its programs.
+fn install_once(name: &str, version: &str, script: &str) -> anyhow::Result<PathBuf> {
     let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
     let cache =
         cache.or_else(|| Some(env::home_dir()?.join(".cache"))).context("HOME is not set")?.join("refit");
     fs::create_dir_all(&cache)?;
     let lock = File::create(cache.join("lock"))?;
     lock.lock()?;
-    let prefix = cache.join(format!("kubernetes-{version}"));
+    let prefix = cache.join(format!("{name}-{version}"));
     let finished = prefix.join("installed");
     if !finished.exists() {
-        eprintln!("Installing Kubernetes {version} in {}", prefix.display());
+        eprintln!("Installing {name} {version} in {}", prefix.display());
         let _ = fs::remove_dir_all(&prefix);
-        let mut installer = Command::new(repository().join("hack/install-kubernetes"));
+        let mut installer = Command::new(repository().join(script));
         installer.arg(version).arg(&prefix).stdin(Stdio::null()).stdout(std::io::stderr());
-        ensure!(installer.status()?.success(), "could not install Kubernetes {version}");
+        ensure!(installer.status()?.success(), "could not install {name} {version}");
         fs::write(finished, "")?;
     }
     Ok(prefix.join("bin"))

@@ -231,6 +231,14 @@ impl Test {
         self.try_kubectl(arguments).await.unwrap_or_else(|error| panic!("{error:#}"))
     }
 
+    /// Runs Helm 4 in the test's namespace and returns what it printed.
+    pub async fn try_helm_4(&self, arguments: &[&str]) -> anyhow::Result<String> {
+        let (cluster, namespace) = (self.cluster, format!("--namespace={}", self.namespace));
+        let arguments: Vec<String> = arguments.iter().map(ToString::to_string).collect();
+        tokio::task::spawn_blocking(move || cluster::run(cluster.helm_4()?.args(arguments).arg(namespace)))
+            .await?
+    }
+
     /// Runs a shell command in a container on the real node.
     pub async fn try_exec(&self, pod: &str, container: &str, script: &str) -> anyhow::Result<String> {
         self.try_kubectl(&["exec", pod, "--container", container, "--", "sh", "-c", script]).await
