@@ -1,4 +1,4 @@
-//! Status conditions of workloads.
+//! Status conditions, and the two by which deploy tools judge an object.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,11 @@ pub struct Condition {
 }
 
 impl Condition {
+    /// The type of the condition that is true once the object has reached its declared state.
+    pub const READY: &str = "Ready";
+    /// The type of the condition that tells Helm and Flux that the object has failed. It is absent unless it is true.
+    pub const STALLED: &str = "Stalled";
+
     /// Makes a condition that is `True`, `False` or, for `None`, `Unknown`.
     ///
     /// If `previous` has a condition of the same type and status, its transition time is kept. Otherwise the
@@ -65,9 +70,46 @@ impl Condition {
     }
 }
 
+/// What a deploy tool is to make of an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Health {
+    Ready,
+    Underway,
+    /// Waiting is of no use: the spec is invalid, a deadline has passed, or a job has failed.
+    Stalled,
+}
+
+impl Health {
+    /// Returns the condition `Ready`, followed by `Stalled` if that applies.
+    pub fn conditions(
+        self,
+        reason: &str,
+        message: impl Into<String>,
+        previous: &[Condition],
+        now: Time,
+    ) -> Vec<Condition> {
+        let message = message.into();
+        let condition = |kind, is_true| Condition::new(kind, is_true, reason, &message, previous, now);
+        let mut conditions = vec![condition(Condition::READY, self == Self::Ready)];
+        conditions.extend((self == Self::Stalled).then(|| condition(Condition::STALLED, true)));
+        conditions
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn stalled_is_present_only_while_it_is_true() {
+        let outline = |health: Health| -> Vec<_> {
+            let conditions = health.conditions("Why", "", &[], Time::default());
+            conditions.iter().map(|it| format!("{}={}", it.kind, it.status)).collect()
+        };
+        assert_eq!(outline(Health::Ready), ["Ready=True"]);
+        assert_eq!(outline(Health::Underway), ["Ready=False"]);
+        assert_eq!(outline(Health::Stalled), ["Ready=False", "Stalled=True"]);
+    }
 
     #[test]
     fn the_transition_time_moves_only_when_the_status_changes() {

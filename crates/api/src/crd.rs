@@ -89,7 +89,7 @@ impl<K: Kind> Builder<K> {
             "kind": {"type": "string"},
             "metadata": {"type": "object"},
             "spec": schema::<Spec>(),
-            "status": schema::<Status>(),
+            "status": status_schema::<Status>(),
         });
         self.schemas.push((
             name,
@@ -109,13 +109,14 @@ impl<K: Kind> Builder<K> {
     pub(crate) fn build(self) -> CustomResourceDefinition {
         let stored = self.schemas.iter().position(|(name, _)| *name == K::STORED_VERSION);
         let version = |(index, (name, schema)): (usize, &(&str, Value))| {
+            let columns: Vec<_> = self.columns.iter().cloned().chain(waiting_column(schema)).collect();
             json!({
                 "name": name,
                 "served": Some(index) <= stored,
                 "storage": *name == K::STORED_VERSION,
                 "schema": {"openAPIV3Schema": schema},
                 "subresources": self.subresources,
-                "additionalPrinterColumns": self.columns,
+                "additionalPrinterColumns": columns,
             })
         };
         let service = json!({"namespace": "kruise-system", "name": "kruise-webhook-service", "port": 443, "path": "/convert"});
@@ -139,6 +140,24 @@ impl<K: Kind> Builder<K> {
         });
         serde_json::from_value(definition).expect("the wire types give a well-formed definition")
     }
+}
+
+/// Helm and Flux count an object that has no `observedGeneration` as done, so one that no controller has seen yet
+/// reads as having observed generation 0.
+fn status_schema<T: JsonSchema>() -> Value {
+    let mut schema = schema::<T>();
+    if schema["properties"]["observedGeneration"].is_object() {
+        set(&mut schema, "default", json!({"observedGeneration": 0}));
+    }
+    schema
+}
+
+/// The column for the first reason to wait, if the status lists such reasons. It comes last because it is often
+/// empty, which would shift the later columns for a script that splits at spaces.
+fn waiting_column(schema: &Value) -> Option<Value> {
+    let fields = schema["properties"]["status"]["properties"].as_object()?;
+    let (name, _) = fields.iter().find(|(_, field)| field["items"]["properties"]["subjects"].is_object())?;
+    Some(json!({"name": "WAITING", "type": "string", "jsonPath": format!(".status.{name}[0].reason")}))
 }
 
 fn schema<T: JsonSchema>() -> Value {
@@ -188,7 +207,26 @@ fn make_structural(schema: &mut Value) {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use crate::definitions;
+
+    #[test]
+    fn an_object_that_no_controller_has_seen_is_behind_its_generation() {
+        // Refit makes these itself, one for each node, so no deploy tool waits for them.
+        let per_node = ["NodeImage", "NodePodProbe"];
+        for definition in definitions().iter().filter(|it| !per_node.contains(&it.spec.names.kind.as_str())) {
+            for version in &definition.spec.versions {
+                let status = &json!(version.schema)["openAPIV3Schema"]["properties"]["status"];
+                let kind = &definition.spec.names.kind;
+                assert_eq!(status["default"], json!({"observedGeneration": 0}), "{kind} {}", version.name);
+                assert_eq!(
+                    status["properties"]["conditions"]["type"], "array",
+                    "{kind} cannot report Stalled"
+                );
+            }
+        }
+    }
 
     #[test]
     fn the_served_versions_are_those_of_openkruise_1_9() {

@@ -4,6 +4,8 @@ use std::fmt::Display;
 
 use crate::{Amount, Gate, Gates, IntOrString, names};
 
+const UNKNOWN_FIELD: &str = "there is no field ";
+
 /// A fault in one field, such as `spec.updateStrategy.partition`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{path}: {message}")]
@@ -16,6 +18,18 @@ impl FieldError {
     /// Makes an error for the field at `path`.
     pub fn new(path: impl Display, message: impl Display) -> Self {
         Self { path: path.to_string(), message: message.to_string() }
+    }
+
+    /// Makes the error for a field that Kubernetes does not know. The webhook refuses it, warns of it or ignores it,
+    /// as the request's field validation asks.
+    pub fn unknown_field(path: &str) -> Self {
+        let name = path.rsplit('.').next().unwrap_or(path);
+        Self::new(path, format_args!("{UNKNOWN_FIELD}{name:?} here"))
+    }
+
+    /// Returns whether [`Self::unknown_field`] made this error, whatever has become of its path since.
+    pub fn is_unknown_field(&self) -> bool {
+        self.message.starts_with(UNKNOWN_FIELD)
     }
 }
 

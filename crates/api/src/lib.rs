@@ -43,7 +43,7 @@ mod workload;
 pub mod workloadspread;
 
 pub use amount::{Amount, AmountError, IntOrString, Percent};
-pub use condition::Condition;
+pub use condition::{Condition, Health};
 pub use crd::KEEP_ANNOTATIONS;
 pub use findings::{FieldError, Findings};
 pub use gates::{Gate, GateError, GateOverride, Gates, Stage};

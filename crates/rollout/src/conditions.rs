@@ -1,9 +1,9 @@
-//! The conditions that every workload reports: `Ready`, `Waiting`, and those for failed writes.
+//! The conditions that every workload reports: `Ready`, `Waiting`, `Stalled`, and those for failed writes.
 
 use refit_api::{Condition, Time, Wait, WaitReason};
 use refit_runtime::{Event, Intent, Plan, ReconcileContext};
 
-const READY: &str = "Ready";
+const READY: &str = Condition::READY;
 const WAITING: &str = "Waiting";
 /// A message gives at most this many reasons, so that it stays readable.
 const REASONS_SHOWN: usize = 4;
@@ -69,7 +69,15 @@ impl<'a> ConditionReport<'a> {
             RolloutStage::Underway => report.set(READY, false, reason.unwrap_or("InProgress"), &message),
         }
         report.set(WAITING, reason.is_some(), reason.unwrap_or("NotWaiting"), &message);
+        if let Some(invalid) = plan.waits.iter().find(|wait| wait.reason == WaitReason::InvalidSpec) {
+            report.stall(invalid.reason.as_str(), &invalid.to_string());
+        }
         report
+    }
+
+    /// Sets `Stalled`, which makes deploy tools stop waiting and report a failure.
+    pub fn stall(&mut self, reason: &str, message: &str) {
+        self.set(Condition::STALLED, true, reason, message);
     }
 
     /// Sets a condition of type `kind` for as long as an action with one of `intents` fails.

@@ -129,6 +129,10 @@ impl<'a> Deadline<'a> {
             &self.message(state),
             since.unwrap_or(now),
         );
+        if state == ProgressState::DeadlineExceeded {
+            let cause = plan.waits.first().map(|wait| format!(": {wait}")).unwrap_or_default();
+            report.stall(&reason, &format!("{}{cause}", self.message(state)));
+        }
     }
 
     fn message(&self, state: ProgressState) -> String {

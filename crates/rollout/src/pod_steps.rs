@@ -1,5 +1,6 @@
 //! Takes single pods one step toward what the workload's planner wants for them.
 
+use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -175,7 +176,8 @@ impl<'a> PodSteps<'a> {
             hooks::enter(Some(State::PreparingUpdate), pod, &mut edit, now);
             plan.wait(WaitReason::InPlaceUpdateHook, &pod.meta.name, handler);
             let disruption = disruption.filter(|_| hooks::marks_not_ready(hook));
-            let action = self.action(Intent::UpdateInPlace, pod, edit);
+            let why = format!("the inPlaceUpdate hook prepares it for revision {}", target.name);
+            let action = self.action(Intent::UpdateInPlace, pod, edit).map(|action| action.because(why));
             return plan.actions.extend(action.map(|action| Action { disruption, ..action }));
         }
 
@@ -192,6 +194,7 @@ impl<'a> PodSteps<'a> {
             disruption,
             begins_update: true,
             ..Action::new(Intent::UpdateInPlace, &pod.meta.name, writes)
+                .because(format!("it is updated to revision {}", target.name))
         };
         plan.wait(WaitReason::InPlaceUpdate, &pod.meta.name, "");
         plan.actions.push(
@@ -205,16 +208,19 @@ impl<'a> PodSteps<'a> {
         let lifecycle = self.workload.lifecycle;
         let disruption =
             Some(if intent == Intent::Recreate { Disruption::Recreate } else { Disruption::Delete });
+        let why = why_deleted(pod, intent, plan);
         let Some(handler) = hooks::present(&lifecycle.pre_delete, pod) else {
             let action = Action::new(intent, &pod.meta.name, vec![Write::delete(Target::unchanged(pod))]);
-            return Some(Action { disruption, ..action }.announced("SuccessfulDelete", "Deleted pod"));
+            return Some(
+                Action { disruption, ..action.because(why) }.announced("SuccessfulDelete", "Deleted pod"),
+            );
         };
         plan.wait(WaitReason::PreDeleteHook, &pod.meta.name, handler);
         hooks::hold_for_deletion(lifecycle, pod, &mut mark);
         hooks::enter(Some(State::PreparingDelete), pod, &mut mark, self.options.now);
         // The budget is asked when the hook makes the pod unready, because deleting an unready pod needs no budget.
         let disruption = disruption.filter(|_| hooks::marks_not_ready(&lifecycle.pre_delete));
-        self.action(intent, pod, mark).map(|action| Action { disruption, ..action })
+        self.action(intent, pod, mark).map(|action| Action { disruption, ..action.because(why) })
     }
 
     /// Returns a pod to service that is no longer to be deleted or updated, and applies `edit` in the same write.
@@ -321,5 +327,20 @@ impl<'a> PodSteps<'a> {
     fn action(&self, intent: Intent, pod: &Pod, edit: PodEdit) -> Option<Action> {
         (!edit.is_empty())
             .then(|| Action::new(intent, &pod.meta.name, vec![edit.into_write(pod, self.options.now)]))
+    }
+}
+
+/// The reason that the log gives for a deletion. A kind that knows better replaces it.
+fn why_deleted(pod: &Pod, intent: Intent, plan: &Plan) -> Cow<'static, str> {
+    if let Some((_, cause)) = plan.recreation_causes.last().filter(|(name, _)| *name == pod.meta.name) {
+        format!("it is replaced, because {cause}").into()
+    } else if pod.is_finished() {
+        "it has ended".into()
+    } else if intent == Intent::Recreate || pod.meta.annotations.has(keys::MARKED_BY_ROLLOUT) {
+        "a pod of another revision takes its place".into()
+    } else if pod.meta.labels.has(keys::SPECIFIED_DELETE) {
+        format!("it has the label {}", keys::SPECIFIED_DELETE).into()
+    } else {
+        "the workload has more pods than it wants".into()
     }
 }

@@ -1,6 +1,8 @@
 //! Writes as values: what a planner asks the executor to do.
 
-use refit_cache::{Key, Name, Resource, Uid, View};
+use std::borrow::Cow;
+
+use refit_cache::{Key, Name, Pod, Resource, Uid, View};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -153,6 +155,8 @@ pub struct Action {
     pub needs_live_owner: bool,
     /// If this is set, the budgets of the first pod that the action writes to are asked first.
     pub disruption: Option<Disruption>,
+    /// Why the action disrupts a pod, for the log. Without it, the log quotes the action's last event.
+    pub why: Option<Cow<'static, str>>,
 }
 
 impl Action {
@@ -168,7 +172,30 @@ impl Action {
             fails_together: false,
             needs_live_owner: false,
             disruption: None,
+            why: None,
         }
+    }
+
+    /// Says why the action disrupts its pod, in words such as "it has ended".
+    pub fn because(self, why: impl Into<Cow<'static, str>>) -> Self {
+        Action { why: Some(why.into()), ..self }
+    }
+
+    /// If `write`, which is one of this action's, disrupts a pod, returns what it does and why.
+    pub(crate) fn disruption_by(&self, write: &Write) -> Option<(&'static str, &str)> {
+        let is_to_pod = |write: &&Write| write.target.resource == Pod::RESOURCE;
+        let is_first = || self.writes.iter().find(is_to_pod).is_some_and(|first| std::ptr::eq(first, write));
+        let what = match (&write.verb, self.disruption) {
+            _ if !is_to_pod(&write) => return None,
+            (Verb::Delete, _) => "deleted a pod",
+            (Verb::Evict, _) => "evicted a pod",
+            (_, Some(Disruption::Update)) if is_first() => "began to restart containers of a pod",
+            (_, Some(Disruption::Resize)) if is_first() => "began to resize a pod",
+            (_, Some(Disruption::Delete | Disruption::Recreate)) if is_first() => "took a pod out of service",
+            _ => return None,
+        };
+        let why = self.why.as_deref().or(self.events.last().map(|event| event.text.as_str()));
+        Some((what, why.unwrap_or_default()))
     }
 
     /// Adds a normal event that reads `text`, followed by the subject.

@@ -74,11 +74,17 @@ impl Executor {
 
     /// Makes the writes in order, up to the first that does not succeed.
     pub(crate) async fn run(&self, writes: &[Write]) -> Outcome {
-        self.run_asking(writes, &|| Box::pin(async { None })).await
+        self.run_asking(writes, &|| Box::pin(async { None }), &|_| {}).await
     }
 
     /// Like [`Executor::run`], but calls `ask` again after any delay, since a budget's consent expires.
-    pub(crate) async fn run_asking(&self, writes: &[Write], ask: &Ask<'_>) -> Outcome {
+    /// `succeeded` is told of each write that was made, even if a later one fails.
+    pub(crate) async fn run_asking(
+        &self,
+        writes: &[Write],
+        ask: &Ask<'_>,
+        succeeded: &(dyn Fn(&Write) + Sync),
+    ) -> Outcome {
         let mut written: Option<(Resource, &Key, u64)> = None;
         let (started, mut has_written_pod) = (Instant::now(), false);
         for write in writes {
@@ -102,6 +108,7 @@ impl Executor {
                 }
                 Err(outcome) => return outcome,
             }
+            succeeded(write);
         }
         Outcome::Applied
     }

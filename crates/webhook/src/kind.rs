@@ -5,7 +5,7 @@ use std::sync::Arc;
 use refit_api::{Findings, Gate, Gates, Kind, refuse_other_versions_fields};
 use serde_json::Value;
 
-use crate::{AdmissionOperation, AdmissionPhase, Entry, Request, Verdict, Webhooks};
+use crate::{AdmissionOperation, AdmissionPhase, Entry, Request, Verdict, Webhooks, field_validation};
 
 /// The rules of a kind that need more than the object, such as a look at the cluster.
 ///
@@ -155,6 +155,7 @@ async fn validate<K: Kind>(
         Err(error) if findings.errors.is_empty() => return Err(error),
         Err(_) => {}
     }
+    field_validation::apply(&request, &mut findings);
     if findings.errors.is_empty() && !request.dry_run {
         checks.prepare(&request).await?;
     }

@@ -8,6 +8,7 @@ mod certificates;
 mod configurations;
 mod conversion;
 mod entry;
+mod field_validation;
 mod http_api;
 mod keeper;
 mod kind;

@@ -52,6 +52,9 @@ pub struct Request {
     #[serde(default)]
     pub object: Value,
     pub old_object: Option<Value>,
+    /// The options of the write. A patch arrives with those of the creation or update that it amounts to.
+    #[serde(default)]
+    pub(crate) options: Value,
 }
 
 #[derive(Clone, Deserialize, Debug)]

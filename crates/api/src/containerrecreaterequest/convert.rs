@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{ContainerSnapshot, NO_READINESS_GATE, SNAPSHOT, UNREADY_ACQUIRED};
 use crate::json::{each, items, set, set_metadata, take, take_metadata};
 use crate::workload::annotation;
-use crate::{Time, go};
+use crate::{Condition, Time, go};
 
 const GRACE: &str = "PreRecreateGrace";
 const NO_GATE: &str = "NoReadinessGate";
@@ -28,7 +28,9 @@ pub(super) fn to_beta(object: &mut Value) {
         let condition = json!({
             "type": GRACE, "status": "True", "reason": reason, "message": message, "lastTransitionTime": since,
         });
-        set(&mut object["status"], "conditions", json!([condition]));
+        let shared = items(&object["status"]["conditions"]).iter().cloned();
+        let conditions: Value = [condition].into_iter().chain(shared).collect();
+        set(&mut object["status"], "conditions", conditions);
     }
 }
 
@@ -41,6 +43,11 @@ pub(super) fn to_alpha(object: &mut Value) {
         set_metadata(object, "annotations", SNAPSHOT, go::json(&snapshot));
     }
     let conditions = conditions.unwrap_or_default();
+    let is_shared = |it: &&Value| it["type"] == Condition::READY || it["type"] == Condition::STALLED;
+    let shared: Vec<_> = items(&conditions).iter().filter(is_shared).cloned().collect();
+    if !shared.is_empty() {
+        set(&mut object["status"], "conditions", shared);
+    }
     if let Some(grace) = items(&conditions).iter().find(|it| it["type"] == GRACE && it["status"] == "True")
         && let Some(since) = grace["lastTransitionTime"].as_str()
     {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Time;
+use crate::{Condition, Health, Time};
 
 /// Says how far a request, or one of its containers, has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +26,8 @@ pub enum Phase {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
+    /// The generation of the spec that this status describes.
+    pub observed_generation: i64,
     /// Pending, Recreating or Completed. The outcome is in message and containerRecreateStates.
     #[schemars(with = "String")]
     pub phase: Phase,
@@ -38,6 +40,9 @@ pub struct Status {
     /// The progress of each container.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub container_recreate_states: Vec<ContainerState>,
+    /// Ready once every container has restarted. Stalled if the request has ended otherwise.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
 }
 
 impl Status {
@@ -59,6 +64,22 @@ impl Status {
     pub fn complete(&mut self, message: impl Into<String>, now: Time) {
         (self.phase, self.message) = (Phase::Completed, message.into());
         self.completion_time = Some(now.whole_second());
+    }
+
+    /// Returns the status as it is to be stored, with the observed generation and the conditions that follow from it.
+    pub fn with_conditions(mut self, generation: i64, now: Time) -> Self {
+        let failed = self.container_recreate_states.iter().find(|state| state.phase != Phase::Succeeded);
+        let (health, reason, message) = match failed {
+            _ if !self.is_completed() => (Health::Underway, "InProgress", self.message.clone()),
+            _ if !self.message.is_empty() => (Health::Stalled, "GivenUp", self.message.clone()),
+            Some(state) => {
+                (Health::Stalled, "Failed", format!("container {}: {}", state.name, state.message))
+            }
+            None => (Health::Ready, "Succeeded", String::new()),
+        };
+        self.conditions = health.conditions(reason, message, &self.conditions, now);
+        self.observed_generation = generation;
+        self
     }
 }
 
@@ -110,7 +131,7 @@ pub struct ContainerSnapshot {
 pub(super) struct BetaStatus {
     #[schemars(flatten)]
     common: Status,
-    /// PreRecreateGrace, from the start of the unready grace period.
+    /// Ready, Stalled, and PreRecreateGrace from the start of the unready grace period.
     conditions: Option<Vec<RequestCondition>>,
     /// The replacements that run, as the kubelet reports them.
     container_status_snapshot: Option<Vec<ContainerSnapshot>>,
@@ -121,7 +142,7 @@ pub(super) struct BetaStatus {
 #[expect(dead_code, reason = "it only describes the schema")]
 struct RequestCondition {
     #[schemars(flatten)]
-    common: crate::Condition,
+    common: Condition,
     /// The generation of the spec that this condition describes.
     observed_generation: Option<i64>,
 }

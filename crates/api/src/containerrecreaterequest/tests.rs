@@ -78,6 +78,25 @@ fn the_condition_says_when_the_pod_could_not_be_made_unready() {
 }
 
 #[test]
+fn both_versions_say_whether_the_request_has_failed() {
+    let now = crate::Time::default();
+    let ended = |message: &str, phase: &str| {
+        let states = serde_json::json!({"containerRecreateStates": [{"name": "app", "phase": phase}]});
+        let mut status: super::Status = serde_json::from_value(states).unwrap();
+        status.complete(message, now);
+        let mut alpha = midway();
+        alpha["status"] = serde_json::json!(status.with_conditions(1, now));
+        assert_eq!(round_trip::<Request>(&alpha), alpha);
+        let beta = converted::<Request>(&alpha, BETA);
+        let last = crate::json::items(&beta["status"]["conditions"]).last().unwrap().clone();
+        ["type", "status", "reason"].map(|field| last[field].as_str().unwrap().to_owned()).join(" ")
+    };
+    assert_eq!(ended("", "Succeeded"), "Ready True Succeeded");
+    assert_eq!(ended("", "Failed"), "Stalled True Failed");
+    assert_eq!(ended("the pod is gone", "Pending"), "Stalled True GivenUp");
+}
+
+#[test]
 fn odd_content_survives_a_round_trip() {
     let foreign = "status: {phase: Recreating, conditions: [{type: Mine, status: 'False'}, \
         {type: PreRecreateGrace, status: 'True', message: theirs, lastTransitionTime: '2026-01-05T10:00:00Z'}]}";

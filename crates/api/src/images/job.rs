@@ -9,7 +9,7 @@ use crate::conversion::{ALPHA, BETA};
 use crate::crd::{Builder, Column};
 use crate::json::{each, fill, items};
 use crate::workload::{self, Faults};
-use crate::{CustomResourceDefinition, FieldError, Findings, Gates, Kind, Time};
+use crate::{Condition, CustomResourceDefinition, FieldError, Findings, Gates, Kind, Time};
 
 const IMMUTABLE: &str = "cannot be changed; create a new job";
 
@@ -34,6 +34,8 @@ struct Spec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct JobStatus {
+    /// The generation of the spec that this status describes.
+    pub observed_generation: i64,
     /// When the controller first saw the job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_time: Option<Time>,
@@ -54,6 +56,9 @@ pub struct JobStatus {
     /// The progress, what the job waits for, and why the first node failed.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
+    /// Ready once every node has the image. Stalled if a node has failed, or the spec is invalid.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
 }
 
 const COLUMNS: &[Column] = &[

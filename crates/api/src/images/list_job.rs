@@ -9,7 +9,7 @@ use crate::conversion::{ALPHA, BETA};
 use crate::crd::{Builder, Column};
 use crate::json::items;
 use crate::workload::{self, Faults};
-use crate::{CustomResourceDefinition, FieldError, Findings, Gates, Kind, Time};
+use crate::{Condition, CustomResourceDefinition, FieldError, Findings, Gates, Kind, Time};
 
 const MAX_LISTED: usize = 255;
 
@@ -35,6 +35,8 @@ struct Spec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ListJobStatus {
+    /// The generation of the spec that this status describes.
+    pub observed_generation: i64,
     /// When the controller first saw the job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_time: Option<Time>,
@@ -52,6 +54,9 @@ pub struct ListJobStatus {
     /// Images that failed on some node.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failed_image_statuses: Vec<FailedImage>,
+    /// Ready once every node has every image. Stalled if an image has failed, or the spec is invalid.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
 }
 
 /// An image that failed on some node.

@@ -24,7 +24,7 @@ pub struct Status {
     /// Sizes for which the set is not recreated again, since something else created it with the old ones.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub reverted_sizes: BTreeMap<String, String>,
-    /// Ready, Progressing and TemplateInSync.
+    /// Ready, Progressing and TemplateInSync, and Stalled after a failure.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }

@@ -123,6 +123,7 @@ const COLUMNS: &[Column] = &[
     Column::new("WorkloadKind", "string", ".spec.targetRef.kind"),
     Column::new("Adaptive", "string", ".spec.scheduleStrategy.type"),
     Column::new("Age", "date", ".metadata.creationTimestamp"),
+    Column::new("Reason", "string", ".status.conditions[?(@.type==\"Ready\")].reason"),
 ];
 
 impl Kind for WorkloadSpread {

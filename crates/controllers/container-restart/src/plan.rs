@@ -50,11 +50,12 @@ pub(crate) fn plan(snapshot: &Snapshot<'_>) -> Result<Plan> {
     let RestartStep { writes, disrupts, event, look_again } = step(request, pod, refusing, reconcile.now)?;
     let intent = if disrupts { Intent::UpdateInPlace } else { Intent::Maintain };
     let (disruption, events) = (disrupts.then_some(Disruption::Update), event.into_iter().collect());
-    let mut plan =
-        Plan { look_again, ..Action { disruption, events, ..Action::new(intent, name, writes) }.into() };
+    let action = Action::new(intent, name, writes).because("a ContainerRecreateRequest restarts containers");
+    let mut plan = Plan { look_again, ..Action { disruption, events, ..action }.into() };
     // A daemon that waits in the phase Recreating would write its own message back each time.
     if let Some(budget) = refusing.filter(|_| disrupts && request.status.phase == Phase::Pending) {
         let status = Status { message: format!("{WAITS_FOR_BUDGET} {budget}"), ..request.status.clone() };
+        let status = status.with_conditions(request.meta.generation, reconcile.now);
         plan.set_status(request, &request.status, &status, true);
     }
     Ok(plan)
@@ -139,7 +140,7 @@ pub(crate) fn give_up(request: &RestartRequest, message: &str, now: Time) -> Res
     status.complete(message, now);
     let event = Event::warning("GivenUp", format!("The request is given up: {message}"));
     RestartStep {
-        writes: vec![Write::status(request, &status)],
+        writes: vec![Write::status(request, &status.with_conditions(request.meta.generation, now))],
         event: Some(event),
         ..RestartStep::default()
     }

@@ -7,8 +7,13 @@ pub(crate) mod secrets;
 
 use refit_api::Time;
 use refit_api::images::Completion;
-use refit_cache::View;
+use refit_cache::{Meta, View};
 use refit_runtime::Plan;
+
+/// Whether a job that has ended was edited since. A status without a generation, as OpenKruise writes it, is left alone.
+fn is_behind(observed_generation: i64, job: &Meta) -> bool {
+    observed_generation != 0 && observed_generation != job.generation && !job.terminating
+}
 
 /// Plans to delete a job that ended at `completed` once its `ttlSecondsAfterFinished` is over.
 fn expire(job: &impl View, completion: Completion, completed: Time, now: Time, plan: &mut Plan) {

@@ -85,7 +85,9 @@ pub(crate) fn plan_invalid(budget: &BudgetObject, error: &str, now: Time) -> Pla
         "InvalidSpec",
         format!("No pod is protected until the spec is repaired: {error}"),
     ));
-    let conditions = vec![protecting(&budget.status, false, "InvalidSpec", error.into(), now)];
+    let stalled =
+        Condition::new(Condition::STALLED, true, "InvalidSpec", error, &budget.status.conditions, now);
+    let conditions = vec![protecting(&budget.status, false, "InvalidSpec", error.into(), now), stalled];
     let status = Status { observed_generation: budget.meta.generation, conditions, ..Status::default() };
     plan.set_status(budget, &budget.status, &status, true);
     plan

@@ -41,6 +41,8 @@ pub(crate) struct WorkloadStatus {
     pub(crate) update_revision: Name,
     /// Why the workload says that it is not ready.
     pub(crate) unready_message: Option<String>,
+    /// The condition by which the workload says that it has failed.
+    pub(crate) failure: Option<Condition>,
 }
 
 impl SubsetWorkload {
@@ -162,6 +164,13 @@ pub(crate) fn decode(kind: WorkloadKind, json: &str) -> serde_json::Result<Subse
     let is_unready = |condition: &Condition| {
         matches!((&*condition.kind, &*condition.status), ("Ready", "False") | ("ReplicaFailure", "True"))
     };
+    // A Deployment has no condition Stalled.
+    let is_failure = |condition: &&Condition| {
+        matches!(
+            (&*condition.kind, &*condition.status, &*condition.reason),
+            (Condition::STALLED, "True", _) | ("Progressing", "False", "ProgressDeadlineExceeded")
+        )
+    };
     // A Deployment leaves out a zero, whereas an older StatefulSet has no such count.
     let unstated_available = if kind == WorkloadKind::Deployment { 0 } else { status.ready_replicas };
     let (meta, has_annotations) = (metadata.view(), metadata.annotations().next().is_some());
@@ -182,6 +191,7 @@ pub(crate) fn decode(kind: WorkloadKind, json: &str) -> serde_json::Result<Subse
             available: status.available_replicas.unwrap_or(unstated_available),
             updated: status.updated_replicas,
             update_revision: status.update_revision,
+            failure: status.conditions.iter().rfind(is_failure).cloned(),
             unready_message: status
                 .conditions
                 .into_iter()

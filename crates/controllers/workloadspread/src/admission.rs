@@ -106,8 +106,11 @@ impl SpreadChecks {
                 let own = validate(unpatched).await?.findings.errors;
                 errors.retain(|error| !own.iter().any(|own| own.message == error.message));
             }
-            None => errors
-                .retain(|error| undecodable.as_ref() == Some(error) || is_wrong_in_any_pod(error, &patched)),
+            None => errors.retain(|error| {
+                error.is_unknown_field()
+                    || undecodable.as_ref() == Some(error)
+                    || is_wrong_in_any_pod(error, &patched)
+            }),
         }
         for FieldError { path: field, message } in errors {
             findings

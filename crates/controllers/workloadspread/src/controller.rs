@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use refit_api::Health;
 use refit_api::Selector;
 use refit_api::workloadspread::WorkloadSpread;
 use refit_cache::{Key, Node, Pod, Store, Text, Uid};
@@ -96,20 +97,21 @@ impl Controller for SpreadController {
         let spread = match &object.spec {
             _ if object.meta.terminating => return Plan::default(),
             Ok(spread) => spread,
-            Err(error) => return halt(object, "InvalidSpec", error, reconcile.now),
+            Err(error) => return halt(object, Health::Stalled, "InvalidSpec", error, reconcile.now),
         };
         let namespace = &object.meta.namespace;
         let all = self.spreads.in_namespace(namespace);
         if let Some(older) = in_force(&all, &spread.target).filter(|it| it.meta.name != object.meta.name) {
             let message = format!("the workload already has the WorkloadSpread {}", older.meta.name);
-            return halt(object, "Conflict", &message, reconcile.now);
+            return halt(object, Health::Underway, "Conflict", &message, reconcile.now);
         }
         let mut pods = self.pods.in_namespace(namespace);
         pods.retain(|pod| pod.meta.controller().is_some_and(|it| may_lead_to(it, &spread.target)));
         let mut target_state = match self.read_target(namespace, spread, pods.clone(), reads) {
             Ok(target_state) => target_state,
             Err(error) => {
-                let mut plan = halt(object, "TargetUnreadable", &format!("{error:#}"), reconcile.now);
+                let mut plan =
+                    halt(object, Health::Underway, "TargetUnreadable", &format!("{error:#}"), reconcile.now);
                 plan.look_again_at(reconcile.now.plus_seconds(UNUSABLE_TARGET_RETRY_SECONDS));
                 return plan;
             }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 pub(crate) use adoption::Fitness;
 use refit_api::workloadspread::{MEMBERSHIP, Membership, Status, WorkloadSpread};
-use refit_api::{Condition, Time, WaitReason, go, keys};
+use refit_api::{Condition, Health, Time, WaitReason, go, keys};
 use refit_cache::Pod;
 use refit_cache::pod::PodPhase;
 use refit_runtime::{Action, Event, Intent, Plan, Target, Write};
@@ -95,9 +95,9 @@ pub(crate) fn turned_off(object: &Spread, bypass: &Bypass, now: Time) -> Plan {
 }
 
 /// Plans a status that says why nothing is done. The counts stay, since admission goes on using them.
-pub(crate) fn halt(object: &Spread, reason: &'static str, message: &str, now: Time) -> Plan {
-    let ready = condition(object, READY, false, reason, message.into(), now);
-    let mut plan = report_only(object, vec![ready]);
+pub(crate) fn halt(object: &Spread, health: Health, reason: &'static str, message: &str, now: Time) -> Plan {
+    let conditions = health.conditions(reason, message, &object.status.conditions, now);
+    let mut plan = report_only(object, conditions);
     plan.events.push(Event::warning(reason, message));
     plan
 }
@@ -198,6 +198,7 @@ fn move_stuck_pods(
         if plan.has_passed(due, reconcile.now) && is_closed {
             let action =
                 Action::new(Intent::Delete, &pod.meta.name, vec![Write::delete(Target::unchanged(pod))]);
+            let action = action.because(format!("subset {subset} has no node for it"));
             plan.actions.push(action.announced("RescheduledPod", format!("Subset {subset} has no node for")));
         }
     }

@@ -121,7 +121,8 @@ impl RecreateTask {
 
     async fn write(&self, request: &RecreateRequest, status: &Status) -> Result<()> {
         let mut plan = Plan::default();
-        plan.set_status(request, &request.status, status, true);
+        let status = status.clone().with_conditions(request.meta.generation, now());
+        plan.set_status(request, &request.status, &status, true);
         self.daemon.context.apply(plan.status.map(|status| status.write).as_slice()).await
     }
 }

@@ -52,9 +52,15 @@ pub(super) fn runtime_failed(status: &Status, cause: &str) -> Status {
 /// A request that has not begun gives up its turn, so that the manager leaves its pod in service.
 fn waiting(status: &Status, message: String) -> Status {
     match status.phase {
-        Phase::Unset | Phase::Pending => Status { phase: Phase::Pending, message, ..Status::default() },
+        Phase::Unset | Phase::Pending => Status { phase: Phase::Pending, message, ..blank(status) },
         _ => Status { message, ..status.clone() },
     }
+}
+
+/// An empty status that keeps what is only brought up to date at a write, so that no change is seen where there is none.
+fn blank(before: &Status) -> Status {
+    let (observed_generation, conditions) = (before.observed_generation, before.conditions.clone());
+    Status { observed_generation, conditions, ..Status::default() }
 }
 
 pub(super) fn stop_refused(status: &Status, name: &str, cause: &str) -> Status {
@@ -73,7 +79,7 @@ pub(super) fn step(spec: &RequestSpec, before: &Status, containers: &Containers,
         judge(spec, listed, state, containers.get(&listed.name), now)
     });
     let mut status =
-        Status { phase: Phase::Recreating, container_recreate_states: states.collect(), ..Status::default() };
+        Status { phase: Phase::Recreating, container_recreate_states: states.collect(), ..blank(before) };
     let phases = || status.container_recreate_states.iter().map(|state| state.phase);
     if phases().all(|phase| matches!(phase, Phase::Succeeded | Phase::Failed))
         || (!spec.ignores_failures && phases().any(|phase| phase == Phase::Failed))

@@ -7,7 +7,7 @@ use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 use refit_cache::{Pod, View};
 use tokio::time::Instant;
-use tracing::{debug, warn};
+use tracing::{debug, info, warn};
 
 use super::Controller;
 use super::reconcile::Reconciling;
@@ -15,7 +15,7 @@ use super::trust::TrustChange;
 use crate::executor::Outcome;
 use crate::metrics::ReconcileResult;
 use crate::retries::backoff;
-use crate::{Action, Cause, Event, Intent, WriteError};
+use crate::{Action, Cause, Event, Intent, Write, WriteError};
 
 /// How long an action that a budget refused waits before it asks again.
 const BUDGET_RETRY: Duration = Duration::from_secs(1);
@@ -36,7 +36,8 @@ impl<C: Controller> Reconciling<C> {
                 Some(objection) => objection,
                 None => {
                     let ask_again = || self.ask_budget(&action).boxed();
-                    self.runner.context.executor.run_asking(&action.writes, &ask_again).await
+                    let log = |write: &Write| self.log_disruption(&action, write);
+                    self.runner.context.executor.run_asking(&action.writes, &ask_again, &log).await
                 }
             };
             self.runner.controller.acted(&self.object, &action, &mut outcome);
@@ -51,6 +52,12 @@ impl<C: Controller> Reconciling<C> {
             .buffer_unordered(self.runner.context.executor.share())
             .collect()
             .await
+    }
+
+    fn log_disruption(&self, action: &Action, write: &Write) {
+        if let Some((what, why)) = action.disruption_by(write) {
+            info!(controller = C::NAME, object = %self.meta().key(), pod = %write.target.key, why, "{what}");
+        }
     }
 
     /// Asks the budgets of the action's pod. Returns the action's outcome if it may not go ahead, and `None` if it

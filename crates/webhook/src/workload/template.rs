@@ -8,7 +8,7 @@ use http::header::{CONTENT_TYPE, WARNING};
 use kube::Client;
 use kube::client::Body;
 use kube::core::Status;
-use refit_api::json::items;
+use refit_api::json::{items, take};
 use refit_api::{FieldError, Findings, Quantity};
 use serde_json::{Value, json};
 
@@ -17,6 +17,23 @@ use crate::Request;
 const ATTEMPTS: u32 = 4;
 /// The API server puts these words before the reason why it could not decode the template.
 const UNDECODABLE: &str = "cannot be handled as a PodTemplate: ";
+/// The fields of `ObjectMeta`, apart from labels and annotations.
+const METADATA_NOT_EMBEDDED: [&str; 14] = [
+    "name",
+    "generateName",
+    "namespace",
+    "selfLink",
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "ownerReferences",
+    "finalizers",
+    "clusterName",
+    "managedFields",
+];
 
 pub(crate) struct DryRunResult {
     pub(crate) refusal: Option<Status>,
@@ -60,7 +77,7 @@ pub(super) async fn validate(
 }
 
 /// Returns the cluster's findings on the `template` and `volumeClaimTemplates` of `spec`, from a dry run in
-/// `namespace`.
+/// `namespace`. Fields that the cluster does not know are among the errors; see [`FieldError::unknown_field`].
 pub async fn check_templates(client: &Client, namespace: &str, spec: &Value) -> anyhow::Result<Findings> {
     Ok(check_templates_in_detail(client, namespace, spec).await?.findings)
 }
@@ -142,19 +159,19 @@ impl DryRunTemplate {
     fn findings(&self, outcome: DryRunResult) -> anyhow::Result<Findings> {
         let mut findings = Findings::default();
         // Other warnings are about the manager's namespace, such as its pod security level.
-        for path in outcome.warnings.iter().filter_map(|warning| unknown_field(warning)) {
-            findings.warnings.push(format!("unknown field {:?}", self.reroot(path)));
-        }
+        let unknown = outcome.warnings.iter().filter_map(|warning| unknown_field(warning));
+        findings.errors.extend(unknown.map(|path| FieldError::unknown_field(&self.reroot(path))));
         let Some(status) = outcome.refusal else { return Ok(findings) };
+        let unknown_fields = findings.errors.len();
         let causes = status.details.iter().flat_map(|details| &details.causes);
-        findings.errors = (causes.filter(|cause| cause.field.starts_with("template")))
-            .map(|cause| FieldError { path: self.reroot(&cause.field), message: cause.message.clone() })
-            .collect();
+        for cause in causes.filter(|cause| cause.field.starts_with("template")) {
+            findings.error(self.reroot(&cause.field), &cause.message);
+        }
         if let Some((_, why)) = status.message.split_once(UNDECODABLE) {
             findings.errors.push(self.decoding_error(why));
         }
         match status.code {
-            _ if !findings.errors.is_empty() => {}
+            _ if findings.errors.len() > unknown_fields => {}
             // A policy on the manager's namespace says nothing about the user's template.
             400 | 403 | 422 => {
                 findings.warnings.push(format!("spec.template was not checked: {}", status.message))
@@ -213,12 +230,15 @@ impl DryRunTemplate {
 
 /// An ephemeral volume embeds a PVC's spec, so the same dry run validates the claim template too.
 fn stand_in(claim: &Value) -> Value {
-    let metadata = &claim["metadata"];
-    let embedded = json!({
-        "metadata": { "labels": metadata["labels"], "annotations": metadata["annotations"] },
-        "spec": claim["spec"],
-    });
-    json!({ "name": metadata["name"], "ephemeral": { "volumeClaimTemplate": embedded } })
+    // Only what a PVC may have and an embedded one may not is left out, so that a misspelt field is still found.
+    let mut embedded = claim.clone();
+    for field in ["apiVersion", "kind", "status"] {
+        take(&mut embedded, field);
+    }
+    if let Some(Value::Object(metadata)) = embedded.get_mut("metadata") {
+        metadata.retain(|field, _| !METADATA_NOT_EMBEDDED.contains(&field.as_str()));
+    }
+    json!({ "name": claim["metadata"]["name"], "ephemeral": { "volumeClaimTemplate": embedded } })
 }
 
 /// Returns the path of the first malformed quantity, which the server refuses without saying where the quantity is.
@@ -296,7 +316,8 @@ mod tests {
             [r#"299 - "unknown field \"template.spec.x\"""#, r#"299 - "would violate PodSecurity""#];
         let findings =
             trial().findings(DryRunResult { refusal: None, warnings: warnings.map(Into::into).into() });
-        assert_eq!(findings.unwrap().warnings, [r#"unknown field "spec.template.spec.x""#]);
+        let errors = vec![FieldError::unknown_field("spec.template.spec.x")];
+        assert_eq!(findings.unwrap(), Findings { errors, warnings: vec![] });
     }
 
     #[test]

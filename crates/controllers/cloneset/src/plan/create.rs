@@ -76,6 +76,7 @@ impl<'a> Planner<'a> {
             if !pod.meta.terminating {
                 let deletion =
                     Action::new(Intent::Delete, &pod.meta.name, vec![Write::delete(Target::unchanged(pod))]);
+                let deletion = deletion.because("it has ended, and its successor needs its claims");
                 plan.actions.push(deletion.announced("SuccessfulDelete", "Deleted pod"));
             }
         }

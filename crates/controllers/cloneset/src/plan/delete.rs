@@ -136,6 +136,11 @@ impl<'a> Planner<'a> {
     ) -> Option<Action> {
         draft.handled.insert(&member.pod.meta.name);
         let mut action = self.frame.steps.delete(member.pod, intent, mark, &mut draft.plan)?;
+        if member.is_marked && !member.pod.meta.labels.has(keys::SPECIFIED_DELETE) {
+            action = action.because("spec.scaleStrategy.podsToDelete names it");
+        } else if member.is_temporary && !member.is_marked && intent == Intent::Delete {
+            action = action.because("it is a surge pod that is no longer needed");
+        }
         let keeps_claims = match intent {
             Intent::Recreate => self.claims.go_to_successor(member.pod, self.frame.history),
             _ => member.leaves_claims_behind,

@@ -1,6 +1,6 @@
 //! Deleting the pods that no node keeps. `maxUnavailable` does not limit this.
 
-use refit_api::WaitReason;
+use refit_api::{WaitReason, keys};
 use refit_cache::pod::PodPhase;
 use refit_inplace_update::PodEdit;
 use refit_runtime::{Event, Intent};
@@ -56,6 +56,11 @@ impl<'a> Planner<'a> {
         {
             // A pod that cannot be deleted must not keep the others from their turn.
             draft.deletions += usize::from(!self.snapshot.reconcile.is_failing(&action));
+            let is_labelled = member.pod.meta.labels.has(keys::SPECIFIED_DELETE);
+            if intent == Intent::Delete && !member.pod.is_finished() && !is_labelled {
+                action =
+                    action.because("its node is gone, is not to run the daemon, or has another pod of it");
+            }
             action.events.extend(why.filter(|_| !member.is_marked()));
             draft.plan.actions.push(action);
         }

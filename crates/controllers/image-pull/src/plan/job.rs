@@ -6,6 +6,7 @@ mod withdraw;
 
 use std::collections::BTreeSet;
 
+use refit_api::Health;
 use refit_api::images::{Completion, ImageListPullJob, ImagePullJob, JobStatus, MAX_IMAGES, Targets};
 use refit_cache::Resource;
 use refit_runtime::{Action, Event, Intent, Plan, Target, Write};
@@ -14,7 +15,7 @@ use serde_json::json;
 use self::progress::{JobProgress, PullState, listed};
 use self::request::PullRequester;
 use self::withdraw::Unwanted;
-use crate::plan::expire;
+use crate::plan::{expire, is_behind};
 use crate::snapshot::node_image::NodeTasks;
 use crate::snapshot::owners::{self, PullJob};
 use crate::snapshot::{JobSecrets, Snapshot};
@@ -42,9 +43,17 @@ pub(crate) fn plan(snapshot: &Snapshot<'_>) -> Plan {
         (Err(fault), None) => {
             let message = format!("the spec cannot be acted on: {fault}");
             plan.events.push(Event::warning("InvalidSpec", &message));
-            plan.set_status(job, &job.status, &JobStatus { message, ..job.status.clone() }, true);
+            let (before, now) = (&job.status, snapshot.reconcile.now);
+            let conditions = Health::Stalled.conditions("InvalidSpec", &message, &before.conditions, now);
+            let observed_generation = job.meta.generation;
+            let status = JobStatus { observed_generation, message, conditions, ..before.clone() };
+            plan.set_status(job, before, &status, true);
         }
         (_, Some(_)) => {}
+    }
+    if job.status.completion_time.is_some() && is_behind(job.status.observed_generation, &job.meta) {
+        let status = JobStatus { observed_generation: job.meta.generation, ..job.status.clone() };
+        plan.set_status(job, &job.status, &status, true);
     }
     plan
 }
@@ -102,6 +111,14 @@ fn run(snapshot: &Snapshot<'_>, spec: &ImagePullJob, plan: &mut Plan) {
     status.message = notes.join("; ");
     status.start_time = Some(started);
     status.completion_time = (is_overdue || is_complete).then_some(now.whole_second());
+    let (health, reason) = match status.failed {
+        _ if is_overdue => (Health::Stalled, "DeadlineExceeded"),
+        _ if !is_done || (ends && !is_complete) => (Health::Underway, "Pulling"),
+        0 => (Health::Ready, "Pulled"),
+        _ => (Health::Stalled, "PullFailed"),
+    };
+    status.conditions = health.conditions(reason, summary(&status), &job.status.conditions, now);
+    status.observed_generation = job.meta.generation;
     let is_urgent = job.status.start_time.is_none() || status.completion_time.is_some();
     plan.set_status(job, &job.status, &status, is_urgent);
 }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use refit_api::images::{Completion, FailedImage, ImageListPullJob, ListJobStatus};
-use refit_api::{Time, go, keys};
+use refit_api::{Health, Time, go, keys};
 use refit_cache::{Key, View};
 use refit_runtime::{Action, Event, Intent, Plan, Target, Write};
 use serde_json::json;
 
-use crate::plan::expire;
+use crate::plan::{expire, is_behind};
 use crate::snapshot::ListJob;
 use crate::snapshot::owners::PullJob;
 
@@ -17,9 +17,17 @@ const MAX_NAME_PREFIX: usize = 244;
 
 pub(crate) fn plan(list: &ListJob, children: &[Arc<PullJob>], now: Time) -> Plan {
     let mut plan = Plan::default();
+    let observed = || ListJobStatus { observed_generation: list.meta.generation, ..list.status.clone() };
     match (&list.spec, list.status.completion_time) {
         _ if list.meta.terminating => {}
-        (Err(fault), _) => plan.events.push(Event::warning("InvalidSpec", fault)),
+        (Err(fault), _) => {
+            plan.events.push(Event::warning("InvalidSpec", fault));
+            let conditions = Health::Stalled.conditions("InvalidSpec", fault, &list.status.conditions, now);
+            plan.set_status(list, &list.status, &ListJobStatus { conditions, ..observed() }, true);
+        }
+        (Ok(_), Some(_)) if is_behind(list.status.observed_generation, &list.meta) => {
+            plan.set_status(list, &list.status, &observed(), true);
+        }
         (Ok(spec), Some(completed)) => expire(list, spec.settings.completion, completed, now, &mut plan),
         (Ok(spec), None) => run(list, spec, children, now, &mut plan),
     }
@@ -37,6 +45,7 @@ fn run(list: &ListJob, spec: &ImageListPullJob, children: &[Arc<PullJob>], now: 
     let mut status = ListJobStatus {
         start_time: list.status.start_time.or(Some(now.whole_second())),
         desired: spec.images.len() as u32,
+        observed_generation: list.meta.generation,
         ..ListJobStatus::default()
     };
     // Children are matched by their spec, so the children of another release are kept whatever their hash.
@@ -65,6 +74,13 @@ fn run(list: &ListJob, spec: &ImageListPullJob, children: &[Arc<PullJob>], now: 
     {
         status.completion_time = Some(now.whole_second());
     }
+    let (health, reason) = match status.failed_image_statuses.len() {
+        _ if status.completed < status.desired || !plan.actions.is_empty() => (Health::Underway, "Pulling"),
+        0 => (Health::Ready, "Pulled"),
+        _ => (Health::Stalled, "PullFailed"),
+    };
+    let message = format!("{} of {} images are on every node", status.succeeded, status.desired);
+    status.conditions = health.conditions(reason, message, &list.status.conditions, now);
     plan.set_status(list, &list.status, &status, status.completion_time.is_some());
 }
 

@@ -170,6 +170,7 @@ impl<'a> Planner<'a> {
         edit.annotate(marks::HASH, annotations::with_stamp(edit.annotation(marks::HASH), stamp));
         edit.notes.fixed_hash = member.fixed_hash.clone().filter(|hash| *hash != latest.content.fixed_hash);
         let action = edit.into_update(&latest.content.hash);
+        let action = action.because(format!("its sidecars are upgraded to revision {}", latest.name));
         Ok(Some(action.announced("SuccessfulUpdatePodInPlace", format!("Upgrading to {}:", latest.name))))
     }
 }

@@ -3,8 +3,8 @@
 use anyhow::{Result, bail};
 use http::Method;
 use kube::core::Status;
-use refit_api::Findings;
 use refit_api::uniteddeployment::{UnitedDeployment, WorkloadKind};
+use refit_api::{FieldError, Findings};
 use refit_cache::transport;
 use refit_runtime::Context;
 use serde_json::{Value, json};
@@ -24,7 +24,8 @@ pub(super) async fn check(
     if let Some((_, fields)) =
         refusal.as_ref().and_then(|it| it.message.split_once("strict decoding error: "))
     {
-        findings.warnings.extend(fields.split(", ").map(String::from));
+        let paths = fields.split("unknown field \"").skip(1).filter_map(|rest| rest.split('"').next());
+        findings.errors.extend(paths.map(FieldError::unknown_field));
         refusal = dry_run(context, united, "Ignore").await?;
     }
     let Some(status) = refusal else { return Ok(()) };

@@ -1,7 +1,7 @@
 //! The status that describes the snapshot.
 
-use refit_api::WaitReason;
 use refit_api::uniteddeployment::{RESERVED, Status, SubsetStatus, UpdateStatus};
+use refit_api::{Condition, WaitReason};
 use refit_rollout::{ConditionReport, Reported, RolloutStage, current, trouble, waiting};
 use refit_runtime::{Event, Intent, Plan, Progress};
 
@@ -65,6 +65,9 @@ impl Planner<'_> {
             false => RolloutStage::Underway,
         };
         let mut report = ConditionReport::new(&before.conditions, stage, reconcile, plan);
+        if let Some((workload, failure)) = subset_plans.iter().find_map(|planned| self.failure(planned)) {
+            report.stall(&failure.reason, &format!("{workload}: {}", failure.message));
+        }
         report.failures("FailedScale", PROVISIONING, reconcile);
         report.failures("FailedUpdate", UPDATING, reconcile);
         for (kind, intents) in [("SubsetProvisioned", PROVISIONING), ("SubsetUpdated", UPDATING)] {
@@ -172,6 +175,14 @@ impl Planner<'_> {
             plan.wait(reason, &pod.meta.name, &detail);
         }
         true
+    }
+
+    /// The name of the subset's workload and its failure, unless that is about a spec which has been replaced since.
+    fn failure<'p>(&self, planned: &'p SubsetPlan<'_>) -> Option<(&'p str, &'p Condition)> {
+        let workload = planned.workload?;
+        let failure = workload.status.failure.as_ref()?;
+        (workload.status.is_current && self.is_as_wanted(planned, workload))
+            .then_some((&*workload.meta.name, failure))
     }
 
     fn shortfall(&self, planned: &SubsetPlan<'_>) -> Option<String> {

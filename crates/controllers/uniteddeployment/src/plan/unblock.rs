@@ -26,6 +26,7 @@ pub(super) fn delete_stuck_pods(planned: &SubsetPlan<'_>, set: &SubsetWorkload, 
     for pod in unready().filter(|pod| ordinal(pod).is_some_and(|ordinal| ordinal >= first_to_update)) {
         let action =
             Action::new(Intent::Recreate, &pod.meta.name, vec![Write::delete(Target::unchanged(pod))]);
+        let action = action.because("it is outdated and unready, and so blocks its StatefulSet's rollout");
         let action = action.announced("SuccessfulDelete", "Deleted the outdated, unready pod");
         plan.actions.push(Action { disruption: Some(Disruption::Recreate), ..action });
     }
