@@ -1,6 +1,9 @@
 # The names are those of OpenKruise's chart, so its values files carry over.
 
-# Name=true,Other=false. Setting this replaces the default. The roles follow the gates.
+# Turns single gates on or off and leaves the others as they are, as in `--set gates.CloneSetShortHash=true`.
+# These win over featureGates. The roles follow the gates.
+gates: {}
+# Name=true,Other=false. Setting this replaces the default.
 featureGates: ImagePullJobGate=true
 
 crds:

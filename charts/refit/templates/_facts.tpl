@@ -1,7 +1,12 @@
 {{/* Checks the values, and returns as JSON what every template derives from them. */}}
 {{- define "refit.facts" -}}
 {{- include "refit.checkValues" . -}}
-{{- $given := compact (list .Values.featureGates (ternary "EnableExternalCerts=true" "" .Values.externalCerts.certManager.enabled)) | join "," -}}
+{{- /* Of two settings for one gate, the later wins. */ -}}
+{{- $settings := list .Values.featureGates -}}
+{{- range $name, $on := .Values.gates -}}
+  {{- $settings = append $settings (printf "%s=%t" $name $on) -}}
+{{- end -}}
+{{- $given := append $settings (ternary "EnableExternalCerts=true" "" .Values.externalCerts.certManager.enabled) | compact | join "," -}}
 {{- $tag := .Values.manager.image.tag | toString | default .Chart.AppVersion -}}
 {{- $hook := .Values.helmHooks.image -}}
 {{- dict
@@ -42,7 +47,7 @@
 {{- end -}}
 {{- range $name, $part := dict "manager" $manager "daemon" .Values.daemon -}}
   {{- if contains "-feature-gates" (join " " $part.extraArgs) -}}
-    {{- fail (printf "%s.extraArgs must not set gates, since the roles follow featureGates" $name) -}}
+    {{- fail (printf "%s.extraArgs must not set gates, since the roles follow the values gates and featureGates" $name) -}}
   {{- end -}}
 {{- end -}}
 {{- end -}}
@@ -88,7 +93,7 @@
     {{- else if hasKey $table.gates $name -}}
       {{- $_ := set $named $name $on -}}
     {{- else -}}
-      {{- fail (printf "featureGates: unknown gate %q (names are case-sensitive)" $name) -}}
+      {{- fail (printf "%s: unknown gate %q (names are case-sensitive)" (ternary "gates" "featureGates" (hasKey ($.root.Values.gates | default dict) $name)) $name) -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}

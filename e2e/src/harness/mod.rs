@@ -120,6 +120,16 @@ impl Test {
         false
     }
 
+    /// Without this program on the `PATH`, reports the calling test as skipped. In CI that is a failure.
+    pub fn has_program(name: &str) -> bool {
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let is_there = std::env::split_paths(&path).any(|dir| dir.join(name).is_file());
+        if !is_there {
+            report_skip(&format!("{name} is not installed"));
+        }
+        is_there
+    }
+
     async fn begin(cluster: &'static Cluster, access: Access) -> Self {
         let test = Self {
             cluster,
@@ -273,7 +283,7 @@ pub fn image(tag: &str) -> String {
 }
 
 fn report_skip(why: &str) {
-    assert!(std::env::var("CI").as_deref() != Ok("true"), "CI must run the real-node tests, but {why}");
+    assert!(std::env::var("CI").as_deref() != Ok("true"), "CI must run every test, but {why}");
     // Unlike eprintln, this is not swallowed when the test passes.
     let _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", test_name());
 }

@@ -44,6 +44,8 @@ async fn a_bad_value_is_named() {
         ("externalCerts.certManager.issuerRef.kind=Issuer", "issuerRef"),
         ("manager.image.tag=v1.9.0", "manager.image.tag"),
         ("featureGates=Teleport=true", "featureGates: unknown gate \"Teleport\""),
+        ("gates.Teleport=true", " gates: unknown gate \"Teleport\""),
+        ("gates.PodWebhook=maybe", "PodWebhook"),
         ("featureGates=PodWebhook=maybe", "featureGates: \"PodWebhook=maybe\""),
         ("daemon.credentialProvider.enable=true", "daemon.credentialProvider.hostPath"),
     ] {
@@ -67,6 +69,25 @@ async fn rights_and_the_daemon_follow_the_gates() {
         let has_secrets = role.items("/rules").iter().any(|rule| rule["resources"][0] == "secrets");
         assert_eq!(has_secrets, reads_secrets, "{gates}");
         assert_eq!(objects.iter().any(|object| object["kind"] == "DaemonSet"), has_daemon, "{gates}");
+    }
+}
+
+#[tokio::test]
+async fn one_gate_can_be_set_without_losing_the_default_ones() {
+    let test = Test::new().await;
+    for (values, flag, reads_secrets) in [
+        ("gates.CloneSetShortHash=true", "ImagePullJobGate=true,CloneSetShortHash=true", true),
+        ("gates.ImagePullJobGate=false", "ImagePullJobGate=true,ImagePullJobGate=false", false),
+        ("gates.ImagePullJobGate=true,featureGates=", "ImagePullJobGate=true", true),
+    ] {
+        let objects = render(&test, &format!("--set {values}")).await;
+        let programs = objects.iter().filter(|it| it["kind"] == "Deployment" || it["kind"] == "DaemonSet");
+        let flag = Value::from(format!("--feature-gates={flag}"));
+        let has_flag = |it: &&Value| it.items("/spec/template/spec/containers/0/args").contains(&flag);
+        assert_eq!(programs.filter(has_flag).count(), 2, "{values}");
+        let role = objects.iter().find(|object| object.name() == "kruise-manager-role").unwrap();
+        let has_secrets = role.items("/rules").iter().any(|rule| rule["resources"][0] == "secrets");
+        assert_eq!(has_secrets, reads_secrets, "{values}");
     }
 }
 
