@@ -4,15 +4,18 @@ mod amount;
 pub mod broadcastjob;
 pub mod cloneset;
 mod condition;
+mod container_exit;
 pub mod containerrecreaterequest;
 mod conversion;
 mod crd;
 pub mod daemonset;
+pub mod ephemeraljob;
 mod findings;
 mod gates;
 pub mod go;
 pub mod images;
 pub mod inplace;
+pub mod job_sidecars;
 pub mod json;
 pub mod keys;
 mod kind;
@@ -44,6 +47,7 @@ pub mod workloadspread;
 
 pub use amount::{Amount, AmountError, IntOrString, Percent};
 pub use condition::{Condition, Health};
+pub use container_exit::final_exit_code;
 pub use crd::KEEP_ANNOTATIONS;
 pub use findings::{FieldError, Findings};
 pub use gates::{Gate, GateError, GateOverride, Gates, Stage};
@@ -90,6 +94,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         other_version::definition::<images::ImagePullJob>(),
         other_version::definition::<images::ImageListPullJob>(),
         other_version::definition::<broadcastjob::BroadcastJob>(),
+        other_version::definition::<ephemeraljob::EphemeralJob>(),
         other_version::definition::<volumeresize::VolumeResize>(),
     ]
 }

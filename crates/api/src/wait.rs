@@ -73,6 +73,10 @@ wait_reasons! {
         "Delete the failed pod to run it again, or change the policy.";
     NoFittingNode => "the pod fits no node",
         "Change the template or the nodes. The job starts once a node fits.";
+    ContainerNameTaken => "an ephemeral container of the same name is already in",
+        "A pod keeps its ephemeral containers for good. Create the job again with other container names.";
+    NoMatchingPod => "the job has no pod to run in",
+        "Check spec.selector and spec.replicas. The job starts once a pod matches.";
     OnDelete => "the strategy is OnDelete, so these are updated only when they are deleted:",
         "Replace the pods when it suits you.";
     ClaimCannotGrow => "a claim cannot follow its template:",
