@@ -157,7 +157,9 @@ fn status_schema<T: JsonSchema>() -> Value {
 fn waiting_column(schema: &Value) -> Option<Value> {
     let fields = schema["properties"]["status"]["properties"].as_object()?;
     let (name, _) = fields.iter().find(|(_, field)| field["items"]["properties"]["subjects"].is_object())?;
-    Some(json!({"name": "WAITING", "type": "string", "jsonPath": format!(".status.{name}[0].reason")}))
+    // An EphemeralJob has a counter named `waiting`, with a column of its own.
+    let heading = if name == "waiting" { "WAITING" } else { "WAITING-FOR" };
+    Some(json!({"name": heading, "type": "string", "jsonPath": format!(".status.{name}[0].reason")}))
 }
 
 fn schema<T: JsonSchema>() -> Value {

@@ -13,7 +13,7 @@ use refit_api::{Quantity, Time};
 
 use crate::protobuf::Field;
 use crate::store::ProtobufDecoder;
-use crate::{Index, Meta, Name, Resource, Shared, Text, View};
+use crate::{Index, Meta, Name, Resource, Shared, Text, Uid, View};
 
 /// The reasons of a `DisruptionTarget` condition that precede a plain deletion: for a `NoExecute` taint on the node
 /// or on a device, and for preemption.
@@ -69,6 +69,10 @@ pub struct SharedPodSpec {
     pub containers: Vec<Container>,
     /// Init containers that keep running.
     pub native_sidecars: Vec<Container>,
+    /// These come with their states, so that a pod without ephemeral containers needs no room for them.
+    pub ephemeral_containers: Box<[EphemeralContainer]>,
+    /// A regular container asks to be stopped once the main containers have ended.
+    pub has_job_sidecars: bool,
     pub has_in_place_gate: bool,
     pub has_kruise_gate: bool,
     pub termination_grace_seconds: i64,
@@ -84,6 +88,26 @@ pub struct Container {
     pub restarts_on_resize_of: Vec<Text>,
     pub launch_priority: Option<i32>,
     pub env_from_metadata: Vec<MetadataVariable>,
+}
+
+/// A container that was added to a running pod.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct EphemeralContainer {
+    pub name: Text,
+    pub image: Text,
+    /// The EphemeralJob that added the container, if one did.
+    pub job: Option<Uid>,
+    pub state: EphemeralState,
+}
+
+/// Says how far an ephemeral container has come. It is never restarted.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum EphemeralState {
+    /// The container has not started, for the kubelet's reason if it has given one.
+    Waiting(Option<Text>),
+    Running,
+    /// The container has ended with this exit code.
+    Exited(i64),
 }
 
 /// An environment variable that takes its value from one of the pod's labels or annotations.

@@ -2,16 +2,17 @@
 
 use std::num::NonZeroU64;
 
+use refit_api::ephemeraljob::JOB_ID_ENV;
 use refit_api::inplace::{self, Baseline, RuntimeMeta, UpdateState};
 use refit_api::sidecarset::marks;
-use refit_api::{Time, keys};
+use refit_api::{Time, job_sidecars, keys};
 use serde::de::DeserializeOwned;
 
 use super::{
-    Container, ContainerStatus, CpuAndMemory, DISPLACEMENT_REASONS, LifecycleState, MetadataVariable, Pod,
-    PodPhase, Resize, Resources, SharedPodSpec, Update, wire,
+    Container, ContainerStatus, CpuAndMemory, DISPLACEMENT_REASONS, EphemeralContainer, EphemeralState,
+    LifecycleState, MetadataVariable, Pod, PodPhase, Resize, Resources, SharedPodSpec, Update, wire,
 };
-use crate::{Shared, Str, Text, WireMeta};
+use crate::{Shared, Str, Text, Uid, WireMeta};
 
 /// SidecarSet's hot upgrade changes these variables on purpose without a restart.
 const NEVER_RESTART_FOR: [&str; 2] = ["SIDECARSET_VERSION", "SIDECARSET_VERSION_ALT"];
@@ -25,7 +26,7 @@ pub(super) fn pod(wire::Pod { metadata, spec, status }: wire::Pod<'_>) -> Pod {
             .filter(|condition| &*condition.status != "True")
             .map(|found| Text::from(&*found.message))
     };
-    let shared = shared_spec(&spec);
+    let shared = shared_spec(&spec, &status);
     let report: Option<RuntimeMeta> =
         metadata.annotation(keys::RUNTIME_META).and_then(|text| serde_json::from_str(text).ok());
     let label = metadata.label(keys::LIFECYCLE_STATE);
@@ -67,7 +68,7 @@ pub(super) fn pod(wire::Pod { metadata, spec, status }: wire::Pod<'_>) -> Pod {
     }
 }
 
-fn shared_spec(spec: &wire::Spec<'_>) -> SharedPodSpec {
+fn shared_spec(spec: &wire::Spec<'_>, status: &wire::Status<'_>) -> SharedPodSpec {
     let has_gate = |kind: &str| spec.readiness_gates.iter().any(|gate| &*gate.condition_type == kind);
     SharedPodSpec {
         containers: spec.containers.iter().map(container).collect(),
@@ -75,6 +76,11 @@ fn shared_spec(spec: &wire::Spec<'_>) -> SharedPodSpec {
             .filter(|init| &*init.restart_policy == "Always")
             .map(container)
             .collect(),
+        ephemeral_containers: (spec.ephemeral_containers.iter())
+            .map(|container| ephemeral_container(container, status))
+            .collect(),
+        has_job_sidecars: (spec.containers.iter().flat_map(|container| &container.env))
+            .any(|variable| job_sidecars::marks_sidecar(&variable.name, &variable.value)),
         has_in_place_gate: has_gate(keys::IN_PLACE_UPDATE_READY),
         has_kruise_gate: has_gate(keys::KRUISE_POD_READY),
         termination_grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30),
@@ -93,6 +99,23 @@ fn container(container: &wire::Container<'_>) -> Container {
         launch_priority: barrier
             .and_then(|v| v.value_from.config_map_key_ref.key.strip_prefix("p_")?.parse().ok()),
         env_from_metadata: container.env.iter().filter_map(metadata_variable).collect(),
+    }
+}
+
+fn ephemeral_container(container: &wire::Container<'_>, pod: &wire::Status<'_>) -> EphemeralContainer {
+    let status = pod.ephemeral_container_statuses.iter().find(|status| status.name == container.name);
+    let job = container.env.iter().rfind(|variable| &*variable.name == JOB_ID_ENV);
+    EphemeralContainer {
+        name: Text::from(&*container.name),
+        image: Text::from(&*container.image),
+        job: job.map(|variable| Uid::from(&*variable.value)),
+        state: match status.map(|status| &status.state) {
+            Some(wire::ContainerState { terminated: Some(exit), .. }) => {
+                EphemeralState::Exited(exit.exit_code)
+            }
+            Some(wire::ContainerState { running: Some(_), .. }) => EphemeralState::Running,
+            state => EphemeralState::Waiting(state.and_then(|state| state.waiting.as_ref()?.reason.clone())),
+        },
     }
 }
 

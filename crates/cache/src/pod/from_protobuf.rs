@@ -3,8 +3,9 @@
 use anyhow::Result;
 
 use super::wire::{
-    ClaimSource, Condition, Container, ContainerState, ContainerStatus, CpuAndMemory, Gate, Pod, Reference,
-    Requirement, ResizePolicy, Resources, Spec, StateDetail, Status, Term, ValueFrom, Variable, Volume,
+    ClaimSource, Condition, Container, ContainerState, ContainerStatus, CpuAndMemory, Exit, Gate, Pod,
+    Reference, Requirement, ResizePolicy, Resources, Spec, StateDetail, Status, Term, ValueFrom, Variable,
+    Volume,
 };
 use crate::protobuf::Field;
 use crate::{Text, WireMeta};
@@ -29,6 +30,7 @@ fn spec(message: Field<'_>) -> Result<Spec<'_>> {
             18 => spec.affinity.node_affinity.required.node_selector_terms = Some(terms(field.at(&[1, 1])?)?),
             20 => spec.init_containers.push(container(field)?),
             28 => spec.readiness_gates.push(Gate { condition_type: field.at(&[1])?.text() }),
+            34 => spec.ephemeral_containers.push(container(field.at(&[1])?)?),
             _ => {}
         }
         Ok(())
@@ -69,7 +71,10 @@ fn variable(message: Field<'_>) -> Result<Variable<'_>> {
         field_ref: Reference { field_path: source.at(&[1, 2])?.text(), ..Reference::default() },
         config_map_key_ref: Reference { key: source.at(&[3, 2])?.text(), ..Reference::default() },
     };
-    Ok(Variable { name: message.at(&[1])?.text(), value_from })
+    let name = message.at(&[1])?.text();
+    // No other value is looked at, and a value may be long.
+    let value = if name.starts_with("KRUISE_") { message.at(&[2])? } else { Field::default() };
+    Ok(Variable { name, value: value.text(), value_from })
 }
 
 fn resources(message: Field<'_>) -> Result<Resources<'_>> {
@@ -95,6 +100,7 @@ fn status(message: Field<'_>) -> Result<Status<'_>> {
             2 => status.conditions.push(condition(field)?),
             8 => status.container_statuses.push(container_status(field)?),
             10 => status.init_container_statuses.push(container_status(field)?),
+            13 => status.ephemeral_container_statuses.push(container_status(field)?),
             14 => status.resize = field.text(),
             17 => status.observed_generation = field.int(),
             _ => {}
@@ -142,6 +148,7 @@ fn state(message: Field<'_>) -> Result<ContainerState> {
                 state.waiting = Some(StateDetail { reason: unless_empty(detail.at(&[1])?), started_at: None })
             }
             2 => state.running = Some(StateDetail { started_at: detail.at(&[1])?.time()?, reason: None }),
+            3 => state.terminated = Some(Exit { exit_code: detail.at(&[1])?.int() }),
             _ => {}
         }
         Ok(())

@@ -87,3 +87,19 @@ fn a_false_gate_of_refits_outweighs_the_ready_condition() {
         assert!(is_ready(gate, "True") && !is_ready(gate, "False"), "{gate}");
     }
 }
+
+#[test]
+fn an_ephemeral_container_is_kept_apart_from_the_containers_that_rollouts_wait_for() {
+    let marked = json!({"name": "debug", "env": [{"name": "KRUISE_EJOB_ID", "value": "job"}]});
+    let pod = decode(json!({
+        "spec": {"ephemeralContainers": [marked, {"name": "by-hand"}]},
+        "status": {"ephemeralContainerStatuses": [{"name": "debug", "state": {"terminated": {"exitCode": 3}}}]},
+    }));
+    let kept: Vec<_> =
+        pod.spec.ephemeral_containers.iter().map(|it| (it.job.clone(), it.state.clone())).collect();
+    assert_eq!(
+        kept,
+        [(Some("job".into()), EphemeralState::Exited(3)), (None, EphemeralState::Waiting(None))]
+    );
+    assert!(pod.statuses.is_empty() && pod.spec.containers.is_empty());
+}

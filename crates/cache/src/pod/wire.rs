@@ -20,6 +20,7 @@ pub(super) struct Spec<'a> {
     #[serde(borrow)]
     pub(super) containers: Vec<Container<'a>>,
     pub(super) init_containers: Vec<Container<'a>>,
+    pub(super) ephemeral_containers: Vec<Container<'a>>,
     pub(super) node_name: Option<Text>,
     pub(super) affinity: Affinity<'a>,
     pub(super) readiness_gates: Vec<Gate<'a>>,
@@ -100,6 +101,7 @@ pub(super) struct Container<'a> {
 pub(super) struct Variable<'a> {
     #[serde(borrow)]
     pub(super) name: Str<'a>,
+    pub(super) value: Str<'a>,
     pub(super) value_from: ValueFrom<'a>,
 }
 
@@ -154,6 +156,7 @@ pub(super) struct Status<'a> {
     pub(super) conditions: Vec<Condition<'a>>,
     pub(super) container_statuses: Vec<ContainerStatus<'a>>,
     pub(super) init_container_statuses: Vec<ContainerStatus<'a>>,
+    pub(super) ephemeral_container_statuses: Vec<ContainerStatus<'a>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -189,6 +192,13 @@ pub(super) struct ContainerStatus<'a> {
 pub(super) struct ContainerState {
     pub(super) running: Option<StateDetail>,
     pub(super) waiting: Option<StateDetail>,
+    pub(super) terminated: Option<Exit>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct Exit {
+    pub(super) exit_code: i64,
 }
 
 #[derive(Default, Deserialize)]
