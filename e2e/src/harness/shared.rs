@@ -15,6 +15,10 @@ use anyhow::Context;
 
 use crate::cluster::{CLUSTER_BINARY, Cluster, Options, RealNode};
 
+/// The managers of the test clusters run with these gates, which are off by default. Each only adds a kind or acts on
+/// pods that ask for it, so its tests need not restart the managers. A test can still turn such a gate off.
+const ADDITIVE_GATES: &[&str] = &["EphemeralJobController", "ResourceDistributionGate", "SidecarTerminator"];
+
 pub(super) fn cluster() -> &'static Cluster {
     static CLUSTER: OnceLock<Result<Cluster, String>> = OnceLock::new();
     let started = CLUSTER.get_or_init(|| {
@@ -80,7 +84,7 @@ fn prepare(suffix: &str, simulated_nodes: usize, managers: usize) -> anyhow::Res
         simulated_nodes,
         real_node: RealNode::check_machine().is_ok() && env::var("REFIT_REAL_NODE").as_deref() != Ok("false"),
         managers,
-        manager_flags: Vec::new(),
+        manager_flags: ADDITIVE_GATES.iter().map(|gate| format!("--feature-gates={gate}=true")).collect(),
     };
     Ok((dir, options))
 }
