@@ -232,8 +232,7 @@ mod tests {
 
     #[test]
     fn the_served_versions_are_those_of_openkruise_1_9() {
-        let with_beta =
-            "broadcastjobs statefulsets daemonsets sidecarsets nodeimages imagepulljobs imagelistpulljobs";
+        let with_beta = "advancedcronjobs broadcastjobs statefulsets daemonsets sidecarsets nodeimages imagepulljobs imagelistpulljobs";
         for definition in definitions() {
             let served = definition.spec.versions.iter().filter(|version| version.served);
             let served: Vec<_> = served.map(|version| version.name.as_str()).collect();

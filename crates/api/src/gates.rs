@@ -65,6 +65,7 @@ gates! {
     PodUnavailableBudgetController: Beta, true;
     UnitedDeploymentController: Beta, true;
     BroadcastJobController: Beta, true;
+    AdvancedCronJobController: Beta, true;
     EphemeralJobController: Alpha, false;
     VolumeResize: Beta, true;
 }

@@ -1,5 +1,6 @@
 //! Refit's custom resources: types, wire names, defaults, validation and conversion. No I/O.
 
+pub mod advancedcronjob;
 mod amount;
 pub mod broadcastjob;
 pub mod cloneset;
@@ -95,6 +96,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         other_version::definition::<images::ImageListPullJob>(),
         other_version::definition::<broadcastjob::BroadcastJob>(),
         other_version::definition::<ephemeraljob::EphemeralJob>(),
+        other_version::definition::<advancedcronjob::AdvancedCronJob>(),
         other_version::definition::<volumeresize::VolumeResize>(),
     ]
 }

@@ -129,6 +129,8 @@ wait_reasons! {
         "This passes once the other pods are available.";
     MaxSurge => "maxSurge is used up; next in line:",
         "This passes once the other pods are available.";
+    EarlierRun => "the concurrency policy is Forbid, and an earlier run has not finished:",
+        "The run starts once that one has finished or is deleted.";
     PodActive => "not finished:",
         "This passes by itself. If it lasts, the pod's log and events say why.";
     Parallelism => "parallelism is used up; next in line:",
