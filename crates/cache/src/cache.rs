@@ -1,16 +1,19 @@
 //! The set of informers of one process.
 
+mod temporary;
 mod write;
 
 use std::any::Any;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use kube::Client;
 use parking_lot::RwLock;
 use refit_api::Selector;
+pub use temporary::TemporaryStore;
 use tokio::sync::{Mutex, OnceCell, watch};
+use tokio::task::AbortHandle;
 use tokio::time::Instant;
 pub use write::{Answer, WriteEffect};
 
@@ -40,6 +43,13 @@ struct RunningInformer {
     filled: Arc<OnceCell<()>>,
     /// The API server had reached this resourceVersion before the whole store was last read from it.
     caught_up_to: Arc<Mutex<u64>>,
+    is_temporary: bool,
+}
+
+impl RunningInformer {
+    fn is_of<V: View>(&self) -> bool {
+        (&*self.store as &dyn Any).is::<Store<V>>()
+    }
 }
 
 /// A store, for callers that know the kind but not the view.
@@ -141,6 +151,15 @@ impl Cache {
         if let Some(store) = store_among(&running) {
             return store;
         }
+        self.start_informer(&mut running, &format!("?{parameter}={}&", escape(selector)), false).0
+    }
+
+    fn start_informer<V: View>(
+        &self,
+        running: &mut Vec<RunningInformer>,
+        query: &str,
+        is_temporary: bool,
+    ) -> (Store<V>, AbortHandle) {
         let store = Store::default();
         let (sender, listed_at) = watch::channel(None);
         running.push(RunningInformer {
@@ -149,13 +168,12 @@ impl Cache {
             listed_at,
             filled: Arc::default(),
             caught_up_to: Arc::default(),
+            is_temporary,
         });
-        let url =
-            format!("{}?{parameter}={}&", V::RESOURCE.collection_path(&self.0.namespace), escape(selector));
-        tokio::spawn(
-            Informer { client: self.0.client.clone(), store: store.clone(), url, listed_at: sender }.run(),
-        );
-        store
+        let url = format!("{}{query}", V::RESOURCE.collection_path(&self.0.namespace));
+        let informer =
+            Informer { client: self.0.client.clone(), store: store.clone(), url, listed_at: sender };
+        (store, tokio::spawn(informer.run()).abort_handle())
     }
 
     /// Starts an informer for a namespaced kind that is only known at run time, and returns its store and a future
@@ -185,7 +203,7 @@ impl Cache {
 
     /// Waits until every store that has been asked for is filled.
     pub async fn synced(&self) {
-        self.all_filled(|_| true).await;
+        self.all_filled(|informer| !informer.is_temporary).await;
     }
 
     /// Waits until the stores of this kind are filled.
@@ -208,7 +226,11 @@ impl Cache {
 
     /// Whether every store that has been asked for is filled.
     pub fn is_synced(&self) -> bool {
-        self.0.running.read().iter().all(|informer| informer.listed_at.borrow().is_some())
+        self.0
+            .running
+            .read()
+            .iter()
+            .all(|informer| informer.is_temporary || informer.listed_at.borrow().is_some())
     }
 
     /// Whether this kind was listed in full after `moment`, and so holds every write from before it.
@@ -271,7 +293,7 @@ impl Cache {
     /// callers share one read.
     pub async fn catch_up<V: View>(&self, resource_version: u64) -> Result<()> {
         let is_behind = |informer: &&RunningInformer| {
-            (&*informer.store as &dyn Any).is::<Store<V>>() && informer.store.complete_to() < resource_version
+            informer.is_of::<V>() && informer.store.complete_to() < resource_version
         };
         let behind = self.0.running.read().iter().find(is_behind).cloned();
         let Some(informer) = behind else { return Ok(()) };
@@ -290,7 +312,7 @@ impl Cache {
         selector: &Selector,
         concerns: impl Fn(&Meta) -> bool,
     ) -> Result<()> {
-        let store = self.store::<V>();
+        let store = self.started_store::<V>().context("the kind is not watched")?;
         let complete_to = store.complete_to();
         let mut seen = HashSet::new();
         let is_global = namespace.is_empty();

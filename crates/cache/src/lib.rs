@@ -20,7 +20,7 @@ mod store;
 mod text;
 pub mod transport;
 
-pub use cache::{Answer, Cache, WriteEffect};
+pub use cache::{Answer, Cache, TemporaryStore, WriteEffect};
 pub use custom::Custom;
 pub use labels::Labels;
 pub use meta::{Key, Meta, Owner, Uid, WireMeta};
