@@ -27,6 +27,7 @@ mod other_version;
 pub mod podunavailablebudget;
 pub mod protection;
 mod quantity;
+pub mod resourcedistribution;
 mod selector;
 pub mod sidecarset;
 pub mod statefulset;

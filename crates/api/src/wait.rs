@@ -57,6 +57,12 @@ wait_reasons! {
         "The write is tried again until it is accepted.";
     NameTaken => "a pod that does not belong to this workload has the name of",
         "Delete the other pod, if nothing needs it.";
+    CopyRefused => "the copy cannot be read or written in",
+        "This is tried again, at least as often as the copies are checked.";
+    CopyConflict => "an object that is not a copy has the name in",
+        "Delete the other object if nothing needs it, or exclude the namespace.";
+    NamespaceMissing => "a target namespace does not exist or is terminating:",
+        "The copy is made as soon as the namespace exists.";
     UnreadableUpdateState => "an in-place update cannot go on until an annotation is repaired or removed on",
         "Remove the annotation, or replace the pod.";
     InPlaceNotPossible => "the policy is InPlaceOnly, and the change cannot be made in place on",

@@ -14,6 +14,8 @@ use crate::Request;
 
 const PATH: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
 const REVIEWS_AT_ONCE: usize = 8;
+/// A refusal names at most this many missing rights.
+const NAMED: usize = 6;
 
 /// Something that Refit would do on an author's behalf.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,8 +69,10 @@ impl<'a> Author<'a> {
         let missing: Vec<_> = missing.map(|(access, _)| access.to_string()).collect();
         let mut findings = Findings::default();
         if !missing.is_empty() {
-            let (user, missing) = (self.request.username(), missing.join(", or "));
-            findings.error(path, format_args!("is forbidden, because the user {user:?} may not {missing}"));
+            let (user, named) = (self.request.username(), missing[..missing.len().min(NAMED)].join(", or "));
+            let rest = if missing.len() > NAMED { ", among other things" } else { "" };
+            findings
+                .error(path, format_args!("is forbidden, because the user {user:?} may not {named}{rest}"));
         }
         Ok(findings)
     }
