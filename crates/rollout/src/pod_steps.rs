@@ -119,9 +119,13 @@ impl<'a> PodSteps<'a> {
         }
         let obstacle = match self.history.of(pod).map(|own| self.change(own, target)).as_deref() {
             Some(Ok(change)) => {
-                return Method::InPlace(Box::new(
-                    change.work_for(pod, |name, image| self.had_image(name, image)),
-                ));
+                let work = change.work_for(pod, |name, image| self.had_image(name, image));
+                // A pod cannot gain the gate, and without it would stay in its Services while a container is stopped.
+                let would_drop_requests = !pod.spec.has_in_place_gate && !work.restarting().is_empty();
+                if !would_drop_requests || self.strategy.policy == PodUpdatePolicy::InPlaceOnly {
+                    return Method::InPlace(Box::new(work));
+                }
+                "it was created without the InPlaceUpdateReady gate".into()
             }
             Some(Err(obstacle)) => obstacle.clone(),
             None => "the revision that it was made from is gone".into(),

@@ -50,6 +50,9 @@ fn a_set_that_openkruise_left_settled_needs_no_write_to_a_pod_or_claim() {
     world.spec(&rolling("podUpdatePolicy: InPlaceIfPossible"));
     let image = "/spec/template/spec/containers/0/image";
     world.cluster.edit::<Set>("web", |set| *set.pointer_mut(image).unwrap() = "localhost:5000/app:1".into());
+    // These pods lack the readiness gate, so only `InPlaceOnly` restarts their containers in place.
+    assert_eq!(world.planned(Intent::Recreate), [1]);
+    world.spec(&rolling("podUpdatePolicy: InPlaceOnly"));
     assert_eq!(world.planned(Intent::UpdateInPlace), [1]);
     world.reconcile();
     assert_eq!(world.status().update_revision, "web-58568d49f5");
