@@ -22,6 +22,10 @@ pub const UPDATED_ORDINALS: &str = "refit.dev/updated-ordinals";
 
 /// This label ties a CloneSet's pod to its PVCs.
 pub const INSTANCE_ID: &str = "apps.kruise.io/cloneset-instance-id";
+/// Workload annotation: `kubectl refit migrate` has begun to move pods to this workload, and has not finished.
+pub const MIGRATING: &str = "refit.dev/migrating";
+/// Pod annotation: the name of the CloneSet that may adopt this pod of a Deployment.
+pub const MIGRATED_TO: &str = "refit.dev/migrated-to";
 /// StatefulSet pod label: the pod's own name.
 pub const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
 /// StatefulSet pod label: the pod's ordinal.

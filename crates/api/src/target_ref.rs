@@ -36,6 +36,19 @@ impl TargetRef {
     pub fn is_same(&self, other: &Self) -> bool {
         self.is(&other.api_version, &other.kind, &other.name)
     }
+
+    /// Returns whether both references name the same workload, or two between which `kubectl refit migrate` moves pods.
+    pub fn is_same_or_migrated(&self, other: &Self) -> bool {
+        self.name == other.name && self.native_kind() == other.native_kind()
+    }
+
+    fn native_kind(&self) -> (&str, &str) {
+        match (self.group(), &*self.kind) {
+            ("apps.kruise.io", "CloneSet") => ("apps", "Deployment"),
+            ("apps.kruise.io", kind @ ("StatefulSet" | "DaemonSet")) => ("apps", kind),
+            other => other,
+        }
+    }
 }
 
 impl fmt::Display for TargetRef {

@@ -27,7 +27,7 @@ pub use deadline::{DeadlineCounts, ProgressState};
 pub use frame::{Frame, FrameInputs, PodPlanner, Rollout, StatusSummary, plan};
 pub use history::{History, HistorySource, Labelling, Recorded, TemplateRevision};
 pub use kinds::{RolloutSettings, WorkloadSpec};
-pub use ownership::wake_on_orphans;
+pub use ownership::{adopt, wake_on_orphans};
 pub use pace::Pace;
 pub use pod_steps::{Method, PodSteps, PodUpdateStrategy};
 pub use waiting::trouble;

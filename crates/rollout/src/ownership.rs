@@ -40,7 +40,8 @@ pub(crate) fn members<'a>(
     (members, owns_all)
 }
 
-pub(crate) fn adopt<V: View>(controller_reference: Value, object: &V) -> Action {
+/// Makes the action that gives an object without a controller this one.
+pub fn adopt<V: View>(controller_reference: Value, object: &V) -> Action {
     let patch = json!({"metadata": {"ownerReferences": [controller_reference]}});
     let write = Write::patch(Target::unchanged(object), patch);
     // If the owner is being deleted, the garbage collector would delete the adopted object too.

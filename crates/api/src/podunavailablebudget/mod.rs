@@ -187,6 +187,7 @@ impl Kind for PodUnavailableBudget {
         }
         if let Some((new, old)) = new.zip(old)
             && new.scope != old.scope
+            && !matches!((&new.scope, &old.scope), (Scope::Target(a), Scope::Target(b)) if a.is_same_or_migrated(b))
         {
             let field = if matches!(old.scope, Scope::Selector(_)) { "selector" } else { "targetRef" };
             findings.error(format_args!("spec.{field}"), "cannot be changed; create another budget instead");

@@ -13,7 +13,7 @@ use crate::{IntOrString, Selector};
 pub(super) struct Spec {
     /// The labels of the pods to protect. Use this or targetRef. It cannot be changed.
     pub(super) selector: Option<Selector>,
-    /// The workload whose pods to protect. Use this or selector. It cannot be changed.
+    /// The workload whose pods to protect. Use this or selector. It can be changed only to follow a migration.
     pub(super) target_ref: Option<TargetRef>,
     /// How many pods may be unavailable: a count, or a percentage of the total rounded up. Use this or
     /// minAvailable.

@@ -162,9 +162,10 @@ impl Kind for WorkloadSpread {
             findings.error("spec", "would have no effect, since the feature gate WorkloadSpread is off");
         }
         if let (Some(new), Some(Ok(old))) = (spread, old.map(Self::resolve))
-            && !new.target.is_same(&old.target)
+            && !new.target.is_same_or_migrated(&old.target)
         {
-            findings.error("spec.targetRef", "is immutable, except for the version");
+            findings
+                .error("spec.targetRef", "is immutable, except for the version, or to follow a migration");
         }
         findings
     }

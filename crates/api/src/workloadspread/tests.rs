@@ -37,10 +37,12 @@ fn the_target_must_be_named_in_full_and_in_its_own_group() {
 }
 
 #[test]
-fn only_the_targets_version_can_change() {
+fn the_target_can_change_only_its_version_or_to_follow_a_migration() {
     let old = spread(ALPHA, "");
     let change = |spec| refused::<WorkloadSpread>(&spread(ALPHA, spec), Some(&old));
     assert_eq!(change("targetRef: {apiVersion: apps/v2}"), "");
+    assert_eq!(change("targetRef: {apiVersion: apps.kruise.io/v1alpha1, kind: CloneSet}"), "");
+    assert_eq!(change("targetRef: {kind: StatefulSet}"), "spec.targetRef");
     assert_eq!(change("targetRef: {name: db}"), "spec.targetRef");
 }
 

@@ -19,7 +19,7 @@ pub(super) struct Spec {
     pub(super) schedule_strategy: Option<Strategy>,
 }
 
-/// The workload, in the same namespace. It need not exist yet, and cannot be changed.
+/// The workload, in the same namespace. It need not exist yet, and can be changed only to follow a migration.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("required" = ["apiVersion", "kind", "name"]))]

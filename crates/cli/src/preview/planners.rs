@@ -20,7 +20,7 @@ pub(super) fn plan(cluster: &Cluster, workload: &WorkloadObject, settings: Manag
     let (is_own, reconcile) = (|pod: &Arc<Pod>| pod.meta.is_controlled_by(meta), cluster.reconcile_context());
     Ok(match workload.kind {
         SupportedKind::CloneSet => {
-            let (pods, others) = all_pods.into_iter().partition(is_own);
+            let (pods, others): (_, Vec<_>) = all_pods.into_iter().partition(is_own);
             let mut pvcs = cluster.list::<Pvc>()?;
             pvcs.retain(|pvc| pvc.meta.is_controlled_by(meta));
             let node_label = |node: &str, label: &str| {
@@ -31,6 +31,8 @@ pub(super) fn plan(cluster: &Cluster, workload: &WorkloadObject, settings: Manag
                 set: &*stored(cluster, workload)?,
                 pods,
                 claims: pvcs,
+                other_pods: others.clone(),
+                other_claims: cluster.list()?,
                 other_claim_users: others,
                 revisions,
                 pull_jobs: None,

@@ -8,7 +8,7 @@ use refit_cache::{Custom, Index, Key, Meta, Node, Pod, Pvc, Resource, Revision, 
 use refit_rollout::{History, predownload};
 use refit_runtime::{Basis, Context, Controller, Plan, Reads, ReconcileContext, StatusRole};
 
-use crate::plan::plan;
+use crate::plan::{adoption, plan};
 use crate::snapshot::Snapshot;
 
 const CLONE_SETS: Resource = Custom::<CloneSet>::RESOURCE;
@@ -31,10 +31,13 @@ pub(crate) fn spawn(context: &Context, exclude_preparing_delete: bool, workers: 
         watches.mapped(move |old: Option<&Pod>, new| {
             old.filter(|_| new.is_none()).map(|gone| owners_of_claims(gone, &mounted)).unwrap_or_default()
         });
+        let pods = watches.owned();
+        let sets: Store<Custom<CloneSet>> = context.cache.store();
+        refit_rollout::wake_on_orphans(watches.queue(), &pods, sets, |spec| &spec.selector);
         CloneSets {
             context: context.clone(),
             exclude_preparing_delete,
-            pods: watches.owned(),
+            pods,
             claims,
             revisions: watches.owned(),
             nodes: context.cache.store(),
@@ -60,11 +63,23 @@ impl Controller for CloneSets {
 
     fn plan(&self, set: &Custom<CloneSet>, reconcile: ReconcileContext<'_>, _: &Reads) -> Plan {
         let claims = self.claims.controlled_by(&set.meta);
+        let ownerless = Index::WithoutController(set.meta.namespace.clone());
+        let mut other_pods = match set.meta.annotations.has(keys::MIGRATING) {
+            true => self.pods.in_namespace(&set.meta.namespace),
+            false => self.pods.indexed(&ownerless),
+        };
+        other_pods.retain(|pod| {
+            !pod.meta.is_controlled_by(&set.meta)
+                && set.spec.as_ref().is_ok_and(|spec| pod.meta.labels.matches(&spec.selector))
+        });
+        let may_adopt = adoption::is_new(set) || !other_pods.is_empty();
         plan(&Snapshot {
             set,
             pods: self.pods.controlled_by(&set.meta),
             other_claim_users: self.other_claim_users(&set.meta, &claims),
             claims,
+            other_pods,
+            other_claims: if may_adopt { self.claims.indexed(&ownerless) } else { Vec::new() },
             revisions: History::candidates(&self.revisions, &set.meta),
             pull_jobs: self.pull_jobs.of(&set.meta),
             node_label: &|node, key| {
@@ -87,6 +102,9 @@ impl Controller for CloneSets {
             let pods = claims.iter().filter_map(|claim| pod_of_claim(&set.meta, claim));
             let unknown = pods.filter(|key| self.pods.get(&key.namespace, &key.name).is_none());
             bases.extend(unknown.map(|key| Basis::object(&self.pods, key)));
+        }
+        if adoption::is_new(set) {
+            bases.push(Basis::selected(&self.revisions, &set.meta, &spec.selector));
         }
         bases.push(Basis::selected(&self.pods, &set.meta, &spec.selector));
         bases

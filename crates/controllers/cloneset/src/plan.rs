@@ -1,5 +1,6 @@
 //! The CloneSet planner: a pure function from a snapshot to a plan.
 
+pub(crate) mod adoption;
 mod claims;
 mod create;
 mod delete;
@@ -11,6 +12,7 @@ mod update;
 
 use std::collections::HashSet;
 
+use adoption::Adoption;
 use claims::ClaimsById;
 use numbers::{Numbers, PodLimits};
 use refit_api::cloneset::CloneSet;
@@ -28,6 +30,9 @@ use refit_runtime::{Action, Intent, Plan, Target, Write};
 use serde_json::json;
 
 use crate::snapshot::Snapshot;
+
+/// The deletion of a Deployment's pod wakes no CloneSet, so one that waits for those pods looks again this often.
+const DEPLOYMENT_RECHECK_SECONDS: i64 = 10;
 
 /// An active pod, with the facts that the planner's steps need about it.
 #[derive(Clone, Copy)]
@@ -74,6 +79,7 @@ struct Planner<'a> {
     members: Vec<Member<'a>>,
     claims: &'a ClaimsById<'a>,
     numbers: Numbers,
+    awaits_deployment: bool,
 }
 
 /// The plan so far, and the pods that have had their step.
@@ -85,17 +91,30 @@ struct Draft<'a> {
 
 /// Decides what to do next for one set.
 pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
+    let adoption = Adoption::new(snapshot);
+    // Claims go first, so that no pod is deleted or replaced while its claims are unknown.
+    let mut plan = match adoption.claims.iter().all(|action| snapshot.reconcile.is_failing(action)) {
+        true => plan_pods(snapshot, &adoption),
+        false => Plan::default(),
+    };
+    adoption.guard(snapshot, &mut plan);
+    plan.actions.extend(adoption.claims);
+    plan
+}
+
+fn plan_pods(snapshot: &Snapshot<'_>, adoption: &Adoption) -> Plan {
     let inputs = FrameInputs {
         set: snapshot.set,
         pods: &snapshot.pods,
-        orphans: &[],
+        orphans: &adoption.pods,
         revisions: &snapshot.revisions,
         pull_jobs: snapshot.pull_jobs.as_deref(),
         gates: &snapshot.gates,
         reconcile: &snapshot.reconcile,
     };
     refit_rollout::plan(inputs, |spec| {
-        Ok(CloneSetRollout { snapshot, spec, claims: ClaimsById::new(snapshot, spec) })
+        let awaits_deployment = adoption.awaits_deployment;
+        Ok(CloneSetRollout { snapshot, spec, claims: ClaimsById::new(snapshot, spec), awaits_deployment })
     })
 }
 
@@ -103,6 +122,7 @@ struct CloneSetRollout<'a> {
     snapshot: &'a Snapshot<'a>,
     spec: &'a CloneSet,
     claims: ClaimsById<'a>,
+    awaits_deployment: bool,
 }
 
 impl Rollout for CloneSetRollout<'_> {
@@ -131,7 +151,7 @@ impl Rollout for CloneSetRollout<'_> {
     }
 
     fn planner<'f>(&'f self, frame: &'f Frame<'f>) -> Planner<'f> {
-        Planner::new(self.snapshot, self.spec, frame, &self.claims)
+        Planner::new(self, frame)
     }
 }
 
@@ -146,7 +166,15 @@ impl PodPlanner<CloneSet> for Planner<'_> {
         }
     }
 
-    fn act(&self, plan: Plan) -> Plan {
+    fn act(&self, mut plan: Plan) -> Plan {
+        if self.awaits_deployment {
+            let set = self.frame.workload.meta;
+            let advice =
+                format!("go on with: kubectl refit migrate deployment/{} -n {}", set.name, set.namespace);
+            plan.wait(WaitReason::NativeOwner, "", &advice);
+            plan.look_again_at(self.snapshot.reconcile.now.plus_seconds(DEPLOYMENT_RECHECK_SECONDS));
+            return plan;
+        }
         let mut draft = Draft { plan, ..Draft::default() };
         // The revision is stored first, so that no pod is ever labelled with a revision that does not exist.
         if self.frame.history.update().stored.is_some() && !self.take_back_deletions(&mut draft) {
@@ -176,12 +204,8 @@ impl PodPlanner<CloneSet> for Planner<'_> {
 }
 
 impl<'a> Planner<'a> {
-    fn new(
-        snapshot: &'a Snapshot<'a>,
-        spec: &'a CloneSet,
-        frame: &'a Frame<'a>,
-        claims: &'a ClaimsById<'a>,
-    ) -> Self {
+    fn new(rollout: &'a CloneSetRollout<'_>, frame: &'a Frame<'a>) -> Self {
+        let &CloneSetRollout { snapshot, spec, ref claims, awaits_deployment } = rollout;
         let Frame { history, steps, pods, .. } = frame;
         let named: HashSet<&str> = spec.scale.pods_to_delete.iter().map(String::as_str).collect();
         let is_being_recreated = |pod: &Pod| {
@@ -201,7 +225,7 @@ impl<'a> Planner<'a> {
         let members: Vec<_> = pods.iter().filter(|pod| pod.is_active()).map(member).collect();
         let limits = PodLimits::new(snapshot, spec, frame);
         let numbers = Numbers::new(snapshot, spec, limits, &members);
-        Planner { snapshot, spec, frame, members, claims, numbers }
+        Planner { snapshot, spec, frame, members, claims, numbers, awaits_deployment }
     }
 
     fn permanent(&self) -> impl Iterator<Item = &Member<'a>> {

@@ -20,6 +20,11 @@ pub struct Snapshot<'a> {
     pub claims: Vec<Arc<Pvc>>,
     /// The pods of other owners that mount one of those claims, or that have the name of a claim's pod.
     pub other_claim_users: Vec<Arc<Pod>>,
+    /// Pods of the namespace that the set does not control. They include all that have no controller, and those of a
+    /// Deployment that is being migrated.
+    pub other_pods: Vec<Arc<Pod>>,
+    /// The claims without a controller. They are needed only while the set is new or has `other_pods`.
+    pub other_claims: Vec<Arc<Pvc>>,
     pub revisions: Vec<Arc<Revision>>,
     /// The ImagePullJobs that the set controls, or `None` while pre-download is turned off.
     pub pull_jobs: Option<Vec<Arc<predownload::Job>>>,

@@ -1,5 +1,6 @@
 //! The planner on a model cluster.
 
+mod adoption;
 mod claims;
 mod fixture;
 mod handover;

@@ -55,8 +55,10 @@ struct OverlapChecks(Context);
 impl Checks for OverlapChecks {
     async fn validate(&self, request: &Request) -> anyhow::Result<Findings> {
         let mut findings = Findings::default();
-        // A budget's selector and target are immutable, so an update cannot cause a new overlap.
-        let Some(spec) = Spec::resolve(&request.object).ok().filter(|_| request.old_object.is_none()) else {
+        // An update that leaves the selector and target alone cannot cause a new overlap.
+        let old = request.old_object.as_ref().map(Spec::resolve);
+        let is_new = |spec: &Spec| old.is_none_or(|old| old.is_ok_and(|old| old.scope != spec.scope));
+        let Some(spec) = Spec::resolve(&request.object).ok().filter(is_new) else {
             return Ok(findings);
         };
         let others = list_live::<Spec>(&self.0, &request.namespace).await?;

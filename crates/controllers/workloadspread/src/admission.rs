@@ -32,7 +32,7 @@ impl Checks for SpreadChecks {
         let mut findings = Findings::default();
         let Ok(spread) = WorkloadSpread::resolve(&request.object) else { return Ok(findings) };
         let old = request.old_object.as_ref().and_then(|old| WorkloadSpread::resolve(old).ok());
-        if old.is_none() {
+        if old.as_ref().is_none_or(|old| !old.target.is_same(&spread.target)) {
             self.check_target(request, &spread.target, &mut findings).await?;
         }
         let is_known = |patch: &Value| {

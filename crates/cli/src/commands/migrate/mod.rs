@@ -1,39 +1,49 @@
-//! `migrate`: hands a workload's pods from the native kind to the Advanced one, or back.
+//! `migrate`: hands a workload's pods from the native kind to the Advanced one, or back. The Advanced kind of a
+//! Deployment is CloneSet.
 //!
 //! Each step is decided from what the cluster holds, and at every moment the cluster holds the whole spec. So
 //! running the command again finishes one that was interrupted.
 
+mod from_deployment;
+mod referrers;
 mod to_advanced;
+mod to_deployment;
 mod to_native;
+mod translate;
 
 use anyhow::{Context, Result, bail, ensure};
-use refit_api::Selector;
-use refit_cache::{Pod, Resource, View};
+use referrers::Referrer;
+use refit_api::{Selector, keys};
+use refit_cache::{Meta, Pod, Resource, View};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::Session;
-use crate::api::{self, ApiClient, items, number, text};
-use crate::kind::{SupportedKind, WorkloadArgument};
+use crate::api::{self, ApiClient, MERGE_PATCH, items, number, text};
+use crate::kind::{SupportedKind, WorkloadReference};
 use crate::manifest::apply::LAST_APPLIED;
 use crate::members::{controlled, decode};
 use crate::output::CommandResult;
 use crate::output::text::{Line, Tone, counted, line, plain};
 use crate::poll::{Poll, Timeout};
-use crate::workload::{meta_of, native_name};
+use crate::workload::meta_of;
 
-const NO_NATIVE_KIND: &str = "only a StatefulSet or a DaemonSet has a native kind to migrate from or to";
+const NO_NATIVE_KIND: &str =
+    "only a CloneSet, a StatefulSet or a DaemonSet has a native kind to migrate from or to";
+const DEPLOYMENTS: Resource = Resource::built_in("apps", "Deployment", "deployments");
+const REPLICA_SETS: Resource = Resource::built_in("apps", "ReplicaSet", "replicasets");
 /// This annotation of an Advanced set holds the UID of the native set that it was made from.
 const MIGRATED_FROM: &str = "refit.dev/migrated-from";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    #[command(flatten)]
-    target: WorkloadArgument,
+    /// KIND/NAME, or KIND NAME; the kind is deployment, cloneset, statefulset or daemonset
+    #[arg(required = true, num_args = 1..=2, value_name = "WORKLOAD")]
+    workload: Vec<String>,
     /// The kind that is to have the pods
     #[arg(long, default_value = "advanced")]
     to: Destination,
-    /// Go back to the native kind even if it lacks fields that the set uses
+    /// Go on even if the new kind lacks something that the workload uses
     #[arg(long)]
     drop_fields: bool,
     /// Only check, and show the steps
@@ -58,6 +68,9 @@ struct Migration<'a> {
     name: String,
     poll: Poll,
     steps: Vec<String>,
+    referrers: Vec<Referrer>,
+    /// The new workload, as a dry run of its creation returned it.
+    admitted: Option<Value>,
 }
 
 #[derive(Serialize)]
@@ -67,56 +80,125 @@ struct Migrated {
     api_version: String,
     dry_run: bool,
     steps: Vec<String>,
+    /// The autoscalers, budgets and spreads that name the workload.
+    referrers: Vec<String>,
+    /// This is given where more than `apiVersion` has to change in Git.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    manifest: Option<Value>,
+}
+
+impl Args {
+    /// Reads the workload. A Deployment stands for the CloneSet of its name, as a native StatefulSet does for the
+    /// Advanced one.
+    fn reference(&self) -> Result<WorkloadReference> {
+        let mut words = self.workload.clone();
+        let (kind, name) = words[0].split_at(words[0].find('/').unwrap_or(words[0].len()));
+        let kind = kind.split('.').next().unwrap_or_default().to_ascii_lowercase();
+        if ["deployment", "deployments", "deploy"].contains(&&*kind) {
+            words[0] = format!("cloneset{name}");
+        }
+        let (reference, rest) = WorkloadReference::take(&words)?;
+        ensure!(rest.is_empty(), "expected one workload, but got {:?} too", rest.join(" "));
+        Ok(reference)
+    }
 }
 
 pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
-    let reference = args.target.reference()?;
-    let (kind, name, api) = (reference.kind, reference.name, &session.api);
-    let native = kind.native().context(NO_NATIVE_KIND)?;
-    let poll = Poll::new(args.timeout.timeout);
-    let mut migration = Migration { session, api, args, kind, native, name, poll, steps: Vec::new() };
-    let (outcome, workload, resource) = match args.to {
-        Destination::Advanced => {
-            (migration.move_to_advanced().await, migration.advanced_name(), kind.resource())
-        }
-        Destination::Native => (migration.move_to_native().await, migration.native_name(), native),
+    let WorkloadReference { kind, name, .. } = args.reference()?;
+    let native = kind.native().or((kind == SupportedKind::CloneSet).then_some(DEPLOYMENTS));
+    let mut migration = Migration {
+        session,
+        api: &session.api,
+        args,
+        kind,
+        native: native.context(NO_NATIVE_KIND)?,
+        name,
+        poll: Poll::new(args.timeout.timeout),
+        steps: Vec::new(),
+        referrers: Vec::new(),
+        admitted: None,
     };
-    if let Err(error) = outcome {
-        let has_begun = !migration.steps.is_empty() && !args.dry_run;
-        return Err(if has_begun {
-            error.context("unfinished; run the same command again to go on")
-        } else {
-            error
-        });
+    match migration.migrate().await {
+        Ok(migrated) => session.out.report(&migrated),
+        Err(error) if migration.steps.is_empty() || args.dry_run => return Err(error),
+        Err(error) => return Err(error.context("unfinished; run the same command again to go on")),
     }
-    let (api_version, steps) = (resource.api_version(), migration.steps);
-    session.out.report(&Migrated { workload, api_version, dry_run: args.dry_run, steps });
     Ok(())
 }
 
 impl CommandResult for Migrated {
     fn lines(&self) -> Vec<Line> {
-        if self.dry_run {
-            return vec![line(Tone::Good, "The checks pass.").add(Tone::Plain, " Nothing was changed.")];
+        let mut lines = vec![match self.dry_run {
+            true => line(Tone::Good, "The checks pass.").add(Tone::Plain, " Nothing was changed."),
+            false => line(Tone::Bold, &self.workload).add(Tone::Good, " has the pods."),
+        }];
+        if !self.referrers.is_empty() {
+            lines.push(plain(format!("In Git, point these at it too: {}.", self.referrers.join(", "))));
         }
-        vec![
-            line(Tone::Bold, &self.workload).add(Tone::Good, " has the pods."),
-            plain(format!(
-                "Set apiVersion to {} in its manifest before that is applied again,",
+        match &self.manifest {
+            Some(manifest) => {
+                lines.extend(["This manifest takes the place of the old one:", "---"].map(plain));
+                lines.extend(serde_yaml::to_string(manifest).unwrap_or_default().lines().map(plain));
+            }
+            None if self.dry_run => {}
+            None => lines.push(plain(format!(
+                "Set apiVersion to {} in its manifest before that is applied again.",
                 self.api_version
-            )),
-            plain("and in any autoscaler, budget or spread that names it."),
-        ]
+            ))),
+        }
+        lines
     }
 }
 
 impl Migration<'_> {
+    async fn migrate(&mut self) -> Result<Migrated> {
+        self.find_referrers().await?;
+        let workload = match self.args.to {
+            Destination::Advanced => {
+                ensure!(
+                    self.api.find(&self.journal_path()).await?.is_none(),
+                    "a migration in the other direction is unfinished; finish it with --to native"
+                );
+                match self.native == DEPLOYMENTS {
+                    true => self.move_from_deployment().await?,
+                    false => self.move_to_advanced().await?,
+                }
+                self.advanced_name()
+            }
+            Destination::Native => self.move_to_native().await.map(|()| self.native_name())?,
+        };
+        self.repoint().await?;
+        let ((_, destination), dry_run) = (self.source_and_destination(), self.args.dry_run);
+        if !dry_run {
+            self.api.release_fields(&self.path(destination), &[]).await?;
+        }
+        let stored = self.api.find(&self.path(destination)).await?.or(self.admitted.take());
+        let is_autoscaled = self.referrers.iter().any(|referrer| referrer.sets_replicas);
+        Ok(Migrated {
+            workload,
+            api_version: destination.api_version(),
+            dry_run,
+            steps: self.steps.clone(),
+            referrers: self.referrers.iter().map(|referrer| referrer.name.clone()).collect(),
+            manifest: stored
+                .filter(|_| self.native == DEPLOYMENTS)
+                .map(|it| translate::for_git(&it, is_autoscaled)),
+        })
+    }
+
+    fn source_and_destination(&self) -> (Resource, Resource) {
+        match self.args.to {
+            Destination::Advanced => (self.native, self.kind.resource()),
+            Destination::Native => (self.kind.resource(), self.native),
+        }
+    }
+
     fn advanced_name(&self) -> String {
         format!("{}/{}", self.kind.names()[0], self.name)
     }
 
     fn native_name(&self) -> String {
-        native_name(self.kind, &self.name)
+        format!("{}.apps/{}", self.native.kind.to_ascii_lowercase(), self.name)
     }
 
     fn path(&self, resource: Resource) -> String {
@@ -166,11 +248,39 @@ impl Migration<'_> {
         Ok(())
     }
 
+    /// Fails if the new workload would lack something, unless the user has agreed to that.
+    fn check_dropped(&self, name: &str, dropped: &[String]) -> Result<()> {
+        let listed = dropped.join(", ");
+        ensure!(
+            dropped.is_empty() || self.args.drop_fields,
+            "{name} would lack {listed}; pass --drop-fields to do without"
+        );
+        self.passed(match dropped.is_empty() {
+            true => format!("{name} takes the whole spec"),
+            false => format!("{name} takes the spec without {listed}"),
+        });
+        Ok(())
+    }
+
+    /// Merges labels and annotations into a pod's metadata, unless the pod has gone.
+    async fn edit_pod(&self, pod: &Pod, mut metadata: Value, query: &str) -> Result<()> {
+        metadata["uid"] = pod.meta.uid.to_string().into();
+        let path = Pod::RESOURCE.object_path(&pod.meta.namespace, &pod.meta.name) + query;
+        unless_gone(self.api.patch(&path, MERGE_PATCH, &json!({"metadata": metadata})).await)
+    }
+
+    /// Deletes an object of the old workload that the new one has no use for.
+    async fn delete_leftover(&self, resource: Resource, meta: &Meta) -> Result<()> {
+        let options = json!({"preconditions": {"uid": meta.uid.to_string()}});
+        unless_gone(self.api.delete(&resource.object_path(&meta.namespace, &meta.name), &options).await)
+    }
+
     /// Deletes the set, if its spec is still the one that was copied, and leaves its pods, revisions and PVCs.
     async fn orphan(&self, resource: Resource, set: &Value, is_dry_run: bool) -> Result<()> {
-        let mut attempts = 1..20;
+        let (path, mut attempts) =
+            (resource.object_path(&self.api.namespace, text(set, "/metadata/name")), 1..20);
         loop {
-            let live = self.api.get(&self.path(resource)).await?;
+            let live = self.api.get(&path).await?;
             let is_same =
                 ["uid", "generation"].iter().all(|key| live["metadata"][key] == set["metadata"][key]);
             ensure!(is_same, "someone has just changed the {}", resource.kind);
@@ -179,7 +289,7 @@ impl Migration<'_> {
                 "preconditions": {"uid": live["metadata"]["uid"], "resourceVersion": live["metadata"]["resourceVersion"]},
                 "dryRun": is_dry_run.then_some(["All"]),
             });
-            match self.api.delete(&self.path(resource), &options).await {
+            match self.api.delete(&path, &options).await {
                 // The set's status was written between the read and the deletion.
                 Err(error) if api::code(&error) == Some(409) && attempts.next().is_some() => {}
                 outcome => return outcome.map(drop),
@@ -187,8 +297,8 @@ impl Migration<'_> {
         }
     }
 
-    async fn wait_until_gone(&mut self, resource: Resource) -> Result<()> {
-        let (api, path) = (self.api, self.path(resource));
+    async fn wait_until_gone(&mut self, path: String) -> Result<()> {
+        let api = self.api;
         let is_gone = async || Ok(api.find(&path).await?.is_none().then_some(()));
         self.poll.until("the old set to let go of its pods", is_gone).await
     }
@@ -225,13 +335,22 @@ impl Counts {
                 "/status/currentNumberScheduled",
                 "/status/updatedNumberScheduled",
             ],
-            SupportedKind::StatefulSet => ["/spec/replicas", "/status/replicas", "/status/updatedReplicas"],
-            SupportedKind::CloneSet | SupportedKind::SidecarSet | SupportedKind::UnitedDeployment => {
+            SupportedKind::CloneSet | SupportedKind::StatefulSet => {
+                ["/spec/replicas", "/status/replicas", "/status/updatedReplicas"]
+            }
+            SupportedKind::SidecarSet | SupportedKind::UnitedDeployment => {
                 bail!(NO_NATIVE_KIND)
             }
         };
         let [wanted, present, updated] = pointers.map(|pointer| number(set, pointer));
         Ok(Counts { wanted, present, updated })
+    }
+}
+
+fn unless_gone(outcome: Result<Value>) -> Result<()> {
+    match outcome {
+        Err(error) if api::code(&error) == Some(404) => Ok(()),
+        outcome => outcome.map(drop),
     }
 }
 
@@ -264,7 +383,7 @@ fn as_other_kind(set: &Value, resource: Resource) -> Result<Value> {
             ["name", "namespace", "labels", "annotations", "ownerReferences"].contains(&&**key)
         });
     }
-    for key in [MIGRATED_FROM, "refit.dev/other-version"] {
+    for key in [MIGRATED_FROM, keys::MIGRATING, translate::DEPLOYMENT_REVISION, "refit.dev/other-version"] {
         api::remove(&mut metadata, "/annotations", key);
     }
     // The annotation is kept, so that the next `kubectl apply` still removes the fields that have left the manifest.
@@ -272,6 +391,13 @@ fn as_other_kind(set: &Value, resource: Resource) -> Result<Value> {
         metadata["annotations"][LAST_APPLIED].as_str().and_then(|text| serde_json::from_str(text).ok());
     if let Some(mut applied @ Value::Object(_)) = applied {
         applied["apiVersion"] = resource.api_version().into();
+        if applied["kind"] != resource.kind {
+            applied["kind"] = resource.kind.into();
+            // The printed manifest may leave out `replicas`, and applying it must not scale the workload to 1.
+            for field in ["replicas", "strategy", "updateStrategy"] {
+                api::remove(&mut applied, "/spec", field);
+            }
+        }
         metadata["annotations"][LAST_APPLIED] = applied.to_string().into();
     }
     Ok(

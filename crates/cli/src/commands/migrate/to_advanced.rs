@@ -14,10 +14,6 @@ impl Migration<'_> {
     pub(super) async fn move_to_advanced(&mut self) -> Result<()> {
         let (api, resource) = (self.api, self.kind.resource());
         let (old_name, new_name) = (self.native_name(), self.advanced_name());
-        ensure!(
-            api.find(&self.journal_path()).await?.is_none(),
-            "a migration in the other direction is unfinished; finish it with --to native"
-        );
         match (api.find(&self.path(self.native)).await?, api.find(&self.path(resource)).await?) {
             (None, None) => {
                 bail!("there is no {} {} in namespace {}", resource.kind, self.name, api.namespace)
@@ -38,8 +34,9 @@ impl Migration<'_> {
                 }
             }
         }
+        self.repoint().await?;
         if self.step(format!("wait until {new_name} has adopted the pods")) {
-            self.wait_until_gone(self.native).await?;
+            self.wait_until_gone(self.path(self.native)).await?;
             self.wait_for_adoption(resource).await?;
         }
         Ok(())
@@ -73,7 +70,12 @@ impl Migration<'_> {
     }
 
     /// Creates the Advanced set, or brings the one from an interrupted run up to date.
-    async fn write(&self, manifest: &Value, existing: Option<&Value>, query: &str) -> Result<Value> {
+    pub(super) async fn write(
+        &self,
+        manifest: &Value,
+        existing: Option<&Value>,
+        query: &str,
+    ) -> Result<Value> {
         let (api, resource) = (self.api.without_warnings(), self.kind.resource());
         let query = format!("?fieldValidation=Strict{query}");
         let Some(existing) = existing else {

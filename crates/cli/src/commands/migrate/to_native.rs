@@ -1,32 +1,34 @@
 //! Migrates to the native kind, whose controller does not wait for another set and compares revisions byte by byte.
 //!
-//! The Advanced set is therefore deleted first, and the native set is created with the strategy `OnDelete`. It gets its
-//! real strategy once the pods are labelled with the revision that the native controller has made of their template.
+//! The Advanced set is therefore deleted first. A native StatefulSet or DaemonSet is then created with the strategy
+//! `OnDelete`. It gets its real strategy once the pods are labelled with the revision that the native controller has made
+//! of their template. A Deployment has steps of its own.
 
 use anyhow::{Context, Result, bail, ensure};
+use refit_api::keys;
 use refit_api::names::revision_hash;
-use refit_api::{Template, keys};
 use refit_cache::{Pod, Resource, Revision, View};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Counts, Migration, as_other_kind, check_not_deleted, is_terminating};
+use super::translate::{self, normalized};
+use super::{Counts, DEPLOYMENTS, Migration, as_other_kind, check_not_deleted, is_terminating};
 use crate::api::{JSON_PATCH, MERGE_PATCH, items, number, text};
 use crate::kind::SupportedKind;
 use crate::manifest::apply::without_server_fields;
 use crate::members::controlled;
 use crate::workload::{WorkloadObject, meta_of};
 
-/// The native set has this annotation until it gets its real update strategy.
-const UNFINISHED: &str = "refit.dev/migrating";
-
 /// The state that is saved before the Advanced set is deleted.
 #[derive(Serialize, Deserialize)]
-struct MigrationJournal {
+pub(super) struct MigrationJournal {
     /// The native set, as the API server has defaulted it.
-    manifest: Value,
+    pub(super) manifest: Value,
     /// The hash of the revision that all pods are at.
-    revision: String,
+    pub(super) revision: String,
+    /// The `pod-template-hash` of the ReplicaSet that a Deployment is to adopt.
+    #[serde(default)]
+    pub(super) template_hash: String,
 }
 
 impl Migration<'_> {
@@ -39,6 +41,10 @@ impl Migration<'_> {
             advanced.is_none() || native.is_none(),
             "both {old_name} and {new_name} exist; delete the one without pods"
         );
+        ensure!(
+            advanced.as_ref().is_none_or(|set| set["metadata"]["annotations"][keys::MIGRATING].is_null()),
+            "the migration to {old_name} is unfinished; finish it first, without --to native"
+        );
         let journal = match (&advanced, self.read_journal().await?) {
             (Some(set), _) if !is_terminating(set) => self.save_and_orphan(set).await?,
             (Some(set), Some(journal)) => check_not_deleted(set, &old_name).map(|()| journal)?,
@@ -49,27 +55,37 @@ impl Migration<'_> {
                 bail!("there is no {} {} in namespace {}", resource.kind, self.name, api.namespace)
             }
         };
+        self.repoint().await?;
+        match self.native == DEPLOYMENTS {
+            true => self.create_deployment(&journal, native.is_some()).await?,
+            false => self.create_held_back(&journal, native).await?,
+        }
+        if self.step(format!("delete configmap/{}", self.journal_name())) {
+            api.delete(&self.journal_path(), &json!({})).await?;
+        }
+        Ok(())
+    }
+
+    async fn create_held_back(&mut self, journal: &MigrationJournal, native: Option<Value>) -> Result<()> {
+        let (api, new_name) = (self.api, self.native_name());
         if native.is_none() && self.step(format!("create {new_name}, with updates held back")) {
-            self.wait_until_gone(resource).await?;
+            self.wait_until_gone(self.path(self.kind.resource())).await?;
             let mut held = journal.manifest.clone();
             held["spec"]["updateStrategy"] = json!({"type": "OnDelete"});
-            held["metadata"]["annotations"][UNFINISHED] = "true".into();
+            held["metadata"]["annotations"][keys::MIGRATING] = "true".into();
             api.create(&self.native.collection_path(&api.namespace), &held).await?;
         }
-        if native.is_none_or(|set| !set["metadata"]["annotations"][UNFINISHED].is_null()) {
+        if native.is_none_or(|set| !set["metadata"]["annotations"][keys::MIGRATING].is_null()) {
             if self.step("wait until it has adopted the pods, and label them with its revision".into()) {
-                self.relabel(&journal).await?;
+                self.relabel(journal).await?;
             }
             if self.step("give it the update strategy".into()) {
                 let patch = json!([
                     {"op": "replace", "path": "/spec/updateStrategy", "value": journal.manifest["spec"]["updateStrategy"]},
-                    {"op": "remove", "path": format!("/metadata/annotations/{}", UNFINISHED.replace('/', "~1"))},
+                    {"op": "remove", "path": format!("/metadata/annotations/{}", keys::MIGRATING.replace('/', "~1"))},
                 ]);
                 api.patch(&self.path(self.native), JSON_PATCH, &patch).await?;
             }
-        }
-        if self.step(format!("delete configmap/{}", self.journal_name())) {
-            api.delete(&self.journal_path(), &json!({})).await?;
         }
         Ok(())
     }
@@ -92,6 +108,7 @@ impl Migration<'_> {
     async fn save_and_orphan(&mut self, set: &Value) -> Result<MigrationJournal> {
         let (api, resource, old_name) = (self.api, self.kind.resource(), self.advanced_name());
         let journal = self.check(&WorkloadObject::new(self.kind, set.clone())?).await?;
+        self.admitted = Some(journal.manifest.clone());
         if self.step(format!("save the spec in configmap/{}", self.journal_name())) {
             let data = json!({"journal": json!(journal).to_string()});
             let map = json!({"metadata": {"name": self.journal_name()}, "data": data});
@@ -112,7 +129,9 @@ impl Migration<'_> {
         if let Some(obstacle) = obstacle(set) {
             bail!("{set} {obstacle}");
         }
-        for pod in self.pods_of(&set.json).await? {
+        // A CloneSet leaves its finished pods in place, at whatever revision.
+        let counts = |pod: &Pod| pod.is_active() || set.kind != SupportedKind::CloneSet;
+        for pod in self.pods_of(&set.json).await?.into_iter().filter(counts) {
             let name = &pod.meta.name;
             ensure!(pod.update.is_none(), "pod {name} is in the middle of an in-place update");
             ensure!(
@@ -122,36 +141,36 @@ impl Migration<'_> {
             ensure!(!pod.has_false_gate(), "pod {name} is held unready by a gate that only Refit opens");
         }
         let mut manifest = as_other_kind(&set.json, self.native)?;
-        if manifest["spec"]["updateStrategy"]["type"] == "OnDelete" {
+        let mut dropped = Vec::new();
+        if self.native == DEPLOYMENTS {
+            let translation = translate::to_deployment(&set.json["spec"]);
+            (manifest["spec"], dropped) = (translation.spec, translation.dropped);
+        } else if manifest["spec"]["updateStrategy"]["type"] == "OnDelete" {
             manifest["spec"]["updateStrategy"] = json!({"type": "OnDelete"});
         }
         let admitted = api
             .create(&format!("{}?dryRun=All", self.native.collection_path(&api.namespace)), &manifest)
             .await;
         let admitted = admitted.with_context(|| format!("{new_name} would be refused"))?;
-        let dropped = dropped_fields("spec", &manifest["spec"], &admitted["spec"]);
-        ensure!(
-            dropped.is_empty() || self.args.drop_fields,
-            "the native kind lacks {}; pass --drop-fields to do without",
-            dropped.join(", ")
-        );
+        dropped.extend(dropped_fields("spec", &manifest["spec"], &admitted["spec"]));
+        self.check_dropped(&new_name, &dropped)?;
         self.orphan(self.kind.resource(), &set.json, true)
             .await
             .with_context(|| format!("{set} cannot be deleted"))?;
-        self.passed(match dropped.is_empty() {
-            true => format!("{new_name} takes the whole spec"),
-            false => format!("{new_name} takes the spec without {}", dropped.join(", ")),
-        });
-        Ok(MigrationJournal {
+        let mut journal = MigrationJournal {
             manifest: without_server_fields(admitted),
             revision: set.update_revision().into(),
-        })
+            template_hash: String::new(),
+        };
+        if self.native == DEPLOYMENTS {
+            self.check_replica_set(set, &mut journal).await?;
+        }
+        Ok(journal)
     }
 
     async fn relabel(&mut self, journal: &MigrationJournal) -> Result<()> {
         let set = self.wait_for_adoption(self.native).await?;
-        let normalized = |set: &Value| Template::new(&set["spec"]["template"]).normalized_hash();
-        if normalized(&set) != normalized(&journal.manifest) {
+        if normalized(&set["spec"]["template"]) != normalized(&journal.manifest["spec"]["template"]) {
             // Someone has changed the template since, so the pods really are outdated.
             return Ok(());
         }
@@ -159,10 +178,7 @@ impl Migration<'_> {
         for pod in self.pods_of(&set).await? {
             let own = pod.meta.labels.get(keys::REVISION).unwrap_or_default();
             if own != label && revision_hash(own) == journal.revision {
-                let patch =
-                    json!({"metadata": {"uid": pod.meta.uid.to_string(), "labels": {keys::REVISION: label}}});
-                let path = Pod::RESOURCE.object_path(&pod.meta.namespace, &pod.meta.name);
-                self.api.patch(&path, MERGE_PATCH, &patch).await?;
+                self.edit_pod(&pod, json!({"labels": {keys::REVISION: label}}), "").await?;
             }
         }
         // The controller would replace a pod if it saw the strategy before it saw the labels.
@@ -204,6 +220,10 @@ fn obstacle(set: &WorkloadObject) -> Option<&'static str> {
         [lifecycle.pre_normal, lifecycle.in_place_update, lifecycle.pre_delete].into_iter().flatten();
     if !items(&set.json, "/spec/reserveOrdinals").is_empty() {
         Some("has spec.reserveOrdinals; the native kind would move pods to those ordinals")
+    } else if set.kind == SupportedKind::CloneSet
+        && !items(&set.json, "/spec/volumeClaimTemplates").is_empty()
+    {
+        Some("has spec.volumeClaimTemplates; a Deployment would make pods without those volumes")
     } else if gates.into_iter().any(|gate| gate == keys::IN_PLACE_UPDATE_READY) {
         Some(
             "lists the readiness gate InPlaceUpdateReady, which nothing would open on new pods; remove it first",
@@ -218,7 +238,7 @@ fn obstacle(set: &WorkloadObject) -> Option<&'static str> {
 }
 
 /// Returns the paths of the fields in `given` that differ from their default and are missing from `kept`.
-fn dropped_fields(path: &str, given: &Value, kept: &Value) -> Vec<String> {
+pub(super) fn dropped_fields(path: &str, given: &Value, kept: &Value) -> Vec<String> {
     let is_default = || match path.rsplit('.').next().unwrap_or_default() {
         "podUpdatePolicy" => given == "ReCreate",
         "rollingUpdateType" => given == "Standard",

@@ -72,7 +72,7 @@ impl World {
 
     pub(super) fn plan(&self) -> Plan {
         let set = self.cluster.view::<Set>("web").unwrap();
-        let (pods, other_claim_users) =
+        let (pods, other_claim_users): (_, Vec<_>) =
             self.cluster.views::<Pod>().into_iter().partition(|pod| pod.meta.is_controlled_by(&set.meta));
         let mut claims = self.cluster.views::<Pvc>();
         claims.retain(|claim| claim.meta.is_controlled_by(&set.meta));
@@ -80,6 +80,8 @@ impl World {
             set: &set,
             pods,
             claims,
+            other_pods: other_claim_users.clone(),
+            other_claims: self.cluster.views(),
             other_claim_users,
             revisions: self.cluster.views(),
             pull_jobs: self.gates.is_on(Gate::PreDownloadImageForInPlaceUpdate).then(|| self.cluster.views()),
