@@ -64,6 +64,7 @@ gates! {
     WorkloadSpreadController: Beta, true;
     PodUnavailableBudgetController: Beta, true;
     UnitedDeploymentController: Beta, true;
+    PersistentPodStateController: Beta, true;
     BroadcastJobController: Beta, true;
     AdvancedCronJobController: Beta, true;
     EphemeralJobController: Alpha, false;

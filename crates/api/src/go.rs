@@ -1,6 +1,7 @@
 //! Encodings that must agree with Go programs byte for byte.
 
 use serde::Serialize;
+use serde_json::Value;
 
 /// Compact JSON with Go's escapes. Fields keep their order; a value that JSON cannot hold gives `null`.
 pub fn json(value: &impl Serialize) -> String {
@@ -17,6 +18,18 @@ pub fn json(value: &impl Serialize) -> String {
         }
     }
     escaped
+}
+
+/// Lowers the case of all keys and drops nulls, because Go ignores both when it decodes JSON.
+pub fn with_lenient_keys(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(with_lenient_keys).collect(),
+        Value::Object(fields) => (fields.into_iter())
+            .filter(|(_, field)| !field.is_null())
+            .map(|(key, field)| (key.to_lowercase(), with_lenient_keys(field)))
+            .collect(),
+        scalar => scalar,
+    }
 }
 
 /// The hash that the kubelet and OpenKruise take of JSON text: FNV-1a over Go's dump of its bytes.

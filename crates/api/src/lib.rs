@@ -24,6 +24,7 @@ mod lifecycle;
 pub mod merge;
 pub mod names;
 mod other_version;
+pub mod persistentpodstate;
 pub mod podunavailablebudget;
 pub mod protection;
 mod quantity;
@@ -79,6 +80,7 @@ pub const POD_POLICIES: &[&str] = &[
     sidecarset::SidecarSet::KIND,
     workloadspread::WorkloadSpread::KIND,
     podunavailablebudget::PodUnavailableBudget::KIND,
+    persistentpodstate::PersistentPodState::KIND,
 ];
 
 /// The definitions of all of Refit's custom resources, as they are installed.
@@ -89,6 +91,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         other_version::definition::<daemonset::DaemonSet>(),
         other_version::definition::<podunavailablebudget::PodUnavailableBudget>(),
         other_version::definition::<workloadspread::WorkloadSpread>(),
+        other_version::definition::<persistentpodstate::PersistentPodState>(),
         other_version::definition::<uniteddeployment::UnitedDeployment>(),
         other_version::definition::<sidecarset::SidecarSet>(),
         other_version::definition::<containerrecreaterequest::ContainerRecreateRequest>(),

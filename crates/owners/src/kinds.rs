@@ -8,12 +8,12 @@ use futures::FutureExt;
 use futures::future::{AbortHandle, BoxFuture, Shared, abortable};
 use refit_api::json::items;
 use refit_api::names;
-use refit_cache::{Store, transport};
+use refit_cache::{Resource, Store, transport};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::workload::CachedWorkload;
-use crate::{Owners, WorkloadRef};
+use crate::{Owners, WorkloadChange, WorkloadRef};
 
 /// A kind that is not served, or that Refit may not list, is looked for again after this long.
 const ABSENCE_HOLDS: Duration = Duration::from_secs(20);
@@ -51,6 +51,7 @@ pub(crate) struct DiscoveredKind {
 }
 
 pub(crate) struct KindWatch {
+    pub(crate) resource: Resource,
     pub(crate) store: Store<CachedWorkload>,
     filled: Shared<BoxFuture<'static, ()>>,
     started: Instant,
@@ -192,15 +193,22 @@ impl Owners {
         let removed = self.clone().removed(format!("{root}/{plural}?limit=1"), group.into(), kind.into());
         let (until, stop) = abortable(removed);
         let (store, filled) = self.0.cache.watch_kind::<CachedWorkload, _>(root, plural, until.map(drop));
+        // A watch lasts until its kind is removed, so these few bytes are not worth freeing.
+        let keep = |text: &str| &*text.to_owned().leak();
+        let resource = Resource {
+            version: keep(root.rsplit('/').next().unwrap_or_default()),
+            is_custom: group.contains('.'),
+            ..Resource::built_in(keep(group), keep(kind), keep(plural))
+        };
         let owners = self.clone();
         store.subscribe(move |old, new| {
             if let Some(gone) = old.filter(|old| new.is_none_or(|new| new.meta.uid != old.meta.uid)) {
                 owners.0.scales.lock().remove(&gone.meta.uid);
             }
-            if let Some(changed) = new.or(old) {
-                owners.0.listeners.read().iter().for_each(|listener| listener(&changed.meta.namespace));
-            }
+            let (old, new) = (old.map(|it| &it.meta), new.map(|it| &it.meta));
+            let change = WorkloadChange { resource: &resource, old, new };
+            owners.0.listeners.read().iter().for_each(|listener| listener(&change));
         });
-        KindWatch { store, filled: filled.boxed().shared(), started: Instant::now(), stop }
+        KindWatch { resource, store, filled: filled.boxed().shared(), started: Instant::now(), stop }
     }
 }

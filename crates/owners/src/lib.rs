@@ -7,6 +7,7 @@ mod chain;
 mod kinds;
 mod reader;
 mod scale;
+mod watched;
 mod workload;
 
 use std::collections::HashMap;
@@ -16,13 +17,14 @@ pub use chain::{Chain, follow};
 use parking_lot::{Mutex, RwLock};
 pub use reader::{FindWorkload, Freshness, NotLoaded, Reader};
 use refit_cache::{Cache, Name, Owner, Text, Uid};
+pub use watched::{WatchedKind, WorkloadChange};
 pub use workload::{ResolvedWorkload, WorkloadRef};
 
 /// A cheap handle to the watches of workloads that one process shares.
 #[derive(Clone)]
 pub struct Owners(Arc<SharedOwners>);
 
-type NamespaceListener = Box<dyn Fn(&Text) + Send + Sync>;
+type WorkloadListener = Box<dyn Fn(&WorkloadChange<'_>) + Send + Sync>;
 
 struct SharedOwners {
     client: kube::Client,
@@ -31,7 +33,7 @@ struct SharedOwners {
     /// A burst of requests shares one discovery.
     discovering: tokio::sync::Mutex<()>,
     scales: Mutex<HashMap<Uid, scale::ScaleSubresource>>,
-    listeners: RwLock<Vec<NamespaceListener>>,
+    listeners: RwLock<Vec<WorkloadListener>>,
 }
 
 impl Owners {
@@ -43,6 +45,13 @@ impl Owners {
 
     /// Calls `listener` with the namespace of each watched workload that changes.
     pub fn subscribe(&self, listener: impl Fn(&Text) + Send + Sync + 'static) {
+        self.subscribe_to_changes(move |change| {
+            change.latest().iter().for_each(|it| listener(&it.namespace))
+        });
+    }
+
+    /// Calls `listener` with each change to a watched workload.
+    pub fn subscribe_to_changes(&self, listener: impl Fn(&WorkloadChange<'_>) + Send + Sync + 'static) {
         self.0.listeners.write().push(Box::new(listener));
     }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::kinds::{DiscoveredKind, Lookup};
 use crate::scale::ScaleSubresource;
 use crate::workload::CachedWorkload;
-use crate::{Owners, ResolvedWorkload, WorkloadRef};
+use crate::{Owners, ResolvedWorkload, WatchedKind, WorkloadRef};
 
 /// Says how far a [`Reader`] relies on the watches.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,6 +34,8 @@ pub struct NotLoaded {
 enum Need {
     /// The workload is loaded only if its kind can be watched.
     IfWatched,
+    /// Only the watch of the kind is loaded.
+    Watch,
     Summary,
     Json,
 }
@@ -89,6 +91,21 @@ impl Reader {
                 let object = self.object(&kind, reference).ok_or_else(not_loaded)?;
                 object.map(|object| self.resolve(&kind, &object).ok_or_else(not_loaded)).transpose()
             }
+        }
+    }
+
+    /// Returns the watch of the reference's kind, or `None` if the kind is not served or may not be listed.
+    pub fn watched_kind(&self, reference: &WorkloadRef) -> Result<Option<WatchedKind>, NotLoaded> {
+        let not_loaded = || NotLoaded { reference: reference.clone(), need: Need::Watch };
+        match self.owners.lookup(reference.group(), &reference.kind) {
+            Lookup::NotYet => Err(not_loaded()),
+            Lookup::Unserved => Ok(None),
+            Lookup::Served(kind) => match &kind.watch {
+                Some(watch) if !watch.is_filled() => Err(not_loaded()),
+                watch => Ok(watch
+                    .as_ref()
+                    .map(|it| WatchedKind { resource: it.resource, store: it.store.clone() })),
+            },
         }
     }
 
@@ -148,7 +165,9 @@ impl Reader {
         let Some(kind) = kind.filter(|kind| kind.watch.is_some() || need == Need::Summary) else {
             return Ok(());
         };
-        if let Some(watch) = kind.watch.as_ref().filter(|_| self.freshness == Freshness::Cached) {
+        if let Some(watch) = kind.watch.as_ref().filter(|_| need == Need::Watch) {
+            return watch.filled().await;
+        } else if let Some(watch) = kind.watch.as_ref().filter(|_| self.freshness == Freshness::Cached) {
             watch.filled().await?;
         } else if self.object(&kind, reference).is_none() {
             let object = match self.read(&kind, &kind.root, &reference.name).await? {

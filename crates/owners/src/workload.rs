@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use refit_api::Selector;
 use refit_api::names::group_of;
+use refit_api::persistentpodstate::GENERATION_ANNOTATIONS;
 use refit_cache::{Labels, Meta, Name, Owner, Resource, Text, Uid, View, WireMeta};
 use serde::Deserialize;
 use serde_json::Value;
@@ -113,12 +114,14 @@ impl View for CachedWorkload {
         }
         let (Wire { spec, status }, wire) =
             (serde_json::from_str(json).unwrap_or_default(), WireMeta::of(json)?);
+        let annotations =
+            wire.annotations().filter(|(key, _)| GENERATION_ANNOTATIONS.contains(key)).collect();
         Ok(Self {
             size: size(&spec.replicas).or(size(&status.desired_number_scheduled)),
             parallelism: size(&spec.parallelism),
             deployment_revision: wire.annotation(DEPLOYMENT_REVISION).and_then(|number| number.parse().ok()),
             update_revision: status.update_revision.as_str().map(Text::from),
-            meta: Meta { labels: Labels::default(), annotations: Labels::default(), ..wire.view() },
+            meta: Meta { labels: Labels::default(), annotations, ..wire.view() },
         })
     }
 

@@ -2,7 +2,8 @@
 
 use refit_cache::{Key, Meta, Resource, Store, View, WireMeta};
 
-/// This object exists only in memory, so it has no status and gets no events.
+/// This object exists only in memory, so it has no status, and its events must be [on](crate::Event::on) another
+/// object.
 #[derive(PartialEq)]
 pub struct Singleton(Meta);
 

@@ -48,7 +48,7 @@ fn register() -> prometheus::Result<WebhookMetrics> {
         )?,
         not_in_force: register_int_gauge_vec!(
             "refit_policy_not_in_force",
-            "1 while the pods of a budget, spread or SidecarSet do not reach its webhook",
+            "1 while the pods of a budget, spread, SidecarSet or PersistentPodState do not reach its webhook",
             &["kind", "namespace", "name", "reason"]
         )?,
     })

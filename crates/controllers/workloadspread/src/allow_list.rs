@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use parking_lot::Mutex;
-use refit_api::TargetRef;
 use refit_api::names::group_of;
+use refit_api::{TargetRef, go};
 use refit_cache::{Key, Resource};
 use refit_runtime::{Context, Reads};
 use serde::Deserialize;
@@ -85,7 +85,7 @@ impl AllowedKinds {
             return Ok(Self::default());
         };
         serde_json::from_str(text)
-            .and_then(|list| serde_json::from_value(as_go_reads_it(list)))
+            .and_then(|list| serde_json::from_value(go::with_lenient_keys(list)))
             .with_context(|| format!("cannot read {KEY} in the ConfigMap {CONFIG_MAP}"))
     }
 
@@ -107,18 +107,6 @@ impl AllowedKinds {
 impl AllowedKind {
     fn is(&self, api_version: &str, kind: &str) -> bool {
         self.group == group_of(api_version) && self.kind == kind
-    }
-}
-
-/// Lowers the case of all keys and drops nulls, because Go ignores both when it decodes JSON.
-fn as_go_reads_it(value: Value) -> Value {
-    match value {
-        Value::Array(items) => items.into_iter().map(as_go_reads_it).collect(),
-        Value::Object(fields) => (fields.into_iter())
-            .filter(|(_, field)| !field.is_null())
-            .map(|(key, field)| (key.to_lowercase(), as_go_reads_it(field)))
-            .collect(),
-        scalar => scalar,
     }
 }
 

@@ -283,7 +283,7 @@ impl<C: Controller> Reconciling<C> {
     }
 
     pub(super) fn record(&self, event: Event) {
-        if Self::is_in_cluster() {
+        if Self::is_in_cluster() || event.on.is_some() {
             self.runner.context.recorder.record(C::NAME, C::Object::RESOURCE, self.meta(), event);
         }
     }

@@ -1,4 +1,4 @@
-//! Why the pods of a budget, spread or SidecarSet do not reach its webhook.
+//! Why the pods of a policy, such as a budget, do not reach its webhook.
 
 use std::fmt;
 
@@ -18,7 +18,7 @@ pub enum Bypass {
 }
 
 impl Bypass {
-    /// The condition that spreads and SidecarSets report a bypass in. Budgets have `Protecting`.
+    /// The condition that a policy reports a bypass in. Only budgets have `Protecting`.
     pub const CONDITION: &str = "InForce";
 
     /// Returns the reason for conditions and for the metric.

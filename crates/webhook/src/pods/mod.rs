@@ -44,8 +44,8 @@ use widening::Widening;
 
 use crate::{AdmissionPhase, Checks, Entry, Webhooks, kind};
 
-/// Given an object's namespace and spec, and a hook's operation, the pods that the hook must be sent.
-type Covers<K> = Arc<dyn Fn(&str, &K, PodOperation) -> Vec<Cover> + Send + Sync>;
+/// Given an object's namespace and spec, and a hook, the pods that the hook must be sent.
+type Covers<K> = Arc<dyn Fn(&str, &K, &PodHook) -> Vec<Cover> + Send + Sync>;
 
 impl Webhooks {
     /// Does what [`Self::add_kind`] does, and registers `hooks` for the pods that objects of this kind cover.
@@ -59,16 +59,29 @@ impl Webhooks {
         hooks: Vec<PodHook>,
         covers: impl Fn(&str, &K, PodOperation) -> Vec<Cover> + Send + Sync + 'static,
     ) -> Arc<Reach<K>> {
+        let by_hook =
+            move |namespace: &str, spec: &K, hook: &PodHook| covers(namespace, spec, hook.operation);
+        self.add_kind_with_pods_by_hook(context, checks, hooks, by_hook)
+    }
+
+    /// Like [`Self::add_kind_with_pods`], for a kind that has several hooks for the same operation.
+    pub fn add_kind_with_pods_by_hook<K: Kind + PartialEq>(
+        &mut self,
+        context: &Context,
+        checks: impl Checks,
+        hooks: Vec<PodHook>,
+        covers: impl Fn(&str, &K, &PodHook) -> Vec<Cover> + Send + Sync + 'static,
+    ) -> Arc<Reach<K>> {
         let covers: Covers<K> = Arc::new(covers);
         let hooks: Vec<_> = hooks.into_iter().map(|hook| hook.sparing(&context.settings.namespace)).collect();
         for hook in &hooks {
             self.call_order.add(hook);
-            let (cache, covers, operation) = (context.cache.clone(), covers.clone(), hook.operation);
+            let (cache, covers, covering) = (context.cache.clone(), covers.clone(), hook.clone());
             let wanted = move || {
                 let is_complete = cache.is_synced();
                 let objects = cache.store::<Custom<K>>().all();
                 let of = |object: &Arc<Custom<K>>| {
-                    Some(covers(&object.meta.namespace, object.spec.as_ref().ok()?, operation))
+                    Some(covers(&object.meta.namespace, object.spec.as_ref().ok()?, &covering))
                 };
                 (objects.iter().filter_map(of).flatten().collect::<BTreeSet<_>>(), is_complete)
             };

@@ -116,12 +116,15 @@ impl<K: Kind + PartialEq> Reach<K> {
     }
 
     fn find(&self, namespace: &str, spec: &K) -> Option<Bypass> {
-        match self.needs(namespace, spec) {
-            Err(bypass) => Some(bypass),
-            // A hook that fails open only updates counts, which the controller corrects anyway.
-            Ok(needs) => (needs.iter().filter(|(hook, _)| !hook.base.ignore_failure))
-                .find_map(|(hook, cover)| self.configurations.bypass(hook, cover)),
+        let mut needs = match self.needs(namespace, spec) {
+            Err(bypass) => return Some(bypass),
+            Ok(needs) => needs,
+        };
+        // Beside a hook that fails closed, one that fails open only updates counts, which the controller corrects.
+        if needs.iter().any(|(hook, _)| !hook.base.ignore_failure) {
+            needs.retain(|(hook, _)| !hook.base.ignore_failure);
         }
+        needs.iter().find_map(|(hook, cover)| self.configurations.bypass(hook, cover))
     }
 
     /// Returns the pods that each hook must be sent, or the reason why no entry could send them.
@@ -132,7 +135,7 @@ impl<K: Kind + PartialEq> Reach<K> {
         };
         let mut needs = Vec::new();
         for hook in hooks {
-            needs.extend(covers(namespace, spec, hook.operation).into_iter().map(|cover| (hook, cover)));
+            needs.extend(covers(namespace, spec, hook).into_iter().map(|cover| (hook, cover)));
         }
         let is_exempt = !needs.is_empty() && needs.iter().all(|(_, cover)| self.is_wholly_exempt(cover));
         if is_exempt { Err(Bypass::ExemptNamespace) } else { Ok(needs) }

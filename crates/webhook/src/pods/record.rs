@@ -59,7 +59,8 @@ pub(crate) struct NarrowHook {
 }
 
 impl PodHook {
-    pub(crate) fn name(&self) -> &str {
+    /// Returns the name of the hook's entry.
+    pub fn name(&self) -> &str {
         &self.base.name
     }
 

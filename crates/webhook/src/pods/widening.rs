@@ -72,7 +72,7 @@ impl<K: Kind, C> Widening<K, C> {
     /// Adds the object's pods to the hooks of one phase, and returns whether that took a write.
     async fn widen(&self, phase: AdmissionPhase, namespace: &str, spec: &K) -> anyhow::Result<bool> {
         let hooks = self.hooks.iter().filter(|hook| hook.base.phase == phase);
-        let needs = hooks.map(|hook| (hook, (self.covers)(namespace, spec, hook.operation)));
+        let needs = hooks.map(|hook| (hook, (self.covers)(namespace, spec, hook)));
         let needs: Vec<_> = needs.filter(|(_, covers)| !covers.is_empty()).collect();
         if needs.is_empty() {
             return Ok(false);
