@@ -1,9 +1,12 @@
 //! kubectl's flags for choosing a cluster and a namespace.
 
+mod kubeconfig;
+mod proxy;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::Kubeconfig;
 use kube::{Client, Config};
 use refit_runtime::process::parse_duration;
 
@@ -34,7 +37,9 @@ pub(crate) struct ConnectionFlags {
 
 impl ConnectionFlags {
     pub(crate) async fn connect(&self) -> Result<ApiClient> {
-        let mut config = self.config().await?;
+        let (mut config, proxy_url) = self.config()?;
+        config.proxy_url =
+            proxy::choose(&config.cluster_url, proxy_url.as_deref(), |name| std::env::var(name).ok())?;
         // The client would otherwise repeat writes that may have been carried out.
         config.default_retry = false;
         let agent = concat!("kubectl-refit/", env!("CARGO_PKG_VERSION"));
@@ -46,12 +51,16 @@ impl ConnectionFlags {
         let given = self.namespace.clone().filter(|namespace| !namespace.is_empty());
         let namespace = given.unwrap_or_else(|| config.default_namespace.clone());
         ensure!(refit_api::names::is_dns_label(&namespace), "{namespace:?} cannot be a namespace's name");
-        let server = config.cluster_url.to_string();
+        let server = match config.proxy_url.as_ref().and_then(http::Uri::host) {
+            Some(proxy) => format!("{} through the proxy {proxy}", config.cluster_url),
+            None => config.cluster_url.to_string(),
+        };
         let client = Client::try_from(config).context("cannot use the kubeconfig")?;
         Ok(ApiClient { client, server, namespace, flags: self.clone(), shows_warnings: true })
     }
 
-    async fn config(&self) -> Result<Config> {
+    /// Returns the client's settings, and the proxy that the kubeconfig names.
+    fn config(&self) -> Result<(Config, Option<String>)> {
         let file = match &self.kubeconfig {
             Some(path) => Kubeconfig::read_from(path),
             None => Kubeconfig::read(),
@@ -61,11 +70,18 @@ impl ConnectionFlags {
             && (&self.kubeconfig, &self.context, std::env::var_os("KUBECONFIG")) == (&None, &None, None)
             && let Ok(config) = Config::incluster()
         {
-            return Ok(config);
+            return Ok((config, None));
         }
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let file = file.context("found no cluster: pass --kubeconfig or set KUBECONFIG")?;
-        Config::from_custom_kubeconfig(file, &options).await.context("cannot use the kubeconfig")
+        kubeconfig::load(file, self.context.as_deref()).context("cannot use the kubeconfig")
+    }
+
+    /// Returns the flags that make kubectl reach the same cluster as the same user.
+    pub(crate) fn for_kubectl(&self) -> Vec<String> {
+        let single = [("context", &self.context), ("kubeconfig", &self.kubeconfig), ("as", &self.user)];
+        let single = single.into_iter().filter_map(|(flag, value)| Some((flag, value.as_ref()?)));
+        let groups = self.groups.iter().map(|group| ("as-group", group));
+        single.chain(groups).map(|(flag, value)| format!("--{flag}={value}")).collect()
     }
 
     /// Returns a kubectl command for the user to run, on the same cluster and in `namespace`, unless that is empty.
