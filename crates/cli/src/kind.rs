@@ -62,13 +62,8 @@ impl SupportedKind {
         }
     }
 
-    /// Finds a kind by its name, plural or short name, which may be followed by an API version and a group.
     pub(crate) fn named(word: &str) -> Option<SupportedKind> {
-        let name = word.split('.').next()?.to_ascii_lowercase();
-        SupportedKind::ALL.into_iter().find(|kind| {
-            let plural = kind.resource().plural;
-            name == plural || plural.strip_suffix('s') == Some(&name) || kind.names().contains(&&*name)
-        })
+        SupportedKind::ALL.into_iter().find(|kind| is_name_of(word, kind.resource(), kind.names()))
     }
 
     pub(crate) fn of_manifest(api_version: &str, kind: &str) -> Option<SupportedKind> {
@@ -131,12 +126,7 @@ pub(crate) struct WorkloadReference {
 impl WorkloadReference {
     /// Reads a workload from the first words, and returns the others.
     pub(crate) fn take(words: &[String]) -> Result<(WorkloadReference, &[String])> {
-        let (first, rest) = words.split_first().context("name a workload, such as cloneset/web")?;
-        let (kind, name, rest) = match (first.split_once('/'), rest.split_first()) {
-            (Some((kind, name)), _) => (kind, name, rest),
-            (None, Some((name, rest))) if !name.contains('=') => (&**first, &**name, rest),
-            (None, _) => bail!("{first:?} is not a workload; give its kind and name, such as cloneset/web"),
-        };
+        let (kind, name, rest) = split_reference(words)?;
         let is_native = kind.ends_with(".apps");
         let kind = SupportedKind::named(kind).with_context(|| {
             format!(
@@ -146,6 +136,22 @@ impl WorkloadReference {
         })?;
         ensure!(refit_api::names::is_dns_subdomain(name), "{name:?} cannot be a workload's name");
         Ok((WorkloadReference { kind, name: name.into(), is_native }, rest))
+    }
+}
+
+/// Whether a word is a resource's name, plural or short name, which may be followed by an API version and a group.
+pub(crate) fn is_name_of(word: &str, resource: Resource, short_names: &[&str]) -> bool {
+    let name = word.split('.').next().unwrap_or_default().to_ascii_lowercase();
+    name == resource.plural || name.eq_ignore_ascii_case(resource.kind) || short_names.contains(&&*name)
+}
+
+/// Reads `KIND/NAME` or `KIND NAME` from the first words, and returns the others too.
+pub(crate) fn split_reference(words: &[String]) -> Result<(&str, &str, &[String])> {
+    let (first, rest) = words.split_first().context("name a workload, such as cloneset/web")?;
+    match (first.split_once('/'), rest.split_first()) {
+        (Some((kind, name)), _) => Ok((kind, name, rest)),
+        (None, Some((name, rest))) if !name.contains('=') => Ok((first, name, rest)),
+        (None, _) => bail!("{first:?} is not a workload; give its kind and name, such as cloneset/web"),
     }
 }
 

@@ -10,6 +10,7 @@ mod members;
 mod output;
 mod poll;
 mod preview;
+mod reported;
 mod waiting;
 mod workload;
 
@@ -18,14 +19,17 @@ use std::process::ExitCode;
 use anyhow::Result;
 use api::ApiClient;
 use clap::{Parser, Subcommand};
-use commands::{complete, doctor, edit, history, migrate, plan, resize, restart, status, why};
+use commands::{
+    canary, complete, delegate, doctor, edit, history, migrate, plan, remove, resize, restart, set, status,
+    why,
+};
 use output::{Output, OutputFormat};
 
 /// See what a change will do and why a rollout waits, for Refit's workloads
 #[derive(Parser)]
 #[command(name = "kubectl-refit", bin_name = "kubectl refit", version)]
 #[command(after_help = "A workload is KIND/NAME or KIND NAME. The kinds are cloneset (clone), statefulset \
-(asts, sts),\ndaemonset (ads, ds), sidecarset and uniteddeployment (ud).")]
+(asts, sts),\ndaemonset (ads, ds), sidecarset and uniteddeployment (ud).\nstatus and why also know budgets (pub), spreads (ws) and jobs.")]
 struct Cli {
     #[command(subcommand)]
     command: CliCommand,
@@ -42,14 +46,16 @@ struct Cli {
 enum CliCommand {
     /// Show what applying manifests would do to pods and claims; writes nothing
     Plan(plan::Args),
-    /// Show a rollout, or follow it to its end
+    /// Show a rollout, a budget, a spread or a whole namespace, or follow a rollout to its end
     Status(status::Args),
-    /// Say what a workload waits for, and what would resolve it
-    Why(kind::WorkloadArgument),
+    /// Say what a workload or a budget waits for, and what would resolve it
+    Why(why::Args),
     /// Stop updating further pods
     Pause(edit::Args),
     /// Go on with a paused rollout
     Resume(edit::Args),
+    /// Set or raise the partition, so that only some pods get a new revision
+    Canary(canary::Args),
     /// Lower the partition, so that more pods are updated
     Promote(edit::Promote),
     /// List the revisions, and what each changed
@@ -58,7 +64,13 @@ enum CliCommand {
     Undo(edit::Undo),
     /// Change a workload's template
     #[command(subcommand)]
-    Set(edit::SetCommand),
+    Set(set::SetCommand),
+    /// Scale a CloneSet or StatefulSet down by exactly these pods
+    Remove(remove::Args),
+    /// Print the log of one of a workload's pods
+    Logs(delegate::Logs),
+    /// Run a command in one of a workload's pods
+    Exec(delegate::Exec),
     /// Restart containers in place, within maxUnavailable
     Restart(restart::Args),
     /// Turn a native StatefulSet or DaemonSet into the Advanced kind, or back, with no pod restarted
@@ -98,14 +110,18 @@ async fn run(cli: Cli) -> Result<ExitCode> {
     match command {
         CliCommand::Plan(args) => return plan::run(&session().await?, &args).await,
         CliCommand::Doctor(args) => return doctor::run(&session().await?, &args).await,
+        CliCommand::Logs(args) => return delegate::logs(&session().await?, &args).await,
+        CliCommand::Exec(args) => return delegate::exec(&session().await?, &args).await,
         CliCommand::Status(args) => status::run(&session().await?, &args).await?,
-        CliCommand::Why(target) => why::run(&session().await?, &target).await?,
+        CliCommand::Why(args) => why::run(&session().await?, &args).await?,
         CliCommand::Pause(args) => edit::pause(&session().await?, &args, true).await?,
         CliCommand::Resume(args) => edit::pause(&session().await?, &args, false).await?,
+        CliCommand::Canary(args) => canary::run(&session().await?, &args).await?,
         CliCommand::Promote(args) => edit::promote(&session().await?, &args).await?,
         CliCommand::History(args) => history::run(&session().await?, &args).await?,
         CliCommand::Undo(args) => edit::undo(&session().await?, &args).await?,
-        CliCommand::Set(edit::SetCommand::Image(args)) => edit::set_image(&session().await?, &args).await?,
+        CliCommand::Set(command) => set::run(&session().await?, &command).await?,
+        CliCommand::Remove(args) => remove::run(&session().await?, &args).await?,
         CliCommand::Restart(args) => restart::run(&session().await?, &args).await?,
         CliCommand::Migrate(args) => migrate::run(&session().await?, &args).await?,
         CliCommand::Resize(args) => resize::run(&session().await?, &args).await?,

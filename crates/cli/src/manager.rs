@@ -7,7 +7,6 @@ use refit_installation::Leader;
 use serde_json::Value;
 
 use crate::api::{ApiClient, items};
-use crate::output;
 
 const LEASES: Resource = Resource::built_in("coordination.k8s.io", "Lease", "leases");
 const DEPLOYMENTS: Resource = Resource::built_in("apps", "Deployment", "deployments");
@@ -39,16 +38,16 @@ impl ManagerFlags {
         DEPLOYMENTS.object_path(&self.manager_namespace, "kruise-controller-manager")
     }
 
-    /// Returns the manager's settings. If they cannot be read, it warns and returns the defaults.
+    /// Returns the manager's settings. It fails if they cannot be read, because a plan made with other gates could
+    /// promise an update in place where pods and PVCs would be deleted.
     pub(crate) async fn settings(&self, api: &ApiClient) -> Result<ManagerSettings> {
-        Ok(self.read_settings(api).await?.unwrap_or_else(|| {
-            output::warning(&format!(
-                "cannot read the manager's feature gates in namespace {}, so the defaults are assumed; \
-                 pass --feature-gates if any is changed",
+        self.read_settings(api).await?.with_context(|| {
+            format!(
+                "cannot read the manager's feature gates from the Lease kruise-manager in namespace {}; \
+                 pass --manager-namespace if Refit runs elsewhere, or --feature-gates (empty for the defaults)",
                 self.manager_namespace
-            ));
-            ManagerSettings::default()
-        }))
+            )
+        })
     }
 
     /// Reads the settings from the flag, else from the Lease, else from the managers' Deployment, which OpenKruise

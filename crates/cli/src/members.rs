@@ -1,6 +1,6 @@
 //! What belongs to a workload: its pods, its revisions, and a UnitedDeployment's subsets.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use refit_api::names::revision_hash;
@@ -55,6 +55,14 @@ impl WorkloadObject {
         Stamp::all(pod.meta.annotations.get(marks::HASH)).remove(&*self.meta.name)
     }
 
+    /// Returns the pod's container for one of the workload's. For a sidecar with hot upgrades, that is the slot
+    /// that serves.
+    pub(crate) fn container_in(&self, pod: &Pod, name: &str) -> Option<String> {
+        let slots = pod.meta.annotations.get(marks::WORKING_SLOTS).unwrap_or_default();
+        let mut slots: HashMap<String, String> = serde_json::from_str(slots).unwrap_or_default();
+        pod.container(name).map(|_| name.to_owned()).or_else(|| slots.remove(name))
+    }
+
     /// Returns the hash of the revision of one of the workload's pods.
     pub(crate) fn revision_of(&self, pod: &Pod) -> String {
         let label = |key| pod.meta.labels.get(key).unwrap_or_default().to_owned();
@@ -94,6 +102,12 @@ impl WorkloadObject {
         let found = controlled(api, kind.resource(), &self.meta.namespace, "", &self.meta).await?;
         found.into_iter().map(|json| WorkloadObject::new(kind, json)).collect::<Result<_>>().map(Some)
     }
+}
+
+/// Returns the name of the pod's Deployment, which names each ReplicaSet after itself and the hash of the template.
+pub(crate) fn deployment_of(pod: &Pod) -> Option<&str> {
+    let replica_set = pod.meta.controller().filter(|owner| &*owner.kind == "ReplicaSet")?;
+    replica_set.name.strip_suffix(pod.meta.labels.get("pod-template-hash")?)?.strip_suffix('-')
 }
 
 /// Returns the kind of a UnitedDeployment's subsets, or `None` if they are native workloads.

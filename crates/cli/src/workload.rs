@@ -7,17 +7,18 @@ use anyhow::{Context, Result, anyhow, bail};
 use refit_api::names::revision_hash;
 use refit_api::uniteddeployment::WorkloadKind;
 use refit_api::{Amount, Condition, Lifecycle, Selector};
-use refit_cache::{Meta, WireMeta};
+use refit_cache::{Meta, Resource, WireMeta};
 use refit_rollout::ProgressState;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::api::{self, ApiClient, items, number, text};
 use crate::kind::{SupportedKind, WorkloadReference};
+use crate::output::text::counted;
 use crate::poll::Poll;
 
 /// A running controller reports on a new spec well within this time.
-const REACTION_TIME: Duration = Duration::from_secs(5);
+pub(crate) const REACTION_TIME: Duration = Duration::from_secs(5);
 
 /// A workload as the API server returned it. The JSON keeps the fields that the plugin does not know.
 #[derive(Clone)]
@@ -48,12 +49,7 @@ impl WorkloadObject {
                 native.kind
             );
         }
-        let served = api.find(&format!("/apis/{}", resource.api_version())).await?.unwrap_or_default();
-        if !items(&served, "/resources").iter().any(|found| found["name"] == resource.plural) {
-            bail!("this cluster does not have the kind {}; is Refit installed?", resource.kind);
-        }
-        let place = if resource.namespaced { format!(" in namespace {namespace}") } else { String::new() };
-        bail!("there is no {} {name}{place}", resource.kind)
+        Err(absence(api, resource, name).await)
     }
 
     /// Reads as [`WorkloadObject::get`] does, and gives the controller a moment to report on an edit that was just made.
@@ -99,6 +95,26 @@ impl WorkloadObject {
     /// Returns the `Ready` condition, if the rollout has gone as far as its partition allows and no further.
     pub(crate) fn reached_partition(&self) -> Option<Condition> {
         self.condition("Ready", true).filter(|ready| ready.reason == "PartitionReached")
+    }
+
+    /// Whether the update is limited to the nodes of a DaemonSet, or the pods of a SidecarSet, that a selector matches.
+    pub(crate) fn has_update_selector(&self) -> bool {
+        Selector::deserialize(self.rolling("selector")).is_ok_and(|selector| !selector.is_empty())
+    }
+
+    /// Returns how many of the pods that a SidecarSet selects lack its sidecars.
+    pub(crate) fn uninjected(&self) -> usize {
+        number(&self.json, "/status/notInjectedPods").try_into().unwrap_or(0)
+    }
+
+    /// Says which pods lack the sidecars and why, given the false condition `Injected`.
+    pub(crate) fn describe_absence(&self, injected: &Condition) -> String {
+        format!("no sidecars in {} ({})", counted(self.uninjected(), "pod"), injected.message)
+    }
+
+    /// Returns a SidecarSet's `Upgradable` condition, if it says that pods differ in what only recreation changes.
+    pub(crate) fn drift(&self) -> Option<Condition> {
+        self.condition("Upgradable", false).filter(|found| found.reason == "Drifted")
     }
 
     /// Returns the message of a missed progress deadline.
@@ -211,6 +227,19 @@ impl fmt::Display for WorkloadObject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.kind.names()[0], self.meta.name)
     }
+}
+
+/// Says why an object was not found.
+pub(crate) async fn absence(api: &ApiClient, resource: Resource, name: &str) -> anyhow::Error {
+    let served = match api.find(&format!("/apis/{}", resource.api_version())).await {
+        Ok(served) => served.unwrap_or_default(),
+        Err(error) => return error,
+    };
+    if !items(&served, "/resources").iter().any(|found| found["name"] == resource.plural) {
+        return anyhow!("this cluster does not have the kind {}; is Refit installed?", resource.kind);
+    }
+    let place = if resource.namespaced { format!(" in namespace {}", api.namespace) } else { String::new() };
+    anyhow!("there is no {} {name}{place}", resource.kind)
 }
 
 /// Returns the name of a native workload as kubectl takes it, such as `statefulset.apps/db`.

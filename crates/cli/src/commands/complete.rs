@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{Command, CommandFactory};
 
 use crate::api::text;
-use crate::kind::SupportedKind;
+use crate::reported::AnyKind;
 use crate::{Cli, connection, output};
 
 /// kubectl completes `kubectl refit` by running a program of this name. That program is a link to the plugin.
@@ -30,7 +30,7 @@ pub(crate) async fn for_kubectl(words: &[String]) -> ExitCode {
     let command = before.iter().fold(&root, |command, word| command.find_subcommand(word).unwrap_or(command));
     let (candidates, directive) = match fixed_candidates(command, before.last(), typed) {
         Some(found) => found,
-        None => workloads(before, typed).await,
+        None => objects(command, before, typed).await,
     };
     let matching = candidates.iter().filter(|candidate| candidate.starts_with(typed));
     output::write(
@@ -71,14 +71,17 @@ fn fixed_candidates(
     Some((candidates, NO_FILES))
 }
 
-async fn workloads(before: &[String], typed: &str) -> (Vec<String>, &'static str) {
+async fn objects(command: &Command, before: &[String], typed: &str) -> (Vec<String>, &'static str) {
+    let is_taken = |kind: &AnyKind| {
+        matches!(kind, AnyKind::Workload(_)) || matches!(command.get_name(), "status" | "why")
+    };
     let Some((word, kind)) =
-        typed.split_once('/').and_then(|(word, _)| Some((word, SupportedKind::named(word)?)))
+        typed.split_once('/').and_then(|(word, _)| Some((word, AnyKind::named(word).filter(is_taken)?)))
     else {
-        let names = |kind: SupportedKind| {
-            [kind.resource().kind.to_ascii_lowercase() + "/", format!("{}/", kind.names()[0])]
+        let names = |kind: AnyKind| {
+            [kind.resource().kind.to_ascii_lowercase() + "/", format!("{}/", kind.short_name())]
         };
-        let mut kinds: Vec<_> = SupportedKind::ALL.into_iter().flat_map(names).collect();
+        let mut kinds: Vec<_> = AnyKind::all().filter(is_taken).flat_map(names).collect();
         kinds.dedup();
         return (kinds, NO_FILES_OR_SPACE);
     };

@@ -1,4 +1,4 @@
-//! The commands that change a workload's spec: `pause`, `resume`, `promote`, `undo` and `set image`.
+//! `pause`, `resume`, `promote` and `undo`, and the write that every edit of a workload's spec goes through.
 
 use anyhow::{Context, Result, bail, ensure};
 use refit_api::Amount;
@@ -8,17 +8,19 @@ use serde_json::{Value, json};
 use super::history;
 use crate::Session;
 use crate::api::{JSON_PATCH, items, nested, number, text};
-use crate::kind::{SupportedKind, WorkloadArgument, WorkloadReference, assignments};
+use crate::kind::{SupportedKind, WorkloadArgument};
 use crate::output::CommandResult;
 use crate::output::text::{Line, Tone, line};
 use crate::preview::{Preview, Previews};
 use crate::workload::WorkloadObject;
 
+pub(super) const SUBSET_PARTITIONS: &str = "/spec/updateStrategy/manualUpdate/partitions";
+
 #[derive(clap::Args)]
 pub(crate) struct DryRun {
     /// Change nothing, and show what would happen to the pods
     #[arg(long)]
-    dry_run: bool,
+    pub(super) dry_run: bool,
 }
 
 #[derive(clap::Args)]
@@ -39,6 +41,9 @@ pub(crate) struct Promote {
     /// Only this subset of a UnitedDeployment
     #[arg(long, value_name = "NAME")]
     subset: Option<String>,
+    /// Also remove the selector that limits the update of a DaemonSet or SidecarSet
+    #[arg(long)]
+    drop_selector: bool,
 }
 
 #[derive(clap::Args)]
@@ -50,22 +55,7 @@ pub(crate) struct Undo {
     to_revision: u32,
 }
 
-#[derive(clap::Subcommand)]
-pub(crate) enum SetCommand {
-    /// Change containers' images
-    Image(SetImage),
-}
-
-#[derive(clap::Args)]
-pub(crate) struct SetImage {
-    /// The workload, then CONTAINER=IMAGE for each container; * stands for all
-    #[arg(required = true, value_name = "WORKLOAD CONTAINER=IMAGE")]
-    words: Vec<String>,
-    #[command(flatten)]
-    mode: DryRun,
-}
-
-fn parse_amount(text: &str) -> Result<Amount, &'static str> {
+pub(super) fn parse_amount(text: &str) -> Result<Amount, &'static str> {
     text.parse().map_err(|_| "expected a count or a percentage, such as 2 or 50%")
 }
 
@@ -77,12 +67,21 @@ pub(crate) async fn pause(session: &Session, args: &Args, paused: bool) -> Resul
 
 pub(crate) async fn promote(session: &Session, args: &Promote) -> Result<()> {
     let workload = WorkloadObject::get(&session.api, &args.common.target.reference()?).await?;
-    let edited = with_partition(&workload, args.partition, args.subset.as_deref())?;
+    let mut edited = with_partition(&workload, args.partition, args.subset.as_deref())?;
+    let mut done = format!("promoted to partition {}", args.partition);
+    if workload.has_update_selector() && args.drop_selector {
+        let pointer = workload.kind.rolling("selector").unwrap_or_default();
+        json_patch::merge(&mut edited, &nested(&pointer, Value::Null));
+        done += ", with no selector";
+    } else if workload.has_update_selector() {
+        crate::output::warning(&format!(
+            "a selector limits the update of {workload}; pass --drop-selector to go past it"
+        ));
+    }
     if workload.rolling("paused") == true {
         crate::output::warning(&format!("{workload} is paused, so no pod is updated until it is resumed"));
     }
-    save(session, &args.common.mode, &workload, edited, &format!("promoted to partition {}", args.partition))
-        .await
+    save(session, &args.common.mode, &workload, edited, &done).await
 }
 
 pub(crate) async fn undo(session: &Session, args: &Undo) -> Result<()> {
@@ -98,14 +97,7 @@ pub(crate) async fn undo(session: &Session, args: &Undo) -> Result<()> {
     save(session, &args.common.mode, &workload, edited, &done).await
 }
 
-pub(crate) async fn set_image(session: &Session, args: &SetImage) -> Result<()> {
-    let (reference, rest) = WorkloadReference::take(&args.words)?;
-    let images = assignments(rest, "CONTAINER=IMAGE")?;
-    let workload = WorkloadObject::get(&session.api, &reference).await?;
-    save(session, &args.mode, &workload, with_images(&workload, &images)?, "image updated").await
-}
-
-fn with(workload: &WorkloadObject, pointer: &str, value: Value) -> Value {
+pub(super) fn with(workload: &WorkloadObject, pointer: &str, value: Value) -> Value {
     let mut edited = workload.json.clone();
     json_patch::merge(&mut edited, &nested(pointer, value));
     edited
@@ -146,7 +138,6 @@ fn with_partition(workload: &WorkloadObject, wanted: Amount, subset: Option<&str
 }
 
 fn with_subset_partitions(workload: &WorkloadObject, wanted: Amount, only: Option<&str>) -> Result<Value> {
-    const PARTITIONS: &str = "/spec/updateStrategy/manualUpdate/partitions";
     let subsets = items(&workload.json, "/spec/topology/subsets").iter().map(|subset| text(subset, "/name"));
     let chosen: Vec<_> = subsets.filter(|name| only.is_none_or(|only| only == *name)).collect();
     ensure!(only.is_none() || !chosen.is_empty(), "{workload} has no subset {}", only.unwrap_or_default());
@@ -154,7 +145,7 @@ fn with_subset_partitions(workload: &WorkloadObject, wanted: Amount, only: Optio
     for name in chosen {
         let replicas = number(&workload.json["status"]["subsetReplicas"][name], "").try_into().unwrap_or(0);
         let wanted = wanted.round_up(replicas);
-        let present = edited.pointer_mut(PARTITIONS).and_then(|partitions| partitions.get_mut(name));
+        let present = edited.pointer_mut(SUBSET_PARTITIONS).and_then(|partitions| partitions.get_mut(name));
         if let Some(present) = present.filter(|present| present.as_u64() > Some(wanted.into())) {
             *present = wanted.into();
         }
@@ -179,30 +170,6 @@ fn with_revision(workload: &WorkloadObject, revision: &Value) -> Result<Value> {
     Ok(edited)
 }
 
-fn with_images(workload: &WorkloadObject, images: &[(&str, &str)]) -> Result<Value> {
-    let (mut edited, spec) = (workload.json.clone(), workload.pod_spec());
-    let all = ["containers", "initContainers"].into_iter().flat_map(|list| {
-        let pointer = format!("{spec}/{list}");
-        let containers = items(&workload.json, &pointer).iter().enumerate();
-        containers.map(move |(at, container)| (format!("{pointer}/{at}"), text(container, "/name")))
-    });
-    let all: Vec<_> = all.collect();
-    for (wanted, image) in images {
-        ensure!(!image.contains(char::is_whitespace), "{image:?} is not an image");
-        let mut chosen = all.iter().filter(|(_, name)| *wanted == "*" || name == wanted).peekable();
-        if chosen.peek().is_none() {
-            let names: Vec<_> = all.iter().map(|(_, name)| *name).collect();
-            bail!("{workload} has no container {wanted}; it has {}", names.join(", "));
-        }
-        for (pointer, _) in chosen {
-            if let Some(container) = edited.pointer_mut(pointer).and_then(Value::as_object_mut) {
-                container.insert("image".into(), (*image).into());
-            }
-        }
-    }
-    Ok(edited)
-}
-
 #[derive(Serialize)]
 struct Edited {
     workload: String,
@@ -217,7 +184,7 @@ impl CommandResult for Edited {
     }
 }
 
-async fn save(
+pub(super) async fn save(
     session: &Session,
     mode: &DryRun,
     workload: &WorkloadObject,
@@ -254,6 +221,8 @@ async fn save(
                 return Err(error);
             }
         }
+    } else if !mode.dry_run {
+        api.release_fields(&workload.path(), &[]).await?;
     }
     if mode.dry_run {
         let workloads =
@@ -306,17 +275,6 @@ mod tests {
         assert_eq!(partitions("50%", None).unwrap(), json!({"a": 2, "b": 1}));
         assert_eq!(partitions("0", Some("b")).unwrap(), json!({"a": 4, "b": 0}));
         assert!(partitions("0", Some("c")).is_err());
-    }
-
-    #[test]
-    fn an_image_goes_to_the_named_container_or_to_all() {
-        let spec =
-            json!({"containers": [{"name": "a"}, {"name": "b"}], "initContainers": [{"name": "init"}]});
-        let set = workload(SupportedKind::SidecarSet, spec);
-        let edited = with_images(&set, &[("*", "x:1"), ("b", "y:2")]).unwrap();
-        let images = ["containers/0", "containers/1", "initContainers/0"];
-        assert_eq!(images.map(|at| text(&edited, &format!("/spec/{at}/image"))), ["x:1", "y:2", "x:1"]);
-        assert!(with_images(&set, &[("c", "x")]).unwrap_err().to_string().ends_with("it has a, b, init"));
     }
 
     #[test]

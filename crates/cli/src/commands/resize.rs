@@ -43,6 +43,12 @@ pub(crate) struct Args {
 pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
     let api = &session.api;
     let (reference, rest) = WorkloadReference::take(&args.words)?;
+    ensure!(
+        reference.kind != SupportedKind::CloneSet,
+        "to grow a CloneSet's volumes, label its namespace {}={}, and then edit the size in its claim template",
+        volumeresize::NAMESPACE_LABEL,
+        volumeresize::ENABLED
+    );
     ensure!(reference.kind == SupportedKind::StatefulSet, "only a StatefulSet's volumes can be resized");
     let sizes = assignments(rest, "TEMPLATE=SIZE")?;
     check(&find_set(api, &reference.name).await?, &sizes)?;

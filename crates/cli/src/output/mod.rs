@@ -86,6 +86,11 @@ pub(crate) fn error(message: &str) {
     print_to_stderr(&line(Tone::Bad, "error: ").add(Tone::Plain, message));
 }
 
+/// Prints a remark that is no part of the result.
+pub(crate) fn note(message: &str) {
+    print_to_stderr(&line(Tone::Dim, message));
+}
+
 pub(crate) fn warning(message: &str) {
     print_to_stderr(&line(Tone::Busy, "Warning: ").add(Tone::Plain, message));
 }

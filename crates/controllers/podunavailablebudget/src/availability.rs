@@ -14,7 +14,8 @@ use serde_json::Value;
 /// The values of [`NO_PROTECT`] that opt a pod out.
 pub(crate) const TRUE_VALUES: [&str; 6] = ["true", "True", "TRUE", "t", "T", "1"];
 
-pub(crate) fn is_available(pod: &Pod) -> bool {
+/// Returns whether a budget counts the pod as available, unless it has just admitted the pod's disruption.
+pub fn is_available(pod: &Pod) -> bool {
     pod.is_settled() && !pod.is_displaced && !is_marked_unavailable(pod) && !awaits_sidecar_update(pod)
 }
 
@@ -25,7 +26,8 @@ pub(crate) fn needs_guarding(pod: &Pod) -> bool {
     is_available(pod) && !has_opted_out
 }
 
-pub(crate) fn is_marked_unavailable(pod: &Pod) -> bool {
+/// Returns whether a label says that the pod is unavailable.
+pub fn is_marked_unavailable(pod: &Pod) -> bool {
     pod.meta.labels.iter().any(|(key, _)| key.starts_with(UNAVAILABLE_LABEL_PREFIX))
 }
 

@@ -16,4 +16,5 @@ mod spending;
 #[cfg(test)]
 mod tests;
 
+pub use availability::{is_available, is_marked_unavailable};
 pub use feature::FEATURE;

@@ -1,8 +1,13 @@
-//! `why`: what a workload waits for.
+//! `why`: what a workload, a budget or another object waits for.
 
+mod advice;
+mod cause;
 mod remedy;
+mod sidecars;
 
+pub(crate) use advice::Remedy;
 use anyhow::Result;
+pub(crate) use cause::{CauseSubject, Look, WaitCause};
 use refit_api::{Wait, WaitReason, WaitSubject};
 use refit_cache::{Node, Pod, View};
 use remedy::Adviser;
@@ -10,57 +15,75 @@ use serde::Serialize;
 
 use crate::Session;
 use crate::api::ApiClient;
-use crate::kind::{SupportedKind, WorkloadArgument};
+use crate::kind::{SupportedKind, WorkloadReference};
 use crate::members::decode;
 use crate::output::CommandResult;
-use crate::output::text::{Line, Tone, indented, line, plain};
+use crate::output::text::{Line, Tone, line};
+use crate::reported::{AnyReference, ReportedObject};
 use crate::waiting::ReportedWait;
 use crate::workload::WorkloadObject;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// KIND/NAME, or KIND NAME
+    #[arg(required = true, num_args = 1..=2, value_name = "OBJECT")]
+    words: Vec<String>,
+}
 
 #[derive(Serialize)]
 struct WhyResult {
     workload: String,
-    /// The root cause comes first. The list is empty if the rollout is complete.
+    /// The root cause comes first. The list is empty if the object waits for nothing.
     causes: Vec<WaitCause>,
+    /// What is said if there is no cause.
+    #[serde(skip)]
+    state: String,
 }
 
-#[derive(Default, Serialize)]
-struct WaitCause {
-    /// The workload that waits, which for a UnitedDeployment may be that of a subset.
-    workload: String,
-    reason: String,
-    message: String,
-    subjects: Vec<CauseSubject>,
-    advice: String,
-    /// Any one of these commands would resolve the wait, or tell more about it.
-    commands: Vec<String>,
+pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
+    let api = &session.api;
+    let result = match AnyReference::read(&args.words)? {
+        AnyReference::Workload(reference) => {
+            let workload = WorkloadObject::get_observed(api, &reference).await?;
+            let (causes, state) =
+                (all_causes(session, &workload).await?, "all pods are updated and available".into());
+            WhyResult { workload: workload.to_string(), causes, state }
+        }
+        AnyReference::Reported(kind, name) => {
+            let object = ReportedObject::get_observed(api, kind, &name).await?;
+            let summary = object.summary();
+            let state = format!("{}; {}", summary.state, summary.progress);
+            WhyResult { workload: object.to_string(), causes: object.causes(api).await?, state }
+        }
+    };
+    session.out.report(&result);
+    Ok(())
 }
 
-#[derive(Serialize)]
-struct CauseSubject {
-    name: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    node: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    detail: String,
-}
-
-pub(crate) async fn run(session: &Session, target: &WorkloadArgument) -> Result<()> {
-    let workload = WorkloadObject::get_observed(&session.api, &target.reference()?).await?;
-    let mut causes = causes_of(session, &workload, &workload).await?;
+async fn all_causes(session: &Session, workload: &WorkloadObject) -> Result<Vec<WaitCause>> {
+    let united = united_deployment_of(&session.api, workload).await;
+    let mut causes = causes_of(session, workload, united.as_ref().unwrap_or(workload)).await?;
     if workload.kind == SupportedKind::UnitedDeployment && workload.condition("Ready", false).is_some() {
         let mut deeper = Vec::new();
         for subset in workload.subsets(&session.api).await?.unwrap_or_default() {
             if subset.condition("Ready", true).is_none() {
-                deeper.extend(causes_of(session, &subset, &workload).await?);
+                deeper.extend(causes_of(session, &subset, workload).await?);
             }
         }
         let at = causes.iter().position(|cause| cause.reason == WaitReason::Subset.as_str());
         let at = at.unwrap_or(causes.len());
         causes.splice(at..at, deeper);
     }
-    session.out.report(&WhyResult { workload: workload.to_string(), causes });
-    Ok(())
+    if workload.kind == SupportedKind::SidecarSet {
+        causes.extend(sidecars::causes(session, workload).await);
+    }
+    Ok(causes)
+}
+
+async fn united_deployment_of(api: &ApiClient, workload: &WorkloadObject) -> Option<WorkloadObject> {
+    let kind = SupportedKind::UnitedDeployment;
+    let name = workload.meta.controller().filter(|owner| owner.is(&kind.resource()))?.name.to_string();
+    WorkloadObject::get(api, &WorkloadReference { kind, name, is_native: false }).await.ok()
 }
 
 /// Explains one workload's waits. `edited` is what a remedy has to change: that workload, or its UnitedDeployment.
@@ -69,28 +92,29 @@ async fn causes_of(
     workload: &WorkloadObject,
     edited: &WorkloadObject,
 ) -> Result<Vec<WaitCause>> {
-    let api = &session.api;
-    let own = |reason: &str, message: &str, advice: &str, words: &[&str]| WaitCause {
-        workload: workload.to_string(),
-        reason: reason.into(),
-        message: message.into(),
-        advice: advice.into(),
-        commands: vec![api.flags.kubectl(&workload.meta.namespace, words)],
-        ..WaitCause::default()
-    };
+    let (api, namespace, name) = (&session.api, &*workload.meta.namespace, edited.to_string());
     if !workload.is_observed() {
-        let advice = "No manager leads, or this kind's controller is off.";
-        return Ok(vec![own(
-            "NotObserved",
-            "no controller has seen its present spec",
-            advice,
-            &["refit", "doctor"],
-        )]);
+        return Ok(vec![WaitCause::not_observed(api, workload, namespace)]);
     }
-    let name = edited.to_string();
     if let Some(ready) = workload.reached_partition() {
-        let advice = "The other pods keep their revision until the partition is lowered.";
-        return Ok(vec![own(&ready.reason, &ready.message, advice, &["refit", "promote", &name])]);
+        let promote = |flags: &[&str]| {
+            Some(api.flags.kubectl(namespace, &[&["refit", "promote", &name], flags].concat()))
+        };
+        return Ok(vec![match workload.has_update_selector() {
+            true => WaitCause::new(
+                workload,
+                "SelectorReached",
+                "all pods are available, and updated as far as the selector and the partition allow",
+            )
+            .advise(
+                "The other pods keep their revision until the update strategy's selector covers them.",
+                |_| promote(&["--drop-selector"]),
+            ),
+            false => WaitCause::new(workload, &ready.reason, &ready.message)
+                .advise("The other pods keep their revision until the partition is lowered.", |_| {
+                    promote(&[])
+                }),
+        }]);
     }
     if workload.condition("Ready", true).is_some() {
         return Ok(Vec::new());
@@ -102,31 +126,33 @@ async fn causes_of(
         causes.push(explain(&adviser, reported).await);
     }
     if causes.is_empty() {
-        let message = "the controller reports nothing that holds it up";
-        causes.push(own("InProgress", message, "", &["refit", "status", &name, "--watch"]));
+        let cause = WaitCause::new(workload, "InProgress", "the controller reports nothing that holds it up");
+        causes.push(cause.look(api, namespace, Look::Status, &[&name, "--watch"]));
     }
     Ok(causes)
 }
 
 async fn explain(adviser: &Adviser<'_>, reported: ReportedWait) -> WaitCause {
-    let wait = &reported.wait;
+    let (api, wait) = (adviser.api, &reported.wait);
     let (mut subjects, mut pods) = (Vec::new(), Vec::new());
     for subject in wait.subjects.iter().filter(|subject| !subject.name.is_empty()) {
-        let pod = find_pod(adviser.api, adviser.workload, subject).await;
+        let pod = find_pod(api, adviser.workload, subject).await;
         let node =
             pod.as_ref().and_then(|pod| pod.node.as_ref()).map(ToString::to_string).unwrap_or_default();
         subjects.push(CauseSubject { name: subject.full_name(), node, detail: subject.detail.clone() });
         pods.extend(pod);
     }
-    let (advice, commands) = match unready_node(adviser.api, wait, &subjects).await {
-        Some(node) => (
-            format!("Node {node} is not ready."),
-            vec![adviser.api.flags.kubectl("", &["describe", "node", node])],
+    let cause = WaitCause::new(adviser.workload, wait.reason.as_str(), &reported.message);
+    let cause = match unready_node(api, wait, &subjects).await {
+        Some(node) => cause.advise(&format!("Node {node} is not ready."), |_| None).look(
+            api,
+            "",
+            Look::Describe,
+            &["node", node],
         ),
-        None => adviser.advise(wait, &pods).await,
+        None => adviser.advise(cause, wait, &pods).await,
     };
-    let (workload, reason) = (adviser.workload.to_string(), wait.reason.as_str().into());
-    WaitCause { workload, reason, message: reported.message, subjects, advice, commands }
+    cause.about(subjects)
 }
 
 /// Reads the pod that a subject names. Returns `None` if it names no pod, or if the user may not read the pod.
@@ -157,26 +183,14 @@ async fn unready_node<'a>(api: &ApiClient, wait: &Wait, subjects: &'a [CauseSubj
 
 impl CommandResult for WhyResult {
     fn lines(&self) -> Vec<Line> {
+        let name = line(Tone::Bold, &self.workload);
         if self.causes.is_empty() {
-            let verdict = " waits for nothing: all pods are updated and available.";
-            return vec![line(Tone::Bold, &self.workload).add(Tone::Good, verdict)];
+            return vec![name.add(Tone::Good, format!(" waits for nothing: {}.", self.state))];
         }
-        let mut lines = vec![line(Tone::Bold, &self.workload).add(Tone::Plain, " is waiting.")];
+        let mut lines = vec![name.add(Tone::Plain, " is waiting.")];
         for (at, cause) in self.causes.iter().enumerate() {
-            let within = if cause.workload == self.workload {
-                String::new()
-            } else {
-                format!(" in {}", cause.workload)
-            };
-            let reason = line(if at == 0 { Tone::Bad } else { Tone::Busy }, &cause.reason);
-            lines.extend([Line::default(), reason.add(Tone::Plain, format!("{within}: {}", cause.message))]);
-            let placed =
-                cause.subjects.iter().filter(|pod| !pod.node.is_empty() && !cause.commands.is_empty());
-            let placed: Vec<_> = placed.map(|pod| format!("{} is on node {}", pod.name, pod.node)).collect();
-            let places = (!placed.is_empty()).then(|| line(Tone::Dim, placed.join(", ")));
-            let advice = (!cause.advice.is_empty()).then(|| plain(&cause.advice));
-            let commands = indented(cause.commands.iter().map(|command| line(Tone::Accent, command)));
-            lines.extend(indented(places.into_iter().chain(advice).chain(commands)));
+            lines.push(Line::default());
+            lines.extend(cause.lines(&self.workload, if at == 0 { Tone::Bad } else { Tone::Busy }));
         }
         lines
     }

@@ -1,11 +1,12 @@
 //! Says what the user can do about each reason to wait.
 
-use refit_api::podunavailablebudget::PodUnavailableBudget;
 use refit_api::{Hook, Wait, WaitReason, keys};
-use refit_cache::{Pod, Resource};
+use refit_cache::Pod;
 use serde_json::json;
 
+use super::{Look, Remedy, WaitCause};
 use crate::api::{ApiClient, number};
+use crate::reported::{ReportedKind, ReportedObject, one_more_disruption};
 use crate::workload::{WorkloadObject, native_name};
 
 /// Suggests commands for one workload's waits.
@@ -17,122 +18,150 @@ pub(super) struct Adviser<'a> {
     pub(super) can_undo: bool,
 }
 
-/// A sentence of advice, and the commands that follow it.
-type Remedy = (String, Vec<String>);
-
 impl Adviser<'_> {
-    /// Returns the remedy for a wait, which may have no subjects. `pods` are those of its subjects that exist.
-    pub(super) async fn advise(&self, wait: &Wait, pods: &[Pod]) -> Remedy {
+    /// Adds the advice and the commands for a wait, which may have no subjects. `pods` are those of its subjects that
+    /// exist.
+    pub(super) async fn advise(&self, cause: WaitCause, wait: &Wait, pods: &[Pod]) -> WaitCause {
         use WaitReason as R;
-        let (edited, lifecycle) = (self.edited.to_string(), self.workload.lifecycle());
         let (subject, detail) = wait.subjects.first().map_or(("", ""), |first| (&first.name, &first.detail));
-        let on_pod = |verb: &[&str], rest: &[&str]| {
-            let pod = &pods.first()?.meta;
-            Some(self.api.flags.kubectl(&pod.namespace, &[verb, &[&*pod.name], rest].concat()))
+        let (edited, quota) = (self.edited.to_string(), quota_in(detail));
+        let look = |cause: WaitCause, look, words: &[&str]| {
+            cause.look(self.api, &self.workload.meta.namespace, look, words)
         };
-        let (describe, delete) = (on_pod(&["describe", "pod"], &[]), on_pod(&["delete", "pod"], &[]));
-        let run = |words: &[&str]| Some(self.kubectl(words));
-        // Going back helps only if the pods in trouble have the newest template.
-        let is_newest = |pod: &Pod| self.workload.revision_of(pod) == self.workload.update_revision();
-        let undo = run(&["refit", "undo", &edited]).filter(|_| self.can_undo);
-        let undo_if_to_blame = undo.clone().filter(|_| pods.iter().any(is_newest));
-        let commands = match wait.reason {
-            R::InvalidSpec => vec![run(&["edit", &edited])],
-            R::NativeOwner => {
-                let native = native_name(self.workload.kind, &self.workload.meta.name);
-                vec![run(&["delete", &native, "--cascade=orphan"])]
+        let look_at_pod = |cause: WaitCause, look, before: &[&str], after: &[&str]| match pods.first() {
+            Some(Pod { meta, .. }) => {
+                cause.look(self.api, &meta.namespace, look, &[before, &[&*meta.name], after].concat())
             }
-            R::WriteRefused => match quota_in(detail) {
-                Some(quota) => {
-                    let advice = format!("ResourceQuota {quota} leaves no room. Raise it, or ask for less.");
-                    return (
-                        advice,
-                        ["edit", "describe"].map(|verb| self.kubectl(&[verb, "resourcequota", quota])).into(),
-                    );
-                }
-                None => vec![run(&["describe", &edited])],
+            None => cause,
+        };
+        let advice = match (wait.reason, quota) {
+            (R::PodUnavailableBudget, _) => return self.budget(cause, detail, pods).await,
+            (R::WriteRefused, Some(quota)) => {
+                format!("ResourceQuota {quota} leaves no room. Raise it, or ask for less.")
+            }
+            // Without the pods and handlers, there is no command to release them.
+            (R::PreDeleteHook | R::InPlaceUpdateHook | R::PreNormalHook, _) if wait.subjects.is_empty() => {
+                let cause = cause.advise("The controller behind the hook has not answered.", |_| None);
+                return look(cause, Look::Status, &[&edited]);
+            }
+            (reason, _) => reason.advice().into(),
+        };
+        let cause = cause.advise(&advice, |remedy| self.commands(remedy, wait, pods));
+        match (wait.reason, quota) {
+            (R::WriteRefused, Some(quota)) => look(cause, Look::Describe, &["resourcequota", quota]),
+            (R::WriteRefused, None) => look(cause, Look::Describe, &[&edited]),
+            (R::ContainerFailing | R::FailedPodBackoff | R::PodNotReady, _) => {
+                let cause = look_at_pod(cause, Look::Logs, &[], &["--all-containers", "--tail=50"]);
+                look_at_pod(cause, Look::Describe, &["pod"], &[])
+            }
+            (
+                R::ImagePull
+                | R::NodeNotReady
+                | R::Unschedulable
+                | R::NameTaken
+                | R::InPlaceUpdate
+                | R::PodTerminating
+                | R::HotUpgrade,
+                _,
+            ) => look_at_pod(cause, Look::Describe, &["pod"], &[]),
+            (R::NodeDaemon, _) => look(cause, Look::Doctor, &[]),
+            (R::ClaimCannotGrow | R::ClaimGrowing | R::ClaimLeaving, _) => match subject {
+                "" => look(cause, Look::Get, &["pvc"]),
+                claim => look(cause, Look::Describe, &["pvc", claim]),
             },
-            R::UnreadableUpdateState => {
-                let annotation = Some(detail).filter(|key| refit_api::names::is_label_key(key));
-                let removal = format!("{}-", annotation.unwrap_or(keys::UPDATE_STATE));
-                vec![on_pod(&["annotate", "pod"], &[&removal]), delete]
+            _ => cause,
+        }
+    }
+
+    /// Returns the commands that carry a remedy out, if it applies.
+    fn commands(&self, remedy: Remedy, wait: &Wait, pods: &[Pod]) -> Vec<String> {
+        let (edited, detail) =
+            (self.edited.to_string(), wait.subjects.first().map_or("", |first| &first.detail));
+        let run = |words: &[&str]| vec![self.kubectl(words)];
+        // A command names one pod, since deleting them all at once would be an outage.
+        let on_pod = |verb: &str, rest: &[&str]| {
+            let command = |pod: &Pod| {
+                self.api.flags.kubectl(&pod.meta.namespace, &[&[verb, "pod", &*pod.meta.name], rest].concat())
+            };
+            pods.iter().take(1).map(command).collect::<Vec<_>>()
+        };
+        match remedy {
+            Remedy::EditWorkload => run(&["edit", &edited]),
+            Remedy::OrphanNative => run(&[
+                "delete",
+                &native_name(self.workload.kind, &self.workload.meta.name),
+                "--cascade=orphan",
+            ]),
+            Remedy::EditQuota => {
+                quota_in(detail).map(|quota| run(&["edit", "resourcequota", quota])).unwrap_or_default()
             }
-            R::InPlaceNotPossible => vec![undo, delete],
-            R::OnDelete | R::NotUpdate | R::NotUpgradable | R::ResizePending => vec![delete],
-            R::Paused => vec![run(&["refit", "resume", &edited])],
-            R::ImagePull => {
+            Remedy::RemoveAnnotation => {
+                let annotation = Some(detail).filter(|key| refit_api::names::is_label_key(key));
+                on_pod("annotate", &[&format!("{}-", annotation.unwrap_or(keys::UPDATE_STATE))])
+            }
+            Remedy::DeletePod => on_pod("delete", &[]),
+            Remedy::Undo if self.can_undo && self.is_template_to_blame(wait, pods) => {
+                run(&["refit", "undo", &edited])
+            }
+            Remedy::Resume => run(&["refit", "resume", &edited]),
+            Remedy::SetImage => {
                 let container = pods
                     .first()
                     .and_then(|pod| pod.spec.containers.iter().find(|container| *container.image == *detail));
                 let assignment =
                     format!("{}=IMAGE", container.map_or("CONTAINER", |container| &container.name));
-                vec![undo_if_to_blame, run(&["refit", "set", "image", &edited, &assignment]), describe]
+                run(&["refit", "set", "image", &edited, &assignment])
             }
-            R::NodeNotReady | R::Unschedulable => vec![undo_if_to_blame, describe],
-            R::ContainerFailing | R::FailedPodBackoff | R::PodNotReady => {
-                vec![undo_if_to_blame, on_pod(&["logs"], &["--all-containers", "--tail=50"]), describe]
-            }
-            R::NodeDaemon => vec![run(&["refit", "doctor"])],
-            R::PodUnavailableBudget if detail.is_empty() => vec![run(&["get", "podunavailablebudgets"])],
-            R::PodUnavailableBudget => return self.budget(detail).await,
-            // Without the pods and handlers, there is no command to release them.
-            R::PreDeleteHook | R::InPlaceUpdateHook | R::PreNormalHook if wait.subjects.is_empty() => {
-                let advice = "The controller behind the hook has not answered.";
-                return (advice.into(), vec![self.kubectl(&["refit", "status", &edited])]);
-            }
-            R::PreDeleteHook => self.hook(&lifecycle.pre_delete, wait, pods),
-            R::InPlaceUpdateHook => self.hook(&lifecycle.in_place_update, wait, pods),
-            R::PreNormalHook => self.hook(&lifecycle.pre_normal, wait, pods),
-            R::ClaimCannotGrow | R::ClaimGrowing | R::ClaimLeaving => {
-                vec![if subject.is_empty() {
-                    run(&["get", "pvc"])
-                } else {
-                    run(&["describe", "pvc", subject])
-                }]
-            }
-            R::NameTaken | R::InPlaceUpdate | R::PodTerminating | R::HotUpgrade => vec![describe],
-            // Every reason has its advice, but not every one has a command.
-            _ => Vec::new(),
-        };
-        (wait.reason.advice().into(), commands.into_iter().flatten().collect())
+            Remedy::ReleaseHook => self.releases(wait, pods),
+            Remedy::Undo | Remedy::Promote | Remedy::RaiseBudget | Remedy::ReplacePods => Vec::new(),
+        }
+    }
+
+    /// Going back helps only if the pods in trouble have the newest template, or cannot be given it.
+    fn is_template_to_blame(&self, wait: &Wait, pods: &[Pod]) -> bool {
+        wait.reason == WaitReason::InPlaceNotPossible
+            || pods.iter().any(|pod| self.workload.revision_of(pod) == self.workload.update_revision())
     }
 
     fn kubectl(&self, words: &[&str]) -> String {
         self.api.flags.kubectl(&self.workload.meta.namespace, words)
     }
 
-    fn hook(&self, hook: &Option<Hook>, wait: &Wait, pods: &[Pod]) -> Vec<Option<String>> {
+    fn releases(&self, wait: &Wait, pods: &[Pod]) -> Vec<String> {
+        let lifecycle = self.workload.lifecycle();
+        let hook = match wait.reason {
+            WaitReason::PreDeleteHook => lifecycle.pre_delete,
+            WaitReason::InPlaceUpdateHook => lifecycle.in_place_update,
+            _ => lifecycle.pre_normal,
+        };
         let command = |pod: &Pod| {
             let subject = wait.subjects.iter().find(|subject| subject.name == pod.meta.name)?;
             let words = release(hook.as_ref()?, &subject.detail, pod)?;
             Some(self.kubectl(&words.iter().map(String::as_str).collect::<Vec<_>>()))
         };
-        pods.iter().map(command).collect()
+        pods.iter().filter_map(command).collect()
     }
 
-    async fn budget(&self, name: &str) -> Remedy {
-        let path = Resource::of::<PodUnavailableBudget>().object_path(&self.workload.meta.namespace, name);
-        let Ok(budget) = self.api.get(&path).await else {
-            return (String::new(), vec![self.kubectl(&["describe", "podunavailablebudget", name])]);
+    async fn budget(&self, cause: WaitCause, name: &str, pods: &[Pod]) -> WaitCause {
+        // A SidecarSet has no namespace, and the budget is in that of the pod.
+        let (api, namespace) =
+            (self.api, pods.first().map_or(&self.workload.meta.namespace, |pod| &pod.meta.namespace));
+        let unread = |cause: WaitCause| cause.advise(WaitReason::PodUnavailableBudget.advice(), |_| None);
+        if name.is_empty() {
+            return unread(cause).look(api, namespace, Look::Get, &["podunavailablebudgets"]);
+        }
+        let kind = ReportedKind::Budget;
+        let found = api.get(&kind.resource().object_path(namespace, name)).await;
+        let Ok(budget) = found.and_then(|json| ReportedObject::new(kind, json)) else {
+            return unread(cause).look(api, namespace, Look::Describe, &["podunavailablebudget", name]);
         };
         let [total, available, needed] = ["totalReplicas", "currentAvailable", "desiredAvailable"]
-            .map(|counter| number(&budget["status"][counter], ""));
+            .map(|counter| number(&budget.json["status"][counter], ""));
         let advice = format!(
             "Budget {name} needs {needed} of {total} pods available, and has {available}. \
              Bring back those that are down, or allow one more:"
         );
-        let patch = json!({"spec": {"minAvailable": null, "maxUnavailable": (total - available).max(0) + 1}});
-        (
-            advice,
-            vec![self.kubectl(&[
-                "patch",
-                "podunavailablebudget",
-                name,
-                "--type=merge",
-                "-p",
-                &patch.to_string(),
-            ])],
-        )
+        cause.advise(&advice, |_| Some(one_more_disruption(api, &budget)))
     }
 }
 

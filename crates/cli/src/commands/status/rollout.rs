@@ -1,4 +1,4 @@
-//! `status`: shows how far a rollout has come.
+//! Shows how far a rollout has come.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -8,12 +8,14 @@ use refit_cache::Pod;
 use refit_cache::pod::LifecycleState;
 use serde::Serialize;
 
+use super::Args;
 use crate::Session;
 use crate::api::number;
-use crate::kind::{SupportedKind, WorkloadArgument};
+use crate::kind::{SupportedKind, WorkloadReference};
 use crate::output::text::{Line, Tone, bar, heading, line, plain, table};
 use crate::output::{CommandResult, LiveOutput};
-use crate::poll::{Poll, Timeout};
+use crate::poll::Poll;
+use crate::reported::{Outcome, Summary};
 use crate::workload::WorkloadObject;
 
 const BAR_WIDTH: usize = 40;
@@ -21,21 +23,9 @@ const PODS_SHOWN: usize = 6;
 /// With more pods than this, there is no dot for each.
 const MAX_DOTS: usize = 24;
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(flatten)]
-    target: WorkloadArgument,
-    /// Follow the rollout until it is complete or at its partition
-    #[arg(short, long, num_args = 0..=1, require_equals = true, default_value = "false")]
-    #[arg(default_missing_value = "true", action = clap::ArgAction::Set, hide_possible_values = true)]
-    watch: bool,
-    #[command(flatten)]
-    timeout: Timeout,
-}
-
-pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
+pub(super) async fn run(session: &Session, args: &Args, reference: &WorkloadReference) -> Result<()> {
     let api = &session.api;
-    let mut workload = WorkloadObject::get(api, &args.target.reference()?).await?;
+    let mut workload = WorkloadObject::get(api, reference).await?;
     let (mut poll, mut live) = (Poll::new(args.timeout.timeout), LiveOutput::new(&session.out));
     loop {
         // The pods are read after the status, so they are never older than a status that reports completion.
@@ -48,7 +38,7 @@ pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
         if let Some(message) = workload.missed_deadline() {
             bail!("{workload} has missed its progress deadline: {message}");
         }
-        if !args.watch || matches!(status.stage, StatusHeadline::Complete | StatusHeadline::AtPartition) {
+        if !args.watch || status.stage.is_final() {
             return Ok(());
         }
         poll.pause(&format!("the rollout of {workload}")).await?;
@@ -56,11 +46,52 @@ pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
     }
 }
 
+/// Sums a workload up from its status alone.
+pub(super) fn summary(workload: &WorkloadObject) -> Summary {
+    let stage = StatusHeadline::of(workload);
+    let outcome = match stage {
+        StatusHeadline::NotObserved | StatusHeadline::RollingOut => Outcome::Underway,
+        StatusHeadline::Paused | StatusHeadline::NotInjected => Outcome::NeedsAttention,
+        StatusHeadline::DeadlineExceeded => Outcome::Failed,
+        StatusHeadline::AtPartition | StatusHeadline::Complete => Outcome::Settled,
+    };
+    let ready = number(
+        &workload.json,
+        match workload.kind {
+            SupportedKind::DaemonSet => "/status/numberReady",
+            SupportedKind::SidecarSet => "/status/readyPods",
+            SupportedKind::CloneSet | SupportedKind::StatefulSet | SupportedKind::UnitedDeployment => {
+                "/status/readyReplicas"
+            }
+        },
+    );
+    Summary {
+        outcome,
+        state: stage.words(workload).into(),
+        progress: format!(
+            "{ready} of {} ready, {} updated",
+            workload.desired() + workload.uninjected(),
+            workload.updated()
+        ),
+        note: waits(workload).into_iter().next().unwrap_or_default(),
+    }
+}
+
+/// Returns the controller's waits, and the pods that a SidecarSet reaches only once someone replaces them.
+fn waits(workload: &WorkloadObject) -> Vec<String> {
+    let uninjected = workload.condition("Injected", false);
+    let uninjected = uninjected.map(|absence| workload.describe_absence(&absence));
+    let reported = workload.waits().into_iter().map(|wait| wait.message);
+    reported.chain(uninjected).chain(workload.drift().map(|drift| drift.message)).collect()
+}
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct RolloutStatus {
     workload: String,
     stage: StatusHeadline,
+    #[serde(skip)]
+    stage_in_words: &'static str,
     desired: usize,
     updated: usize,
     updated_ready: usize,
@@ -80,6 +111,8 @@ enum StatusHeadline {
     RollingOut,
     Paused,
     DeadlineExceeded,
+    /// A SidecarSet has done what it can, but some of the pods that it selects lack the sidecars.
+    NotInjected,
     AtPartition,
     Complete,
 }
@@ -150,6 +183,7 @@ impl StatusHeadline {
     fn of(workload: &WorkloadObject) -> StatusHeadline {
         match workload.condition("Ready", true) {
             _ if !workload.is_observed() => StatusHeadline::NotObserved,
+            Some(_) if workload.condition("Injected", false).is_some() => StatusHeadline::NotInjected,
             _ if workload.reached_partition().is_some() => StatusHeadline::AtPartition,
             Some(_) => StatusHeadline::Complete,
             None if workload.missed_deadline().is_some() => StatusHeadline::DeadlineExceeded,
@@ -158,14 +192,30 @@ impl StatusHeadline {
         }
     }
 
-    fn display(self) -> (Tone, &'static str) {
+    /// Whether the controller has done all that it will.
+    fn is_final(self) -> bool {
+        matches!(self, StatusHeadline::Complete | StatusHeadline::AtPartition | StatusHeadline::NotInjected)
+    }
+
+    fn tone(self) -> Tone {
         match self {
-            StatusHeadline::NotObserved => (Tone::Busy, "waiting for the controller"),
-            StatusHeadline::RollingOut => (Tone::Busy, "rolling out"),
-            StatusHeadline::Paused => (Tone::Accent, "paused"),
-            StatusHeadline::DeadlineExceeded => (Tone::Bad, "past its deadline"),
-            StatusHeadline::AtPartition => (Tone::Good, "complete up to its partition"),
-            StatusHeadline::Complete => (Tone::Good, "complete"),
+            StatusHeadline::NotObserved | StatusHeadline::RollingOut => Tone::Busy,
+            StatusHeadline::Paused | StatusHeadline::NotInjected => Tone::Accent,
+            StatusHeadline::DeadlineExceeded => Tone::Bad,
+            StatusHeadline::AtPartition | StatusHeadline::Complete => Tone::Good,
+        }
+    }
+
+    fn words(self, workload: &WorkloadObject) -> &'static str {
+        match self {
+            StatusHeadline::NotObserved => "waiting for the controller",
+            StatusHeadline::RollingOut => "rolling out",
+            StatusHeadline::Paused => "paused",
+            StatusHeadline::DeadlineExceeded => "past its deadline",
+            StatusHeadline::NotInjected => "pods lack its sidecars",
+            StatusHeadline::AtPartition if workload.has_update_selector() => "complete within its selector",
+            StatusHeadline::AtPartition => "complete up to its partition",
+            StatusHeadline::Complete => "complete",
         }
     }
 }
@@ -199,13 +249,14 @@ impl RolloutStatus {
         RolloutStatus {
             workload: workload.to_string(),
             stage: StatusHeadline::of(workload),
-            desired: workload.desired(),
+            stage_in_words: StatusHeadline::of(workload).words(workload),
+            desired: workload.desired() + workload.uninjected(),
             updated,
             updated_ready,
             ready: revisions.iter().filter_map(|revision| revision.pods.get(&ShownPodState::Ready)).sum(),
             revisions,
             pods: pod_rows,
-            waits: workload.waits().into_iter().map(|wait| wait.message).collect(),
+            waits: waits(workload),
             elapsed,
         }
     }
@@ -216,7 +267,7 @@ impl RolloutStatus {
 
     fn log(&self) -> Vec<Line> {
         let waits = self.waits.first().map(|wait| format!("; {wait}")).unwrap_or_default();
-        vec![plain(format!("{} {}: {}{waits}", self.workload, self.stage.display().1, self.progress()))]
+        vec![plain(format!("{} {}: {}{waits}", self.workload, self.stage_in_words, self.progress()))]
     }
 
     fn revision_row(&self, revision: &RevisionRow) -> Vec<Line> {
@@ -264,7 +315,7 @@ fn updated_counts(workload: &WorkloadObject, revisions: &[RevisionRow]) -> (usiz
 
 impl CommandResult for RolloutStatus {
     fn lines(&self) -> Vec<Line> {
-        let (tone, stage) = self.stage.display();
+        let (tone, stage) = (self.stage.tone(), self.stage_in_words);
         let seconds = self.elapsed.map(|elapsed| elapsed.as_secs());
         let clock =
             seconds.map(|seconds| format!("  {}:{:02}", seconds / 60, seconds % 60)).unwrap_or_default();
