@@ -1,6 +1,7 @@
 //! The kinds that `status` and `why` report on although they have no rollout to steer.
 
 mod budget;
+mod jobs;
 mod spread;
 
 use std::fmt;
@@ -8,6 +9,9 @@ use std::fmt;
 use anyhow::{Context, Result, anyhow, ensure};
 pub(crate) use budget::one_more_disruption;
 use refit_api::Condition;
+use refit_api::advancedcronjob::AdvancedCronJob;
+use refit_api::broadcastjob::BroadcastJob;
+use refit_api::ephemeraljob::EphemeralJob;
 use refit_api::podunavailablebudget::PodUnavailableBudget;
 use refit_api::workloadspread::WorkloadSpread;
 use refit_cache::{Meta, Resource};
@@ -26,15 +30,27 @@ use crate::workload::{self, REACTION_TIME};
 pub(crate) enum ReportedKind {
     Budget,
     Spread,
+    BroadcastJob,
+    AdvancedCronJob,
+    EphemeralJob,
 }
 
 impl ReportedKind {
-    pub(crate) const ALL: &[ReportedKind] = &[ReportedKind::Budget, ReportedKind::Spread];
+    pub(crate) const ALL: &[ReportedKind] = &[
+        ReportedKind::Budget,
+        ReportedKind::Spread,
+        ReportedKind::BroadcastJob,
+        ReportedKind::AdvancedCronJob,
+        ReportedKind::EphemeralJob,
+    ];
 
     pub(crate) fn resource(self) -> Resource {
         match self {
             ReportedKind::Budget => Resource::of::<PodUnavailableBudget>(),
             ReportedKind::Spread => Resource::of::<WorkloadSpread>(),
+            ReportedKind::BroadcastJob => Resource::of::<BroadcastJob>(),
+            ReportedKind::AdvancedCronJob => Resource::of::<AdvancedCronJob>(),
+            ReportedKind::EphemeralJob => Resource::of::<EphemeralJob>(),
         }
     }
 
@@ -43,6 +59,9 @@ impl ReportedKind {
         match self {
             ReportedKind::Budget => &["pub", "budget"],
             ReportedKind::Spread => &["workloadspread", "ws", "spread"],
+            ReportedKind::BroadcastJob => &["bcj"],
+            ReportedKind::AdvancedCronJob => &["acj"],
+            ReportedKind::EphemeralJob => &["ejob"],
         }
     }
 
@@ -151,6 +170,9 @@ impl ReportedObject {
         let summary = match self.kind {
             ReportedKind::Budget => budget::summary(self),
             ReportedKind::Spread => spread::summary(self),
+            ReportedKind::BroadcastJob => jobs::broadcast::summary(self),
+            ReportedKind::AdvancedCronJob => jobs::cron::summary(self),
+            ReportedKind::EphemeralJob => jobs::ephemeral::summary(self),
         };
         match self.is_observed() {
             true => summary,
@@ -167,6 +189,9 @@ impl ReportedObject {
         match self.kind {
             ReportedKind::Budget => budget::details(api, self).await,
             ReportedKind::Spread => Ok(spread::details(self)),
+            ReportedKind::BroadcastJob => jobs::broadcast::details(api, self).await,
+            ReportedKind::AdvancedCronJob => jobs::cron::details(api, self).await,
+            ReportedKind::EphemeralJob => Ok(jobs::ephemeral::details(api, self).await),
         }
     }
 
@@ -178,6 +203,9 @@ impl ReportedObject {
         match self.kind {
             ReportedKind::Budget => budget::causes(api, self).await,
             ReportedKind::Spread => Ok(spread::causes(api, self)),
+            ReportedKind::BroadcastJob => jobs::broadcast::causes(api, self).await,
+            ReportedKind::AdvancedCronJob => jobs::cron::causes(api, self).await,
+            ReportedKind::EphemeralJob => Ok(jobs::ephemeral::causes(api, self).await),
         }
     }
 }

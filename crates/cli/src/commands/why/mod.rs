@@ -19,7 +19,7 @@ use crate::kind::{SupportedKind, WorkloadReference};
 use crate::members::decode;
 use crate::output::CommandResult;
 use crate::output::text::{Line, Tone, line};
-use crate::reported::{AnyReference, ReportedObject};
+use crate::reported::{AnyReference, Outcome, ReportedObject};
 use crate::waiting::ReportedWait;
 use crate::workload::WorkloadObject;
 
@@ -38,6 +38,8 @@ struct WhyResult {
     /// What is said if there is no cause.
     #[serde(skip)]
     state: String,
+    #[serde(skip)]
+    has_failed: bool,
 }
 
 pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
@@ -47,13 +49,18 @@ pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
             let workload = WorkloadObject::get_observed(api, &reference).await?;
             let (causes, state) =
                 (all_causes(session, &workload).await?, "all pods are updated and available".into());
-            WhyResult { workload: workload.to_string(), causes, state }
+            WhyResult { workload: workload.to_string(), causes, state, has_failed: false }
         }
         AnyReference::Reported(kind, name) => {
             let object = ReportedObject::get_observed(api, kind, &name).await?;
             let summary = object.summary();
             let state = format!("{}; {}", summary.state, summary.progress);
-            WhyResult { workload: object.to_string(), causes: object.causes(api).await?, state }
+            WhyResult {
+                workload: object.to_string(),
+                causes: object.causes(api).await?,
+                state,
+                has_failed: summary.outcome == Outcome::Failed,
+            }
         }
     };
     session.out.report(&result);
@@ -187,7 +194,8 @@ impl CommandResult for WhyResult {
         if self.causes.is_empty() {
             return vec![name.add(Tone::Good, format!(" waits for nothing: {}.", self.state))];
         }
-        let mut lines = vec![name.add(Tone::Plain, " is waiting.")];
+        let mut lines =
+            vec![name.add(Tone::Plain, if self.has_failed { " has failed." } else { " is waiting." })];
         for (at, cause) in self.causes.iter().enumerate() {
             lines.push(Line::default());
             lines.extend(cause.lines(&self.workload, if at == 0 { Tone::Bad } else { Tone::Busy }));
