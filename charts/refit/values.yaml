@@ -20,6 +20,8 @@ installation:
   # Under DeletionProtectionForCRDCascadingGate, also the groups of protected CRDs.
   # '*' is every group, Secrets included.
   roleListGroups: []
+  # Groups of users who may read the managers' Lease, where `kubectl refit plan` finds the gates.
+  gateReaderGroups: ["system:authenticated"]
   daemonSet:
     # Where pull secrets are copied for the node daemons.
     namespace: kruise-daemon-config

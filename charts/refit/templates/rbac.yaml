@@ -40,6 +40,37 @@ metadata:
   {{- end }}
 {{- end }}
 
+{{- /* The Lease has the gates, which `kubectl refit plan` needs. A role that is bound in another namespace cannot reach it. */}}
+{{- with dig "gateReaderGroups" (list "system:authenticated") .Values.installation }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: refit-gate-reader-role
+  namespace: {{ $facts.namespace | quote }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [kruise-manager]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: refit-gate-reader-rolebinding
+  namespace: {{ $facts.namespace | quote }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: refit-gate-reader-role
+subjects:
+  {{- range . }}
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: {{ quote . }}
+  {{- end }}
+{{- end }}
+
 {{- range $role := list "view" "edit" "admin" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
