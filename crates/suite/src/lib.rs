@@ -19,6 +19,8 @@ pub const FEATURES: &[&Feature] = &[
     &refit_workloadspread::FEATURE,
     &refit_podunavailablebudget::FEATURE,
     &refit_container_restart::FEATURE,
+    &refit_sidecar_terminator::FEATURE,
+    &refit_ephemeraljob::FEATURE,
     &refit_volume_resize::FEATURE,
     &refit_pod_readiness::FEATURE,
     &refit_launch_priority::FEATURE,
@@ -45,7 +47,6 @@ pub const GATES_WITHOUT_EFFECT: &[Gate] = &[
     Gate::EnhancedLivenessProbe,
     Gate::PodProbeMarkerGate,
     Gate::ResourceDistributionGate,
-    Gate::SidecarTerminator,
 ];
 
 /// Returns whether Refit does what this gate asks for.

@@ -3,13 +3,14 @@
 //! Once the daemon reports that it is the request's turn, the manager asks the pod's budgets and puts a hold on the
 //! pod, which takes it out of its Services and counts as unavailable in those budgets. Then it gives the go-ahead.
 
+mod sidecars;
+
 use anyhow::Result;
 use refit_api::containerrecreaterequest::{
     ACTIVE, ContainerRecreateRequest as Spec, ContainerSnapshot as NewContainer, ContainerState,
     NO_READINESS_GATE, POD_UID, Phase, SNAPSHOT, Status, UNREADY_ACQUIRED,
 };
-use refit_api::json::items;
-use refit_api::{Kind, Time, go};
+use refit_api::{Kind, Time, final_exit_code, go};
 use refit_cache::{Pod, View};
 use refit_inplace_update::PodEdit;
 use refit_runtime::budget::Disruption;
@@ -87,6 +88,10 @@ fn step(
         Ok(spec) => spec,
         Err(error) => return Ok(give_up(request, &format!("the spec cannot be acted on: {error}"), now)),
     };
+    let ends_sidecars = sidecars::is_termination(request, json);
+    if ends_sidecars && let Some(step) = sidecars::complete_if_stopped(request, spec, json, now) {
+        return Ok(step);
+    }
     let Some((pod, json)) = pod.zip(json).filter(|(pod, _)| !pod.meta.terminating) else {
         return Ok(give_up(request, "the pod is gone", now));
     };
@@ -94,7 +99,7 @@ fn step(
     if pod.is_finished() && !spec.containers.iter().any(|container| is_running(&container.name)) {
         return Ok(give_up(request, "the pod has finished, so its containers do not start again", now));
     }
-    if let Some(name) = never_returning(request, spec, json) {
+    if let Some(name) = never_returning(request, spec, json).filter(|_| !ends_sidecars) {
         return Ok(give_up(
             request,
             &format!("container {name} has ended, and its restartPolicy does not start it again"),
@@ -108,10 +113,10 @@ fn step(
             _ => give_up(request, message, now),
         });
     }
-    let step = if request.status.has_turn() {
-        support_restart(request, spec, pod, json, now)
-    } else {
-        RestartStep::default()
+    let step = match request.status.has_turn() {
+        true if ends_sidecars => sidecars::give_go_ahead(request, spec, now),
+        true => support_restart(request, spec, pod, json, now),
+        false => RestartStep::default(),
     };
     Ok(RestartStep { look_again: deadline.map(|(time, _)| time), ..step })
 }
@@ -165,20 +170,16 @@ fn end_of_stop(request: &RestartRequest) -> Option<Time> {
 
 /// Returns a container that has ended and will not start again, if the request has nothing else to wait for.
 fn never_returning<'a>(request: &'a RestartRequest, spec: &Spec, pod: &Value) -> Option<&'a str> {
-    let has_ended_for_good = |state: &&ContainerState| {
-        let (Some(container), Some(status)) = (container_of(pod, &state.name), status_of(pod, &state.name))
-        else {
-            return false;
-        };
-        let policy = container.get("restartPolicy").unwrap_or(&pod["spec"]["restartPolicy"]);
-        let exit_code = status["state"]["terminated"]["exitCode"].as_i64();
-        items(&container["restartPolicyRules"]).is_empty()
-            && exit_code.is_some_and(|code| policy == "Never" || (policy == "OnFailure" && code == 0))
-    };
+    let is_over = |state: &&ContainerState| has_ended_for_good(pod, &state.name);
     let states = request.status.container_recreate_states.iter();
     let mut open = states.filter(|state| matches!(state.phase, Phase::Pending | Phase::Recreating));
-    let first = open.next().filter(has_ended_for_good)?;
-    (spec.is_ordered || open.all(|state| has_ended_for_good(&state))).then_some(&first.name)
+    let first = open.next().filter(is_over)?;
+    (spec.is_ordered || open.all(|state| is_over(&state))).then_some(&first.name)
+}
+
+fn has_ended_for_good(pod: &Value, name: &str) -> bool {
+    let found = container_of(pod, name).zip(status_of(pod, name));
+    found.and_then(|(container, status)| final_exit_code(pod, container, status)).is_some()
 }
 
 fn support_restart(request: &RestartRequest, spec: &Spec, pod: Pod, json: &Value, now: Time) -> RestartStep {

@@ -382,3 +382,39 @@ fn only_requests_that_have_begun_are_ended() {
         assert_eq!(!writes.is_empty(), ends, "{request}");
     }
 }
+
+/// The sidecar terminator's request for `app`, in a pod whose other container is in this state.
+fn terminating_sidecar(restart_policy: &str, main: Value) -> Cluster {
+    let sidecar = json!({"name": "app", "containerID": "c://app", "state": {"running": {}}});
+    let statuses = json!([sidecar, {"name": "late", "state": main}]);
+    let spec = json!({"restartPolicy": restart_policy, "readinessGates": null});
+    let mut cluster =
+        Cluster::in_turn(json!({"spec": spec, "status": {"containerStatuses": statuses}}), json!({}));
+    cluster.request["metadata"]["name"] = "sidecar-termination-u".into();
+    cluster.is_budget_used_up = true;
+    cluster
+}
+
+#[test]
+fn a_sidecar_termination_needs_no_budget_and_succeeds_once_its_containers_have_stopped() {
+    let stopped = json!({"state": {"running": null, "terminated": {"exitCode": 143}}});
+    for (policy, sidecar) in [("Never", stopped), ("OnFailure", json!({"containerID": "c://again"}))] {
+        let mut cluster = terminating_sidecar(policy, json!({"terminated": {"exitCode": 0}}));
+        cluster.settle_at(1);
+        assert!(
+            cluster.has_go_ahead() && cluster.holds().is_empty() && !cluster.view().status.is_completed()
+        );
+        json_patch::merge(&mut cluster.pod["status"]["containerStatuses"][0], &sidecar);
+        cluster.settle_at(2);
+        let status = cluster.view().status;
+        assert_eq!((status.phase, &*status.message), (Phase::Completed, ""));
+        assert_eq!(status.container_recreate_states[0].phase, Phase::Succeeded);
+    }
+}
+
+#[test]
+fn the_name_of_a_sidecar_termination_gets_no_request_past_the_budget_of_a_pod_that_serves() {
+    let mut cluster = terminating_sidecar("Never", json!({"running": {}}));
+    cluster.settle_at(1);
+    assert!(!cluster.has_go_ahead());
+}
