@@ -1,9 +1,11 @@
 //! What is installed in a cluster, as the chart's hooks and the kubectl plugin see it.
 
 pub mod cluster;
+mod gates;
 mod leader;
 pub mod unserved;
 
+pub use gates::gate_of_kind;
 pub use leader::Leader;
 
 /// The plurals and names of OpenKruise's webhook configurations. The mutating configuration is the chart's sign that a

@@ -5,11 +5,12 @@ use kube::ResourceExt;
 use kube::core::DynamicObject;
 use refit_api::json::items;
 use refit_api::names::group_of;
-use refit_api::{CustomResourceDefinition as Crd, POD_POLICIES};
+use refit_api::{CustomResourceDefinition as Crd, Gates, POD_POLICIES};
 use refit_cache::transport;
 use serde_json::Value;
 
 use crate::cluster::{InstalledCluster, is_served, stored_version};
+use crate::gate_of_kind;
 
 const NAMED: usize = 5;
 
@@ -17,8 +18,13 @@ const NAMED: usize = 5;
 const READABLE_GROUPS: [&str; 4] = ["", "apps", "batch", "apps.kruise.io"];
 
 /// Returns one sentence for each reason not to take over. `groups` are the further API groups that the manager may
-/// read.
-pub async fn find(cluster: &InstalledCluster, crds: &[Crd], groups: &[String]) -> Result<Vec<String>> {
+/// read, and `gates` are those that it will run with.
+pub async fn find(
+    cluster: &InstalledCluster,
+    crds: &[Crd],
+    groups: &[String],
+    gates: &Gates,
+) -> Result<Vec<String>> {
     let mut causes = Vec::new();
     for crd in crds {
         let kind = &crd.spec.names.kind;
@@ -27,6 +33,7 @@ pub async fn find(cluster: &InstalledCluster, crds: &[Crd], groups: &[String]) -
         }
         let objects = cluster.objects(crd).await?;
         if is_served(crd) {
+            causes.extend(gate_to_turn_on(kind, &objects, gates));
             causes.extend(unreadable_targets(kind, &objects, groups));
             if POD_POLICIES.contains(&kind.as_str()) && !has_refits_stored_version(crd) {
                 let text =
@@ -53,6 +60,18 @@ async fn has_probes(cluster: &InstalledCluster, crd: &Crd) -> Result<bool> {
     let list: Value = serde_json::from_str(&transport::get(&cluster.client, &path).await?.success()?)?;
     let mut objects = items(&list["items"]).iter();
     Ok(objects.any(|object| !object["spec"]["podProbes"][0].is_null()))
+}
+
+fn gate_to_turn_on(kind: &str, objects: &[DynamicObject], gates: &Gates) -> Option<String> {
+    let gate = gate_of_kind(kind).filter(|gate| !gates.is_on(*gate))?;
+    // A gate that another one forces off cannot be turned on by itself.
+    let forcing =
+        gates.overrides().find(|forced| forced.gate == gate).map(|forced| format!(" and {}", forced.because));
+    let forcing = forcing.unwrap_or_default();
+    cause(
+        format!("turn on the feature gate {gate}{forcing}, or nothing would act on the kind {kind}"),
+        objects,
+    )
 }
 
 fn unreadable_targets(kind: &str, objects: &[DynamicObject], groups: &[String]) -> Option<String> {
@@ -91,6 +110,26 @@ mod tests {
         assert!(has_refits_stored_version(&crd));
         crd.spec.versions.retain(|version| version.name == "v1alpha1");
         assert!(!has_refits_stored_version(&crd));
+    }
+
+    #[test]
+    fn objects_of_a_kind_that_is_turned_off_ask_for_its_gate() {
+        let objects =
+            [serde_json::from_value(json!({"metadata": {"namespace": "shop", "name": "web"}})).unwrap()];
+        let asked = |kind: &str, gates: &str| {
+            gate_to_turn_on(kind, &objects, &Gates::parse(&[gates.into()]).unwrap())
+        };
+        let expected = "turn on the feature gate EphemeralJobController, or nothing would act on the kind EphemeralJob: shop/web";
+        assert_eq!(asked("EphemeralJob", "").unwrap(), expected);
+        assert!(asked("ResourceDistribution", "").unwrap().contains("ResourceDistributionGate,"));
+        let forced_off = asked("ImagePullJob", "ImagePullJobGate=true,KruiseDaemon=false").unwrap();
+        assert!(forced_off.contains("ImagePullJobGate and KruiseDaemon,"), "{forced_off}");
+        for (kind, gates) in
+            [("EphemeralJob", "EphemeralJobController=true"), ("CloneSet", ""), ("NodeImage", "")]
+        {
+            assert_eq!(asked(kind, gates), None, "{kind}");
+        }
+        assert_eq!(gate_to_turn_on("EphemeralJob", &[], &Gates::default()), None);
     }
 
     #[test]

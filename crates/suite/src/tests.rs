@@ -75,8 +75,9 @@ fn the_definitions_are_those_of_the_features_kinds() {
 
 #[test]
 fn every_controller_crate_is_listed_and_has_the_standard_files() {
-    for (Feature { name, .. }, src) in controller_crates() {
-        for file in STANDARD_FILES {
+    for (Feature { name, kinds, .. }, src) in controller_crates() {
+        // A feature without kinds may have nothing to admit.
+        for file in STANDARD_FILES.into_iter().filter(|file| *file != "admission.rs" || !kinds.is_empty()) {
             assert!(src.join(file).is_file(), "{name} lacks src/{file}");
         }
         assert!(files_under(&src).iter().all(|file| !file.ends_with("mod.rs")), "{name} has a mod.rs");
@@ -141,6 +142,13 @@ fn a_feature_is_installed_after_those_that_it_names_wherever_it_is_listed() {
 fn a_feature_that_uses_the_cache_of_another_is_installed_after_one() {
     for (Feature { name, after, .. }, src) in controller_crates() {
         assert!(!product_code(&src).contains("started_store") || !after.is_empty(), "{name} needs `after`");
+    }
+}
+
+#[test]
+fn the_takeover_check_knows_the_gate_of_each_kind() {
+    for ServedKind { resource, gate, .. } in kinds().filter(|kind| !kind.resource.kind.starts_with("Node")) {
+        assert_eq!(refit_installation::gate_of_kind(resource.kind), Some(*gate), "{}", resource.kind);
     }
 }
 

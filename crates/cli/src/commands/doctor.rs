@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use refit_api::{Gate, Time};
+use refit_api::{Gate, Gates, Time};
 use refit_cache::Resource;
 use refit_installation::cluster::{InstalledCluster, is_served};
 use refit_installation::{Leader, configuration_paths, unserved};
@@ -31,6 +31,9 @@ pub(crate) struct Args {
     /// For a takeover, a group that will be in installation.roleListGroups; may be repeated
     #[arg(long, value_name = "GROUP")]
     readable_group: Vec<String>,
+    /// For a takeover, gates that will be set besides OpenKruise's present ones, as Name=true,Other=false
+    #[arg(long, value_name = "GATES")]
+    feature_gates: Vec<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -80,7 +83,7 @@ pub(crate) async fn run(session: &Session, args: &Args) -> Result<ExitCode> {
     let has_openkruise = doctor.cluster.exists(&validating).await;
     if args.takeover || has_openkruise.as_ref().is_ok_and(|exists| *exists) {
         diagnosis.add("OpenKruise", doctor.openkruise(has_openkruise).await);
-        match doctor.obstacles(&args.readable_group).await {
+        match doctor.obstacles(args).await {
             Ok(causes) if causes.is_empty() => {
                 diagnosis.add(
                     "takeover",
@@ -145,8 +148,17 @@ impl Doctor<'_> {
     }
 
     /// Returns the causes for which the chart's own check would refuse a takeover.
-    async fn obstacles(&self, groups: &[String]) -> Result<Vec<String>> {
-        unserved::find(&self.cluster, &self.cluster.crds().await?, groups).await
+    async fn obstacles(&self, args: &Args) -> Result<Vec<String>> {
+        let deployment =
+            self.session.api.find(&self.session.manager.deployment_path()).await?.unwrap_or_default();
+        let flags = items(&deployment, "/spec/template/spec/containers/0/args").iter();
+        let present = flags.filter_map(|flag| flag.as_str()?.strip_prefix("--feature-gates="));
+        // OpenKruise may have a gate that Refit has never heard of.
+        let known =
+            present.flat_map(|list| list.split(',')).filter(|it| Gates::parse(&[(*it).into()]).is_ok());
+        let settings: Vec<_> = known.map(String::from).chain(args.feature_gates.iter().cloned()).collect();
+        let (crds, gates) = (self.cluster.crds().await?, Gates::parse(&settings)?);
+        unserved::find(&self.cluster, &crds, &args.readable_group, &gates).await
     }
 
     async fn definitions(&self) -> Finding {

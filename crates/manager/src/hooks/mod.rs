@@ -36,13 +36,13 @@ pub(crate) async fn run(
     feature_gates: &[String],
     kubeconfig: Option<&Path>,
 ) -> anyhow::Result<()> {
-    // No step needs the gates, but a misspelt gate must stop an upgrade before the managers are replaced.
-    Gates::parse(feature_gates)?;
+    // A misspelt gate must stop an upgrade before the managers are replaced.
+    let gates = Gates::parse(feature_gates)?;
     let client = client::connect(kubeconfig, "kruise-manager").await?;
     let cluster = InstalledCluster { client, namespace: own_namespace()? };
     match hook {
         ChartHook::PrepareTakeover { ignore_unserved, readable_group } => {
-            takeover::prepare(&cluster, readable_group, *ignore_unserved).await
+            takeover::prepare(&cluster, readable_group, &gates, *ignore_unserved).await
         }
         ChartHook::FinishTakeover => takeover::finish(&cluster).await,
         ChartHook::PrepareUninstall => clean_up::prepare(&cluster).await,

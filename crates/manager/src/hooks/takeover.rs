@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use kube::ResourceExt;
-use refit_api::KEEP_ANNOTATIONS;
 use refit_api::json::items;
+use refit_api::{Gates, KEEP_ANNOTATIONS};
 use refit_cache::transport;
 use refit_deletion_protection::LABEL_ENTRY;
 use refit_installation::cluster::{InstalledCluster, crd_path, object_path, persist};
@@ -23,12 +23,17 @@ async fn is_under_way(cluster: &InstalledCluster) -> Result<bool> {
     Ok(exists)
 }
 
-pub(super) async fn prepare(cluster: &InstalledCluster, groups: &[String], go_on: bool) -> Result<()> {
+pub(super) async fn prepare(
+    cluster: &InstalledCluster,
+    groups: &[String],
+    gates: &Gates,
+    go_on: bool,
+) -> Result<()> {
     if !is_under_way(cluster).await? {
         return Ok(());
     }
     let crds = cluster.crds().await?;
-    let causes = unserved::find(cluster, &crds, groups).await?;
+    let causes = unserved::find(cluster, &crds, groups, gates).await?;
     causes.iter().for_each(|cause| tracing::warn!("{cause}"));
     ensure!(
         causes.is_empty() || go_on,

@@ -1,5 +1,6 @@
 //! `doctor` tells a sound installation from a broken one.
 
+use refit_e2e::harness::Bound;
 use refit_e2e::{Object, Test};
 use serde_json::{Value, json};
 
@@ -29,9 +30,13 @@ async fn the_managers_gates_and_their_absence_are_seen() {
     }
     assert!(checks["gates"].text("/message").contains("InPlaceWorkloadVerticalScaling=true"));
     set["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "20m".into();
-    let plan = kubectl(&test, "refit plan -f -", &set.to_string()).await.succeeds();
+    let developer = test.user_with_role("edit", Bound::InNamespace).await.name;
+    let line = format!("refit plan -f - --as {developer}");
+    let plan = kubectl(&test, &line, &set.to_string()).await.succeeds();
     assert!(plan.contains("1 pod updated in place; no container restarts"), "{plan}");
-    assert_eq!(diagnose(&test, "--as nobody").await.1["Lease"]["result"], "unknown");
+    let elsewhere = format!("{line} --manager-namespace default");
+    kubectl(&test, &elsewhere, &set.to_string()).await.fails(1, "cannot read the manager's feature gates");
+    assert_eq!(diagnose(&test, "--as nobody").await.1["webhooks"]["result"], "unknown");
 
     test.stop_managers().await;
     let (code, checks) = diagnose(&test, "").await;
@@ -45,10 +50,15 @@ async fn the_managers_gates_and_their_absence_are_seen() {
     let mut budget = json!({"apiVersion": "policy.kruise.io/v1alpha1", "kind": "PodUnavailableBudget"});
     budget["metadata"] = json!({"name": "shop"});
     budget["spec"] = json!({"targetRef": target, "maxUnavailable": 1});
-    assert_eq!(diagnose(&test, "--takeover").await.1["takeover"]["result"], "ok");
+    let takeover = "--takeover --feature-gates AllAlpha=true,AllBeta=true";
+    assert_eq!(diagnose(&test, takeover).await.1["takeover"]["result"], "ok");
     test.start_managers(&[]).await;
     test.apply(budget).await;
-    let (code, checks) = diagnose(&test, "--takeover").await;
+    let (code, checks) = diagnose(&test, takeover).await;
     assert!(code == 1 && checks["takeover"].text("/message").ends_with("/shop"), "{checks:#}");
     test.delete("podunavailablebudgets", "shop").await;
+
+    test.apply(include_str!("../../../../examples/ephemeraljob.yaml")).await;
+    let ran = refit(&test, "doctor --takeover").await;
+    assert!(ran.code == 1 && ran.stdout.contains("feature gate EphemeralJobController"), "{}", ran.stdout);
 }
