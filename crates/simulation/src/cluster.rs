@@ -68,7 +68,10 @@ fn advance_pod(world: &mut SimulatedWorld, pod: &Arc<StoredObject>) -> bool {
         schedule(world, pod);
         return false;
     } else if !pod::is_finished(pod) {
-        world.edit(Actor::Kubelet, kinds::POD, pod, |pod| kubelet::step(pod, clock::now()));
+        world.edit(Actor::Kubelet, kinds::POD, pod, |pod| {
+            kubelet::step(pod, clock::now());
+            kinds::ephemeral::run_containers(pod);
+        });
     }
     true
 }

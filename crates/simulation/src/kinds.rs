@@ -4,6 +4,7 @@
 //! this file: in [`NOT_SIMULATED`], or in `COMPANIONS`, with a module that makes its objects and edits.
 
 mod budget;
+pub(crate) mod ephemeral;
 mod pulls;
 mod resize;
 pub(crate) mod sidecars;
@@ -13,6 +14,7 @@ use std::cmp::Ordering;
 use std::fmt;
 
 use refit_api::containerrecreaterequest::ContainerRecreateRequest;
+use refit_api::ephemeraljob::EphemeralJob;
 use refit_api::images::{ImageListPullJob, ImagePullJob, NodeImage};
 use refit_api::podunavailablebudget::PodUnavailableBudget;
 use refit_api::sidecarset::SidecarSet;
@@ -36,6 +38,7 @@ pub(crate) const COMPANIONS: &[Companion] = &[
     resize::COMPANION,
     pulls::JOB_COMPANION,
     pulls::LIST_JOB_COMPANION,
+    ephemeral::COMPANION,
 ];
 
 /// The kinds of Kubernetes itself that the model stores. Every other collection of Kubernetes stays empty.
@@ -80,6 +83,8 @@ pub const PULL_JOB: ObjectKind = Other(&Resource::of::<ImagePullJob>());
 pub const LIST_PULL_JOB: ObjectKind = Other(&Resource::of::<ImageListPullJob>());
 /// NodeImages.
 pub const NODE_IMAGE: ObjectKind = Other(&Resource::of::<NodeImage>());
+/// EphemeralJobs.
+pub const EPHEMERAL_JOB: ObjectKind = Other(&Resource::of::<EphemeralJob>());
 /// ContainerRecreateRequests.
 pub const RECREATE_REQUEST: ObjectKind = Other(&Resource::of::<ContainerRecreateRequest>());
 

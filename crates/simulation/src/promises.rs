@@ -11,6 +11,7 @@ mod availability;
 mod budget;
 mod claims;
 pub(crate) mod convergence;
+mod ephemeral;
 mod ownership;
 mod pulls;
 mod restarts;
@@ -75,6 +76,7 @@ const CHECKS: &[(Promise, PromiseCheck)] = &[
     (Promise::Ownership, ownership::check),
     (Promise::Ownership, pulls::check),
     (Promise::Ownership, restarts::check),
+    (Promise::Ownership, ephemeral::check),
     (Promise::MaxUnavailable, availability::check),
     (Promise::MaxPods, surge::check),
     (Promise::Budget, budget::check),

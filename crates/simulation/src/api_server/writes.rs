@@ -184,13 +184,16 @@ fn check_preconditions(
     }
 }
 
-/// In a pod's spec only images can change, and resources through the `resize` subresource.
+/// In a pod's spec only images can change, and what the subresources `resize` and `ephemeralcontainers` are for.
 fn check_pod_spec(old: &StoredObject, new: &Value, subresource: &str) -> Result<(), ApiReply> {
     if new["spec"] == old["spec"] {
         return Ok(());
     }
     let mutable = if subresource == "resize" { "resources" } else { "image" };
     let mut allowed = old["spec"].clone();
+    if subresource == "ephemeralcontainers" && allowed["ephemeralContainers"].is_null() {
+        allowed["ephemeralContainers"] = new["spec"]["ephemeralContainers"].clone();
+    }
     for (at, container) in items(&new["spec"]["containers"]).iter().enumerate() {
         if let Some((kept, value)) = allowed["containers"].get_mut(at).zip(container.get(mutable)) {
             kept[mutable] = value.clone();

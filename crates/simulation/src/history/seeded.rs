@@ -127,7 +127,7 @@ impl ClusterHistory {
                     return HistoryStep::Node(rng.usize(..=self.nodes), node_event(rng));
                 }
                 (_, 3)
-                | (kinds::SIDECAR_SET | kinds::VOLUME_RESIZE, 4..10)
+                | (kinds::SIDECAR_SET | kinds::VOLUME_RESIZE | kinds::EPHEMERAL_JOB, 4..10)
                 | (kinds::PULL_JOB | kinds::LIST_PULL_JOB, 4..7) => {
                     return HistoryStep::Edit(kind, (Companion::of(kind).random_edit)(self.workload, rng));
                 }

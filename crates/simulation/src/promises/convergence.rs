@@ -7,7 +7,7 @@ use refit_api::keys;
 use refit_api::uniteddeployment::{REVISION, SUBSET};
 use serde_json::{Value, json};
 
-use super::{claims, expect, is_member, pulls, restarts, surge};
+use super::{claims, ephemeral, expect, is_member, pulls, restarts, surge};
 use crate::edits::HOOK_PREFIX;
 use crate::kinds::sidecars::{EMPTY_SIDECAR, SIDECAR};
 use crate::kinds::{self, COMPANIONS};
@@ -25,6 +25,7 @@ fn pods<'a>(world: &'a SimulatedWorld, set: &StoredObject) -> Vec<&'a Arc<Stored
 pub(crate) fn check(world: &SimulatedWorld) -> Result<(), String> {
     pulls::check_when_settled(world)?;
     restarts::check_when_settled(world)?;
+    ephemeral::check_when_settled(world)?;
     let root = world.set();
     let verdict =
         if world.history.root_kind() == kinds::UNITED { check_united } else { check_set }(world, &root);
@@ -223,13 +224,14 @@ fn drop_empty_maps(value: &mut Value) {
     }
 }
 
-/// Returns the pod without its name, placement, claims, sidecars, readiness gates and bookkeeping.
+/// Returns the pod without its name, placement, claims, added containers, readiness gates and bookkeeping.
 fn comparable_pod(pod: &StoredObject) -> Value {
     const OWN_LABELS: [&str; 4] = [keys::INSTANCE_ID, keys::REVISION, keys::TEMPLATE_HASH, HOOK_PREFIX];
     let (mut labels, mut spec) = (pod["metadata"]["labels"].clone(), pod["spec"].clone());
     if let Some((labels, spec)) = labels.as_object_mut().zip(spec.as_object_mut()) {
         labels.retain(|key, _| !OWN_LABELS.iter().any(|own| key.starts_with(own)));
-        spec.retain(|key, _| !["nodeName", "affinity", "volumes", "readinessGates"].contains(&key.as_str()));
+        let left_out = ["nodeName", "affinity", "volumes", "readinessGates", "ephemeralContainers"];
+        spec.retain(|key, _| !left_out.contains(&key.as_str()));
     }
     spec["containers"].as_array_mut().into_iter().for_each(|all| all.retain(|it| !pod::is_sidecar(it)));
     json!({"labels": labels, "note": pod["metadata"]["annotations"]["note"], "spec": spec})

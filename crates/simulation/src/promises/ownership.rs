@@ -1,5 +1,6 @@
 //! Nothing is touched that the set neither owns nor selects.
 
+use super::ephemeral;
 use crate::kinds;
 use crate::pod;
 use crate::restart::holders;
@@ -23,6 +24,8 @@ pub(super) fn check(world: &SimulatedWorld, change: &StoredChange) -> Result<(),
         _ if before.is_bystander() => false,
         // A restart is for a pod of any owner.
         kinds::POD if is_given_back() => true,
+        // An EphemeralJob has a check of its own.
+        kinds::POD if ephemeral::started_by(change).is_some() => true,
         kinds::NODE | kinds::STORAGE_CLASS | kinds::NAMESPACE => false,
         kinds::POD => world.believable(kinds::POD).any(|pod| pod.uid() == before.uid() && is_ours(pod)),
         _ => true,
