@@ -56,7 +56,8 @@ groups:
             webhooks, so it has no effect on them: {{ $labels.reason }}.
       - alert: RefitRolloutIsStuck
         expr: >-
-          max by (kind, namespace, name, reason) (refit_workload_waiting{reason!~"Paused|OnDelete"})
+          max by (kind, namespace, name, reason)
+          (refit_workload_waiting{reason!~"Paused|OnDelete|JobPaused|PodActive|Parallelism|EarlierRun"})
           unless on (kind, namespace, name) changes(refit_workload_pods{state=~"updated|current"}[15m]) > 0
         for: 15m
         labels: {severity: warning}
