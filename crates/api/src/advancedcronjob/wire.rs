@@ -24,6 +24,7 @@ pub(super) struct Spec {
     pub(super) successful_jobs_history_limit: Option<Int32>,
     /// How many failed children are kept. Defaults to 1.
     pub(super) failed_jobs_history_limit: Option<Int32>,
+    #[expect(dead_code, reason = "the templates are read as raw JSON")]
     pub(super) template: Templates,
 }
 

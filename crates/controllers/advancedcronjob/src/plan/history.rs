@@ -1,0 +1,29 @@
+//! Frees the children that the stored status records, and deletes the finished ones beyond the history limits.
+
+use refit_runtime::{Action, Intent, Plan, Write};
+
+use crate::child::{Run, RunEnd};
+use crate::hold;
+use crate::snapshot::Snapshot;
+
+pub(super) fn release_and_prune(Snapshot { cron_job, runs, .. }: &Snapshot<'_>, plan: &mut Plan) {
+    // This is the status as it is stored. The one that this plan writes may never arrive.
+    let is_recorded = |run: &Run| run.scheduled() <= cron_job.status.last_schedule_time;
+    let releases = runs.iter().filter(|run| is_recorded(run)).filter_map(hold::release);
+    plan.actions.extend(releases.take(Plan::MAX_ACTIONS));
+    let Ok(spec) = &cron_job.spec else { return };
+    for (end, limit) in [(RunEnd::Succeeded, spec.successful_history), (RunEnd::Failed, spec.failed_history)]
+    {
+        let mut ended: Vec<_> =
+            runs.iter().filter(|run| run.end == Some(end) && !run.meta.terminating).collect();
+        ended.sort_by_key(|run| (run.started, &run.meta.name));
+        ended.truncate(ended.len().saturating_sub(limit as usize));
+        let surplus = ended.into_iter().filter(|run| is_recorded(run) && !hold::is_held(&run.meta));
+        plan.actions.extend(surplus.take(Plan::MAX_ACTIONS).map(delete));
+    }
+}
+
+fn delete(run: &Run) -> Action {
+    Action::new(Intent::Delete, &run.meta.name, vec![Write::delete(run.target())])
+        .announced("SuccessfulDelete", "Deleted, since the history is full:")
+}
