@@ -35,12 +35,30 @@ impl InstalledCluster {
 
     /// Returns all objects of a kind. They are read at the stored version, which needs no manager.
     pub async fn objects(&self, crd: &Crd) -> Result<Vec<DynamicObject>> {
+        self.objects_reduced(crd, |object| Some(without_bulk(object))).await
+    }
+
+    /// Like [`Self::objects`], but keeps what `reduce` makes of each whole object.
+    pub(crate) async fn objects_reduced<T>(
+        &self,
+        crd: &Crd,
+        reduce: impl Fn(DynamicObject) -> Option<T>,
+    ) -> Result<Vec<T>> {
         let kind = GroupVersionKind::gvk(&crd.spec.group, stored_version(crd), &crd.spec.names.kind);
-        self.list(&ApiResource::from_gvk_with_plural(&kind, &crd.spec.names.plural), "").await
+        self.list_reduced(&ApiResource::from_gvk_with_plural(&kind, &crd.spec.names.plural), "", reduce).await
     }
 
     /// Lists the objects that match `labels`. A resource that the server does not have has no objects.
     pub async fn list(&self, resource: &ApiResource, labels: &str) -> Result<Vec<DynamicObject>> {
+        self.list_reduced(resource, labels, |object| Some(without_bulk(object))).await
+    }
+
+    async fn list_reduced<T>(
+        &self,
+        resource: &ApiResource,
+        labels: &str,
+        reduce: impl Fn(DynamicObject) -> Option<T>,
+    ) -> Result<Vec<T>> {
         let api = Api::<DynamicObject>::all_with(self.client.clone(), resource);
         let mut page = ListParams::default().labels(labels).limit(200);
         let mut objects = Vec::new();
@@ -49,7 +67,7 @@ impl InstalledCluster {
                 Err(kube::Error::Api(status)) if status.code == 404 => return Ok(objects),
                 list => list.with_context(|| format!("cannot list {}", resource.plural))?,
             };
-            objects.extend(list.items.into_iter().map(without_bulk));
+            objects.extend(list.items.into_iter().filter_map(&reduce));
             match list.metadata.continue_.filter(|token| !token.is_empty()) {
                 Some(token) => page = page.continue_token(&token),
                 None => return Ok(objects),

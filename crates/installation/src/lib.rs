@@ -3,6 +3,7 @@
 pub mod cluster;
 mod gates;
 mod leader;
+pub mod silenced;
 pub mod unserved;
 
 pub use gates::gate_of_kind;
