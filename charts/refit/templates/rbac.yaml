@@ -22,7 +22,7 @@ metadata:
   (dict "name" "kruise-daemon-secret" "account" "kruise-daemon" "within" $daemonNamespace) }}
   {{- $rules := include "refit.rules" (dict "root" $ "role" .name "gates" $facts.gates) | fromJsonArray }}
   {{- $groups := $.Values.installation.roleListGroups }}
-  {{- if and (eq .name "kruise-manager") $groups (or $facts.gates.WorkloadSpreadController $facts.gates.PodUnavailableBudgetController) }}
+  {{- if and (eq .name "kruise-manager") $groups (or $facts.gates.WorkloadSpreadController $facts.gates.PersistentPodStateController $facts.gates.PodUnavailableBudgetController) }}
     {{- $rules = append $rules (dict "apiGroups" $groups "resources" (list "*") "verbs" (list "get" "list" "watch")) }}
   {{- else if and (eq .name "kruise-manager") $groups $facts.gates.DeletionProtectionForCRDCascadingGate }}
     {{- $rules = append $rules (dict "apiGroups" $groups "resources" (list "*") "verbs" (list "list")) }}

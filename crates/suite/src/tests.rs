@@ -170,10 +170,17 @@ async fn the_kinds_that_cover_pods_are_declared_and_known_to_the_takeover_check(
 }
 
 #[tokio::test]
-async fn a_new_pod_gets_its_subset_then_its_sidecars_and_then_its_barriers() {
+async fn a_new_pod_gets_its_subset_then_its_record_then_its_sidecars_and_then_its_barriers() {
     for gates in ["", "KruisePodReadinessGate=true"] {
-        let order =
-            ["workloadspread", "budget", "sidecarset", "launch"].map(|name| format!("mpod-{name}.kb.io"));
+        let order = [
+            "workloadspread",
+            "budget",
+            "persistentpodstate",
+            "persistentpodstate-preferred",
+            "sidecarset",
+            "launch",
+        ]
+        .map(|name| format!("mpod-{name}.kb.io"));
         assert_eq!(installed(gates).mutating_pod_hooks(), order);
     }
 }

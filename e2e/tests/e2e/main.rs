@@ -18,6 +18,7 @@ mod install;
 mod kubelet;
 mod manager;
 mod manifests;
+mod persistentpodstate;
 mod plugin;
 mod pod_encodings;
 mod shadowed_volumes;
