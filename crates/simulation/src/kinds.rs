@@ -5,6 +5,7 @@
 
 mod budget;
 pub(crate) mod ephemeral;
+mod pod_state;
 mod pulls;
 mod resize;
 pub(crate) mod sidecars;
@@ -16,6 +17,7 @@ use std::fmt;
 use refit_api::containerrecreaterequest::ContainerRecreateRequest;
 use refit_api::ephemeraljob::EphemeralJob;
 use refit_api::images::{ImageListPullJob, ImagePullJob, NodeImage};
+use refit_api::persistentpodstate::PersistentPodState;
 use refit_api::podunavailablebudget::PodUnavailableBudget;
 use refit_api::sidecarset::SidecarSet;
 use refit_api::uniteddeployment::UnitedDeployment;
@@ -38,6 +40,7 @@ pub(crate) const COMPANIONS: &[Companion] = &[
     resize::COMPANION,
     pulls::JOB_COMPANION,
     pulls::LIST_JOB_COMPANION,
+    pod_state::COMPANION,
     ephemeral::COMPANION,
 ];
 
@@ -75,6 +78,8 @@ pub const VOLUME_RESIZE: ObjectKind = Other(&Resource::of::<VolumeResize>());
 pub const BUDGET: ObjectKind = Other(&Resource::of::<PodUnavailableBudget>());
 /// WorkloadSpreads.
 pub const SPREAD: ObjectKind = Other(&Resource::of::<WorkloadSpread>());
+/// PersistentPodStates.
+pub const POD_STATE: ObjectKind = Other(&Resource::of::<PersistentPodState>());
 /// UnitedDeployments.
 pub const UNITED: ObjectKind = Other(&Resource::of::<UnitedDeployment>());
 /// The user's ImagePullJob, and the jobs of an ImageListPullJob or a pre-download.

@@ -14,6 +14,7 @@ pub(crate) mod convergence;
 mod ephemeral;
 mod ownership;
 mod pulls;
+mod records;
 mod restarts;
 mod sidecars;
 mod subsets;
@@ -40,6 +41,8 @@ pub enum Promise {
     SubsetLimit,
     /// No PVC is deleted that a pod uses or the policy keeps.
     KeptClaims,
+    /// No PersistentPodState loses the record of a wanted pod.
+    KeptRecords,
     /// No object is changed that belongs to someone else.
     Ownership,
     /// The declared state is reached, and the writes then stop.
@@ -82,6 +85,7 @@ const CHECKS: &[(Promise, PromiseCheck)] = &[
     (Promise::Budget, budget::check),
     (Promise::SubsetLimit, surge::check_subset),
     (Promise::KeptClaims, claims::check),
+    (Promise::KeptRecords, records::check),
     (Promise::Convergence, pulls::check_all_nodes_reached),
 ];
 

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use refit_api::json::items;
 use refit_api::keys;
+use refit_api::persistentpodstate::INJECTED;
 use refit_api::uniteddeployment::{REVISION, SUBSET};
 use serde_json::{Value, json};
 
-use super::{claims, ephemeral, expect, is_member, pulls, restarts, surge};
+use super::{claims, ephemeral, expect, is_member, pulls, records, restarts, surge};
 use crate::edits::HOOK_PREFIX;
 use crate::kinds::sidecars::{EMPTY_SIDECAR, SIDECAR};
 use crate::kinds::{self, COMPANIONS};
@@ -36,6 +37,7 @@ fn check_set(world: &SimulatedWorld, set: &StoredObject) -> Result<(), String> {
     let pods = pods(world, set);
     check_pod_positions(world, set, &pods)?;
     pods.iter().try_for_each(|pod| check_pod(world, set, pod))?;
+    pods.iter().try_for_each(|pod| records::check_is_recorded(world, pod))?;
     check_claim_owners(world, set)?;
     claims::check_surge_is_over(world, set)?;
     check_statuses(world, set, &pods)

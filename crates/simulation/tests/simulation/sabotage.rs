@@ -60,6 +60,24 @@ fn a_sidecar_set_that_ignores_max_unavailable_is_caught() {
 }
 
 #[test]
+fn a_persistent_pod_state_that_drops_a_record_too_soon_is_caught() {
+    let mut set = ClusterHistory::without_steps(StatefulSet, &json!({"replicas": 3}));
+    let spec = json!({
+        "targetRef": {"apiVersion": "apps.kruise.io/v1beta1", "kind": "StatefulSet", "name": "web"},
+        "requiredPersistentTopology": {"nodeTopologyKeys": ["pool"]},
+        "persistentPodStateRetentionPolicy": "WhenDeleted",
+    });
+    let state = json!({"apiVersion": "apps.kruise.io/v1alpha1", "kind": "PersistentPodState", "metadata": {"name": "web"}, "spec": spec});
+    set.companions.insert(kinds::POD_STATE, state);
+    assert_caught(
+        set,
+        &[HistoryStep::Edit(kinds::SET, SpecEdit::of("replicas", json!(1)))],
+        Sabotage::MisreadSpec(kinds::POD_STATE, r#"{"persistentPodStateRetentionPolicy": "WhenScaled"}"#),
+        Promise::KeptRecords,
+    );
+}
+
+#[test]
 fn a_planner_that_ignores_max_surge_is_caught() {
     let set =
         ClusterHistory::without_steps(CloneSet, &json!({"replicas": 3, "updateStrategy": {"maxSurge": 1}}));
