@@ -23,6 +23,7 @@ pub const FEATURES: &[&Feature] = &[
     &refit_ephemeraljob::FEATURE,
     &refit_volume_resize::FEATURE,
     &refit_persistentpodstate::FEATURE,
+    &refit_advancedcronjob::FEATURE,
     &refit_pod_readiness::FEATURE,
     &refit_launch_priority::FEATURE,
     &refit_deletion_protection::FEATURE,

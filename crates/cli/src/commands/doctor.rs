@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use refit_api::{Gate, Gates, Time};
 use refit_cache::Resource;
 use refit_installation::cluster::{InstalledCluster, is_served};
-use refit_installation::{Leader, configuration_paths, unserved};
+use refit_installation::{Leader, configuration_paths, silenced, unserved};
 use serde::Serialize;
 use serde_json::json;
 use x509_parser::pem::Pem;
@@ -95,6 +95,9 @@ pub(crate) async fn run(session: &Session, args: &Args) -> Result<ExitCode> {
                 .for_each(|cause| diagnosis.add("takeover", Ok((CheckOutcome::Failed, cause)))),
             Err(error) => diagnosis.add("takeover", Err(error)),
         }
+        if let Some(warning) = doctor.silenced_schedules().await.transpose() {
+            diagnosis.add("schedules", warning.map(|warning| (CheckOutcome::Warning, warning)));
+        }
     } else {
         diagnosis.add("CRDs", doctor.definitions().await);
         diagnosis.add("managers", doctor.managers().await);
@@ -159,6 +162,10 @@ impl Doctor<'_> {
         let settings: Vec<_> = known.map(String::from).chain(args.feature_gates.iter().cloned()).collect();
         let (crds, gates) = (self.cluster.crds().await?, Gates::parse(&settings)?);
         unserved::find(&self.cluster, &crds, &args.readable_group, &gates).await
+    }
+
+    async fn silenced_schedules(&self) -> Result<Option<String>> {
+        silenced::find(&self.cluster, &self.cluster.crds().await?, refit_runtime::now()).await
     }
 
     async fn definitions(&self) -> Finding {
