@@ -55,6 +55,8 @@ pub enum Sabotage {
     MisreadLaterSpec(ObjectKind, &'static str),
     /// The API server calls no webhook.
     NoAdmission,
+    /// The API server drops the finalizers of the objects that managers create.
+    NoFinalizers,
     /// Managers see every pod as if it matched the selector and had no owner.
     MisreadOwners,
     /// No edit of the set reaches a manager that is running.
@@ -76,7 +78,7 @@ pub enum HistoryStep {
     },
     /// Someone deletes a workload of the UnitedDeployment.
     WorkloadDeleted(usize),
-    /// The pull job or list job is deleted, if it still exists, and created as it first was.
+    /// The job or schedule is deleted, if it still exists, and created as it first was.
     Resubmit(ObjectKind),
     /// Someone creates a ContainerRecreateRequest for this pod, with these settings in its spec.
     Restart(usize, SpecEdit),

@@ -8,12 +8,14 @@ pub(crate) mod ephemeral;
 mod pod_state;
 mod pulls;
 mod resize;
+pub(crate) mod schedules;
 pub(crate) mod sidecars;
 mod spread;
 
 use std::cmp::Ordering;
 use std::fmt;
 
+use refit_api::advancedcronjob::AdvancedCronJob;
 use refit_api::containerrecreaterequest::ContainerRecreateRequest;
 use refit_api::ephemeraljob::EphemeralJob;
 use refit_api::images::{ImageListPullJob, ImagePullJob, NodeImage};
@@ -42,7 +44,10 @@ pub(crate) const COMPANIONS: &[Companion] = &[
     pulls::LIST_JOB_COMPANION,
     pod_state::COMPANION,
     ephemeral::COMPANION,
+    schedules::COMPANION,
 ];
+
+const JOBS: Resource = Resource::built_in("batch", "Job", "jobs");
 
 /// The kinds of Kubernetes itself that the model stores. Every other collection of Kubernetes stays empty.
 const BUILT_IN: &[&Resource] = &[
@@ -54,6 +59,7 @@ const BUILT_IN: &[&Resource] = &[
     &Resource::NAMESPACES,
     &Resource::CONFIG_MAPS,
     &Resource::SECRETS,
+    &JOBS,
 ];
 
 /// The history's CloneSet, StatefulSet or DaemonSet, or the workloads of its UnitedDeployment.
@@ -90,6 +96,10 @@ pub const LIST_PULL_JOB: ObjectKind = Other(&Resource::of::<ImageListPullJob>())
 pub const NODE_IMAGE: ObjectKind = Other(&Resource::of::<NodeImage>());
 /// EphemeralJobs.
 pub const EPHEMERAL_JOB: ObjectKind = Other(&Resource::of::<EphemeralJob>());
+/// AdvancedCronJobs.
+pub const CRON_JOB: ObjectKind = Other(&Resource::of::<AdvancedCronJob>());
+/// The Jobs of an AdvancedCronJob.
+pub const JOB: ObjectKind = Other(&JOBS);
 /// ContainerRecreateRequests.
 pub const RECREATE_REQUEST: ObjectKind = Other(&Resource::of::<ContainerRecreateRequest>());
 

@@ -16,6 +16,7 @@ mod ownership;
 mod pulls;
 mod records;
 mod restarts;
+pub(crate) mod schedules;
 mod sidecars;
 mod subsets;
 mod surge;
@@ -45,6 +46,8 @@ pub enum Promise {
     KeptRecords,
     /// No object is changed that belongs to someone else.
     Ownership,
+    /// No scheduled time gets two children, and under `Forbid` no run starts beside another.
+    Schedule,
     /// The declared state is reached, and the writes then stop.
     Convergence,
 }
@@ -84,6 +87,7 @@ const CHECKS: &[(Promise, PromiseCheck)] = &[
     (Promise::MaxPods, surge::check),
     (Promise::Budget, budget::check),
     (Promise::SubsetLimit, surge::check_subset),
+    (Promise::Schedule, schedules::check),
     (Promise::KeptClaims, claims::check),
     (Promise::KeptRecords, records::check),
     (Promise::Convergence, pulls::check_all_nodes_reached),

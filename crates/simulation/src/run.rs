@@ -12,8 +12,9 @@ use serde_json::Value;
 use tokio::time::sleep;
 
 use crate::companions::Companion;
-use crate::kinds::sidecars;
+use crate::kinds::{self, sidecars};
 use crate::promises::convergence::{self, FinalState};
+use crate::promises::schedules;
 use crate::store::Actor;
 use crate::workload::NAME;
 use crate::world::{SharedWorld, SimulatedWorld};
@@ -21,6 +22,8 @@ use crate::{ClusterHistory, Promise, Violation, clock, cluster, companions, mana
 
 /// A manager reopens a silent watch sooner than this, so a cluster that is quiet for this long has no event pending.
 const QUIET: Duration = Duration::from_secs(100);
+/// This long after the last fault, a schedule must be running again. It is then paused, so that the writes can stop.
+const SCHEDULE_RECOVERY: Duration = Duration::from_secs(150);
 /// A cluster must settle within this many periods of [`QUIET`].
 const MOST_QUIET_PERIODS: usize = 20;
 /// No history needs nearly this many writes.
@@ -114,6 +117,13 @@ async fn play(shared: &SharedWorld, history: &ClusterHistory) -> Result<FinalSta
     // The writes that follow the last steps may still meet the armed faults.
     wait(shared, Duration::from_secs(3)).await?;
     steps::heal(&mut shared.lock());
+    if history.has(kinds::CRON_JOB) {
+        wait(shared, SCHEDULE_RECOVERY).await?;
+        let world = &mut *shared.lock();
+        schedules::check_is_running(world)
+            .map_err(|message| Violation::new(Promise::Convergence, message))?;
+        steps::apply(world, kinds::CRON_JOB, &kinds::schedules::pause());
+    }
     let last_edit = steps::last_edit(&shared.lock());
     // A rollout that is held up must stop writing too, unless admission refuses its writes and it retries them.
     if !companions::may_refuse_pods(&shared.lock()) && !last_edit.0.is_empty() {

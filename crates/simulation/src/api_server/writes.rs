@@ -64,6 +64,9 @@ async fn create(
     } else if request.is_dry_run() {
         return Ok(ApiReply::ok(object.to_string()));
     }
+    if world.history.sabotage == Some(Sabotage::NoFinalizers) {
+        refit_api::json::take(&mut object["metadata"], "finalizers");
+    }
     // No precondition can stop a creation that arrives after its resend was stored and deleted again.
     let mut meanwhile = world.store.changes_since(request.sent_at).iter();
     let is_late_copy = meanwhile.any(|change| change.kind == kind && change.object().name() == name);

@@ -118,6 +118,7 @@ impl ClusterHistory {
         let pod = rng.usize(..60);
         for &kind in self.companions.keys() {
             match (kind, rng.u8(..20)) {
+                (kinds::CRON_JOB, 0..10) => return kinds::schedules::step(rng),
                 (kinds::BUDGET, 0..3) => return HistoryStep::Pod(pod, PodEvent::Evicted),
                 (kinds::PULL_JOB | kinds::LIST_PULL_JOB, 9..13) => {
                     return HistoryStep::Edit(kinds::SET, edits::image(rng));
@@ -158,6 +159,9 @@ impl ClusterHistory {
         let mut kinds = vec![kinds::POD, kinds::POD, kinds::POD, kinds::SET, kinds::REVISION];
         kinds.push(if self.workload == SetKind::DaemonSet { kinds::NODE } else { kinds::PVC });
         kinds.extend(self.companions.keys());
+        if self.has(kinds::CRON_JOB) {
+            kinds.extend([kinds::JOB, kinds::JOB, kinds::CRON_JOB]);
+        }
         if self.pulls_images() {
             kinds.extend([kinds::PULL_JOB, kinds::NODE_IMAGE, kinds::NODE]);
         }

@@ -2,4 +2,5 @@ mod budgets;
 mod histories;
 mod sabotage;
 mod scenarios;
+mod schedules;
 mod script;
