@@ -6,6 +6,7 @@ mod daemonset;
 mod evictions;
 mod failover;
 mod growth;
+mod idle_schedules;
 mod large_rollout;
 mod memory;
 mod meters;
@@ -85,6 +86,12 @@ const SCENARIOS: &[Scenario] = &[
         nodes: 1,
         real_node: false,
         run: |test, size| Box::pin(sidecars::run(test, size)),
+    },
+    Scenario {
+        name: "idle-schedules",
+        nodes: 0,
+        real_node: false,
+        run: |test, size| Box::pin(idle_schedules::run(test, size)),
     },
     Scenario {
         name: "pre-download",

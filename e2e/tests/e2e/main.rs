@@ -1,5 +1,6 @@
 //! End-to-end tests against a real control plane: one module for each topic. See `docs/testing.md`.
 
+mod advancedcronjob;
 mod api_versions;
 mod budget;
 mod cloneset;
