@@ -28,6 +28,15 @@ fn without_group(api_version: &str) -> &str {
     api_version.rsplit_once('/').map_or(api_version, |(_, version)| version)
 }
 
+/// [`Kind::convert`] for a kind that has only one version.
+pub(crate) fn convert_single<K: Kind>(object: Value, to_version: &str) -> Result<Value, FieldError> {
+    if without_group(to_version) == K::STORED_VERSION {
+        Ok(object)
+    } else {
+        Err(FieldError::new("apiVersion", format_args!("{to_version:?} is not served")))
+    }
+}
+
 /// [`Kind::convert`] for a kind that serves v1alpha1 and v1beta1.
 pub(crate) fn convert<K: Kind>(
     mut object: Value,

@@ -25,6 +25,7 @@ pub mod merge;
 pub mod names;
 mod other_version;
 pub mod persistentpodstate;
+pub mod podprobe;
 pub mod podunavailablebudget;
 pub mod protection;
 mod quantity;
@@ -80,6 +81,7 @@ pub const POD_POLICIES: &[&str] = &[
     sidecarset::SidecarSet::KIND,
     workloadspread::WorkloadSpread::KIND,
     podunavailablebudget::PodUnavailableBudget::KIND,
+    podprobe::PodProbeMarker::KIND,
     persistentpodstate::PersistentPodState::KIND,
 ];
 
@@ -101,6 +103,8 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         other_version::definition::<broadcastjob::BroadcastJob>(),
         other_version::definition::<ephemeraljob::EphemeralJob>(),
         other_version::definition::<advancedcronjob::AdvancedCronJob>(),
+        other_version::definition::<podprobe::PodProbeMarker>(),
+        other_version::definition::<podprobe::NodePodProbe>(),
         other_version::definition::<volumeresize::VolumeResize>(),
     ]
 }

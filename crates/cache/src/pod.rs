@@ -6,6 +6,7 @@ mod from_protobuf;
 mod tests;
 mod wire;
 
+use std::net::IpAddr;
 use std::num::NonZeroU64;
 
 use refit_api::inplace::{Baseline, Grace, Hold, UpdateState};
@@ -34,6 +35,9 @@ pub struct Pod {
     pub deletion_cost: i32,
     pub state: Option<LifecycleState>,
     pub phase: PodPhase,
+    pub ip: Option<IpAddr>,
+    /// The `Initialized` condition is true.
+    pub is_initialized: bool,
     /// The generation that the kubelet has seen; 0 before Kubernetes 1.34.
     pub observed_generation: i64,
     /// Since when the `Ready` condition has been true.
@@ -58,6 +62,7 @@ pub struct Pod {
     pub statuses: Box<[ContainerStatus]>,
     /// Whether a node daemon has reported on this pod.
     pub has_daemon_report: bool,
+    pub watched_marks: Option<Shared<WatchedMarks>>,
     /// An in-place update that has not been closed yet.
     pub update: Option<Box<Update>>,
 }
@@ -75,6 +80,7 @@ pub struct SharedPodSpec {
     pub has_job_sidecars: bool,
     pub has_in_place_gate: bool,
     pub has_kruise_gate: bool,
+    pub has_host_network: bool,
     pub termination_grace_seconds: i64,
 }
 
@@ -88,6 +94,31 @@ pub struct Container {
     pub restarts_on_resize_of: Vec<Text>,
     pub launch_priority: Option<i32>,
     pub env_from_metadata: Vec<MetadataVariable>,
+    pub tcp_ports: Box<[TcpPort]>,
+}
+
+/// A TCP port that a container declares.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TcpPort {
+    /// The name may be empty.
+    pub name: Text,
+    pub number: u16,
+}
+
+/// The annotations and conditions that a pod has, of those that its
+/// [`WATCHED_MARKS`](refit_api::podprobe::WATCHED_MARKS) lists.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct WatchedMarks {
+    pub annotations: Box<[(Text, Text)]>,
+    pub conditions: Box<[WatchedCondition]>,
+}
+
+/// A pod condition that reports the result of a probe.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct WatchedCondition {
+    pub kind: Text,
+    pub status: Text,
+    pub message: Text,
 }
 
 /// A container that was added to a running pod.
@@ -264,6 +295,17 @@ impl Pod {
     /// Returns the status of the container or init container of this name.
     pub fn status_of(&self, container: &str) -> Option<&ContainerStatus> {
         self.statuses.iter().find(|status| &*status.name == container)
+    }
+
+    /// Returns an annotation that is among the [`WatchedMarks`].
+    pub fn watched_annotation(&self, key: &str) -> Option<&str> {
+        let mut annotations = self.watched_marks.as_ref()?.annotations.iter();
+        annotations.find(|(name, _)| &**name == key).map(|(_, value)| &**value)
+    }
+
+    /// Returns a condition that is among the [`WatchedMarks`].
+    pub fn watched_condition(&self, kind: &str) -> Option<&WatchedCondition> {
+        self.watched_marks.as_ref()?.conditions.iter().find(|condition| &*condition.kind == kind)
     }
 
     /// Who keeps the pod unready through `KruisePodReady`.

@@ -12,9 +12,10 @@ kind: Pod
 metadata:
   name: unbound
   labels: {app: web, lifecycle.apps.kruise.io/state: Updating}
-  annotations: {refit.dev/note: "é \"quoted\"", controller.kubernetes.io/pod-deletion-cost: "-7"}
+  annotations: {refit.dev/note: "é \"quoted\"", refit.dev/probe-marks: "PodScheduled note", note: kept, controller.kubernetes.io/pod-deletion-cost: "-7"}
 spec:
   terminationGracePeriodSeconds: 0
+  hostNetwork: true
   readinessGates: [{conditionType: InPlaceUpdateReady}]
   affinity:
     nodeAffinity:
@@ -23,6 +24,7 @@ spec:
   containers:
     - name: app
       image: web:1
+      ports: [{name: web, containerPort: 80}, {containerPort: 53, protocol: UDP}]
       env:
         - {name: MODE, valueFrom: {fieldRef: {fieldPath: "metadata.labels['app']"}}}
         - {name: KRUISE_CONTAINER_BARRIER, valueFrom: {configMapKeyRef: {name: barrier, key: p_-1}}}

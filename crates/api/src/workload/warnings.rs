@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::{PRE_DOWNLOAD_SETTINGS, new_annotation};
 use crate::json::items;
+use crate::podprobe::ENHANCED_LIVENESS;
 use crate::{Findings, Gate, Gates, PodUpdatePolicy, template};
 
 /// Where the kinds and their versions have `inPlaceUpdateStrategy`.
@@ -36,9 +37,18 @@ impl WorkloadEdit<'_> {
     /// The warnings that all kinds share. `pre_download` is the kind's gate for that feature.
     pub(crate) fn check(self, policy: PodUpdatePolicy, pre_download: Gate, findings: &mut Findings) {
         self.check_pre_download(pre_download, findings);
+        self.check_enhanced_liveness(findings);
         if let Some(old) = self.old {
             let [from, to] = [old, self.object].map(|object| &object["spec"]["template"]);
             check_template_change("spec.template", from, to, policy, self.gates, findings);
+        }
+    }
+
+    fn check_enhanced_liveness(self, findings: &mut Findings) {
+        let old = self.old.map(|old| &old["spec"]["template"]);
+        if new_annotation(&self.object["spec"]["template"], old, ENHANCED_LIVENESS) == Some("true") {
+            let path = format!("spec.template.metadata.annotations[{ENHANCED_LIVENESS}]");
+            findings.warn(path, "has no effect: liveness probes stay with the kubelet");
         }
     }
 

@@ -1,16 +1,19 @@
 //! Builds a pod's view from its fields. Nothing that users can write into a pod makes this fail.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroU64;
 
 use refit_api::ephemeraljob::JOB_ID_ENV;
 use refit_api::inplace::{self, Baseline, RuntimeMeta, UpdateState};
+use refit_api::podprobe::WATCHED_MARKS;
 use refit_api::sidecarset::marks;
 use refit_api::{Time, job_sidecars, keys};
 use serde::de::DeserializeOwned;
 
 use super::{
     Container, ContainerStatus, CpuAndMemory, DISPLACEMENT_REASONS, EphemeralContainer, EphemeralState,
-    LifecycleState, MetadataVariable, Pod, PodPhase, Resize, Resources, SharedPodSpec, Update, wire,
+    LifecycleState, MetadataVariable, Pod, PodPhase, Resize, Resources, SharedPodSpec, TcpPort, Update,
+    WatchedCondition, WatchedMarks, wire,
 };
 use crate::{Shared, Str, Text, Uid, WireMeta};
 
@@ -44,6 +47,8 @@ pub(super) fn pod(wire::Pod { metadata, spec, status }: wire::Pod<'_>) -> Pod {
         deletion_cost: metadata.annotation(keys::DELETION_COST).and_then(deletion_cost).unwrap_or(0),
         state,
         phase: phase(&status.phase),
+        ip: status.pod_ip.parse().ok(),
+        is_initialized: truth("Initialized") == Some(true),
         observed_generation: status.observed_generation,
         ready_since: condition("Ready")
             .filter(|ready| &*ready.status == "True")
@@ -62,6 +67,7 @@ pub(super) fn pod(wire::Pod { metadata, spec, status }: wire::Pod<'_>) -> Pod {
             .map(|status| container_status(status, &shared, &metadata, report.as_ref()))
             .collect(),
         has_daemon_report: report.is_some(),
+        watched_marks: watched_marks(&metadata, &status),
         update: update(&metadata, in_place_ready == Some(false) || state == Some(LifecycleState::Updating)),
         spec: Shared::new(shared),
         meta,
@@ -83,6 +89,7 @@ fn shared_spec(spec: &wire::Spec<'_>, status: &wire::Status<'_>) -> SharedPodSpe
             .any(|variable| job_sidecars::marks_sidecar(&variable.name, &variable.value)),
         has_in_place_gate: has_gate(keys::IN_PLACE_UPDATE_READY),
         has_kruise_gate: has_gate(keys::KRUISE_POD_READY),
+        has_host_network: spec.host_network,
         termination_grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30),
     }
 }
@@ -99,7 +106,28 @@ fn container(container: &wire::Container<'_>) -> Container {
         launch_priority: barrier
             .and_then(|v| v.value_from.config_map_key_ref.key.strip_prefix("p_")?.parse().ok()),
         env_from_metadata: container.env.iter().filter_map(metadata_variable).collect(),
+        tcp_ports: container.ports.iter().filter_map(tcp_port).collect(),
     }
+}
+
+fn tcp_port(port: &wire::Port<'_>) -> Option<TcpPort> {
+    let number = port.container_port.try_into().ok().filter(|_| matches!(&*port.protocol, "" | "TCP"))?;
+    Some(TcpPort { name: Text::from(&*port.name), number })
+}
+
+fn watched_marks(metadata: &WireMeta<'_>, status: &wire::Status<'_>) -> Option<Shared<WatchedMarks>> {
+    let watched: BTreeSet<_> = metadata.annotation(WATCHED_MARKS)?.split(' ').collect();
+    let annotations = metadata.annotations().filter(|(key, _)| watched.contains(key));
+    let conditions = status.conditions.iter().filter(|condition| watched.contains(&*condition.kind));
+    let condition = |condition: &wire::Condition<'_>| WatchedCondition {
+        kind: Text::from(&*condition.kind),
+        status: Text::from(&*condition.status),
+        message: Text::from(&*condition.message),
+    };
+    Some(Shared::new(WatchedMarks {
+        annotations: annotations.map(|(key, value)| (key.into(), value.into())).collect(),
+        conditions: conditions.map(condition).collect(),
+    }))
 }
 
 fn ephemeral_container(container: &wire::Container<'_>, pod: &wire::Status<'_>) -> EphemeralContainer {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::wire::{
-    ClaimSource, Condition, Container, ContainerState, ContainerStatus, CpuAndMemory, Exit, Gate, Pod,
+    ClaimSource, Condition, Container, ContainerState, ContainerStatus, CpuAndMemory, Exit, Gate, Pod, Port,
     Reference, Requirement, ResizePolicy, Resources, Spec, StateDetail, Status, Term, ValueFrom, Variable,
     Volume,
 };
@@ -27,6 +27,7 @@ fn spec(message: Field<'_>) -> Result<Spec<'_>> {
             2 => spec.containers.push(container(field)?),
             4 => spec.termination_grace_period_seconds = Some(field.int()),
             10 => spec.node_name = unless_empty(field),
+            11 => spec.host_network = field.is_true(),
             18 => spec.affinity.node_affinity.required.node_selector_terms = Some(terms(field.at(&[1, 1])?)?),
             20 => spec.init_containers.push(container(field)?),
             28 => spec.readiness_gates.push(Gate { condition_type: field.at(&[1])?.text() }),
@@ -52,6 +53,11 @@ fn container(message: Field<'_>) -> Result<Container<'_>> {
         match tag {
             1 => container.name = field.text(),
             2 => container.image = field.text(),
+            6 => container.ports.push(Port {
+                name: field.at(&[1])?.text(),
+                container_port: field.at(&[3])?.int(),
+                protocol: field.at(&[4])?.text(),
+            }),
             7 => container.env.push(variable(field)?),
             8 => container.resources = resources(field)?,
             23 => {
@@ -98,6 +104,7 @@ fn status(message: Field<'_>) -> Result<Status<'_>> {
         match tag {
             1 => status.phase = field.text(),
             2 => status.conditions.push(condition(field)?),
+            6 => status.pod_ip = field.text(),
             8 => status.container_statuses.push(container_status(field)?),
             10 => status.init_container_statuses.push(container_status(field)?),
             13 => status.ephemeral_container_statuses.push(container_status(field)?),

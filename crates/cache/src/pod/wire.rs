@@ -22,6 +22,7 @@ pub(super) struct Spec<'a> {
     pub(super) init_containers: Vec<Container<'a>>,
     pub(super) ephemeral_containers: Vec<Container<'a>>,
     pub(super) node_name: Option<Text>,
+    pub(super) host_network: bool,
     pub(super) affinity: Affinity<'a>,
     pub(super) readiness_gates: Vec<Gate<'a>>,
     pub(super) termination_grace_period_seconds: Option<i64>,
@@ -94,6 +95,16 @@ pub(super) struct Container<'a> {
     pub(super) env: Vec<Variable<'a>>,
     pub(super) resources: Resources<'a>,
     pub(super) resize_policy: Vec<ResizePolicy<'a>>,
+    pub(super) ports: Vec<Port<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct Port<'a> {
+    #[serde(borrow)]
+    pub(super) name: Str<'a>,
+    pub(super) container_port: i64,
+    pub(super) protocol: Str<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -150,6 +161,8 @@ pub(super) struct ResizePolicy<'a> {
 pub(super) struct Status<'a> {
     #[serde(borrow)]
     pub(super) phase: Str<'a>,
+    #[serde(rename = "podIP")]
+    pub(super) pod_ip: Str<'a>,
     pub(super) observed_generation: i64,
     /// How Kubernetes before 1.33 reports a resize.
     pub(super) resize: Str<'a>,
