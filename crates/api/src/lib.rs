@@ -105,6 +105,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         other_version::definition::<advancedcronjob::AdvancedCronJob>(),
         other_version::definition::<podprobe::PodProbeMarker>(),
         other_version::definition::<podprobe::NodePodProbe>(),
+        other_version::definition::<resourcedistribution::ResourceDistribution>(),
         other_version::definition::<volumeresize::VolumeResize>(),
     ]
 }

@@ -26,6 +26,7 @@ pub const FEATURES: &[&Feature] = &[
     &refit_advancedcronjob::FEATURE,
     &refit_pod_readiness::FEATURE,
     &refit_launch_priority::FEATURE,
+    &refit_resourcedistribution::FEATURE,
     &refit_deletion_protection::FEATURE,
 ];
 
@@ -44,12 +45,8 @@ const BUILT_IN_GATES: &[Gate] =
     &[Gate::CloneSetEventHandlerOptimization, Gate::ForceDeleteTimeoutExpectationGate];
 
 /// OpenKruise's gates for features that Refit does not have. They are accepted and have no effect.
-pub const GATES_WITHOUT_EFFECT: &[Gate] = &[
-    Gate::EnablePodProbeMarkerOnServerless,
-    Gate::EnhancedLivenessProbe,
-    Gate::PodProbeMarkerGate,
-    Gate::ResourceDistributionGate,
-];
+pub const GATES_WITHOUT_EFFECT: &[Gate] =
+    &[Gate::EnablePodProbeMarkerOnServerless, Gate::EnhancedLivenessProbe, Gate::PodProbeMarkerGate];
 
 /// Returns whether Refit does what this gate asks for.
 pub fn honours(gate: Gate) -> bool {

@@ -3,6 +3,7 @@
 mod bare_client;
 mod daemon_memory;
 mod daemonset;
+mod distribution;
 mod evictions;
 mod failover;
 mod growth;
@@ -92,6 +93,12 @@ const SCENARIOS: &[Scenario] = &[
         nodes: 0,
         real_node: false,
         run: |test, size| Box::pin(idle_schedules::run(test, size)),
+    },
+    Scenario {
+        name: "distribution",
+        nodes: 0,
+        real_node: false,
+        run: |test, size| Box::pin(distribution::run(test, size)),
     },
     Scenario {
         name: "pre-download",

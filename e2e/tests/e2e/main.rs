@@ -22,6 +22,7 @@ mod manifests;
 mod persistentpodstate;
 mod plugin;
 mod pod_encodings;
+mod resourcedistribution;
 mod shadowed_volumes;
 mod sidecar_terminator;
 mod sidecarset;
