@@ -44,6 +44,12 @@ pub(crate) fn fnv1(text: &str) -> u32 {
     text.bytes().fold(FNV_OFFSET, |hash, byte| hash.wrapping_mul(FNV_PRIME) ^ u32::from(byte))
 }
 
+/// Computes the 64-bit FNV-1a hash, which is the same in every release and so can be stored.
+pub fn fnv1a_64(text: &str) -> u64 {
+    text.bytes()
+        .fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+}
+
 const FNV_OFFSET: u32 = 0x811c_9dc5;
 const FNV_PRIME: u32 = 0x0100_0193;
 

@@ -82,6 +82,8 @@ pub struct SharedPodSpec {
     pub has_kruise_gate: bool,
     pub has_host_network: bool,
     pub termination_grace_seconds: i64,
+    /// The pod's `restartPolicy` is `OnFailure`.
+    pub restarts_on_failure: bool,
 }
 
 /// The part of a container's spec that planners decide on.

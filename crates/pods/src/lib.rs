@@ -12,4 +12,4 @@ mod template;
 mod tests;
 
 pub use new_claim::NewClaim;
-pub use new_pod::{NewPod, PodOwner};
+pub use new_pod::{NewPod, PodOwner, creations_per_plan};

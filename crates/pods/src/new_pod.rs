@@ -3,11 +3,18 @@
 use refit_api::{Template, Time, keys};
 use refit_cache::pod::LifecycleState;
 use refit_cache::{Key, Meta, Pod, Resource, Text, View};
-use refit_runtime::Write;
+use refit_runtime::{Plan, Write};
 use serde_json::{Value, json};
 
 use crate::template::{child, inherited_metadata, set_in_metadata};
 use crate::{NewClaim, barriers};
+
+const MAX_CREATED_BYTES: usize = 4 << 20;
+
+/// How many pods of this template one plan may create. The limit bounds the memory that a huge template takes.
+pub fn creations_per_plan(template: &Template) -> usize {
+    (MAX_CREATED_BYTES / template.as_json().len().max(1)).clamp(1, Plan::MAX_ACTIONS)
+}
 
 /// The object that will be a new pod's controller. The pod is created in that object's namespace.
 #[derive(Clone, Copy)]

@@ -5,8 +5,6 @@ use refit_runtime::{Event, Intent, Plan, ReconcileContext};
 
 const READY: &str = Condition::READY;
 const WAITING: &str = "Waiting";
-/// A message gives at most this many reasons, so that it stays readable.
-const REASONS_SHOWN: usize = 4;
 
 /// How far a rollout has come.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,8 +49,7 @@ impl<'a> ConditionReport<'a> {
             conditions: Vec::new(),
             waiting: plan.waits.clone(),
         };
-        let reasons: Vec<_> = plan.waits.iter().take(REASONS_SHOWN).map(ToString::to_string).collect();
-        let message = reasons.join("; ");
+        let waiting = Condition::waiting(&plan.waits, previous, report.now);
         let reason = plan.waits.first().map(|wait| wait.reason.as_str());
         match stage {
             RolloutStage::Complete => {
@@ -66,9 +63,11 @@ impl<'a> ConditionReport<'a> {
                     "all pods are available, and updated up to the partition",
                 );
             }
-            RolloutStage::Underway => report.set(READY, false, reason.unwrap_or("InProgress"), &message),
+            RolloutStage::Underway => {
+                report.set(READY, false, reason.unwrap_or("InProgress"), &waiting.message)
+            }
         }
-        report.set(WAITING, reason.is_some(), reason.unwrap_or("NotWaiting"), &message);
+        report.conditions.push(waiting);
         if let Some(invalid) = plan.waits.iter().find(|wait| wait.reason == WaitReason::InvalidSpec) {
             report.stall(invalid.reason.as_str(), &invalid.to_string());
         }

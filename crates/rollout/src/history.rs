@@ -15,7 +15,6 @@ use crate::{current, ownership};
 
 const MAX_NAME_PREFIX: usize = 223;
 const MAX_LABEL_VALUE: usize = 63;
-const MAX_CREATED_BYTES: usize = 4 << 20;
 
 /// What a pod's `controller-revision-hash` label holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,9 +69,9 @@ impl TemplateRevision {
         self.normalized_hash == other.normalized_hash
     }
 
-    /// How many pods of this revision one plan may create. The limit bounds the memory that a huge template takes.
+    /// How many pods of this revision one plan may create.
     pub fn creations_per_plan(&self) -> usize {
-        (MAX_CREATED_BYTES / self.template.as_json().len().max(1)).clamp(1, Plan::MAX_ACTIONS)
+        refit_pods::creations_per_plan(&self.template)
     }
 
     fn number(&self) -> i64 {

@@ -37,7 +37,7 @@ pub use executor::Outcome;
 pub use failure::{Cause, Failure, WriteError};
 pub use leadership::Leadership;
 pub use metrics::{ReconcileMetrics, ReconcileResult};
-pub use plan::{IntoSubject, Plan, Progress, ReconcileContext, StatusWrite};
+pub use plan::{IntoSubject, JobCounts, Plan, Progress, ReconcileContext, StatusWrite};
 pub use queue::Queue;
 pub use reads::{Reads, Unread};
 pub use retries::backoff;

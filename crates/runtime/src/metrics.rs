@@ -11,12 +11,13 @@ use prometheus::{
 use refit_api::WaitReason;
 use refit_cache::Key;
 
-use crate::{Progress, Queue};
+use crate::{JobCounts, Progress, Queue};
 
 const BY_CONTROLLER: &[&str] = &["controller"];
 const BY_QUEUE: &[&str] = &["name", "controller"];
 const SECONDS: [f64; 12] = [0.0001, 0.001, 0.005, 0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 15.0, 60.0];
 const STATES: [&str; 4] = ["desired", "current", "available", "updated"];
+const JOB_STATES: [&str; 4] = ["desired", "active", "succeeded", "failed"];
 
 fn registered<C: Collector + Clone + 'static>(collector: prometheus::Result<C>) -> C {
     let collector = collector.expect("metric names and labels are constants");
@@ -51,6 +52,7 @@ struct Families {
     work_seconds: HistogramVec,
     running: RunningReconciles,
     pods: IntGaugeVec,
+    job_pods: IntGaugeVec,
     waiting: IntGaugeVec,
 }
 
@@ -91,6 +93,7 @@ static FAMILIES: LazyLock<Families> = LazyLock::new(|| {
             "A workload's pods, by state.",
             &["kind", "namespace", "name", "state"],
         ),
+        job_pods: gauge("refit_job_pods", "A job's pods, by state.", &["kind", "namespace", "name", "state"]),
         waiting: gauge(
             "refit_workload_waiting",
             "1 while a workload waits, with the main reason.",
@@ -205,24 +208,37 @@ pub(crate) struct WorkloadMetrics {
     kind: &'static str,
     key: Key,
     progress: Option<Progress>,
+    job_counts: Option<JobCounts>,
     waiting: Option<WaitReason>,
 }
 
 impl WorkloadMetrics {
     pub(crate) fn new(kind: &'static str, key: Key) -> Self {
-        WorkloadMetrics { kind, key, progress: None, waiting: None }
+        WorkloadMetrics { kind, key, progress: None, job_counts: None, waiting: None }
     }
 
-    pub(crate) fn set(&mut self, progress: Option<Progress>, waiting: Option<WaitReason>) {
+    pub(crate) fn set(
+        &mut self,
+        progress: Option<Progress>,
+        job_counts: Option<JobCounts>,
+        waiting: Option<WaitReason>,
+    ) {
         let labels = |last| [self.kind, &self.key.namespace, &self.key.name, last];
-        if self.progress != progress {
-            let counts = progress.map(|pods| [pods.desired, pods.current, pods.available, pods.updated]);
-            for (at, state) in STATES.into_iter().enumerate() {
+        let set_counts = |family: &IntGaugeVec, states: [&'static str; 4], counts: Option<[u32; 4]>| {
+            for (at, state) in states.into_iter().enumerate() {
                 match counts {
-                    Some(counts) => FAMILIES.pods.with_label_values(&labels(state)).set(counts[at].into()),
-                    None => _ = FAMILIES.pods.remove_label_values(&labels(state)),
+                    Some(counts) => family.with_label_values(&labels(state)).set(counts[at].into()),
+                    None => _ = family.remove_label_values(&labels(state)),
                 }
             }
+        };
+        if self.progress != progress {
+            let counts = progress.map(|pods| [pods.desired, pods.current, pods.available, pods.updated]);
+            set_counts(&FAMILIES.pods, STATES, counts);
+        }
+        if self.job_counts != job_counts {
+            let counts = job_counts.map(|pods| [pods.desired, pods.active, pods.succeeded, pods.failed]);
+            set_counts(&FAMILIES.job_pods, JOB_STATES, counts);
         }
         if self.waiting != waiting {
             if let Some(reason) = self.waiting {
@@ -232,12 +248,12 @@ impl WorkloadMetrics {
                 FAMILIES.waiting.with_label_values(&labels(reason.as_str())).set(1);
             }
         }
-        (self.progress, self.waiting) = (progress, waiting);
+        (self.progress, self.job_counts, self.waiting) = (progress, job_counts, waiting);
     }
 }
 
 impl Drop for WorkloadMetrics {
     fn drop(&mut self) {
-        self.set(None, None);
+        self.set(None, None, None);
     }
 }

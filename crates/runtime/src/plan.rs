@@ -48,6 +48,7 @@ pub struct Plan {
     /// At this time the plan would differ even if no object has changed.
     pub look_again: Option<Time>,
     pub progress: Option<Progress>,
+    pub job_counts: Option<JobCounts>,
     /// The plan rests on something not having happened, which no precondition can check. It is acted on only if
     /// all that the controller [rests on](crate::Controller::rests_on) has just been read.
     pub needs_live_state: bool,
@@ -68,6 +69,15 @@ pub struct Progress {
     pub current: u32,
     pub available: u32,
     pub updated: u32,
+}
+
+/// A job's pod counts, for metrics.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct JobCounts {
+    pub desired: u32,
+    pub active: u32,
+    pub succeeded: u32,
+    pub failed: u32,
 }
 
 /// What a wait can be about: a name in the waiting object's own namespace, or a key.

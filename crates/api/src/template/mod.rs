@@ -46,12 +46,7 @@ impl Template {
     /// Returns a hash that is equal for templates that give the same pods, however they are written. It is 64-bit
     /// FNV-1a over the [`normalize`]d JSON.
     pub fn normalized_hash(&self) -> u64 {
-        *self.0.normalized_hash.get_or_init(|| {
-            let text = normalize(&self.to_value()).to_string();
-            text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
-                (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
-            })
-        })
+        *self.0.normalized_hash.get_or_init(|| crate::go::fnv1a_64(&normalize(&self.to_value()).to_string()))
     }
 }
 

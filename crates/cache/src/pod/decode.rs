@@ -91,6 +91,7 @@ fn shared_spec(spec: &wire::Spec<'_>, status: &wire::Status<'_>) -> SharedPodSpe
         has_kruise_gate: has_gate(keys::KRUISE_POD_READY),
         has_host_network: spec.host_network,
         termination_grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30),
+        restarts_on_failure: &*spec.restart_policy == "OnFailure",
     }
 }
 
@@ -248,9 +249,7 @@ fn expected_env_hash(container: &Container, metadata: &WireMeta<'_>) -> u64 {
 
 /// Hashes a container's ID with FNV-1a. Pods store this hash during an update, so it must never change.
 fn instance(container_id: &str) -> Option<NonZeroU64> {
-    let hash = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    NonZeroU64::new(container_id.bytes().fold(0xcbf2_9ce4_8422_2325, hash))
-        .filter(|_| !container_id.is_empty())
+    NonZeroU64::new(refit_api::go::fnv1a_64(container_id)).filter(|_| !container_id.is_empty())
 }
 
 /// The state annotation outlives its update, so it is kept only while something shows the update is open.

@@ -25,6 +25,7 @@ fn spec(message: Field<'_>) -> Result<Spec<'_>> {
                 persistent_volume_claim: Some(ClaimSource { claim_name: (*name.text()).into() }),
             })),
             2 => spec.containers.push(container(field)?),
+            3 => spec.restart_policy = field.text(),
             4 => spec.termination_grace_period_seconds = Some(field.int()),
             10 => spec.node_name = unless_empty(field),
             11 => spec.host_network = field.is_true(),

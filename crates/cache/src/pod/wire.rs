@@ -26,6 +26,7 @@ pub(super) struct Spec<'a> {
     pub(super) affinity: Affinity<'a>,
     pub(super) readiness_gates: Vec<Gate<'a>>,
     pub(super) termination_grace_period_seconds: Option<i64>,
+    pub(super) restart_policy: Str<'a>,
     pub(super) volumes: Vec<Volume>,
 }
 

@@ -211,7 +211,7 @@ impl<C: Controller> Reconciling<C> {
 
     fn report(&mut self, plan: &mut Plan) {
         let reason = plan.waits.first().map(|wait| wait.reason);
-        self.memory.metrics.set(plan.progress, reason);
+        self.memory.metrics.set(plan.progress, plan.job_counts, reason);
         self.runner.metrics.terminal_errors.inc_by((reason == Some(WaitReason::InvalidSpec)).into());
         for event in plan.events.iter().filter(|event| !self.memory.events.contains(event)) {
             self.record(event.clone());
