@@ -2,8 +2,8 @@
 
 use anyhow::ensure;
 use refit_e2e::api::MERGE_PATCH;
-use refit_e2e::harness::{Bound, Manifest, image};
-use refit_e2e::{Nodes, Object, Test};
+use refit_e2e::harness::{Bound, Manifest, Nodes, image};
+use refit_e2e::{Object, Test};
 use serde_json::{Value, json};
 
 const STATES: &str = "persistentpodstates";
