@@ -235,6 +235,9 @@ fn comparable_pod(pod: &StoredObject) -> Value {
         labels.retain(|key, _| !OWN_LABELS.iter().any(|own| key.starts_with(own)));
         let left_out = ["nodeName", "affinity", "volumes", "readinessGates", "ephemeralContainers"];
         spec.retain(|key, _| !left_out.contains(&key.as_str()));
+        if !pod["metadata"]["annotations"][INJECTED].is_null() {
+            spec.remove("nodeSelector");
+        }
     }
     spec["containers"].as_array_mut().into_iter().for_each(|all| all.retain(|it| !pod::is_sidecar(it)));
     json!({"labels": labels, "note": pod["metadata"]["annotations"]["note"], "spec": spec})
