@@ -26,7 +26,7 @@ const USUAL_SOCKETS: [&str; 6] = [
 /// This alias is needed because clap would take a plain `Option` for an optional flag.
 type ProbeAddress = Option<ListenAddress>;
 
-/// Restarts containers and pulls images on the node that NODE_NAME names
+/// Restarts containers, pulls images and runs probes on the node that NODE_NAME names
 #[derive(Parser)]
 #[command(name = "refit-daemon", version)]
 pub(crate) struct Flags {
@@ -51,6 +51,9 @@ pub(crate) struct Flags {
     /// How many writes may exceed that rate in a burst; 0 for the default
     #[arg(long, default_value_t = 0)]
     rest_config_burst: u32,
+    /// How many probes may run at once beyond the 4 that each namespace can always run
+    #[arg(long, default_value_t = 32)]
+    pub(crate) shared_probe_slots: u16,
     #[command(flatten)]
     pub(crate) images: crate::images::ImageFlags,
     #[command(flatten)]

@@ -1,28 +1,13 @@
 //! A container's preStop hook, run as the kubelet would run it.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use http::header::{ACCEPT, HOST, USER_AGENT};
-use http::{HeaderName, HeaderValue, Request};
-use http_body_util::Empty;
-use hyper::body::Bytes;
-use hyper_util::rt::TokioIo;
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use refit_api::IntOrString;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::CryptoProvider;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
 use serde::Deserialize;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
 
 use crate::cri::{ContainerId, Runtime};
-
-const NOT_IN_A_URL: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
+use crate::http_get::GetRequest;
 
 #[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -108,96 +93,31 @@ impl HttpGet {
         let host = if self.host.is_empty() { pod_ip } else { &self.host };
         ensure!(!host.is_empty(), "the pod has no IP");
         let port: u16 = self.port.0.parse().ok().context("the container has no port of that name")?;
-        let request = self.request(host, port)?;
-        let stream = TcpStream::connect((host, port)).await.context("cannot connect")?;
-        if self.scheme != "HTTPS" {
-            return exchange(stream, request).await;
-        }
-        let config = ClientConfig::builder_with_provider(crypto().into())
-            .with_safe_default_protocol_versions()?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(AnyCertificate))
-            .with_no_client_auth();
-        let handshake = TlsConnector::from(Arc::new(config)).connect(host.to_owned().try_into()?, stream);
-        exchange(handshake.await.context("the TLS handshake failed")?, request).await
-    }
-
-    fn request(&self, host: &str, port: u16) -> Result<Request<Empty<Bytes>>> {
-        let path = utf8_percent_encode(self.path.strip_prefix('/').unwrap_or(&self.path), NOT_IN_A_URL);
-        let mut request = Request::get(format!("/{path}")).body(Empty::new()).context("the path is bad")?;
-        let headers = request.headers_mut();
-        for Header { name, value } in &self.http_headers {
-            headers.append(HeaderName::try_from(name)?, HeaderValue::try_from(value)?);
-        }
-        let authority =
-            if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
-        for (name, default) in [(HOST, &*authority), (USER_AGENT, "kube-lifecycle/refit"), (ACCEPT, "*/*")] {
-            headers.entry(name).or_insert(default.try_into()?);
-        }
-        Ok(request)
-    }
-}
-
-#[allow(deprecated, reason = "it is the provider that the API client links")]
-fn crypto() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
-async fn exchange(stream: impl AsyncRead + AsyncWrite + Unpin, request: Request<Empty<Bytes>>) -> Result<()> {
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-    // Dropping the sender and the response closes the connection.
-    let send = async move { sender.send_request(request).await.map(drop) };
-    tokio::join!(send, connection).0.context("no answer")
-}
-
-/// Accepts any certificate, as the kubelet's hooks and probes do, since no certificate names a pod's IP.
-#[derive(Debug)]
-struct AnyCertificate;
-
-impl ServerCertVerifier for AnyCertificate {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        _: &[u8],
-        _: &CertificateDer<'_>,
-        _: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        Ok(HandshakeSignatureValid::assertion())
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        _: &[u8],
-        _: &CertificateDer<'_>,
-        _: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        Ok(HandshakeSignatureValid::assertion())
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        crypto().signature_verification_algorithms.supported_schemes()
+        let request = GetRequest {
+            host,
+            port,
+            is_tls: self.scheme == "HTTPS",
+            path: &self.path,
+            headers: self.http_headers.iter().map(|header| (&*header.name, &*header.value)).collect(),
+            user_agent: "kube-lifecycle/refit",
+            body_bytes: 0,
+        };
+        request.send().await.map(drop)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use rustls::ServerConfig;
     use serde_json::{Value, json};
-    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+    use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
     use tokio::net::TcpListener;
     use tokio_rustls::TlsAcceptor;
 
     use super::*;
+    use crate::http_get::crypto;
 
     /// Answers one request with an error, and returns its head.
     async fn answer(stream: impl AsyncRead + AsyncWrite + Unpin) -> String {

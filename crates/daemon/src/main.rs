@@ -3,9 +3,11 @@
 mod cri;
 mod flags;
 mod hook;
+mod http_get;
 mod images;
 mod pod;
 mod pods;
+mod probes;
 mod recreate;
 mod run;
 mod stop;

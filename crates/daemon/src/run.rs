@@ -58,5 +58,8 @@ fn start_tasks(daemon: &Daemon, flags: &Flags, readiness: Readiness) {
         pods::start(daemon);
     }
     recreate::start(daemon);
+    if daemon.context.gates.is_on(Gate::PodProbeMarkerGate) {
+        tokio::spawn(crate::probes::run(daemon.clone(), flags.shared_probe_slots.into()));
+    }
     tokio::spawn(crate::images::run(daemon.clone(), flags.images.clone()));
 }

@@ -12,13 +12,13 @@ use super::wire::*;
 use super::{QUICK, Runtime};
 
 /// The runtime gets this much time for its own work, on top of a limit that it enforces itself.
-const MARGIN: Duration = Duration::from_secs(60);
+pub(super) const MARGIN: Duration = Duration::from_secs(60);
 
 /// A container's ID as pod statuses spell it: `<runtime>://<id>`.
 #[derive(Clone, Copy)]
 pub(crate) struct ContainerId<'a> {
     pub(crate) runtime: &'a str,
-    local: &'a str,
+    pub(super) local: &'a str,
 }
 
 impl<'a> ContainerId<'a> {
@@ -57,18 +57,24 @@ impl Runtime {
         &self,
         pod: &Uid,
     ) -> Result<BTreeMap<String, CriContainer>, Status> {
-        let label_selector = [("io.kubernetes.pod.uid".to_owned(), pod.to_string())].into();
-        let request = ListContainersRequest { filter: Some(ContainerFilter { label_selector }) };
-        let mut listed: ListContainersResponse =
-            self.call("RuntimeService/ListContainers", request, QUICK).await?;
-        listed.containers.sort_by_key(|it| (it.metadata.as_ref().map(|it| it.attempt), it.created_at));
-        let named = listed.containers.into_iter().filter_map(|it| Some((it.metadata?.name, it.id)));
+        let named =
+            self.containers_of(pod).await?.into_iter().filter_map(|it| Some((it.metadata?.name, it.id)));
         let mut latest = BTreeMap::new();
         for (name, id) in named.collect::<BTreeMap<_, _>>() {
             let id = ContainerId { runtime: &self.name, local: &id };
             latest.extend(self.container(id, false).await?.map(|container| (name, container)));
         }
         Ok(latest)
+    }
+
+    /// Lists every run of the pod's containers, with later runs after earlier ones.
+    pub(super) async fn containers_of(&self, pod: &Uid) -> Result<Vec<ListedContainer>, Status> {
+        let label_selector = [("io.kubernetes.pod.uid".to_owned(), pod.to_string())].into();
+        let request = ListContainersRequest { filter: Some(ContainerFilter { label_selector }) };
+        let mut listed: ListContainersResponse =
+            self.call("RuntimeService/ListContainers", request, QUICK).await?;
+        listed.containers.sort_by_key(|it| (it.metadata.as_ref().map(|it| it.attempt), it.created_at));
+        Ok(listed.containers)
     }
 
     pub(crate) async fn container(
@@ -123,7 +129,7 @@ impl Runtime {
 }
 
 /// Rounds up to whole seconds, and caps them so that the runtime can count them in nanoseconds.
-fn whole_seconds(duration: Duration) -> i64 {
+pub(super) fn whole_seconds(duration: Duration) -> i64 {
     duration.as_millis().div_ceil(1000).min(i32::MAX as u128) as i64
 }
 

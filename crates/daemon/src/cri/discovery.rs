@@ -37,6 +37,12 @@ impl Runtimes {
         self.find(|runtime| &*runtime.name == name).await
     }
 
+    /// Returns the runtimes that have been found so far, of which there is at least one.
+    pub(crate) async fn known(&self) -> Result<Vec<Runtime>, Status> {
+        self.first().await?;
+        Ok(self.0.iter().filter_map(|(_, runtime)| runtime.get().cloned()).collect())
+    }
+
     async fn find(&self, is_wanted: impl Fn(&Runtime) -> bool) -> Result<Runtime, Status> {
         let mut findings = Vec::new();
         for (socket, runtime) in self.0.iter() {

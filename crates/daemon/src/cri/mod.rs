@@ -2,6 +2,7 @@
 
 mod containers;
 mod discovery;
+mod probing;
 mod wire;
 
 use std::path::Path;
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 pub(crate) use containers::{ContainerId, CriContainer, RunState};
 pub(crate) use discovery::Runtimes;
+pub(crate) use probing::ProbedContainer;
 use prometheus::{IntCounterVec, register_int_counter_vec};
 use prost::Message;
 use refit_cache::Text;
@@ -63,9 +65,24 @@ impl Runtime {
         Q: Message + 'static,
         A: Message + Default + 'static,
     {
+        self.call_within(method, request, deadline, MAX_REPLY).await
+    }
+
+    /// Like [`Runtime::call`], but a reply of more than `max_reply` bytes gives `OutOfRange`.
+    async fn call_within<Q, A>(
+        &self,
+        method: &'static str,
+        request: Q,
+        deadline: Duration,
+        max_reply: usize,
+    ) -> Result<A, Status>
+    where
+        Q: Message + 'static,
+        A: Message + Default + 'static,
+    {
         let exchange = async {
             let path = format!("/runtime.v1.{method}").parse().map_err(|_| Status::internal(method))?;
-            let mut grpc = Grpc::new(self.channel.clone()).max_decoding_message_size(MAX_REPLY);
+            let mut grpc = Grpc::new(self.channel.clone()).max_decoding_message_size(max_reply);
             grpc.ready().await.map_err(|error| Status::unavailable(error.to_string()))?;
             let reply = grpc.unary(Request::new(request), path, ProstCodec::default()).await;
             reply.map(tonic::Response::into_inner).map_err(name_broken_connection)

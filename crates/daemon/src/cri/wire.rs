@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use prost::Message;
+use prost::bytes::Bytes;
 
 #[derive(Message)]
 pub(super) struct VersionResponse {
@@ -34,6 +35,8 @@ pub(super) struct ListContainersResponse {
 pub(super) struct ListedContainer {
     #[prost(string, tag = "1")]
     pub(super) id: String,
+    #[prost(string, tag = "2")]
+    pub(super) pod_sandbox_id: String,
     #[prost(message, optional, tag = "3")]
     pub(super) metadata: Option<ContainerMetadata>,
     #[prost(int64, tag = "7")]
@@ -102,4 +105,60 @@ pub(super) struct ExecSyncRequest {
 pub(super) struct ExecSyncResponse {
     #[prost(int32, tag = "3")]
     pub(super) exit_code: i32,
+}
+
+/// The same reply for a probe, whose output becomes its message.
+#[derive(Message)]
+pub(super) struct ExecSyncOutput {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub(super) stdout: Bytes,
+    #[prost(bytes = "bytes", tag = "2")]
+    pub(super) stderr: Bytes,
+    #[prost(int32, tag = "3")]
+    pub(super) exit_code: i32,
+}
+
+#[derive(Message)]
+pub(super) struct PodSandboxStatusRequest {
+    #[prost(string, tag = "1")]
+    pub(super) pod_sandbox_id: String,
+}
+
+#[derive(Message)]
+pub(super) struct PodSandboxStatusResponse {
+    #[prost(message, optional, tag = "1")]
+    pub(super) status: Option<PodSandboxStatus>,
+}
+
+#[derive(Message)]
+pub(super) struct PodSandboxStatus {
+    #[prost(message, optional, tag = "5")]
+    pub(super) network: Option<PodSandboxNetworkStatus>,
+    #[prost(message, optional, tag = "6")]
+    pub(super) linux: Option<LinuxPodSandboxStatus>,
+}
+
+#[derive(Message)]
+pub(super) struct PodSandboxNetworkStatus {
+    #[prost(string, tag = "1")]
+    pub(super) ip: String,
+}
+
+#[derive(Message)]
+pub(super) struct LinuxPodSandboxStatus {
+    #[prost(message, optional, tag = "1")]
+    pub(super) namespaces: Option<Namespace>,
+}
+
+#[derive(Message)]
+pub(super) struct Namespace {
+    #[prost(message, optional, tag = "2")]
+    pub(super) options: Option<NamespaceOption>,
+}
+
+#[derive(Message)]
+pub(super) struct NamespaceOption {
+    /// The value 0 stands for a network of the pod's own, and 2 for the node's.
+    #[prost(int32, tag = "1")]
+    pub(super) network: i32,
 }
