@@ -16,7 +16,7 @@ crds:
 installation:
   namespace: kruise-system
   createNamespace: true
-  # API groups of other projects' workloads that budgets and spreads may read, such as argoproj.io.
+  # API groups of other projects' workloads that budgets, spreads and PersistentPodStates may read, such as argoproj.io.
   # Under DeletionProtectionForCRDCascadingGate, also the groups of protected CRDs.
   # '*' is every group, Secrets included.
   roleListGroups: []

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 
-use refit_e2e::harness::image;
+use refit_e2e::harness::{Manifest, image};
 use refit_e2e::{Object, Test};
 use serde_json::{Value, json};
 
@@ -57,6 +57,46 @@ async fn load_policies(test: &Test) {
         },
     }))
     .await;
+}
+
+/// Creates a StatefulSet that is scaled to 0, and the PersistentPodState that OpenKruise generated for it.
+async fn load_pod_state(test: &Test) {
+    let mut set = include_str!("../../../../examples/volume-resize-statefulset.yaml").into_json();
+    set["spec"]["replicas"] = 0.into();
+    set["metadata"]["annotations"] = json!({
+        "kruise.io/auto-generate-persistent-pod-state": "true", "kruise.io/required-persistent-topology": "rack",
+    });
+    let target = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db"});
+    let mut owner = target.clone();
+    json_patch::merge(&mut owner, &json!({"uid": test.create(set).await.uid(), "controller": true}));
+    test.create(json!({
+        "apiVersion": "apps.kruise.io/v1alpha1", "kind": "PersistentPodState",
+        "metadata": {"name": "db", "ownerReferences": [owner]},
+        "spec": {
+            "targetRef": target,
+            "requiredPersistentTopology": {"nodeTopologyKeys": ["rack"]},
+            "persistentPodStateRetentionPolicy": "WhenDeleted",
+        },
+    }))
+    .await;
+    let records = json!({"db-0": {"nodeName": "old", "nodeTopologyLabels": {"rack": "7"}}});
+    test.patch(
+        "persistentpodstates",
+        "db/status",
+        json!({"status": {"observedGeneration": 1, "podStates": records}}),
+    )
+    .await;
+}
+
+/// Whether the absent pod of that StatefulSet would be sent back to its rack; `None` if it is refused.
+async fn returns_to_its_rack(test: &Test) -> Option<bool> {
+    let owner = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "uid": "any", "controller": true});
+    let pod = json!({
+        "metadata": {"name": "db-0", "labels": {"stand-in": "covered"}, "ownerReferences": [owner]},
+        "spec": {"containers": [{"name": "app", "image": image("1")}]},
+    });
+    let reply = test.api.post(&format!("{}?dryRun=All", test.path("pods").await), &pod).await.ok()?;
+    Some(reply.object["spec"]["nodeSelector"]["rack"] == "7")
 }
 
 /// How many containers a pod under the SidecarSet gets; `None` if it is refused.
@@ -146,11 +186,13 @@ async fn the_old_entries_outlast_the_old_managers(test: &Test) {
         let has_ended = |pod: &Value| ["Succeeded", "Failed"].contains(&pod.text("/status/phase"));
         assert!(has_old_entries(test).await || system_pods(test, old_managers).await.iter().all(has_ended));
         assert!(containers_of_a_new_pod(test).await.is_none_or(|count| count == 2));
+        assert_ne!(returns_to_its_rack(test).await, Some(false));
         is_done.get()
     });
     tokio::join!(upgrade, watch);
     assert!(!has_old_entries(test).await);
     assert_eq!(containers_of_a_new_pod(test).await, Some(2));
+    assert_eq!(returns_to_its_rack(test).await, Some(true));
     let refusal = test.try_delete("namespaces", &test.namespace).await.unwrap_err();
     assert!(refusal.message.contains("forbidden by ResourcesProtectionDeletion"), "{refusal}");
     let refusal = test.try_delete("pods", test.pods().await[0].name()).await.unwrap_err();
@@ -163,6 +205,7 @@ async fn an_upgrade_from_openkruise_and_a_rollback_keep_every_object() {
     helm(&test, "install kruise e2e/tests/stand-in-chart --wait").await;
     let pods = lives(&load_workload(&test).await);
     load_policies(&test).await;
+    load_pod_state(&test).await;
     values_that_forget_the_old_ones_stop_the_upgrade(&test).await;
     what_refit_does_not_serve_stops_the_upgrade(&test).await;
     let mark = test.cluster.log_mark();
@@ -170,7 +213,11 @@ async fn an_upgrade_from_openkruise_and_a_rollback_keep_every_object() {
     let assert_nothing_is_lost = async || {
         let now = identities(&test).await;
         assert!(before.iter().all(|(name, uid)| now.get(name) == Some(uid)), "{before:?} became {now:?}");
-        assert_eq!(test.list("controllerrevisions", "").await.len(), 2);
+        assert_eq!(test.list("controllerrevisions", "app=web").await.len(), 2);
+        assert_eq!(
+            test.get("persistentpodstates", "db").await.text("/status/podStates/db-0/nodeName"),
+            "old"
+        );
         assert_eq!(lives(&test.ready_pods(3).await), pods);
         assert_eq!(authority(&test).await, old_authority);
     };
@@ -185,6 +232,9 @@ async fn an_upgrade_from_openkruise_and_a_rollback_keep_every_object() {
     let crd = test.api.get(&format!("{CRDS}/broadcastjobs.apps.kruise.io")).await.unwrap();
     assert_eq!(crd["metadata"]["annotations"]["kustomize.toolkit.fluxcd.io/prune"], "disabled");
     test.wait_for_object(CLONESETS, "web", "to be ready", Value::is_ready).await;
+    let is_recording = |state: &Value| state.condition("Ready")["reason"] == "Recording";
+    test.wait_for_object("persistentpodstates", "db", "to be looked at", is_recording).await;
+    assert_eq!(returns_to_its_rack(&test).await, Some(true));
     assert_nothing_is_lost().await;
     assert_nothing_was_forbidden(&test, mark);
 

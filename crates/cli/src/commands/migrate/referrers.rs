@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use refit_api::names::group_of;
+use refit_api::persistentpodstate::PersistentPodState;
 use refit_api::podunavailablebudget::PodUnavailableBudget;
 use refit_api::workloadspread::WorkloadSpread;
 use refit_cache::Resource;
@@ -22,7 +23,7 @@ struct ReferringKind {
     is_third_party: bool,
 }
 
-fn referring_kinds() -> [ReferringKind; 6] {
+fn referring_kinds() -> [ReferringKind; 7] {
     let at = |version, group, kind, plural| Resource { version, ..Resource::built_in(group, kind, plural) };
     let horizontal =
         |version| at(version, "autoscaling", "HorizontalPodAutoscaler", "horizontalpodautoscalers");
@@ -39,6 +40,7 @@ fn referring_kinds() -> [ReferringKind; 6] {
         ReferringKind { is_third_party: true, ..kind(vertical, "targetRef") },
         kind(Resource::of::<PodUnavailableBudget>(), "targetRef"),
         kind(Resource::of::<WorkloadSpread>(), "targetRef"),
+        kind(Resource::of::<PersistentPodState>(), "targetRef"),
     ]
 }
 
