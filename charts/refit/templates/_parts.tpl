@@ -135,7 +135,8 @@ metadata:
   namespace: {{ .namespace | quote }}
   annotations:
     {{- toYaml (omit $annotations "helm.sh/hook-weight") | nindent 4 }}
-    helm.sh/hook-output-log-policy: hook-failed
+    {{- /* The check before a takeover may pass with a warning, and its Job is then deleted. */}}
+    helm.sh/hook-output-log-policy: hook-failed{{ if eq .step "prepare-takeover" }},hook-succeeded{{ end }}
 spec:
   backoffLimit: 0
   template:
