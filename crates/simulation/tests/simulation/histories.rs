@@ -61,6 +61,13 @@ fn ephemeral_jobs_keep_their_limits_and_a_job_that_ignores_them_is_caught() {
     assert!(violations.any(|violation| violation.message.contains("started pods are busy")));
 }
 
+/// The fixed set has only a few schedules.
+#[test]
+fn schedules_keep_the_promises() {
+    let later = (SEEDS.end..).map(ClusterHistory::from_seed).filter(|history| history.has(kinds::CRON_JOB));
+    assert_all_kept(later.take(20));
+}
+
 #[test]
 fn stateful_sets_keep_the_promises() {
     assert_promises_kept("StatefulSet");

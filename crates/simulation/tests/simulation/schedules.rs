@@ -79,12 +79,3 @@ fn a_planner_that_ignores_forbid_is_caught() {
         [None, Some(Promise::Schedule)]
     );
 }
-
-/// The fixed set has only a few schedules.
-#[test]
-fn seeded_schedules_keep_the_promises() {
-    let histories = (1000..).map(ClusterHistory::from_seed).filter(|history| history.has(kinds::CRON_JOB));
-    for history in histories.take(20) {
-        assert!(run(&history).violation.inspect(|violation| println!("{violation}")).is_none(), "{history}");
-    }
-}
