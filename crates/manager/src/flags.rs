@@ -23,7 +23,6 @@ const INERT_FLAGS: &[InertFlag] = &[
     InertFlag::switch("allow-privileged", "the API server's own setting decides, as it validates templates"),
     InertFlag::switch("disable-no-deepcopy", "cached objects are immutable, so they are never copied"),
     InertFlag::with_value("protection-log-path", "refused deletions are logged to standard error"),
-    InertFlag::switch("assign-bcj-pods-by-scheduler", NO_SUCH_FEATURE),
 ];
 
 /// OpenKruise's workers flags. Each is inert unless a kind of the suite has it.

@@ -13,6 +13,7 @@ pub const FEATURES: &[&Feature] = &[
     &refit_cloneset::FEATURE,
     &refit_statefulset::FEATURE,
     &refit_daemonset::FEATURE,
+    &refit_broadcastjob::FEATURE,
     &refit_uniteddeployment::FEATURE,
     &refit_sidecarset::FEATURE,
     &refit_image_pull::FEATURE,
