@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::edits::{HOOK_PREFIX, pick, strategic};
-use crate::kinds;
+use crate::kinds::{self, broadcast};
 use crate::store::{Actor, StoredObject, text};
 use crate::workload::NAME;
 use crate::world::{SharedWorld, SimulatedWorld};
@@ -67,6 +67,9 @@ fn advance_pod(world: &mut SimulatedWorld, pod: &Arc<StoredObject>) -> bool {
         world.delete(Actor::Collector, kinds::POD, pod);
     } else if node.is_none() {
         schedule(world, pod);
+        return false;
+    } else if broadcast::is_job_pod(pod) && pod["status"]["phase"] == "Running" {
+        broadcast::work(world, pod);
         return false;
     } else if !pod::is_finished(pod) {
         world.edit(Actor::Kubelet, kinds::POD, pod, |pod| {

@@ -59,6 +59,8 @@ pub enum Sabotage {
     NoFinalizers,
     /// Managers see every pod as if it matched the selector and had no owner.
     MisreadOwners,
+    /// Managers see every pod without its labels.
+    MisreadPodLabels,
     /// No edit of the set reaches a manager that is running.
     LostEdits,
     /// A new leader that asks for the latest resourceVersion of any kind is told that of the pods.

@@ -3,6 +3,7 @@
 //! The model API server serves every kind of `refit_suite` without being told of it. A new kind needs one entry in
 //! this file: in [`NOT_SIMULATED`], or in `COMPANIONS`, with a module that makes its objects and edits.
 
+pub(crate) mod broadcast;
 mod budget;
 pub(crate) mod ephemeral;
 mod pod_state;
@@ -16,6 +17,7 @@ use std::cmp::Ordering;
 use std::fmt;
 
 use refit_api::advancedcronjob::AdvancedCronJob;
+use refit_api::broadcastjob::BroadcastJob;
 use refit_api::containerrecreaterequest::ContainerRecreateRequest;
 use refit_api::ephemeraljob::EphemeralJob;
 use refit_api::images::{ImageListPullJob, ImagePullJob, NodeImage};
@@ -42,6 +44,7 @@ pub(crate) const COMPANIONS: &[Companion] = &[
     resize::COMPANION,
     pulls::JOB_COMPANION,
     pulls::LIST_JOB_COMPANION,
+    broadcast::COMPANION,
     pod_state::COMPANION,
     ephemeral::COMPANION,
     schedules::COMPANION,
@@ -92,6 +95,8 @@ pub const UNITED: ObjectKind = Other(&Resource::of::<UnitedDeployment>());
 pub const PULL_JOB: ObjectKind = Other(&Resource::of::<ImagePullJob>());
 /// ImageListPullJobs.
 pub const LIST_PULL_JOB: ObjectKind = Other(&Resource::of::<ImageListPullJob>());
+/// BroadcastJobs.
+pub const BROADCAST_JOB: ObjectKind = Other(&Resource::of::<BroadcastJob>());
 /// NodeImages.
 pub const NODE_IMAGE: ObjectKind = Other(&Resource::of::<NodeImage>());
 /// EphemeralJobs.

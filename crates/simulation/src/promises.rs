@@ -8,6 +8,7 @@
 //! fails at change 41, while the watch lags. The leader may then take a second pod down, but not a third.
 
 mod availability;
+mod broadcast;
 mod budget;
 mod claims;
 pub(crate) mod convergence;
@@ -34,7 +35,7 @@ use crate::world::SimulatedWorld;
 pub enum Promise {
     /// No pod is taken down beyond `maxUnavailable`.
     MaxUnavailable,
-    /// Active pods never exceed `replicas` plus surge.
+    /// Active pods never exceed `replicas` plus surge, or a job's parallelism, and a job has one pod on a node.
     MaxPods,
     /// No pod is taken down beyond a PodUnavailableBudget.
     Budget,
@@ -85,6 +86,8 @@ const CHECKS: &[(Promise, PromiseCheck)] = &[
     (Promise::Ownership, ephemeral::check),
     (Promise::MaxUnavailable, availability::check),
     (Promise::MaxPods, surge::check),
+    (Promise::MaxPods, broadcast::check_creation),
+    (Promise::Convergence, broadcast::check_ending),
     (Promise::Budget, budget::check),
     (Promise::SubsetLimit, surge::check_subset),
     (Promise::Schedule, schedules::check),

@@ -12,6 +12,7 @@ use crate::api_server::{self, WatchFaults, WriteFaults};
 use crate::companions::Companion;
 use crate::edits::{self, SpecEdit, strategic};
 use crate::history::{HistoryStep, NodeEvent, PodEvent};
+use crate::kinds::broadcast::is_job_pod;
 use crate::kinds::{self, ObjectKind};
 use crate::manager::Role;
 use crate::store::{Actor, StoredObject, text};
@@ -85,7 +86,8 @@ pub(crate) fn take(shared: &SharedWorld, step: &HistoryStep) {
             first.into_iter().for_each(|job| _ = world.create(Actor::Outside, kind, job));
         }
         HistoryStep::Restart(number, ref settings) => {
-            nth_pod(world, number).into_iter().for_each(|pod| restart::request(world, &pod, settings))
+            let pod = nth_pod(world, number).filter(|pod| !is_job_pod(pod));
+            pod.into_iter().for_each(|pod| restart::request(world, &pod, settings))
         }
         HistoryStep::RestartCancelled(number) => {
             let chosen = world.store.all(kinds::RECREATE_REQUEST).cycle().nth(number).cloned();
@@ -260,7 +262,9 @@ pub(crate) fn heal(world: &mut SimulatedWorld) {
     }
     for pod in world.store.copies(kinds::POD).iter().filter(|pod| pod.label("bystander") != Some("true")) {
         let is_abandoned = pod.controller().is_none() && world.history.workload == SetKind::CloneSet;
-        if !pod.is_selected() || is_abandoned {
+        if is_job_pod(pod) {
+            continue;
+        } else if !pod.is_selected() || is_abandoned {
             world.remove(Actor::Outside, kinds::POD, pod);
         } else {
             probe(world, pod, true);
@@ -274,7 +278,7 @@ pub(crate) fn replace_pods_beyond_upgrade(world: &mut SimulatedWorld) {
     let is_upgradable = |container: &Value| {
         pod::is_sidecar(container) && container["args"] == set["spec"]["containers"][0]["args"]
     };
-    for pod in world.store.copies(kinds::POD).iter().filter(|pod| !pod.is_bystander()) {
+    for pod in world.store.copies(kinds::POD).iter().filter(|pod| !pod.is_bystander() && !is_job_pod(pod)) {
         if !items(&pod["spec"]["containers"]).iter().any(is_upgradable) {
             world.delete(Actor::Outside, kinds::POD, pod);
         }

@@ -219,6 +219,7 @@ impl SimulatedWorld {
             {
                 json!({"metadata": {"labels": {"app": "web"}, "ownerReferences": null}})
             }
+            (Some(Sabotage::MisreadPodLabels), kinds::POD) => json!({"metadata": {"labels": null}}),
             _ => return serde_json::to_string(json).expect("a value can be written"),
         };
         let mut misread = json.clone();

@@ -119,6 +119,10 @@ impl ClusterHistory {
         for &kind in self.companions.keys() {
             match (kind, rng.u8(..20)) {
                 (kinds::CRON_JOB, 0..10) => return kinds::schedules::step(rng),
+                (kinds::BROADCAST_JOB, 10..15) => return HistoryStep::Resubmit(kind),
+                (kinds::BROADCAST_JOB, 15..) => {
+                    return HistoryStep::Node(rng.usize(..=self.nodes), node_event(rng));
+                }
                 (kinds::BUDGET, 0..3) => return HistoryStep::Pod(pod, PodEvent::Evicted),
                 (kinds::PULL_JOB | kinds::LIST_PULL_JOB, 9..13) => {
                     return HistoryStep::Edit(kinds::SET, edits::image(rng));
@@ -165,6 +169,7 @@ impl ClusterHistory {
         if self.pulls_images() {
             kinds.extend([kinds::PULL_JOB, kinds::NODE_IMAGE, kinds::NODE]);
         }
+        kinds.extend(self.has(kinds::BROADCAST_JOB).then_some(kinds::NODE));
         kinds.extend(self.restarts_containers().then_some(kinds::RECREATE_REQUEST));
         pick(rng, &kinds)
     }

@@ -8,7 +8,7 @@ use refit_api::persistentpodstate::INJECTED;
 use refit_api::uniteddeployment::{REVISION, SUBSET};
 use serde_json::{Value, json};
 
-use super::{claims, ephemeral, expect, is_member, pulls, records, restarts, schedules, surge};
+use super::{broadcast, claims, ephemeral, expect, is_member, pulls, records, restarts, schedules, surge};
 use crate::edits::HOOK_PREFIX;
 use crate::kinds::sidecars::{EMPTY_SIDECAR, SIDECAR};
 use crate::kinds::{self, COMPANIONS};
@@ -25,6 +25,7 @@ fn pods<'a>(world: &'a SimulatedWorld, set: &StoredObject) -> Vec<&'a Arc<Stored
 
 pub(crate) fn check(world: &SimulatedWorld) -> Result<(), String> {
     pulls::check_when_settled(world)?;
+    broadcast::check_when_settled(world)?;
     restarts::check_when_settled(world)?;
     schedules::check_when_settled(world)?;
     ephemeral::check_when_settled(world)?;

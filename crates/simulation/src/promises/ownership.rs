@@ -1,7 +1,9 @@
 //! Nothing is touched that the set neither owns nor selects.
 
+use super::broadcast;
 use super::ephemeral;
 use crate::kinds;
+use crate::kinds::broadcast::is_job_pod;
 use crate::pod;
 use crate::restart::holders;
 use crate::store::{Actor, StoredChange, StoredObject};
@@ -22,6 +24,7 @@ pub(super) fn check(world: &SimulatedWorld, change: &StoredChange) -> Result<(),
     let is_given_back = || holders(after).len() < holders(before).len() && before["spec"] == after["spec"];
     let may_touch = match change.kind {
         _ if before.is_bystander() => false,
+        kinds::POD if is_job_pod(before) => broadcast::may_touch(world, before, change),
         // A restart is for a pod of any owner.
         kinds::POD if is_given_back() => true,
         // An EphemeralJob has a check of its own.

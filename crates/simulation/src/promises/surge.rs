@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::{any, claims, is_member};
 use crate::kinds;
+use crate::kinds::broadcast::is_job_pod;
 use crate::store::{Actor, StoredChange, StoredObject};
 use crate::workload::{is_eligible, ordinals, replicas, round_up};
 use crate::world::SimulatedWorld;
@@ -17,7 +18,7 @@ use crate::{SetKind, pod};
 
 fn created_pod(change: &StoredChange) -> Option<&Arc<StoredObject>> {
     let is_creation = (change.actor, change.kind) == (Actor::Manager, kinds::POD) && change.before.is_none();
-    change.after.as_ref().filter(|_| is_creation)
+    change.after.as_ref().filter(|pod| is_creation && !is_job_pod(pod))
 }
 
 fn active<'a>(

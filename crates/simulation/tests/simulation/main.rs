@@ -1,3 +1,4 @@
+mod broadcast;
 mod budgets;
 mod histories;
 mod sabotage;
