@@ -15,7 +15,6 @@ use crate::election::ElectionFlags;
 use crate::hooks::ChartHook;
 
 const NO_PROFILER: &str = "Refit has no Go profiler";
-const NO_SUCH_FEATURE: &str = "Refit does not have the feature that it tunes";
 
 const INERT_FLAGS: &[InertFlag] = &[
     InertFlag::switch("enable-pprof", NO_PROFILER),

@@ -1,6 +1,7 @@
 //! `hack/bench`. Each scenario runs on a cluster of its own, and returns figures with their targets.
 
 mod bare_client;
+mod broadcastjob;
 mod daemon_memory;
 mod daemonset;
 mod distribution;
@@ -11,6 +12,7 @@ mod idle_schedules;
 mod large_rollout;
 mod memory;
 mod meters;
+mod per_node;
 mod pre_download;
 mod replay;
 mod rollout;
@@ -63,6 +65,12 @@ const SCENARIOS: &[Scenario] = &[
         nodes: 50,
         real_node: false,
         run: |test, size| Box::pin(daemonset::run(test, size)),
+    },
+    Scenario {
+        name: "broadcastjob",
+        nodes: 50,
+        real_node: false,
+        run: |test, size| Box::pin(broadcastjob::run(test, size)),
     },
     Scenario {
         name: "daemon-memory",

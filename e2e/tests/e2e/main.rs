@@ -2,6 +2,7 @@
 
 mod advancedcronjob;
 mod api_versions;
+mod broadcastjob;
 mod budget;
 mod cloneset;
 mod daemon;

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 
-use refit_e2e::harness::{Manifest, image};
+use refit_e2e::harness::{Manifest, Nodes, image};
 use refit_e2e::{Object, Test};
 use serde_json::{Value, json};
 
@@ -160,7 +160,19 @@ async fn has_old_rights(test: &Test) -> bool {
 
 async fn what_refit_does_not_serve_stops_the_upgrade(test: &Test) {
     let thing = |kind, name| json!({"apiVersion": "apps.kruise.io/v1alpha1", "kind": kind, "metadata": {"name": name}});
-    test.create(thing("BroadcastJob", "sweep")).await;
+    // This kind stands for one that a later release of OpenKruise adds.
+    let schema = json!({"openAPIV3Schema": {"type": "object"}});
+    test.create(json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": "novelties.apps.kruise.io"},
+        "spec": {
+            "group": "apps.kruise.io", "scope": "Namespaced", "names": {"kind": "Novelty", "plural": "novelties"},
+            "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}],
+        },
+    }))
+    .await;
+    test.create(thing("Novelty", "new")).await;
+    test.create(crate::broadcastjob::job("sweep", Nodes::Real, "true", json!({"paused": true}))).await;
     test.create(thing("NodePodProbe", "real-0")).await;
     let protection = json!({"metadata": {"labels": {"policy.kruise.io/delete-protection": "Always"}}});
     test.patch("namespaces", &test.namespace, protection).await;
@@ -168,7 +180,8 @@ async fn what_refit_does_not_serve_stops_the_upgrade(test: &Test) {
     let refusal = try_helm(test, &format!("{UPGRADE} --atomic")).await.unwrap_err().to_string();
     assert!(refusal.contains("has been rolled back"), "{refusal}");
     let namespace = &test.namespace;
-    assert!(refusal.contains(&format!("the kind BroadcastJob: {namespace}/sweep")), "{refusal}");
+    assert!(refusal.contains(&format!("the kind Novelty: {namespace}/new")), "{refusal}");
+    assert!(!refusal.contains("BroadcastJob"), "{refusal}");
     assert!(!refusal.contains("protection"), "{refusal}");
     assert!(!refusal.contains("NodePodProbe"), "{refusal}");
     let pods = system_pods(test, "control-plane").await;
@@ -232,6 +245,7 @@ async fn an_upgrade_from_openkruise_and_a_rollback_keep_every_object() {
     let crd = test.api.get(&format!("{CRDS}/broadcastjobs.apps.kruise.io")).await.unwrap();
     assert_eq!(crd["metadata"]["annotations"]["kustomize.toolkit.fluxcd.io/prune"], "disabled");
     test.wait_for_object(CLONESETS, "web", "to be ready", Value::is_ready).await;
+    crate::broadcastjob::reaches(&test, "sweep", "paused", [1, 0, 0, 0]).await;
     let is_recording = |state: &Value| state.condition("Ready")["reason"] == "Recording";
     test.wait_for_object("persistentpodstates", "db", "to be looked at", is_recording).await;
     assert_eq!(returns_to_its_rack(&test).await, Some(true));
