@@ -160,8 +160,9 @@ async fn an_author_distributes_nothing_that_they_could_not_write() {
         let refusal = author.try_patch(KIND, &test.namespace, json!({"spec": spec})).await.unwrap_err();
         assert!(refusal.message.contains(&format!("in the namespace {other}")), "{refusal}");
     }
-    let manager = format!("--as={}", refit_e2e::cluster::MANAGER_USER);
-    for verb in ["list", "watch"] {
-        assert!(test.try_kubectl(&["auth", "can-i", verb, "secrets", &manager]).await.is_err());
-    }
+    let role = test.get("clusterroles", "kruise-manager-role").await;
+    let on_secrets =
+        role.items("/rules").iter().filter(|it| it.items("/resources").contains(&json!("secrets")));
+    let verbs: Vec<_> = on_secrets.flat_map(|rule| rule.items("/verbs")).collect();
+    assert_eq!(verbs, ["get", "create", "patch", "delete"]);
 }
