@@ -23,6 +23,7 @@ use refit_api::ephemeraljob::EphemeralJob;
 use refit_api::images::{ImageListPullJob, ImagePullJob, NodeImage};
 use refit_api::persistentpodstate::PersistentPodState;
 use refit_api::podunavailablebudget::PodUnavailableBudget;
+use refit_api::resourcedistribution::ResourceDistribution;
 use refit_api::sidecarset::SidecarSet;
 use refit_api::uniteddeployment::UnitedDeployment;
 use refit_api::volumeresize::VolumeResize;
@@ -34,7 +35,10 @@ use crate::SetKind;
 use crate::companions::Companion;
 
 /// Refit's kinds that no seeded history has, each with the reason.
-pub const NOT_SIMULATED: &[(Resource, &str)] = &[];
+pub const NOT_SIMULATED: &[(Resource, &str)] = &[(
+    Resource::of::<ResourceDistribution>(),
+    "the model has one namespace, and a distribution touches no pod",
+)];
 
 /// The kinds of which a seeded history may have one object beside its set.
 pub(crate) const COMPANIONS: &[Companion] = &[
