@@ -6,6 +6,7 @@ mod kinds;
 mod managers;
 mod objects;
 mod recorder;
+mod requests;
 mod shared;
 mod user;
 
@@ -16,6 +17,7 @@ pub use managers::Metrics;
 pub use objects::Manifest;
 use parking_lot::Mutex;
 pub use recorder::{History, Record, Recorder};
+pub use requests::SteadyRequests;
 use serde_json::{Value, json};
 use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub use user::{Bound, User};

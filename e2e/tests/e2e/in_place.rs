@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use refit_e2e::harness::{Nodes, image};
+use refit_e2e::harness::{Nodes, SteadyRequests, image};
 use refit_e2e::{Object, Test, on_both_nodes};
 use serde_json::{Value, json};
 
@@ -109,7 +109,10 @@ async fn a_resize_restarts_nothing_on_either_kind_of_node() {
 const GRACE: Duration = Duration::from_secs(5);
 
 /// Two pods behind a Service, each with a second container and a volume, and a client that never stops asking.
-pub(crate) async fn serve_a_client(test: &Test, edit: impl FnOnce(&mut Value)) -> Vec<Value> {
+pub(crate) async fn serve_a_client(
+    test: &Test,
+    edit: impl FnOnce(&mut Value),
+) -> (Vec<Value>, SteadyRequests<'_>) {
     let mut set = web_on(Nodes::Real, 2);
     set["spec"]["updateStrategy"]["inPlaceUpdateStrategy"] = json!({"gracePeriodSeconds": GRACE.as_secs()});
     let idle = json!(["sh", "-c", "trap 'exit 0' TERM; sleep 9999 & wait"]);
@@ -124,30 +127,8 @@ pub(crate) async fn serve_a_client(test: &Test, edit: impl FnOnce(&mut Value)) -
         .push(json!({"name": "sidecar", "image": image("1"), "command": idle}));
     edit(&mut set);
     test.apply(set).await;
-    let spec = json!({"selector": {"app": "web"}, "ports": [{"port": 80}]});
-    let service = test
-        .apply(json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": spec}))
-        .await;
-
-    let ask = format!("timeout 5 wget -q -O - http://{}", service.text("/spec/clusterIP"));
-    let script = format!(
-        "trap 'exit 0' TERM; until {ask}; do sleep 1; done; while :; do {ask} || echo failed; sleep 0.05; done"
-    );
-    let container = json!({"name": "client", "image": image("1"), "command": ["sh", "-c", format!("exec >/tmp/answers; {script}")]});
-    let spec = json!({"nodeSelector": Nodes::Real.selector(), "containers": [container]});
-    test.apply(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "client"}, "spec": spec}))
-        .await;
-    answers_once(test, "1").await;
-    rolled_out(test, "web").await
-}
-
-pub(crate) async fn answers_once(test: &Test, version: &str) -> String {
-    test.wait_for(&format!("an answer from version {version}"), async || {
-        let answers = test.try_exec("client", "client", "cat /tmp/answers").await?;
-        anyhow::ensure!(answers.lines().any(|line| line == version), "there are {answers:?}");
-        Ok(answers)
-    })
-    .await
+    let requests = test.steady_requests("web").await;
+    (rolled_out(test, "web").await, requests)
 }
 
 #[tokio::test]
@@ -157,7 +138,7 @@ async fn a_pod_leaves_its_service_a_grace_period_before_its_container_stops() {
     }
     // Alone, because kube-proxy and the endpoints controller must keep up for requests to succeed.
     let test = Test::exclusive().await;
-    let before = serve_a_client(&test, |_| {}).await;
+    let (before, requests) = serve_a_client(&test, |_| {}).await;
     for pod in &before {
         test.exec(pod.name(), "app", "echo kept >/data/file").await;
     }
@@ -166,7 +147,7 @@ async fn a_pod_leaves_its_service_a_grace_period_before_its_container_stops() {
     set_image(&test, "2").await;
 
     let after = rolled_out(&test, "web").await;
-    assert!(!answers_once(&test, "2").await.contains("failed"));
+    requests.none_failed_until("2").await;
     assert_eq!(identities(&after), identities(&before));
     assert_eq!((restarts(&after, "app"), restarts(&after, "sidecar")), (vec![1; 2], vec![0; 2]));
     let (pods, slices) = (pods.finish().await, slices.finish().await);

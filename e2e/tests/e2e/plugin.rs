@@ -1,8 +1,13 @@
 //! `kubectl refit`, run through kubectl as a user runs it.
 
+mod advice;
+mod daily;
+mod deployment;
 mod doctor;
+mod field_owners;
 mod migrate;
 mod plan;
+mod proxy;
 mod restart;
 mod steering;
 mod undo;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{claim_templates, kubectl, lives, refit, rolled_out, workload};
 
 /// Kills the command as it announces a step, which is just before or while it takes it.
-async fn interrupt(test: &Test, line: &str, step: &'static str) {
+pub(super) async fn interrupt(test: &Test, line: &str, step: &'static str) {
     let mut plugin = test.cluster.tool("kubectl-refit");
     let mut child =
         plugin.args(line.split(' ')).args(["-n", &test.namespace]).stdout(Stdio::piped()).spawn().unwrap();
@@ -24,7 +24,7 @@ async fn interrupt(test: &Test, line: &str, step: &'static str) {
     .unwrap();
 }
 
-async fn natively_rolled_out(test: &Test, kind: &str) {
+pub(super) async fn natively_rolled_out(test: &Test, kind: &str) {
     kubectl(test, &format!("rollout status {kind}.apps/web --timeout 2m"), "").await.succeeds();
 }
 
@@ -108,6 +108,6 @@ async fn a_set_in_the_middle_of_a_rollout_is_left_alone() {
     .await;
 
     refit(&test, "migrate sts/web").await.fails(1, "finish its rollout first");
-    refit(&test, "migrate cloneset/web").await.fails(1, "only a StatefulSet or a DaemonSet");
+    refit(&test, "migrate ud/web").await.fails(1, "only a CloneSet, a StatefulSet or a DaemonSet");
     assert!(test.list("statefulsets.apps.kruise.io", "").await.is_empty());
 }

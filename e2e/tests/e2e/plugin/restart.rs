@@ -4,7 +4,7 @@ use refit_e2e::{Object, Test};
 use serde_json::json;
 
 use super::refit;
-use crate::in_place::{answers_once, serve_a_client};
+use crate::in_place::serve_a_client;
 
 #[tokio::test]
 async fn a_restart_behind_a_service_loses_no_request() {
@@ -13,19 +13,18 @@ async fn a_restart_behind_a_service_loses_no_request() {
     }
     // Alone, because kube-proxy and the endpoints controller must keep up for requests to succeed.
     let test = Test::exclusive().await;
-    let before = serve_a_client(&test, |set| {
+    let (before, requests) = serve_a_client(&test, |set| {
         set["spec"]["updateStrategy"]["inPlaceUpdateStrategy"] = json!({});
         set["spec"]["template"]["spec"]["containers"][0]["lifecycle"] =
             json!({"preStop": {"exec": {"command": ["sleep", "2"]}}});
     })
     .await;
-    let answered = answers_once(&test, "1").await.lines().count();
+    let answered = requests.none_failed_until("1").await;
 
     refit(&test, "restart cloneset/web -c app --timeout 3m").await.succeeds();
 
     test.ready_pods(3).await;
-    let answers = answers_once(&test, "1").await;
-    assert!(answers.lines().count() > answered + 20 && !answers.contains("failed"), "{answers}");
+    assert!(requests.none_failed_until("1").await > answered + 20);
     for pod in before {
         assert_eq!(test.get("pods", pod.name()).await.container_status("app")["restartCount"], 1);
     }

@@ -30,6 +30,14 @@ pub(super) struct Translation {
 /// The stored template has Kubernetes' defaults filled in, so those that a CloneSet sets otherwise stay as they are.
 pub(super) fn to_cloneset(deployment: &Value) -> Translation {
     let (mut spec, mut rest) = split(deployment);
+    // Only a built-in kind prints these empty fields, so applying a manifest would remove them again.
+    for list in ["template.spec.initContainers", "template.spec.containers"] {
+        each(&mut spec, list, &mut |container| {
+            if container["resources"] == json!({}) {
+                take(container, "resources");
+            }
+        });
+    }
     let strategy = take(&mut rest, "strategy").unwrap_or_default();
     let mut dropped = dropped_fields("spec", &rest, &Value::Null);
     spec["updateStrategy"] = if strategy["type"] == "Recreate" {
