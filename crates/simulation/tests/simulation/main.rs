@@ -1,3 +1,4 @@
+mod adoption;
 mod broadcast;
 mod budgets;
 mod histories;
