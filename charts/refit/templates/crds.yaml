@@ -32,6 +32,9 @@ but is not in it. So do all of them while OpenKruise may be running: it cannot c
       {{- /* Once in a manifest, the authority would be removed by the next one. */}}
       {{- $_ := unset (dig "conversion" "webhook" "clientConfig" dict $live.spec) "caBundle" }}
       {{- $_ := set $crds $name $live.spec }}
+    {{- else if and $live $facts.takingOver (eq $name "ephemeraljobs.apps.kruise.io") }}
+      {{- /* OpenKruise's chart lacks this CRD. Helm would refuse it until prepare-takeover has adopted it. */}}
+      {{- $_ := unset $crds $name }}
     {{- end }}
   {{- end }}
 {{- end }}

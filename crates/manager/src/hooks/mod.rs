@@ -1,5 +1,6 @@
 //! The steps that the chart runs as Jobs, around a takeover and an uninstall. Each step can be repeated.
 
+mod adoption;
 mod clean_up;
 mod takeover;
 

@@ -14,6 +14,8 @@ use refit_installation::{silenced, unserved};
 use refit_webhook::{AdmissionPhase, configuration_url};
 use serde_json::{Value, json};
 
+use super::adoption::adopt_ephemeral_jobs;
+
 async fn is_under_way(cluster: &InstalledCluster) -> Result<bool> {
     let [_, sign] = configuration_paths();
     let exists = cluster.exists(&sign).await?;
@@ -47,7 +49,7 @@ pub(super) async fn prepare(
         cluster.patch(&path, &keep).await?;
     }
     tracing::info!("marked {} CRDs to be kept", crds.len());
-    Ok(())
+    adopt_ephemeral_jobs(cluster, &crds).await
 }
 
 pub(super) async fn finish(cluster: &InstalledCluster) -> Result<()> {

@@ -72,6 +72,20 @@ async fn pull_an_image(test: &Test) {
         .await;
 }
 
+/// The other test clusters have these gates on.
+async fn the_kinds_that_need_wide_rights_are_off(test: &Test) {
+    for (example, gate) in [
+        (include_str!("../../../../examples/ephemeraljob.yaml"), "EphemeralJobController=true"),
+        (include_str!("../../../../examples/resourcedistribution.yaml"), "ResourceDistributionGate=true"),
+    ] {
+        let refusal = test.try_create(example).await.unwrap_err();
+        assert!(refusal.message.contains(gate), "{refusal}");
+    }
+    assert!(
+        !test.get("clusterroles", "kruise-manager-role").await.to_string().contains("ephemeralcontainers")
+    );
+}
+
 #[tokio::test]
 async fn helm_installs_upgrades_and_uninstalls_without_restarting_a_pod() {
     let Some(test) = bare_cluster().await else { return };
@@ -82,6 +96,7 @@ async fn helm_installs_upgrades_and_uninstalls_without_restarting_a_pod() {
     kubectl(&test, "-n kruise-system rollout status --timeout=3m daemonset/kruise-daemon").await;
     let installed = system_pods(&test, "").await;
     assert!(installed.len() == 3 && installed.iter().all(Value::is_ready), "{installed:?}");
+    the_kinds_that_need_wide_rights_are_off(&test).await;
 
     test.apply(web(3)).await;
     let before = lives(&settled(&test).await);

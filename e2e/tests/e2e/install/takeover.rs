@@ -15,7 +15,8 @@ use super::{
 const AS_OPENKRUISE_LEFT_IT: &str =
     include_str!("../../../../crates/api/testdata/cloneset-at-partition.json");
 const UPGRADE: &str = "upgrade kruise charts/refit --set-literal featureGates=ImagePullJobGate=true,CloneSetPartitionRollback=true";
-const REGARDLESS: &str = "--wait --set takeover.ignoreUnserved=true";
+const EPHEMERAL_JOBS: &str = "ephemeraljobs.apps.kruise.io";
+const REGARDLESS: &str = "--wait --set takeover.ignoreUnserved=true,gates.EphemeralJobController=true";
 
 /// Creates a CloneSet that is halfway through a rollout, with its revisions and pods.
 async fn load_workload(test: &Test) -> Vec<Value> {
@@ -97,6 +98,34 @@ async fn returns_to_its_rack(test: &Test) -> Option<bool> {
     });
     let reply = test.api.post(&format!("{}?dryRun=All", test.path("pods").await), &pod).await.ok()?;
     Some(reply.object["spec"]["nodeSelector"]["rack"] == "7")
+}
+
+/// Creates the CRD of EphemeralJob by hand, as OpenKruise's users must, and a job with OpenKruise's finalizer.
+async fn load_ephemeral_job(test: &Test) {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let version = json!({"name": "v1alpha1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
+    test.create(json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": EPHEMERAL_JOBS},
+        "spec": {
+            "group": "apps.kruise.io", "scope": "Namespaced", "versions": [version],
+            "names": {"kind": "EphemeralJob", "plural": "ephemeraljobs"},
+        },
+    }))
+    .await;
+    let mut job = include_str!("../../../../examples/ephemeraljob.yaml").into_json();
+    job["metadata"]["finalizers"] = json!(["apps.kruise.io/ephemeralcontainers-cleanup"]);
+    test.create(job).await;
+}
+
+async fn the_ephemeral_job_has_run_and_its_crd_is_the_charts(test: &Test) {
+    let job = test.wait_for_object("ephemeraljobs", "list-processes", "to succeed", Value::is_ready).await;
+    assert!(job.int("/status/succeeded") == 3 && job.items("/metadata/finalizers").is_empty(), "{job}");
+    assert_eq!(
+        test.get("customresourcedefinitions", EPHEMERAL_JOBS).await["spec"]["names"]["shortNames"][0],
+        "ejob"
+    );
+    assert!(helm(test, "get manifest kruise").await.contains(&format!("\n  name: {EPHEMERAL_JOBS}\n")));
 }
 
 /// How many containers a pod under the SidecarSet gets; `None` if it is refused.
@@ -182,6 +211,7 @@ async fn what_refit_does_not_serve_stops_the_upgrade(test: &Test) {
     let namespace = &test.namespace;
     assert!(refusal.contains(&format!("the kind Novelty: {namespace}/new")), "{refusal}");
     assert!(!refusal.contains("BroadcastJob"), "{refusal}");
+    assert!(refusal.contains("turn on the feature gate EphemeralJobController"), "{refusal}");
     assert!(!refusal.contains("protection"), "{refusal}");
     assert!(!refusal.contains("NodePodProbe"), "{refusal}");
     let pods = system_pods(test, "control-plane").await;
@@ -219,6 +249,7 @@ async fn an_upgrade_from_openkruise_and_a_rollback_keep_every_object() {
     let pods = lives(&load_workload(&test).await);
     load_policies(&test).await;
     load_pod_state(&test).await;
+    load_ephemeral_job(&test).await;
     values_that_forget_the_old_ones_stop_the_upgrade(&test).await;
     what_refit_does_not_serve_stops_the_upgrade(&test).await;
     let mark = test.cluster.log_mark();
@@ -249,6 +280,7 @@ async fn an_upgrade_from_openkruise_and_a_rollback_keep_every_object() {
     let is_recording = |state: &Value| state.condition("Ready")["reason"] == "Recording";
     test.wait_for_object("persistentpodstates", "db", "to be looked at", is_recording).await;
     assert_eq!(returns_to_its_rack(&test).await, Some(true));
+    the_ephemeral_job_has_run_and_its_crd_is_the_charts(&test).await;
     assert_nothing_is_lost().await;
     assert_nothing_was_forbidden(&test, mark);
 
