@@ -26,6 +26,7 @@ spec:
       image: web:1
       ports: [{name: web, containerPort: 80}, {containerPort: 53, protocol: UDP}]
       env:
+        - {name: KRUISE_TERMINATE_SIDECAR_WHEN_JOB_EXIT, value: "true"}
         - {name: MODE, valueFrom: {fieldRef: {fieldPath: "metadata.labels['app']"}}}
         - {name: KRUISE_CONTAINER_BARRIER, valueFrom: {configMapKeyRef: {name: barrier, key: p_-1}}}
 ---
@@ -59,6 +60,12 @@ async fn lists_and_watches_give_the_same_pods_as_json() {
     test.patch("pods", "unbound", json!({"metadata": metadata})).await;
     test.wait_for_object("pods", "unbound", "to be tried", |pod| !pod.condition("PodScheduled").is_null())
         .await;
+    let debug =
+        json!({"name": "debug", "image": "tools:1", "env": [{"name": "KRUISE_EJOB_ID", "value": "job"}]});
+    test.patch("pods", "unbound/ephemeralcontainers", json!({"spec": {"ephemeralContainers": [debug]}}))
+        .await;
+    let exited = json!({"name": "debug", "state": {"terminated": {"exitCode": -3}}});
+    test.patch("pods", "unbound/status", json!({"status": {"ephemeralContainerStatuses": [exited]}})).await;
     test.delete("pods", "unbound").await;
     let is_stuck = |pod: &serde_json::Value| {
         pod.container_status("other").text("/state/waiting/reason").contains("Image")

@@ -43,7 +43,7 @@ pub(crate) fn plan(snapshot: &Snapshot<'_>) -> Plan {
 
 fn advance(snapshot: &Snapshot<'_>, spec: &EphemeralJob, status: &mut StatusDraft<'_>, plan: &mut Plan) {
     let targets = JobTargets::of(snapshot, spec);
-    plan.progress = Some(status.count(&targets));
+    plan.job_counts = Some(status.count(&targets));
     if let Some(ending) = ending(snapshot, spec, &targets, status, plan) {
         // A cache that is behind may lack a pod, and the end cannot be taken back.
         plan.needs_live_state = true;

@@ -19,7 +19,7 @@ pub(super) fn in_next_pods(
     plan: &mut Plan,
 ) {
     let busy = targets.started.iter().filter(|started| started.is_busy()).count();
-    let mut room = (spec.parallelism as usize).saturating_sub(busy);
+    let (room, mut starts) = ((spec.parallelism as usize).saturating_sub(busy), 0);
     let failures = snapshot.reconcile.failures.iter().filter(|failure| failure.intent == Intent::Create);
     let failures: HashMap<&str, &Failure> = failures.map(|failure| (&*failure.subject, failure)).collect();
     let patch = containers_patch(spec, &snapshot.job.meta.uid);
@@ -32,10 +32,10 @@ pub(super) fn in_next_pods(
             // A pod that refuses the containers must not hold up the others. It is asked with dry runs, which take
             // no place, and is in line again once one of them passes.
             plan.actions.push(action(pod, write(pod, &patch).dry_run()));
-        } else if room == 0 {
+        } else if starts == room {
             plan.wait(WaitReason::Parallelism, &pod.meta.name, "");
-        } else if !plan.is_full() {
-            room -= 1;
+        } else if starts < Plan::MAX_ACTIONS {
+            starts += 1;
             // An ephemeral container cannot be taken back, so a pause or a deletion must not be missed.
             let start = Action { needs_live_owner: true, ..action(pod, write(pod, &patch)) };
             plan.actions.push(start.announced("SuccessfulCreate", "Added the ephemeral containers to"));

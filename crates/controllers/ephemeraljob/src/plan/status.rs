@@ -2,7 +2,7 @@
 
 use refit_api::ephemeraljob::{FailedTarget, Status, condition, phase};
 use refit_api::{Condition, Health, Time, Wait};
-use refit_runtime::Progress;
+use refit_runtime::JobCounts;
 
 use super::targets::{JobTargets, PodOutcome};
 
@@ -38,7 +38,7 @@ impl<'a> StatusDraft<'a> {
     }
 
     /// Sets the counters, and returns them as the metrics have them.
-    pub(super) fn count(&mut self, targets: &JobTargets<'_>) -> Progress {
+    pub(super) fn count(&mut self, targets: &JobTargets<'_>) -> JobCounts {
         let status = &mut self.status;
         (status.waiting, status.running, status.succeeded, status.failed) = (0, 0, 0, 0);
         status.matched = targets.count() as u32;
@@ -58,7 +58,7 @@ impl<'a> StatusDraft<'a> {
                 }
             }
         }
-        let Status { matched, succeeded, failed, .. } = *status;
+        let Status { matched, waiting, running, succeeded, failed, .. } = *status;
         if let Some(FailedTarget { name, message }) = status.failed_pods.first() {
             let message = format!("{failed} of {matched} pods failed, such as {name}: {message}");
             self.record(condition::FAILED, POD_FAILED, &message);
@@ -66,8 +66,7 @@ impl<'a> StatusDraft<'a> {
         if matched == 0 {
             self.record(condition::MATCHED_EMPTY, "MatchEmpty", "");
         }
-        let current = targets.started.len() as u32;
-        Progress { desired: matched, current, available: succeeded, updated: succeeded + failed }
+        JobCounts { desired: matched, active: waiting + running, succeeded, failed }
     }
 
     pub(super) fn report_underway(&mut self, is_paused: bool, waits: &[Wait]) {
