@@ -12,7 +12,7 @@ use super::{Draft, Member, NodeOutcome, NodeState, Planner};
 /// `maxUnavailable: 1`, one `Young` node holds back all `Available` nodes, but may itself be updated. It then counts
 /// as `Down`, and holds back other `Young` nodes too. A pod that is `Down` may always be updated.
 #[derive(Clone, Copy, PartialEq)]
-enum Health {
+enum NodeHealth {
     Down,
     /// The pod is ready, but is in the middle of a change, or has had the new template for less than
     /// `minReadySeconds`.
@@ -22,18 +22,18 @@ enum Health {
     Available,
 }
 
-impl Health {
-    fn of(node: &NodeState<'_>) -> Health {
+impl NodeHealth {
+    fn of(node: &NodeState<'_>) -> NodeHealth {
         // The pod of a failed node may be reported ready for a while longer.
         let ready = node.kept().find(|member| member.pod.is_ready() && !node.has_failed());
-        let Some(member) = ready else { return Health::Down };
+        let Some(member) = ready else { return NodeHealth::Down };
         if !member.is_serving || has_duplicate(node) {
-            return Health::Unproven;
+            return NodeHealth::Unproven;
         }
         match (member.is_available, member.is_new) {
-            (true, _) => Health::Available,
-            (false, true) => Health::Unproven,
-            (false, false) => Health::Young,
+            (true, _) => NodeHealth::Available,
+            (false, true) => NodeHealth::Unproven,
+            (false, false) => NodeHealth::Young,
         }
     }
 }
@@ -75,25 +75,26 @@ impl<'a> Planner<'a> {
     fn replace(&self, mut wanted: Vec<UpdateCandidate<'_, 'a>>, draft: &mut Draft<'a>) {
         let mut nodes_by_health = [0; 4];
         for node in self.eligible().filter(|node| !node.is_held_back) {
-            nodes_by_health[Health::of(node) as usize] += 1;
+            nodes_by_health[NodeHealth::of(node) as usize] += 1;
         }
         if !self.is_proven() {
-            nodes_by_health[Health::Down as usize] +=
+            nodes_by_health[NodeHealth::Down as usize] +=
                 self.failed().filter(|node| !node.is_eligible()).count();
         }
         // Pods that are down are updated first, so that `burstReplicas` never keeps a fix from them.
         wanted.sort_by_key(|(_, member)| member.pod.is_ready());
         for (node, member) in wanted {
-            let health = Health::of(node);
+            let health = NodeHealth::of(node);
             let worse_off: usize = nodes_by_health[..health as usize].iter().sum();
             // A node with a duplicate pod holds back other nodes, but its own working pod must not be taken down more
             // readily for that.
-            if health != Health::Down && (worse_off >= self.limits.max_unavailable || has_duplicate(node)) {
+            if health != NodeHealth::Down && (worse_off >= self.limits.max_unavailable || has_duplicate(node))
+            {
                 draft.plan.wait(WaitReason::MaxUnavailable, &member.pod.meta.name, "");
                 continue;
             }
             nodes_by_health[health as usize] -= 1;
-            nodes_by_health[Health::Down as usize] += 1;
+            nodes_by_health[NodeHealth::Down as usize] += 1;
             self.take_down(member, draft);
         }
     }
