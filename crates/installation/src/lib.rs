@@ -3,6 +3,7 @@
 pub mod cluster;
 mod gates;
 mod leader;
+pub mod liveness;
 pub mod silenced;
 pub mod unserved;
 

@@ -24,6 +24,12 @@ pub(crate) fn report(gates: Gates) -> prometheus::Result<()> {
         on.map(Gate::name).collect::<Vec<_>>().join(", ")
     };
     tracing::info!("feature gates that are on: {}", names_on(|_| true));
+    if gates.is_on(Gate::EnhancedLivenessProbe) {
+        tracing::warn!(
+            "{} has no effect: liveness probes stay with the kubelet",
+            Gate::EnhancedLivenessProbe
+        );
+    }
     let lacking = names_on(|gate| !refit_suite::honours(gate));
     if !lacking.is_empty() {
         tracing::info!("these gates are on, but Refit does not have their features: {lacking}");

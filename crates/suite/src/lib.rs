@@ -25,6 +25,7 @@ pub const FEATURES: &[&Feature] = &[
     &refit_volume_resize::FEATURE,
     &refit_persistentpodstate::FEATURE,
     &refit_advancedcronjob::FEATURE,
+    &refit_podprobemarker::FEATURE,
     &refit_pod_readiness::FEATURE,
     &refit_launch_priority::FEATURE,
     &refit_resourcedistribution::FEATURE,
@@ -46,8 +47,7 @@ const BUILT_IN_GATES: &[Gate] =
     &[Gate::CloneSetEventHandlerOptimization, Gate::ForceDeleteTimeoutExpectationGate];
 
 /// OpenKruise's gates for features that Refit does not have. They are accepted and have no effect.
-pub const GATES_WITHOUT_EFFECT: &[Gate] =
-    &[Gate::EnablePodProbeMarkerOnServerless, Gate::EnhancedLivenessProbe, Gate::PodProbeMarkerGate];
+pub const GATES_WITHOUT_EFFECT: &[Gate] = &[Gate::EnhancedLivenessProbe];
 
 /// Returns whether Refit does what this gate asks for.
 pub fn honours(gate: Gate) -> bool {

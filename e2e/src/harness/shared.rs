@@ -17,7 +17,12 @@ use crate::cluster::{CLUSTER_BINARY, Cluster, Options, RealNode};
 
 /// The managers of the test clusters run with these gates, which are off by default. Each only adds a kind or acts on
 /// pods that ask for it, so its tests need not restart the managers. A test can still turn such a gate off.
-const ADDITIVE_GATES: &[&str] = &["EphemeralJobController", "ResourceDistributionGate", "SidecarTerminator"];
+const ADDITIVE_GATES: &[&str] = &[
+    "EnablePodProbeMarkerOnServerless",
+    "EphemeralJobController",
+    "ResourceDistributionGate",
+    "SidecarTerminator",
+];
 
 pub(super) fn cluster() -> &'static Cluster {
     static CLUSTER: OnceLock<Result<Cluster, String>> = OnceLock::new();

@@ -23,6 +23,7 @@ mod manifests;
 mod persistentpodstate;
 mod plugin;
 mod pod_encodings;
+mod probes;
 mod resourcedistribution;
 mod shadowed_volumes;
 mod sidecar_terminator;

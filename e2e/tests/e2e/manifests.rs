@@ -64,11 +64,14 @@ async fn every_manifest_in_the_docs_passes_a_server_side_dry_run() {
     }
     assert!(refusals.is_empty(), "{}", refusals.join("\n"));
 
-    // Each kind that users write has a manifest. The manager writes the NodeImages.
+    // Each kind that users write has a manifest. The manager writes those of which each node has one.
     for crd in test.list("customresourcedefinitions", "").await {
         let (group, kind) = (crd.text("/spec/group"), &crd["spec"]["names"]["kind"]);
         let is_shown = kinds.iter().any(|(version, shown)| version.starts_with(group) && shown == kind);
         let is_refits = group.ends_with(".kruise.io") || group == "refit.dev";
-        assert!(is_shown || !is_refits || kind == "NodeImage", "no page shows a {kind}");
+        assert!(
+            is_shown || !is_refits || kind == "NodeImage" || kind == "NodePodProbe",
+            "no page shows a {kind}"
+        );
     }
 }

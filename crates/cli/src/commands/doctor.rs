@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use refit_api::{Gate, Gates, Time};
 use refit_cache::Resource;
 use refit_installation::cluster::{InstalledCluster, is_served};
-use refit_installation::{Leader, configuration_paths, silenced, unserved};
+use refit_installation::{Leader, configuration_paths, liveness, silenced, unserved};
 use serde::Serialize;
 use serde_json::json;
 use x509_parser::pem::Pem;
@@ -97,6 +97,9 @@ pub(crate) async fn run(session: &Session, args: &Args) -> Result<ExitCode> {
         }
         if let Some(warning) = doctor.silenced_schedules().await.transpose() {
             diagnosis.add("schedules", warning.map(|warning| (CheckOutcome::Warning, warning)));
+        }
+        if let Some(warning) = liveness::find(&doctor.cluster).await.transpose() {
+            diagnosis.add("liveness", warning.map(|warning| (CheckOutcome::Warning, warning)));
         }
     } else {
         diagnosis.add("CRDs", doctor.definitions().await);

@@ -47,6 +47,7 @@ const TABLE: &[Row] = &[
     (DAEMON, &[KruiseDaemon], CORE, "events", "create"),
     (PREPARE, ALWAYS, EXTENSIONS, CRDS, "list patch"),
     (PREPARE, ALWAYS, OWN_GROUPS, "*", "list"),
+    (PREPARE, ALWAYS, CORE, "pods", "list"),
     (FINISH, ALWAYS, CORE, "pods", "list"),
     (FINISH, ALWAYS, EXTENSIONS, CRDS, "list"),
     (FINISH, ALWAYS, OWN_GROUPS, "*", "list patch"),

@@ -10,7 +10,7 @@ use refit_cache::transport;
 use refit_deletion_protection::LABEL_ENTRY;
 use refit_installation::cluster::{InstalledCluster, crd_path, object_path, persist};
 use refit_installation::configuration_paths;
-use refit_installation::{silenced, unserved};
+use refit_installation::{liveness, silenced, unserved};
 use refit_webhook::{AdmissionPhase, configuration_url};
 use serde_json::{Value, json};
 
@@ -42,6 +42,9 @@ pub(super) async fn prepare(
         "nothing was changed, for the reasons above; set takeover.ignoreUnserved=true to go on regardless"
     );
     if let Some(warning) = silenced::find(cluster, &crds, refit_runtime::now()).await? {
+        tracing::warn!("{warning}");
+    }
+    if let Some(warning) = liveness::find(cluster).await? {
         tracing::warn!("{warning}");
     }
     let keep = json!({ "metadata": { "annotations": BTreeMap::from(KEEP_ANNOTATIONS) } });

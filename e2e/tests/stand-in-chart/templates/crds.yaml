@@ -1,6 +1,6 @@
 {{- $alpha := list "v1alpha1" }}
 {{- $both := list "v1alpha1" "v1beta1" }}
-{{- range $kind, $versions := dict "CloneSet" $alpha "WorkloadSpread" $alpha "PersistentPodState" $alpha "PodUnavailableBudget" $alpha "ContainerRecreateRequest" $alpha "UnitedDeployment" $alpha "NodePodProbe" $alpha "SidecarSet" $both "StatefulSet" $both "DaemonSet" $both "BroadcastJob" $both "NodeImage" $both "ImagePullJob" $both "ImageListPullJob" $both }}
+{{- range $kind, $versions := dict "CloneSet" $alpha "WorkloadSpread" $alpha "PersistentPodState" $alpha "PodUnavailableBudget" $alpha "ContainerRecreateRequest" $alpha "UnitedDeployment" $alpha "NodePodProbe" $alpha "PodProbeMarker" $alpha "SidecarSet" $both "StatefulSet" $both "DaemonSet" $both "BroadcastJob" $both "NodeImage" $both "ImagePullJob" $both "ImageListPullJob" $both }}
 {{- $group := ternary "policy.kruise.io" "apps.kruise.io" (eq $kind "PodUnavailableBudget") }}
 ---
 apiVersion: apiextensions.k8s.io/v1
