@@ -133,6 +133,7 @@ impl ClusterHistory {
                 }
                 (_, 3)
                 | (kinds::SIDECAR_SET | kinds::VOLUME_RESIZE | kinds::EPHEMERAL_JOB, 4..10)
+                | (kinds::BROADCAST_JOB, 4..10)
                 | (kinds::PULL_JOB | kinds::LIST_PULL_JOB, 4..7) => {
                     return HistoryStep::Edit(kind, (Companion::of(kind).random_edit)(self.workload, rng));
                 }
