@@ -50,7 +50,8 @@ async fn each_kind_of_child_runs_on_the_real_kubelet_and_its_history_is_pruned()
     test.wait_for_object("nodeimages", REAL_NODE, "to exist", |_| true).await;
     let pods = json!({"template": pod(Nodes::Real)});
     let pulls = json!({"images": [image("1")], "selector": {"names": [REAL_NODE]}});
-    let follow = async |resource: &str, field: &str, child: &Value| {
+    let follow = async |kind: &str, field: &str, child: &Value| {
+        let resource = &format!("{}s", kind.to_lowercase());
         let template = json!({field: {"metadata": {"labels": {"team": "night"}}, "spec": child}});
         let spec = json!({"schedule": "@every 2s", "concurrencyPolicy": "Forbid", "successfulJobsHistoryLimit": 1, "template": template});
         test.create(schedule(resource, spec)).await;
@@ -72,15 +73,15 @@ async fn each_kind_of_child_runs_on_the_real_kubelet_and_its_history_is_pruned()
                 metadata["annotations"][SCHEDULED_AT] == *last && metadata["finalizers"].is_null(),
                 "{metadata}"
             );
-            ensure!(kept[0].int("/status/succeeded") == 1 && status["type"] == first["kind"], "{}", kept[0]);
+            ensure!(kept[0].int("/status/succeeded") == 1 && status["type"] == kind, "{}", kept[0]);
             Ok(())
         })
         .await;
     };
     tokio::join!(
-        follow("jobs", "jobTemplate", &pods),
-        follow("broadcastjobs", "broadcastJobTemplate", &pods),
-        follow("imagelistpulljobs", IMAGES, &pulls),
+        follow("Job", "jobTemplate", &pods),
+        follow("BroadcastJob", "broadcastJobTemplate", &pods),
+        follow("ImageListPullJob", IMAGES, &pulls),
     );
     let job = format!("job/{}", test.list("jobs", "").await[0].name());
     assert_eq!(test.kubectl(&["logs", &job]).await.trim(), "it ran");

@@ -17,7 +17,7 @@ pub const FEATURE: Feature = Feature {
         install,
     )],
     // One of Refit's kinds can be a child only if its controller has started its cache.
-    after: &["image-pull"],
+    after: &["broadcastjob", "image-pull"],
     rights: &[
         REVIEW_ACCESS,
         &[
