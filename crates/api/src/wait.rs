@@ -66,7 +66,7 @@ wait_reasons! {
     UnreadableUpdateState => "an in-place update cannot go on until an annotation is repaired or removed on",
         "Remove the annotation, or replace the pod.";
     InPlaceNotPossible => "the policy is InPlaceOnly, and the change cannot be made in place on",
-        "Revert the change, or replace the pods yourself.";
+        "Revert the change in an edit that also sets InPlaceIfPossible, or replace the pods yourself.";
     NotUpgradable => "more than sidecar images changed, so only recreation updates",
         "Replace the pods when it suits you.";
     NotUpdate => "the strategy is NotUpdate, so only recreation updates",
