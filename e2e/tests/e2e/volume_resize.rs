@@ -364,3 +364,47 @@ async fn without_the_label_a_native_set_needs_no_manager_and_nothing_grows_unask
     assert_eq!(fields(&test, CLAIMS, "/spec/resources/requests/storage").await, ["10Gi"; 3]);
     assert_eq!(uids(&test).await, before);
 }
+
+#[tokio::test]
+async fn a_clonesets_claims_grow_with_its_template_and_outlast_a_rollout_in_the_same_edit() {
+    let test = Test::new().await;
+    opt_in(&test).await;
+    let cloneset = |size: &str, arguments: &[&str]| {
+        let mut spec = set(size)["spec"].take();
+        spec["template"]["spec"]["containers"][0]["args"] = json!(arguments);
+        let spec = json!({
+            "replicas": 3,
+            "selector": spec["selector"],
+            "template": spec["template"],
+            "volumeClaimTemplates": spec["volumeClaimTemplates"],
+            "updateStrategy": {"type": "InPlaceIfPossible", "maxUnavailable": 3},
+        });
+        json!({"apiVersion": "apps.kruise.io/v1alpha1", "kind": "CloneSet", "metadata": {"name": "db"}, "spec": spec})
+    };
+    test.apply(cloneset("10Gi", &["a"])).await;
+    let before = uids(&test).await;
+
+    let warnings = test.try_apply(cloneset("20Gi", &["a"])).await.unwrap().warnings;
+    assert!(
+        matches!(&warnings[..], [only] if only.contains("grow the claims of data to 20Gi")),
+        "{warnings:?}"
+    );
+    has_grown(&test).await;
+    assert_eq!(uids(&test).await, before);
+
+    // The pause makes sure that the pods are recreated before any claim has the new size.
+    test.patch(RESIZES, "db", json!({"spec": {"paused": true}})).await;
+    let warnings = test.try_apply(cloneset("30Gi", &["b"])).await.unwrap().warnings;
+    assert!(warnings.iter().all(|warning| !warning.contains("delete")), "{warnings:?}");
+    test.patch("clonesets", "db", json!({"metadata": {"annotations": null}})).await;
+    let is_rolled_out =
+        |set: &Value| set.is_ready() && set["status"]["observedGeneration"] == set["metadata"]["generation"];
+    test.wait_for_object("clonesets", "db", "to be rolled out", is_rolled_out).await;
+    test.patch(RESIZES, "db", json!({"spec": {"paused": false}})).await;
+    test.wait_until("the claims to grow", async || {
+        fields(&test, CLAIMS, "/status/capacity/storage").await == ["30Gi"; 3]
+    })
+    .await;
+    let [pods, claims] = uids(&test).await;
+    assert!(claims == before[1] && pods.iter().all(|pod| !before[0].contains(pod)));
+}

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{CloneSet, Status};
 use crate::conversion::{BETA, version_of};
 use crate::template::{claim_templates_hash, in_place_difference};
+use crate::volumeresize::{ENABLED, NAMESPACE_LABEL, SizeEdits};
 use crate::{Findings, Gate, Gates, Kind, PodUpdatePolicy, Quantity};
 
 const HOW_TO_KEEP: &str = "InPlaceIfPossible with claim reuse keeps them";
@@ -73,10 +74,11 @@ impl CloneSet {
 }
 
 pub(super) fn warn_of_losses(object: &Value, old_object: &Value, gates: &Gates, findings: &mut Findings) {
-    let (Ok(new), Ok(old)) = (CloneSet::resolve(object), CloneSet::resolve(old_object)) else { return };
+    let (Ok(new), Ok(mut old)) = (CloneSet::resolve(object), CloneSet::resolve(old_object)) else { return };
     if old.claim_templates.is_empty() {
         return;
     }
+    SizeEdits::of(object).carry_back(&new.claim_templates, &mut old.claim_templates);
     // In v1beta1, reading the spec has given this warning already.
     if old.scale.reuse_claims && !new.scale.reuse_claims && version_of::<CloneSet>(object) != BETA {
         findings.warn(
@@ -98,8 +100,10 @@ pub(super) fn warn_of_losses(object: &Value, old_object: &Value, gates: &Gates, 
     }
     if old.has_claims() && new.drops_a_claim_template_of(&old) {
         let effect = match asks_for_more(&new, &old) {
-            true => "existing claims keep their size; to grow them, raise the request of each claim",
-            false => "existing claims stay as they are",
+            true => format!(
+                "existing claims keep their size; to grow them, raise the request of each claim, or label the namespace {NAMESPACE_LABEL}={ENABLED} before such an edit"
+            ),
+            false => "existing claims stay as they are".to_owned(),
         };
         let risk = "A rollout that recreates the pods may delete the claims that differ from their template";
         findings.warn("spec.volumeClaimTemplates", format_args!("{effect}. {risk}"));

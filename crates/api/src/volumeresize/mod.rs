@@ -1,5 +1,6 @@
-//! VolumeResize: the sizes that a StatefulSet's PVCs are grown to.
+//! VolumeResize: the sizes that a StatefulSet's or CloneSet's PVCs are grown to.
 
+mod edits;
 mod read;
 mod status;
 #[cfg(test)]
@@ -8,6 +9,7 @@ mod wire;
 
 use std::collections::BTreeMap;
 
+pub use edits::{REQUEST, SizeEdits, parse_sizes};
 use serde_json::Value;
 pub use status::{ClaimState, ClaimStatus, Status};
 
@@ -19,24 +21,53 @@ use crate::{CustomResourceDefinition, FieldError, Findings, Gates, Kind, Quantit
 pub const NAMESPACE_LABEL: &str = "refit.dev/volume-resize";
 /// This value of [`NAMESPACE_LABEL`] turns the feature on.
 pub const ENABLED: &str = "enabled";
-/// StatefulSet annotation: the sizes that its manifest asks for, as JSON.
+/// StatefulSet or CloneSet annotation: the sizes that its manifest asks for, as JSON.
 pub const REQUESTED_STORAGE: &str = "refit.dev/requested-storage";
+/// CloneSet annotation: hashes of its claim templates that differ only in sizes, with commas between them.
+pub const RESIZED_TEMPLATES: &str = "refit.dev/resized-claim-templates";
 /// Label of a VolumeResize that Refit made, and whose sizes follow the set's manifest.
 pub const FOLLOWS_MANIFEST: &str = "refit.dev/follows-manifest";
 
 /// Sizes by the name of their claim template.
 pub type Sizes = BTreeMap<String, Quantity>;
 
+/// The kind of set that a VolumeResize names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SetKind {
+    /// A native or an Advanced one.
+    StatefulSet,
+    CloneSet,
+}
+
+impl SetKind {
+    /// Returns the kind's name.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::StatefulSet => "StatefulSet",
+            Self::CloneSet => "CloneSet",
+        }
+    }
+
+    /// Returns the field of a VolumeResize's spec that names a set of this kind.
+    pub fn field(self) -> &'static str {
+        match self {
+            Self::StatefulSet => "statefulSetName",
+            Self::CloneSet => "cloneSetName",
+        }
+    }
+}
+
 /// A VolumeResize's spec, with every default resolved.
 #[derive(Clone, Debug, PartialEq)]
 pub struct VolumeResize {
+    pub set_kind: SetKind,
     pub set_name: String,
     /// There is at least one size.
     pub sizes: Sizes,
     /// The limit is at least 1.
     pub max_concurrent: u32,
     pub paused: bool,
-    /// `restartPolicy` is `IfRequired`, not `Never`.
+    /// `restartPolicy` is `IfRequired`, not `Never`. This is never so for a CloneSet.
     pub may_restart: bool,
     /// The delay is at least 1 second.
     pub restart_after_seconds: u32,
@@ -51,6 +82,7 @@ const COLUMNS: &[Column] = &[
     Column::new("READY", "string", ".status.conditions[?(@.type==\"Ready\")].status"),
     Column::new("REASON", "string", ".status.conditions[?(@.type==\"Ready\")].reason"),
     Column::AGE,
+    Column::wide("CLONESET", ".spec.cloneSetName"),
     Column::wide("MESSAGE", ".status.conditions[?(@.type==\"Ready\")].message"),
 ];
 
@@ -73,7 +105,7 @@ impl Kind for VolumeResize {
     }
 
     fn definition() -> CustomResourceDefinition {
-        let description = "Grows the volumes of a native or Advanced StatefulSet.";
+        let description = "Grows the volumes of a native or Advanced StatefulSet, or of a CloneSet.";
         Builder::<Self>::new(description, &[], COLUMNS).version::<wire::Spec, Status>(ALPHA).build()
     }
 
@@ -94,8 +126,13 @@ impl Kind for VolumeResize {
         if let Some(old) = old {
             let known = Self::resolve(old).err().unwrap_or_default();
             findings.errors.retain(|error| !known.contains(error));
-            if old["spec"]["statefulSetName"] != object["spec"]["statefulSetName"] {
-                findings.error("spec.statefulSetName", "cannot be changed; create another VolumeResize");
+            for field in [SetKind::StatefulSet, SetKind::CloneSet].map(SetKind::field) {
+                if old["spec"][field] != object["spec"][field] {
+                    findings.error(
+                        format_args!("spec.{field}"),
+                        "cannot be changed; create another VolumeResize",
+                    );
+                }
             }
         }
         findings

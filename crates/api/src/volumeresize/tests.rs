@@ -46,3 +46,19 @@ fn detach_is_refused_with_what_to_do_instead() {
     let findings = VolumeResize::validate(&resize("restartPolicy: Detach"), None, &Gates::default());
     assert!(findings.errors[0].message.starts_with("Detach is not supported: use IfRequired"));
 }
+
+#[test]
+fn a_resize_of_a_cloneset_follows_its_manifest_and_restarts_no_pod() {
+    let by_hand = resize("statefulSetName: null, cloneSetName: web");
+    assert_eq!(refused::<VolumeResize>(&by_hand, None), "spec.cloneSetName");
+    let mut following = by_hand;
+    following["metadata"]["labels"][super::FOLLOWS_MANIFEST] = "true".into();
+    assert!(!VolumeResize::resolve(&following).unwrap().may_restart);
+    for (spec, path) in [
+        ("statefulSetName: db", "spec.cloneSetName"),
+        ("restartPolicy: IfRequired", "spec.restartPolicy"),
+        ("templatePolicy: Recreate", "spec.templatePolicy"),
+    ] {
+        assert_eq!(refused::<VolumeResize>(&with_spec(&following, spec), None), path, "{spec}");
+    }
+}

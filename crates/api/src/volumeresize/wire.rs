@@ -11,7 +11,10 @@ use crate::wire::Int32;
 #[serde(rename_all = "camelCase")]
 pub(super) struct Spec {
     /// A native or Advanced StatefulSet in this namespace. It cannot be changed.
-    pub(super) stateful_set_name: String,
+    pub(super) stateful_set_name: Option<String>,
+    /// A CloneSet in this namespace, in place of statefulSetName. Refit sets it when the size in the CloneSet's
+    /// claim template is edited. It cannot be changed.
+    pub(super) clone_set_name: Option<String>,
     /// The least size of the claims made from each of these claim templates.
     pub(super) claims: Vec<ClaimSize>,
     /// How many claims may be growing at once. Defaults to 1.

@@ -1,13 +1,16 @@
 //! Turns an edited size into a request, and gives new claims the accepted size. No handler has side effects.
 
+pub(crate) mod cloneset;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use k8s_openapi::api::admissionregistration::v1::MatchCondition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
+use refit_api::cloneset::CloneSet;
 use refit_api::statefulset::StatefulSet;
 use refit_api::volumeresize::{
-    ENABLED, FOLLOWS_MANIFEST, NAMESPACE_LABEL, REQUESTED_STORAGE, Sizes, VolumeResize,
+    ENABLED, FOLLOWS_MANIFEST, NAMESPACE_LABEL, REQUEST, REQUESTED_STORAGE, SetKind, Sizes, VolumeResize,
 };
 use refit_api::{Findings, Gate, Gates, Kind, Quantity};
 use refit_cache::{Pvc, Text, View};
@@ -15,12 +18,13 @@ use refit_runtime::Context;
 use refit_webhook::{AdmissionPhase, Checks, Entry, Request, Verdict, Webhooks};
 use serde_json::Value;
 
-use crate::manifest::{self, LAST_APPLIED, REQUEST};
+use crate::manifest::{self, LAST_APPLIED};
 use crate::snapshot::ResizeObject;
 use crate::snapshot::set::{TargetSet, claim_prefix, ordinal_after};
 use crate::stores::{ResizeStores, set_name};
 
 const SETS_PATH: &str = "/mutate-statefulset-sizes";
+const CLONESETS_PATH: &str = "/mutate-cloneset-sizes";
 const CLAIMS_PATH: &str = "/mutate-claim-size";
 const WARNING_PATH: &str = "/validate-statefulset-sizes";
 const TEMPLATES_CHANGE: &str = "has(object.spec.volumeClaimTemplates) && has(oldObject.spec.volumeClaimTemplates) \
@@ -32,6 +36,13 @@ pub(crate) fn register(stores: &ResizeStores, webhooks: &mut Webhooks) {
     webhooks.mount([SETS_PATH], move |request| admit_set(for_sets.clone(), request));
     webhooks.mount([CLAIMS_PATH], move |request| admit_claim(for_claims.clone(), request));
     set_entries().into_iter().for_each(|entry| webhooks.add_entry(entry));
+    if stores.clonesets.is_some() {
+        webhooks.mount([CLONESETS_PATH], |request| {
+            let verdict = request.old_object.as_ref().map(|old| cloneset::record_edit(old, &request.object));
+            std::future::ready(Ok(verdict.unwrap_or(Verdict::Allow)))
+        });
+        webhooks.add_entry(cloneset_entry());
+    }
 
     let (resizes, changed) = (stores.resizes.clone(), webhooks.change_signal());
     resizes.subscribe(move |old, new| {
@@ -56,9 +67,10 @@ pub(crate) fn register(stores: &ResizeStores, webhooks: &mut Webhooks) {
 impl Checks for ResizeStores {
     async fn validate(&self, request: &Request) -> anyhow::Result<Findings> {
         let mut findings = Findings::default();
-        let name = request.object["spec"]["statefulSetName"].as_str().unwrap_or_default();
         if let Some(old) = &request.old_object
-            && let Some(set) = self.set(&request.namespace.as_str().into(), name)
+            && let Ok(resize) = VolumeResize::resolve(&request.object)
+            && let Some(set) =
+                self.set(&request.namespace.as_str().into(), (resize.set_kind, &resize.set_name))
         {
             check_follows_manifest(old, &request.object, &set, &mut findings);
         }
@@ -72,10 +84,13 @@ pub(crate) fn check_follows_manifest(old: &Value, new: &Value, set: &TargetSet, 
     let agrees = after.sizes.iter().all(|(template, size)| set.manifest_size(template) == Some(*size))
         && set.requested().keys().all(|template| after.sizes.contains_key(template));
     if after.sizes != before.sizes && !agrees && !new["metadata"]["labels"][FOLLOWS_MANIFEST].is_null() {
-        let advice = format!("change the size there, or remove the label {FOLLOWS_MANIFEST}");
+        let advice = match after.set_kind {
+            SetKind::StatefulSet => format!("change the size there, or remove the label {FOLLOWS_MANIFEST}"),
+            SetKind::CloneSet => "change the size there".to_owned(),
+        };
         findings.error(
             "spec.claims",
-            format_args!("follows the manifest of StatefulSet {}; {advice}", after.set_name),
+            format_args!("follows the manifest of {} {}; {advice}", after.set_kind.as_str(), after.set_name),
         );
     }
 }
@@ -114,6 +129,17 @@ fn set_entries() -> [Entry; 3] {
         Entry { ignore_failure: true, ..only_if(entry("size-undo", "UPDATE"), &has_request) },
         Entry { ignore_failure: true, ..entry("size-of-new-set", "CREATE") },
     ]
+}
+
+/// This entry fails closed, because a rollout may delete the claims of a set whose edit was not recorded.
+fn cloneset_entry() -> Entry {
+    let entry = Entry::new(AdmissionPhase::Mutating, "cloneset-size-edit.refit.dev", CLONESETS_PATH);
+    let entry = entry.on(&["UPDATE"], CloneSet::GROUP, &[CloneSet::STORED_VERSION], CloneSet::PLURAL);
+    let had_request = format!(
+        "has(oldObject.metadata.annotations) && '{REQUESTED_STORAGE}' in oldObject.metadata.annotations"
+    );
+    let entry = only_if(entry, &format!("({TEMPLATES_CHANGE}) || ({had_request})"));
+    in_namespaces(entry, NAMESPACE_LABEL, "In", [ENABLED.to_owned()])
 }
 
 fn on_advanced(entry: Entry, operation: &str) -> Entry {
@@ -234,7 +260,8 @@ async fn admit_claim(stores: ResizeStores, request: Arc<Request>) -> anyhow::Res
 }
 
 fn accepted_size(resize: &ResizeObject, claim: &Pvc) -> Option<Quantity> {
-    let set = set_name(resize)?;
+    // A CloneSet's template has the new size already.
+    let (SetKind::StatefulSet, set) = set_name(resize)? else { return None };
     let is_its_template =
         |template: &str| ordinal_after(&claim_prefix(template, set), &claim.meta.name).is_some();
     resize.status.accepted_sizes.iter().find(|(template, _)| is_its_template(template))?.1.parse().ok()

@@ -5,6 +5,7 @@ mod follower;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
+use refit_api::volumeresize::SetKind;
 use refit_cache::{Key, Node, Resource, StorageClass, Store, View};
 use refit_runtime::{Basis, Controller, Event, Plan, Reads, ReconcileContext, StatusRole, Watches};
 use serde_json::Value;
@@ -25,6 +26,7 @@ pub(crate) fn spawn(stores: &ResizeStores, workers: usize) {
         wake(stores, watches, &stores.resizes, |_, _| true);
         wake(stores, watches, &stores.native, |name, set| name == set);
         stores.advanced.iter().for_each(|advanced| wake(stores, watches, advanced, |name, set| name == set));
+        stores.clonesets.iter().for_each(|sets| wake(stores, watches, sets, |name, set| name == set));
         wake(stores, watches, &stores.pods, |name, set| name.starts_with(set));
         wake(stores, watches, &stores.claims, |name, set| name.contains(set));
         let resizes = stores.resizes.clone();
@@ -50,7 +52,7 @@ fn wake<V: View>(
     store.subscribe(move |old, new| {
         let Some(changed) = new.or(old).map(View::meta) else { return };
         for resize in resizes.in_namespace(&changed.namespace) {
-            if set_name(&resize).is_none_or(|set| may_concern(&changed.name, set)) {
+            if set_name(&resize).is_none_or(|(_, set)| may_concern(&changed.name, set)) {
                 queue.wake(resize.meta.key());
             }
         }
@@ -93,14 +95,15 @@ impl ResizeController {
         reads: &Reads,
     ) -> Result<Option<Snapshot>> {
         let Some(resize) = self.0.resizes.get(&key.namespace, &key.name) else { return Ok(None) };
-        let name = set_name(&resize).unwrap_or_default();
         if !resize.meta.has_finalizer(FINALIZER) {
-            let set = self.0.set(&key.namespace, name);
+            let set = set_name(&resize).and_then(|name| self.0.set(&key.namespace, name));
             return Ok(Some(self.0.snapshot(resize, set, reconcile.now)));
         }
         reads.json(ResizeObject::RESOURCE, key)?;
         let journal_key = RecreationJournal::key(&self.0.context.settings.namespace, &resize.meta);
         let journal = read::<RecreationJournal>(&journal_key, reads)?.map(|(journal, _)| journal);
+        let name =
+            set_name(&resize).filter(|(kind, _)| *kind == SetKind::StatefulSet).map_or("", |(_, name)| name);
         let name = journal.as_ref().map_or(name, |journal| &journal.saved.name);
         let set_key = Key { namespace: key.namespace.clone(), name: name.into() };
         let native = if name.is_empty() { None } else { read::<TargetSet>(&set_key, reads)? };

@@ -17,8 +17,8 @@ pub const FEATURE: Feature = Feature {
             name: plan::FINALIZER,
             work: "recreating its StatefulSet",
         }])],
-    // Advanced StatefulSets are resized only if their controller has started its cache.
-    after: &["statefulset"],
+    // Advanced StatefulSets and CloneSets are resized only if their controllers have started their caches.
+    after: &["statefulset", "cloneset"],
     rights: &[&[
         allow("refit.dev", "volumeresizes", "create delete"),
         allow("apps", "statefulsets", MANAGE),

@@ -1,4 +1,4 @@
-//! Grows the claims of native and Advanced StatefulSets.
+//! Grows the claims of native and Advanced StatefulSets, and of CloneSets.
 //!
 //! A set uses any claim of the right name, whatever its size, so the claims grow while the set stays as it is.
 //! Only `templatePolicy: Recreate` touches the set, under the protection of a journal.

@@ -1,13 +1,12 @@
-//! Sizes in a StatefulSet's JSON: in its claim templates, and in the annotation that records an edit.
+//! Sizes in a set's JSON: in its claim templates, and in the annotation that records an edit.
 
 use std::collections::BTreeMap;
 
 use refit_api::Quantity;
-use refit_api::volumeresize::{REQUESTED_STORAGE, Sizes};
+use refit_api::volumeresize::{REQUEST, REQUESTED_STORAGE, Sizes, parse_sizes};
 use serde_json::{Value, json};
 
 pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-pub(crate) const REQUEST: &str = "/spec/resources/requests/storage";
 
 pub(crate) fn sizes_of(templates: &[Value]) -> Sizes {
     let size = |template: &Value| {
@@ -41,15 +40,6 @@ pub(crate) fn edited(old: &Value, new: &Value) -> Sizes {
 
 pub(crate) fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
     object["metadata"]["annotations"][key].as_str()
-}
-
-/// Parses the annotation that records an edit. Entries that cannot be read are ignored.
-pub(crate) fn parse_sizes(annotation: Option<&str>) -> Sizes {
-    let given: BTreeMap<String, Value> =
-        annotation.and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
-    let sizes =
-        given.into_iter().filter_map(|(template, size)| Some((template, Quantity::from_json(&size)?)));
-    sizes.filter(|(_, size)| *size > Quantity::default()).collect()
 }
 
 pub(crate) fn requested(set: &Value) -> Sizes {

@@ -9,7 +9,7 @@ mod status;
 mod template;
 
 use refit_api::Time;
-use refit_api::volumeresize::{FOLLOWS_MANIFEST, Sizes, Status, VolumeResize};
+use refit_api::volumeresize::{FOLLOWS_MANIFEST, SetKind, Sizes, Status, VolumeResize};
 use refit_cache::{Name, Pod, Pvc, View};
 use refit_runtime::{Action, Event, Intent, Plan, ReconcileContext, Target, Unread, Verb, Write, WriteError};
 use serde_json::{Value, json};
@@ -88,7 +88,9 @@ impl Draft {
         // The runtime backs off by subject, so a refused write must not delay a later plan for another object.
         let subject = self.writes.last().map_or(&resize.meta.name, |write| &write.target.key.name).clone();
         self.writes.extend(self.status.map(|status| Write::status(resize, &status)));
-        let action = Action { events: self.events, ..Action::new(intent, &subject, self.writes) };
+        let action =
+            Action::new(intent, &subject, self.writes).because("its volume grows only at the next mount");
+        let action = Action { events: self.events, ..action };
         Plan { look_again: self.look_again, needs_live_state, ..action.into() }
     }
 }
@@ -163,19 +165,23 @@ impl<'a> Planner<'a> {
         let resize = &snapshot.resize;
         let spec =
             resize.spec.as_deref().map_err(|error| ReasonAndMessage::new(Reason::InvalidSpec, error))?;
-        let name = &spec.set_name;
+        let (kind, name) = (spec.set_kind.as_str(), &spec.set_name);
         if resize.meta.terminating {
             return Err(ReasonAndMessage::new(Reason::Terminating, "this VolumeResize is being deleted"));
         }
         if let Some(first) =
             in_charge(&snapshot.resizes_of_set).filter(|first| first.meta.uid != resize.meta.uid)
         {
-            let message = format!("VolumeResize {} is in charge of StatefulSet {name}", first.meta.name);
+            let message = format!("VolumeResize {} is in charge of {kind} {name}", first.meta.name);
             return Err(ReasonAndMessage::new(Reason::Conflict, message));
         }
         let Some(set) = snapshot.set.as_deref().filter(|set| !set.meta.terminating) else {
-            let message = format!("this namespace has no StatefulSet {name}, or it is being deleted");
-            return Err(ReasonAndMessage::new(Reason::StatefulSetNotFound, message));
+            let message = format!("this namespace has no {kind} {name}, or it is being deleted");
+            let reason = match spec.set_kind {
+                SetKind::StatefulSet => Reason::StatefulSetNotFound,
+                SetKind::CloneSet => Reason::CloneSetNotFound,
+            };
+            return Err(ReasonAndMessage::new(reason, message));
         };
         let mut targets = set.requested();
         for (template, size) in &spec.sizes {
@@ -183,7 +189,7 @@ impl<'a> Planner<'a> {
                 let target = targets.entry(template.clone()).or_insert(*size);
                 *target = (*target).max(*size);
             } else if !follows_manifest(resize) || targets.is_empty() {
-                let message = format!("StatefulSet {name} has no claim template {template} with a size");
+                let message = format!("{kind} {name} has no claim template {template} with a size");
                 return Err(ReasonAndMessage::new(Reason::ClaimTemplateNotFound, message));
             }
         }
@@ -235,7 +241,9 @@ fn delete_if_unused(snapshot: &Snapshot, why: &ReasonAndMessage, plan: &mut Draf
     let due = match why.reason {
         _ if !follows_manifest(resize) || !plan.writes.is_empty() => return,
         Reason::Conflict => snapshot.now,
-        Reason::StatefulSetNotFound => status::missing_since(snapshot).plus_seconds(ORPHAN_SECONDS),
+        Reason::StatefulSetNotFound | Reason::CloneSetNotFound => {
+            status::missing_since(snapshot).plus_seconds(ORPHAN_SECONDS)
+        }
         _ => return,
     };
     if due <= snapshot.now {

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use refit_api::Time;
+use refit_api::volumeresize::SetKind;
 use refit_cache::{Index, Node, Pod, Pvc, StorageClass, Store, Text};
 use refit_runtime::Context;
 
-use crate::snapshot::set::{Advanced, TargetSet, claim_prefix};
+use crate::snapshot::set::{Advanced, CloneSetObject, TargetSet, claim_prefix};
 use crate::snapshot::{ResizeObject, Snapshot};
 
 #[derive(Clone)]
@@ -17,6 +18,8 @@ pub(crate) struct ResizeStores {
     pub(crate) native: Store<TargetSet>,
     /// This is `None` unless the Advanced StatefulSet controller runs.
     pub(crate) advanced: Option<Store<Advanced>>,
+    /// This is `None` unless the CloneSet controller runs.
+    pub(crate) clonesets: Option<Store<CloneSetObject>>,
     pub(crate) claims: Store<Pvc>,
     pub(crate) pods: Store<Pod>,
     pub(crate) nodes: Store<Node>,
@@ -31,6 +34,7 @@ impl ResizeStores {
             resizes: cache.store(),
             native: cache.store(),
             advanced: cache.started_store(),
+            clonesets: cache.started_store(),
             claims: cache.store(),
             pods: cache.store(),
             nodes: cache.store(),
@@ -38,17 +42,24 @@ impl ResizeStores {
         }
     }
 
-    /// Finds a set of either kind. If both kinds have the name, the native set owns the pods, and the claims are
-    /// the same.
-    pub(crate) fn set(&self, namespace: &Text, name: &str) -> Option<Arc<TargetSet>> {
-        self.native.get(namespace, name).or_else(|| self.advanced_set(namespace, name))
+    /// Finds a set. If a native and an Advanced StatefulSet have the name, the native set owns the pods, and the
+    /// claims are the same.
+    pub(crate) fn set(&self, namespace: &Text, (kind, name): SetName<'_>) -> Option<Arc<TargetSet>> {
+        match kind {
+            SetKind::StatefulSet => {
+                self.native.get(namespace, name).or_else(|| self.advanced_set(namespace, name))
+            }
+            SetKind::CloneSet => {
+                TargetSet::of_cloneset(&*self.clonesets.as_ref()?.get(namespace, name)?).map(Arc::new)
+            }
+        }
     }
 
     pub(crate) fn advanced_set(&self, namespace: &Text, name: &str) -> Option<Arc<TargetSet>> {
         TargetSet::of_advanced(&*self.advanced.as_ref()?.get(namespace, name)?).map(Arc::new)
     }
 
-    pub(crate) fn resizes_of(&self, namespace: &Text, set: &str) -> Vec<Arc<ResizeObject>> {
+    pub(crate) fn resizes_of(&self, namespace: &Text, set: SetName<'_>) -> Vec<Arc<ResizeObject>> {
         let mut resizes = self.resizes.in_namespace(namespace);
         resizes.retain(|resize| set_name(resize) == Some(set));
         resizes
@@ -96,6 +107,10 @@ impl ResizeStores {
     }
 }
 
-pub(crate) fn set_name(resize: &ResizeObject) -> Option<&str> {
-    Some(&resize.spec.as_ref().ok()?.set_name)
+/// The kind and the name of a set.
+pub(crate) type SetName<'a> = (SetKind, &'a str);
+
+pub(crate) fn set_name(resize: &ResizeObject) -> Option<SetName<'_>> {
+    let spec = resize.spec.as_ref().ok()?;
+    Some((spec.set_kind, &spec.set_name))
 }

@@ -1,4 +1,5 @@
 mod admission;
+mod cloneset;
 mod fixture;
 mod growth;
 mod recreate;

@@ -2,6 +2,7 @@
 
 use refit_api::cloneset::CloneSet;
 use refit_api::names::revision_hash;
+use refit_api::volumeresize::SizeEdits;
 use refit_api::{Findings, Gates, Kind, keys};
 use refit_cache::{Meta, Pod, Pvc, Revision, Store, WireMeta};
 use refit_runtime::Context;
@@ -30,7 +31,8 @@ impl ClaimLosses {
 
     pub(super) fn warn(&self, request: &Request, findings: &mut Findings) {
         let old = request.old_object.as_ref().and_then(|old| CloneSet::resolve(old).ok());
-        let Some((old, new)) = old.zip(CloneSet::resolve(&request.object).ok()) else { return };
+        let Some((mut old, new)) = old.zip(CloneSet::resolve(&request.object).ok()) else { return };
+        SizeEdits::of(&request.object).carry_back(&new.claim_templates, &mut old.claim_templates);
         if new.update.on_delete
             || new.template.normalized_hash() == old.template.normalized_hash()
             || new.rollout_deletes_claims(&old, &self.gates).is_some()
@@ -54,7 +56,7 @@ impl ClaimLosses {
 
     fn has_outdated_claims(&self, set: &Meta, spec: &CloneSet) -> bool {
         let (templates, revisions) =
-            (ClaimTemplates::new(spec, &self.gates), self.revisions.controlled_by(set));
+            (ClaimTemplates::new(set, spec, &self.gates), self.revisions.controlled_by(set));
         self.pods.controlled_by(set).iter().filter(|pod| pod.is_active()).any(|pod| {
             let hash = pod.meta.labels.get(keys::REVISION).map(revision_hash);
             let revision = revisions.iter().find(|revision| Some(revision_hash(&revision.meta.name)) == hash);

@@ -66,7 +66,7 @@ impl<'a> ClaimsById<'a> {
         let other_claim_users =
             snapshot.other_claim_users.iter().flat_map(|pod| pod.claims.iter().chain([&pod.meta.name]));
         let used_by_others = other_claim_users.map(|name| name.as_str()).collect();
-        let templates = ClaimTemplates::new(spec, &snapshot.gates);
+        let templates = ClaimTemplates::new(&snapshot.set.meta, spec, &snapshot.gates);
         ClaimsById { snapshot, spec, templates, by_id, pods, used_by_others }
     }
 

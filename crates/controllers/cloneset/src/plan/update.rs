@@ -140,9 +140,13 @@ impl<'a> Planner<'a> {
         let may_recreate = self.spec.update.policy == PodUpdatePolicy::InPlaceIfPossible
             && self.snapshot.gates.is_on(Gate::RecreatePodWhenChangeVCTInCloneSetGate);
         let hashes = |own: &TemplateRevision| {
+            let key = keys::CLAIM_TEMPLATES_HASH;
             Some(
-                own.annotation(keys::CLAIM_TEMPLATES_HASH)?
-                    != target.annotation(keys::CLAIM_TEMPLATES_HASH)?,
+                !self
+                    .claims
+                    .templates
+                    .size_edits
+                    .are_all_between(own.annotation(key)?, target.annotation(key)?),
             )
         };
         // A hash that OpenKruise wrote is not compared with Refit's, because a false difference would delete a

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use refit_api::template::claim_templates_hash;
+use refit_api::volumeresize::{REQUESTED_STORAGE, RESIZED_TEMPLATES};
 use refit_api::{Gate, WaitReason, keys};
 use refit_cache::pod::LifecycleState;
 use refit_cache::{Pod, Pvc, Uid};
@@ -292,4 +294,42 @@ fn a_crash_after_any_write_loses_and_leaks_no_claim() {
         assert_rolled_out(&world, &before);
         assert!(world.pods().iter().all(|pod| !pod.meta.labels.has(keys::SPECIFIED_DELETE)));
     }
+}
+
+#[test]
+fn claims_that_are_to_grow_survive_a_rollout_that_comes_before_they_have_grown() {
+    for (is_strict, recreates) in [(false, true), (true, true), (true, false)] {
+        let (mut world, before) = with_claims(3, json!({}));
+        if is_strict {
+            world.enable(Gate::RecreatePodWhenChangeVCTInCloneSetGate);
+        }
+        let uids = |world: &World| world.pods().iter().map(|pod| pod.meta.uid.clone()).collect::<Vec<_>>();
+        let pods = uids(&world);
+        let hashes = [claim_template(), sized("9Gi")].map(|it| claim_templates_hash(&[it])).join(",");
+        let annotations = json!({REQUESTED_STORAGE: r#"{"data":"9Gi"}"#, RESIZED_TEMPLATES: hashes});
+        world.cluster.patch::<Set>("web", json!({"metadata": {"annotations": annotations}}));
+        world.spec(json!({"volumeClaimTemplates": [sized("9Gi")]}));
+        if recreates {
+            new_args(&mut world)
+        } else {
+            world.image("2")
+        }
+        world.settle();
+        assert_kept(&world, &before);
+        assert_eq!(uids(&world) != pods, recreates);
+    }
+}
+
+#[test]
+fn claims_that_are_to_grow_also_survive_a_template_that_is_added_with_the_size() {
+    let (mut world, before) = with_claims(2, json!({}));
+    let mut added = claim_template();
+    added["metadata"]["name"] = "logs".into();
+    world
+        .cluster
+        .patch::<Set>("web", json!({"metadata": {"annotations": {REQUESTED_STORAGE: r#"{"data":"9Gi"}"#}}}));
+    world.spec(json!({"volumeClaimTemplates": [sized("9Gi"), added]}));
+    new_args(&mut world);
+    world.settle();
+    assert_eq!(volumes(&world), before);
 }

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use refit_api::volumeresize::{ENABLED, FOLLOWS_MANIFEST, NAMESPACE_LABEL, REQUESTED_STORAGE};
+use refit_api::volumeresize::{ENABLED, FOLLOWS_MANIFEST, NAMESPACE_LABEL, REQUESTED_STORAGE, SetKind};
 use refit_cache::{Key, Resource, View, WireMeta};
 use refit_runtime::{
     Action, Basis, Controller, Event, Intent, Plan, Reads, ReconcileContext, StatusRole, Write,
@@ -11,20 +11,28 @@ use serde_json::json;
 
 use crate::manifest;
 use crate::snapshot::ResizeObject;
-use crate::snapshot::set::{Advanced, TargetSet};
+use crate::snapshot::set::{Advanced, CloneSetObject, TargetSet};
 use crate::stores::{ResizeStores, set_name};
 
-/// A kind of StatefulSet.
+/// A kind of set.
 trait Followed: View {
     const CONTROLLER: &'static str;
+    const KIND: SetKind;
 }
 
 impl Followed for TargetSet {
     const CONTROLLER: &'static str = "volumeresize-native";
+    const KIND: SetKind = SetKind::StatefulSet;
 }
 
 impl Followed for Advanced {
     const CONTROLLER: &'static str = "volumeresize-advanced";
+    const KIND: SetKind = SetKind::StatefulSet;
+}
+
+impl Followed for CloneSetObject {
+    const CONTROLLER: &'static str = "volumeresize-cloneset";
+    const KIND: SetKind = SetKind::CloneSet;
 }
 
 struct Follower<V>(ResizeStores, PhantomData<V>);
@@ -34,13 +42,16 @@ pub(crate) fn spawn(stores: &ResizeStores) {
     if stores.advanced.is_some() {
         follow::<Advanced>(stores);
     }
+    if stores.clonesets.is_some() {
+        follow::<CloneSetObject>(stores);
+    }
 }
 
 fn follow<V: Followed>(stores: &ResizeStores) {
     refit_runtime::spawn(&stores.context, 1, |watches| {
         watches.mapped(|old: Option<&ResizeObject>, new| {
             let gone = old.filter(|_| new.is_none())?;
-            Some(Key { namespace: gone.meta.namespace.clone(), name: set_name(gone)?.into() })
+            Some(Key { namespace: gone.meta.namespace.clone(), name: set_name(gone)?.1.into() })
         });
         Follower::<V>(stores.clone(), PhantomData)
     });
@@ -58,13 +69,13 @@ impl<V: Followed> Controller for Follower<V> {
 
     fn plan(&self, set: &V, _: ReconcileContext<'_>, reads: &Reads) -> Plan {
         let (stores, meta) = (&self.0, set.meta());
-        let Some(set) = stores.set(&meta.namespace, &meta.name).filter(|set| set.meta.uid == meta.uid) else {
+        let name = (V::KIND, meta.name.as_str());
+        let Some(set) = stores.set(&meta.namespace, name).filter(|set| set.meta.uid == meta.uid) else {
             return Plan::default();
         };
         // The namespace must have opted in, since the annotation may have been copied with a manifest from
         // elsewhere.
-        if !stores.resizes_of(&meta.namespace, &meta.name).is_empty() || !has_opted_in(&meta.namespace, reads)
-        {
+        if !stores.resizes_of(&meta.namespace, name).is_empty() || !has_opted_in(&meta.namespace, reads) {
             return Plan::default();
         }
         let sizes = set.requested();
@@ -80,7 +91,7 @@ impl<V: Followed> Controller for Follower<V> {
         }
         let resize = json!({
             "metadata": {"labels": {FOLLOWS_MANIFEST: "true"}},
-            "spec": {"statefulSetName": meta.name, "claims": manifest::listed(&sizes)},
+            "spec": {V::KIND.field(): meta.name, "claims": manifest::listed(&sizes)},
         });
         Action::new(
             Intent::Create,

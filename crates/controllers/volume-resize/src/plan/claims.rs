@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use refit_api::volumeresize::{ClaimState, Sizes, VolumeResize};
-use refit_api::{Quantity, Time};
+use refit_api::volumeresize::{ClaimState, SetKind, Sizes, VolumeResize};
+use refit_api::{Quantity, Time, keys};
 use refit_cache::{Expansion, ExpansionStage, Pod, Pvc};
 
 use crate::snapshot::Snapshot;
@@ -14,8 +14,6 @@ use crate::snapshot::set::{TargetSet, claim_prefix, ordinal_after};
 pub(super) const OUR_REQUEST: &str = "refit.dev/resize-request";
 /// No API says that a driver cannot grow an attached volume, so these words are looked for in the driver's error.
 const IN_USE: [&str; 5] = ["in use", "attached", "detach", "online expansion", "offline"];
-const HOW_TO_DETACH: &str =
-    "scale the set down until no pod names the claim, and up again once it is WaitingForMount";
 /// After this long, a silent backend may be waiting for the volume to be detached.
 const BACKEND_TIMEOUT_SECONDS: i64 = 300;
 
@@ -29,7 +27,19 @@ pub(super) struct Member<'a> {
     pub(super) message: String,
     /// When the state would change through time alone.
     pub(super) changes_at: Option<Time>,
-    ordinal: u32,
+    /// A CloneSet's claims have none.
+    ordinal: Option<u32>,
+}
+
+fn how_to_detach(spec: &VolumeResize) -> &'static str {
+    match spec.set_kind {
+        SetKind::StatefulSet => {
+            "scale the set down until no pod names the claim, and up again once it is WaitingForMount"
+        }
+        SetKind::CloneSet => {
+            "it grows only while no pod uses it, but do not scale the CloneSet down for that, which deletes claims"
+        }
+    }
 }
 
 /// Returns the claims in the order in which they grow: mounted claims first, from the highest ordinal down.
@@ -47,12 +57,23 @@ pub(super) fn members<'a>(
     for (template, &target) in targets {
         let prefix = claim_prefix(template, &set.meta.name);
         for claim in snapshot.claims.iter().filter(|claim| !claim.meta.terminating) {
-            let Some(ordinal) = ordinal_after(&prefix, &claim.meta.name) else { continue };
+            let Some(suffix) = claim.meta.name.strip_prefix(prefix.as_str()) else { continue };
+            let ordinal = ordinal_after(&prefix, &claim.meta.name);
             let users = users.get(claim.meta.name.as_str()).map_or(&[][..], Vec::as_slice);
-            let pod_name = format!("{}-{ordinal}", set.meta.name);
+            let pod_name = format!("{}-{suffix}", set.meta.name);
             let pod = users.iter().copied().find(|pod| pod.meta.name == pod_name);
             // Template `a-b` of set `c` and template `a` of set `b-c` give the same names.
-            if pod.is_some() || (users.is_empty() && set.would_label(&claim.meta.labels)) {
+            let is_member = match spec.set_kind {
+                SetKind::StatefulSet => {
+                    ordinal.is_some()
+                        && (pod.is_some() || (users.is_empty() && set.would_label(&claim.meta.labels)))
+                }
+                SetKind::CloneSet => {
+                    claim.meta.is_controlled_by(&set.meta)
+                        && claim.meta.labels.get(keys::INSTANCE_ID) == Some(suffix)
+                }
+            };
+            if is_member {
                 let (pod, template) = (pod.filter(|pod| pod.node.is_some()), template.clone());
                 let (state, message) = Default::default();
                 members.push(Member {
@@ -95,7 +116,9 @@ impl Member<'_> {
         let expansion = claim.expansion.as_deref().filter(|_| claim.is_growing());
         (self.state, self.message) = match (claim.capacity, expansion) {
             (None, _) => (ClaimState::Pending, "not bound yet".into()),
-            (_, Some(expansion)) if expansion.stage >= ExpansionStage::Failing => self.failure(expansion),
+            (_, Some(expansion)) if expansion.stage >= ExpansionStage::Failing => {
+                self.failure(expansion, spec)
+            }
             (Some(capacity), _) if capacity >= self.target => (ClaimState::Done, String::new()),
             _ if self.is_too_small() => (ClaimState::Pending, String::new()),
             (_, Some(expansion)) => self.progress(expansion, spec, now),
@@ -103,13 +126,13 @@ impl Member<'_> {
         };
     }
 
-    fn failure(&self, expansion: &Expansion) -> (ClaimState, String) {
+    fn failure(&self, expansion: &Expansion, spec: &VolumeResize) -> (ClaimState, String) {
         let message =
             if expansion.message.is_empty() { "the driver reports a failure" } else { &expansion.message };
         let message = &message[..message.floor_char_boundary(400)];
         let capacity = self.claim.capacity.unwrap_or_default();
         if self.pod.is_some() && IN_USE.iter().any(|words| message.to_lowercase().contains(words)) {
-            (ClaimState::DetachRequired, format!("{message}; {HOW_TO_DETACH}"))
+            (ClaimState::DetachRequired, format!("{message}; {}", how_to_detach(spec)))
         } else if self.target <= capacity {
             (
                 ClaimState::Failed,
@@ -129,7 +152,8 @@ impl Member<'_> {
         let growing = |message: &str| (ClaimState::Growing, message.to_owned());
         match self.pod {
             Some(_) if is_backend && is_overdue => growing(&format!(
-                "the backend has not finished; if the claim's events say that it is in use, {HOW_TO_DETACH}"
+                "the backend has not finished; if the claim's events say that it is in use, {}",
+                how_to_detach(spec)
             )),
             _ if is_backend => growing("the backend is growing"),
             None => (ClaimState::WaitingForMount, "the file system grows when a pod mounts it".into()),

@@ -6,6 +6,7 @@ pub(super) enum Reason {
     Terminating,
     Conflict,
     StatefulSetNotFound,
+    CloneSetNotFound,
     ClaimTemplateNotFound,
     ShrinkNotSupported,
     ExpansionNotAllowed,
@@ -27,12 +28,18 @@ pub(super) enum Reason {
 }
 
 impl Reason {
+    /// Whether waiting is of no use. What the same deploy may yet bring, such as the set or a quota, is no failure.
+    pub(super) fn is_failure(self) -> bool {
+        matches!(self, Self::InvalidSpec | Self::ShrinkNotSupported | Self::Infeasible)
+    }
+
     pub(super) fn as_str(self) -> &'static str {
         match self {
             Self::InvalidSpec => "InvalidSpec",
             Self::Terminating => "Terminating",
             Self::Conflict => "Conflict",
             Self::StatefulSetNotFound => "StatefulSetNotFound",
+            Self::CloneSetNotFound => "CloneSetNotFound",
             Self::ClaimTemplateNotFound => "ClaimTemplateNotFound",
             Self::ShrinkNotSupported => "ShrinkNotSupported",
             Self::ExpansionNotAllowed => "ExpansionNotAllowed",

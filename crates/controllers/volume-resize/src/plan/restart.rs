@@ -30,7 +30,12 @@ impl Planner<'_> {
 
     fn why_not_evict(&self, pod: &Pod) -> Option<String> {
         let is_its_node = |name: &str| pod.node.as_deref() == Some(name);
-        Some(if !self.spec.may_restart {
+        Some(if let Some(cloneset) = &self.set.cloneset {
+            match cloneset.scale.reuse_claims {
+                true => "Refit replaces no pod of a CloneSet for this; if you evict it, its replacement gets the claim".into(),
+                false => "claim reuse is off, so the claim would be deleted with the pod".into(),
+            }
+        } else if !self.spec.may_restart {
             "restartPolicy is Never".into()
         } else if self.spec.paused {
             "this VolumeResize is paused".into()

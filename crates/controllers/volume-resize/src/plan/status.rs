@@ -1,4 +1,4 @@
-//! The status: each claim's progress, and the three conditions.
+//! The status: each claim's progress, and the conditions.
 
 use refit_api::volumeresize::{ClaimState, ClaimStatus, Sizes, Status};
 use refit_api::{Condition, Quantity, Time};
@@ -158,6 +158,11 @@ impl<'a> StatusBuilder<'a> {
         self.status.observed_generation = self.snapshot.resize.meta.generation;
         self.set(READY, Some(matches!(stage, ResizeStage::Ready)), why);
         self.set(PROGRESSING, Some(matches!(stage, ResizeStage::Moving)), why);
+        if why.reason.is_failure() {
+            self.set(Condition::STALLED, Some(true), why);
+        } else {
+            self.status.conditions.retain(|condition| condition.kind != Condition::STALLED);
+        }
     }
 
     fn set(&mut self, kind: &str, is_true: Option<bool>, why: &ReasonAndMessage) {

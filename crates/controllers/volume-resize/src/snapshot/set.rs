@@ -1,9 +1,10 @@
-//! What is needed of a StatefulSet, native or Advanced.
+//! What is needed of a StatefulSet, native or Advanced, or of a CloneSet.
 
 use std::sync::Arc;
 
+use refit_api::cloneset::CloneSet;
 use refit_api::statefulset::StatefulSet;
-use refit_api::volumeresize::{REQUESTED_STORAGE, Sizes};
+use refit_api::volumeresize::{REQUESTED_STORAGE, Sizes, parse_sizes};
 use refit_api::{Quantity, Selector};
 use refit_cache::{Custom, Labels, Meta, Resource, View, WireMeta};
 use serde::Deserialize;
@@ -12,8 +13,9 @@ use serde_json::Value;
 use crate::manifest;
 
 pub(crate) type Advanced = Custom<StatefulSet>;
+pub(crate) type CloneSetObject = Custom<CloneSet>;
 
-/// A StatefulSet of either kind. As a [`View`], it decodes a native set.
+/// A set whose claims can grow. As a [`View`], it decodes a native StatefulSet.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct TargetSet {
     pub(crate) meta: Meta,
@@ -24,6 +26,7 @@ pub(crate) struct TargetSet {
     /// The revision of new pods, or `None` while the status is behind the spec.
     pub(crate) update_revision: Option<String>,
     pub(crate) advanced: Option<Arc<StatefulSet>>,
+    pub(crate) cloneset: Option<Arc<CloneSet>>,
 }
 
 impl TargetSet {
@@ -37,12 +40,27 @@ impl TargetSet {
             sizes: manifest::sizes_of(&spec.claim_templates),
             update_revision: is_observed.then(|| set.status.update_revision.clone()),
             advanced: Some(spec.clone()),
+            cloneset: None,
+        })
+    }
+
+    pub(crate) fn of_cloneset(set: &CloneSetObject) -> Option<Self> {
+        let spec = set.spec.as_ref().ok()?;
+        let is_observed = set.status.observed_generation == set.meta.generation;
+        Some(TargetSet {
+            meta: set.meta.clone(),
+            selector: spec.selector.clone(),
+            replicas: spec.replicas,
+            sizes: manifest::sizes_of(&spec.claim_templates),
+            update_revision: is_observed.then(|| set.status.update_revision.clone()),
+            advanced: None,
+            cloneset: Some(spec.clone()),
         })
     }
 
     /// The sizes that edits of the manifest have asked for.
     pub(crate) fn requested(&self) -> Sizes {
-        let mut requested = manifest::parse_sizes(self.meta.annotations.get(REQUESTED_STORAGE));
+        let mut requested = parse_sizes(self.meta.annotations.get(REQUESTED_STORAGE));
         requested.retain(|template, _| self.sizes.contains_key(template));
         requested
     }
@@ -59,7 +77,7 @@ impl TargetSet {
     }
 }
 
-/// What precedes the ordinal in the name of a set's claim.
+/// What precedes the ordinal, or a CloneSet's instance id, in the name of a set's claim.
 pub(crate) fn claim_prefix(template: &str, set: &str) -> String {
     format!("{template}-{set}-")
 }
@@ -106,6 +124,7 @@ impl View for TargetSet {
             update_revision: (status.observed_generation == meta.generation)
                 .then_some(status.update_revision),
             advanced: None,
+            cloneset: None,
             meta,
         })
     }
