@@ -45,8 +45,8 @@ data:
       local waitsForAPerson = {
         Paused = true, JobPaused = true, PausedByFailure = true, OnDelete = true, NotUpdate = true, NotUpgradable = true,
       }
-      if ready.status == "True" then return health("Healthy", explanation(ready)) end
-      return health(waitsForAPerson[ready.reason or ""] and "Suspended" or "Progressing", explanation(ready))
+      if waitsForAPerson[ready.reason or ""] then return health("Suspended", explanation(ready)) end
+      return health(ready.status == "True" and "Healthy" or "Progressing", explanation(ready))
     end
 
     -- A budget that protects nothing, for example because it has no pods yet, must not hold up a sync.

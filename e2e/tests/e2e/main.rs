@@ -12,6 +12,7 @@ mod deletion_protection;
 mod ephemeraljob;
 mod extremes;
 mod faults;
+mod gitops;
 mod harness;
 mod images;
 mod in_force;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use refit_api::containerrecreaterequest::{
     ACTIVE, DEFAULT_UNREADY_GRACE, NO_READINESS_GATE, NODE_NAME, POD_UID, SNAPSHOT, UNREADY_ACQUIRED,
 };
-use refit_api::json::items;
+use refit_api::json::{each, fill, items};
 use refit_api::{Findings, keys, names};
 use refit_cache::{Node, Pod, View};
 use refit_runtime::Context;
@@ -48,6 +48,8 @@ impl Checks for AgainstPod {
     async fn mutate(&self, request: &Request, object: &mut Value) -> Result<()> {
         if request.operation == AdmissionOperation::Create {
             self.read(request).await?.bind(object);
+        } else if let Some(old) = &request.old_object {
+            keep_filled_in(object, old);
         }
         Ok(())
     }
@@ -58,6 +60,19 @@ impl Checks for AgainstPod {
             _ => Ok(Findings::default()),
         }
     }
+}
+
+/// Applying a manifest again replaces the whole list of containers. Without what was copied from the pod, that would
+/// count as a change to the spec, and fail the deploy.
+fn keep_filled_in(request: &mut Value, old: &Value) {
+    each(request, "spec.containers", &mut |listed| {
+        let before = items(&old["spec"]["containers"]).iter().find(|it| it["name"] == listed["name"]);
+        for field in FILLED_IN {
+            if let Some(value) = before.and_then(|before| before.get(field)) {
+                fill(listed, field, value.clone());
+            }
+        }
+    });
 }
 
 impl PodAndNode {

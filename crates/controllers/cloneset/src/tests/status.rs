@@ -58,6 +58,11 @@ fn an_unreadable_spec_is_reported_and_its_pods_are_left() {
     let plan = world.plan();
     assert_eq!((plan.actions.len(), plan.events[0].reason), (0, "InvalidSpec"));
     assert!(plan.events[0].text.contains("spec.updateStrategy.maxUnavailable"));
+    world.cluster.write_status(&plan);
+    assert_eq!(world.condition("Stalled").unwrap().reason, "InvalidSpec");
+    world.spec(json!({"updateStrategy": {"maxUnavailable": 1}}));
+    world.settle();
+    assert_eq!(world.condition("Stalled"), None);
 }
 
 fn progress_after(world: &mut World, seconds: i64) -> String {
@@ -73,9 +78,12 @@ fn the_deadline_runs_from_the_new_revision_and_is_cleared_by_the_next() {
     world.image("broken");
     assert_eq!(progress_after(&mut world, 0), "CloneSetUpdated");
     assert_eq!(progress_after(&mut world, 60), "CloneSetUpdated");
+    assert_eq!(world.condition("Stalled"), None);
     assert_eq!(progress_after(&mut world, 1), "ProgressDeadlineExceeded");
+    assert!(world.condition("Stalled").unwrap().message.contains("60 seconds: not ready: web-"));
     world.image("missing");
     assert_eq!(progress_after(&mut world, 0), "CloneSetUpdated");
+    assert_eq!(world.condition("Stalled"), None);
 }
 
 #[test]

@@ -36,6 +36,34 @@ fn a_list_job_sums_up_one_job_for_each_image() {
 }
 
 #[test]
+fn jobs_are_ready_once_all_is_pulled_and_stalled_after_a_failure() {
+    let outline = |conditions: &[refit_api::Condition]| -> Vec<_> {
+        conditions.iter().map(|it| format!("{}={} {}", it.kind, it.status, it.reason)).collect()
+    };
+    let failed = ["Ready=False PullFailed", "Stalled=True PullFailed"];
+    for (image, outcome) in [("web:1", &["Ready=True Pulled"][..]), ("web:missing", &failed)] {
+        for completion in ["Always", "Never"] {
+            let mut world = with_list(&format!(
+                "images: ['{image}'], selector: {{names: [a]}}, completionPolicy: {{type: {completion}}}"
+            ));
+            world.add_job(
+                "single",
+                &format!(
+                    "image: '{image}', selector: {{names: [a]}}, completionPolicy: {{type: {completion}}}"
+                ),
+            );
+            world.settle();
+            let both = |world: &World| {
+                [outline(&status(world).conditions), outline(&world.status("single").conditions)]
+            };
+            assert_eq!(both(&world), [["Ready=False Pulling"]; 2]);
+            world.pull("a");
+            assert_eq!(both(&world), [outcome; 2]);
+        }
+    }
+}
+
+#[test]
 fn children_follow_the_images_and_are_replaced_when_the_settings_change() {
     let mut world = with_list("images: ['a:1', 'b:1']");
     let before = children(&world);
