@@ -4,7 +4,7 @@ use refit_simulation::kinds::{self, BROADCAST_JOB};
 use refit_simulation::{ClusterHistory, Fault, HistoryStep, NodeEvent, Promise, Sabotage, run, shrink};
 use serde_json::{Value, json};
 
-use crate::script::{accompanied, stall};
+use crate::script::{SETTLED, accompanied, stall};
 
 /// Returns the history of a job on three nodes, beside a set without pods.
 fn with_job(mut spec: Value, steps: Vec<(u64, HistoryStep)>) -> ClusterHistory {
@@ -31,7 +31,7 @@ fn seeded_histories_with_a_broadcast_job_keep_the_promises() {
 fn a_crash_at_any_write_gives_no_node_a_second_pod_although_the_next_leader_lags_and_the_clock_jumps() {
     for (after, stored) in (0..8).flat_map(|after| [(after, true), (after, false)]) {
         let steps = vec![
-            (20_000, stall(true, kinds::POD)),
+            (SETTLED, stall(true, kinds::POD)),
             (0, HistoryStep::Writes { after, times: 1, fault: Fault::Crash { stored } }),
             (0, HistoryStep::Resubmit(BROADCAST_JOB)),
             (5000, HistoryStep::ClockJumps(if after % 2 == 0 { 3600 } else { -60 })),
@@ -47,7 +47,11 @@ fn a_broadcast_job_that_loses_a_safeguard_is_caught() {
     let taint = (0..3).map(|node| (1500, HistoryStep::Node(node, NodeEvent::Tainted(Some("NoSchedule")))));
     for (steps, sabotage, promise) in [
         (Vec::new(), Sabotage::MisreadPodLabels, Promise::MaxPods),
-        (Vec::new(), on_job(r#"{"parallelism": 3}"#), Promise::MaxPods),
+        (
+            vec![(SETTLED, HistoryStep::Resubmit(BROADCAST_JOB))],
+            on_job(r#"{"parallelism": 3}"#),
+            Promise::MaxPods,
+        ),
         (taint.collect(), Sabotage::MisreadSpec(kinds::POD, r#"{"nodeName": null}"#), Promise::Ownership),
         (
             Vec::new(),
