@@ -61,7 +61,7 @@ impl Planner<'_> {
     pub(super) fn end(&self, ending: JobEnding) -> Plan {
         let (job, now) = (self.snapshot.job, self.snapshot.reconcile.now);
         let (previous, status) = (&job.status.conditions, self.counted(true));
-        let results = format!("{} pods succeeded and {} failed", status.succeeded, status.failed);
+        let results = format!("{} of its pods succeeded and {} failed", status.succeeded, status.failed);
         let (reason, event) = match ending {
             JobEnding::Complete => {
                 ("Complete", Event::normal("JobComplete", format!("The job is complete: {results}")))
