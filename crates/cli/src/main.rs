@@ -73,7 +73,7 @@ enum CliCommand {
     Exec(delegate::Exec),
     /// Restart containers in place, within maxUnavailable
     Restart(restart::Args),
-    /// Turn a native StatefulSet or DaemonSet into the Advanced kind, or back, with no pod restarted
+    /// Turn a Deployment, StatefulSet or DaemonSet into Refit's kind, or back, with no pod restarted
     Migrate(migrate::Args),
     /// Grow the volumes of a native or Advanced StatefulSet
     Resize(resize::Args),
