@@ -111,16 +111,13 @@ impl Generation<'_> {
                 let metadata = json!({"annotations": {GENERATED_FROM: summary}});
                 Ok(is_outdated.then(|| patch(json!({"metadata": metadata, "spec": keys.spec_patch()}))))
             }
-            // The garbage collector is about to delete or orphan the object of the workload's predecessor.
-            Some(owner) if has_target && owner.is(&workload.resource) && owner.name == workload.meta.name => {
-                Ok(None)
-            }
-            // The workload was deleted without its dependents and created again, as a volume resize does. The cache
-            // may still show the deleted one, and an object that it owned would be collected.
-            None if has_target && is_generated(state) => {
+            // The workload was deleted without its dependents and created again, as a volume resize does. The garbage
+            // collector fails to orphan an object that it has not seen yet, which then names the predecessor.
+            owner if has_target && is_generated(state) && owner.is_none_or(|it| workload.has_name_of(it)) => {
+                // The cache may still show the deleted workload, and an object that it owned would be collected.
                 let live =
                     (self.live)(workload).filter(|live| live.uid == workload.meta.uid && !live.terminating);
-                let others = state.meta.owners.iter().filter(|owner| owner.uid != workload.meta.uid);
+                let others = state.meta.owners.iter().filter(|owner| !workload.has_name_of(owner));
                 let owners: Vec<_> = others.map(owner_json).chain([workload.reference()]).collect();
                 Ok(live.map(|_| patch(json!({"metadata": {"ownerReferences": owners}}))))
             }
@@ -140,6 +137,10 @@ impl Generation<'_> {
 impl AnnotatedWorkload {
     fn is(&self, target: &TargetRef) -> bool {
         target.is_same(&self.target())
+    }
+
+    fn has_name_of(&self, owner: &Owner) -> bool {
+        owner.is(&self.resource) && owner.name == self.meta.name
     }
 
     fn target(&self) -> TargetRef {

@@ -108,9 +108,9 @@ fn an_orphaned_object_is_adopted_only_by_a_workload_that_really_lives() {
     for live in [None, Some(&terminating), Some(&successor)] {
         assert_eq!(outcome(plan_with(&set, live, Some(&orphan))), Value::Null);
     }
-    assert_eq!(decided(&successor, Some(&generated(controlled_by("set")))), Value::Null);
     let adoption = json!({"metadata": {"ownerReferences": controlled_by("successor")}});
     assert_eq!(decided(&successor, Some(&orphan)), adoption);
+    assert_eq!(decided(&successor, Some(&generated(controlled_by("set")))), adoption);
 }
 
 #[test]
