@@ -28,7 +28,7 @@ installation:
     createNamespace: true
 
 takeover:
-  # Replace OpenKruise even though the cluster uses something that Refit does not serve.
+  # Replace OpenKruise even though the check finds objects that nothing would act on.
   ignoreUnserved: false
 
 imagePullSecrets: []

@@ -21,20 +21,17 @@
 {{- end }}
 
 {{- /*
-The release's other CRDs stay in the manifest as they are, since helm rollback fails on an object that exists
-but is not in it. So do all of them while OpenKruise may be running: it cannot convert to Refit's versions.
+While OpenKruise may be running, its CRDs stay in the manifest as they are. It cannot convert to Refit's versions, and
+helm rollback fails on an object that exists but is not in the manifest.
 */}}
-{{- range $name := .Files.Get "generated/openkruise.yaml" | fromYamlArray | concat (keys $crds) | uniq }}
-  {{- if and $.Release.IsUpgrade (or $facts.takingOver (not (hasKey $crds $name))) }}
+{{- if and .Release.IsUpgrade $facts.takingOver }}
+  {{- range $path, $_ := .Files.Glob "generated/crds/*.json" }}
+    {{- $name := ($.Files.Get $path | fromJson).metadata.name }}
     {{- $live := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" $name }}
-    {{- $isOurs := include "refit.isOurs" (dict "root" $ "object" $live) }}
-    {{- if and $isOurs (or $facts.takingOver $.Values.crds.managed) }}
+    {{- if include "refit.isOurs" (dict "root" $ "object" $live) }}
       {{- /* Once in a manifest, the authority would be removed by the next one. */}}
       {{- $_ := unset (dig "conversion" "webhook" "clientConfig" dict $live.spec) "caBundle" }}
       {{- $_ := set $crds $name $live.spec }}
-    {{- else if and $live $facts.takingOver (eq $name "ephemeraljobs.apps.kruise.io") }}
-      {{- /* OpenKruise's chart lacks this CRD. Helm would refuse it until prepare-takeover has adopted it. */}}
-      {{- $_ := unset $crds $name }}
     {{- end }}
   {{- end }}
 {{- end }}

@@ -4,8 +4,8 @@ pub mod cluster;
 mod gates;
 mod leader;
 pub mod liveness;
+pub mod obstacles;
 pub mod silenced;
-pub mod unserved;
 
 pub use gates::gate_of_kind;
 pub use leader::Leader;

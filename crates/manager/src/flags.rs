@@ -24,26 +24,6 @@ const INERT_FLAGS: &[InertFlag] = &[
     InertFlag::with_value("protection-log-path", "refused deletions are logged to standard error"),
 ];
 
-/// OpenKruise's workers flags. Each is inert unless a kind of the suite has it.
-const OPENKRUISE_WORKERS_FLAGS: &[&str] = &[
-    "advancedcronjob-workers",
-    "broadcastjob-workers",
-    "cloneset-workers",
-    "crr-workers",
-    "daemonset-workers",
-    "imagepulljob-workers",
-    "nodeimage-workers",
-    "nodepodprobe-workers",
-    "persistentpodstate-workers",
-    "podprobemarker-workers",
-    "resourcedistribution-workers",
-    "sidecarset-workers",
-    "sidecarterminator-workers",
-    "statefulset-workers",
-    "uniteddeployment-workers",
-    "workloadspread-workers",
-];
-
 /// This is an alias, since clap would take a plain `Option` for an optional flag.
 type OptionalAddress = Option<ListenAddress>;
 
@@ -153,17 +133,9 @@ fn full_command() -> clap::Command {
     refit_suite::add_flags(Flags::command()).args(inert_flags().map(|flag| flag.to_arg()))
 }
 
-/// Returns the flags that are accepted without effect. A flag stops being inert once a feature declares it.
-fn inert_flags() -> impl Iterator<Item = InertFlag> {
-    let workers = OPENKRUISE_WORKERS_FLAGS
-        .iter()
-        .map(|flag| InertFlag::with_value(flag, "Refit does not have this controller"));
-    let features = refit_suite::add_flags(clap::Command::new("features"));
-    let is_inert = move |flag: &InertFlag| {
-        let arg = flag.to_arg();
-        features.get_arguments().all(|declared| declared.get_long() != arg.get_long())
-    };
-    KLOG_FLAGS.iter().chain(INERT_FLAGS).copied().chain(workers).filter(is_inert)
+/// Returns the flags that are accepted without effect.
+fn inert_flags() -> impl Iterator<Item = &'static InertFlag> {
+    KLOG_FLAGS.iter().chain(INERT_FLAGS)
 }
 
 fn count() -> RangedU64ValueParser<usize> {
@@ -188,6 +160,16 @@ mod tests {
         .unwrap();
         assert_eq!(flags.settings(String::new()).sync_period, None);
         assert_eq!(flags.matches.get_one::<usize>("cloneset-workers"), Some(&7));
+    }
+
+    #[test]
+    fn every_workers_flag_of_openkruise_is_understood() {
+        let kinds = "advancedcronjob broadcastjob cloneset crr daemonset imagepulljob \
+            nodeimage nodepodprobe persistentpodstate podprobemarker resourcedistribution \
+            sidecarset sidecarterminator statefulset uniteddeployment workloadspread";
+        for kind in kinds.split(' ') {
+            assert!(read(&format!("--{kind}-workers=2")).is_ok(), "{kind}");
+        }
     }
 
     #[test]

@@ -19,20 +19,13 @@ pub(crate) fn report(gates: Gates) -> prometheus::Result<()> {
     for forced in gates.overrides() {
         tracing::info!("{forced}");
     }
-    let names_on = |wanted: fn(Gate) -> bool| {
-        let on = Gate::all().filter(|gate| gates.is_on(*gate) && wanted(*gate));
-        on.map(Gate::name).collect::<Vec<_>>().join(", ")
-    };
-    tracing::info!("feature gates that are on: {}", names_on(|_| true));
+    let on: Vec<_> = Gate::all().filter(|gate| gates.is_on(*gate)).map(Gate::name).collect();
+    tracing::info!("feature gates that are on: {}", on.join(", "));
     if gates.is_on(Gate::EnhancedLivenessProbe) {
         tracing::warn!(
             "{} has no effect: liveness probes stay with the kubelet",
             Gate::EnhancedLivenessProbe
         );
-    }
-    let lacking = names_on(|gate| !refit_suite::honours(gate));
-    if !lacking.is_empty() {
-        tracing::info!("these gates are on, but Refit does not have their features: {lacking}");
     }
     Ok(())
 }

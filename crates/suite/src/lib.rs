@@ -5,7 +5,6 @@ mod install;
 mod tests;
 
 pub use install::{add_flags, install_always, install_kind, kinds, parse_feature_flags};
-use refit_api::Gate;
 pub use refit_feature::{Feature, ServedKind};
 
 /// Every feature. A feature is installed after those that its `after` names, and otherwise in this order.
@@ -31,28 +30,3 @@ pub const FEATURES: &[&Feature] = &[
     &refit_resourcedistribution::FEATURE,
     &refit_deletion_protection::FEATURE,
 ];
-
-/// The gates that the manager itself, the node daemon or the defaults of every pod template act on.
-const SHARED_GATES: &[Gate] = &[
-    Gate::DaemonWatchingPod,
-    Gate::DefaultHostNetworkHostPortsInPodTemplates,
-    Gate::EnableExternalCerts,
-    Gate::InPlaceUpdateEnvFromMetadata,
-    Gate::InPlaceWorkloadVerticalScaling,
-    Gate::TemplateNoDefaults,
-];
-
-/// Refit always behaves as if these gates were on.
-const BUILT_IN_GATES: &[Gate] =
-    &[Gate::CloneSetEventHandlerOptimization, Gate::ForceDeleteTimeoutExpectationGate];
-
-/// OpenKruise's gates for features that Refit does not have. They are accepted and have no effect.
-pub const GATES_WITHOUT_EFFECT: &[Gate] = &[Gate::EnhancedLivenessProbe];
-
-/// Returns whether Refit does what this gate asks for.
-pub fn honours(gate: Gate) -> bool {
-    SHARED_GATES.contains(&gate)
-        || BUILT_IN_GATES.contains(&gate)
-        || kinds().any(|kind| kind.gate == gate)
-        || FEATURES.iter().any(|feature| feature.honours.contains(&gate))
-}

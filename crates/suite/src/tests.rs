@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 
-use refit_api::{Gates, POD_POLICIES};
+use refit_api::{Gate, Gates, POD_POLICIES};
 use refit_cache::Cache;
 use refit_runtime::{Context, Leadership, Settings};
 use refit_webhook::Webhooks;
@@ -86,24 +86,28 @@ fn every_controller_crate_is_listed_and_has_the_standard_files() {
     assert_eq!(names.len(), FEATURES.len(), "a feature is listed twice");
 }
 
-#[test]
-fn every_gate_is_either_honoured_or_listed_as_without_effect() {
-    for gate in Gate::all() {
-        assert_ne!(honours(gate), GATES_WITHOUT_EFFECT.contains(&gate), "{gate}");
-    }
-}
+/// The gates that the manager itself, the node daemon or the defaults of every pod template act on.
+const SHARED_GATES: &[Gate] = &[
+    Gate::DaemonWatchingPod,
+    Gate::DefaultHostNetworkHostPortsInPodTemplates,
+    Gate::EnableExternalCerts,
+    Gate::EnhancedLivenessProbe,
+    Gate::InPlaceUpdateEnvFromMetadata,
+    Gate::InPlaceWorkloadVerticalScaling,
+    Gate::TemplateNoDefaults,
+];
+
+/// Refit always behaves as if these gates were on.
+const BUILT_IN_GATES: &[Gate] =
+    &[Gate::CloneSetEventHandlerOptimization, Gate::ForceDeleteTimeoutExpectationGate];
 
 #[test]
-fn no_controller_reads_a_gate_that_is_listed_as_without_effect() {
-    for (feature, src) in controller_crates() {
-        let code = product_code(&src);
-        for gate in GATES_WITHOUT_EFFECT {
-            assert!(
-                !code.contains(&format!("Gate::{gate}")),
-                "{} must list {gate} in `honours`",
-                feature.name
-            );
-        }
+fn every_gate_is_honoured() {
+    let of_features = FEATURES.iter().flat_map(|feature| feature.honours);
+    let listed = of_features.chain(SHARED_GATES).chain(BUILT_IN_GATES).copied();
+    let honoured: BTreeSet<_> = listed.chain(kinds().map(|kind| kind.gate)).collect();
+    for gate in Gate::all() {
+        assert!(honoured.contains(&gate), "no feature lists {gate} in `honours`");
     }
 }
 

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use refit_api::{Gate, Gates, Time};
 use refit_cache::Resource;
 use refit_installation::cluster::{InstalledCluster, is_served};
-use refit_installation::{Leader, configuration_paths, liveness, silenced, unserved};
+use refit_installation::{Leader, configuration_paths, liveness, obstacles, silenced};
 use serde::Serialize;
 use serde_json::json;
 use x509_parser::pem::Pem;
@@ -164,7 +164,7 @@ impl Doctor<'_> {
             present.flat_map(|list| list.split(',')).filter(|it| Gates::parse(&[(*it).into()]).is_ok());
         let settings: Vec<_> = known.map(String::from).chain(args.feature_gates.iter().cloned()).collect();
         let (crds, gates) = (self.cluster.crds().await?, Gates::parse(&settings)?);
-        unserved::find(&self.cluster, &crds, &args.readable_group, &gates).await
+        obstacles::find(&self.cluster, &crds, &args.readable_group, &gates).await
     }
 
     async fn silenced_schedules(&self) -> Result<Option<String>> {

@@ -12,11 +12,6 @@ use serde_json::{Value, json};
 const HEADER: &str = "# Written by hack/generate; do not edit.\n";
 const CHART: &str = "charts/refit/generated";
 
-/// The CRDs that a release of OpenKruise may hold, in `apps.kruise.io` unless they name a group.
-const OPENKRUISE_CRDS: &str = "advancedcronjobs broadcastjobs clonesets containerrecreaterequests daemonsets \
-    ephemeraljobs imagelistpulljobs imagepulljobs nodeimages nodepodprobes persistentpodstates podprobemarkers \
-    podunavailablebudgets.policy resourcedistributions sidecarsets statefulsets uniteddeployments workloadspreads";
-
 pub(crate) fn write(repository: &Path) -> anyhow::Result<()> {
     for (name, text) in files()? {
         let path = repository.join(name);
@@ -29,14 +24,12 @@ pub(crate) fn write(repository: &Path) -> anyhow::Result<()> {
 
 /// Returns pairs of a path in the repository and its content.
 fn files() -> anyhow::Result<Vec<(String, String)>> {
-    let full_name = |crd: &str| format!("{crd}{}.kruise.io", if crd.contains('.') { "" } else { ".apps" });
     let tables = [
         ("gates", gates()?),
         ("keep", json!(BTreeMap::from(KEEP_ANNOTATIONS))),
         ("rights", json!(rights::by_role())),
         ("webhooks", json!(refit_webhook::empty_configurations())),
         ("protection", json!(refit_deletion_protection::admission_policies())),
-        ("openkruise", OPENKRUISE_CRDS.split_whitespace().map(full_name).collect()),
     ];
     let mut files = Vec::new();
     for (name, table) in tables {

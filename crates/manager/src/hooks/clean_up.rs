@@ -106,7 +106,6 @@ fn without_conversion(crd: &Crd) -> Option<Value> {
     }))
 }
 
-/// OpenKruise puts the same finalizers on kinds that Refit does not serve, so they are removed from every kind.
 fn is_removed(finalizer: &str) -> bool {
     let mut declared = refit_suite::kinds().flat_map(|kind| kind.finalizers);
     declared.any(|declared| matches!(declared, Finalizer::Removed(name) if *name == finalizer))

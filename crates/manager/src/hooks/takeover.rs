@@ -10,7 +10,7 @@ use refit_cache::transport;
 use refit_deletion_protection::LABEL_ENTRY;
 use refit_installation::cluster::{InstalledCluster, crd_path, object_path, persist};
 use refit_installation::configuration_paths;
-use refit_installation::{liveness, silenced, unserved};
+use refit_installation::{liveness, obstacles, silenced};
 use refit_webhook::{AdmissionPhase, configuration_url};
 use serde_json::{Value, json};
 
@@ -35,7 +35,7 @@ pub(super) async fn prepare(
         return Ok(());
     }
     let crds = cluster.crds().await?;
-    let causes = unserved::find(cluster, &crds, groups, gates).await?;
+    let causes = obstacles::find(cluster, &crds, groups, gates).await?;
     causes.iter().for_each(|cause| tracing::warn!("{cause}"));
     ensure!(
         causes.is_empty() || go_on,

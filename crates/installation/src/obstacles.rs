@@ -1,13 +1,10 @@
-//! What a cluster uses of OpenKruise that Refit would leave unattended.
+//! What stands in the way of a takeover: objects that Refit, as it is configured, would leave unattended.
 
 use anyhow::Result;
 use kube::ResourceExt;
 use kube::core::DynamicObject;
-use refit_api::json::items;
 use refit_api::names::group_of;
 use refit_api::{CustomResourceDefinition as Crd, Gates, POD_POLICIES};
-use refit_cache::transport;
-use serde_json::Value;
 
 use crate::cluster::{InstalledCluster, is_served, stored_version};
 use crate::gate_of_kind;
@@ -28,9 +25,6 @@ pub async fn find(
     let mut causes = Vec::new();
     for crd in crds {
         let kind = &crd.spec.names.kind;
-        if kind == "NodePodProbe" && !is_served(crd) && !has_probes(cluster, crd).await? {
-            continue;
-        }
         let objects = cluster.objects(crd).await?;
         if is_served(crd) {
             causes.extend(gate_to_turn_on(kind, &objects, gates));
@@ -41,7 +35,7 @@ pub async fn find(
                 causes.extend(cause(text, &objects));
             }
         } else {
-            causes.extend(cause(format!("Refit does not serve the kind {kind}"), &objects));
+            causes.extend(cause(format!("the kind {kind} is newer than this release of Refit"), &objects));
         }
     }
     Ok(causes)
@@ -52,14 +46,6 @@ pub async fn find(
 fn has_refits_stored_version(crd: &Crd) -> bool {
     let own = refit_api::definitions().into_iter().find(|own| own.metadata.name == crd.metadata.name);
     own.is_some_and(|own| crd.spec.versions.iter().any(|it| it.served && it.name == stored_version(&own)))
-}
-
-/// OpenKruise makes a NodePodProbe for every node, whether or not anything is to be probed.
-async fn has_probes(cluster: &InstalledCluster, crd: &Crd) -> Result<bool> {
-    let path = format!("/apis/{}/{}/{}", crd.spec.group, stored_version(crd), crd.spec.names.plural);
-    let list: Value = serde_json::from_str(&transport::get(&cluster.client, &path).await?.success()?)?;
-    let mut objects = items(&list["items"]).iter();
-    Ok(objects.any(|object| !object["spec"]["podProbes"][0].is_null()))
 }
 
 fn gate_to_turn_on(kind: &str, objects: &[DynamicObject], gates: &Gates) -> Option<String> {
