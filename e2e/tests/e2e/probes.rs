@@ -4,7 +4,7 @@ use std::net::TcpListener;
 
 use refit_e2e::cluster::{MANAGER_USER, REAL_NODE};
 use refit_e2e::harness::{Bound, Manifest, Metrics, Nodes, image};
-use refit_e2e::{Api, Object, Test, api::JSON_PATCH, sim};
+use refit_e2e::{Object, Test, sim};
 use serde_json::{Value, json};
 
 const MARKERS: &str = "podprobemarkers";
@@ -96,11 +96,17 @@ async fn inherit_a_foreign_address(test: &Test, listener: &TcpListener) {
         {"op": "replace", "path": format!("/spec/podProbes/{at}/IP"), "value": address.ip().to_string()},
         {"op": "add", "path": format!("/spec/podProbes/{at}/probes/-"), "value": probe},
     ]);
-    let manager = Api::connect_as(&test.cluster.kubeconfig(), Some(MANAGER_USER)).await.unwrap();
-    manager
-        .patch(&format!("{}/{REAL_NODE}", test.path(NODE_PROBES).await), JSON_PATCH, &patch)
-        .await
-        .unwrap();
+    test.kubectl(&[
+        "patch",
+        NODE_PROBES,
+        REAL_NODE,
+        "--as",
+        MANAGER_USER,
+        "--type=json",
+        "-p",
+        &patch.to_string(),
+    ])
+    .await;
 }
 
 #[tokio::test]

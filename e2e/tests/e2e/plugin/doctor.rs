@@ -54,7 +54,11 @@ async fn the_managers_gates_and_their_absence_are_seen() {
     assert_eq!(diagnose(&test, takeover).await.1["takeover"]["result"], "ok");
     test.start_managers(&[]).await;
     test.apply(budget).await;
+    let unprobed = test.pods().await.remove(0);
+    let annotations = json!({"apps.kruise.io/container-probe-context": "[]"});
+    test.patch("pods", unprobed.name(), json!({"metadata": {"annotations": annotations}})).await;
     let (code, checks) = diagnose(&test, takeover).await;
+    assert!(checks["liveness"].text("/message").ends_with(unprobed.name()), "{checks:#}");
     assert!(code == 1 && checks["takeover"].text("/message").ends_with("/shop"), "{checks:#}");
     test.delete("podunavailablebudgets", "shop").await;
 
