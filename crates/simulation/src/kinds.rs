@@ -7,6 +7,7 @@ pub(crate) mod broadcast;
 mod budget;
 pub(crate) mod ephemeral;
 mod pod_state;
+pub(crate) mod probes;
 mod pulls;
 mod resize;
 pub(crate) mod schedules;
@@ -22,6 +23,7 @@ use refit_api::containerrecreaterequest::ContainerRecreateRequest;
 use refit_api::ephemeraljob::EphemeralJob;
 use refit_api::images::{ImageListPullJob, ImagePullJob, NodeImage};
 use refit_api::persistentpodstate::PersistentPodState;
+use refit_api::podprobe::{NodePodProbe, PodProbeMarker};
 use refit_api::podunavailablebudget::PodUnavailableBudget;
 use refit_api::resourcedistribution::ResourceDistribution;
 use refit_api::sidecarset::SidecarSet;
@@ -52,6 +54,7 @@ pub(crate) const COMPANIONS: &[Companion] = &[
     pod_state::COMPANION,
     ephemeral::COMPANION,
     schedules::COMPANION,
+    probes::COMPANION,
 ];
 
 const JOBS: Resource = Resource::built_in("batch", "Job", "jobs");
@@ -93,6 +96,10 @@ pub const BUDGET: ObjectKind = Other(&Resource::of::<PodUnavailableBudget>());
 pub const SPREAD: ObjectKind = Other(&Resource::of::<WorkloadSpread>());
 /// PersistentPodStates.
 pub const POD_STATE: ObjectKind = Other(&Resource::of::<PersistentPodState>());
+/// PodProbeMarkers.
+pub const MARKER: ObjectKind = Other(&Resource::of::<PodProbeMarker>());
+/// NodePodProbes.
+pub const NODE_PROBES: ObjectKind = Other(&Resource::of::<NodePodProbe>());
 /// UnitedDeployments.
 pub const UNITED: ObjectKind = Other(&Resource::of::<UnitedDeployment>());
 /// The user's ImagePullJob, and the jobs of an ImageListPullJob or a pre-download.

@@ -14,6 +14,7 @@ mod claims;
 pub(crate) mod convergence;
 mod ephemeral;
 mod ownership;
+mod probes;
 mod pulls;
 mod records;
 mod restarts;

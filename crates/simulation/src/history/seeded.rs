@@ -134,7 +134,7 @@ impl ClusterHistory {
                 (_, 3)
                 | (kinds::SIDECAR_SET | kinds::VOLUME_RESIZE | kinds::EPHEMERAL_JOB, 4..10)
                 | (kinds::BROADCAST_JOB, 4..10)
-                | (kinds::PULL_JOB | kinds::LIST_PULL_JOB, 4..7) => {
+                | (kinds::PULL_JOB | kinds::LIST_PULL_JOB | kinds::MARKER, 4..7) => {
                     return HistoryStep::Edit(kind, (Companion::of(kind).random_edit)(self.workload, rng));
                 }
                 _ => {}
@@ -166,6 +166,9 @@ impl ClusterHistory {
         kinds.extend(self.companions.keys());
         if self.has(kinds::CRON_JOB) {
             kinds.extend([kinds::JOB, kinds::JOB, kinds::CRON_JOB]);
+        }
+        if self.has(kinds::MARKER) {
+            kinds.extend([kinds::NODE_PROBES, kinds::NODE_PROBES, kinds::NODE]);
         }
         if self.pulls_images() {
             kinds.extend([kinds::PULL_JOB, kinds::NODE_IMAGE, kinds::NODE]);

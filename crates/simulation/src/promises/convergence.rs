@@ -8,7 +8,9 @@ use refit_api::persistentpodstate::INJECTED;
 use refit_api::uniteddeployment::{REVISION, SUBSET};
 use serde_json::{Value, json};
 
-use super::{broadcast, claims, ephemeral, expect, is_member, pulls, records, restarts, schedules, surge};
+use super::{
+    broadcast, claims, ephemeral, expect, is_member, probes, pulls, records, restarts, schedules, surge,
+};
 use crate::edits::HOOK_PREFIX;
 use crate::kinds::sidecars::{EMPTY_SIDECAR, SIDECAR};
 use crate::kinds::{self, COMPANIONS};
@@ -27,6 +29,7 @@ pub(crate) fn check(world: &SimulatedWorld) -> Result<(), String> {
     pulls::check_when_settled(world)?;
     broadcast::check_when_settled(world)?;
     restarts::check_when_settled(world)?;
+    probes::check_when_settled(world)?;
     schedules::check_when_settled(world)?;
     ephemeral::check_when_settled(world)?;
     let root = world.set();
@@ -230,7 +233,8 @@ fn drop_empty_maps(value: &mut Value) {
 
 /// Returns the pod without its name, placement, claims, added containers, readiness gates and bookkeeping.
 fn comparable_pod(pod: &StoredObject) -> Value {
-    const OWN_LABELS: [&str; 4] = [keys::INSTANCE_ID, keys::REVISION, keys::TEMPLATE_HASH, HOOK_PREFIX];
+    const OWN_LABELS: [&str; 5] =
+        [kinds::probes::MARK, keys::INSTANCE_ID, keys::REVISION, keys::TEMPLATE_HASH, HOOK_PREFIX];
     let (mut labels, mut spec) = (pod["metadata"]["labels"].clone(), pod["spec"].clone());
     if let Some((labels, spec)) = labels.as_object_mut().zip(spec.as_object_mut()) {
         labels.retain(|key, _| !OWN_LABELS.iter().any(|own| key.starts_with(own)));

@@ -68,6 +68,18 @@ fn schedules_keep_the_promises() {
     assert_all_kept(later.take(20));
 }
 
+/// The fixed set has only a few markers.
+#[test]
+fn markers_end_with_the_marks_of_their_results_and_one_that_misreads_its_probes_is_caught() {
+    let later = (SEEDS.end..).map(ClusterHistory::from_seed).filter(|history| history.has(kinds::MARKER));
+    assert_all_kept(later.clone().take(20));
+    let sabotage =
+        Some(Sabotage::MisreadSpec(kinds::MARKER, r#"{"selector": {"matchLabels": {"app": "other"}}}"#));
+    let mut violations =
+        later.take(5).filter_map(|history| run(&ClusterHistory { sabotage, ..history }).violation);
+    assert!(violations.any(|violation| violation.message.contains("the marks of")));
+}
+
 #[test]
 fn stateful_sets_keep_the_promises() {
     assert_promises_kept("StatefulSet");
@@ -77,7 +89,7 @@ fn stateful_sets_keep_the_promises() {
 #[test]
 fn persistent_pod_states_keep_the_records_of_wanted_pods() {
     let later = (SEEDS.end..).map(ClusterHistory::from_seed);
-    assert_all_kept(later.filter(|history| history.companions.contains_key(&kinds::POD_STATE)).take(20));
+    assert_all_kept(later.filter(|history| history.companions.contains_key(&kinds::POD_STATE)).take(150));
 }
 
 #[test]
