@@ -229,14 +229,20 @@ impl fmt::Display for WorkloadObject {
     }
 }
 
+/// Asks discovery, which every user may read, whether the cluster has a kind.
+pub(crate) async fn is_served(api: &ApiClient, resource: Resource) -> Result<bool> {
+    let served = api.find(&format!("/apis/{}", resource.api_version())).await?.unwrap_or_default();
+    Ok(items(&served, "/resources").iter().any(|found| found["name"] == resource.plural))
+}
+
 /// Says why an object was not found.
 pub(crate) async fn absence(api: &ApiClient, resource: Resource, name: &str) -> anyhow::Error {
-    let served = match api.find(&format!("/apis/{}", resource.api_version())).await {
-        Ok(served) => served.unwrap_or_default(),
+    match is_served(api, resource).await {
+        Ok(true) => {}
+        Ok(false) => {
+            return anyhow!("this cluster does not have the kind {}; is Refit installed?", resource.kind);
+        }
         Err(error) => return error,
-    };
-    if !items(&served, "/resources").iter().any(|found| found["name"] == resource.plural) {
-        return anyhow!("this cluster does not have the kind {}; is Refit installed?", resource.kind);
     }
     let place = if resource.namespaced { format!(" in namespace {}", api.namespace) } else { String::new() };
     anyhow!("there is no {} {name}{place}", resource.kind)

@@ -9,7 +9,7 @@ use crate::api::{self, text};
 use crate::output::text::{Line, Tone, heading, line, plain, table};
 use crate::output::{self, CommandResult};
 use crate::reported::{AnyKind, ReportedObject, Summary};
-use crate::workload::WorkloadObject;
+use crate::workload::{WorkloadObject, is_served};
 
 /// A longer note is cut, since `status` and `why` for the object give all of it.
 const NOTE_WIDTH: usize = 100;
@@ -42,7 +42,9 @@ pub(super) async fn run(session: &Session, only: Option<AnyKind>, is_everywhere:
             // An installation need not have every kind.
             Err(error) if api::code(&error) == Some(404) => continue,
             Err(error) if api::code(&error) == Some(403) => {
-                refusals.push((kind.resource().plural, error));
+                if is_served(api, kind.resource()).await? {
+                    refusals.push((kind.resource().plural, error));
+                }
                 continue;
             }
             Err(error) => return Err(error),

@@ -25,7 +25,7 @@ pub(crate) const REMEDIES: &[(&str, &[Remedy])] = &[
     ("NativeOwner", &[Remedy::OrphanNative]),
     ("WriteRefused", &[Remedy::EditQuota]),
     ("UnreadableUpdateState", &[Remedy::RemoveAnnotation, Remedy::DeletePod]),
-    ("InPlaceNotPossible", &[Remedy::Undo, Remedy::DeletePod]),
+    ("InPlaceNotPossible", &[Remedy::DeletePod]),
     ("NotUpgradable", &[Remedy::DeletePod]),
     ("NotUpdate", &[Remedy::DeletePod]),
     ("Paused", &[Remedy::Resume]),

@@ -87,6 +87,10 @@ impl Adviser<'_> {
         };
         match remedy {
             Remedy::EditWorkload => run(&["edit", &edited]),
+            // A Deployment's pods belong to its ReplicaSets, and must be marked before they are orphaned.
+            Remedy::OrphanNative if self.workload.kind.native().is_none() => {
+                run(&["refit", "migrate", &format!("deployment/{}", self.workload.meta.name)])
+            }
             Remedy::OrphanNative => run(&[
                 "delete",
                 &native_name(self.workload.kind, &self.workload.meta.name),
@@ -100,7 +104,7 @@ impl Adviser<'_> {
                 on_pod("annotate", &[&format!("{}-", annotation.unwrap_or(keys::UPDATE_STATE))])
             }
             Remedy::DeletePod => on_pod("delete", &[]),
-            Remedy::Undo if self.can_undo && self.is_template_to_blame(wait, pods) => {
+            Remedy::Undo if self.can_undo && self.is_template_to_blame(pods) => {
                 run(&["refit", "undo", &edited])
             }
             Remedy::Resume => run(&["refit", "resume", &edited]),
@@ -117,10 +121,9 @@ impl Adviser<'_> {
         }
     }
 
-    /// Going back helps only if the pods in trouble have the newest template, or cannot be given it.
-    fn is_template_to_blame(&self, wait: &Wait, pods: &[Pod]) -> bool {
-        wait.reason == WaitReason::InPlaceNotPossible
-            || pods.iter().any(|pod| self.workload.revision_of(pod) == self.workload.update_revision())
+    /// Going back helps only if the pods in trouble have the newest template.
+    fn is_template_to_blame(&self, pods: &[Pod]) -> bool {
+        pods.iter().any(|pod| self.workload.revision_of(pod) == self.workload.update_revision())
     }
 
     fn kubectl(&self, words: &[&str]) -> String {
