@@ -155,7 +155,7 @@ async fn a_migration_goes_on_wherever_it_was_interrupted_and_takes_the_referrers
         interrupt(&test, &forth, step).await;
     }
     let why = refit(&test, "why cloneset/web").await.succeeds();
-    assert!(why.contains("kubectl refit migrate deployment"), "{why}");
+    assert!(why.contains("kubectl refit migrate deployment/web") && !why.contains("--cascade"), "{why}");
     for step in [". point", ". point", ". delete replicaset", ". wait"] {
         interrupt(&test, &forth, step).await;
     }

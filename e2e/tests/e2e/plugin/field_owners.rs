@@ -20,7 +20,7 @@ fn with_image(mut manifest: Value, tag: &str) -> Value {
 #[tokio::test]
 async fn an_apply_overrides_each_edit_and_keeps_a_pause_that_it_does_not_mention() {
     let test = Test::new().await;
-    let spec = json!({"replicas": 2, "updateStrategy": {"partition": 1, "paused": false}, "scaleStrategy": {"podsToDelete": []}});
+    let spec = json!({"replicas": 2, "updateStrategy": {"partition": 1, "paused": false}});
     let mut set = workload("apps.kruise.io/v1alpha1", "CloneSet", "web", spec);
     let mut first = with_image(set.clone(), "2");
     first["spec"]["template"]["metadata"]["annotations"] = json!({"only": "in the first revision"});
@@ -30,19 +30,29 @@ async fn an_apply_overrides_each_edit_and_keeps_a_pause_that_it_does_not_mention
     let applied = test.get("clonesets", "web").await["spec"].take();
 
     let set_image = format!("set image cloneset/web app={}", image("3"));
-    for line in
-        ["undo cloneset/web --to-revision 1", &set_image, "pause cloneset/web", "promote cloneset/web"]
-    {
+    for line in [
+        "undo cloneset/web --to-revision 1",
+        &set_image,
+        "set env cloneset/web MODE=test",
+        "set resources cloneset/web --requests cpu=10m",
+        "pause cloneset/web",
+        "promote cloneset/web",
+        &format!("canary cloneset/web app={} --partition 2", image("5")),
+    ] {
         assert!(!refit(&test, line).await.succeeds().contains("unchanged"), "{line}");
         apply(&test, &set).await;
         assert_eq!(test.get("clonesets", "web").await["spec"], applied, "{line}");
     }
 
+    rolled_out(&test, "cloneset/web").await;
+    let pod = test.ready_pods(2).await.remove(0);
+    refit(&test, &format!("remove cloneset/web {}", pod.name())).await.succeeds();
     set["spec"]["updateStrategy"] = json!({"partition": 1});
     apply(&test, &set).await;
     refit(&test, "pause cloneset/web").await.succeeds();
     apply(&test, &with_image(set, "4")).await;
-    assert_eq!(test.get("clonesets", "web").await["spec"]["updateStrategy"]["paused"], true);
+    let spec = test.get("clonesets", "web").await["spec"].take();
+    assert_eq!((&spec["updateStrategy"]["paused"], spec.int("/replicas")), (&json!(true), 2));
 }
 
 #[tokio::test]
