@@ -32,6 +32,9 @@ helm rollback fails on an object that exists but is not in the manifest.
       {{- /* Once in a manifest, the authority would be removed by the next one. */}}
       {{- $_ := unset (dig "conversion" "webhook" "clientConfig" dict $live.spec) "caBundle" }}
       {{- $_ := set $crds $name $live.spec }}
+    {{- else if and $live (eq $name "ephemeraljobs.apps.kruise.io") }}
+      {{- /* OpenKruise's chart lacks this CRD. Helm would refuse it until prepare-takeover has adopted it. */}}
+      {{- $_ := unset $crds $name }}
     {{- end }}
   {{- end }}
 {{- end }}

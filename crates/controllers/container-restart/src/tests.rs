@@ -385,7 +385,8 @@ fn only_requests_that_have_begun_are_ended() {
 
 /// The sidecar terminator's request for `app`, in a pod whose other container is in this state.
 fn terminating_sidecar(restart_policy: &str, main: Value) -> Cluster {
-    let sidecar = json!({"name": "app", "containerID": "c://app", "state": {"running": {}}});
+    let sidecar =
+        json!({"name": "app", "containerID": "c://app", "restartCount": 0, "state": {"running": {}}});
     let statuses = json!([sidecar, {"name": "late", "state": main}]);
     let spec = json!({"restartPolicy": restart_policy, "readinessGates": null});
     let mut cluster =
