@@ -85,7 +85,11 @@ impl Webhooks {
             let refusal = Verdict::Refuse { code: 403, reason: "Forbidden", message: message.clone() };
             let is_refused = match request.operation {
                 AdmissionOperation::Create => true,
-                AdmissionOperation::Update => refuses_updates && request.changes("/spec"),
+                AdmissionOperation::Update => {
+                    // A field that only the other API version has travels in this annotation.
+                    let hidden = "/metadata/annotations/refit.dev~1other-version";
+                    refuses_updates && (request.changes("/spec") || request.changes(hidden))
+                }
                 _ => false,
             };
             std::future::ready(Ok(if is_refused { refusal } else { Verdict::Allow }))
@@ -183,6 +187,10 @@ mod tests {
         let old = json!({"spec": {"image": "a"}});
         for (new, is_allowed) in [
             (json!({"spec": {"image": "b"}}), false),
+            (
+                json!({"metadata": {"annotations": {"refit.dev/other-version": "{}"}}, "spec": {"image": "a"}}),
+                false,
+            ),
             (json!({"metadata": {"labels": {"a": "b"}}, "spec": {"image": "a"}}), true),
         ] {
             let verdict = handler(Arc::new(request("UPDATE", new, old.clone()))).await.unwrap();
