@@ -42,8 +42,8 @@ fn is_silenced(object: &DynamicObject, now: Time) -> bool {
         }
         since = since.max(now.plus_seconds(-deadline));
     }
-    let mut due = std::iter::successors(schedule.next(since, since), |time| schedule.next(since, *time));
-    due.nth(MOST_MISSED).is_some_and(|time| time <= now)
+    let due = std::iter::successors(schedule.next(since, since), |time| schedule.next(since, *time));
+    due.take_while(|time| *time <= now).nth(MOST_MISSED).is_some()
 }
 
 #[cfg(test)]

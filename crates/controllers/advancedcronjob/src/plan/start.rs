@@ -24,10 +24,12 @@ pub(super) fn follow(
 ) {
     let (meta, now) = (&snapshot.cron_job.meta, snapshot.reconcile.now);
     let since = status.last_schedule_time.unwrap_or(meta.created);
-    status.next_schedule_time = schedule.next(since, now);
+    let first = schedule.next(since, since);
+    let first_due = first.filter(|first| *first <= now);
+    status.next_schedule_time = if first_due.is_some() { schedule.next(since, now) } else { first };
     plan.look_again = status.next_schedule_time;
     plan.look_again_at(now.plus_seconds(CLOCK_CHECK_SECONDS));
-    let Some(due) = schedule.latest(since, now) else { return };
+    let Some(due) = first_due.and_then(|_| schedule.latest(since, now)) else { return };
     let name = child_name(&meta.name, due);
     if (snapshot.exists)(&name) {
         status.last_schedule_time = Some(due);
@@ -54,7 +56,7 @@ pub(super) fn follow(
         action.events.push(Event { subject: Some(run.meta.name.clone()), ..event });
     }
     action.writes.push(create(snapshot.cron_job, spec, due));
-    if let Some(first) = schedule.next(since, since).filter(|first| *first < due) {
+    if let Some(first) = first_due.filter(|first| *first < due) {
         let text = format!("Skipped the runs from {first} on, and started only the latest, for {due}");
         action.events.push(Event::warning(MISSED, text));
     }
