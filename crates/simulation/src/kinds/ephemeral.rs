@@ -29,8 +29,11 @@ pub(super) const COMPANION: Companion = Companion {
 
 fn base_spec(_: SetKind, rng: &mut Rng) -> Value {
     let container = json!({"name": "debug", "image": pick(rng, &["debug:1", "debug:1", FAILING_IMAGE])});
+    // The model's kubelet does not run the pods of other owners.
+    let mut selector = pod_selector();
+    selector["matchExpressions"] = json!([{"key": "bystander", "operator": "DoesNotExist"}]);
     json!({
-        "selector": pod_selector(),
+        "selector": selector,
         "template": {"ephemeralContainers": [container]},
         "ttlSecondsAfterFinished": pick(rng, &[10, KEPT_SECONDS]),
         // A job that begins paused meets the history's later faults.

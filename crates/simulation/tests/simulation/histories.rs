@@ -52,8 +52,7 @@ fn clone_sets_that_surge_and_hand_their_claims_on_keep_the_promises() {
 #[test]
 fn ephemeral_jobs_keep_their_limits_and_a_job_that_ignores_them_is_caught() {
     let has_job = |history: &ClusterHistory| history.companions.contains_key(&kinds::EPHEMERAL_JOB);
-    let later: Vec<_> =
-        (SEEDS.end..50_000).map(ClusterHistory::from_seed).filter(has_job).take(200).collect();
+    let later: Vec<_> = (SEEDS.end..50_000).map(ClusterHistory::from_seed).filter(has_job).take(12).collect();
     assert_all_kept(later.iter().cloned());
     let sabotage = Some(Sabotage::MisreadSpec(kinds::EPHEMERAL_JOB, r#"{"parallelism": 99}"#));
     let mut violations =

@@ -209,7 +209,10 @@ async fn what_refit_does_not_serve_stops_the_upgrade(test: &Test) {
     let refusal = try_helm(test, &format!("{UPGRADE} --atomic")).await.unwrap_err().to_string();
     assert!(refusal.contains("has been rolled back"), "{refusal}");
     let namespace = &test.namespace;
-    assert!(refusal.contains(&format!("the kind Novelty: {namespace}/new")), "{refusal}");
+    assert!(
+        refusal.contains(&format!("Novelty is newer than this release of Refit: {namespace}/new")),
+        "{refusal}"
+    );
     assert!(!refusal.contains("BroadcastJob"), "{refusal}");
     assert!(refusal.contains("turn on the feature gate EphemeralJobController"), "{refusal}");
     assert!(!refusal.contains("protection"), "{refusal}");
