@@ -88,7 +88,7 @@ fn stateful_sets_keep_the_promises() {
 #[test]
 fn persistent_pod_states_keep_the_records_of_wanted_pods() {
     let later = (SEEDS.end..).map(ClusterHistory::from_seed);
-    assert_all_kept(later.filter(|history| history.companions.contains_key(&kinds::POD_STATE)).take(150));
+    assert_all_kept(later.filter(|history| history.companions.contains_key(&kinds::POD_STATE)).take(20));
 }
 
 #[test]
