@@ -27,6 +27,8 @@ pub const REQUESTED_STORAGE: &str = "refit.dev/requested-storage";
 pub const RESIZED_TEMPLATES: &str = "refit.dev/resized-claim-templates";
 /// Label of a VolumeResize that Refit made, and whose sizes follow the set's manifest.
 pub const FOLLOWS_MANIFEST: &str = "refit.dev/follows-manifest";
+/// A VolumeResize has this finalizer from before it deletes its StatefulSet until the set exists again.
+pub const RECREATING_FINALIZER: &str = "refit.dev/recreating-statefulset";
 
 /// Sizes by the name of their claim template.
 pub type Sizes = BTreeMap<String, Quantity>;

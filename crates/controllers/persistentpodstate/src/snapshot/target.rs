@@ -3,7 +3,7 @@
 use anyhow::{Context as _, Result};
 use refit_api::json::items;
 use refit_api::statefulset::{StatefulSet, Wanted};
-use refit_api::volumeresize::VolumeResize;
+use refit_api::volumeresize::{RECREATING_FINALIZER, VolumeResize};
 use refit_api::workloadspread::BuiltIn;
 use refit_api::{Gate, Gates, Kind, TargetRef};
 use refit_cache::{Key, Meta, Resource, WireMeta};
@@ -12,8 +12,6 @@ use refit_runtime::{Context, Reads};
 use serde_json::Value;
 
 use super::StateObject;
-
-const RECREATING_FINALIZER: &str = "refit.dev/recreating-statefulset";
 
 /// The state of the workload that an object names.
 #[derive(Debug)]

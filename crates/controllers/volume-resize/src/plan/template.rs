@@ -5,7 +5,7 @@
 
 use refit_api::Gate;
 use refit_api::protection::{self, Policy};
-use refit_api::volumeresize::Sizes;
+use refit_api::volumeresize::{RECREATING_FINALIZER, Sizes};
 use refit_cache::View;
 use refit_runtime::{Event, Target, Verb, Write};
 use serde_json::json;
@@ -19,7 +19,7 @@ use crate::snapshot::Snapshot;
 use crate::snapshot::set::{Advanced, TargetSet};
 
 /// A VolumeResize has this finalizer for as long as it may have a journal.
-pub(crate) const FINALIZER: &str = "refit.dev/recreating-statefulset";
+pub(crate) const FINALIZER: &str = RECREATING_FINALIZER;
 /// This annotation is put on a set only to change the set's resourceVersion.
 const CALLED_OFF: &str = "refit.dev/recreation-called-off";
 /// How long a set's owner gets to create it again.
