@@ -13,8 +13,8 @@ use refit_runtime::budget::Disruption;
 use refit_runtime::{Action, Event, Intent, Plan, Target, Write};
 
 use self::fit::NodeFilter;
-use self::status::{JobEnding, JobHold};
-use self::survey::{NodeSurvey, PodOutcome};
+use self::status::{BroadcastEnding, JobHold};
+use self::survey::{NodeResult, NodeSurvey};
 use crate::Snapshot;
 
 /// Plans one reconcile of a BroadcastJob.
@@ -74,15 +74,16 @@ impl Planner<'_> {
         }
     }
 
-    fn ending(&self, plan: &mut Plan) -> Option<JobEnding> {
+    fn ending(&self, plan: &mut Plan) -> Option<BroadcastEnding> {
         let (survey, now) = (&self.survey, self.snapshot.reconcile.now);
         let deadline = self.spec.deadline_seconds.map(|seconds| self.started.plus_seconds(seconds.into()));
         if self.spec.on_failure == OnPodFailure::FailFast && survey.failed() > 0 {
-            Some(JobEnding::FailedPod)
+            Some(BroadcastEnding::FailedPod)
         } else if deadline.is_some_and(|deadline| plan.has_passed(deadline, now)) {
-            Some(JobEnding::Deadline)
+            Some(BroadcastEnding::Deadline)
         } else {
-            (self.spec.completes && survey.desired > 0 && survey.is_done()).then_some(JobEnding::Complete)
+            (self.spec.completes && survey.desired > 0 && survey.is_done())
+                .then_some(BroadcastEnding::Complete)
         }
     }
 
@@ -98,18 +99,18 @@ impl Planner<'_> {
         }
         for placed in &self.survey.pods {
             match placed.outcome {
-                PodOutcome::Failed(_) if hold == Some(JobHold::FailedPod) => {
+                NodeResult::Failed(_) if hold == Some(JobHold::FailedPod) => {
                     plan.wait(WaitReason::PausedByFailure, placed, "");
                 }
-                PodOutcome::Active if !placed.node.is_ready && placed.node.ready_changed.is_some() => {
+                NodeResult::Active if !placed.node.is_ready && placed.node.ready_changed.is_some() => {
                     plan.wait(WaitReason::PodActive, placed, "the node is not ready");
                 }
-                PodOutcome::Active => {
+                NodeResult::Active => {
                     let (reason, detail) =
                         refit_rollout::trouble(placed.pod).unwrap_or((WaitReason::PodActive, String::new()));
                     plan.wait(reason, placed, &detail);
                 }
-                PodOutcome::Succeeded | PodOutcome::Failed(_) => {}
+                NodeResult::Succeeded | NodeResult::Failed(_) => {}
             }
         }
         for placed in &self.survey.leaving {

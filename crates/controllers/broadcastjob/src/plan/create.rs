@@ -8,7 +8,7 @@ use refit_pods::{NewPod, PodOwner, names, per_node};
 use refit_runtime::{Action, Event, Intent, Plan};
 
 use super::Planner;
-use super::survey::{PodOutcome, membership};
+use super::survey::{NodeResult, membership};
 
 /// A node has this many pod names to choose from. The limit keeps a webhook that strips the job's labels from causing
 /// pods without end.
@@ -23,7 +23,7 @@ impl Planner<'_> {
             return;
         }
         let (active, limit) =
-            (self.survey.count(PodOutcome::Active), self.spec.parallelism.round_up(self.survey.desired));
+            (self.survey.count(NodeResult::Active), self.spec.parallelism.round_up(self.survey.desired));
         if active > limit {
             let text = "More pods are active than parallelism allows, so no further pod starts for now";
             plan.events.push(Event::warning("TooManyActivePods", text));

@@ -5,7 +5,7 @@ use refit_api::{Condition, Health, WaitReason};
 use refit_runtime::{Action, Event, Intent, JobCounts, Plan, Write};
 
 use super::Planner;
-use super::survey::{PlacedPod, PodOutcome};
+use super::survey::{NodeResult, PlacedPod};
 use crate::Snapshot;
 
 /// Says why a job is in the phase `paused`.
@@ -16,7 +16,7 @@ pub(super) enum JobHold {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum JobEnding {
+pub(super) enum BroadcastEnding {
     Complete,
     FailedPod,
     Deadline,
@@ -58,26 +58,28 @@ impl Planner<'_> {
 
     /// The final status is an action, so that its event is recorded only if it is stored. The next plan stops the
     /// pods: if they went first, a manager that died in between would replace them.
-    pub(super) fn end(&self, ending: JobEnding) -> Plan {
+    pub(super) fn end(&self, ending: BroadcastEnding) -> Plan {
         let (job, now) = (self.snapshot.job, self.snapshot.reconcile.now);
         let (previous, status) = (&job.status.conditions, self.counted(true));
         let results = format!("{} of its pods succeeded and {} failed", status.succeeded, status.failed);
         let (reason, event) = match ending {
-            JobEnding::Complete => {
+            BroadcastEnding::Complete => {
                 ("Complete", Event::normal("JobComplete", format!("The job is complete: {results}")))
             }
-            JobEnding::FailedPod => {
+            BroadcastEnding::FailedPod => {
                 let text = format!("A pod has failed, and the failure policy is FailFast: {results}");
                 ("PodFailed", Event::warning("failed pod is found", text))
             }
-            JobEnding::Deadline => {
+            BroadcastEnding::Deadline => {
                 let text = format!("The job has run for longer than activeDeadlineSeconds: {results}");
                 ("DeadlineExceeded", Event::warning("DeadlineExceeded", text))
             }
         };
         let (phase, kind, health) = match ending {
-            JobEnding::Complete => (phase::COMPLETED, condition::COMPLETE, Health::Ready),
-            JobEnding::FailedPod | JobEnding::Deadline => (phase::FAILED, condition::FAILED, Health::Stalled),
+            BroadcastEnding::Complete => (phase::COMPLETED, condition::COMPLETE, Health::Ready),
+            BroadcastEnding::FailedPod | BroadcastEnding::Deadline => {
+                (phase::FAILED, condition::FAILED, Health::Stalled)
+            }
         };
         let mut conditions = vec![Condition::new(kind, true, kind, event.text.clone(), previous, now)];
         conditions.extend(health.conditions(reason, &event.text, previous, now));
@@ -86,7 +88,7 @@ impl Planner<'_> {
         let write = Action::new(Intent::Maintain, &job.meta.name, vec![Write::status(job, &status)]);
         // A missed deadline stops the pods that seem not to have finished, which no precondition can check.
         Plan {
-            needs_live_state: ending == JobEnding::Deadline,
+            needs_live_state: ending == BroadcastEnding::Deadline,
             ..Action { events: vec![event], ..write }.into()
         }
     }
@@ -94,19 +96,19 @@ impl Planner<'_> {
     /// Returns a status with the counts and the failed nodes. In a job that `ends`, the active pods count as failed.
     fn counted(&self, ends: bool) -> Status {
         let survey = &self.survey;
-        let active = survey.count(PodOutcome::Active);
+        let active = survey.count(NodeResult::Active);
         let failed = survey.pods.iter().filter_map(|placed| match placed.outcome {
-            PodOutcome::Failed(reason) => Some(failed_node(placed, reason)),
-            PodOutcome::Active | PodOutcome::Succeeded => None,
+            NodeResult::Failed(reason) => Some(failed_node(placed, reason)),
+            NodeResult::Active | NodeResult::Succeeded => None,
         });
-        let stopped = survey.pods.iter().filter(|placed| ends && placed.outcome == PodOutcome::Active);
+        let stopped = survey.pods.iter().filter(|placed| ends && placed.outcome == NodeResult::Active);
         let stopped = stopped.map(|placed| failed_node(placed, NodeFailure::Stopped));
         Status {
             observed_generation: self.snapshot.job.meta.generation,
             start_time: Some(self.started),
             desired: survey.desired,
             active: if ends { 0 } else { active },
-            succeeded: survey.count(PodOutcome::Succeeded),
+            succeeded: survey.count(NodeResult::Succeeded),
             failed: survey.failed() + if ends { active } else { 0 },
             failed_nodes: failed.chain(stopped).take(Status::MAX_FAILED_NODES).collect(),
             ..Status::default()

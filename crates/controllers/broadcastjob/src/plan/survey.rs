@@ -33,11 +33,11 @@ pub(super) struct NodeSurvey<'a> {
 pub(super) struct PlacedPod<'a> {
     pub(super) pod: &'a Pod,
     pub(super) node: &'a Node,
-    pub(super) outcome: PodOutcome,
+    pub(super) outcome: NodeResult,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum PodOutcome {
+pub(super) enum NodeResult {
     Active,
     Succeeded,
     Failed(NodeFailure),
@@ -77,7 +77,7 @@ impl<'a> NodeSurvey<'a> {
 
     fn add_node(&mut self, node: &'a Node, pods: &[&'a Pod], spec: &BroadcastJob, filter: &NodeFilter) {
         let fits = || filter.misfit(node).is_none();
-        let place = |pod| PlacedPod { pod, node, outcome: PodOutcome::of(pod, spec.restart_limit) };
+        let place = |pod| PlacedPod { pod, node, outcome: NodeResult::of(pod, spec.restart_limit) };
         let earlier = self.pods.len();
         for &pod in pods.iter().filter(|pod| !pod.meta.terminating) {
             // A bound pod stays, so a cordon or a new taint neither stops the work nor makes it run again.
@@ -96,21 +96,21 @@ impl<'a> NodeSurvey<'a> {
         self.desired += 1;
     }
 
-    pub(super) fn count(&self, outcome: PodOutcome) -> u32 {
+    pub(super) fn count(&self, outcome: NodeResult) -> u32 {
         self.pods.iter().filter(|placed| placed.outcome == outcome).count() as u32
     }
 
     pub(super) fn failed(&self) -> u32 {
-        self.pods.iter().filter(|placed| matches!(placed.outcome, PodOutcome::Failed(_))).count() as u32
+        self.pods.iter().filter(|placed| matches!(placed.outcome, NodeResult::Failed(_))).count() as u32
     }
 
     /// Whether every node has a pod that has succeeded or failed.
     pub(super) fn is_done(&self) -> bool {
-        self.vacant.is_empty() && self.leaving.is_empty() && self.count(PodOutcome::Active) == 0
+        self.vacant.is_empty() && self.leaving.is_empty() && self.count(NodeResult::Active) == 0
     }
 }
 
-impl PodOutcome {
+impl NodeResult {
     fn of(pod: &Pod, restart_limit: u32) -> Self {
         let restarts = || pod.statuses.iter().map(|status| u64::from(status.restarts)).sum::<u64>();
         match pod.phase {
