@@ -20,10 +20,12 @@ const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebh
 /// The stored version, which works with no manager.
 const CLONESETS: &str = "clonesets.v1alpha1.apps.kruise.io";
 /// The kinds whose v1beta1 OpenKruise 1.9 does not serve.
-const ONLY_V1ALPHA1: [&str; 5] = [
+const ONLY_V1ALPHA1: [&str; 7] = [
     "clonesets",
     "containerrecreaterequests",
+    "persistentpodstates",
     "podunavailablebudgets",
+    "resourcedistributions",
     "uniteddeployments",
     "workloadspreads",
 ];
