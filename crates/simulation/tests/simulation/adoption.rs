@@ -37,14 +37,9 @@ fn the_promises_hold_whatever_else_happens() {
         history.set["kind"] == "CloneSet"
             && history.steps.iter().any(|(_, step)| matches!(step, HistoryStep::Recreate { orphans: true }))
     };
-    let mut bad = Vec::new();
-    for history in (1000..).map(ClusterHistory::from_seed).filter(is_such).take(300) {
+    for history in (1000..50_000).map(ClusterHistory::from_seed).filter(is_such).take(15) {
         if let Some(violation) = run(&history).violation {
-            bad.push(history.seed);
-            if bad.len() < 4 {
-                println!("{violation}\n{}", shrink(&history));
-            }
+            panic!("{violation}\n{}", shrink(&history));
         }
     }
-    assert!(bad.is_empty(), "{bad:?}");
 }

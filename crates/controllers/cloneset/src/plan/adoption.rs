@@ -40,7 +40,9 @@ impl Adoption {
         };
         let selected = snapshot.other_pods.iter().filter(|pod| pod.meta.labels.matches(&spec.selector));
         let selected: Vec<_> = selected.filter(|pod| !pod.meta.terminating).collect();
-        if set.annotations.has(keys::MIGRATING) && selected.iter().any(|pod| is_of_deployment(pod, set)) {
+        // A Deployment that reappears after the adoption must not freeze a running set.
+        let is_migrating = set.annotations.has(keys::MIGRATING) && snapshot.pods.is_empty();
+        if is_migrating && selected.iter().any(|pod| is_of_deployment(pod, set)) {
             return Adoption { awaits_deployment: true, ..Adoption::default() };
         }
         let orphans = selected.into_iter().filter(|pod| pod.meta.controller().is_none());

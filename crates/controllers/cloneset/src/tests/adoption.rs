@@ -101,6 +101,10 @@ fn a_running_set_takes_back_neither_a_pod_that_it_has_replaced_nor_a_detached_cl
     assert!(world.plan().actions.is_empty());
 }
 
+fn replica_set() -> Value {
+    json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-5d", "uid": "rs", "controller": true}])
+}
+
 /// Three pods without gates that a ReplicaSet owns, marked for a set that `migrate` has just made.
 fn beside_a_deployment() -> World {
     let mut world = World::new(3, json!({"updateStrategy": {"maxSurge": 1, "maxUnavailable": 0}}));
@@ -110,8 +114,7 @@ fn beside_a_deployment() -> World {
         world.cluster.patch::<Pod>(&name, json!({"metadata": metadata, "spec": {"readinessGates": null}}));
     }
     orphan_all(&mut world);
-    let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-5d", "uid": "rs", "controller": true});
-    set_owners::<Pod>(&mut world, &json!([owner]));
+    set_owners::<Pod>(&mut world, &replica_set());
     world.cluster.assume_missing_owners_exist();
     apply_again(&mut world, json!({keys::MIGRATING: "{}"}));
     world
@@ -128,6 +131,10 @@ fn a_migration_waits_until_the_replica_set_has_let_go_of_every_pod() {
     world.settle();
     assert!(world.is_ready());
     assert_eq!(world.names(), names);
+
+    // The Deployment is applied again, and has a pod.
+    world.cluster.patch::<Pod>(&names[0], json!({"metadata": {"ownerReferences": replica_set()}}));
+    assert_eq!(subjects(&world.plan(), Intent::Create).len(), 1);
 }
 
 #[test]
