@@ -52,8 +52,8 @@ impl Controller for ProbedNodes {
     const NAME: &'static str = "nodepodprobe-controller";
     const STATUS: StatusRole = StatusRole::Report;
 
-    fn plan(&self, node: &Node, _: ReconcileContext<'_>, _: &Reads) -> Plan {
-        self.0.node(&node.meta.name).map(|node| plan(&self.0.whole_node(node))).unwrap_or_default()
+    fn plan(&self, node: &Node, reconcile: ReconcileContext<'_>, _: &Reads) -> Plan {
+        self.0.node(&node.meta.name).map(|node| plan(&self.0.whole_node(node), reconcile)).unwrap_or_default()
     }
 
     /// An old result would undo a newer one, and a pod or marker that is missing would lose its results. Without

@@ -2,7 +2,7 @@
 
 use refit_api::podprobe::{NodeProbe, PodProbes};
 use refit_cache::{Pod, Uid, View};
-use refit_runtime::{Action, Intent, Plan, Target, Write};
+use refit_runtime::{Action, Event, Failure, Intent, Plan, ReconcileContext, Target, Write};
 use serde_json::json;
 
 use super::assign::{self, ProbeAssignment};
@@ -10,7 +10,7 @@ use super::marks;
 use crate::snapshot::ProbedNodeSnapshot;
 use crate::snapshot::node_probes::{NodeProbes, ProbedPod};
 
-pub(crate) fn plan(snapshot: &ProbedNodeSnapshot) -> Plan {
+pub(crate) fn plan(snapshot: &ProbedNodeSnapshot, reconcile: ReconcileContext<'_>) -> Plan {
     let (mut plan, node) = (Plan::default(), &snapshot.node);
     if node.is_virtual() && !snapshot.serves_virtual_nodes {
         return plan;
@@ -27,10 +27,27 @@ pub(crate) fn plan(snapshot: &ProbedNodeSnapshot) -> Plan {
             let stored = node.stored.as_ref().and_then(|stored| stored.pod(&pod.meta.uid));
             stored.and_then(|stored| marks::from_results(pod, assignments, stored))
         };
-        plan.actions
-            .extend(write.map(|it| Action::new(Intent::Maintain, &pod.meta.key().to_string(), vec![it])));
+        let Some(write) = write else { continue };
+        let action = Action::new(Intent::Maintain, &pod.meta.key().to_string(), vec![write]);
+        if let Some(failure) = reconcile.failure_of(&action) {
+            plan.events.extend(refusal_events(pod, assignments, failure));
+        }
+        plan.actions.push(action);
     }
     plan
+}
+
+/// The runtime reports a failed write on the node, where the markers' authors would not look.
+fn refusal_events(pod: &Pod, assignments: &[ProbeAssignment<'_>], failure: &Failure) -> Vec<Event> {
+    let event = |assignment: &ProbeAssignment<'_>| Event {
+        on: Some(Target::any_state(assignment.marker)),
+        subject: Some(pod.meta.name.clone()),
+        cause: Some(failure.error.message.clone()),
+        ..Event::warning("FailedMarkPod", "Cannot write the results to")
+    };
+    let mut events: Vec<_> = assignments.iter().map(event).collect();
+    events.dedup();
+    events
 }
 
 /// The plan for a NodePodProbe whose node is gone, terminating or virtual.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use refit_api::podprobe::{FINALIZER, Status};
 use refit_api::{Time, merge};
 use refit_cache::{Node, Pod, View};
-use refit_runtime::{Plan, Verb};
+use refit_runtime::{Failure, Plan, ReconcileContext, Verb};
 use serde_json::{Value, json};
 
 use crate::plan::{marker, node};
@@ -87,11 +87,15 @@ impl Fixture {
         }
     }
 
+    pub(super) fn plan_node(&self, failures: &[Failure]) -> Plan {
+        node::plan(&self.snapshot(), ReconcileContext { failures, ..ReconcileContext::default() })
+    }
+
     /// Carries out the node's plans until one is empty, and returns the number of writes to pods.
     pub(super) fn settle(&mut self) -> usize {
         let mut pod_writes = 0;
         for _ in 0..5 {
-            let plan = node::plan(&self.snapshot());
+            let plan = self.plan_node(&[]);
             if plan.actions.is_empty() {
                 return pod_writes;
             }

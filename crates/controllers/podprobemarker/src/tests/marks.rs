@@ -1,5 +1,6 @@
 //! What results do to a pod.
 
+use refit_runtime::{Cause, Failure, Intent};
 use serde_json::{Value, json};
 
 use super::fixture::{Fixture, marker};
@@ -68,6 +69,18 @@ fn a_result_counts_only_for_a_probe_that_the_node_was_given_by_a_marker_in_force
     fixture.markers[0]["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
     assert_eq!(fixture.report(&[["health#up", "Failed", ""]]), 0);
     assert_eq!(marks(&fixture), marks_of("Succeeded", "True"));
+}
+
+#[test]
+fn a_refused_write_is_reported_once_on_the_marker() {
+    let mut fixture = Fixture::with(&[POLICIES, "name: more, podConditionType: More"]);
+    fixture.report(&[["health#up", "Succeeded", ""]]);
+    fixture.pods[0]["metadata"]["labels"]["role"] = "other".into();
+    let events =
+        fixture.plan_node(&[Failure::on_pod(Intent::Maintain, "shop/web", Cause::Refused, "no")]).events;
+    let reported: Vec<_> =
+        events.iter().map(|it| (it.on.as_ref().unwrap().key.to_string(), it.cause.as_deref())).collect();
+    assert_eq!(reported, [("shop/health".to_owned(), Some("no"))]);
 }
 
 #[test]
