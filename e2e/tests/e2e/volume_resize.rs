@@ -276,6 +276,9 @@ async fn a_driver_that_needs_a_remount_gets_evictions_within_the_budget() {
     test.wait_for_object(RESIZES, "db", "to name the budget", is_held).await;
     assert_eq!(uids(&test).await, before);
     test.delete("poddisruptionbudgets", "db").await;
+    // `Grown` is said as soon as the last pod is evicted, and its claim grows only when the next pod mounts it.
+    let have_grown = async || fields(&test, CLAIMS, "/status/capacity/storage").await == ["20Gi"; 3];
+    test.wait_until("the claims to grow", have_grown).await;
     has_grown(&test).await;
     pods.finish().await.replay(|_, pods| {
         assert!(pods.values().filter(|pod| pod.is_ready() && !pod.is_terminating()).count() >= 2);
