@@ -16,6 +16,8 @@ const AS_OPENKRUISE_LEFT_IT: &str =
     include_str!("../../../../crates/api/testdata/cloneset-at-partition.json");
 const UPGRADE: &str = "upgrade kruise charts/refit --set-literal featureGates=ImagePullJobGate=true,CloneSetPartitionRollback=true";
 const EPHEMERAL_JOBS: &str = "ephemeraljobs.apps.kruise.io";
+/// The version is named, because an earlier test on this cluster may have served a newer one.
+const POD_STATES: &str = "persistentpodstates.v1alpha1.apps.kruise.io";
 const REGARDLESS: &str = "--wait --set takeover.ignoreUnserved=true,gates.EphemeralJobController=true";
 
 /// Creates a CloneSet that is halfway through a rollout, with its revisions and pods.
@@ -81,12 +83,8 @@ async fn load_pod_state(test: &Test) {
     }))
     .await;
     let records = json!({"db-0": {"nodeName": "old", "nodeTopologyLabels": {"rack": "7"}}});
-    test.patch(
-        "persistentpodstates",
-        "db/status",
-        json!({"status": {"observedGeneration": 1, "podStates": records}}),
-    )
-    .await;
+    test.patch(POD_STATES, "db/status", json!({"status": {"observedGeneration": 1, "podStates": records}}))
+        .await;
 }
 
 /// Whether the absent pod of that StatefulSet would be sent back to its rack; `None` if it is refused.
@@ -261,10 +259,7 @@ async fn an_upgrade_from_openkruise_and_a_rollback_keep_every_object() {
         let now = identities(&test).await;
         assert!(before.iter().all(|(name, uid)| now.get(name) == Some(uid)), "{before:?} became {now:?}");
         assert_eq!(test.list("controllerrevisions", "app=web").await.len(), 2);
-        assert_eq!(
-            test.get("persistentpodstates", "db").await.text("/status/podStates/db-0/nodeName"),
-            "old"
-        );
+        assert_eq!(test.get(POD_STATES, "db").await.text("/status/podStates/db-0/nodeName"), "old");
         assert_eq!(lives(&test.ready_pods(3).await), pods);
         assert_eq!(authority(&test).await, old_authority);
     };
@@ -281,7 +276,7 @@ async fn an_upgrade_from_openkruise_and_a_rollback_keep_every_object() {
     test.wait_for_object(CLONESETS, "web", "to be ready", Value::is_ready).await;
     crate::broadcastjob::reaches(&test, "sweep", "paused", [1, 0, 0, 0]).await;
     let is_recording = |state: &Value| state.condition("Ready")["reason"] == "Recording";
-    test.wait_for_object("persistentpodstates", "db", "to be looked at", is_recording).await;
+    test.wait_for_object(POD_STATES, "db", "to be looked at", is_recording).await;
     assert_eq!(returns_to_its_rack(&test).await, Some(true));
     the_ephemeral_job_has_run_and_its_crd_is_the_charts(&test).await;
     assert_nothing_is_lost().await;
