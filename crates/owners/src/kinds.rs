@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::workload::CachedWorkload;
-use crate::{Owners, WorkloadChange, WorkloadRef};
+use crate::{Owners, WatchedChange, WorkloadRef};
 
 /// A kind that is not served, or that Refit may not list, is looked for again after this long.
 const ABSENCE_HOLDS: Duration = Duration::from_secs(20);
@@ -206,7 +206,7 @@ impl Owners {
                 owners.0.scales.lock().remove(&gone.meta.uid);
             }
             let (old, new) = (old.map(|it| &it.meta), new.map(|it| &it.meta));
-            let change = WorkloadChange { resource: &resource, old, new };
+            let change = WatchedChange { resource: &resource, old, new };
             owners.0.listeners.read().iter().for_each(|listener| listener(&change));
         });
         KindWatch { resource, store, filled: filled.boxed().shared(), started: Instant::now(), stop }

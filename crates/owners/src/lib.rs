@@ -17,14 +17,14 @@ pub use chain::{Chain, follow};
 use parking_lot::{Mutex, RwLock};
 pub use reader::{FindWorkload, Freshness, NotLoaded, Reader};
 use refit_cache::{Cache, Name, Owner, Text, Uid};
-pub use watched::{WatchedKind, WorkloadChange};
+pub use watched::{WatchedChange, WatchedKind};
 pub use workload::{ResolvedWorkload, WorkloadRef};
 
 /// A cheap handle to the watches of workloads that one process shares.
 #[derive(Clone)]
 pub struct Owners(Arc<SharedOwners>);
 
-type WorkloadListener = Box<dyn Fn(&WorkloadChange<'_>) + Send + Sync>;
+type WorkloadListener = Box<dyn Fn(&WatchedChange<'_>) + Send + Sync>;
 
 struct SharedOwners {
     client: kube::Client,
@@ -51,7 +51,7 @@ impl Owners {
     }
 
     /// Calls `listener` with each change to a watched workload.
-    pub fn subscribe_to_changes(&self, listener: impl Fn(&WorkloadChange<'_>) + Send + Sync + 'static) {
+    pub fn subscribe_to_changes(&self, listener: impl Fn(&WatchedChange<'_>) + Send + Sync + 'static) {
         self.0.listeners.write().push(Box::new(listener));
     }
 

@@ -31,13 +31,13 @@ impl WatchedKind {
 }
 
 /// A change to a watched workload. A state is `None` where the workload does not exist.
-pub struct WorkloadChange<'a> {
+pub struct WatchedChange<'a> {
     pub resource: &'a Resource,
     pub old: Option<&'a Meta>,
     pub new: Option<&'a Meta>,
 }
 
-impl WorkloadChange<'_> {
+impl WatchedChange<'_> {
     /// Returns the workload's latest metadata.
     pub fn latest(&self) -> Option<&Meta> {
         self.new.or(self.old)
