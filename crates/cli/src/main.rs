@@ -70,7 +70,7 @@ enum CliCommand {
     /// Print the log of one of a workload's pods
     Logs(delegate::Logs),
     /// Run a command in one of a workload's pods
-    Exec(delegate::Exec),
+    Exec(delegate::ExecArgs),
     /// Restart containers in place, within maxUnavailable
     Restart(restart::Args),
     /// Turn a Deployment, StatefulSet or DaemonSet into Refit's kind, or back, with no pod restarted

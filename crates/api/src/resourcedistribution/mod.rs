@@ -10,7 +10,7 @@ mod wire;
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-pub use source::{Content, Source, SourceKind};
+pub use source::{Payload, SourceKind, SourceObject};
 pub use status::{DistributionCondition, Obstacle, Status};
 
 use crate::conversion::{self, ALPHA, BETA};
@@ -31,7 +31,7 @@ const SYSTEM_NAMESPACES: [&str; 2] = ["kube-system", "kube-public"];
 /// A ResourceDistribution's spec.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResourceDistribution {
-    pub source: Source,
+    pub source: SourceObject,
     pub targets: NamespaceTargets,
 }
 

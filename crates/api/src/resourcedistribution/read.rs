@@ -6,7 +6,9 @@ use ring::digest::{SHA256, digest};
 use serde_json::Value;
 
 use super::source::strings;
-use super::{Content, NamespaceTargets, ResourceDistribution, SYSTEM_NAMESPACES, Source, SourceKind, wire};
+use super::{
+    NamespaceTargets, Payload, ResourceDistribution, SYSTEM_NAMESPACES, SourceKind, SourceObject, wire,
+};
 use crate::conversion::{BETA, version_of};
 use crate::json::items;
 use crate::wire::decode_spec;
@@ -22,7 +24,7 @@ pub(super) fn read(object: &Value, faults: &mut Faults) -> Option<ResourceDistri
     Some(ResourceDistribution { source: read_source(&spec.resource.0, faults)?, targets })
 }
 
-fn read_source(resource: &Value, Faults { fatal, minor }: &mut Faults) -> Option<Source> {
+fn read_source(resource: &Value, Faults { fatal, minor }: &mut Faults) -> Option<SourceObject> {
     let (kind, fields) = match resource["kind"].as_str() {
         Some("Secret") => (SourceKind::Secret, "data stringData type"),
         Some("ConfigMap") => (SourceKind::ConfigMap, "data binaryData"),
@@ -45,7 +47,7 @@ fn read_source(resource: &Value, Faults { fatal, minor }: &mut Faults) -> Option
     if !names::is_dns_subdomain(name) {
         fatal.error("spec.resource.metadata.name", "must be a name, such as registry-login");
     }
-    let content = Content::read(kind, resource, fatal);
+    let content = Payload::read(kind, resource, fatal);
     if content.secret_type.as_deref() == Some(TOKEN_TYPE) {
         let why = "Kubernetes would fill each copy with the token of an account in its namespace";
         minor.error("spec.resource.type", format_args!("must not be {TOKEN_TYPE}: {why}"));
@@ -56,7 +58,7 @@ fn read_source(resource: &Value, Faults { fatal, minor }: &mut Faults) -> Option
         minor.warn("spec.resource", warning);
     }
     let sum = digest(&SHA256, go::json(resource).as_bytes());
-    Some(Source {
+    Some(SourceObject {
         kind,
         name: name.into(),
         labels: strings(&metadata["labels"], "metadata.labels", fatal),
@@ -100,7 +102,7 @@ fn read_targets(given: wire::Targets, is_beta: bool, faults: &mut Faults) -> Nam
 }
 
 /// Refuses the changes that existing copies cannot follow.
-pub(super) fn check_change(old: &Source, new: &Source, findings: &mut Findings) {
+pub(super) fn check_change(old: &SourceObject, new: &SourceObject, findings: &mut Findings) {
     let advice = "cannot be changed; create another ResourceDistribution";
     if old.kind != new.kind {
         findings.error("spec.resource.kind", advice);

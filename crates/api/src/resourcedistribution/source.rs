@@ -17,18 +17,18 @@ pub enum SourceKind {
 
 /// The Secret or ConfigMap of which each target gets a copy.
 #[derive(Clone, PartialEq)]
-pub struct Source {
+pub struct SourceObject {
     pub kind: SourceKind,
     pub name: String,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub finalizers: Vec<String>,
-    pub content: Content,
+    pub content: Payload,
     /// The value of a copy's [`HASH`](super::HASH) annotation.
     pub hash: String,
 }
 
-impl fmt::Debug for Source {
+impl fmt::Debug for SourceObject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?} {}", self.kind, self.name)
     }
@@ -36,7 +36,7 @@ impl fmt::Debug for Source {
 
 /// All of a Secret or ConfigMap but its metadata, in the form in which the API server returns it.
 #[derive(Clone, Default, PartialEq)]
-pub struct Content {
+pub struct Payload {
     pub data: BTreeMap<String, String>,
     /// Only a ConfigMap has binary data.
     pub binary_data: BTreeMap<String, String>,
@@ -45,7 +45,7 @@ pub struct Content {
     pub is_immutable: bool,
 }
 
-impl Content {
+impl Payload {
     /// Reads a whole object, and notes its faults under `spec.resource`.
     pub fn read(kind: SourceKind, object: &Value, findings: &mut Findings) -> Self {
         let is_immutable = object["immutable"] == true;

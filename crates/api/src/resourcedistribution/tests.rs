@@ -77,7 +77,7 @@ fn an_edit_that_the_copies_cannot_follow_is_refused() {
 #[test]
 fn every_spelling_of_a_secret_has_the_content_that_the_api_server_returns() {
     let stored = json!({"data": {"password": "aHVudGVyMg=="}, "type": "Opaque"});
-    let stored = Content::read(SourceKind::Secret, &stored, &mut Findings::default());
+    let stored = Payload::read(SourceKind::Secret, &stored, &mut Findings::default());
     for spec in [
         "",
         "resource: {data: {password: b3RoZXI=}, immutable: false}",

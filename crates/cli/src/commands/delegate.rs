@@ -53,7 +53,7 @@ pub(crate) struct Logs {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Exec {
+pub(crate) struct ExecArgs {
     #[command(flatten)]
     choice: PodChoice,
     /// Pass standard input to the command
@@ -81,7 +81,7 @@ pub(crate) async fn logs(session: &Session, args: &Logs) -> Result<ExitCode> {
     hand_over(kubectl)
 }
 
-pub(crate) async fn exec(session: &Session, args: &Exec) -> Result<ExitCode> {
+pub(crate) async fn exec(session: &Session, args: &ExecArgs) -> Result<ExitCode> {
     let mut kubectl = args.choice.kubectl(session, "exec", false).await?;
     kubectl.args(switches([("--stdin", args.stdin), ("--tty", args.tty)])).arg("--").args(&args.command);
     hand_over(kubectl)

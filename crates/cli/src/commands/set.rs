@@ -35,7 +35,7 @@ pub(crate) struct SetEnv {
     #[arg(required = true, value_name = "WORKLOAD NAME=VALUE")]
     words: Vec<String>,
     #[command(flatten)]
-    containers: Containers,
+    containers: ContainerChoice,
     #[command(flatten)]
     mode: DryRun,
 }
@@ -51,13 +51,13 @@ pub(crate) struct SetResources {
     #[arg(long, value_name = "RESOURCE=AMOUNT", value_delimiter = ',')]
     limits: Vec<String>,
     #[command(flatten)]
-    containers: Containers,
+    containers: ContainerChoice,
     #[command(flatten)]
     mode: DryRun,
 }
 
 #[derive(clap::Args)]
-struct Containers {
+struct ContainerChoice {
     /// The containers to change; else all but the init containers
     #[arg(short = 'c', long = "containers", alias = "container", value_name = "NAME", value_delimiter = ',')]
     names: Vec<String>,

@@ -8,7 +8,7 @@ use refit_podunavailablebudget::{is_available, is_marked_unavailable};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Outcome, ReportedObject, Summary, Table};
+use super::{OneLineStatus, ReportedObject, Standing, Table};
 use crate::api::ApiClient;
 use crate::commands::why::{CauseSubject, Look, Remedy, WaitCause};
 use crate::members::{decode, deployment_of};
@@ -18,17 +18,17 @@ fn status(budget: &ReportedObject) -> Status {
     Status::deserialize(&budget.json["status"]).unwrap_or_default()
 }
 
-pub(super) fn summary(budget: &ReportedObject) -> Summary {
+pub(super) fn summary(budget: &ReportedObject) -> OneLineStatus {
     let Status { current_available, total_replicas, desired_available, unavailable_allowed, .. } =
         status(budget);
     let allowed = usize::try_from(unavailable_allowed).unwrap_or(0);
     let (outcome, state, note) = match budget.condition("Protecting", false) {
-        Some(idle) => (Outcome::NeedsAttention, "not protecting".into(), idle.message),
-        None if allowed == 0 => (Outcome::Underway, "allows no disruption".into(), String::new()),
-        None => (Outcome::Settled, format!("allows {}", counted(allowed, "disruption")), String::new()),
+        Some(idle) => (Standing::NeedsAttention, "not protecting".into(), idle.message),
+        None if allowed == 0 => (Standing::Underway, "allows no disruption".into(), String::new()),
+        None => (Standing::Settled, format!("allows {}", counted(allowed, "disruption")), String::new()),
     };
     let progress = format!("{current_available} of {total_replicas} available, {desired_available} needed");
-    Summary { outcome, state, progress, note }
+    OneLineStatus { outcome, state, progress, note }
 }
 
 pub(super) async fn details(api: &ApiClient, budget: &ReportedObject) -> Result<Table> {

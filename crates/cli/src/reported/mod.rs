@@ -79,8 +79,8 @@ pub(crate) struct ReportedObject {
 
 /// What an object's status says, in one row.
 #[derive(Serialize)]
-pub(crate) struct Summary {
-    pub(crate) outcome: Outcome,
+pub(crate) struct OneLineStatus {
+    pub(crate) outcome: Standing,
     /// A word or two, such as `rolling out`.
     pub(crate) state: String,
     /// The object's counts.
@@ -91,7 +91,7 @@ pub(crate) struct Summary {
 
 /// Decides a state's colour, and whether `status --watch` goes on.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub(crate) enum Outcome {
+pub(crate) enum Standing {
     Settled,
     /// A watch goes on.
     Underway,
@@ -101,13 +101,13 @@ pub(crate) enum Outcome {
     Failed,
 }
 
-impl Outcome {
+impl Standing {
     pub(crate) fn tone(self) -> Tone {
         match self {
-            Outcome::Settled => Tone::Good,
-            Outcome::Underway => Tone::Busy,
-            Outcome::NeedsAttention => Tone::Accent,
-            Outcome::Failed => Tone::Bad,
+            Standing::Settled => Tone::Good,
+            Standing::Underway => Tone::Busy,
+            Standing::NeedsAttention => Tone::Accent,
+            Standing::Failed => Tone::Bad,
         }
     }
 }
@@ -166,7 +166,7 @@ impl ReportedObject {
         })
     }
 
-    pub(crate) fn summary(&self) -> Summary {
+    pub(crate) fn summary(&self) -> OneLineStatus {
         let summary = match self.kind {
             ReportedKind::Budget => budget::summary(self),
             ReportedKind::Spread => spread::summary(self),
@@ -176,8 +176,8 @@ impl ReportedObject {
         };
         match self.is_observed() {
             true => summary,
-            false => Summary {
-                outcome: Outcome::Underway,
+            false => OneLineStatus {
+                outcome: Standing::Underway,
                 state: "waiting for the controller".into(),
                 note: String::new(),
                 ..summary

@@ -5,7 +5,7 @@ use refit_api::workloadspread::{SpreadSubsetStatus, Status};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Outcome, ReportedObject, Summary, Table};
+use super::{OneLineStatus, ReportedObject, Standing, Table};
 use crate::api::{ApiClient, items};
 use crate::commands::why::{Look, WaitCause};
 
@@ -13,16 +13,16 @@ fn subsets(spread: &ReportedObject) -> Vec<SpreadSubsetStatus> {
     Status::deserialize(&spread.json["status"]).unwrap_or_default().subset_statuses
 }
 
-pub(super) fn summary(spread: &ReportedObject) -> Summary {
+pub(super) fn summary(spread: &ReportedObject) -> OneLineStatus {
     let (outcome, state, note) = match (spread.condition("InForce", false), spread.condition("Ready", false))
     {
-        (Some(bypassed), _) => (Outcome::NeedsAttention, "not in force", bypassed.message),
-        (_, Some(unready)) => (Outcome::Underway, "waiting", unready.message),
-        (None, None) => (Outcome::Settled, "placed", String::new()),
+        (Some(bypassed), _) => (Standing::NeedsAttention, "not in force", bypassed.message),
+        (_, Some(unready)) => (Standing::Underway, "waiting", unready.message),
+        (None, None) => (Standing::Settled, "placed", String::new()),
     };
     let counts: Vec<_> =
         subsets(spread).iter().map(|subset| format!("{} in {}", subset.replicas, subset.name)).collect();
-    Summary { outcome, state: state.into(), progress: counts.join(", "), note }
+    OneLineStatus { outcome, state: state.into(), progress: counts.join(", "), note }
 }
 
 pub(super) fn details(spread: &ReportedObject) -> Table {

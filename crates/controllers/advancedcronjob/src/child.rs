@@ -12,7 +12,7 @@ use crate::snapshot::CronJob;
 
 /// One run of a schedule.
 #[derive(Clone, Debug)]
-pub(crate) struct Run {
+pub(crate) struct ScheduledRun {
     pub(crate) resource: Resource,
     pub(crate) meta: Meta,
     pub(crate) started: Option<Time>,
@@ -25,7 +25,7 @@ pub(crate) enum RunEnd {
     Failed,
 }
 
-impl Run {
+impl ScheduledRun {
     pub(crate) fn scheduled(&self) -> Option<Time> {
         Time::parse(self.meta.annotations.get(SCHEDULED_AT)?).map(Time::whole_second)
     }
@@ -69,8 +69,13 @@ pub(crate) trait ChildView: View {
     fn started(&self) -> Option<Time>;
     fn end(&self) -> Option<RunEnd>;
 
-    fn run(&self) -> Run {
-        Run { resource: Self::RESOURCE, meta: self.meta().clone(), started: self.started(), end: self.end() }
+    fn run(&self) -> ScheduledRun {
+        ScheduledRun {
+            resource: Self::RESOURCE,
+            meta: self.meta().clone(),
+            started: self.started(),
+            end: self.end(),
+        }
     }
 }
 

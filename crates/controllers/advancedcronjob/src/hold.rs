@@ -11,7 +11,7 @@ use refit_cache::{Meta, Resource, WireMeta};
 use refit_runtime::{Action, Intent, Verb, Write};
 use serde_json::json;
 
-use crate::child::Run;
+use crate::child::ScheduledRun;
 
 pub(crate) const UNRECORDED: &str = "refit.dev/unrecorded-run";
 const PAGE_SIZE: u32 = 250;
@@ -21,7 +21,7 @@ pub(crate) fn is_held(meta: &Meta) -> bool {
 }
 
 /// Returns the action that removes the finalizer, if the child has it.
-pub(crate) fn release(run: &Run) -> Option<Action> {
+pub(crate) fn release(run: &ScheduledRun) -> Option<Action> {
     let at = run.meta.finalizers.iter().position(|finalizer| &**finalizer == UNRECORDED)?;
     let path = format!("/metadata/finalizers/{at}");
     let operations =
@@ -31,7 +31,7 @@ pub(crate) fn release(run: &Run) -> Option<Action> {
 }
 
 /// Lists the held children of one kind without a cache. A kind that the cluster does not serve has none.
-pub(crate) async fn list_held(client: &Client, resource: Resource) -> Result<Vec<Run>> {
+pub(crate) async fn list_held(client: &Client, resource: Resource) -> Result<Vec<ScheduledRun>> {
     let kind = GroupVersionKind::gvk(resource.group, resource.version, resource.kind);
     let kind = ApiResource::from_gvk_with_plural(&kind, resource.plural);
     let api = Api::<DynamicObject>::all_with(client.clone(), &kind);
@@ -44,7 +44,7 @@ pub(crate) async fn list_held(client: &Client, resource: Resource) -> Result<Vec
         for object in list.items {
             if object.metadata.finalizers.iter().flatten().any(|finalizer| finalizer == UNRECORDED) {
                 let meta = WireMeta::of(&json!({"metadata": object.metadata}).to_string())?.view();
-                held.push(Run { resource, meta, started: None, end: None });
+                held.push(ScheduledRun { resource, meta, started: None, end: None });
             }
         }
         match list.metadata.continue_.filter(|token| !token.is_empty()) {

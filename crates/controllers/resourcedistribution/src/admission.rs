@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use http::Method;
-use refit_api::resourcedistribution::{ResourceDistribution, Source, SourceKind};
+use refit_api::resourcedistribution::{ResourceDistribution, SourceKind, SourceObject};
 use refit_api::{Findings, Kind};
 use refit_cache::transport;
 use refit_runtime::Context;
@@ -78,7 +78,7 @@ impl DistributionChecks {
 
     /// Makes a dry run in the manager's namespace. A quota or a policy of that namespace says nothing about the
     /// targets, so only an invalid object counts.
-    async fn check_copy(&self, source: &Source, findings: &mut Findings) -> anyhow::Result<()> {
+    async fn check_copy(&self, source: &SourceObject, findings: &mut Findings) -> anyhow::Result<()> {
         let client = &self.0.client;
         let path =
             format!("{}?dryRun=All", copy::resource(source).collection_path(client.default_namespace()));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use refit_api::Time;
-use refit_api::resourcedistribution::{Obstacle, Source};
+use refit_api::resourcedistribution::{Obstacle, SourceObject};
 use refit_cache::{Text, Uid};
 
 const SHORTEST_PERIOD_SECONDS: i64 = 60;
@@ -16,7 +16,7 @@ const SLOT_SECONDS: i64 = 5;
 /// What a namespace should hold: a copy of the source that has this fingerprint, or none.
 pub(crate) type CopyGoal = Option<u64>;
 
-pub(crate) fn goal_of(source: &Source) -> CopyGoal {
+pub(crate) fn goal_of(source: &SourceObject) -> CopyGoal {
     Some(fingerprint(&source.hash))
 }
 

@@ -21,14 +21,14 @@ const SHARED_FIELDS: [&str; 6] = [
 pub(super) const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
 
 /// A spec in the terms of the other kind.
-pub(super) struct Translation {
+pub(super) struct TranslatedSpec {
     pub(super) spec: Value,
     /// What the other kind cannot do.
     pub(super) dropped: Vec<String>,
 }
 
 /// The stored template has Kubernetes' defaults filled in, so those that a CloneSet sets otherwise stay as they are.
-pub(super) fn to_cloneset(deployment: &Value) -> Translation {
+pub(super) fn to_cloneset(deployment: &Value) -> TranslatedSpec {
     let (mut spec, mut rest) = split(deployment);
     // Only a built-in kind prints these empty fields, so applying a manifest would remove them again.
     for list in ["template.spec.initContainers", "template.spec.containers"] {
@@ -53,7 +53,7 @@ pub(super) fn to_cloneset(deployment: &Value) -> Translation {
             "inPlaceUpdateStrategy": {"gracePeriodSeconds": GRACE_SECONDS},
         })
     };
-    Translation { spec, dropped }
+    TranslatedSpec { spec, dropped }
 }
 
 /// Without a surge, a CloneSet rounds a percentage up, and a Deployment rounds it down to at least one pod.
@@ -66,7 +66,7 @@ fn max_unavailable(rolling: &Value, replicas: i64) -> Value {
     }
 }
 
-pub(super) fn to_deployment(cloneset: &Value) -> Translation {
+pub(super) fn to_deployment(cloneset: &Value) -> TranslatedSpec {
     let (mut spec, mut rest) = split(cloneset);
     let [policy, surge, unavailable, _] = ["type", "maxSurge", "maxUnavailable", "inPlaceUpdateStrategy"]
         .map(|field| remove(&mut rest, "/updateStrategy", field));
@@ -81,7 +81,7 @@ pub(super) fn to_deployment(cloneset: &Value) -> Translation {
     } else {
         json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}})
     };
-    Translation { spec, dropped }
+    TranslatedSpec { spec, dropped }
 }
 
 /// Splits a spec into the fields that both kinds have, and the others.

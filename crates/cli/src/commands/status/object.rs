@@ -10,7 +10,7 @@ use crate::Session;
 use crate::output::text::{Line, Tone, heading, line, plain, table};
 use crate::output::{CommandResult, LiveOutput};
 use crate::poll::Poll;
-use crate::reported::{Outcome, ReportedObject, Summary, Table};
+use crate::reported::{OneLineStatus, ReportedObject, Standing, Table};
 
 const ROWS_SHOWN: usize = 20;
 
@@ -18,7 +18,7 @@ const ROWS_SHOWN: usize = 20;
 struct ObjectStatus {
     name: String,
     #[serde(flatten)]
-    summary: Summary,
+    summary: OneLineStatus,
     #[serde(serialize_with = "rows_by_heading")]
     details: Table,
 }
@@ -34,8 +34,8 @@ pub(super) async fn run(session: &Session, args: &Args, mut object: ReportedObje
             false => session.out.report(&status),
         }
         match status.summary.outcome {
-            Outcome::Failed => bail!("{object} has failed: {}", status.summary.note),
-            Outcome::Underway if args.watch => poll.pause(&status.name).await?,
+            Standing::Failed => bail!("{object} has failed: {}", status.summary.note),
+            Standing::Underway if args.watch => poll.pause(&status.name).await?,
             _ => return Ok(()),
         }
         object = poll.read(async || object.reread(api).await).await?;
@@ -49,7 +49,7 @@ fn rows_by_heading<S: Serializer>(details: &Table, serializer: S) -> Result<S::O
 
 impl ObjectStatus {
     fn log(&self) -> Line {
-        let Summary { state, progress, note, .. } = &self.summary;
+        let OneLineStatus { state, progress, note, .. } = &self.summary;
         let separator = if note.is_empty() { "" } else { "; " };
         plain(format!("{} {state}: {progress}{separator}{note}", self.name))
     }
@@ -57,7 +57,7 @@ impl ObjectStatus {
 
 impl CommandResult for ObjectStatus {
     fn lines(&self) -> Vec<Line> {
-        let (Summary { outcome, state, progress, note }, Table { headings, rows }) =
+        let (OneLineStatus { outcome, state, progress, note }, Table { headings, rows }) =
             (&self.summary, &self.details);
         let mut lines = vec![line(Tone::Bold, &self.name).add(outcome.tone(), format!("  {state}"))];
         lines.extend((!progress.is_empty()).then(|| plain(progress)));

@@ -8,7 +8,7 @@ use crate::Session;
 use crate::api::{self, text};
 use crate::output::text::{Line, Tone, heading, line, plain, table};
 use crate::output::{self, CommandResult};
-use crate::reported::{AnyKind, ReportedObject, Summary};
+use crate::reported::{AnyKind, OneLineStatus, ReportedObject};
 use crate::workload::{WorkloadObject, is_served};
 
 /// A longer note is cut, since `status` and `why` for the object give all of it.
@@ -16,18 +16,18 @@ const NOTE_WIDTH: usize = 100;
 
 #[derive(Serialize)]
 struct Overview {
-    items: Vec<Row>,
+    items: Vec<OverviewRow>,
     /// This is empty for all namespaces.
     #[serde(skip)]
     namespace: String,
 }
 
 #[derive(Serialize)]
-struct Row {
+struct OverviewRow {
     namespace: String,
     name: String,
     #[serde(flatten)]
-    summary: Summary,
+    summary: OneLineStatus,
 }
 
 pub(super) async fn run(session: &Session, only: Option<AnyKind>, is_everywhere: bool) -> Result<()> {
@@ -57,7 +57,7 @@ pub(super) async fn run(session: &Session, only: Option<AnyKind>, is_everywhere:
                 AnyKind::Workload(kind) => rollout::summary(&WorkloadObject::new(kind, json)?),
                 AnyKind::Reported(kind) => ReportedObject::new(kind, json)?.summary(),
             };
-            items.push(Row { namespace, name, summary });
+            items.push(OverviewRow { namespace, name, summary });
         }
     }
     if !refusals.is_empty() {
@@ -86,7 +86,7 @@ impl CommandResult for Overview {
             };
             return vec![plain(format!("There is nothing to show in {place}."))];
         }
-        let row = |Row { namespace, name, summary }: &Row| {
+        let row = |OverviewRow { namespace, name, summary }: &OverviewRow| {
             let mut note: String = summary.note.chars().take(NOTE_WIDTH).collect();
             note.extend((note.len() < summary.note.len()).then_some('…'));
             let state = line(summary.outcome.tone(), &summary.state);

@@ -15,7 +15,7 @@ use crate::kind::{SupportedKind, WorkloadReference};
 use crate::output::text::{Line, Tone, bar, heading, line, plain, table};
 use crate::output::{CommandResult, LiveOutput};
 use crate::poll::Poll;
-use crate::reported::{Outcome, Summary};
+use crate::reported::{OneLineStatus, Standing};
 use crate::workload::WorkloadObject;
 
 const BAR_WIDTH: usize = 40;
@@ -47,13 +47,13 @@ pub(super) async fn run(session: &Session, args: &Args, reference: &WorkloadRefe
 }
 
 /// Sums a workload up from its status alone.
-pub(super) fn summary(workload: &WorkloadObject) -> Summary {
+pub(super) fn summary(workload: &WorkloadObject) -> OneLineStatus {
     let stage = StatusHeadline::of(workload);
     let outcome = match stage {
-        StatusHeadline::NotObserved | StatusHeadline::RollingOut => Outcome::Underway,
-        StatusHeadline::Paused | StatusHeadline::NotInjected => Outcome::NeedsAttention,
-        StatusHeadline::DeadlineExceeded => Outcome::Failed,
-        StatusHeadline::AtPartition | StatusHeadline::Complete => Outcome::Settled,
+        StatusHeadline::NotObserved | StatusHeadline::RollingOut => Standing::Underway,
+        StatusHeadline::Paused | StatusHeadline::NotInjected => Standing::NeedsAttention,
+        StatusHeadline::DeadlineExceeded => Standing::Failed,
+        StatusHeadline::AtPartition | StatusHeadline::Complete => Standing::Settled,
     };
     let ready = number(
         &workload.json,
@@ -65,7 +65,7 @@ pub(super) fn summary(workload: &WorkloadObject) -> Summary {
             }
         },
     );
-    Summary {
+    OneLineStatus {
         outcome,
         state: stage.words(workload).into(),
         progress: format!(

@@ -19,7 +19,7 @@ use crate::kind::{SupportedKind, WorkloadReference};
 use crate::members::decode;
 use crate::output::CommandResult;
 use crate::output::text::{Line, Tone, line};
-use crate::reported::{AnyReference, Outcome, ReportedObject};
+use crate::reported::{AnyReference, ReportedObject, Standing};
 use crate::waiting::ReportedWait;
 use crate::workload::WorkloadObject;
 
@@ -59,7 +59,7 @@ pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
                 workload: object.to_string(),
                 causes: object.causes(api).await?,
                 state,
-                has_failed: summary.outcome == Outcome::Failed,
+                has_failed: summary.outcome == Standing::Failed,
             }
         }
     };

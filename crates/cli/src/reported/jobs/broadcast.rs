@@ -11,29 +11,29 @@ use crate::api::ApiClient;
 use crate::commands::why::{CauseSubject, Look, WaitCause};
 use crate::members::decode;
 use crate::output::text::{counted, few};
-use crate::reported::{Outcome, ReportedObject, Summary, Table};
+use crate::reported::{OneLineStatus, ReportedObject, Standing, Table};
 
 const ALL_CONTAINERS: &str = "--all-containers";
 
-pub(in crate::reported) fn summary(job: &ReportedObject) -> Summary {
+pub(in crate::reported) fn summary(job: &ReportedObject) -> OneLineStatus {
     let status: Status = status(job);
     let (outcome, state) = match status.phase.as_str() {
-        phase::FAILED => (Outcome::Failed, "failed"),
-        phase::COMPLETED if status.failed > 0 => (Outcome::Failed, "completed with failures"),
-        phase::COMPLETED => (Outcome::Settled, "completed"),
-        _ if status.waiting.iter().any(needs_attention) => (Outcome::NeedsAttention, "paused"),
-        _ if job.condition(Condition::STALLED, true).is_some() => (Outcome::Failed, "invalid"),
-        _ if job.condition(Condition::READY, true).is_none() => (Outcome::Underway, "running"),
-        _ if status.failed > 0 => (Outcome::NeedsAttention, "waiting for new nodes"),
-        _ => (Outcome::Settled, "waiting for new nodes"),
+        phase::FAILED => (Standing::Failed, "failed"),
+        phase::COMPLETED if status.failed > 0 => (Standing::Failed, "completed with failures"),
+        phase::COMPLETED => (Standing::Settled, "completed"),
+        _ if status.waiting.iter().any(needs_attention) => (Standing::NeedsAttention, "paused"),
+        _ if job.condition(Condition::STALLED, true).is_some() => (Standing::Failed, "invalid"),
+        _ if job.condition(Condition::READY, true).is_none() => (Standing::Underway, "running"),
+        _ if status.failed > 0 => (Standing::NeedsAttention, "waiting for new nodes"),
+        _ => (Standing::Settled, "waiting for new nodes"),
     };
     let Status { desired, active, succeeded, failed, .. } = status;
     let progress = format!("{succeeded} of {desired} nodes succeeded, {failed} failed, {active} active");
     let note = match status.ending() {
-        Some(ending) if outcome == Outcome::Failed => ending.message.clone(),
+        Some(ending) if outcome == Standing::Failed => ending.message.clone(),
         _ => first_wait(&status.waiting),
     };
-    Summary { outcome, state: state.into(), progress, note }
+    OneLineStatus { outcome, state: state.into(), progress, note }
 }
 
 /// The status lists only the first failed nodes, and none if OpenKruise ended the job. The pods tell the others.
@@ -112,18 +112,21 @@ mod tests {
         for (status, outcome) in [
             (
                 json!({"phase": "running", "failed": 1, "waiting": [{"reason": "PodActive"}]}),
-                Outcome::Underway,
+                Standing::Underway,
             ),
-            (json!({"phase": "running", "conditions": holds("Ready")}), Outcome::Settled),
-            (json!({"phase": "running", "failed": 1, "conditions": holds("Ready")}), Outcome::NeedsAttention),
+            (json!({"phase": "running", "conditions": holds("Ready")}), Standing::Settled),
+            (
+                json!({"phase": "running", "failed": 1, "conditions": holds("Ready")}),
+                Standing::NeedsAttention,
+            ),
             (
                 json!({"phase": "paused", "waiting": [{"reason": "PausedByFailure"}], "conditions": holds("Stalled")}),
-                Outcome::NeedsAttention,
+                Standing::NeedsAttention,
             ),
-            (json!({"conditions": holds("Stalled")}), Outcome::Failed),
-            (json!({"phase": "completed", "conditions": holds("Complete")}), Outcome::Settled),
-            (json!({"phase": "completed", "failed": 1, "conditions": holds("Complete")}), Outcome::Failed),
-            (json!({"phase": "failed", "conditions": holds("Failed")}), Outcome::Failed),
+            (json!({"conditions": holds("Stalled")}), Standing::Failed),
+            (json!({"phase": "completed", "conditions": holds("Complete")}), Standing::Settled),
+            (json!({"phase": "completed", "failed": 1, "conditions": holds("Complete")}), Standing::Failed),
+            (json!({"phase": "failed", "conditions": holds("Failed")}), Standing::Failed),
         ] {
             let job = json!({"metadata": {"name": "sweep"}, "status": status});
             let job = ReportedObject::new(ReportedKind::BroadcastJob, job).unwrap();

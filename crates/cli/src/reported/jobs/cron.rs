@@ -11,7 +11,7 @@ use super::{broadcast, explain, first_wait, needs_attention, status};
 use crate::api::{ApiClient, items, number, text};
 use crate::commands::why::{Look, WaitCause};
 use crate::output::text::few;
-use crate::reported::{Outcome, ReportedKind, ReportedObject, Summary, Table};
+use crate::reported::{OneLineStatus, ReportedKind, ReportedObject, Standing, Table};
 use crate::workload::{condition, meta_of};
 
 /// A child of the schedule.
@@ -28,18 +28,18 @@ enum RunResult {
     Failed,
 }
 
-pub(in crate::reported) fn summary(cron_job: &ReportedObject) -> Summary {
+pub(in crate::reported) fn summary(cron_job: &ReportedObject) -> OneLineStatus {
     let status: Status = status(cron_job);
     let (outcome, state) = match status.waiting.first() {
-        _ if cron_job.condition(Condition::STALLED, true).is_some() => (Outcome::Failed, "stalled"),
-        _ if status.waiting.iter().any(needs_attention) => (Outcome::NeedsAttention, "paused"),
-        Some(_) => (Outcome::Underway, "held back"),
-        None => (Outcome::Settled, "scheduled"),
+        _ if cron_job.condition(Condition::STALLED, true).is_some() => (Standing::Failed, "stalled"),
+        _ if status.waiting.iter().any(needs_attention) => (Standing::NeedsAttention, "paused"),
+        Some(_) => (Standing::Underway, "held back"),
+        None => (Standing::Settled, "scheduled"),
     };
     let times = [("last run", status.last_schedule_time), ("next", status.next_schedule_time)];
     let times = times.into_iter().filter_map(|(which, time)| Some(format!(", {which} {}", time?)));
     let progress = format!("{} active{}", status.active.len(), times.collect::<String>());
-    Summary { outcome, state: state.into(), progress, note: first_wait(&status.waiting) }
+    OneLineStatus { outcome, state: state.into(), progress, note: first_wait(&status.waiting) }
 }
 
 fn resource(kind: ChildKind) -> Resource {

@@ -9,29 +9,29 @@ use super::{explain, first_wait, needs_attention, status};
 use crate::api::{ApiClient, text};
 use crate::commands::why::{CauseSubject, Look, WaitCause};
 use crate::output::text::{counted, few};
-use crate::reported::{Outcome, ReportedObject, Summary, Table};
+use crate::reported::{OneLineStatus, ReportedObject, Standing, Table};
 
 fn failure(job: &ReportedObject) -> Option<Condition> {
     job.condition(Condition::STALLED, true).or_else(|| job.condition(condition::FAILED, true))
 }
 
-pub(in crate::reported) fn summary(job: &ReportedObject) -> Summary {
+pub(in crate::reported) fn summary(job: &ReportedObject) -> OneLineStatus {
     let status: Status = status(job);
     let outcome = match status.phase.as_str() {
-        phase::SUCCEEDED => Outcome::Settled,
-        phase::FAILED | phase::ERROR => Outcome::Failed,
-        _ if status.waiting_for.first().is_some_and(needs_attention) => Outcome::NeedsAttention,
-        _ => Outcome::Underway,
+        phase::SUCCEEDED => Standing::Settled,
+        phase::FAILED | phase::ERROR => Standing::Failed,
+        _ if status.waiting_for.first().is_some_and(needs_attention) => Standing::NeedsAttention,
+        _ => Standing::Underway,
     };
     let Status { matched, running, waiting, succeeded, failed, .. } = status;
     let progress = format!(
         "{succeeded} of {matched} pods succeeded, {failed} failed, {running} running, {waiting} starting"
     );
     let note = match failure(job) {
-        Some(failure) if outcome == Outcome::Failed => failure.message,
+        Some(failure) if outcome == Standing::Failed => failure.message,
         _ => first_wait(&status.waiting_for),
     };
-    Summary { outcome, state: status.phase.to_lowercase(), progress, note }
+    OneLineStatus { outcome, state: status.phase.to_lowercase(), progress, note }
 }
 
 /// A pod's node is left empty if the pod has gone, or if the user may not read it.

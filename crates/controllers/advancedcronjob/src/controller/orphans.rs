@@ -9,7 +9,7 @@ use refit_runtime::{
 };
 
 use super::stores::ChildStores;
-use crate::child::Run;
+use crate::child::ScheduledRun;
 use crate::hold;
 use crate::snapshot::CronJob;
 
@@ -54,7 +54,7 @@ impl Controller for OrphanedRuns {
 }
 
 impl OrphanedRuns {
-    fn is_orphan(&self, run: &Run, reads: &Reads) -> bool {
+    fn is_orphan(&self, run: &ScheduledRun, reads: &Reads) -> bool {
         let Some(owner) = run.meta.controller().filter(|owner| owner.is(&CronJob::RESOURCE)) else {
             return true;
         };

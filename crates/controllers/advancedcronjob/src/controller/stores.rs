@@ -10,24 +10,24 @@ use refit_api::images::ImageListPullJob;
 use refit_cache::{Custom, Key, Meta, Store, View};
 use refit_runtime::{Basis, Context, Queue, Singleton};
 
-use crate::child::{ChildView, Run, is_scheduled};
+use crate::child::{ChildView, ScheduledRun, is_scheduled};
 use crate::snapshot::CronJob;
 use crate::{hold, metrics};
 
 /// The store of one kind of child.
 pub(super) trait ChildStore: Send + Sync {
-    fn runs_of(&self, owner: &Meta) -> Vec<Run>;
-    fn held(&self) -> Vec<Run>;
+    fn runs_of(&self, owner: &Meta) -> Vec<ScheduledRun>;
+    fn held(&self) -> Vec<ScheduledRun>;
     fn has(&self, key: &Key) -> bool;
     fn basis(&self, owner: &Meta) -> Basis;
 }
 
 impl<V: ChildView> ChildStore for Store<V> {
-    fn runs_of(&self, owner: &Meta) -> Vec<Run> {
+    fn runs_of(&self, owner: &Meta) -> Vec<ScheduledRun> {
         self.controlled_by(owner).iter().map(|child| child.run()).collect()
     }
 
-    fn held(&self) -> Vec<Run> {
+    fn held(&self) -> Vec<ScheduledRun> {
         self.all().iter().filter(|child| hold::is_held(child.meta())).map(|child| child.run()).collect()
     }
 

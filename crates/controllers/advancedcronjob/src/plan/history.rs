@@ -2,13 +2,13 @@
 
 use refit_runtime::{Action, Intent, Plan, Write};
 
-use crate::child::{Run, RunEnd};
+use crate::child::{RunEnd, ScheduledRun};
 use crate::hold;
 use crate::snapshot::Snapshot;
 
 pub(super) fn release_and_prune(Snapshot { cron_job, runs, .. }: &Snapshot<'_>, plan: &mut Plan) {
     // This is the status as it is stored. The one that this plan writes may never arrive.
-    let is_recorded = |run: &Run| run.scheduled() <= cron_job.status.last_schedule_time;
+    let is_recorded = |run: &ScheduledRun| run.scheduled() <= cron_job.status.last_schedule_time;
     let releases = runs.iter().filter(|run| is_recorded(run)).filter_map(hold::release);
     plan.actions.extend(releases.take(Plan::MAX_ACTIONS));
     let Ok(spec) = &cron_job.spec else { return };
@@ -23,7 +23,7 @@ pub(super) fn release_and_prune(Snapshot { cron_job, runs, .. }: &Snapshot<'_>, 
     }
 }
 
-fn delete(run: &Run) -> Action {
+fn delete(run: &ScheduledRun) -> Action {
     Action::new(Intent::Delete, &run.meta.name, vec![Write::delete(run.target())])
         .announced("SuccessfulDelete", "Deleted, since the history is full:")
 }

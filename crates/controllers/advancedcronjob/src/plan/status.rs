@@ -4,7 +4,7 @@ use refit_api::advancedcronjob::{ActiveRun, Status};
 use refit_api::{Condition, Health, WaitReason};
 use refit_runtime::Plan;
 
-use crate::child::{self, Run};
+use crate::child::{self, ScheduledRun};
 use crate::snapshot::Snapshot;
 
 /// Only the newest of more unfinished children are listed, since a status that is too large would record no run.
@@ -13,7 +13,8 @@ const MOST_LISTED: usize = 1000;
 pub(super) fn observe(Snapshot { cron_job, runs, reconcile, .. }: &Snapshot<'_>) -> Status {
     let kind = cron_job.spec.as_ref().map(|spec| child::resource(spec.child_kind).kind);
     // Whoever may edit a child could otherwise silence its schedule for good, with a time in the future.
-    let believable = |run: &Run| run.scheduled().filter(|time| *time <= reconcile.now.max(run.meta.created));
+    let believable =
+        |run: &ScheduledRun| run.scheduled().filter(|time| *time <= reconcile.now.max(run.meta.created));
     let unfinished: Vec<_> = runs.iter().filter(|run| run.end.is_none()).collect();
     Status {
         observed_generation: cron_job.meta.generation,
@@ -27,7 +28,7 @@ pub(super) fn observe(Snapshot { cron_job, runs, reconcile, .. }: &Snapshot<'_>)
     }
 }
 
-fn reference(Run { resource, meta, .. }: &Run) -> ActiveRun {
+fn reference(ScheduledRun { resource, meta, .. }: &ScheduledRun) -> ActiveRun {
     ActiveRun {
         api_version: resource.api_version(),
         kind: resource.kind.into(),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use refit_api::Findings;
 use refit_api::json::{items, set};
-use refit_api::resourcedistribution::{Content, DISTRIBUTED_KEYS, FROM, HASH, Source, SourceKind};
+use refit_api::resourcedistribution::{DISTRIBUTED_KEYS, FROM, HASH, Payload, SourceKind, SourceObject};
 use refit_cache::{Key, Meta, Resource, View};
 use refit_runtime::{Target, Verb, Write};
 use serde::{Deserialize, Serialize};
@@ -24,7 +24,7 @@ struct DistributedKeys {
 }
 
 impl DistributedKeys {
-    fn of(source: &Source) -> Self {
+    fn of(source: &SourceObject) -> Self {
         let keys = |entries: &Entries| entries.keys().cloned().collect();
         Self {
             labels: keys(&source.labels),
@@ -35,7 +35,7 @@ impl DistributedKeys {
 }
 
 /// The parts of a copy's metadata that a distribution writes to.
-#[derive(Clone, Default, PartialEq, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct CopyMetadata {
     labels: Entries,
@@ -45,7 +45,7 @@ struct CopyMetadata {
 
 impl CopyMetadata {
     /// Returns the metadata with the source's entries in, and with those that the source has lost out.
-    fn following(mut self, source: &Source, distribution: &Meta) -> Self {
+    fn following(mut self, source: &SourceObject, distribution: &Meta) -> Self {
         let earlier = self.annotations.get(DISTRIBUTED_KEYS).and_then(|keys| serde_json::from_str(keys).ok());
         let earlier: DistributedKeys = earlier.unwrap_or_default();
         earlier.labels.iter().for_each(|key| drop(self.labels.remove(key)));
@@ -71,7 +71,7 @@ impl CopyMetadata {
     }
 }
 
-pub(crate) fn resource(source: &Source) -> Resource {
+pub(crate) fn resource(source: &SourceObject) -> Resource {
     match source.kind {
         SourceKind::Secret => Resource::SECRETS,
         SourceKind::ConfigMap => Resource::CONFIG_MAPS,
@@ -79,16 +79,16 @@ pub(crate) fn resource(source: &Source) -> Resource {
 }
 
 /// Returns the source as an object, with no namespace and no sign of its distribution.
-pub(crate) fn manifest(source: &Source) -> Value {
-    let Source { name, labels, annotations, finalizers, content, .. } = source;
-    let metadata =
-        json!({"name": name, "labels": labels, "annotations": annotations, "finalizers": finalizers});
+pub(crate) fn manifest(source: &SourceObject) -> Value {
+    let SourceObject { name, labels, annotations, finalizers, content, .. } = source.clone();
+    let mut metadata = json!(CopyMetadata { labels, annotations, finalizers });
+    metadata["name"] = name.into();
     let mut object = json!({"apiVersion": "v1", "kind": resource(source).kind, "metadata": metadata});
-    content_fields(content).into_iter().for_each(|(field, value)| set(&mut object, field, value));
+    content_fields(&content).into_iter().for_each(|(field, value)| set(&mut object, field, value));
     object
 }
 
-fn content_fields(content: &Content) -> [(&'static str, Value); 3] {
+fn content_fields(content: &Payload) -> [(&'static str, Value); 3] {
     let own = match &content.secret_type {
         Some(secret_type) => ("type", json!(secret_type)),
         None => ("binaryData", json!(content.binary_data)),
@@ -96,7 +96,7 @@ fn content_fields(content: &Content) -> [(&'static str, Value); 3] {
     [("data", json!(content.data)), own, ("immutable", json!(content.is_immutable.then_some(true)))]
 }
 
-pub(super) fn create(source: &Source, distribution: &Meta, key: Key) -> Write {
+pub(super) fn create(source: &SourceObject, distribution: &Meta, key: Key) -> Write {
     let mut object = manifest(source);
     let metadata = &mut object["metadata"];
     metadata["annotations"] = json!(CopyMetadata::default().following(source, distribution).annotations);
@@ -113,15 +113,15 @@ pub(super) fn is_copy(object: &Value, distribution: &Meta) -> bool {
 }
 
 /// Targets a copy in exactly the state in which it was read.
-pub(super) fn target(source: &Source, key: Key, copy: &Value) -> Target {
+pub(super) fn target(source: &SourceObject, key: Key, copy: &Value) -> Target {
     let field = |name| copy["metadata"][name].as_str().unwrap_or_default();
     let (uid, resource_version) = (field("uid").into(), field("resourceVersion").parse().unwrap_or_default());
     Target { resource: resource(source), key, uid: Some(uid), resource_version: Some(resource_version) }
 }
 
 /// Returns the writes that make a copy current. There are none if it is.
-pub(super) fn repair(source: &Source, distribution: &Meta, key: Key, copy: &Value) -> Vec<Write> {
-    let content = Content::read(source.kind, copy, &mut Findings::default());
+pub(super) fn repair(source: &SourceObject, distribution: &Meta, key: Key, copy: &Value) -> Vec<Write> {
+    let content = Payload::read(source.kind, copy, &mut Findings::default());
     let target = target(source, key.clone(), copy);
     let is_frozen = content.is_immutable || content.secret_type != source.content.secret_type;
     if content != source.content && is_frozen {
