@@ -1,12 +1,19 @@
 # Written by hack/generate; do not edit.
 resources:
+  - crds/advancedcronjobs.yaml
+  - crds/broadcastjobs.yaml
   - crds/clonesets.yaml
   - crds/containerrecreaterequests.yaml
   - crds/daemonsets.yaml
+  - crds/ephemeraljobs.yaml
   - crds/imagelistpulljobs.yaml
   - crds/imagepulljobs.yaml
   - crds/nodeimages.yaml
+  - crds/nodepodprobes.yaml
+  - crds/persistentpodstates.yaml
+  - crds/podprobemarkers.yaml
   - crds/podunavailablebudgets.yaml
+  - crds/resourcedistributions.yaml
   - crds/sidecarsets.yaml
   - crds/statefulsets.yaml
   - crds/uniteddeployments.yaml

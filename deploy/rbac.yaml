@@ -34,6 +34,11 @@ rules:
   - {"apiGroups":["apps.kruise.io"],"resources":["daemonsets"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["daemonsets/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["daemonsets/finalizers"],"verbs":["update"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["broadcastjobs"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["broadcastjobs/status"],"verbs":["get","patch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["broadcastjobs/finalizers"],"verbs":["update"]}
+  - {"apiGroups":["authorization.k8s.io"],"resources":["subjectaccessreviews"],"verbs":["create"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["broadcastjobs"],"verbs":["delete"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["uniteddeployments"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["uniteddeployments/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["uniteddeployments/finalizers"],"verbs":["update"]}
@@ -81,11 +86,31 @@ rules:
   - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get"]}
   - {"apiGroups":[""],"resources":["resourcequotas"],"verbs":["list"]}
   - {"apiGroups":["storage.k8s.io"],"resources":["storageclasses"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["persistentpodstates"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["persistentpodstates/status"],"verbs":["get","patch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["persistentpodstates/finalizers"],"verbs":["update"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["persistentpodstates"],"verbs":["create","delete"]}
+  - {"apiGroups":[""],"resources":["namespaces","nodes"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["apps","apps.kruise.io"],"resources":["statefulsets"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["advancedcronjobs"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["advancedcronjobs/status"],"verbs":["get","patch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["advancedcronjobs/finalizers"],"verbs":["update"]}
+  - {"apiGroups":["batch"],"resources":["jobs"],"verbs":["get","list","watch","create","patch","delete"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["broadcastjobs"],"verbs":["create","delete"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["imagelistpulljobs"],"verbs":["create"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["podprobemarkers"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["podprobemarkers/status"],"verbs":["get","patch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["podprobemarkers/finalizers"],"verbs":["update"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["nodepodprobes"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["nodepodprobes/status"],"verbs":["get","patch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["nodepodprobes/finalizers"],"verbs":["update"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["nodepodprobes"],"verbs":["create","delete"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["podprobemarkers/status"],"verbs":["patch"]}
   - {"apiGroups":[""],"resources":["configmaps"],"verbs":["get","create","patch","delete"]}
   - {"apiGroups":[""],"resources":["pods/finalizers"],"verbs":["update"]}
   - {"apiGroups":[""],"resources":["persistentvolumeclaims"],"verbs":["list"]}
   - {"apiGroups":["admissionregistration.k8s.io"],"resourceNames":["refit-mutating-webhook-configuration","refit-validating-webhook-configuration"],"resources":["mutatingwebhookconfigurations","validatingwebhookconfigurations"],"verbs":["get","list","watch","patch"]}
-  - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["clonesets.apps.kruise.io","statefulsets.apps.kruise.io","daemonsets.apps.kruise.io","podunavailablebudgets.policy.kruise.io","workloadspreads.apps.kruise.io","uniteddeployments.apps.kruise.io","sidecarsets.apps.kruise.io","containerrecreaterequests.apps.kruise.io","nodeimages.apps.kruise.io","imagepulljobs.apps.kruise.io","imagelistpulljobs.apps.kruise.io","volumeresizes.refit.dev"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["clonesets.apps.kruise.io","statefulsets.apps.kruise.io","daemonsets.apps.kruise.io","podunavailablebudgets.policy.kruise.io","workloadspreads.apps.kruise.io","persistentpodstates.apps.kruise.io","uniteddeployments.apps.kruise.io","sidecarsets.apps.kruise.io","containerrecreaterequests.apps.kruise.io","nodeimages.apps.kruise.io","imagepulljobs.apps.kruise.io","imagelistpulljobs.apps.kruise.io","broadcastjobs.apps.kruise.io","ephemeraljobs.apps.kruise.io","advancedcronjobs.apps.kruise.io","podprobemarkers.apps.kruise.io","nodepodprobes.apps.kruise.io","resourcedistributions.apps.kruise.io","volumeresizes.refit.dev"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch","patch"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -107,6 +132,8 @@ rules:
   - {"apiGroups":["apps.kruise.io"],"resources":["nodeimages/status"],"verbs":["patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["containerrecreaterequests"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["containerrecreaterequests/status"],"verbs":["patch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["nodepodprobes"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["nodepodprobes/status"],"verbs":["patch"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -118,15 +145,20 @@ rules:
   - {"apiGroups":["apps.kruise.io"],"resources":["clonesets","clonesets/scale","clonesets/status"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["statefulsets","statefulsets/scale","statefulsets/status"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["daemonsets","daemonsets/status"],"verbs":["get","list","watch"]}
-  - {"apiGroups":["policy.kruise.io"],"resources":["podunavailablebudgets","podunavailablebudgets/status"],"verbs":["get","list","watch"]}
-  - {"apiGroups":["apps.kruise.io"],"resources":["workloadspreads","workloadspreads/status"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["broadcastjobs","broadcastjobs/status"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["uniteddeployments","uniteddeployments/scale","uniteddeployments/status"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["sidecarsets","sidecarsets/status"],"verbs":["get","list","watch"]}
-  - {"apiGroups":["apps.kruise.io"],"resources":["containerrecreaterequests","containerrecreaterequests/status"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["nodeimages","nodeimages/status"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["imagepulljobs","imagepulljobs/status"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["imagelistpulljobs","imagelistpulljobs/status"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["workloadspreads","workloadspreads/status"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["policy.kruise.io"],"resources":["podunavailablebudgets","podunavailablebudgets/status"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["containerrecreaterequests","containerrecreaterequests/status"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["ephemeraljobs","ephemeraljobs/status"],"verbs":["get","list","watch"]}
   - {"apiGroups":["refit.dev"],"resources":["volumeresizes","volumeresizes/status"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["persistentpodstates","persistentpodstates/status"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["advancedcronjobs","advancedcronjobs/status"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["podprobemarkers","podprobemarkers/status"],"verbs":["get","list","watch"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -138,13 +170,18 @@ rules:
   - {"apiGroups":["apps.kruise.io"],"resources":["clonesets","clonesets/scale"],"verbs":["create","update","patch","delete","deletecollection"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["statefulsets","statefulsets/scale"],"verbs":["create","update","patch","delete","deletecollection"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["daemonsets"],"verbs":["create","update","patch","delete","deletecollection"]}
-  - {"apiGroups":["policy.kruise.io"],"resources":["podunavailablebudgets"],"verbs":["create","update","patch","delete","deletecollection"]}
-  - {"apiGroups":["apps.kruise.io"],"resources":["workloadspreads"],"verbs":["create","update","patch","delete","deletecollection"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["broadcastjobs"],"verbs":["create","update","patch","delete","deletecollection"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["uniteddeployments","uniteddeployments/scale"],"verbs":["create","update","patch","delete","deletecollection"]}
-  - {"apiGroups":["apps.kruise.io"],"resources":["containerrecreaterequests"],"verbs":["create","update","patch","delete","deletecollection"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["imagepulljobs"],"verbs":["create","update","patch","delete","deletecollection"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["imagelistpulljobs"],"verbs":["create","update","patch","delete","deletecollection"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["workloadspreads"],"verbs":["create","update","patch","delete","deletecollection"]}
+  - {"apiGroups":["policy.kruise.io"],"resources":["podunavailablebudgets"],"verbs":["create","update","patch","delete","deletecollection"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["containerrecreaterequests"],"verbs":["create","update","patch","delete","deletecollection"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["ephemeraljobs"],"verbs":["create","update","patch","delete","deletecollection"]}
   - {"apiGroups":["refit.dev"],"resources":["volumeresizes"],"verbs":["create","update","patch","delete","deletecollection"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["persistentpodstates"],"verbs":["create","update","patch","delete","deletecollection"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["advancedcronjobs"],"verbs":["create","update","patch","delete","deletecollection"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["podprobemarkers"],"verbs":["create","update","patch","delete","deletecollection"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -156,13 +193,18 @@ rules:
   - {"apiGroups":["apps.kruise.io"],"resources":["clonesets","clonesets/scale"],"verbs":["create","update","patch","delete","deletecollection"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["statefulsets","statefulsets/scale"],"verbs":["create","update","patch","delete","deletecollection"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["daemonsets"],"verbs":["create","update","patch","delete","deletecollection"]}
-  - {"apiGroups":["policy.kruise.io"],"resources":["podunavailablebudgets"],"verbs":["create","update","patch","delete","deletecollection"]}
-  - {"apiGroups":["apps.kruise.io"],"resources":["workloadspreads"],"verbs":["create","update","patch","delete","deletecollection"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["broadcastjobs"],"verbs":["create","update","patch","delete","deletecollection"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["uniteddeployments","uniteddeployments/scale"],"verbs":["create","update","patch","delete","deletecollection"]}
-  - {"apiGroups":["apps.kruise.io"],"resources":["containerrecreaterequests"],"verbs":["create","update","patch","delete","deletecollection"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["imagepulljobs"],"verbs":["create","update","patch","delete","deletecollection"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["imagelistpulljobs"],"verbs":["create","update","patch","delete","deletecollection"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["workloadspreads"],"verbs":["create","update","patch","delete","deletecollection"]}
+  - {"apiGroups":["policy.kruise.io"],"resources":["podunavailablebudgets"],"verbs":["create","update","patch","delete","deletecollection"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["containerrecreaterequests"],"verbs":["create","update","patch","delete","deletecollection"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["ephemeraljobs"],"verbs":["create","update","patch","delete","deletecollection"]}
   - {"apiGroups":["refit.dev"],"resources":["volumeresizes"],"verbs":["create","update","patch","delete","deletecollection"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["persistentpodstates"],"verbs":["create","update","patch","delete","deletecollection"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["advancedcronjobs"],"verbs":["create","update","patch","delete","deletecollection"]}
+  - {"apiGroups":["apps.kruise.io"],"resources":["podprobemarkers"],"verbs":["create","update","patch","delete","deletecollection"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -219,6 +261,7 @@ metadata:
 rules:
   - {"apiGroups":[""],"resources":["podtemplates"],"verbs":["create"]}
   - {"apiGroups":[""],"resources":["secrets"],"verbs":["get","create","delete"]}
+  - {"apiGroups":[""],"resources":["configmaps"],"verbs":["get"]}
   - {"apiGroups":[""],"resourceNames":["kruise-webhook-certs"],"resources":["secrets"],"verbs":["get","list","watch"]}
   - {"apiGroups":[""],"resources":["secrets"],"verbs":["create"]}
   - {"apiGroups":[""],"resourceNames":["kruise-webhook-certs"],"resources":["secrets"],"verbs":["update"]}
@@ -238,6 +281,17 @@ metadata:
   namespace: "kruise-daemon-config"
 rules:
   - {"apiGroups":[""],"resources":["secrets"],"verbs":["get"]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: refit-gate-reader-role
+  namespace: "kruise-system"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [kruise-manager]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -294,3 +348,17 @@ subjects:
   - kind: ServiceAccount
     name: kruise-daemon
     namespace: "kruise-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: refit-gate-reader-rolebinding
+  namespace: "kruise-system"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: refit-gate-reader-role
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: "system:authenticated"

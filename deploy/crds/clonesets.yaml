@@ -63,6 +63,9 @@ spec:
       name: SELECTOR
       priority: 1
       type: string
+    - jsonPath: .status.waiting[0].reason
+      name: WAITING
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -330,6 +333,8 @@ spec:
             - template
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: What the controller last observed.
             properties:
               availableReplicas:
@@ -434,7 +439,7 @@ spec:
                             description: Its namespace, if the object that waits has none.
                             type: string
                           node:
-                            description: The node of a DaemonSet's pod.
+                            description: The node of a DaemonSet's or a BroadcastJob's pod.
                             type: string
                         type: object
                       type: array
@@ -483,6 +488,9 @@ spec:
     - jsonPath: .status.labelSelector
       name: SELECTOR
       priority: 1
+      type: string
+    - jsonPath: .status.waiting[0].reason
+      name: WAITING
       type: string
     name: v1beta1
     schema:
@@ -777,6 +785,8 @@ spec:
             - template
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: What the controller last observed.
             properties:
               availableReplicas:
@@ -881,7 +891,7 @@ spec:
                             description: Its namespace, if the object that waits has none.
                             type: string
                           node:
-                            description: The node of a DaemonSet's pod.
+                            description: The node of a DaemonSet's or a BroadcastJob's pod.
                             type: string
                         type: object
                       type: array

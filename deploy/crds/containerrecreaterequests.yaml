@@ -209,12 +209,44 @@ spec:
             - containers
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: How far the request has come.
             properties:
               completionTime:
                 description: When the request completed.
                 format: date-time
                 type: string
+              conditions:
+                description: Ready once every container has restarted. Stalled if the request has ended otherwise.
+                items:
+                  description: One aspect of the object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    lastUpdateTime:
+                      description: When the condition was last renewed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    reason:
+                      description: The cause, in one word for programs.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: Which aspect this is about.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
               containerRecreateStates:
                 description: The progress of each container.
                 items:
@@ -239,6 +271,10 @@ spec:
               message:
                 description: What holds the request up, or why it was given up.
                 type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
               phase:
                 description: Pending, Recreating or Completed. The outcome is in message and containerRecreateStates.
                 type: string
@@ -428,6 +464,8 @@ spec:
             - containers
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: How far the request has come.
             properties:
               completionTime:
@@ -435,7 +473,7 @@ spec:
                 format: date-time
                 type: string
               conditions:
-                description: PreRecreateGrace, from the start of the unready grace period.
+                description: Ready, Stalled, and PreRecreateGrace from the start of the unready grace period.
                 items:
                   description: One aspect of the object's state.
                   properties:
@@ -512,6 +550,10 @@ spec:
               message:
                 description: What holds the request up, or why it was given up.
                 type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
               phase:
                 description: Pending, Recreating or Completed. The outcome is in message and containerRecreateStates.
                 type: string

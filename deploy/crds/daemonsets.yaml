@@ -57,6 +57,9 @@ spec:
       name: IMAGES
       priority: 1
       type: string
+    - jsonPath: .status.waiting[0].reason
+      name: WAITING
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -237,6 +240,8 @@ spec:
             - template
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: What the controller last observed. The counters count nodes.
             properties:
               collisionCount:
@@ -335,7 +340,7 @@ spec:
                             description: Its namespace, if the object that waits has none.
                             type: string
                           node:
-                            description: The node of a DaemonSet's pod.
+                            description: The node of a DaemonSet's or a BroadcastJob's pod.
                             type: string
                         type: object
                       type: array
@@ -373,6 +378,9 @@ spec:
     - jsonPath: .spec.template.spec.containers[*].image
       name: IMAGES
       priority: 1
+      type: string
+    - jsonPath: .status.waiting[0].reason
+      name: WAITING
       type: string
     name: v1beta1
     schema:
@@ -558,6 +566,8 @@ spec:
             - template
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: What the controller last observed. The counters count nodes.
             properties:
               collisionCount:
@@ -656,7 +666,7 @@ spec:
                             description: Its namespace, if the object that waits has none.
                             type: string
                           node:
-                            description: The node of a DaemonSet's pod.
+                            description: The node of a DaemonSet's or a BroadcastJob's pod.
                             type: string
                         type: object
                       type: array

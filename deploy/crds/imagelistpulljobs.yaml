@@ -170,6 +170,8 @@ spec:
             - images
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: How far the job has come. The counters count images.
             properties:
               active:
@@ -184,6 +186,36 @@ spec:
                 description: When the job ended. From then on the status is final.
                 format: date-time
                 type: string
+              conditions:
+                description: Ready once every node has every image. Stalled if an image has failed, or the spec is invalid.
+                items:
+                  description: One aspect of the object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    lastUpdateTime:
+                      description: When the condition was last renewed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    reason:
+                      description: The cause, in one word for programs.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: Which aspect this is about.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
               desired:
                 description: Images in the spec.
                 format: int32
@@ -204,6 +236,10 @@ spec:
                       type: string
                   type: object
                 type: array
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
               startTime:
                 description: When the controller first saw the job.
                 format: date-time
@@ -372,6 +408,8 @@ spec:
             - images
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: How far the job has come. The counters count images.
             properties:
               active:
@@ -386,6 +424,36 @@ spec:
                 description: When the job ended. From then on the status is final.
                 format: date-time
                 type: string
+              conditions:
+                description: Ready once every node has every image. Stalled if an image has failed, or the spec is invalid.
+                items:
+                  description: One aspect of the object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    lastUpdateTime:
+                      description: When the condition was last renewed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    reason:
+                      description: The cause, in one word for programs.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: Which aspect this is about.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
               desired:
                 description: Images in the spec.
                 format: int32
@@ -406,6 +474,10 @@ spec:
                       type: string
                   type: object
                 type: array
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
               startTime:
                 description: When the controller first saw the job.
                 format: date-time

@@ -174,6 +174,8 @@ spec:
             - image
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: How far the job has come. The counters count nodes.
             properties:
               active:
@@ -184,6 +186,36 @@ spec:
                 description: When the job ended. From then on the status is final.
                 format: date-time
                 type: string
+              conditions:
+                description: Ready once every node has the image. Stalled if a node has failed, or the spec is invalid.
+                items:
+                  description: One aspect of the object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    lastUpdateTime:
+                      description: When the condition was last renewed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    reason:
+                      description: The cause, in one word for programs.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: Which aspect this is about.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
               desired:
                 description: Nodes that the job selects.
                 format: int32
@@ -200,6 +232,10 @@ spec:
               message:
                 description: The progress, what the job waits for, and why the first node failed.
                 type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
               startTime:
                 description: When the controller first saw the job.
                 format: date-time
@@ -372,6 +408,8 @@ spec:
             - image
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: How far the job has come. The counters count nodes.
             properties:
               active:
@@ -382,6 +420,36 @@ spec:
                 description: When the job ended. From then on the status is final.
                 format: date-time
                 type: string
+              conditions:
+                description: Ready once every node has the image. Stalled if a node has failed, or the spec is invalid.
+                items:
+                  description: One aspect of the object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    lastUpdateTime:
+                      description: When the condition was last renewed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    reason:
+                      description: The cause, in one word for programs.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: Which aspect this is about.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
               desired:
                 description: Nodes that the job selects.
                 format: int32
@@ -398,6 +466,10 @@ spec:
               message:
                 description: The progress, what the job waits for, and why the first node failed.
                 type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
               startTime:
                 description: When the controller first saw the job.
                 format: date-time

@@ -107,7 +107,7 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               targetRef:
-                description: The workload whose pods to protect. Use this or selector. It cannot be changed.
+                description: The workload whose pods to protect. Use this or selector. It can be changed only to follow a migration.
                 properties:
                   apiVersion:
                     description: The workload's group and version, such as apps/v1.
@@ -121,6 +121,8 @@ spec:
                 type: object
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: The budget's count. Admission spends from it, and the controller gives back.
             properties:
               conditions:
@@ -300,7 +302,7 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               targetRef:
-                description: The workload whose pods to protect. Use this or selector. It cannot be changed.
+                description: The workload whose pods to protect. Use this or selector. It can be changed only to follow a migration.
                 properties:
                   apiVersion:
                     description: The workload's group and version, such as apps/v1.
@@ -314,6 +316,8 @@ spec:
                 type: object
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: The budget's count. Admission spends from it, and the controller gives back.
             properties:
               conditions:

@@ -40,6 +40,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: AGE
       type: date
+    - jsonPath: .status.waiting[0].reason
+      name: WAITING
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -522,6 +525,8 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: What the controller has counted.
             properties:
               collisionCount:
@@ -620,7 +625,7 @@ spec:
                             description: Its namespace, if the object that waits has none.
                             type: string
                           node:
-                            description: The node of a DaemonSet's pod.
+                            description: The node of a DaemonSet's or a BroadcastJob's pod.
                             type: string
                         type: object
                       type: array
@@ -645,6 +650,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: AGE
       type: date
+    - jsonPath: .status.waiting[0].reason
+      name: WAITING
+      type: string
     name: v1beta1
     schema:
       openAPIV3Schema:
@@ -1127,6 +1135,8 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: What the controller has counted.
             properties:
               collisionCount:
@@ -1225,7 +1235,7 @@ spec:
                             description: Its namespace, if the object that waits has none.
                             type: string
                           node:
-                            description: The node of a DaemonSet's pod.
+                            description: The node of a DaemonSet's or a BroadcastJob's pod.
                             type: string
                         type: object
                       type: array

@@ -54,6 +54,9 @@ spec:
       name: IMAGES
       priority: 1
       type: string
+    - jsonPath: .status.waiting[0].reason
+      name: WAITING
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -259,6 +262,8 @@ spec:
             - template
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: What the controller last observed.
             properties:
               availableReplicas:
@@ -381,7 +386,7 @@ spec:
                             description: Its namespace, if the object that waits has none.
                             type: string
                           node:
-                            description: The node of a DaemonSet's pod.
+                            description: The node of a DaemonSet's or a BroadcastJob's pod.
                             type: string
                         type: object
                       type: array
@@ -420,6 +425,9 @@ spec:
     - jsonPath: .spec.template.spec.containers[*].image
       name: IMAGES
       priority: 1
+      type: string
+    - jsonPath: .status.waiting[0].reason
+      name: WAITING
       type: string
     name: v1beta1
     schema:
@@ -700,6 +708,8 @@ spec:
             - template
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: What the controller last observed.
             properties:
               availableReplicas:
@@ -822,7 +832,7 @@ spec:
                             description: Its namespace, if the object that waits has none.
                             type: string
                           node:
-                            description: The node of a DaemonSet's pod.
+                            description: The node of a DaemonSet's or a BroadcastJob's pod.
                             type: string
                         type: object
                       type: array

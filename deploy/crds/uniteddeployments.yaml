@@ -45,6 +45,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: AGE
       type: date
+    - jsonPath: .status.waiting[0].reason
+      name: WAITING
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -935,6 +938,8 @@ spec:
             - selector
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: What the controller last observed.
             properties:
               collisionCount:
@@ -1102,7 +1107,7 @@ spec:
                             description: Its namespace, if the object that waits has none.
                             type: string
                           node:
-                            description: The node of a DaemonSet's pod.
+                            description: The node of a DaemonSet's or a BroadcastJob's pod.
                             type: string
                         type: object
                       type: array
@@ -1134,6 +1139,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: AGE
       type: date
+    - jsonPath: .status.waiting[0].reason
+      name: WAITING
+      type: string
     name: v1beta1
     schema:
       openAPIV3Schema:
@@ -2024,6 +2032,8 @@ spec:
             - selector
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: What the controller last observed.
             properties:
               collisionCount:
@@ -2175,7 +2185,7 @@ spec:
                             description: Its namespace, if the object that waits has none.
                             type: string
                           node:
-                            description: The node of a DaemonSet's pod.
+                            description: The node of a DaemonSet's or a BroadcastJob's pod.
                             type: string
                         type: object
                       type: array

@@ -35,6 +35,10 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: AGE
       type: date
+    - jsonPath: .spec.cloneSetName
+      name: CLONESET
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: MESSAGE
       priority: 1
@@ -42,7 +46,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Grows the volumes of a native or Advanced StatefulSet.
+        description: Grows the volumes of a native or Advanced StatefulSet, or of a CloneSet.
         properties:
           apiVersion:
             type: string
@@ -68,6 +72,9 @@ spec:
                   - size
                   type: object
                 type: array
+              cloneSetName:
+                description: A CloneSet in this namespace, in place of statefulSetName. Refit sets it when the size in the CloneSet's claim template is edited. It cannot be changed.
+                type: string
               maxConcurrent:
                 description: How many claims may be growing at once. Defaults to 1.
                 format: int32
@@ -89,10 +96,11 @@ spec:
                 description: Keep (the default) leaves the StatefulSet as it is. Recreate also brings its claim templates up to date, for which a native set is deleted and created again while its pods keep running.
                 type: string
             required:
-            - statefulSetName
             - claims
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: What the controller last observed.
             properties:
               acceptedSizes:
@@ -122,7 +130,7 @@ spec:
                   type: object
                 type: array
               conditions:
-                description: Ready, Progressing and TemplateInSync.
+                description: Ready, Progressing and TemplateInSync, and Stalled after a failure.
                 items:
                   description: One aspect of the object's state.
                   properties:

@@ -42,6 +42,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -275,7 +278,7 @@ spec:
                     x-kubernetes-map-type: atomic
                 type: object
               targetRef:
-                description: The workload, in the same namespace. It need not exist yet, and cannot be changed.
+                description: The workload, in the same namespace. It need not exist yet, and can be changed only to follow a migration.
                 properties:
                   apiVersion:
                     description: The workload's group and version.
@@ -296,6 +299,8 @@ spec:
             - targetRef
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: How the pods are spread.
             properties:
               conditions:
@@ -481,6 +486,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
     name: v1beta1
     schema:
       openAPIV3Schema:
@@ -714,7 +722,7 @@ spec:
                     x-kubernetes-map-type: atomic
                 type: object
               targetRef:
-                description: The workload, in the same namespace. It need not exist yet, and cannot be changed.
+                description: The workload, in the same namespace. It need not exist yet, and can be changed only to follow a migration.
                 properties:
                   apiVersion:
                     description: The workload's group and version.
@@ -735,6 +743,8 @@ spec:
             - targetRef
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: How the pods are spread.
             properties:
               conditions:

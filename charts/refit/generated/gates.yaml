@@ -1,5 +1,11 @@
 # Written by hack/generate; do not edit.
 gates:
+  AdvancedCronJobController:
+    default: true
+    stage: beta
+  BroadcastJobController:
+    default: true
+    stage: beta
   CloneSetController:
     default: true
     stage: beta
@@ -39,6 +45,9 @@ gates:
   EnhancedLivenessProbe:
     default: false
     stage: alpha
+  EphemeralJobController:
+    default: false
+    stage: alpha
   ForceDeleteTimeoutExpectationGate:
     default: false
     stage: alpha
@@ -60,6 +69,9 @@ gates:
   KruisePodReadinessGate:
     default: false
     stage: alpha
+  PersistentPodStateController:
+    default: true
+    stage: beta
   PodIndexLabel:
     default: true
     stage: beta

@@ -49,6 +49,17 @@ clean-up:
     verbs:
     - get
     - watch
+- gates:
+  - AdvancedCronJobController
+  rule:
+    apiGroups:
+    - batch
+    resources:
+    - jobs
+    verbs:
+    - get
+    - list
+    - patch
 - gates: []
   rule:
     apiGroups:
@@ -102,21 +113,9 @@ edit:
 - gates: []
   rule:
     apiGroups:
-    - policy.kruise.io
-    resources:
-    - podunavailablebudgets
-    verbs:
-    - create
-    - update
-    - patch
-    - delete
-    - deletecollection
-- gates: []
-  rule:
-    apiGroups:
     - apps.kruise.io
     resources:
-    - workloadspreads
+    - broadcastjobs
     verbs:
     - create
     - update
@@ -130,18 +129,6 @@ edit:
     resources:
     - uniteddeployments
     - uniteddeployments/scale
-    verbs:
-    - create
-    - update
-    - patch
-    - delete
-    - deletecollection
-- gates: []
-  rule:
-    apiGroups:
-    - apps.kruise.io
-    resources:
-    - containerrecreaterequests
     verbs:
     - create
     - update
@@ -175,9 +162,93 @@ edit:
 - gates: []
   rule:
     apiGroups:
+    - apps.kruise.io
+    resources:
+    - workloadspreads
+    verbs:
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+- gates: []
+  rule:
+    apiGroups:
+    - policy.kruise.io
+    resources:
+    - podunavailablebudgets
+    verbs:
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - containerrecreaterequests
+    verbs:
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - ephemeraljobs
+    verbs:
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+- gates: []
+  rule:
+    apiGroups:
     - refit.dev
     resources:
     - volumeresizes
+    verbs:
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - persistentpodstates
+    verbs:
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - advancedcronjobs
+    verbs:
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - podprobemarkers
     verbs:
     - create
     - update
@@ -305,6 +376,26 @@ kruise-daemon:
     - apps.kruise.io
     resources:
     - containerrecreaterequests/status
+    verbs:
+    - patch
+- gates:
+  - PodProbeMarkerGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - nodepodprobes
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - PodProbeMarkerGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - nodepodprobes/status
     verbs:
     - patch
 kruise-daemon-secret:
@@ -631,6 +722,76 @@ kruise-manager:
     - get
     - list
     - watch
+- gates:
+  - BroadcastJobController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - broadcastjobs
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - BroadcastJobController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - broadcastjobs/status
+    verbs:
+    - get
+    - patch
+- gates:
+  - BroadcastJobController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - broadcastjobs/finalizers
+    verbs:
+    - update
+- gates:
+  - BroadcastJobController
+  rule:
+    apiGroups:
+    - authorization.k8s.io
+    resources:
+    - subjectaccessreviews
+    verbs:
+    - create
+- gates:
+  - BroadcastJobController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods
+    verbs:
+    - create
+    - delete
+- gates:
+  - BroadcastJobController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - nodes
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - BroadcastJobController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - broadcastjobs
+    verbs:
+    - delete
 - gates:
   - UnitedDeploymentController
   rule:
@@ -1160,6 +1321,82 @@ kruise-manager:
     verbs:
     - delete
 - gates:
+  - SidecarTerminator
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - containerrecreaterequests
+    verbs:
+    - create
+- gates:
+  - SidecarTerminator
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods/finalizers
+    verbs:
+    - update
+- gates:
+  - EphemeralJobController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - ephemeraljobs
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - EphemeralJobController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - ephemeraljobs/status
+    verbs:
+    - get
+    - patch
+- gates:
+  - EphemeralJobController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - ephemeraljobs/finalizers
+    verbs:
+    - update
+- gates:
+  - EphemeralJobController
+  rule:
+    apiGroups:
+    - authorization.k8s.io
+    resources:
+    - subjectaccessreviews
+    verbs:
+    - create
+- gates:
+  - EphemeralJobController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods/ephemeralcontainers
+    verbs:
+    - patch
+- gates:
+  - EphemeralJobController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - ephemeraljobs
+    verbs:
+    - delete
+- gates:
   - VolumeResize
   rule:
     apiGroups:
@@ -1275,6 +1512,266 @@ kruise-manager:
     - get
     - list
     - watch
+- gates:
+  - PersistentPodStateController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - persistentpodstates
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - PersistentPodStateController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - persistentpodstates/status
+    verbs:
+    - get
+    - patch
+- gates:
+  - PersistentPodStateController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - persistentpodstates/finalizers
+    verbs:
+    - update
+- gates:
+  - PersistentPodStateController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - persistentpodstates
+    verbs:
+    - create
+    - delete
+- gates:
+  - PersistentPodStateController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - namespaces
+    - nodes
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - PersistentPodStateController
+  rule:
+    apiGroups:
+    - apps
+    - apps.kruise.io
+    resources:
+    - statefulsets
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - AdvancedCronJobController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - advancedcronjobs
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - AdvancedCronJobController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - advancedcronjobs/status
+    verbs:
+    - get
+    - patch
+- gates:
+  - AdvancedCronJobController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - advancedcronjobs/finalizers
+    verbs:
+    - update
+- gates:
+  - AdvancedCronJobController
+  rule:
+    apiGroups:
+    - authorization.k8s.io
+    resources:
+    - subjectaccessreviews
+    verbs:
+    - create
+- gates:
+  - AdvancedCronJobController
+  rule:
+    apiGroups:
+    - batch
+    resources:
+    - jobs
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- gates:
+  - AdvancedCronJobController
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - broadcastjobs
+    verbs:
+    - create
+    - delete
+- gates:
+  - ImagePullJobGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - imagelistpulljobs
+    verbs:
+    - create
+- gates:
+  - PodProbeMarkerGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - podprobemarkers
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - PodProbeMarkerGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - podprobemarkers/status
+    verbs:
+    - get
+    - patch
+- gates:
+  - PodProbeMarkerGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - podprobemarkers/finalizers
+    verbs:
+    - update
+- gates:
+  - PodProbeMarkerGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - nodepodprobes
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - PodProbeMarkerGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - nodepodprobes/status
+    verbs:
+    - get
+    - patch
+- gates:
+  - PodProbeMarkerGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - nodepodprobes/finalizers
+    verbs:
+    - update
+- gates:
+  - PodProbeMarkerGate
+  rule:
+    apiGroups:
+    - authorization.k8s.io
+    resources:
+    - subjectaccessreviews
+    verbs:
+    - create
+- gates:
+  - PodProbeMarkerGate
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - nodes
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - EnablePodProbeMarkerOnServerless
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - namespaces
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - PodProbeMarkerGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - nodepodprobes
+    verbs:
+    - create
+    - delete
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - podprobemarkers
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - podprobemarkers/status
+    verbs:
+    - patch
 - gates: []
   rule:
     apiGroups:
@@ -1294,6 +1791,70 @@ kruise-manager:
     - pods/finalizers
     verbs:
     - update
+- gates:
+  - ResourceDistributionGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - resourcedistributions
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - ResourceDistributionGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - resourcedistributions/status
+    verbs:
+    - get
+    - patch
+- gates:
+  - ResourceDistributionGate
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - resourcedistributions/finalizers
+    verbs:
+    - update
+- gates:
+  - ResourceDistributionGate
+  rule:
+    apiGroups:
+    - authorization.k8s.io
+    resources:
+    - subjectaccessreviews
+    verbs:
+    - create
+- gates:
+  - ResourceDistributionGate
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - namespaces
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
+  - ResourceDistributionGate
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - secrets
+    - configmaps
+    verbs:
+    - get
+    - create
+    - patch
+    - delete
 - gates:
   - ResourcesDeletionProtection
   rule:
@@ -1328,12 +1889,19 @@ kruise-manager:
     - daemonsets.apps.kruise.io
     - podunavailablebudgets.policy.kruise.io
     - workloadspreads.apps.kruise.io
+    - persistentpodstates.apps.kruise.io
     - uniteddeployments.apps.kruise.io
     - sidecarsets.apps.kruise.io
     - containerrecreaterequests.apps.kruise.io
     - nodeimages.apps.kruise.io
     - imagepulljobs.apps.kruise.io
     - imagelistpulljobs.apps.kruise.io
+    - broadcastjobs.apps.kruise.io
+    - ephemeraljobs.apps.kruise.io
+    - advancedcronjobs.apps.kruise.io
+    - podprobemarkers.apps.kruise.io
+    - nodepodprobes.apps.kruise.io
+    - resourcedistributions.apps.kruise.io
     - volumeresizes.refit.dev
     resources:
     - customresourcedefinitions
@@ -1362,6 +1930,15 @@ kruise-webhook:
     - get
     - create
     - delete
+- gates:
+  - PersistentPodStateController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - configmaps
+    verbs:
+    - get
 - gates: []
   rule:
     apiGroups:
@@ -1411,6 +1988,14 @@ prepare-takeover:
     - refit.dev
     resources:
     - '*'
+    verbs:
+    - list
+- gates: []
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - pods
     verbs:
     - list
 - gates: []
@@ -1511,21 +2096,10 @@ view:
 - gates: []
   rule:
     apiGroups:
-    - policy.kruise.io
-    resources:
-    - podunavailablebudgets
-    - podunavailablebudgets/status
-    verbs:
-    - get
-    - list
-    - watch
-- gates: []
-  rule:
-    apiGroups:
     - apps.kruise.io
     resources:
-    - workloadspreads
-    - workloadspreads/status
+    - broadcastjobs
+    - broadcastjobs/status
     verbs:
     - get
     - list
@@ -1549,17 +2123,6 @@ view:
     resources:
     - sidecarsets
     - sidecarsets/status
-    verbs:
-    - get
-    - list
-    - watch
-- gates: []
-  rule:
-    apiGroups:
-    - apps.kruise.io
-    resources:
-    - containerrecreaterequests
-    - containerrecreaterequests/status
     verbs:
     - get
     - list
@@ -1600,10 +2163,87 @@ view:
 - gates: []
   rule:
     apiGroups:
+    - apps.kruise.io
+    resources:
+    - workloadspreads
+    - workloadspreads/status
+    verbs:
+    - get
+    - list
+    - watch
+- gates: []
+  rule:
+    apiGroups:
+    - policy.kruise.io
+    resources:
+    - podunavailablebudgets
+    - podunavailablebudgets/status
+    verbs:
+    - get
+    - list
+    - watch
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - containerrecreaterequests
+    - containerrecreaterequests/status
+    verbs:
+    - get
+    - list
+    - watch
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - ephemeraljobs
+    - ephemeraljobs/status
+    verbs:
+    - get
+    - list
+    - watch
+- gates: []
+  rule:
+    apiGroups:
     - refit.dev
     resources:
     - volumeresizes
     - volumeresizes/status
+    verbs:
+    - get
+    - list
+    - watch
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - persistentpodstates
+    - persistentpodstates/status
+    verbs:
+    - get
+    - list
+    - watch
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - advancedcronjobs
+    - advancedcronjobs/status
+    verbs:
+    - get
+    - list
+    - watch
+- gates: []
+  rule:
+    apiGroups:
+    - apps.kruise.io
+    resources:
+    - podprobemarkers
+    - podprobemarkers/status
     verbs:
     - get
     - list
