@@ -14,13 +14,27 @@ struct Allowance {
     serving: i64,
 }
 
+/// Why a pod is to be deleted, which decides what the other pods must show first.
+#[derive(Clone, Copy)]
+enum DeletionCause {
+    /// The pod is marked, or is a spent temporary pod.
+    Leaving,
+    /// It is enough that the remaining pods serve, even if they are not available yet.
+    FewerReplicas,
+    /// A serving pod stays until enough others are available, even if it is not available itself. The blue-green
+    /// rollout of Kruise Rollouts keeps the old pods this way, with a `minReadySeconds` that never passes.
+    EndOfSurge,
+}
+
 impl Allowance {
-    /// Takes the pod from the allowance, or returns false. With `counts_young`, it is enough that the remaining pods
-    /// serve, even if they are not available yet.
-    fn spend(&mut self, member: &Member<'_>, counts_young: bool) -> bool {
-        if (member.is_serving && self.serving <= 0)
-            || (member.is_available && !counts_young && self.available <= 0)
-        {
+    /// Takes the pod from the allowance, or returns false.
+    fn spend(&mut self, member: &Member<'_>, cause: DeletionCause) -> bool {
+        let needs_available = match cause {
+            DeletionCause::Leaving => member.is_available,
+            DeletionCause::FewerReplicas => false,
+            DeletionCause::EndOfSurge => member.is_serving,
+        };
+        if (member.is_serving && self.serving <= 0) || (needs_available && self.available <= 0) {
             return false;
         }
         self.available -= i64::from(member.is_available);
@@ -85,11 +99,11 @@ impl<'a> Planner<'a> {
         // Pods that are leaving may be the very pods that the user lowered `replicas` for, so no others are chosen
         // yet.
         let surplus = if self.permanent().any(Member::is_leaving) { Vec::new() } else { self.surplus() };
-        for (member, counts_young) in leaving.map(|member| (member, false)).chain(surplus) {
+        for (member, cause) in leaving.map(|member| (member, DeletionCause::Leaving)).chain(surplus) {
             if draft.plan.is_full() {
                 break;
             }
-            if allowance.spend(member, counts_young) {
+            if allowance.spend(member, cause) {
                 let deletion = self.deletion(member, Intent::Delete, PodEdit::default(), draft);
                 draft.plan.actions.extend(deletion);
             } else {
@@ -98,9 +112,8 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Chooses the pods to scale down. The flag is true if a lower `replicas` asks for the deletion, and false if the
-    /// end of a surge does.
-    fn surplus(&self) -> Vec<(&Member<'a>, bool)> {
+    /// Chooses the pods to scale down.
+    fn surplus(&self) -> Vec<(&Member<'a>, DeletionCause)> {
         let (numbers, limits) = (&self.numbers, &self.numbers.limits);
         let Ok(surplus @ 1..) = usize::try_from(numbers.counted - numbers.target) else {
             return Vec::new();
@@ -123,7 +136,9 @@ impl<'a> Planner<'a> {
         let (broken_new, other_new) = new.split_at(unavailable(&new).min(not_from_surge));
         let chosen =
             [broken_old, broken_new, healthy_old, other_new, kept_old].into_iter().flatten().take(surplus);
-        chosen.enumerate().map(|(at, member)| (*member, at < lowered_by)).collect()
+        let cause =
+            |at| if at < lowered_by { DeletionCause::FewerReplicas } else { DeletionCause::EndOfSurge };
+        chosen.enumerate().map(|(at, member)| (*member, cause(at))).collect()
     }
 
     /// Deletes the pod and then the claims that no successor gets, or hands the pod to the preDelete hook.

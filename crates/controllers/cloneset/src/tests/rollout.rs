@@ -216,6 +216,24 @@ fn the_next_pod_waits_for_min_ready_seconds() {
 }
 
 #[test]
+fn a_blue_green_rollout_keeps_the_old_pods_until_min_ready_seconds_is_restored() {
+    let mut world = World::new(4, json!({}));
+    let old = world.names();
+    world.spec(json!({"minReadySeconds": 2_147_483_646}));
+    world.strategy(json!({"maxUnavailable": 0, "maxSurge": "100%"}));
+    world.image("2");
+    world.settle();
+    world.cluster.wait(86_400);
+    world.settle();
+    assert_eq!(world.tags(), ["1", "1", "1", "1", "2", "2", "2", "2"]);
+    assert!(old.iter().all(|name| world.names().contains(name)));
+
+    world.spec(json!({"minReadySeconds": 0}));
+    world.settle();
+    assert_eq!(world.tags(), ["2"; 4]);
+}
+
+#[test]
 fn on_delete_updates_only_the_pods_that_are_deleted() {
     let mut world = World::new(2, json!({"updateStrategy": {"type": "OnDelete"}}));
     world.image("2");
