@@ -99,6 +99,44 @@ fn costs_put_unassigned_pods_first_then_the_surplus_then_the_subsets_from_the_la
 }
 
 #[test]
+fn with_percentages_any_smaller_size_keeps_the_shares() {
+    for (limits, pods) in [
+        (["34%", "33%", "33%"], [5, 4, 3]),
+        (["50%", "25%", "25%"], [10, 5, 5]),
+        (["20%", "20%", "null"], [3, 3, 9]),
+        (["2", "50%", "null"], [2, 6, 4]),
+    ] {
+        let subsets = ["a", "b", "c"]
+            .iter()
+            .zip(limits)
+            .map(|(name, it)| format!("{{name: {name}, maxReplicas: {it}}}"));
+        let mut fixture = Fixture::new(&format!("subsets: [{}]", subsets.collect::<Vec<_>>().join(", ")));
+        for (subset, count) in ["a", "b", "c"].into_iter().zip(pods) {
+            (0..count).for_each(|nth| fixture.member(&format!("{subset}{nth}"), ""));
+        }
+        fixture.size = pods.iter().sum();
+        fixture.step();
+        assert_eq!(fixture.plan().actions, []);
+
+        let (costs, subsets) = (fixture.costs(), fixture.subsets());
+        let mut kept: Vec<(i32, _)> =
+            costs.split(' ').map(|it| it.parse().unwrap()).zip(subsets.split(' ')).collect();
+        kept.sort_by_key(|(cost, _)| -cost);
+        for size in 1..=fixture.size {
+            for subset in &fixture.spread().subsets {
+                let left =
+                    kept[..size as usize].iter().filter(|(_, name)| *name == subset.name).count() as u32;
+                assert!(left <= subset.limit(size).unwrap_or(size), "{limits:?} at {size}: {kept:?}");
+            }
+        }
+
+        // The loss of a pod changes the cost of at most one other.
+        fixture.pods.remove(0);
+        assert!(fixture.plan().actions.len() <= 1);
+    }
+}
+
+#[test]
 fn an_old_revision_gives_up_the_first_subset_first_and_goes_with_its_last_pod() {
     let mut fixture = Fixture::new(&format!("{TWO_TWO_REST}, {DEPLOYMENT}"));
     fixture.members("a1 a2 c1", "metadata: {labels: {pod-template-hash: new}}");
