@@ -47,6 +47,8 @@ impl ProbeWorker {
     pub(super) async fn run(self: Arc<Self>, delay: Duration) {
         sleep(delay).await;
         let (period, mut target) = (self.probe.probe.period(), None);
+        // The probes of one marker all begin at once. Their first pauses differ, or they would stay in step for ever.
+        let mut next_period = period.mul_f64(0.5 + fastrand::f64());
         loop {
             let due = Instant::now();
             let slot = self.slots.take().await;
@@ -59,11 +61,16 @@ impl ProbeWorker {
                 period
             });
             drop(slot);
-            sleep_until(started + pause.min(period)).await;
+            let pause = match pause {
+                Duration::MAX => std::mem::replace(&mut next_period, period),
+                pause => pause.min(period),
+            };
+            sleep_until(started + pause).await;
         }
     }
 
-    /// Returns how long after the start of this run the next one is due at the latest.
+    /// Returns how long after the start of this run the next one is due at the latest, which is `Duration::MAX` if the
+    /// handler has run.
     async fn run_once(&self, target: &mut Option<ProbeTarget>) -> Result<Duration, Status> {
         let (status, target) = match (self.find_container(target).await?, target) {
             (Some(status), Some(target)) => (status, target),
