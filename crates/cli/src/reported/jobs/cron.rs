@@ -15,7 +15,7 @@ use crate::reported::{OneLineStatus, ReportedKind, ReportedObject, Standing, Tab
 use crate::workload::{condition, meta_of};
 
 /// A child of the schedule.
-struct ScheduledRun {
+struct ListedRun {
     kind: ChildKind,
     meta: Meta,
     json: Value,
@@ -51,11 +51,11 @@ fn resource(kind: ChildKind) -> Resource {
 }
 
 /// Returns the schedule's children, the newest first.
-async fn runs(api: &ApiClient, cron_job: &ReportedObject) -> Result<Vec<ScheduledRun>> {
+async fn runs(api: &ApiClient, cron_job: &ReportedObject) -> Result<Vec<ListedRun>> {
     let Ok(AdvancedCronJob { child_kind: kind, .. }) = cron_job.spec() else { return Ok(Vec::new()) };
     let mut runs = Vec::new();
     for json in api.list(resource(kind), &cron_job.meta.namespace, "").await? {
-        runs.push(ScheduledRun { kind, meta: meta_of(&json)?, json });
+        runs.push(ListedRun { kind, meta: meta_of(&json)?, json });
     }
     runs.retain(|run| run.meta.is_controlled_by(&cron_job.meta));
     // A name ends in the scheduled time.
@@ -63,7 +63,7 @@ async fn runs(api: &ApiClient, cron_job: &ReportedObject) -> Result<Vec<Schedule
     Ok(runs)
 }
 
-impl ScheduledRun {
+impl ListedRun {
     /// A BroadcastJob that completed with failed nodes counts as failed, as it does for its own `status`.
     fn result(&self) -> RunResult {
         let holds = |kind| condition(&self.json, kind).is_some_and(|found| found.status == "True");
