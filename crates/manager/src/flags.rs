@@ -76,7 +76,7 @@ pub(crate) struct Flags {
     /// The longest such delay
     #[arg(long, default_value = "30s", value_parser = parse_duration)]
     rate_limiter_max_delay: Duration,
-    /// Retries per second, for each controller
+    /// Retries per second, shared equally by the namespaces that have failures
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
     rate_limiter_qps: u32,
     /// How many retries may exceed that rate in a burst

@@ -11,11 +11,15 @@ pub(crate) struct Bucket {
     full_at: Mutex<Instant>,
 }
 
+/// Returns the time between two tokens at this rate.
+pub(crate) fn interval(per_second: f64) -> Duration {
+    Duration::try_from_secs_f64(1.0 / per_second).unwrap_or_default().min(Duration::from_secs(3600))
+}
+
 impl Bucket {
     /// Makes a full bucket. A rate that is not positive stands for no limit.
     pub(crate) fn new(per_second: f64, burst: u32) -> Self {
-        let interval =
-            Duration::try_from_secs_f64(1.0 / per_second).unwrap_or_default().min(Duration::from_secs(3600));
+        let interval = interval(per_second);
         Bucket { interval, burst: interval * burst.max(1), full_at: Mutex::new(Instant::now()) }
     }
 

@@ -12,10 +12,10 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 use tracing::warn;
 
-use crate::bucket::Bucket;
 use crate::budget::Budget;
 use crate::events::{Publisher, Recorder};
 use crate::executor::{Executor, Outcome};
+use crate::retry_turns::RetryTurns;
 use crate::term::LeaderTerm;
 use crate::{Event, Leadership, Write};
 
@@ -70,7 +70,7 @@ pub struct SharedContext {
     pub(crate) executor: Arc<Executor>,
     pub(crate) recorder: Recorder,
     admission_recorder: Recorder,
-    pub(crate) retries: Bucket,
+    pub(crate) retries: RetryTurns,
     pub(crate) budget: OnceLock<Box<dyn Budget>>,
     term: OnceCell<Arc<LeaderTerm>>,
 }
@@ -95,7 +95,7 @@ impl Context {
         let executor = Arc::new(Executor::new(cache.clone(), leadership.clone(), &settings));
         let recorder = Recorder::start(executor.clone(), Publisher::Leader);
         let admission_recorder = Recorder::start(executor.clone(), Publisher::AnyReplica);
-        let retries = Bucket::new(settings.retry_qps, settings.retry_burst);
+        let retries = RetryTurns::new(&settings);
         let (budget, term) = (OnceLock::new(), OnceCell::new());
         Context(Arc::new(SharedContext {
             owners: Owners::new(client.clone(), cache.clone()),

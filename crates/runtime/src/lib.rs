@@ -21,6 +21,7 @@ mod queue;
 mod reads;
 mod request;
 mod retries;
+mod retry_turns;
 mod singleton;
 mod term;
 #[cfg(test)]

@@ -157,7 +157,7 @@ impl<C: Controller> Reconciling<C> {
         self.record(Event { subject: Some(subject.clone()), cause: Some(message.clone()), ..event });
         let (context, now) = (&self.runner.context, Instant::now());
         self.memory.retries.failed(action, error, |attempts| {
-            let turn = context.retries.reserve(now).min(context.settings.retry_max_delay);
+            let turn = context.retries.reserve(&self.object.meta().namespace);
             now + backoff(&context.settings, attempts).max(turn)
         });
     }
