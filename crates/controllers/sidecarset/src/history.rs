@@ -71,6 +71,12 @@ impl<'a> SetHistory<'a> {
         }
     }
 
+    /// Returns the content of a revision that has this hash, and so these images.
+    pub(crate) fn with_hash(&self, hash: &str) -> Option<&Content> {
+        let mut contents = self.own.iter().rev().filter_map(|it| it.decoded(Content::of_revision));
+        contents.find(|content| content.hash == hash)
+    }
+
     /// Finds a pinned revision. The latest revision is taken to have the spec's custom version, even before its
     /// label has been written.
     pub(crate) fn find(&self, target: &PinTarget) -> Option<SetRevision<'_>> {

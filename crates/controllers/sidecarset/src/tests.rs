@@ -2,6 +2,7 @@ mod admission;
 mod fixture;
 mod hot;
 mod inject;
+mod mirror;
 mod properties;
 mod revisions;
 mod rollout;

@@ -30,6 +30,8 @@ pub(super) struct Member<'a> {
     pub(super) pod: &'a Pod,
     /// The name of the pod's revision. It may be empty, or name a revision that has been deleted.
     pub(super) revision: String,
+    /// The hash of the sidecars that the pod was given.
+    pub(super) hash: String,
     pub(super) has_latest_images: bool,
     /// The pod has the latest images and annotations.
     pub(super) is_updated: bool,
@@ -88,6 +90,7 @@ impl<'a> Member<'a> {
             unfinished: unfinished(pod, &update, now),
             running_twice: slots.filter(Slots::runs_twice).collect(),
             revision: stamp.controller_revision,
+            hash: stamp.hash,
             notes,
             update,
         })

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use refit_api::sidecarset::marks;
+use refit_api::sidecarset::{Sidecar, marks};
 use refit_api::{FieldError, ScatterTerm, WaitReason};
 use refit_cache::Pod;
 use refit_rollout::{current, order};
@@ -142,10 +142,19 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// Changes the images that differ between the pod's revision and the latest. The pod's own images decide only if
+    /// its revision is gone, since another webhook may have rewritten them, for instance to a mirror.
     fn new_images<'m>(&'m self, member: &'m Member<'a>) -> SidecarEdit<'m> {
         let (mut edit, version) = (self.edit(member), self.snapshot.set.meta.resource_version.to_string());
-        for sidecar in self.spec.content.sidecars().filter(|it| it.keeps_running && !member.has_latest_images)
-        {
+        if member.has_latest_images {
+            return edit;
+        }
+        // The revision is found by its hash, because OpenKruise may pair a new hash with the previous revision's name.
+        let given = self.history.with_hash(&member.hash);
+        let is_unchanged = |new: &Sidecar| {
+            given.is_some_and(|it| it.sidecars().any(|old| old.name == new.name && old.image == new.image))
+        };
+        for sidecar in self.spec.content.sidecars().filter(|it| it.keeps_running && !is_unchanged(it)) {
             match Slots::of(member.pod, sidecar) {
                 Some(slots) => slots.begin(member, &version, &mut edit),
                 None => edit.set_image(&sidecar.name, &sidecar.image),

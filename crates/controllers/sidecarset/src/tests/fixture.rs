@@ -52,6 +52,8 @@ pub(super) struct World {
     pub(super) bypass: Option<Bypass>,
     /// Whether the planner's reads of annotations are still under way.
     pub(super) is_reading: bool,
+    /// Whether a later webhook moves the images of new pods to a mirror.
+    pub(super) has_mirror: bool,
 }
 
 impl World {
@@ -73,7 +75,12 @@ impl World {
         let history = SetHistory::new(&set.object, &set.spec, &revisions);
         let labels = Pod::decode(&pod.to_string()).unwrap().meta.labels;
         let revision = choose(&set.spec, &history, &labels, 0).unwrap();
-        let pod = inject(&pod, &[Injection { set: "mesh", revision }], false, self.cluster.now).unwrap();
+        let mut pod = inject(&pod, &[Injection { set: "mesh", revision }], false, self.cluster.now).unwrap();
+        if self.has_mirror {
+            for container in pod["spec"]["containers"].as_array_mut().unwrap() {
+                container["image"] = format!("mirror/{}", container["image"].as_str().unwrap()).into();
+            }
+        }
         self.cluster.insert::<Pod>(pod);
     }
 
