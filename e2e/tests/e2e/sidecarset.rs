@@ -267,6 +267,20 @@ async fn edits_pins_and_canaries_are_in_force_at_once_and_missed_pods_are_report
 }
 
 #[tokio::test]
+async fn a_sidecar_mounts_a_volume_of_the_pod_and_a_pod_without_it_is_refused() {
+    let test = Test::new().await;
+    let mounts = json!([{"name": "data", "mountPath": "/data"}]);
+    let proxy = json!({"name": "proxy", "image": image("1"), "volumeMounts": mounts});
+    test.create(set(&test, json!({"containers": [proxy]}))).await;
+
+    let mut pod = pod("web", Nodes::Simulated);
+    let refusal = test.try_create(pod.clone()).await.unwrap_err();
+    assert!(refusal.message.contains("proxy uses the volume \"data\""), "{refusal}");
+    pod["spec"]["volumes"] = json!([{"name": "data", "emptyDir": {}}]);
+    assert_eq!(test.create(pod).await.text("/spec/containers/0/volumeMounts/0/name"), "data");
+}
+
+#[tokio::test]
 async fn bad_input_is_refused_with_its_path() {
     let test = Test::new().await;
     test.create(set(&test, json!({"volumes": [{"name": "shared", "emptyDir": {}}]}))).await;
@@ -284,7 +298,7 @@ async fn bad_input_is_refused_with_its_path() {
         (beside("volumes", json!([{"name": "shared", "configMap": {"name": "other"}}])), "spec.volumes[0]"),
         (beside("volumes", json!([{"name": "twice"}, {"name": "twice"}])), "spec.volumes[1].name"),
         (
-            agent("volumeMounts", json!([{"name": "absent", "mountPath": "/a"}])),
+            agent("volumeMounts", json!([{"name": "No_Name", "mountPath": "/a"}])),
             "spec.containers[0].volumeMounts[0].name",
         ),
         (agent("ports", json!("80")), "spec.containers"),

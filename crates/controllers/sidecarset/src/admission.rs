@@ -4,6 +4,7 @@ pub(crate) mod allow_list;
 pub(crate) mod conflicts;
 pub(crate) mod pods;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -19,6 +20,7 @@ use crate::history::SetHistory;
 use crate::inject::resources;
 use crate::snapshot::SidecarSetObject;
 use crate::stores::SidecarStores;
+use crate::volumes::{self, PodVolumeUse};
 
 pub(crate) struct SetChecks {
     pub(crate) context: Context,
@@ -91,21 +93,34 @@ impl SetChecks {
         Ok(findings)
     }
 
-    /// Has the API server validate a pod that has nothing but the set's containers and volumes.
+    /// Has the API server validate the set's containers and volumes as parts of a pod.
     async fn validate_as_pod(&self, content: &Content) -> Result<Findings> {
         const POD_SPEC: &str = "spec.template.spec";
-        let list =
-            |sidecars: &[Sidecar]| sidecars.iter().map(|it| it.container.to_value()).collect::<Vec<_>>();
-        let mut containers = list(&content.containers);
-        containers.push(json!({"name": "refit-stand-in", "image": "stand-in"}));
-        let volumes: Value = content.volumes.iter().map(|(_, volume)| volume.to_value()).collect();
-        let pod = json!({"containers": containers, "initContainers": list(&content.init_containers), "volumes": volumes});
+        let mut findings = Findings::default();
+        let pod = stand_in_pod(content, &mut findings);
         let (client, namespace) = (&self.context.client, &self.context.settings.namespace);
         let found = check_templates(client, namespace, &json!({"template": {"spec": pod}})).await?;
         let reroot = |text: &str| text.replace(POD_SPEC, "spec").replace("spec.template", "spec");
-        Ok(Findings {
-            errors: found.errors.iter().map(|it| FieldError::new(reroot(&it.path), &it.message)).collect(),
-            warnings: found.warnings.iter().map(|warning| reroot(warning)).collect(),
-        })
+        findings.errors.extend(found.errors.iter().map(|it| FieldError::new(reroot(&it.path), &it.message)));
+        findings.warnings.extend(found.warnings.iter().map(|warning| reroot(warning)));
+        Ok(findings)
     }
+}
+
+/// Returns the spec of a pod that the set could be injected into, and warns of the volumes that it must bring.
+pub(crate) fn stand_in_pod(content: &Content, findings: &mut Findings) -> Value {
+    let list = |sidecars: &[Sidecar]| sidecars.iter().map(|it| it.container.to_value()).collect::<Vec<_>>();
+    let mut containers = list(&content.containers);
+    containers.push(json!({"name": "refit-stand-in", "image": "stand-in"}));
+    let mut all: Vec<_> = content.volumes.iter().map(|(_, volume)| volume.to_value()).collect();
+    let mut added = BTreeSet::new();
+    for PodVolumeUse { path, volume, .. } in volumes::left_to_the_pod(content) {
+        // A name that no volume can have gets no stand-in, so that the API server refuses the mount.
+        if names::is_dns_label(&volume) && added.insert(volume.clone()) {
+            findings.warn(path, format_args!("selected pods that have no volume {volume:?} are refused"));
+            // A claim can be used both as a mount and as a device.
+            all.push(json!({"name": volume, "persistentVolumeClaim": {"claimName": "stand-in"}}));
+        }
+    }
+    json!({"containers": containers, "initContainers": list(&content.init_containers), "volumes": all})
 }

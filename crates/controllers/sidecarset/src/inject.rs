@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use crate::annotations::{self, IDLE_VERSION, other_version_key, version_key};
 use crate::history::SetRevision;
+use crate::volumes::{self, PodVolumeUse};
 
 /// What one set has for the pod.
 pub(crate) struct Injection<'a> {
@@ -46,6 +47,7 @@ pub(crate) fn inject(
             add_unless_present(spec, "imagePullSecrets", json!({"name": name}));
         }
     }
+    injections.iter().try_for_each(|injection| check_volumes(spec, injection))?;
     built.sort_by_key(|it| (it.sidecar.is_init || sorts_by_name).then_some(&it.sidecar.name));
     let (init, regular): (Vec<_>, _) = built.into_iter().partition(|it| it.sidecar.is_init);
     place(spec, "initContainers", init);
@@ -88,6 +90,18 @@ fn add_volumes<'a>(spec: &mut Value, content: &Content, containers: impl Iterato
     for (_, volume) in content.volumes.iter().filter(|(name, _)| used.contains(name.as_str())) {
         add_unless_present(spec, "volumes", volume.to_value());
     }
+}
+
+/// The API server would refuse a pod that lacks a volume too, but without naming the set.
+fn check_volumes(spec: &Value, injection: &Injection<'_>) -> Result<(), FieldError> {
+    for PodVolumeUse { sidecar, volume, .. } in volumes::left_to_the_pod(injection.revision.content) {
+        if items(&spec["volumes"]).iter().all(|present| present["name"] != *volume) {
+            let message =
+                format!("{sidecar} uses the volume {volume:?}, which neither the pod nor the set has");
+            return Err(with_set_name(injection.set, FieldError::new("spec.volumes", message)));
+        }
+    }
+    Ok(())
 }
 
 /// Appends to a list whose entries are told apart by name.

@@ -13,6 +13,7 @@ mod snapshot;
 mod stores;
 #[cfg(test)]
 mod tests;
+mod volumes;
 
 pub use feature::FEATURE;
 pub use plan::plan;

@@ -1,9 +1,10 @@
 use refit_api::json::items;
 use refit_api::sidecarset::marks;
-use refit_api::{FieldError, Time};
+use refit_api::{FieldError, Findings, Time};
 use serde_json::{Value, json};
 
 use super::fixture::{HOT, entry, pod, set, yaml};
+use crate::admission::stand_in_pod;
 use crate::history::SetRevision;
 use crate::inject::{Injection, inject};
 
@@ -96,7 +97,7 @@ fn variables_are_transferred_unless_missing_or_taken() {
 
 #[test]
 fn shared_mounts_bring_their_variables_and_skip_paths_in_use() {
-    let pod = "spec: {containers: [\
+    let pod = "spec: {volumes: [{name: own}], containers: [\
         {name: app, env: [{name: POD}, {name: OTHER}], volumeDevices: [{name: disk, devicePath: /dev/a}], \
          volumeMounts: [{name: logs, mountPath: /logs, subPathExpr: 'x/$(POD)'}, {name: tmp, mountPath: /tmp}]}, \
         {name: agent, env: [{name: IS_INJECTED, value: 'true'}], volumeMounts: [{name: agent, mountPath: /agent}]}]}";
@@ -120,6 +121,38 @@ fn only_used_volumes_are_added_and_the_pods_own_win() {
         .take();
     assert_eq!([names(&spec["volumes"]), names(&spec["imagePullSecrets"])], ["both used", "p q"]);
     assert_eq!(spec["volumes"][0]["own"], true);
+}
+
+#[test]
+fn a_sidecar_may_use_a_volume_of_the_pod_and_a_pod_without_it_is_refused() {
+    for spec in [
+        "containers: [{name: s, image: s, volumeMounts: [{name: data, mountPath: /a}]}]",
+        "initContainers: [{name: s, image: s, volumeDevices: [{name: data, devicePath: /dev/a}]}]",
+    ] {
+        let volumes =
+            injected("spec: {volumes: [{name: data, own: true}]}", &[spec])["spec"]["volumes"].take();
+        assert_eq!(volumes, json!([{"name": "data", "own": true}]));
+        assert_eq!(
+            try_inject(&pod("web"), &[spec], false).unwrap_err().to_string(),
+            "spec.volumes: cannot inject SidecarSet a: s uses the volume \"data\", which neither the pod nor the set has"
+        );
+    }
+}
+
+#[test]
+fn a_set_is_validated_with_a_stand_in_for_each_volume_that_a_pod_could_bring() {
+    let mounts = ["own", "data", "data", "No_Name"].map(|name| format!("{{name: {name}, mountPath: /a}}"));
+    let spec = format!(
+        "volumes: [{{name: own}}], containers: [{{name: s, image: s, volumeMounts: [{}]}}]",
+        mounts.join(", ")
+    );
+    let mut findings = Findings::default();
+    let pod = stand_in_pod(&entry(&set("a", &spec)).spec.content, &mut findings);
+    assert_eq!(names(&pod["volumes"]), "own data");
+    assert_eq!(
+        findings.warnings,
+        ["spec.containers[0].volumeMounts[1].name: selected pods that have no volume \"data\" are refused"]
+    );
 }
 
 const PATCHES: &str = "patchPodMetadata: [{annotations: {kept: set, new: set}}, \
