@@ -321,7 +321,7 @@ async fn bad_input_is_refused_with_its_path() {
 }
 
 #[tokio::test]
-async fn an_outage_stops_only_selected_pods_and_afterwards_annotations_reach_running_ones() {
+async fn an_outage_stops_only_selected_pods_and_afterwards_annotations_come_with_an_upgrade() {
     let test = Test::exclusive().await;
     test.create(set(&test, json!({}))).await;
     let mut annotated = pod("web", Nodes::Simulated);
@@ -339,9 +339,13 @@ async fn an_outage_stops_only_selected_pods_and_afterwards_annotations_reach_run
     let patch = json!({"annotations": {"mesh": r#"{"set":2}"#}, "patchPolicy": "MergePatchJson"});
     test.patch(SETS, &test.namespace, json!({"spec": {"patchPodMetadata": [patch]}})).await;
     upgraded(&test, &test.namespace, 1).await;
+    assert_eq!(test.get("pods", "web").await.text("/metadata/annotations/mesh"), r#"{"own":1}"#);
+
+    set_images(&test, &test.namespace, &["containers/0"], &image("2")).await;
+    upgraded(&test, &test.namespace, 1).await;
     let pod = test.get("pods", "web").await;
     assert_eq!(
         (pod.text("/metadata/annotations/mesh"), restarts(&pod, "proxy")),
-        (r#"{"own":1,"set":2}"#, 0)
+        (r#"{"own":1,"set":2}"#, 1)
     );
 }

@@ -78,7 +78,7 @@ pub struct Status {
     pub observed_generation: i64,
     /// Pods that are selected and have the sidecars.
     pub matched_pods: u32,
-    /// Matched pods that have the latest sidecars and annotations.
+    /// Matched pods that have the latest sidecars.
     pub updated_pods: u32,
     /// Matched pods that are ready, with no upgrade under way.
     pub ready_pods: u32,

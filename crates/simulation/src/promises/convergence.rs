@@ -5,6 +5,7 @@ use std::sync::Arc;
 use refit_api::json::items;
 use refit_api::keys;
 use refit_api::persistentpodstate::INJECTED;
+use refit_api::sidecarset::marks::{self, Stamp};
 use refit_api::uniteddeployment::{REVISION, SUBSET};
 use serde_json::{Value, json};
 
@@ -96,8 +97,12 @@ fn check_pod(world: &SimulatedWorld, set: &StoredObject, pod: &StoredObject) -> 
         let mut running = pod::sidecar_images(pod);
         running.retain(|image| *image != EMPTY_SIDECAR);
         expect(pod.name(), running, vec![text(&sidecars["spec"]["containers"][0]["image"])])?;
-        let note = &sidecars["spec"]["patchPodMetadata"][0]["annotations"][SIDECAR];
-        if !note.is_null() {
+        // A pod has the annotations of the revision that it was created with, or last upgraded to.
+        let stamp = Stamp::all(pod["metadata"]["annotations"][marks::HASH].as_str()).remove(sidecars.name());
+        let revision = stamp.and_then(|it| world.store.get(kinds::REVISION, &it.controller_revision));
+        let note =
+            revision.as_ref().map(|it| &it["data"]["spec"]["patchPodMetadata"][0]["annotations"][SIDECAR]);
+        if let Some(note) = note.filter(|note| !note.is_null()) {
             expect(pod.name(), &pod["metadata"]["annotations"][SIDECAR], note)?;
         }
     }

@@ -32,8 +32,7 @@ pub(super) struct Member<'a> {
     pub(super) revision: String,
     /// The hash of the sidecars that the pod was given.
     pub(super) hash: String,
-    pub(super) has_latest_images: bool,
-    /// The pod has the latest images and annotations.
+    /// The pod has the latest sidecars. New annotations alone do not make a pod old.
     pub(super) is_updated: bool,
     pub(super) is_upgradable: bool,
     /// What the pod's condition `SidecarSetUpgradable` says for this set.
@@ -65,12 +64,7 @@ impl<'a> Member<'a> {
         let stamp_in = |key| Stamp::all(annotations.get(key)).remove(set).unwrap_or_default();
         let stamp = stamp_in(marks::HASH);
         let own = history.named(&stamp.controller_revision).map(|revision| revision.content);
-        let has_latest_images = stamp.hash == latest.hash;
-        // A revision that was superseded before it could be stored may have had any annotations.
-        let has_latest_annotations = match own {
-            Some(own) => own.annotations == latest.annotations,
-            None => stamp.controller_revision.is_empty() || latest.annotations.is_empty(),
-        };
+        let is_updated = stamp.hash == latest.hash;
         let notes: Notes = entry(annotations.get(marks::UPGRADE_NOTES), set).unwrap_or_default();
         let update = Update {
             state: entry(annotations.get(marks::UPDATE_STATE), set).unwrap_or_default(),
@@ -80,9 +74,8 @@ impl<'a> Member<'a> {
         let slots = own.unwrap_or(latest).sidecars().filter_map(|sidecar| Slots::of(pod, sidecar));
         Some(Member {
             pod,
-            has_latest_images,
-            is_updated: has_latest_images && has_latest_annotations,
-            is_upgradable: has_latest_images
+            is_updated,
+            is_upgradable: is_updated
                 || (stamp_in(marks::HASH_WITHOUT_IMAGE).hash == latest.hash_without_image
                     && latest.sidecars().all(|it| !it.keeps_running || holds(it.slots()))),
             reported_upgradable: entry(pod.sidecars_upgradable.as_deref(), set),

@@ -91,9 +91,6 @@ impl<'a> Planner<'a> {
         if self.history.is_latest_stored() {
             candidates.retain(|it| !it.is_about_to_restart() && !draft.handled.contains(&it.pod.meta.uid));
             let mut next = self.in_order(&candidates);
-            // Pods that lack only the new annotations come first, or a change of annotations would bring the new
-            // image to more pods than the partition allows.
-            next.sort_by_key(|member| !member.has_latest_images);
             next.truncate(due.min(2 * Plan::MAX_ACTIONS));
             self.upgrade_within_limit(&next, draft);
         }
@@ -112,9 +109,8 @@ impl<'a> Planner<'a> {
     }
 
     fn upgrade_within_limit(&self, next: &[&Member<'a>], draft: &mut Draft) {
-        let counts = |member: &Member<'_>| {
-            member.is_mid_upgrade() || (member.has_latest_images && !member.is_available())
-        };
+        let counts =
+            |member: &Member<'_>| member.is_mid_upgrade() || (member.is_updated && !member.is_available());
         let limit = self.spec.update.max_unavailable.round_up(self.members.len() as u32) as usize;
         let mut unavailable = self.members.iter().filter(|member| counts(member)).count();
         for member in next {
@@ -146,9 +142,6 @@ impl<'a> Planner<'a> {
     /// its revision is gone, since another webhook may have rewritten them, for instance to a mirror.
     fn new_images<'m>(&'m self, member: &'m Member<'a>) -> SidecarEdit<'m> {
         let (mut edit, version) = (self.edit(member), self.snapshot.set.meta.resource_version.to_string());
-        if member.has_latest_images {
-            return edit;
-        }
         // The revision is found by its hash, because OpenKruise may pair a new hash with the previous revision's name.
         let given = self.history.with_hash(&member.hash);
         let is_unchanged = |new: &Sidecar| {

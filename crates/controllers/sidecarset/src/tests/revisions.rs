@@ -37,13 +37,15 @@ fn a_pod_admitted_before_the_revision_is_stored_names_it_all_the_same() {
 }
 
 #[test]
-fn a_pod_whose_revision_was_superseded_before_it_was_stored_still_gets_new_annotations() {
+fn a_pod_whose_revision_was_superseded_before_it_was_stored_is_updated_and_can_be_upgraded() {
     let mut world = World::new(0, "");
     world.image("2");
     world.admit(pod("web-0"));
     world.spec("patchPodMetadata: [{annotations: {note: new}}]");
     world.settle();
-    assert_eq!((world.annotation("web-0", "note"), world.status().updated_pods), ("new", 1));
+    assert_eq!((world.annotation("web-0", "note"), world.status().updated_pods), ("", 1));
+    publish(&mut world, "3");
+    assert_eq!((world.annotation("web-0", "note"), &*world.tags()[0]), ("new", "3"));
 }
 
 #[test]

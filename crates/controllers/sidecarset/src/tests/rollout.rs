@@ -191,18 +191,23 @@ fn other_sets_keep_their_entries() {
 }
 
 #[test]
-fn changed_annotations_reach_running_pods_at_once_without_a_restart() {
-    let mut world = World::new(3, "");
+fn changed_annotations_reach_running_pods_with_the_next_upgrade() {
+    let mut world = World::new(3, "updateStrategy: {maxUnavailable: 3}");
     world.patch_pod("web-0", r#"metadata: {annotations: {kept: pod, merged: '{"a":1}'}}"#);
     world.patch_pod("web-2", "metadata: {annotations: {merged: '{'}}");
     world.spec(r#"patchPodMetadata: [{annotations: {kept: set}}, {annotations: {merged: '{"b":2}'}, patchPolicy: MergePatchJson}]"#);
+    let before = world.pod("web-1").clone();
+    world.settle();
+    assert_eq!((world.pod("web-1"), world.status().updated_ready_pods), (&before, 3));
+    assert_eq!(world.condition("Ready").reason, "RolloutComplete");
+
+    world.image("2");
     world.is_reading = true;
     assert!(world.next_upgrades().is_empty());
 
     world.is_reading = false;
     assert_eq!(world.next_upgrades(), ["web-0", "web-1"]);
-    assert!(world.plan().actions.iter().all(|action| action.disruption.is_none()));
-    world.reconcile();
+    world.settle();
     let values = |pod| ["kept", "merged"].map(|key| world.annotation(pod, key));
     assert_eq!([values("web-0"), values("web-1")], [["pod", r#"{"a":1,"b":2}"#], ["set", r#"{"b":2}"#]]);
     assert!(
