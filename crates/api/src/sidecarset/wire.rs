@@ -30,7 +30,7 @@ pub(super) struct Spec {
     pub(super) patch_pod_metadata: Option<Vec<MetadataPatch>>,
     pub(super) update_strategy: UpdateStrategy,
     pub(super) injection_strategy: InjectionStrategy,
-    /// How many revisions that nothing uses are kept. Defaults to 10.
+    /// How many revisions are kept, including the latest. Those in use always stay. Defaults to 10.
     pub(super) revision_history_limit: Option<Int32>,
     /// Your own name for the latest revision, by which it can be pinned.
     pub(super) custom_version: Option<String>,

@@ -165,10 +165,10 @@ impl<'a> SetHistory<'a> {
         }
     }
 
-    /// Plans to delete the oldest revisions beyond the limit that nothing uses.
+    /// Plans to delete the oldest revisions that nothing uses. Those in use, such as the latest, count toward the limit.
     pub(crate) fn prune<'p>(&'p self, on_pods: impl Iterator<Item = &'p str>, plan: &mut Plan) {
         let limit = self.spec.history_limit as usize;
-        if self.own.len() <= limit.saturating_add(1) || self.stored.is_none() {
+        if self.own.len() <= limit.max(1) || self.stored.is_none() {
             return;
         }
         let spared = [
@@ -178,7 +178,8 @@ impl<'a> SetHistory<'a> {
         ];
         let in_use: HashSet<_> = on_pods.chain(spared.into_iter().flatten()).collect();
         let unused = self.own.iter().rev().filter(|revision| !in_use.contains(revision.meta.name.as_str()));
-        revisions::delete_beyond_limit(unused.copied(), limit, plan);
+        let used = self.own.len() - unused.clone().count();
+        revisions::delete_beyond_limit(unused.copied(), limit.saturating_sub(used), plan);
     }
 
     fn create(&self, namespace: &Text, number: i64) -> Action {

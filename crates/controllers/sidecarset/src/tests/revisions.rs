@@ -62,7 +62,16 @@ fn pruning_spares_the_latest_the_pinned_and_those_of_pods() {
     publish(&mut world, "2");
     world.spec("injectionStrategy: {revision: {customVersion: v2}}");
     ["3", "4", "5", "6"].iter().for_each(|tag| publish(&mut world, tag));
-    assert_eq!(images(&world), ["1", "2", "5", "6"]);
+    assert_eq!(images(&world), ["1", "2", "6"]);
+}
+
+#[test]
+fn the_history_limit_includes_the_latest_revision() {
+    for (limit, kept) in [(0, "4"), (1, "4"), (2, "3 4"), (3, "2 3 4"), (4, "1 2 3 4")] {
+        let mut world = World::new(1, &format!("revisionHistoryLimit: {limit}"));
+        ["2", "3", "4"].iter().for_each(|tag| publish(&mut world, tag));
+        assert_eq!(images(&world).join(" "), kept, "{limit}");
+    }
 }
 
 #[test]
