@@ -5,4 +5,5 @@ mod fixture;
 mod jobs;
 mod list_jobs;
 mod node_images;
+mod room;
 mod secrets;

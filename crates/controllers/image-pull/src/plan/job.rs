@@ -2,6 +2,7 @@
 
 mod progress;
 mod request;
+mod room;
 mod withdraw;
 
 use std::collections::BTreeSet;
@@ -14,6 +15,7 @@ use serde_json::json;
 
 use self::progress::{JobProgress, PullState, listed};
 use self::request::PullRequester;
+use self::room::ImagePlace;
 use self::withdraw::Unwanted;
 use crate::plan::{expire, is_behind};
 use crate::snapshot::node_image::NodeTasks;
@@ -178,21 +180,23 @@ fn ask_further_nodes(
     if awaited.is_some() {
         return awaited.clone();
     }
-    let is_full = |node: &&NodeTasks| {
-        node.tasks.len() >= MAX_IMAGES
-            && node.by_name().count() >= MAX_IMAGES
-            && node.image(&spec.image.name).is_none()
-    };
-    let (full, open): (Vec<_>, Vec<_>) =
-        progress.nodes(|pull_state| pull_state == PullState::NotAsked).into_iter().partition(is_full);
     let free_slots = spec.settings.parallelism.saturating_sub(active + unwanted.deselected) as usize;
     // These nodes already count toward `parallelism`.
     let again = progress.outdated_pulls(spec).into_iter().filter(|node| !unwanted.contains(node));
+    let mut full = Vec::new();
+    // The search for room is lazy, since it reads all of a full node's list.
+    let open =
+        progress.nodes(|pull_state| pull_state == PullState::NotAsked).into_iter().filter_map(|node| {
+            let place = room::find(snapshot, node, &spec.image.name);
+            full.extend(place.is_none().then_some(node));
+            Some((node, place?))
+        });
     let asked = again
-        .chain(open.into_iter().take(free_slots))
+        .map(|node| (node, ImagePlace::Free))
+        .chain(open.take(free_slots))
         .take(Plan::MAX_ACTIONS.saturating_sub(plan.actions.len()));
     let mut requester = PullRequester::new(snapshot, spec, references);
-    plan.actions.extend(asked.map(|node| requester.ask(node)));
+    plan.actions.extend(asked.map(|(node, place)| requester.ask(node, place)));
 
     if let Some(names) = listed(full.iter().map(|node| &*node.meta.name)) {
         plan.look_again_at(snapshot.reconcile.now.plus_seconds(FULL_RECHECK_SECONDS));

@@ -191,6 +191,8 @@ fn a_full_node_holds_no_other_back() {
     world.cluster.patch::<NodeTasks>("a", json!({"spec": {"images": images}}));
     world.add_job("job", "");
     assert_eq!(world.tag("b").version, 0);
+    world.pull("b");
+    world.pull("c");
     assert!(world.status("job").message.ends_with("already listed for a"));
 }
 

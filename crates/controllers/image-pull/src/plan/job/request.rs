@@ -9,6 +9,7 @@ use refit_api::images::{
 use refit_runtime::{Action, Intent, Target, Write};
 use serde_json::{Map, Value, json};
 
+use super::room::ImagePlace;
 use crate::snapshot::Snapshot;
 use crate::snapshot::node_image::{NodeTasks, PullTask};
 use crate::snapshot::owners::{self, TagOwnerState};
@@ -33,7 +34,7 @@ impl<'a> PullRequester<'a> {
         Self { snapshot, spec, secrets, random: fastrand::Rng::with_seed(snapshot.reconcile.seed) }
     }
 
-    pub(super) fn ask(&mut self, node: &NodeTasks) -> Action {
+    pub(super) fn ask(&mut self, node: &NodeTasks, place: ImagePlace<'_>) -> Action {
         let wanted = &self.spec.image;
         let Image { mut pull_secrets, sandbox_config, mut tags } =
             node.image(&wanted.name).unwrap_or_default();
@@ -55,7 +56,10 @@ impl<'a> PullRequester<'a> {
             "sandboxConfig": replacing(sandbox_config.unwrap_or_default(), self.spec.settings.sandbox.as_ref()),
             "tags": tags,
         });
-        let patch = json!({"spec": {"images": {&wanted.name: image}}});
+        let mut patch = json!({"spec": {"images": {&wanted.name: image}}});
+        if let ImagePlace::TakenFrom(name) = place {
+            patch["spec"]["images"][name] = Value::Null;
+        }
         Action::new(Intent::Maintain, &node.meta.name, vec![Write::patch(Target::unchanged(node), patch)])
     }
 
