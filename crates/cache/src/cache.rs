@@ -1,5 +1,6 @@
 //! The set of informers of one process.
 
+mod refill;
 mod temporary;
 mod write;
 
@@ -20,6 +21,7 @@ pub use write::{Answer, WriteEffect};
 use crate::encoding::Encoded;
 use crate::informer::{self, Informer};
 use crate::resource::escape;
+use crate::rewinds::{PROBE_QUERY, Rewinds};
 use crate::{Key, Meta, Resource, Store, Text, Uid, View, WireMeta, transport};
 
 /// Starts one informer for each view that is asked for, and shares its store.
@@ -31,6 +33,7 @@ struct SharedCache {
     /// The name is empty if all namespaces are watched.
     namespace: String,
     running: RwLock<Vec<RunningInformer>>,
+    rewinds: Arc<Rewinds>,
 }
 
 #[derive(Clone)]
@@ -59,7 +62,9 @@ trait AnyStore: Any + Send + Sync {
     fn repair_json(&self, json: &str, complete_to: u64);
     fn forget(&self, key: &Key, uid: &Uid);
     fn uid_of(&self, key: &Key) -> Option<Uid>;
+    fn resource_version_of(&self, key: &Key) -> Option<u64>;
     fn complete_to(&self) -> u64;
+    fn position(&self) -> (u32, u64);
     fn is_listing(&self) -> bool;
 }
 
@@ -92,6 +97,14 @@ impl<V: View> AnyStore for Store<V> {
         Store::complete_to(self)
     }
 
+    fn resource_version_of(&self, key: &Key) -> Option<u64> {
+        Some(self.get(&key.namespace, &key.name)?.meta().resource_version)
+    }
+
+    fn position(&self) -> (u32, u64) {
+        Store::position(self)
+    }
+
     fn is_listing(&self) -> bool {
         self.list_under_way().is_some()
     }
@@ -117,6 +130,7 @@ impl Cache {
             client,
             namespace: namespace.unwrap_or_default(),
             running: RwLock::default(),
+            rewinds: Arc::default(),
         }))
     }
 
@@ -171,9 +185,21 @@ impl Cache {
             is_temporary,
         });
         let url = format!("{}{query}", V::RESOURCE.collection_path(&self.0.namespace));
-        let informer =
-            Informer { client: self.0.client.clone(), store: store.clone(), url, listed_at: sender };
+        let informer = self.informer(&store, url, self.probe(&V::RESOURCE), sender);
         (store, tokio::spawn(informer.run()).abort_handle())
+    }
+
+    fn informer<V: View>(
+        &self,
+        store: &Store<V>,
+        url: String,
+        probe: String,
+        listed_at: watch::Sender<Option<Instant>>,
+    ) -> Informer<V> {
+        let (client, rewinds) = (self.0.client.clone(), self.0.rewinds.clone());
+        // A store that starts after a rewind has nothing to recover from.
+        store.recovered_from(rewinds.count());
+        Informer { client, store: store.clone(), url, listed_at, rewinds, probe }
     }
 
     /// Starts an informer for a namespaced kind that is only known at run time, and returns its store and a future
@@ -190,7 +216,8 @@ impl Cache {
             namespace => format!("{root}/namespaces/{namespace}/{plural}?"),
         };
         let (store, (listed_at, mut listed)) = (Store::default(), watch::channel(None));
-        let informer = Informer { client: self.0.client.clone(), store: store.clone(), url, listed_at };
+        let probe = format!("{root}/namespaces/{}/{plural}{PROBE_QUERY}", self.probed_namespace());
+        let informer = self.informer(&store, url, probe, listed_at);
         tokio::spawn(async move {
             tokio::select! {
                 biased;
@@ -213,7 +240,7 @@ impl Cache {
 
     async fn all_filled(&self, is_awaited: impl Fn(&RunningInformer) -> bool) {
         let running = self.0.running.read().clone();
-        for RunningInformer { mut listed_at, filled, .. } in running.into_iter().filter(is_awaited) {
+        for RunningInformer { mut listed_at, filled, .. } in running.into_iter().filter(&is_awaited) {
             let first_list = async move {
                 if listed_at.wait_for(Option::is_some).await.is_err() {
                     // The informer is gone, so its store never fills.
@@ -222,15 +249,15 @@ impl Cache {
             };
             filled.get_or_init(|| first_list).await;
         }
+        self.all_refilled(is_awaited).await;
     }
 
     /// Whether every store that has been asked for is filled.
     pub fn is_synced(&self) -> bool {
-        self.0
-            .running
-            .read()
-            .iter()
-            .all(|informer| informer.is_temporary || informer.listed_at.borrow().is_some())
+        let rewinds = self.rewinds();
+        let is_filled =
+            |it: &RunningInformer| it.listed_at.borrow().is_some() && it.store.position().0 == rewinds;
+        self.0.running.read().iter().all(|informer| informer.is_temporary || is_filled(informer))
     }
 
     /// Whether this kind was listed in full after `moment`, and so holds every write from before it.
@@ -266,8 +293,14 @@ impl Cache {
         let stores = self.stores_of(resource);
         let before: Vec<_> =
             stores.iter().map(|store| (store, store.uid_of(key), store.complete_to())).collect();
+        let cached = stores.iter().filter_map(|store| store.resource_version_of(key)).max();
         let path = resource.object_path(&key.namespace, &key.name);
         let json = transport::get_if_exists(&self.0.client, &path).await?;
+        if let (Some(cached), Some(json)) = (cached, &json)
+            && WireMeta::of(json).is_ok_and(|live| live.resource_version() < cached)
+        {
+            self.check_for_rewind(resource).await?;
+        }
         for (store, uid, complete_to) in before {
             match (&json, uid) {
                 (Some(json), _) => store.repair_json(json, complete_to),
@@ -336,11 +369,16 @@ impl Cache {
     /// longer served or may no longer be listed.
     pub async fn latest_resource_version(&self, resource: &Resource) -> Result<Option<u64>> {
         let url = format!("{}?limit=1", resource.collection_path(&self.0.namespace));
+        let known = self.position(resource).map_or(0, |(_, known)| known);
         let reply = transport::get(&self.0.client, &url).await?;
         if matches!(reply.code, 403 | 404) {
             return Ok(None);
         }
-        Ok(Some(WireMeta::of(&reply.success()?)?.resource_version()))
+        let latest = WireMeta::of(&reply.success()?)?.resource_version();
+        if latest < known {
+            self.check_for_rewind(resource).await?;
+        }
+        Ok(Some(latest))
     }
 
     fn stores_of(&self, resource: &Resource) -> Vec<Arc<dyn AnyStore>> {

@@ -1,5 +1,6 @@
 //! Keeps a store in step with the API server: list, watch, and list again when the watch cannot resume.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -8,11 +9,12 @@ use http_body_util::BodyExt;
 use kube::Client;
 use kube::client::Body;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{debug, info, warn};
 
 use crate::encoding::{Encoded, Encoding, WatchEvent};
 use crate::resource::escape;
+use crate::rewinds::Rewinds;
 use crate::{Store, View, transport};
 
 /// Each page is buffered whole, so this bounds the memory that a list takes.
@@ -29,29 +31,55 @@ pub(crate) struct Informer<V> {
     pub(crate) url: String,
     /// When the latest finished list began.
     pub(crate) listed_at: watch::Sender<Option<Instant>>,
+    pub(crate) rewinds: Arc<Rewinds>,
+    /// The URL that tells which resourceVersion the kind has reached.
+    pub(crate) probe: String,
 }
 
 enum InformerStep {
     List,
+    /// A watch from a resourceVersion that the API server has not reached is accepted and stays silent, so each watch
+    /// but the first after a list is preceded by a check.
+    Check,
     Watch,
 }
 
 impl<V: View> Informer<V> {
     pub(crate) async fn run(self) {
+        loop {
+            let rewinds = self.rewinds.count();
+            tokio::select! {
+                biased;
+                () = self.rewinds.after(rewinds) => {}
+                () = self.follow(rewinds) => {}
+            }
+        }
+    }
+
+    /// Follows the API server for good. `rewinds` is the number of rewinds so far.
+    async fn follow(&self, rewinds: u32) {
+        if let Some(moment) = self.rewinds.lists_from() {
+            self.store.outdate();
+            sleep_until(moment).await;
+        }
         let mut current = InformerStep::List;
         let mut delay = FIRST_RETRY;
         loop {
             let started = Instant::now();
             let step = match current {
-                InformerStep::List => self.list().await,
+                InformerStep::List => self.list(rewinds).await,
+                InformerStep::Check => self.check().await,
                 InformerStep::Watch => self.watch().await,
             };
-            let listed = matches!((&current, &step), (InformerStep::List, Ok(_)));
+            let goes_on = matches!(step, Ok(InformerStep::Watch));
+            if let InformerStep::Watch = current {
+                current = InformerStep::Check;
+            }
             match step {
                 Ok(next) => current = next,
                 Err(error) => warn!(resource = V::RESOURCE.plural, "cannot follow the API server: {error:#}"),
             }
-            if listed {
+            if goes_on {
                 continue;
             }
             if started.elapsed() > LAST_RETRY {
@@ -63,11 +91,22 @@ impl<V: View> Informer<V> {
         }
     }
 
-    async fn list(&self) -> Result<InformerStep> {
-        let started = Instant::now();
+    async fn check(&self) -> Result<InformerStep> {
+        let (rewinds, known) = self.store.position();
+        self.rewinds.check(&self.client, &self.probe, rewinds, known).await?;
+        Ok(InformerStep::Watch)
+    }
+
+    async fn list(&self, rewinds: u32) -> Result<InformerStep> {
+        let (started, (_, known)) = (Instant::now(), self.store.position());
         self.store.begin_list();
         let resource_version = list(&self.client, &self.url, |object| self.store.listed(object)).await?;
+        if (1..known).contains(&resource_version) {
+            self.rewinds.notice(rewinds, known, resource_version);
+        }
         self.store.end_list(resource_version);
+        self.store.recovered_from(rewinds);
+        self.rewinds.refilled.notify_waiters();
         let (resource, took) = (V::RESOURCE.plural, started.elapsed());
         match self.listed_at.send_replace(Some(started)) {
             None => debug!(resource, ?took, "listed"),
@@ -95,7 +134,7 @@ impl<V: View> Informer<V> {
         let mut body = response.into_body();
         let mut received = Vec::new();
         while let Ok(frame) = timeout(SILENCE_LIMIT, body.frame()).await {
-            let Some(frame) = frame else { return Ok(InformerStep::Watch) };
+            let Some(frame) = frame else { return Ok(InformerStep::Check) };
             let Ok(chunk) = frame?.into_data() else { continue };
             received.extend_from_slice(&chunk);
             let mut unread = &received[..];
@@ -107,7 +146,7 @@ impl<V: View> Informer<V> {
             received.drain(..received.len() - unread.len());
         }
         debug!(resource = V::RESOURCE.plural, "a watch has gone silent");
-        Ok(InformerStep::Watch)
+        Ok(InformerStep::Check)
     }
 
     fn handle(&self, WatchEvent { kind, object }: WatchEvent<'_>) -> Result<InformerStep> {

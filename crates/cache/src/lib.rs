@@ -16,6 +16,7 @@ mod protobuf;
 mod pvc;
 mod resource;
 mod revision;
+mod rewinds;
 mod store;
 mod text;
 pub mod transport;

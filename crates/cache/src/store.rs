@@ -70,6 +70,8 @@ struct Objects<V> {
     /// The epoch counts full lists.
     epoch: u32,
     is_listing: bool,
+    /// How many rewinds had been noticed when the latest finished list began.
+    rewinds: u32,
 }
 
 struct StoreEntry<V> {
@@ -78,6 +80,8 @@ struct StoreEntry<V> {
     epoch: u32,
     /// The object is known to be deleted, and is kept only so that older events cannot bring it back.
     gone: bool,
+    /// The entry is from before a rewind, so any state of the object outranks it.
+    is_outdated: bool,
 }
 
 struct ByName<V>(Arc<V>);
@@ -121,6 +125,7 @@ impl<V> Default for Store<V> {
             absorbed_to: 0,
             epoch: 0,
             is_listing: false,
+            rewinds: 0,
         };
         Store(Arc::new(SharedStore { objects: RwLock::new(objects), listeners: RwLock::default() }))
     }
@@ -201,6 +206,24 @@ impl<V: View> Store<V> {
     pub fn list_under_way(&self) -> Option<u32> {
         let objects = self.0.objects.read();
         objects.is_listing.then_some(objects.epoch)
+    }
+
+    /// Returns how many rewinds the store has recovered from, and the highest resourceVersion that it has seen since.
+    pub(crate) fn position(&self) -> (u32, u64) {
+        let objects = self.0.objects.read();
+        (objects.rewinds, objects.complete_to.max(objects.absorbed_to))
+    }
+
+    /// Forgets all resourceVersions. The objects stay until a list replaces them, since listeners would take an emptied
+    /// store for deletions.
+    pub(crate) fn outdate(&self) {
+        let mut objects = self.0.objects.write();
+        (objects.complete_to, objects.absorbed_to) = (0, 0);
+        objects.by_namespace.values_mut().flat_map(BTreeMap::values_mut).for_each(|it| it.is_outdated = true);
+    }
+
+    pub(crate) fn recovered_from(&self, rewinds: u32) {
+        self.0.objects.write().rewinds = rewinds;
     }
 
     /// Takes in an object that a write or a direct read returned, ahead of the watch.
@@ -346,8 +369,9 @@ impl<V: View> Objects<V> {
         if let Some(entry) = self.entry(&key.namespace, &key.name) {
             entry.epoch = epoch;
             let cached = entry.object.meta();
-            let same_object = cached.uid == object.meta().uid;
-            if cached.resource_version >= resource_version || (entry.gone && same_object) {
+            let same_object = !entry.is_outdated && cached.uid == object.meta().uid;
+            let is_known = !entry.is_outdated && cached.resource_version >= resource_version;
+            if is_known || (entry.gone && same_object) {
                 return None;
             }
             if same_object {
@@ -365,7 +389,7 @@ impl<V: View> Objects<V> {
         for index in indexes_of(&*object) {
             self.by_index.entry(index).or_default().insert(ByName(object.clone()));
         }
-        let entry = StoreEntry { object: object.clone(), epoch, gone: false };
+        let entry = StoreEntry { object: object.clone(), epoch, gone: false, is_outdated: false };
         self.by_namespace.entry(key.namespace).or_default().insert(key.name, entry);
         changed.then_some((old, Some(object)))
     }

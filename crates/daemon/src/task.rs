@@ -79,6 +79,7 @@ impl<T: Task> TaskRunner<T> {
         while let Ok(slot) = slots.clone().acquire_owned().await {
             let key = self.queue.next().await;
             self.context.leadership.held().await;
+            self.context.cache.refilled().await;
             tokio::spawn(self.clone().reconcile(key).map(|()| drop(slot)));
         }
     }

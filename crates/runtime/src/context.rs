@@ -97,8 +97,10 @@ impl Context {
         let admission_recorder = Recorder::start(executor.clone(), Publisher::AnyReplica);
         let retries = RetryTurns::new(&settings);
         let (budget, term) = (OnceLock::new(), OnceCell::new());
+        let owners = Owners::new(client.clone(), cache.clone());
+        tokio::spawn(forget_owners_at_rewinds(cache.clone(), owners.clone()));
         Context(Arc::new(SharedContext {
-            owners: Owners::new(client.clone(), cache.clone()),
+            owners,
             client,
             cache,
             gates,
@@ -163,5 +165,15 @@ impl Context {
             }
         };
         self.term.get_or_init(|| begin).await
+    }
+}
+
+/// What is known of workloads is kept by generation and resourceVersion, which a restore of etcd takes back.
+async fn forget_owners_at_rewinds(cache: Cache, owners: Owners) {
+    let mut rewinds = 0;
+    loop {
+        cache.rewound_after(rewinds).await;
+        rewinds = cache.rewinds();
+        owners.forget_watches();
     }
 }

@@ -114,11 +114,16 @@ impl<C: Controller> ControllerRunner<C> {
         for _ in 0..workers {
             tokio::spawn(self.clone().work());
         }
+        let cache = &self.context.cache;
         loop {
+            let rewinds = cache.rewinds();
             let concerned = self.objects.all().into_iter().filter(|object| self.controller.concerns(object));
             self.queue.sweep(concerned.map(|object| object.meta().key()));
-            let Some(period) = self.context.settings.sync_period else { return };
-            tokio::time::sleep(period).await;
+            match self.context.settings.sync_period {
+                Some(period) => _ = tokio::time::timeout(period, cache.rewound_after(rewinds)).await,
+                None => cache.rewound_after(rewinds).await,
+            }
+            cache.refilled().await;
         }
     }
 
@@ -128,7 +133,10 @@ impl<C: Controller> ControllerRunner<C> {
         while let Ok(slot) = self.waiting.clone().acquire_owned().await {
             let key = self.queue.next().await;
             self.context.leadership.held().await;
-            let Some(reconcile) = reconcile::Reconciling::begin(self.clone(), key, term.clone()) else {
+            // The count is taken first, so that a rewind from here on voids the plan.
+            let term = term.after(self.context.cache.rewinds());
+            self.context.cache.refilled().await;
+            let Some(reconcile) = reconcile::Reconciling::begin(self.clone(), key, term) else {
                 continue;
             };
             tokio::spawn(async move {

@@ -26,7 +26,7 @@ pub enum Outcome {
     /// The plan rested on a state that is gone. The cache has the present state.
     Stale,
     Failed(WriteError),
-    /// The write was not attempted, because this manager no longer leads or the spec has changed.
+    /// The write was not attempted, because this manager no longer leads, the spec has changed, or etcd was restored.
     Abandoned,
 }
 
@@ -87,6 +87,7 @@ impl Executor {
     ) -> Outcome {
         let mut written: Option<(Resource, &Key, u64)> = None;
         let (started, mut has_written_pod) = (Instant::now(), false);
+        let rewinds = self.cache.rewinds();
         for write in writes {
             if !has_written_pod
                 && started.elapsed() > CONSENT_HOLDS
@@ -101,7 +102,7 @@ impl Executor {
             {
                 target.resource_version = target.resource_version.and(Some(resource_version));
             }
-            match self.write(&target, &write.verb, ask).await {
+            match self.write(&target, &write.verb, ask, rewinds).await {
                 Ok(None) => {}
                 Ok(Some(resource_version)) => {
                     written = Some((target.resource, &write.target.key, resource_version))
@@ -123,8 +124,14 @@ impl Executor {
     }
 
     /// Returns the object's new resourceVersion, if the reply tells it.
-    async fn write(&self, target: &Target, verb: &Verb, ask: &Ask<'_>) -> Result<Option<u64>, Outcome> {
-        let (answer, may_have_landed) = self.send_until_answered(target, verb, ask).await?;
+    async fn write(
+        &self,
+        target: &Target,
+        verb: &Verb,
+        ask: &Ask<'_>,
+        rewinds: u32,
+    ) -> Result<Option<u64>, Outcome> {
+        let (answer, may_have_landed) = self.send_until_answered(target, verb, ask, rewinds).await?;
         let read_again = async || {
             let live = self.cache.refresh(&target.resource, &target.key).await;
             live.map_err(|error| Outcome::unanswered(target, format!("{error:#}")))
@@ -163,12 +170,13 @@ impl Executor {
         target: &Target,
         verb: &Verb,
         ask: &Ask<'_>,
+        rewinds: u32,
     ) -> Result<(Answer, bool), Outcome> {
         let started = Instant::now();
         let mut backoff = FIRST_RESEND;
         let (mut server_errors, mut is_reply_lost) = (0, false);
         loop {
-            let (delay, problem) = match self.send(target, verb).await.ok_or(Outcome::Abandoned)? {
+            let (delay, problem) = match self.send(target, verb, rewinds).await.ok_or(Outcome::Abandoned)? {
                 Err(error) => {
                     is_reply_lost = true;
                     (backoff, format!("{error:#}"))
@@ -198,13 +206,14 @@ impl Executor {
         }
     }
 
-    /// Sends the write once. Returns `None` if this manager no longer leads.
-    async fn send(&self, target: &Target, verb: &Verb) -> Option<anyhow::Result<Answer>> {
+    /// Sends the write once. Returns `None` if this manager no longer leads, or if the write may rest on a state that a
+    /// restore has undone. `rewinds` is the cache's count from when the write was handed in.
+    async fn send(&self, target: &Target, verb: &Verb, rewinds: u32) -> Option<anyhow::Result<Answer>> {
         if let Some(rate) = &self.rate {
             sleep(rate.reserve(Instant::now())).await;
         }
         let _permit = self.in_flight.acquire().await.ok()?;
-        if !self.leadership.is_held() {
+        if !self.leadership.is_held() || self.cache.is_refilling() || self.cache.rewinds() != rewinds {
             return None;
         }
         let effect = match (verb, &target.uid) {

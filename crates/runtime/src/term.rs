@@ -1,6 +1,7 @@
 //! What a manager finds out about the cluster when it becomes the leader.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use anyhow::Result;
 use futures::future::try_join_all;
@@ -23,6 +24,8 @@ pub(crate) struct LeaderTerm {
     /// The resourceVersion that each kind had reached. Kinds may be kept in separate etcd clusters, so the
     /// resourceVersions of two kinds cannot be compared.
     pub(crate) resource_versions: HashMap<Resource, u64>,
+    /// The cache's count of rewinds at which these resourceVersions hold.
+    pub(crate) rewinds: u32,
 }
 
 impl LeaderTerm {
@@ -32,6 +35,7 @@ impl LeaderTerm {
         cache: &Cache,
         unopposed_since: Instant,
     ) -> Result<LeaderTerm> {
+        let rewinds = cache.rewinds();
         let core: Value = serde_json::from_str(&transport::get(client, "/api/v1").await?.success()?)?;
         let mut resources = items(&core["resources"]).iter();
         let server = ApiServerFeatures {
@@ -44,7 +48,20 @@ impl LeaderTerm {
             // store counts as lagging, so whatever rests on that store is read from the API server first.
             anyhow::Ok((kind, cache.latest_resource_version(&kind).await?.unwrap_or(u64::MAX)))
         });
-        Ok(LeaderTerm { server, resource_versions: try_join_all(latest).await?.into_iter().collect() })
+        Ok(LeaderTerm {
+            server,
+            resource_versions: try_join_all(latest).await?.into_iter().collect(),
+            rewinds,
+        })
+    }
+
+    /// Returns the term as it holds at this count of rewinds. The lists after a rewind began within the term, so no
+    /// store lags any more.
+    pub(crate) fn after(self: &Arc<Self>, rewinds: u32) -> Arc<Self> {
+        if self.rewinds == rewinds {
+            return self.clone();
+        }
+        Arc::new(LeaderTerm { server: self.server, resource_versions: HashMap::new(), rewinds })
     }
 
     /// A store of this kind that has reached this resourceVersion holds all that the previous leader knew.

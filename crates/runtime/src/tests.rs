@@ -1,5 +1,7 @@
 //! Tests of the runtime and the cache together, against a mock API server.
 
+mod restore;
+
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;

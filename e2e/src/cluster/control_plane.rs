@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Cluster, programs::Programs};
+use super::{Cluster, process::run, programs::Programs};
 use crate::{Api, net};
 
 pub(super) const KUBERNETES_SERVICE_IP: &str = "10.96.0.1";
@@ -40,6 +40,26 @@ impl Cluster {
         self.process("etcd").kill().await?;
         start_etcd(self, &Programs::find(false)?).await?;
         wait_for_api_server(self).await.map(drop)
+    }
+
+    /// Copies etcd's data, for [`Cluster::restore_etcd`].
+    pub async fn back_up_etcd(&self) -> anyhow::Result<()> {
+        self.process("etcd").stop().await?;
+        run(Command::new("cp").args(["-a", "data/etcd", "data/etcd-backup"]).current_dir(self.dir()))?;
+        self.restart_etcd().await
+    }
+
+    /// Puts the copy back while the API server is down, so that resourceVersions go backwards. Kubernetes' own
+    /// controllers are restarted, as its documentation advises.
+    pub async fn restore_etcd(&self) -> anyhow::Result<()> {
+        for name in ["kube-scheduler", "kube-controller-manager", "kube-apiserver", "etcd"] {
+            self.process(name).kill().await?;
+        }
+        let data = self.dir().join("data");
+        fs::remove_dir_all(data.join("etcd"))?;
+        fs::rename(data.join("etcd-backup"), data.join("etcd"))?;
+        start(self, &Programs::find(false)?).await?;
+        self.overlook_refusals_so_far()
     }
 
     /// Makes etcd forget all history up to now.

@@ -45,6 +45,38 @@ async fn rollouts_survive_trouble_with_the_control_plane() {
     errors_and_lost_replies(&rig).await;
 }
 
+/// The cluster has no nodes, since simulated kubelets would have to be restarted too.
+#[tokio::test]
+async fn a_set_gets_exactly_its_pods_after_etcd_is_restored() {
+    let test = Test::on_own_cluster(0, &[]).await;
+    test.restart_managers(LONG_LEASE).await;
+    let scale = async |replicas: usize| {
+        let patch = json!({"spec": {"replicas": replicas}});
+        test.wait_for("admission", async || Ok(test.try_patch("clonesets", "web", patch.clone()).await?))
+            .await;
+        let is_counted = |set: &serde_json::Value| set["status"]["replicas"] == replicas;
+        test.wait_for_object("clonesets", "web", "to count its pods", is_counted).await;
+        assert_eq!(test.pods().await.len(), replicas);
+    };
+    test.wait_for("admission", async || Ok(test.try_apply(web(0)).await?)).await;
+    scale(3).await;
+    test.cluster.back_up_etcd().await.unwrap();
+    scale(5).await;
+    // The restored etcd must not pass the managers' resourceVersions while the test runs.
+    let pod = test.pods().await.remove(0);
+    for turn in 0..300 {
+        test.patch("pods", pod.name(), json!({"metadata": {"labels": {"turn": turn.to_string()}}})).await;
+    }
+    test.cluster.restore_etcd().await.unwrap();
+    for replicas in [10, 11, 12] {
+        scale(replicas).await;
+    }
+    for manager in test.cluster.managers() {
+        let noticed = || manager.process.log().matches("resourceVersions went backwards").count();
+        test.wait_until("each manager to notice the restore once", async || noticed() == 1).await;
+    }
+}
+
 #[tokio::test]
 async fn rollouts_survive_a_watch_that_goes_silent() {
     let rig = Rig::new(&WORKLOADS.map(Workload::enlarged), LONG_LEASE).await;

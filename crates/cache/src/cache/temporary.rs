@@ -37,5 +37,6 @@ impl<V: View> Drop for TemporaryStore<V> {
     fn drop(&mut self) {
         self.cache.0.running.write().retain(|informer| !informer.is_of::<V>());
         self.informer.abort();
+        self.cache.0.rewinds.refilled.notify_waiters();
     }
 }

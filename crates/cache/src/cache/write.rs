@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use http::{HeaderValue, Request, header};
+use http::{HeaderValue, Method, Request, header};
 
 use super::Cache;
 use crate::encoding::Encoding;
@@ -39,6 +39,8 @@ impl Cache {
         let reads_protobuf = !stores.is_empty() && stores.iter().all(|store| store.reads_protobuf());
         let accepted = HeaderValue::from_static(Encoding::accepted(reads_protobuf));
         request.headers_mut().insert(header::ACCEPT, accepted);
+        let (is_creation, before) = (request.method() == Method::POST, self.position(resource));
+        let complete_to = stores.iter().map(|store| store.complete_to()).max().unwrap_or(0);
         let (head, body) = transport::exchange(&self.0.client, request.map(Into::into)).await?;
         let (encoding, code) = (Encoding::of(&head.headers), head.status.as_u16());
         if !head.status.is_success() {
@@ -48,16 +50,32 @@ impl Cache {
         }
         let object = encoding.object(&body)?;
         let meta = object.meta().unwrap_or_default();
+        let (resource_version, mut is_suspect) = (meta.resource_version(), false);
+        if let (WriteEffect::Stores, Some((rewinds, _))) = (effect, before)
+            && (1..=complete_to).contains(&resource_version)
+        {
+            if is_creation {
+                self.0.rewinds.notice(rewinds, complete_to, resource_version);
+            } else {
+                // A write that changes nothing is answered with the state that the cache has.
+                let mut cached = stores.iter().filter_map(|store| store.resource_version_of(&meta.key()));
+                is_suspect = cached.any(|cached| cached != resource_version);
+            }
+        }
         for store in stores {
             match effect {
                 WriteEffect::NotInReply => {}
                 // A deletion is answered with a `Status`, or with the object, which may linger.
                 WriteEffect::Deletes(key, uid) if !meta.is_terminating() => store.forget(key, uid),
                 // The watch has brought this state already.
-                _ if meta.resource_version() <= store.complete_to() => {}
+                _ if resource_version <= store.complete_to() => {}
                 _ => store.absorb(object),
             }
         }
-        Ok(Answer::Stored { resource_version: meta.resource_version() })
+        if is_suspect {
+            // The write was stored whatever becomes of the check, which the next such reply repeats.
+            _ = self.check_for_rewind(resource).await;
+        }
+        Ok(Answer::Stored { resource_version })
     }
 }

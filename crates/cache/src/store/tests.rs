@@ -104,6 +104,23 @@ fn a_relist_follows_an_etcd_that_was_restored_from_a_backup() {
 }
 
 #[test]
+fn after_a_rewind_a_list_outranks_equal_versions_and_deletions() {
+    let store = Store::default();
+    let deleted = pod("deleted", "2", 6, "Running");
+    store.watched(pod("a", "1", 5, "Running"));
+    store.watched(deleted.clone());
+    store.forget(&deleted.meta.key(), &deleted.meta.uid);
+    store.absorb(pod("lost", "3", 500, "Running"));
+    store.outdate();
+    store.begin_list();
+    store.listed(pod("a", "1", 5, "Failed"));
+    store.listed(deleted);
+    store.end_list(7);
+    assert_eq!((resource_versions(&store), store.position().1), (vec![5, 6], 7));
+    assert_eq!(*store.get(&"ns".into(), "a").unwrap(), pod("a", "1", 5, "Failed"));
+}
+
+#[test]
 fn an_event_that_changes_no_kept_field_wakes_nobody() {
     let store = Store::default();
     let calls = Arc::new(AtomicUsize::new(0));

@@ -27,7 +27,7 @@ impl<C: Controller> Reconciling<C> {
         let failed_together: Mutex<HashSet<Intent>> = Mutex::default();
         let failed_together = &failed_together;
         let run_one = |action: Action| async move {
-            if self.spec_changed()
+            if self.is_plan_void()
                 || (action.fails_together && failed_together.lock().contains(&action.intent))
             {
                 return (action, Outcome::Abandoned);
@@ -74,20 +74,21 @@ impl<C: Controller> Reconciling<C> {
             return Some(Outcome::Stale);
         };
         match budget.ask(pod, disruption).await {
-            Ok(None) => self.spec_changed().then_some(Outcome::Abandoned),
+            Ok(None) => self.is_plan_void().then_some(Outcome::Abandoned),
             Ok(Some(name)) => Some(Outcome::Failed(WriteError::by_budget(target, name))),
             Err(error) => Some(Outcome::refused(target, format!("cannot ask its budgets: {error:#}"))),
         }
     }
 
-    /// Returns whether the spec has changed since the plan was made. A pause or a rollback thus stops the rest of
-    /// the plan.
-    fn spec_changed(&self) -> bool {
+    /// Returns whether the spec has changed, or etcd was restored, since the plan was made. A pause or a rollback thus
+    /// stops the rest of the plan.
+    fn is_plan_void(&self) -> bool {
         let planned = self.meta();
-        self.runner.objects.get(&planned.namespace, &planned.name).is_none_or(|latest| {
-            let latest = latest.meta();
-            (&latest.uid, latest.generation) != (&planned.uid, planned.generation)
-        })
+        self.is_rewound()
+            || self.runner.objects.get(&planned.namespace, &planned.name).is_none_or(|latest| {
+                let latest = latest.meta();
+                (&latest.uid, latest.generation) != (&planned.uid, planned.generation)
+            })
     }
 
     pub(super) fn learn(&mut self, status: Outcome, mut outcomes: Vec<(Action, Outcome)>) -> ReconcileResult {

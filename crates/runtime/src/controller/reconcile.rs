@@ -39,6 +39,8 @@ pub(super) struct Memory {
     pub(super) reconciles_without_progress: u32,
     pub(super) recheck: Option<Recheck>,
     pub(super) reads: Reads,
+    /// The cache's count of rewinds at which `reads` were made.
+    rewinds: u32,
     /// How many reconciles in a row have had a read fail.
     failed_reads: u32,
     /// Counts the reconciles in a row that have read from the API server and then written.
@@ -58,6 +60,7 @@ impl Memory {
             reconciles_without_progress: 0,
             recheck: None,
             reads: Reads::default(),
+            rewinds: 0,
             failed_reads: 0,
             writes_after_reads: 0,
             status_written: None,
@@ -90,7 +93,10 @@ impl<C: Controller> Reconciling<C> {
             return None;
         };
         let memory = remembered.filter(|memory| memory.uid == object.meta().uid);
-        let memory = memory.unwrap_or_else(|| Memory::new(C::Object::RESOURCE.kind, object.meta()));
+        let mut memory = memory.unwrap_or_else(|| Memory::new(C::Object::RESOURCE.kind, object.meta()));
+        if std::mem::replace(&mut memory.rewinds, term.rewinds) != term.rewinds {
+            memory.reads = Reads::default();
+        }
         runner.metrics.active.inc();
         let (plan, stores, again) = (None, StoreStates::default(), None);
         let mut this =
@@ -201,6 +207,10 @@ impl<C: Controller> Reconciling<C> {
             return self.back_off();
         }
         self.recheck_awaited_pods(&plan).await;
+        if self.is_rewound() {
+            self.again_at(self.started);
+            return ReconcileResult::Requeue;
+        }
         if status.is_some() {
             self.memory.status_written = Some(self.started);
         }
@@ -286,6 +296,11 @@ impl<C: Controller> Reconciling<C> {
         if Self::is_in_cluster() || event.on.is_some() {
             self.runner.context.recorder.record(C::NAME, C::Object::RESOURCE, self.meta(), event);
         }
+    }
+
+    /// Whether etcd has turned out to be restored since this reconcile began.
+    pub(super) fn is_rewound(&self) -> bool {
+        self.runner.context.cache.rewinds() != self.term.rewinds
     }
 
     fn is_in_cluster() -> bool {

@@ -71,12 +71,13 @@ impl ApiRequest {
 
     pub(super) fn scope(&self) -> RequestScope {
         let fields = self.parameter("fieldSelector").unwrap_or_default();
-        assert!(fields.is_empty(), "the model serves no field selector: {}", self.uri);
+        let name = fields.strip_prefix("metadata.name%3D").map(str::to_owned);
+        assert!(fields.is_empty() || name.is_some(), "the model selects by no other field: {}", self.uri);
         let labels =
             percent_decode_str(self.parameter("labelSelector").unwrap_or_default()).decode_utf8_lossy();
         let selector =
             (!labels.is_empty()).then(|| labels.parse().expect("a manager sends a valid selector"));
-        RequestScope { namespace: self.namespace.clone(), selector }
+        RequestScope { namespace: self.namespace.clone(), name, selector }
     }
 }
 
@@ -84,12 +85,14 @@ impl ApiRequest {
 pub(super) struct RequestScope {
     /// This is empty for all namespaces.
     namespace: String,
+    name: Option<String>,
     selector: Option<Selector>,
 }
 
 impl RequestScope {
     pub(super) fn contains(&self, object: &StoredObject) -> bool {
         (self.namespace.is_empty() || object["metadata"]["namespace"] == self.namespace)
+            && self.name.as_ref().is_none_or(|name| object["metadata"]["name"] == *name)
             && self.selector.as_ref().is_none_or(|selector| selector.matches(|key| object.label(key)))
     }
 }

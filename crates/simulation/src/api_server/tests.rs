@@ -97,3 +97,14 @@ async fn a_live_read_is_not_taken_for_the_list_of_an_informer() {
     }
     assert_eq!(sent(), before);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_list_of_one_name_has_only_that_object_and_the_latest_resource_version() {
+    let (shared, client) = settled_cluster().await;
+    for (name, count) in [("none".to_owned(), 0), (pod_names(&shared).remove(0), 1)] {
+        let path = format!("{}?fieldSelector=metadata.name%3D{name}", pods_path());
+        let list: Value = transport::get(&client, &path).await.unwrap().body.parse().unwrap();
+        assert_eq!(list["items"].as_array().unwrap().len(), count);
+        assert_eq!(list["metadata"]["resourceVersion"], shared.lock().store.sequence().to_string());
+    }
+}

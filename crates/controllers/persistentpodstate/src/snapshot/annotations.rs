@@ -32,7 +32,7 @@ impl PodAnnotations {
         let mut outdated = 0;
         for pod in pods.iter().filter(|pod| !keys.is_empty() && is_recordable(pod)) {
             self.by_pod.extend(known.remove_entry(&pod.meta.uid));
-            if self.by_pod.get(&pod.meta.uid).is_some_and(|(at, _)| *at >= pod.meta.resource_version) {
+            if self.by_pod.get(&pod.meta.uid).is_some_and(|(at, _)| *at == pod.meta.resource_version) {
                 continue;
             }
             outdated += 1;
