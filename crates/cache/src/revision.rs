@@ -18,7 +18,8 @@ use crate::{Meta, Resource, View, WireMeta};
 pub struct Revision {
     pub meta: Meta,
     pub number: i64,
-    /// `None` if the revision holds something other than a pod template.
+    /// `None` if the revision holds something other than a pod template, or if another program controls it. Such a
+    /// revision is cached for its name, and gets its template with the event that orphans it.
     pub template: Option<Template>,
     /// A revision of one of Refit's kinds has this if it holds no pod template; see [`Revision::decoded`].
     pub other_data: Option<Arc<RevisionData>>,
@@ -47,6 +48,11 @@ impl PartialEq for RevisionData {
 }
 
 impl Revision {
+    /// Returns the pod template in the JSON of a revision, whoever controls it.
+    pub fn template_in(json: &str) -> Option<Template> {
+        serde_json::from_str::<WireRevision<'_>>(json).ok()?.data.and_then(template_of)
+    }
+
     /// Returns what `decode` makes of a revision that holds no pod template.
     ///
     /// `decode` is given the revision with its `data` and its cached annotations. Only the first call decodes, and
@@ -83,10 +89,12 @@ impl View for Revision {
 
     fn decode(json: &str) -> serde_json::Result<Self> {
         let wire: WireRevision<'_> = serde_json::from_str(json)?;
-        let (meta, template) = (wire.metadata.view(), wire.data.and_then(template_of));
+        let meta = wire.metadata.view();
         // Other programs keep large objects in ControllerRevisions, which would only take up memory here.
+        let data = wire.data.filter(|_| meta.controller().is_none_or(|by| is_refits_key(&by.api_version)));
+        let template = data.and_then(template_of);
         let is_needed = template.is_none() && meta.labels.iter().any(|(key, _)| is_refits_key(key));
-        let other_data = wire.data.filter(|_| is_needed).map(|data| Arc::new(RevisionData::new(data)));
+        let other_data = data.filter(|_| is_needed).map(|data| Arc::new(RevisionData::new(data)));
         Ok(Revision { meta, number: wire.revision, template, other_data })
     }
 
@@ -106,6 +114,22 @@ mod tests {
     fn revision(label: &str, data: Value) -> Revision {
         let metadata = json!({"labels": {label: "web"}, "annotations": {"kruise.io/hash": "h"}});
         Revision::decode(&json!({"metadata": metadata, "data": data}).to_string()).unwrap()
+    }
+
+    #[test]
+    fn a_template_is_kept_only_if_refit_controls_the_revision_or_could_adopt_it() {
+        for (api_version, controller, is_kept) in
+            [("apps.kruise.io/v1beta1", true, true), ("apps/v1", false, true), ("apps/v1", true, false)]
+        {
+            let owner = json!({
+                "apiVersion": api_version, "kind": "StatefulSet", "name": "db", "uid": "u", "controller": controller,
+            });
+            let metadata = json!({"labels": {"kruise.io/set": "db"}, "ownerReferences": [owner]});
+            let json = json!({"metadata": metadata, "data": {"spec": {"template": {}}}}).to_string();
+            let revision = Revision::decode(&json).unwrap();
+            assert_eq!((revision.template.is_some(), revision.other_data), (is_kept, None));
+            assert!(Revision::template_in(&json).is_some());
+        }
     }
 
     #[test]

@@ -52,10 +52,20 @@ impl Checks for Rules {
             .collect();
         adoptable.sort_by_key(|revision| revision.number);
         let mut manifest = request.object.clone();
-        let mut templates = adoptable.iter().rev().filter_map(|revision| revision.template.as_ref());
-        if templates.any(|template| statefulset::adopt_pull_policies(&mut manifest, &template.to_value())) {
-            StatefulSet::apply_defaults(&mut manifest, None, &self.context.gates);
-            *object = manifest;
+        for revision in adoptable.iter().rev() {
+            // The cache has no template of a revision that the native set still controls.
+            let template = if revision.meta.controller().is_none() {
+                revision.template.clone()
+            } else {
+                let json = self.context.cache.read(&Revision::RESOURCE, &revision.meta.key()).await;
+                let json = json.context("cannot read a revision of the native StatefulSet")?;
+                json.as_deref().and_then(Revision::template_in)
+            };
+            if template.is_some_and(|it| statefulset::adopt_pull_policies(&mut manifest, &it.to_value())) {
+                StatefulSet::apply_defaults(&mut manifest, None, &self.context.gates);
+                *object = manifest;
+                break;
+            }
         }
         Ok(())
     }
