@@ -146,7 +146,7 @@ pub fn note_image_change(pod: &Pod, name: &str, state: &mut UpdateState, baselin
     baseline.containers.insert(name.into(), before);
 }
 
-fn resize(pod: &Pod, containers: Vec<Value>, options: &UpdateOptions) -> Write {
+pub(crate) fn resize(pod: &Pod, containers: Vec<Value>, options: &UpdateOptions) -> Write {
     let patch = json!({"spec": {"containers": in_pod_order(pod, containers)}});
     let target = Target::unchanged(pod);
     if options.server.has_resize_subresource {

@@ -65,6 +65,17 @@ impl TemplateChange {
     /// may have rewritten it. Given a container's name and an image, `is_former_image` says whether a template had
     /// that image.
     pub fn work_for(&self, pod: &Pod, is_former_image: impl Fn(&str, &str) -> bool) -> Work {
+        self.work_keeping_sizes(pod, is_former_image, |_, _, _| false)
+    }
+
+    /// Like [`TemplateChange::work_for`], but a value that an unfinished update never resized is left alone if
+    /// `is_kept` says so. It is given the container, the section and the resource.
+    pub fn work_keeping_sizes(
+        &self,
+        pod: &Pod,
+        is_former_image: impl Fn(&str, &str) -> bool,
+        is_kept: impl Fn(&Container, &str, &str) -> bool,
+    ) -> Work {
         let unwritten = pod.update.as_deref().map(batch::unwritten).unwrap_or_default();
         let mut work = Work { record: Grace::default(), restarting: BTreeSet::new() };
         let mut metadata = self.metadata_for(pod, &unwritten);
@@ -81,7 +92,7 @@ impl TemplateChange {
                 work.restarting.insert(name.clone());
             }
             let unwritten_resources = unwritten.container_resources.get(&name);
-            let resources = self.resources_for(container, wanted, unwritten_resources, pinned(pod));
+            let resources = self.resources_for(container, wanted, unwritten_resources, pinned(pod), &is_kept);
             if !resources.is_empty() {
                 let mut changed = resources.values().flat_map(|values| values.keys());
                 if changed.any(|changed| {
@@ -162,6 +173,7 @@ impl TemplateChange {
         wanted: &Value,
         unwritten: Option<&ResourceValues>,
         pinned: Pinned<'_>,
+        is_kept: &impl Fn(&Container, &str, &str) -> bool,
     ) -> ResourceValues {
         let mut values = ResourceValues::new();
         let before = container(&self.old, &found.name).unwrap_or(&Value::Null);
@@ -175,11 +187,16 @@ impl TemplateChange {
                 // Kubernetes copies a limit to a missing request, and the QoS class depends on their equality.
                 of(section).or_else(|| of("limits").filter(|_| follows_limit))
             };
-            let is_unwritten = unwritten.and_then(|values| values.get(section)?.get(resource)).is_some();
+            let recorded = unwritten.and_then(|values| values.get(section)?.get(resource));
+            let is_unwritten = recorded.is_some();
+            let was_never_resized = is_unwritten
+                && recorded.and_then(|size| size.parse::<Quantity>().ok())
+                    != found.resources.get(section, resource);
             if let Some(size) = value(wanted)
                 && (is_unwritten || value(before) != Some(size))
                 && found.resources.get(section, resource) != Some(size)
                 && !pinned.has(&format!("{section}.{resource}"), &found.name)
+                && !(was_never_resized && is_kept(found, section, resource))
             {
                 values.entry(section.into()).or_default().insert(resource.into(), size.to_string());
             }

@@ -9,6 +9,7 @@ mod change;
 mod completion;
 mod edit;
 mod image;
+mod refusal;
 mod steps;
 
 pub use batch::note_image_change;
@@ -16,4 +17,5 @@ pub use change::{TemplateChange, Work};
 pub use completion::{Pending, check_image};
 pub use edit::PodEdit;
 pub use image::reports;
+pub use refusal::{NODE_TOO_SMALL, has_resize_ahead, is_written, lasting_resize_obstacle, return_to_service};
 pub use steps::{Next, UpdateOptions, begin, proceed};

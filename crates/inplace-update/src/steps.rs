@@ -9,7 +9,7 @@ use refit_runtime::{ApiServerFeatures, Write};
 
 use crate::completion::{self, Pending};
 use crate::edit::has_only_in_place_gate;
-use crate::{PodEdit, Work, batch};
+use crate::{PodEdit, Work, batch, refusal};
 
 /// The grace period counts from the decision to update. This margin covers the time until the endpoints have
 /// followed.
@@ -100,18 +100,26 @@ pub fn proceed(pod: &Pod, update: &Update, options: &UpdateOptions) -> Next {
     if let Some(annotation) = update.unreadable {
         return Next::Wait(Pending::new(WaitReason::UnreadableUpdateState, annotation));
     }
+    if let Some(grace) = &update.grace
+        && pod.meta.labels.get(keys::REVISION).map(revision_hash) != Some(revision_hash(&grace.revision))
+    {
+        // Someone has moved the pod to another revision, so the recorded work is void.
+        let mut edit = PodEdit::default();
+        edit.annotate(keys::UPDATE_GRACE, None);
+        edit.annotate(keys::UPDATE_GRACE_OLD, None);
+        return Next::Write(vec![edit.into_write(pod, options.now)]);
+    }
     if pod.in_place_ready == Some(true) && has_restarts_ahead(pod, update) {
-        return Next::Write(vec![close_gate_again(pod, update, options.now)]);
+        let mut writes = refusal::dry_runs(pod, &batch::unwritten(update), options);
+        writes.push(close_gate_again(pod, update, options.now));
+        // In one action, a write that is refused although its dry run passed is retried ever more slowly.
+        if update.grace.is_some() && grace_end(update, options).is_none() {
+            writes.extend(batch::write_next(pod, update, PodEdit::default(), options));
+        }
+        return Next::Write(writes);
     }
     let write_batch = || Next::Write(batch::write_next(pod, update, PodEdit::default(), options));
-    if let Some(grace) = &update.grace {
-        if pod.meta.labels.get(keys::REVISION).map(revision_hash) != Some(revision_hash(&grace.revision)) {
-            // Someone has moved the pod to another revision, so the recorded work is void.
-            let mut edit = PodEdit::default();
-            edit.annotate(keys::UPDATE_GRACE, None);
-            edit.annotate(keys::UPDATE_GRACE_OLD, None);
-            return Next::Write(vec![edit.into_write(pod, options.now)]);
-        }
+    if update.grace.is_some() {
         return match grace_end(update, options).filter(|end| *end > options.now) {
             Some(end) => {
                 Next::Wait(Pending { until: Some(end), ..Pending::new(WaitReason::GracePeriod, "") })
@@ -156,7 +164,7 @@ fn has_restarts_ahead(pod: &Pod, update: &Update) -> bool {
         || completion::check_env(pod, update).is_err()
 }
 
-/// An uninstall of Refit has put the pod back into its Services, so the grace period begins anew.
+/// A refused write or an uninstall of Refit has put the pod back into its Services, so the grace period begins anew.
 fn close_gate_again(pod: &Pod, update: &Update, now: Time) -> Write {
     let mut edit = PodEdit::default();
     edit.set_in_place_ready(false);

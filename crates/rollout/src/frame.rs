@@ -142,7 +142,8 @@ pub fn plan<'a, R: Rollout>(
         History::resolve(source, inputs.revisions, recorded, rollout.labelling(), &annotations, &mut plan);
     let candidates = inputs.pods.iter().chain(inputs.orphans);
     let (pods, owns_all) = ownership::members(&workload, candidates, |pod| rollout.can_own(pod), &mut plan);
-    let steps = PodSteps::new(workload, &history, settings.pod_updates, inputs.gates, inputs.reconcile);
+    let steps =
+        PodSteps::new(workload, &history, settings.pod_updates, &pods, inputs.gates, inputs.reconcile);
     let recorded_current = recorded.current_revision;
     let current = match recorded_current {
         "" => rollout.infer_current(&history, &pods, &steps),
@@ -161,6 +162,7 @@ pub fn plan<'a, R: Rollout>(
                 .plan(&mut plan);
         }
         plan = planner.act(plan);
+        frame.steps.remember_lasting_refusals(&mut plan);
     }
     inputs.report(&planner, &settings, pace, &mut plan);
     if may_act {

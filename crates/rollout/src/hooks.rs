@@ -67,6 +67,10 @@ pub(crate) fn hold_for_update(lifecycle: &Lifecycle, pod: &Pod, edit: &mut PodEd
     edit.set_hold(pod, USER_AGENT, UPDATE_HOLD, marks_not_ready(&lifecycle.in_place_update));
 }
 
+pub(crate) fn lift_hold_for_update(pod: &Pod, edit: &mut PodEdit) {
+    edit.set_hold(pod, USER_AGENT, UPDATE_HOLD, false);
+}
+
 pub(crate) fn hold_for_deletion(lifecycle: &Lifecycle, pod: &Pod, edit: &mut PodEdit) {
     edit.set_hold(pod, USER_AGENT, DELETE_HOLD, marks_not_ready(&lifecycle.pre_delete));
 }

@@ -1,5 +1,7 @@
 //! Takes single pods one step toward what the workload's planner wants for them.
 
+mod refusals;
+
 use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
@@ -7,11 +9,11 @@ use std::rc::Rc;
 
 use refit_api::json::items;
 use refit_api::{Gates, PodUpdatePolicy, Time, WaitReason, keys};
-use refit_cache::pod::{LifecycleState as State, Resize};
+use refit_cache::pod::LifecycleState as State;
 use refit_cache::{Name, Pod};
 use refit_inplace_update::{self as inplace, Next, PodEdit, TemplateChange, UpdateOptions, Work};
 use refit_runtime::budget::Disruption;
-use refit_runtime::{Action, Intent, Plan, ReconcileContext, Target, Write};
+use refit_runtime::{Action, Failure, Intent, Plan, ReconcileContext, Target, Write};
 
 use crate::{History, TemplateRevision, Workload, hooks, waiting};
 
@@ -46,6 +48,11 @@ pub struct PodSteps<'a> {
     changes: RefCell<HashMap<(Name, Name), SharedChange>>,
     /// Each container's name is paired with every image that the container has in any revision.
     former_images: OnceCell<HashSet<(String, String)>>,
+    pods: Vec<&'a Pod>,
+    /// The in-place updates that the API server refused when they were last tried, by pod.
+    refused: HashMap<&'a str, &'a Failure>,
+    /// Says for each revision whether some pod has all of it.
+    accepted: RefCell<HashMap<Name, bool>>,
 }
 
 type SharedChange = Rc<Result<TemplateChange, String>>;
@@ -55,8 +62,9 @@ impl<'a> PodSteps<'a> {
         workload: Workload<'a>,
         history: &'a History,
         strategy: PodUpdateStrategy,
+        pods: &[&'a Pod],
         gates: &'a Gates,
-        reconcile: &ReconcileContext<'_>,
+        reconcile: &ReconcileContext<'a>,
     ) -> Self {
         let options = UpdateOptions {
             now: reconcile.now,
@@ -71,6 +79,9 @@ impl<'a> PodSteps<'a> {
             options,
             changes: RefCell::default(),
             former_images: OnceCell::new(),
+            pods: pods.to_vec(),
+            refused: refusals::of_updates(reconcile.failures),
+            accepted: RefCell::default(),
         }
     }
 
@@ -102,16 +113,6 @@ impl<'a> PodSteps<'a> {
         hooks::present(&self.workload.lifecycle.pre_delete, pod).is_some()
     }
 
-    /// Whether an in-place resize can never finish on the pod's node, and the policy allows a new pod instead.
-    pub fn has_outgrown_its_node(&self, pod: &Pod) -> bool {
-        pod.resize == Some(Resize::Infeasible)
-            && pod
-                .update
-                .as_ref()
-                .is_some_and(|update| update.state.update_resources && update.grace.is_none())
-            && self.strategy.policy == PodUpdatePolicy::InPlaceIfPossible
-    }
-
     /// Decides how the pod can get to `target` under the update policy.
     pub fn method(&self, pod: &Pod, target: &TemplateRevision) -> Method {
         if self.strategy.policy == PodUpdatePolicy::ReCreate {
@@ -119,7 +120,10 @@ impl<'a> PodSteps<'a> {
         }
         let obstacle = match self.history.of(pod).map(|own| self.change(own, target)).as_deref() {
             Some(Ok(change)) => {
-                let work = change.work_for(pod, |name, image| self.had_image(name, image));
+                let work = self.work(change, pod, target);
+                if let Some(obstacle) = self.lasting_refusal(pod).filter(|_| work.resizes()) {
+                    return Method::Recreate(obstacle.into());
+                }
                 // A pod cannot gain the gate, and without it would stay in its Services while a container is stopped.
                 let would_drop_requests = !pod.spec.has_in_place_gate && !work.restarting().is_empty();
                 if !would_drop_requests || self.strategy.policy == PodUpdatePolicy::InPlaceOnly {
@@ -134,6 +138,14 @@ impl<'a> PodSteps<'a> {
             PodUpdatePolicy::InPlaceOnly => Method::Impossible(obstacle),
             _ => Method::Recreate(obstacle),
         }
+    }
+
+    fn work(&self, change: &TemplateChange, pod: &Pod, target: &TemplateRevision) -> Work {
+        change.work_keeping_sizes(
+            pod,
+            |name, image| self.had_image(name, image),
+            |container, section, resource| self.returns_to_foreign_size(target, container, section, resource),
+        )
     }
 
     fn change(&self, from: &TemplateRevision, to: &TemplateRevision) -> SharedChange {
@@ -165,6 +177,7 @@ impl<'a> PodSteps<'a> {
             true => (!work.is_instant()).then_some(Disruption::Resize),
             false => Some(Disruption::Update),
         };
+        let dry_runs = self.dry_runs(pod, target, &work);
         let held_by = match pod.state {
             Some(State::Updating) => None,
             Some(State::Updated) => hooks::missing(hook, pod).or_else(|| hooks::present(hook, pod)),
@@ -181,9 +194,13 @@ impl<'a> PodSteps<'a> {
             plan.wait(WaitReason::InPlaceUpdateHook, &pod.meta.name, handler);
             let disruption = disruption.filter(|_| hooks::marks_not_ready(hook));
             let why = format!("the inPlaceUpdate hook prepares it for revision {}", target.name);
-            let action = self.action(Intent::UpdateInPlace, pod, edit).map(|action| action.because(why));
-            return plan.actions.extend(action.map(|action| Action { disruption, ..action }));
+            if let Some(mut action) = self.action(Intent::UpdateInPlace, pod, edit) {
+                action.writes.splice(..0, dry_runs);
+                plan.actions.push(Action { disruption, ..action.because(why) });
+            }
+            return;
         }
+        self.serve_while_refused(pod, plan);
 
         edit.label(keys::REVISION, Some(&target.label));
         if pod.meta.labels.has(keys::INSTANCE_ID) {
@@ -193,7 +210,8 @@ impl<'a> PodSteps<'a> {
             hooks::enter(Some(State::Updating), pod, &mut edit, now);
         }
         let revision = if self.strategy.tracks_state { &target.name } else { &target.label };
-        let writes = inplace::begin(pod, work, revision, edit, &self.options);
+        let mut writes = dry_runs;
+        writes.extend(inplace::begin(pod, work, revision, edit, &self.options));
         let action = Action {
             disruption,
             begins_update: true,
@@ -246,6 +264,7 @@ impl<'a> PodSteps<'a> {
         let mut state = pod.state;
         match pod.update.as_deref().map(|update| inplace::proceed(pod, update, &self.options)) {
             Some(Next::Write(writes)) => {
+                self.serve_while_refused(pod, plan);
                 plan.wait(WaitReason::InPlaceUpdate, name, "");
                 return plan.actions.push(Action::new(Intent::UpdateInPlace, name, writes));
             }

@@ -10,7 +10,7 @@ use refit_api::statefulset::StatefulSet;
 use refit_cache::pod::LifecycleState;
 use refit_cache::{Custom, Key, Node, Pod, Pvc, Revision, StorageClass, Uid, View};
 use refit_model::{Cluster, kubelet};
-use refit_runtime::{Action, Plan};
+use refit_runtime::{Action, Plan, Verb};
 use serde_json::{Value, json};
 
 use super::effects::{Effects, EffectsRecorder};
@@ -143,7 +143,8 @@ impl<'a> ModelRollout<'a> {
         };
         let before = self.cluster.get::<Pod>(key)?;
         // The first write of an update records all of its work, which counts as done when the wave ends.
-        self.cluster.apply(action, if action.begins_update { 1 } else { usize::MAX })?;
+        let dry_runs = action.writes.iter().take_while(|it| matches!(it.verb, Verb::DryRun(_))).count();
+        self.cluster.apply(action, if action.begins_update { dry_runs + 1 } else { usize::MAX })?;
         let after = self.cluster.get::<Pod>(key);
         let Some(pod) =
             after.with_context(|| format!("{}: the template gives no valid pod", self.workload))?

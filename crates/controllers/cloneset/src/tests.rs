@@ -8,6 +8,7 @@ mod hooks;
 mod in_place;
 mod pre_download;
 mod properties;
+mod refusals;
 mod revisions;
 mod rollback;
 mod rollout;

@@ -200,7 +200,9 @@ fn lagging_and_short(watch: Response) -> Response {
 }
 
 fn is_pod_write(call: &Call) -> bool {
-    call.is_write() && call.path().split('/').any(|segment| segment == "pods")
+    call.is_write()
+        && call.parameter("dryRun").is_none()
+        && call.path().split('/').any(|segment| segment == "pods")
 }
 
 fn workload_of(call: &Call) -> Option<&'static str> {

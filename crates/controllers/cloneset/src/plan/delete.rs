@@ -80,7 +80,7 @@ impl<'a> Planner<'a> {
         let marked = self.members.iter().filter(|member| {
             member.pod.meta.annotations.has(keys::MARKED_BY_ROLLOUT)
                 && self.frame.steps.is_hooked(member.pod)
-                && !self.frame.steps.has_outgrown_its_node(member.pod)
+                && self.frame.steps.resize_obstacle(member.pod).is_none()
         });
         let is_spared = |member: &&Member<'_>| {
             let missing = if member.is_new { &mut new_missing } else { &mut old_missing };

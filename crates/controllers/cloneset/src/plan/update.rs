@@ -119,19 +119,14 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Recreates the pods whose node cannot fit their new size. They have counted against `maxUnavailable` since
+    /// Recreates the pods that can never get their new size. They have counted against `maxUnavailable` since
     /// their resize began, so this needs no further budget.
     fn replace_outgrown(&self, wanted: &[&Member<'a>], draft: &mut Draft<'a>) {
-        for member in self.members.iter().filter(|member| self.frame.steps.has_outgrown_its_node(member.pod))
-        {
+        for member in &self.members {
+            let Some(obstacle) = self.frame.steps.resize_obstacle(member.pod) else { continue };
             let gets_another_size = wanted.iter().any(|wanted| std::ptr::eq(*wanted, member));
             if !gets_another_size && !draft.handled.contains(&member.pod.meta.name) {
-                self.recreate(
-                    member,
-                    self.frame.history.update(),
-                    "its node can never fit the new size",
-                    draft,
-                );
+                self.recreate(member, self.frame.history.update(), obstacle, draft);
             }
         }
     }

@@ -4,7 +4,7 @@ use refit_api::inplace::{self, UpdateState};
 use refit_api::{Gate, WaitReason, keys};
 use refit_cache::Pod;
 use refit_model::kubelet::MADE_FROM;
-use refit_runtime::Intent;
+use refit_runtime::{Intent, Verb};
 use serde_json::{Value, json};
 
 use super::fixture::{Set, World};
@@ -38,7 +38,7 @@ fn roll(world: &mut World, pod: &str) -> (usize, bool) {
             .actions
             .iter()
             .flat_map(|action| &action.writes)
-            .filter(|w| w.target.key.name == pod)
+            .filter(|w| w.target.key.name == pod && !matches!(w.verb, Verb::DryRun(_)))
             .count();
         let changed = world.cluster.carry_out(&plan);
         was_unready |= !world.pod(pod).is_ready();
@@ -283,7 +283,7 @@ fn a_rollback_repairs_a_pod_that_was_resized_just_before_a_crash() {
     let (mut world, name) = resizable(cpu("1"));
     world.container("resources", cpu("2"));
     let update = world.plan_for_pods().actions.remove(0);
-    world.cluster.run(&update, 2);
+    world.cluster.run(&update, 3);
     assert_eq!(world.pod(&name).spec.containers[0].resources.requests.cpu, "2".parse().ok());
     world.container("resources", cpu("1"));
     world.settle();

@@ -51,7 +51,7 @@ impl<'a> Planner<'a> {
             .filter(|node| node.is_in_window && !node.is_spared && node.kept().count() == 1);
         let candidates = window.filter_map(|node| Some((node, node.kept().next()?)));
         let is_wanted = |(_, member): &UpdateCandidate<'_, 'a>| {
-            !member.is_new || (!surges && self.frame.steps.has_outgrown_its_node(member.pod))
+            !member.is_new || (!surges && self.frame.steps.resize_obstacle(member.pod).is_some())
         };
         let wanted: Vec<_> = candidates.filter(is_wanted).collect();
         let spared = self.nodes.iter().filter(|node| node.is_spared).count();

@@ -53,11 +53,13 @@ impl<'a> Planner<'a> {
                 self.bring_up_to_date(member, &growth, &mut budget, draft);
             }
         }
-        // A pod whose node cannot fit its new size has been down since its resize began, so recreating it needs no
-        // budget.
-        for member in self.active().filter(|member| self.frame.steps.has_outgrown_its_node(member.pod)) {
-            if !draft.handled.contains(&member.ordinal) {
-                self.recreate(member, "its node can never fit the new size", draft);
+        // A pod that can never get its new size has counted as down since its resize began, so recreating it needs
+        // no budget.
+        for member in self.active() {
+            if let Some(obstacle) = self.frame.steps.resize_obstacle(member.pod)
+                && !draft.handled.contains(&member.ordinal)
+            {
+                self.recreate(member, obstacle, draft);
             }
         }
     }
