@@ -16,6 +16,10 @@ pub struct NewClaim {
 }
 
 impl NewClaim {
+    /// A pod gets new claims only if it is among this many first creations of a plan. A quota that refuses the pods
+    /// then leaves only a few volumes without one.
+    pub const MOST_PODS_AHEAD: usize = 4;
+
     /// Makes a claim that has the selector's labels and no owner.
     pub fn new(template: &Value, pod: &str, selector: &Selector) -> Self {
         let volume = template["metadata"]["name"].as_str().unwrap_or_default();

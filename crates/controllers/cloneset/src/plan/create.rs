@@ -31,11 +31,18 @@ impl<'a> Planner<'a> {
         };
         let [old_pod, new_pod] = [self.frame.current_or_update(), self.frame.history.update()]
             .map(|revision| self.prototype(revision));
-        for (at, id) in self.permanent_ids(permanent, &mut taken, plan).iter().enumerate() {
+        let mut planned = 0;
+        let mut has_its_turn = |id: &str| {
+            let needs_claims = !self.spec.claim_templates.is_empty() && self.claims.with_id(id).is_empty();
+            planned += 1;
+            !needs_claims || planned <= NewClaim::MOST_PODS_AHEAD
+        };
+        let ids = self.permanent_ids(permanent, &mut taken, plan);
+        for (at, id) in ids.iter().filter(|id| has_its_turn(id)).enumerate() {
             let pod = if at < old { &old_pod } else { &new_pod };
             plan.actions.push(self.creation(pod.clone(), id, false));
         }
-        for id in self.other_ids(&mut taken, true).take(allowed - permanent) {
+        for id in self.other_ids(&mut taken, true).take(allowed - permanent).filter(|id| has_its_turn(id)) {
             plan.actions.push(self.creation(self.prototype(self.rollout_target()), &id, true));
         }
     }

@@ -110,3 +110,26 @@ fn changed_claim_templates_force_recreation_only_with_the_gate() {
         assert_eq!(subjects(&world.plan_for_pods(), intent), [name]);
     }
 }
+
+#[test]
+fn under_a_quota_only_a_few_claims_are_made_ahead_of_their_pods() {
+    for reuse in [true, false] {
+        let spec =
+            json!({"volumeClaimTemplates": [claim_template()], "scaleStrategy": {"disablePVCReuse": !reuse}});
+        let mut world = World::unsettled(40, spec);
+        for _ in 0..10 {
+            let plan = world.plan_for_pods();
+            world.failures.clear();
+            for action in &plan.actions {
+                let is_refused = action.intent == Intent::Create && world.pods().len() == 3;
+                world.cluster.run(action, action.writes.len() - usize::from(is_refused));
+                if is_refused {
+                    world.fail(Intent::Create, &action.subject);
+                }
+            }
+        }
+        assert_eq!((world.pods().len(), claims(&world).len()), (3, 7));
+        world.settle();
+        assert_eq!((world.pods().len(), claims(&world).len()), (40, 40));
+    }
+}

@@ -25,14 +25,19 @@ impl<'a> Planner<'a> {
         let [old_pod, new_pod] =
             [self.held, self.frame.history.update()].map(|revision| self.prototype(revision));
         let mut old_pods = self.wanted_members().filter(|member| self.stays_old(member)).count() as u32;
-        let mut creations_left =
+        let most_creations =
             self.held.creations_per_plan().min(self.frame.history.update().creations_per_plan());
         let updated = self.updated_ordinals();
+        let mut planned = 0;
         for ordinal in missing {
-            if self.is_obstructed(ordinal, draft) || creations_left == 0 {
+            let needs_claims = self.claims.of(ordinal).count() < self.claims.templates.len();
+            if self.is_obstructed(ordinal, draft)
+                || planned == most_creations
+                || (needs_claims && planned >= NewClaim::MOST_PODS_AHEAD)
+            {
                 continue;
             }
-            creations_left -= 1;
+            planned += 1;
             let update = &self.spec.update;
             let position =
                 if update.unordered.is_some() { Some(old_pods) } else { self.wanted.rank(ordinal) };

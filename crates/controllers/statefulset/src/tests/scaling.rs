@@ -201,3 +201,19 @@ fn a_terminating_or_invalid_set_gets_only_a_status() {
     world.settle();
     assert_eq!((world.ordinals(), &*world.condition("Ready").unwrap().reason), (vec![0, 1], "InvalidSpec"));
 }
+
+#[test]
+fn under_a_quota_the_lowest_ordinals_go_first_and_only_a_few_claims_are_made_ahead() {
+    let mut world = World::unsettled(40, &[DATA]);
+    for _ in 0..10 {
+        for action in &world.plan().actions {
+            let is_refused = action.intent == Intent::Create && world.ordinals().len() == 3;
+            world.cluster.run(action, action.writes.len() - usize::from(is_refused));
+        }
+    }
+    assert_eq!((world.ordinals(), world.cluster.views::<Pvc>().len()), (vec![0, 1, 2], 7));
+    world.settle();
+    assert!(world.is_ready());
+    (10..20).for_each(|ordinal| world.lose(ordinal));
+    assert_eq!(world.planned(Intent::Create), Vec::from_iter(10..20), "pods that have claims do not queue");
+}
