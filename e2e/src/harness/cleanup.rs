@@ -23,7 +23,7 @@ impl Drop for Test {
             eprintln!("{}", self.report());
         }
         // Forbidden requests are ignored here, because an API server that has just restarted knows no roles yet.
-        if matches!(self.access, Access::Own) {
+        if matches!(self.access, Access::Own { .. }) {
             let cluster = self.cluster;
             if let Err(error) = shared::block_on(async move || cluster.stop().await) {
                 eprintln!("could not stop the cluster: {error:#}");

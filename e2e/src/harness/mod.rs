@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 pub use recorder::{History, Record, Recorder};
 pub use requests::SteadyRequests;
 use serde_json::{Value, json};
-use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard, Semaphore, SemaphorePermit};
 pub use user::{Bound, User};
 
 use crate::{
@@ -32,8 +32,18 @@ static USERS: RwLock<()> = RwLock::const_new(());
 static ALL_VERSIONS_USERS: RwLock<()> = RwLock::const_new(());
 static BARE_USERS: RwLock<()> = RwLock::const_new(());
 
+// hack/test starts all tests at once, so that none waits for a thread that another holds while it waits for a cluster.
+// These two limit the load instead. The exclusive tests then come first, and overlap with those on other clusters.
+static SHARED_TESTS: Semaphore = Semaphore::const_new(6);
+static OWN_CLUSTERS: Semaphore = Semaphore::const_new(2);
+
+async fn turn(limit: &'static Semaphore) -> SemaphorePermit<'static> {
+    limit.acquire().await.expect("the semaphore is never closed")
+}
+
 enum Access {
     Shared {
+        _turn: SemaphorePermit<'static>,
         _guard: RwLockReadGuard<'static, ()>,
     },
     Exclusive {
@@ -42,7 +52,9 @@ enum Access {
     /// The cluster ends with the test, so nothing is restored.
     Sole,
     /// The test has a cluster to itself, and stops it.
-    Own,
+    Own {
+        _turn: SemaphorePermit<'static>,
+    },
     /// The test itself leaves the cluster as it found it.
     Bare {
         _guard: RwLockWriteGuard<'static, ()>,
@@ -67,13 +79,15 @@ pub struct Test {
 impl Test {
     /// Begins a test that runs beside other tests on the shared cluster.
     pub async fn new() -> Self {
-        Self::begin(shared::cluster(), Access::Shared { _guard: USERS.read().await }).await
+        let access = Access::Shared { _turn: turn(&SHARED_TESTS).await, _guard: USERS.read().await };
+        Self::begin(shared::cluster(), access).await
     }
 
     /// Like [`Test::new`], on a cluster that also serves the versions of `crds.serveAllVersions`. There a resource
     /// without a version means `v1beta1`, as it does for kubectl.
     pub async fn with_all_versions() -> Self {
-        let access = Access::Shared { _guard: ALL_VERSIONS_USERS.read().await };
+        let access =
+            Access::Shared { _turn: turn(&SHARED_TESTS).await, _guard: ALL_VERSIONS_USERS.read().await };
         Self::begin(shared::all_versions_cluster(), access).await
     }
 
@@ -97,9 +111,10 @@ impl Test {
 
     /// Runs beside other tests on a new cluster, so it may disturb the control plane.
     pub async fn on_own_cluster(simulated_nodes: usize, api_server_flags: &[&str]) -> Self {
+        let access = Access::Own { _turn: turn(&OWN_CLUSTERS).await };
         let cluster = shared::own_cluster(simulated_nodes, api_server_flags).await;
         let cluster = cluster.unwrap_or_else(|error| panic!("the cluster did not start: {error:#}"));
-        Self::begin(Box::leak(Box::new(cluster)), Access::Own).await
+        Self::begin(Box::leak(Box::new(cluster)), access).await
     }
 
     pub(crate) async fn alone_on(cluster: &'static Cluster) -> Self {
@@ -222,7 +237,7 @@ impl Test {
     pub async fn serve_all_versions(&self, are_served: bool) {
         // The garbage collector misses deletions until it has noticed a withdrawn version.
         assert!(
-            matches!(self.access, Access::Own),
+            matches!(self.access, Access::Own { .. }),
             "this would disturb later tests; use Test::on_own_cluster"
         );
         self.cluster.serve_all_versions(are_served).await.unwrap_or_else(|error| panic!("{error:#}"));
