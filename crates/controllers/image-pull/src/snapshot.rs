@@ -16,14 +16,18 @@ use self::owners::{FindJob, PullJob};
 pub(crate) type ListJob = Custom<ImageListPullJob>;
 
 /// Everything that the plan for one job depends on.
+#[derive(Clone, Copy)]
 pub(crate) struct Snapshot<'a> {
     pub(crate) job: &'a PullJob,
+    /// The running jobs of the same ImageListPullJob, with this one, in order of name. This is empty if the job
+    /// belongs to no list, or has ended.
+    pub(crate) siblings: &'a [Arc<PullJob>],
     /// All NodeImages, in order of name.
-    pub(crate) nodes: Vec<Arc<NodeTasks>>,
-    /// The pods of the job's namespace, if the job selects nodes by their pods.
-    pub(crate) pods: Vec<Arc<Pod>>,
+    pub(crate) nodes: &'a [Arc<NodeTasks>],
+    /// The pods of the job's namespace, if the job or a sibling selects nodes by their pods.
+    pub(crate) pods: &'a [Arc<Pod>],
     pub(crate) jobs: FindJob<'a>,
-    pub(crate) secrets: JobSecrets,
+    pub(crate) secrets_of: &'a dyn Fn(&PullJob) -> JobSecrets,
     /// A copy of a secret may still name the job.
     pub(crate) has_copies: bool,
     pub(crate) ttl_margin_seconds: u32,

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use refit_api::Selector;
 use refit_api::images::Targets;
-use refit_cache::{Pod, Store};
+use refit_cache::{Index, Pod, Store};
 use refit_runtime::{Basis, Context, Controller, Plan, Queue, Reads, ReconcileContext, StatusRole};
 
 use super::secrets::{self, Copies};
-use crate::plan::job::plan;
+use crate::plan::job::{PullJobPlan, plan};
 use crate::snapshot::Snapshot;
 use crate::snapshot::node_image::NodeTasks;
 use crate::snapshot::owners::{self, PullJob};
@@ -19,7 +19,7 @@ pub(crate) fn spawn(context: &Context, ttl_margin_seconds: u32, workers: usize) 
         wake_on_nodes(watches.queue().clone(), jobs.clone(), &nodes);
         wake_on_pods(watches.queue().clone(), jobs.clone(), &pods);
         let copies = secrets::spawn(context, watches.queue().clone());
-        PullJobController { jobs, nodes, pods, copies, ttl_margin_seconds }
+        PullJobController { jobs, nodes, pods, copies, ttl_margin_seconds, queue: watches.queue().clone() }
     });
 }
 
@@ -59,12 +59,27 @@ fn pod_selector(job: &PullJob) -> Option<&Selector> {
     }
 }
 
+fn pod_selectors<'a>(job: &'a PullJob, siblings: &'a [Arc<PullJob>]) -> impl Iterator<Item = &'a Selector> {
+    siblings.iter().map(Arc::as_ref).chain([job]).filter_map(pod_selector)
+}
+
 struct PullJobController {
     jobs: Store<PullJob>,
     nodes: Store<NodeTasks>,
     pods: Store<Pod>,
     copies: Arc<Copies>,
     ttl_margin_seconds: u32,
+    queue: Queue,
+}
+
+impl PullJobController {
+    fn siblings(&self, job: &PullJob) -> Vec<Arc<PullJob>> {
+        let Some(list) = owners::list_of(job).filter(|_| owners::is_running(job)) else { return Vec::new() };
+        let mut jobs = self.jobs.indexed(&Index::ControlledBy(job.meta.namespace.clone(), list.uid.clone()));
+        jobs.retain(|job| owners::is_running(job));
+        jobs.sort_by(|one, other| one.meta.name.cmp(&other.meta.name));
+        jobs
+    }
 }
 
 impl Controller for PullJobController {
@@ -74,23 +89,33 @@ impl Controller for PullJobController {
     const STATUS: StatusRole = StatusRole::Decision;
 
     fn plan(&self, job: &PullJob, reconcile: ReconcileContext<'_>, _: &Reads) -> Plan {
-        let is_running = owners::is_running(job);
-        let needs_pods = is_running && pod_selector(job).is_some();
-        plan(&Snapshot {
+        let (is_running, siblings) = (owners::is_running(job), self.siblings(job));
+        let needs_pods = is_running && pod_selectors(job, &siblings).next().is_some();
+        let PullJobPlan { plan, wakes } = plan(&Snapshot {
             job,
-            nodes: if is_running { self.nodes.all() } else { Vec::new() },
-            pods: if needs_pods { self.pods.in_namespace(&job.meta.namespace) } else { Vec::new() },
+            siblings: &siblings,
+            nodes: &if is_running { self.nodes.all() } else { Vec::new() },
+            pods: &if needs_pods { self.pods.in_namespace(&job.meta.namespace) } else { Vec::new() },
             jobs: &owners::lookup(&self.jobs),
-            secrets: self.copies.secrets_of(job),
+            secrets_of: &|job| self.copies.secrets_of(job),
             has_copies: self.copies.may_have_copies(job),
             ttl_margin_seconds: self.ttl_margin_seconds,
             reconcile,
-        })
+        });
+        self.queue.wake_all(wakes);
+        plan
     }
 
     /// All jobs are read, because they decide who else still owns a shared tag.
     fn rests_on(&self, job: &PullJob) -> Vec<Basis> {
-        let pods = pod_selector(job).map(|selector| Basis::selected(&self.pods, &job.meta, selector));
+        let siblings = self.siblings(job);
+        let mut selectors = Vec::new();
+        for selector in pod_selectors(job, &siblings) {
+            if !selectors.contains(&selector) {
+                selectors.push(selector);
+            }
+        }
+        let pods = selectors.into_iter().map(|selector| Basis::selected(&self.pods, &job.meta, selector));
         [Basis::whole(&self.nodes), Basis::whole(&self.jobs)].into_iter().chain(pods).collect()
     }
 }

@@ -1,5 +1,6 @@
 //! Plans the pulls and the status of one ImagePullJob.
 
+mod changes;
 mod progress;
 mod request;
 mod room;
@@ -8,18 +9,19 @@ mod withdraw;
 use std::collections::BTreeSet;
 
 use refit_api::Health;
-use refit_api::images::{Completion, ImageListPullJob, ImagePullJob, JobStatus, MAX_IMAGES, Targets};
-use refit_cache::Resource;
+use refit_api::images::{Completion, ImagePullJob, JobStatus, MAX_IMAGES, Targets};
+use refit_cache::Key;
 use refit_runtime::{Action, Event, Intent, Plan, Target, Write};
 use serde_json::json;
 
+use self::changes::NodeImageChanges;
 use self::progress::{JobProgress, PullState, listed};
 use self::request::PullRequester;
 use self::room::ImagePlace;
 use self::withdraw::Unwanted;
 use crate::plan::{expire, is_behind};
 use crate::snapshot::node_image::NodeTasks;
-use crate::snapshot::owners::{self, PullJob};
+use crate::snapshot::owners;
 use crate::snapshot::{JobSecrets, Snapshot};
 
 /// This finalizer keeps a job until the copies of its secrets no longer name it.
@@ -28,8 +30,44 @@ pub(crate) const FINALIZER: &str = "apps.kruise.io/deletion-protection";
 const SILENCE_SECONDS: i64 = 10;
 /// Nothing wakes a job when a full NodeImage has room again.
 const FULL_RECHECK_SECONDS: i64 = 30;
+/// A list's jobs are created in one burst. A write waits at most this long for one of them to start.
+const START_SECONDS: i64 = 3;
+/// A job whose pulls a sibling is to write reminds it this often, since that sibling may end or leave them out.
+const REMINDER_SECONDS: i64 = 2;
 
-pub(crate) fn plan(snapshot: &Snapshot<'_>) -> Plan {
+pub(crate) struct PullJobPlan {
+    pub(crate) plan: Plan,
+    /// The sibling that has to be reconciled for this job's nodes to be asked.
+    pub(crate) wakes: Option<Key>,
+}
+
+/// The jobs of one list would conflict on every NodeImage, so the first of them by name asks the nodes for all.
+pub(crate) fn plan(snapshot: &Snapshot<'_>) -> PullJobPlan {
+    let (job, now) = (snapshot.job, snapshot.reconcile.now);
+    let mut changes = NodeImageChanges::for_jobs(snapshot.siblings.len());
+    let mut plan = plan_one(snapshot, &mut changes);
+    if !snapshot.siblings.is_empty() && !changes.is_empty() {
+        plan.look_again_at(now.plus_seconds(REMINDER_SECONDS));
+    }
+    if let Some(first) = snapshot.siblings.first().filter(|first| first.meta.uid != job.meta.uid) {
+        return PullJobPlan { plan, wakes: (!changes.is_empty()).then(|| first.meta.key()) };
+    }
+    let others = snapshot.siblings.iter().skip(1);
+    let is_starting = others.clone().any(|other| {
+        other.spec.is_ok()
+            && other.status.start_time.is_none()
+            && now < other.meta.created.plus_seconds(START_SECONDS)
+    });
+    if !is_starting {
+        // The rest of a sibling's plan is left to its own reconcile.
+        others.for_each(|other| drop(plan_one(&Snapshot { job: other, ..*snapshot }, &mut changes)));
+        plan.actions.extend(changes.into_actions());
+    }
+    PullJobPlan { plan, wakes: None }
+}
+
+/// Adds the job's further pulls to `changes`, and returns the rest of its plan.
+fn plan_one<'a>(snapshot: &Snapshot<'a>, changes: &mut NodeImageChanges<'a>) -> Plan {
     let (job, mut plan) = (snapshot.job, Plan::default());
     if let Some(action) = change_finalizer(snapshot) {
         plan.actions.push(action);
@@ -37,9 +75,9 @@ pub(crate) fn plan(snapshot: &Snapshot<'_>) -> Plan {
     }
     match (&job.spec, job.status.completion_time) {
         _ if job.meta.terminating => {}
-        (Ok(spec), None) => run(snapshot, spec, &mut plan),
+        (Ok(spec), None) => run(snapshot, spec, changes, &mut plan),
         // A list job needs its children's results for as long as it exists.
-        (Ok(spec), Some(completed)) if !belongs_to_list(job) => {
+        (Ok(spec), Some(completed)) if owners::list_of(job).is_none() => {
             expire(job, spec.settings.completion, completed, snapshot.reconcile.now, &mut plan);
         }
         (Err(fault), None) => {
@@ -60,10 +98,6 @@ pub(crate) fn plan(snapshot: &Snapshot<'_>) -> Plan {
     plan
 }
 
-fn belongs_to_list(job: &PullJob) -> bool {
-    job.meta.controller().is_some_and(|owner| owner.is(&Resource::of::<ImageListPullJob>()))
-}
-
 fn change_finalizer(snapshot: &Snapshot<'_>) -> Option<Action> {
     let job = snapshot.job;
     let has_secrets = job.spec.as_ref().is_ok_and(|spec| !spec.settings.secrets.is_empty());
@@ -77,7 +111,12 @@ fn change_finalizer(snapshot: &Snapshot<'_>) -> Option<Action> {
     Some(Action::new(Intent::Maintain, &job.meta.name, vec![patch]))
 }
 
-fn run(snapshot: &Snapshot<'_>, spec: &ImagePullJob, plan: &mut Plan) {
+fn run<'a>(
+    snapshot: &Snapshot<'a>,
+    spec: &ImagePullJob,
+    changes: &mut NodeImageChanges<'a>,
+    plan: &mut Plan,
+) {
     let (job, now) = (snapshot.job, snapshot.reconcile.now);
     let started = job.status.start_time.unwrap_or(now.whole_second());
     let progress = JobProgress::of(&job.meta, spec, targets(snapshot, &spec.settings.targets, plan));
@@ -104,7 +143,7 @@ fn run(snapshot: &Snapshot<'_>, spec: &ImagePullJob, plan: &mut Plan) {
     } else {
         deadline.into_iter().for_each(|deadline| plan.look_again_at(deadline));
         notes.push("running".to_owned());
-        notes.extend(ask_further_nodes(snapshot, spec, &progress, &unwanted, status.active, plan));
+        notes.extend(ask_further_nodes(snapshot, spec, &progress, &unwanted, status.active, changes, plan));
     }
     notes.insert(1, summary(&status));
     notes.extend(silent_nodes(&progress, snapshot, is_overdue, plan));
@@ -137,7 +176,7 @@ fn summary(status: &JobStatus) -> String {
     }
 }
 
-fn targets<'a>(snapshot: &'a Snapshot<'_>, targets: &Targets, plan: &mut Plan) -> Vec<&'a NodeTasks> {
+fn targets<'a>(snapshot: &Snapshot<'a>, targets: &Targets, plan: &mut Plan) -> Vec<&'a NodeTasks> {
     let all = snapshot.nodes.iter().map(|node| &**node);
     let mut wanted: BTreeSet<&str> = BTreeSet::new();
     let found: Vec<_> = match targets {
@@ -164,39 +203,42 @@ fn targets<'a>(snapshot: &'a Snapshot<'_>, targets: &Targets, plan: &mut Plan) -
 }
 
 /// Asks more nodes to pull, up to `parallelism`, and returns what keeps nodes from being asked.
-fn ask_further_nodes(
+fn ask_further_nodes<'a>(
     snapshot: &Snapshot<'_>,
     spec: &ImagePullJob,
-    progress: &JobProgress<'_>,
+    progress: &JobProgress<'a>,
     unwanted: &Unwanted<'_>,
     active: u32,
+    changes: &mut NodeImageChanges<'a>,
     plan: &mut Plan,
 ) -> Option<String> {
-    let JobSecrets { references, skipped, awaited } = &snapshot.secrets;
+    let JobSecrets { references, skipped, awaited } = (snapshot.secrets_of)(snapshot.job);
     plan.events.extend(skipped.iter().map(|why| Event::warning("PullSecretSkipped", why)));
     if spec.settings.parallelism == 0 {
         return Some("paused, since parallelism is 0".into());
     }
     if awaited.is_some() {
-        return awaited.clone();
+        return awaited;
     }
-    let free_slots = spec.settings.parallelism.saturating_sub(active + unwanted.deselected) as usize;
+    let (name, mut requester) = (&spec.image.name, PullRequester::new(snapshot, spec, &references));
     // These nodes already count toward `parallelism`.
-    let again = progress.outdated_pulls(spec).into_iter().filter(|node| !unwanted.contains(node));
+    for node in progress.outdated_pulls(spec).into_iter().filter(|node| !unwanted.contains(node)) {
+        changes.edit(node, name, ImagePlace::Listed, |image| requester.ask(node, image));
+    }
+    let mut free_slots = spec.settings.parallelism.saturating_sub(active + unwanted.deselected);
     let mut full = Vec::new();
-    // The search for room is lazy, since it reads all of a full node's list.
-    let open =
-        progress.nodes(|pull_state| pull_state == PullState::NotAsked).into_iter().filter_map(|node| {
-            let place = room::find(snapshot, node, &spec.image.name);
-            full.extend(place.is_none().then_some(node));
-            Some((node, place?))
-        });
-    let asked = again
-        .map(|node| (node, ImagePlace::Free))
-        .chain(open.take(free_slots))
-        .take(Plan::MAX_ACTIONS.saturating_sub(plan.actions.len()));
-    let mut requester = PullRequester::new(snapshot, spec, references);
-    plan.actions.extend(asked.map(|(node, place)| requester.ask(node, place)));
+    for node in progress.nodes(|pull_state| pull_state == PullState::NotAsked) {
+        if free_slots == 0 {
+            break;
+        }
+        match room::find(snapshot, node, changes.of(node), name) {
+            Some(place) => {
+                free_slots -= 1;
+                changes.edit(node, name, place, |image| requester.ask(node, image));
+            }
+            None => full.push(node),
+        }
+    }
 
     if let Some(names) = listed(full.iter().map(|node| &*node.meta.name)) {
         plan.look_again_at(snapshot.reconcile.now.plus_seconds(FULL_RECHECK_SECONDS));

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use refit_api::Kind;
-use refit_api::images::{ImagePullJob, TagOwner};
-use refit_cache::{Custom, Key, Meta, Store, Uid};
+use refit_api::images::{ImageListPullJob, ImagePullJob, TagOwner};
+use refit_cache::{Custom, Key, Meta, Owner, Resource, Store, Uid};
 
 pub(crate) type PullJob = Custom<ImagePullJob>;
 
@@ -45,6 +45,11 @@ pub(crate) fn is(owner: &TagOwner, job: &Meta) -> bool {
 
 pub(crate) fn is_running(job: &PullJob) -> bool {
     job.status.completion_time.is_none() && !job.meta.terminating
+}
+
+/// Returns the ImageListPullJob that the job belongs to.
+pub(crate) fn list_of(job: &PullJob) -> Option<&Owner> {
+    job.meta.controller().filter(|owner| owner.is(&Resource::of::<ImageListPullJob>()))
 }
 
 pub(crate) fn reference_to(job: &Meta) -> TagOwner {

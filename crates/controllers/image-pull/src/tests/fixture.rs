@@ -9,7 +9,7 @@ use crate::snapshot::JobSecrets;
 use crate::snapshot::ListJob;
 use crate::snapshot::Snapshot;
 use crate::snapshot::node_image::NodeTasks;
-use crate::snapshot::owners::PullJob;
+use crate::snapshot::owners::{self, FindJob, PullJob};
 
 pub(super) const DELAY_SECONDS: i64 = 30;
 
@@ -50,19 +50,30 @@ impl World {
     }
 
     pub(super) fn plan(&self, name: &str) -> Plan {
+        self.plan_among(name, &|key: &Key| self.cluster.view(&key.name)).plan
+    }
+
+    /// `jobs` finds the owners of tags.
+    pub(super) fn plan_among(&self, name: &str, jobs: FindJob<'_>) -> job::PullJobPlan {
+        let job = self.cluster.view::<PullJob>(name).unwrap();
+        let list =
+            |job: &PullJob| Some(owners::list_of(job).filter(|_| owners::is_running(job))?.uid.clone());
+        let mut siblings = list(&job).map(|_| self.cluster.views::<PullJob>()).unwrap_or_default();
+        siblings.retain(|other| list(other) == list(&job));
         job::plan(&Snapshot {
-            job: &self.cluster.view(name).unwrap(),
-            nodes: self.cluster.views(),
-            pods: self.cluster.views(),
-            jobs: &|key: &Key| self.cluster.view(&key.name),
-            secrets: self.secrets.clone(),
+            job: &job,
+            siblings: &siblings,
+            nodes: &self.cluster.views(),
+            pods: &self.cluster.views(),
+            jobs,
+            secrets_of: &|_| self.secrets.clone(),
             has_copies: self.has_copies,
             ttl_margin_seconds: 300,
             reconcile: self.cluster.reconcile_context(),
         })
     }
 
-    fn plans(&self) -> Vec<Plan> {
+    pub(super) fn plans(&self) -> Vec<Plan> {
         let (cluster, mut plans) = (&self.cluster, Vec::new());
         for node in cluster.views::<Node>() {
             if cluster.view::<NodeTasks>(&node.meta.name).is_none() {

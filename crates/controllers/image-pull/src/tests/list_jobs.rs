@@ -1,8 +1,10 @@
 use refit_api::images::ListJobStatus;
+use refit_cache::{Key, View};
 use serde_json::json;
 
 use super::fixture::{World, yaml};
 use crate::snapshot::ListJob;
+use crate::snapshot::node_image::NodeTasks;
 use crate::snapshot::owners::PullJob;
 
 fn with_list(spec: &str) -> World {
@@ -101,4 +103,48 @@ fn a_finished_child_stays_until_the_list_has_expired() {
     world.pull("a");
     world.wait(5);
     assert!(world.cluster.view::<ListJob>("list").is_none());
+}
+
+/// Settles, and returns how many writes to NodeImages were tried.
+fn node_image_writes(world: &mut World) -> usize {
+    let mut count = 0;
+    loop {
+        let plans = world.plans();
+        let writes = plans.iter().flat_map(|plan| &plan.actions).flat_map(|action| &action.writes);
+        count += writes.filter(|write| write.target.resource == NodeTasks::RESOURCE).count();
+        if plans.iter().filter(|plan| world.cluster.carry_out(plan)).count() == 0 {
+            return count;
+        }
+    }
+}
+
+#[test]
+fn each_node_gets_all_images_in_one_write_however_many_they_are() {
+    for count in [2, 40] {
+        let mut world = World::new();
+        // Each name has two tags.
+        let images: Vec<_> = (0..count).map(|at| format!("web-{}:{}", at / 2, at % 2)).collect();
+        let spec = json!({"images": images, "parallelism": 2});
+        world.cluster.insert::<ListJob>(json!({"metadata": {"name": "list"}, "spec": spec}));
+        assert_eq!(node_image_writes(&mut world), 2);
+        let listed = world.cluster.views::<NodeTasks>().iter().map(|it| it.tasks.len()).collect::<Vec<_>>();
+        assert_eq!(listed, [count, count, 0]);
+        ["a", "b", "c"].iter().for_each(|node| world.pull(node));
+        assert_eq!(status(&world).succeeded as usize, count);
+    }
+}
+
+#[test]
+fn a_job_wakes_the_first_running_job_of_its_list_until_its_node_is_asked() {
+    let mut world = with_list("images: ['a:1', 'b:1', 'c:1'], selector: {names: [a]}");
+    let jobs: Vec<_> = world.cluster.views::<PullJob>().iter().map(|job| job.meta.key()).collect();
+    let last = |world: &World| world.plan_among(&jobs[2].name, &|key: &Key| world.cluster.view(&key.name));
+    assert_eq!(last(&world).wakes, None);
+
+    world.cluster.patch::<NodeTasks>("a", yaml("spec: {images: null}"));
+    let waiting = last(&world);
+    assert_eq!((waiting.wakes.as_ref(), waiting.plan.actions.len()), (Some(&jobs[0]), 0));
+    assert_eq!(waiting.plan.look_again, Some(world.cluster.now.plus_seconds(2)));
+    world.cluster.delete::<PullJob>(&jobs[0].name);
+    assert_eq!(last(&world).wakes.as_ref(), Some(&jobs[1]));
 }

@@ -8,10 +8,9 @@ use refit_model::NAMESPACE;
 use serde_json::{Value, json};
 
 use super::fixture::{World, yaml};
-use crate::plan::job;
+use crate::snapshot::ListJob;
 use crate::snapshot::node_image::NodeTasks;
 use crate::snapshot::owners::PullJob;
-use crate::snapshot::{JobSecrets, Snapshot};
 
 /// Fills node `a` with `count` names for each group of namespaces, and the rest by hand. A name is its group and a
 /// number. The jobs of the namespace `ended` have completed.
@@ -47,16 +46,7 @@ fn holder(key: &Key) -> Option<Arc<PullJob>> {
 fn displaced(mut world: World) -> Option<String> {
     let node = |world: &World| world.cluster.view::<NodeTasks>("a").unwrap();
     let before = node(&world);
-    let plan = job::plan(&Snapshot {
-        job: &world.cluster.view("job").unwrap(),
-        nodes: world.cluster.views(),
-        pods: Vec::new(),
-        jobs: &holder,
-        secrets: JobSecrets::default(),
-        has_copies: false,
-        ttl_margin_seconds: 300,
-        reconcile: world.cluster.reconcile_context(),
-    });
+    let plan = world.plan_among("job", &holder).plan;
     plan.actions.iter().for_each(|action| world.cluster.run(action, usize::MAX));
     let after = node(&world);
     let gone = before.tasks.iter().find(|task| after.image(&task.name).is_none());
@@ -99,4 +89,25 @@ fn the_name_of_an_ended_job_leaves_first_and_then_a_finished_pull() {
     let status = json!({"imageStatuses": {"big-7": {"tags": [report]}}});
     world.cluster.edit::<NodeTasks>("a", |node| node["status"] = status);
     assert_eq!(displaced(world).as_deref(), Some("big-7"));
+}
+
+#[test]
+fn the_jobs_of_a_list_take_no_more_than_their_share_in_one_write() {
+    let mut world = filled(&[("big", 9)]);
+    world.cluster.delete::<PullJob>("job");
+    world.cluster.patch::<NodeTasks>("a", yaml("spec: {images: {hand-0: null}}"));
+    let images: Vec<_> = (0..8).map(|at| format!("web-{at}:1")).collect();
+    let spec = json!({"images": images, "selector": {"names": ["a"]}});
+    world.cluster.insert::<ListJob>(json!({"metadata": {"name": "list"}, "spec": spec}));
+    while world.cluster.views::<PullJob>().is_empty() {
+        let list = world.cluster.view::<ListJob>("list").unwrap();
+        world.cluster.carry_out(&crate::plan::list_job::plan(&list, &[], world.cluster.now));
+    }
+    world.cluster.wait(3);
+    let first = world.cluster.views::<PullJob>()[0].meta.name.clone();
+    let plan = world.plan_among(&first, &holder).plan;
+    world.cluster.carry_out(&plan);
+    let node = world.cluster.view::<NodeTasks>("a").unwrap();
+    let count = |prefix| node.tasks.iter().filter(|task| task.name.starts_with(prefix)).count();
+    assert_eq!((count("web"), count("big"), node.tasks.len()), (5, 5, MAX_IMAGES));
 }

@@ -1,15 +1,10 @@
 //! Asks one node to pull, by writing the job's tag into its NodeImage.
 
-use std::collections::BTreeMap;
-
 use refit_api::images::{
-    ALWAYS, Completion, IF_NOT_PRESENT, Image, ImagePullJob, PullSettings, Sandbox, SecretReference, Tag,
-    TagOwner, TagPolicy,
+    ALWAYS, Completion, IF_NOT_PRESENT, Image, ImagePullJob, PullSettings, SecretReference, Tag, TagOwner,
+    TagPolicy,
 };
-use refit_runtime::{Action, Intent, Target, Write};
-use serde_json::{Map, Value, json};
 
-use super::room::ImagePlace;
 use crate::snapshot::Snapshot;
 use crate::snapshot::node_image::{NodeTasks, PullTask};
 use crate::snapshot::owners::{self, TagOwnerState};
@@ -34,10 +29,10 @@ impl<'a> PullRequester<'a> {
         Self { snapshot, spec, secrets, random: fastrand::Rng::with_seed(snapshot.reconcile.seed) }
     }
 
-    pub(super) fn ask(&mut self, node: &NodeTasks, place: ImagePlace<'_>) -> Action {
+    /// Adds the job's tag to the node's entry for the image.
+    pub(super) fn ask(&mut self, node: &NodeTasks, image: &mut Image) {
         let wanted = &self.spec.image;
-        let Image { mut pull_secrets, sandbox_config, mut tags } =
-            node.image(&wanted.name).unwrap_or_default();
+        let Image { pull_secrets, sandbox_config, tags } = image;
         if !tags.iter().flat_map(|tag| &tag.owner_references).any(|owner| self.is_live(owner)) {
             // No job is running for this image, so the copies of pull secrets that it lists have been deleted.
             pull_secrets.retain(|secret| secret.mode.is_empty());
@@ -50,17 +45,7 @@ impl<'a> PullRequester<'a> {
         let existing = tags.iter().position(|tag| tag.tag == wanted.tag).map(|at| tags.remove(at));
         tags.push(self.tag(existing, node.reported_version(&wanted.name, &wanted.tag)));
         tags.sort_by(|a, b| a.tag.cmp(&b.tag));
-
-        let image = json!({
-            "pullSecrets": (!pull_secrets.is_empty()).then_some(pull_secrets),
-            "sandboxConfig": replacing(sandbox_config.unwrap_or_default(), self.spec.settings.sandbox.as_ref()),
-            "tags": tags,
-        });
-        let mut patch = json!({"spec": {"images": {&wanted.name: image}}});
-        if let ImagePlace::TakenFrom(name) = place {
-            patch["spec"]["images"][name] = Value::Null;
-        }
-        Action::new(Intent::Maintain, &node.meta.name, vec![Write::patch(Target::unchanged(node), patch)])
+        sandbox_config.clone_from(&self.spec.settings.sandbox);
     }
 
     fn is_live(&self, owner: &TagOwner) -> bool {
@@ -153,15 +138,4 @@ fn more_generous(a: &TagPolicy, b: &TagPolicy) -> TagPolicy {
             .map(|(a, b)| a.max(b)),
         ttl_seconds_after_finished: a.ttl_seconds_after_finished.max(b.ttl_seconds_after_finished),
     }
-}
-
-/// The merge patch that leaves nothing of `old`.
-fn replacing(old: Sandbox, new: Option<&Sandbox>) -> Value {
-    let entries = |old: BTreeMap<String, String>, new: &BTreeMap<String, String>| -> Map<_, _> {
-        let removed = old.into_keys().map(|key| (key, Value::Null));
-        removed.chain(new.iter().map(|(key, value)| (key.clone(), json!(value)))).collect()
-    };
-    new.map_or(Value::Null, |new| {
-        json!({"labels": entries(old.labels, &new.labels), "annotations": entries(old.annotations, &new.annotations)})
-    })
 }

@@ -6,7 +6,6 @@ use refit_api::images::ImagePullJob;
 use refit_runtime::{Action, Intent, Plan, Target, Write};
 use serde_json::json;
 
-use super::belongs_to_list;
 use super::progress::{JobProgress, PullState, pull_state};
 use crate::snapshot::Snapshot;
 use crate::snapshot::node_image::NodeTasks;
@@ -81,7 +80,7 @@ fn deselected<'a>(
 ) -> Vec<&'a NodeTasks> {
     let job = snapshot.job;
     // A rollout's job loses a node when the pod there is updated, and that pod needs the very same image.
-    if job.meta.controller().is_some() && !belongs_to_list(job) {
+    if job.meta.controller().is_some() && owners::list_of(job).is_none() {
         return Vec::new();
     }
     let selected: HashSet<&str> = progress.states().map(|(node, _)| &*node.meta.name).collect();
