@@ -98,6 +98,10 @@ impl Write {
         Write { target: Target::unchanged(object), verb: Verb::ReplaceStatus(json!(status)) }
     }
 
+    pub(crate) fn changes_a_pod(&self) -> bool {
+        self.target.resource == Pod::RESOURCE && !matches!(self.verb, Verb::DryRun(_))
+    }
+
     /// Turns the write into a dry run.
     #[must_use]
     pub fn dry_run(self) -> Self {
@@ -183,7 +187,7 @@ impl Action {
 
     /// If `write`, which is one of this action's, disrupts a pod, returns what it does and why.
     pub(crate) fn disruption_by(&self, write: &Write) -> Option<(&'static str, &str)> {
-        let is_to_pod = |write: &&Write| write.target.resource == Pod::RESOURCE;
+        let is_to_pod = |write: &&Write| write.changes_a_pod();
         let is_first = || self.writes.iter().find(is_to_pod).is_some_and(|first| std::ptr::eq(first, write));
         let what = match (&write.verb, self.disruption) {
             _ if !is_to_pod(&write) => return None,
@@ -226,5 +230,21 @@ impl Event {
     /// Makes an event of the type `Warning`.
     pub fn warning(reason: &'static str, text: impl Into<String>) -> Self {
         Event { is_warning: true, ..Event::normal(reason, text) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_disruption_begins_with_the_first_write_that_is_no_dry_run() {
+        let pod = Pod::decode(r#"{"metadata": {"name": "web"}}"#).unwrap();
+        let write = Write::patch(Target::unchanged(&pod), json!({}));
+        let action =
+            Action::new(Intent::UpdateInPlace, "web", vec![write.clone().dry_run(), write.clone(), write]);
+        let action = Action { disruption: Some(Disruption::Update), ..action };
+        let disrupts: Vec<_> = action.writes.iter().map(|it| action.disruption_by(it).is_some()).collect();
+        assert_eq!(disrupts, [false, true, false]);
     }
 }

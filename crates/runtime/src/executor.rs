@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use refit_cache::{Answer, Cache, Key, Pod, Resource, View, WriteEffect};
+use refit_cache::{Answer, Cache, Key, Resource, WriteEffect};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
@@ -95,7 +95,7 @@ impl Executor {
             {
                 return objection;
             }
-            has_written_pod |= write.target.resource == Pod::RESOURCE;
+            has_written_pod |= write.changes_a_pod();
             let mut target = write.target.clone();
             if let Some((resource, key, resource_version)) = written
                 && (resource, key) == (target.resource, &target.key)
