@@ -5,7 +5,7 @@ use std::sync::Arc;
 use refit_api::cloneset::CloneSet;
 use refit_api::{Gate, keys};
 use refit_cache::{Custom, Index, Key, Meta, Node, Pod, Pvc, Resource, Revision, Store, Text, View};
-use refit_rollout::{History, predownload};
+use refit_rollout::{History, ReplacementBackoff, predownload};
 use refit_runtime::{Basis, Context, Controller, Plan, Reads, ReconcileContext, StatusRole};
 
 use crate::plan::{adoption, plan};
@@ -21,6 +21,7 @@ struct CloneSets {
     revisions: Store<Revision>,
     nodes: Store<Node>,
     pull_jobs: predownload::Jobs,
+    backoff: ReplacementBackoff,
 }
 
 pub(crate) fn spawn(context: &Context, exclude_preparing_delete: bool, workers: usize) {
@@ -42,6 +43,7 @@ pub(crate) fn spawn(context: &Context, exclude_preparing_delete: bool, workers: 
             revisions: watches.owned(),
             nodes: context.cache.store(),
             pull_jobs: predownload::Jobs::watch(context, watches, Gate::PreDownloadImageForInPlaceUpdate),
+            backoff: ReplacementBackoff::default(),
         }
     });
 }
@@ -73,9 +75,11 @@ impl Controller for CloneSets {
                 && set.spec.as_ref().is_ok_and(|spec| pod.meta.labels.matches(&spec.selector))
         });
         let may_adopt = adoption::is_new(set) || !other_pods.is_empty();
+        let pods = self.pods.controlled_by(&set.meta);
         plan(&Snapshot {
             set,
-            pods: self.pods.controlled_by(&set.meta),
+            delays: self.backoff.observe(&set.meta, &pods, reconcile.now),
+            pods,
             other_claim_users: self.other_claim_users(&set.meta, &claims),
             claims,
             other_pods,

@@ -5,6 +5,7 @@ mod claims;
 mod create;
 mod delete;
 mod delete_order;
+mod finished;
 mod numbers;
 mod status;
 mod temporary;
@@ -187,6 +188,7 @@ impl PodPlanner<CloneSet> for Planner<'_> {
             self.frame.steps.advance(member.pod, missing_hash_label(member.pod), &mut plan);
         }
         self.claims.release_unused(&mut plan);
+        self.prune_finished(&mut plan);
         self.trim_pods_to_delete(&mut plan);
         plan
     }

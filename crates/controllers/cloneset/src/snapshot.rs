@@ -5,7 +5,7 @@ use std::sync::Arc;
 use refit_api::Gates;
 use refit_api::cloneset::CloneSet;
 use refit_cache::{Custom, Pod, Pvc, Revision, Text};
-use refit_rollout::predownload;
+use refit_rollout::{ReplacementDelays, predownload};
 use refit_runtime::ReconcileContext;
 
 /// Looks up a label of the named node.
@@ -29,6 +29,7 @@ pub struct Snapshot<'a> {
     /// The ImagePullJobs that the set controls, or `None` while pre-download is turned off.
     pub pull_jobs: Option<Vec<Arc<predownload::Job>>>,
     pub node_label: NodeLabel<'a>,
+    pub delays: ReplacementDelays,
     pub gates: Gates,
     /// The value of the manager's flag, which applies to every CloneSet.
     pub exclude_preparing_delete: bool,

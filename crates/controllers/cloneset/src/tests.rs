@@ -2,6 +2,7 @@
 
 mod adoption;
 mod claims;
+mod finished;
 mod fixture;
 mod handover;
 mod hooks;

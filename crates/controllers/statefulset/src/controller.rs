@@ -5,7 +5,7 @@ use std::sync::Arc;
 use refit_api::Gate;
 use refit_api::statefulset::StatefulSet;
 use refit_cache::{Custom, Index, Meta, Pod, Pvc, Resource, Revision, StorageClass, Store, View};
-use refit_rollout::{History, predownload};
+use refit_rollout::{History, ReplacementBackoff, predownload};
 use refit_runtime::{Basis, Context, Controller, Plan, Reads, ReconcileContext, StatusRole, Watches};
 
 use crate::names;
@@ -21,6 +21,7 @@ struct StatefulSets {
     classes: Store<StorageClass>,
     revisions: Store<Revision>,
     pull_jobs: predownload::Jobs,
+    backoff: ReplacementBackoff,
 }
 
 pub(crate) fn spawn(context: &Context, workers: usize) {
@@ -47,6 +48,7 @@ pub(crate) fn spawn(context: &Context, workers: usize) {
             classes: if grows_claims { watches.mapped(growing_sets) } else { Store::default() },
             revisions: watches.owned(),
             pull_jobs: predownload::Jobs::watch(context, watches, Gate::PreDownloadImageForInPlaceUpdate),
+            backoff: ReplacementBackoff::default(),
         }
     });
 }
@@ -77,6 +79,7 @@ impl Controller for StatefulSets {
         plan(&Snapshot {
             set,
             claims: spec.map(|spec| self.claims_of(&set.meta, spec, &pods)).unwrap_or_default(),
+            delays: self.backoff.observe(&set.meta, &pods, reconcile.now),
             pods,
             classes: if spec.is_some_and(|spec| spec.grow_claims) { self.classes.all() } else { Vec::new() },
             revisions: History::candidates(&self.revisions, &set.meta),

@@ -15,6 +15,7 @@ impl<'a> Planner<'a> {
     pub(super) fn create_missing(&self, draft: &mut Draft<'a>) {
         let (numbers, plan) = (&self.numbers, &mut draft.plan);
         let allowed = self.within_scale_limit(numbers.missing() + numbers.temporary.to_create, plan);
+        let allowed = if allowed == 0 { 0 } else { allowed.saturating_sub(self.delay_replacements(plan)) };
         if allowed == 0 {
             return;
         }
@@ -79,6 +80,9 @@ impl<'a> Planner<'a> {
                 continue;
             };
             wanted -= 1;
+            if self.snapshot.delays.holds(pod) {
+                continue;
+            }
             plan.wait(WaitReason::PodTerminating, &pod.meta.name, "its successor will reuse its claims");
             if !pod.meta.terminating {
                 let deletion =

@@ -4,6 +4,7 @@ use refit_api::cloneset::{CloneSet, Status};
 use refit_api::{Condition, Gate, Gates, WaitReason, keys};
 use refit_cache::{Custom, Pod, Pvc};
 use refit_model::Cluster;
+use refit_rollout::ReplacementBackoff;
 use refit_runtime::{Failure, Intent, Plan, ReconcileContext};
 use serde_json::{Value, json};
 
@@ -17,6 +18,8 @@ pub(super) struct World {
     pub(super) cluster: Cluster,
     pub(super) gates: Gates,
     pub(super) failures: Vec<Failure>,
+    /// Without this, finished pods are replaced at once, so that a test need not move the clock.
+    pub(super) backoff: Option<ReplacementBackoff>,
 }
 
 impl World {
@@ -72,12 +75,14 @@ impl World {
 
     pub(super) fn plan(&self) -> Plan {
         let set = self.cluster.view::<Set>("web").unwrap();
-        let (pods, other_claim_users): (_, Vec<_>) =
+        let (pods, other_claim_users): (Vec<_>, Vec<_>) =
             self.cluster.views::<Pod>().into_iter().partition(|pod| pod.meta.is_controlled_by(&set.meta));
         let mut claims = self.cluster.views::<Pvc>();
         claims.retain(|claim| claim.meta.is_controlled_by(&set.meta));
+        let delays = self.backoff.as_ref().map(|it| it.observe(&set.meta, &pods, self.cluster.now));
         crate::plan::plan(&Snapshot {
             set: &set,
+            delays: delays.unwrap_or_default(),
             pods,
             claims,
             other_pods: other_claim_users.clone(),

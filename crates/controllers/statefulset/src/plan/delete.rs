@@ -11,7 +11,10 @@ impl<'a> Planner<'a> {
     /// A finished pod never runs again, so no order or budget applies.
     pub(super) fn delete_finished(&self, draft: &mut Draft) {
         for member in self.members.values().filter(|member| member.pod.is_finished()) {
-            if !member.pod.meta.terminating {
+            if member.rank.is_some() && self.snapshot.delays.holds(member.pod) {
+                self.snapshot.delays.report(member.pod, &mut draft.plan);
+                draft.handled.insert(member.ordinal);
+            } else if !member.pod.meta.terminating {
                 self.delete(member, Intent::Delete, "Deleted finished pod", draft);
             }
         }

@@ -4,6 +4,7 @@ use refit_api::statefulset::{StatefulSet, Status};
 use refit_api::{Condition, Gate, Gates, WaitReason, keys};
 use refit_cache::{Custom, Pod, Pvc, Revision, View};
 use refit_model::Cluster;
+use refit_rollout::ReplacementBackoff;
 use refit_runtime::{Failure, Intent, Plan, ReconcileContext};
 use serde_json::{Value, json};
 
@@ -22,6 +23,8 @@ pub(super) struct World {
     pub(super) cluster: Cluster,
     pub(super) gates: Gates,
     pub(super) failures: Vec<Failure>,
+    /// Without this, finished pods are replaced at once, so that a test need not move the clock.
+    pub(super) backoff: Option<ReplacementBackoff>,
 }
 
 /// The fields of a YAML mapping, without its braces.
@@ -84,9 +87,12 @@ impl World {
     }
 
     pub(super) fn plan(&self) -> Plan {
+        let (set, pods) = (self.set(), self.cluster.views());
+        let delays = self.backoff.as_ref().map(|it| it.observe(&set.meta, &pods, self.cluster.now));
         crate::plan::plan(&Snapshot {
-            set: &self.set(),
-            pods: self.cluster.views(),
+            set: &set,
+            pods,
+            delays: delays.unwrap_or_default(),
             claims: self.cluster.views(),
             classes: self.cluster.views(),
             revisions: self.cluster.views(),

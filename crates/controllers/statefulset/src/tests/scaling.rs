@@ -217,3 +217,25 @@ fn under_a_quota_the_lowest_ordinals_go_first_and_only_a_few_claims_are_made_ahe
     (10..20).for_each(|ordinal| world.lose(ordinal));
     assert_eq!(world.planned(Intent::Create), Vec::from_iter(10..20), "pods that have claims do not queue");
 }
+
+#[test]
+fn a_pod_that_fails_at_once_is_replaced_ever_more_slowly() {
+    let mut world = World { backoff: Some(Default::default()), ..World::unsettled(1, &[DATA]) };
+    let mut created = Vec::new();
+    for second in 0..20 {
+        for _ in 0..4 {
+            world.reconcile();
+            if world.ordinals() == [0] {
+                created.push(second);
+                world.fail_pod(0);
+            }
+            world.cluster.step();
+        }
+        world.cluster.wait(1);
+    }
+    assert_eq!(created, [0, 0, 1, 3, 7, 15]);
+    assert!(world.waits_for(WaitReason::FailedPodBackoff));
+    world.cluster.wait(11);
+    world.settle();
+    assert!(world.is_ready());
+}
