@@ -86,7 +86,7 @@ impl RunningManager {
     async fn hand_over(mut self) {
         tracing::info!("shutting down");
         self.readiness.set(false);
-        self.server.stop_registering();
+        self.server.begin_to_leave();
         self.context.leadership.release();
         // A write still under way must not land after the next leader has begun.
         match timeout(DRAIN_TIMEOUT, self.context.drain()).await {

@@ -67,6 +67,7 @@ impl Server {
             tls: TlsAcceptor::from(Arc::new(tls)),
             api: Arc::new(HttpApi::new(webhooks.clone())),
             capacity: Arc::new(Capacity::new(MAX_CONNECTIONS)),
+            leaving: CancellationToken::new(),
             closing: CancellationToken::new(),
             tasks: TaskTracker::new(),
         };
@@ -84,14 +85,16 @@ impl Server {
         progress.map_err(|why| anyhow::anyhow!("the webhooks were not ready within {limit:?}: {why}"))
     }
 
-    /// Leaves the registration to the other replicas, but goes on answering.
-    pub fn stop_registering(&self) {
+    /// Leaves the registration to the other replicas, but goes on answering. Each answer over HTTP/1.1 now ends its
+    /// connection, so that the API server is not about to reuse one when [`Server::shut_down`] closes it.
+    pub fn begin_to_leave(&self) {
+        self.connections.leaving.cancel();
         self.keeper.abort();
     }
 
     /// Takes no new connections, and finishes the requests under way.
     pub async fn shut_down(self) {
-        self.stop_registering();
+        self.begin_to_leave();
         self.connections.closing.cancel();
         self.connections.tasks.close();
         self.connections.tasks.wait().await;
@@ -112,6 +115,7 @@ struct Connections {
     tls: TlsAcceptor,
     api: Arc<HttpApi>,
     capacity: Arc<Capacity>,
+    leaving: CancellationToken,
     closing: CancellationToken,
     tasks: TaskTracker,
 }
@@ -137,10 +141,18 @@ impl Connections {
         };
         let Ok(Ok(stream)) = handshake else { return };
         let active = Arc::new(Notify::new());
-        let service = service_fn(|request| {
+        let service = service_fn(|request: http::Request<_>| {
             active.notify_one();
-            let api = self.api.clone();
-            async move { Ok::<_, Infallible>(api.respond(request).await) }
+            let (api, leaving, version) = (self.api.clone(), self.leaving.clone(), request.version());
+            async move {
+                let mut response = api.respond(request).await;
+                if leaving.is_cancelled() && version == http::Version::HTTP_11 {
+                    response
+                        .headers_mut()
+                        .insert(http::header::CONNECTION, http::HeaderValue::from_static("close"));
+                }
+                Ok::<_, Infallible>(response)
+            }
         });
         let mut http = auto::Builder::new(TokioExecutor::new());
         http.http1().max_buf_size(64 * 1024);
