@@ -113,7 +113,7 @@ async fn load_ephemeral_job(test: &Test) {
     .await;
     let mut job = include_str!("../../../../examples/ephemeraljob.yaml").into_json();
     job["metadata"]["finalizers"] = json!(["apps.kruise.io/ephemeralcontainers-cleanup"]);
-    test.create(job).await;
+    test.wait_for("the new CRD to be served", async || Ok(test.try_create(&job).await?)).await;
 }
 
 async fn the_ephemeral_job_has_run_and_its_crd_is_the_charts(test: &Test) {
