@@ -97,7 +97,7 @@ wait_reasons! {
         "Replace the pods, or give a subset room for them.";
     ContainerFailing => "a container does not start or keeps failing in",
         "If this lasts, the pod's log and events say why.";
-    FailedPodBackoff => "pods keep failing on the same node, so the next attempt is delayed after",
+    FailedPodBackoff => "pods keep failing, so the next attempt is delayed after",
         "If this lasts, the pod's log and events say why.";
     ResizePending => "the node has no room for the new size of",
         "Free cpu or memory on the node, or let the pod move.";
