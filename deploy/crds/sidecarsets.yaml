@@ -362,7 +362,7 @@ spec:
                   type: object
                 type: array
               revisionHistoryLimit:
-                description: How many revisions that nothing uses are kept. Defaults to 10.
+                description: How many revisions are kept, including the latest. Those in use always stay. Defaults to 10.
                 format: int32
                 type: integer
               selector:
@@ -591,7 +591,7 @@ spec:
                 format: int32
                 type: integer
               updatedPods:
-                description: Matched pods that have the latest sidecars and annotations.
+                description: Matched pods that have the latest sidecars.
                 format: int32
                 type: integer
               updatedReadyPods:
@@ -972,7 +972,7 @@ spec:
                   type: object
                 type: array
               revisionHistoryLimit:
-                description: How many revisions that nothing uses are kept. Defaults to 10.
+                description: How many revisions are kept, including the latest. Those in use always stay. Defaults to 10.
                 format: int32
                 type: integer
               selector:
@@ -1201,7 +1201,7 @@ spec:
                 format: int32
                 type: integer
               updatedPods:
-                description: Matched pods that have the latest sidecars and annotations.
+                description: Matched pods that have the latest sidecars.
                 format: int32
                 type: integer
               updatedReadyPods:
