@@ -1,5 +1,7 @@
 //! ResourceDistribution on the real API server.
 
+use std::collections::BTreeSet;
+
 use refit_e2e::api::MERGE_PATCH;
 use refit_e2e::harness::Bound;
 use refit_e2e::{Object, Test};
@@ -163,6 +165,7 @@ async fn an_author_distributes_nothing_that_they_could_not_write() {
     let role = test.get("clusterroles", "kruise-manager-role").await;
     let on_secrets =
         role.items("/rules").iter().filter(|it| it.items("/resources").contains(&json!("secrets")));
-    let verbs: Vec<_> = on_secrets.flat_map(|rule| rule.items("/verbs")).collect();
-    assert_eq!(verbs, ["get", "create", "patch", "delete"]);
+    let verbs: BTreeSet<_> =
+        on_secrets.flat_map(|rule| rule.items("/verbs")).filter_map(Value::as_str).collect();
+    assert_eq!(verbs, ["create", "delete", "get", "patch"].into());
 }
