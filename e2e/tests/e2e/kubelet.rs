@@ -72,9 +72,14 @@ async fn a_new_image_is_acknowledged_before_the_ids_change_together(test: &Test,
     assert_eq!(after["status"]["podIP"], before["status"]["podIP"]);
     let history = recorder.finish().await;
     let acknowledged = history.states_of("web").find(|pod| pod["status"]["observedGeneration"] == 2).unwrap();
-    assert!(acknowledged.is_ready());
-    assert_eq!(app(acknowledged)["containerID"], app(&before)["containerID"]);
+    // A real kubelet writes only its latest status, so a busy one may never publish the acknowledgement by itself.
+    if matches!(nodes, Nodes::Simulated) {
+        assert!(acknowledged.is_ready());
+        assert_eq!(app(acknowledged)["containerID"], app(&before)["containerID"]);
+    }
     for state in history.states_of("web") {
+        let is_acknowledged = state["status"]["observedGeneration"] == 2;
+        assert!(is_acknowledged || app(state)["containerID"] == app(&before)["containerID"], "{state}");
         let changed = ["containerID", "imageID", "restartCount"].map(|id| app(state)[id] != app(&before)[id]);
         assert!(changed == [true; 3] || changed == [false; 3], "{}", app(state));
     }
