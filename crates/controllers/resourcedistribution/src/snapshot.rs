@@ -10,12 +10,14 @@ use serde_json::Value;
 
 pub(crate) type DistributionObject = Custom<ResourceDistribution>;
 
+/// Returns an object as it is now, or `None` if it does not exist.
+type ReadByName<'a> = &'a dyn Fn(Resource, &Key) -> Result<Option<Value>, Unread>;
+
 pub(crate) struct Snapshot<'a> {
     pub(crate) distribution: &'a DistributionObject,
     /// All namespaces that the manager acts in.
     pub(crate) namespaces: Vec<Arc<Namespace>>,
-    /// Returns an object as it is now, or `None` if it does not exist.
-    pub(crate) read: &'a dyn Fn(Resource, &Key) -> Result<Option<Value>, Unread>,
+    pub(crate) read: ReadByName<'a>,
     /// How many copies all distributions together are looking after.
     pub(crate) copies: usize,
     pub(crate) now: Time,

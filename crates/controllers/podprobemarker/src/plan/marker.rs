@@ -68,12 +68,15 @@ impl ProbeShortfall {
     }
 }
 
+/// The names of some pods, and the daemon's words for the first of them.
+type AffectedPods = (Vec<Name>, Option<Text>);
+
 /// What the marker's probes have come to in the matched pods.
 #[derive(Default)]
 struct MarkerSurvey<'a> {
     matched: u32,
-    /// The pods for each shortfall and probe, and the daemon's words for the first of them.
-    shortfalls: BTreeMap<(ProbeShortfall, &'a str), (Vec<Name>, Option<Text>)>,
+    /// The pods for each shortfall and probe.
+    shortfalls: BTreeMap<(ProbeShortfall, &'a str), AffectedPods>,
     /// A NodePodProbe has other probes of this marker than it should.
     is_distributing: bool,
     /// The probes for which there is no room, for each node that has been looked at in full.
