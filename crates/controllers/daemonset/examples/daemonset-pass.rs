@@ -30,8 +30,9 @@ fn main() -> anyhow::Result<()> {
     let nodes: Vec<_> = (0..nodes).map(|at| view(node(at)).map(Arc::new)).collect::<Result<_, _>>()?;
     let time = |old_pods: usize| {
         let agents = (0..sets).map(|at| agent(at, &nodes, old_pods)).collect::<Result<Vec<_>, _>>()?;
-        let is_idle = reconcile(&agents[0], &nodes).actions.is_empty();
-        ensure!(is_idle == (old_pods == 0), "the planner does not do what is to be measured");
+        let actions = reconcile(&agents[0], &nodes).actions;
+        let is_idle = actions.is_empty();
+        ensure!(is_idle == (old_pods == 0), "with {old_pods} old pods, the plan is {actions:?}");
         anyhow::Ok(median_reconcile(&agents, &nodes))
     };
     println!("{}", json!({"settled": time(0)?, "halfway through a rollout": time(nodes.len().div_ceil(2))?}));
@@ -107,7 +108,11 @@ fn agent(at: usize, nodes: &[Arc<Node>], old_pods: usize) -> anyhow::Result<Agen
     };
     let revision = |number: usize| {
         let data = json!({"spec": {"template": template(&name, number)}});
-        view(json!({"metadata": metadata(&hash(number), number), "revision": number, "data": data}))
+        let mut metadata = metadata(&hash(number), number);
+        if number < REVISIONS || old_pods == 0 {
+            metadata["annotations"][keys::WORKED_AT] = number.to_string().into();
+        }
+        view(json!({"metadata": metadata, "revision": number, "data": data}))
     };
     let mut random = fastrand::Rng::with_seed(at as u64);
     let pod = |(index, node): (usize, &Arc<Node>)| {
