@@ -9,7 +9,7 @@ mod wire;
 use serde_json::{Value, json};
 pub use status::{FailedTarget, Status, condition, phase};
 
-use crate::conversion::ALPHA;
+use crate::conversion::{self, ALPHA};
 use crate::crd::{Builder, Column};
 use crate::json::{each, fill, set};
 use crate::{CustomResourceDefinition, FieldError, Findings, Gates, Kind, Selector, template, workload};
@@ -79,10 +79,7 @@ impl Kind for EphemeralJob {
     }
 
     fn convert(object: Value, to_version: &str) -> Result<Value, FieldError> {
-        match to_version.rsplit('/').next() {
-            Some(ALPHA) => Ok(object),
-            _ => Err(FieldError::new("apiVersion", format_args!("{to_version:?} is not served"))),
-        }
+        conversion::convert_single::<Self>(object, to_version)
     }
 
     /// A stored template stays as it is, so that a write to the metadata is no change to the spec.

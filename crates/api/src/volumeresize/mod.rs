@@ -13,7 +13,7 @@ pub use edits::{REQUEST, SizeEdits, parse_sizes};
 use serde_json::Value;
 pub use status::{ClaimState, ClaimStatus, Status};
 
-use crate::conversion::ALPHA;
+use crate::conversion::{self, ALPHA};
 use crate::crd::{Builder, Column};
 use crate::{CustomResourceDefinition, FieldError, Findings, Gates, Kind, Quantity};
 
@@ -112,11 +112,7 @@ impl Kind for VolumeResize {
     }
 
     fn convert(object: Value, to_version: &str) -> Result<Value, FieldError> {
-        if to_version.rsplit('/').next() == Some(ALPHA) {
-            Ok(object)
-        } else {
-            Err(FieldError::new("apiVersion", format_args!("{to_version:?} is not served")))
-        }
+        conversion::convert_single::<Self>(object, to_version)
     }
 
     /// Defaults are resolved as the object is read, so that it is stored as it was written.

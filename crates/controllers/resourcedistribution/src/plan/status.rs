@@ -2,7 +2,7 @@
 
 use refit_api::resourcedistribution::{DistributionCondition, Obstacle, Status};
 use refit_api::text::printable;
-use refit_api::{Time, WaitReason};
+use refit_api::{Condition, Time, WaitReason};
 use refit_runtime::{Plan, Progress};
 
 use crate::snapshot::DistributionObject;
@@ -48,10 +48,10 @@ pub(super) fn report(
 pub(super) fn report_invalid(distribution: &DistributionObject, fault: &str, now: Time) -> Plan {
     let (mut plan, mut status) = (Plan::default(), distribution.status.clone());
     plan.wait(WaitReason::InvalidSpec, "", fault);
-    status.conditions.retain(|it| it.kind != STALLED);
+    status.conditions.retain(|it| it.kind != Condition::STALLED);
     status.conditions.push(condition(
         distribution,
-        STALLED,
+        Condition::STALLED,
         Some(WaitReason::InvalidSpec.as_str().into()),
         now,
     ));
@@ -59,8 +59,6 @@ pub(super) fn report_invalid(distribution: &DistributionObject, fault: &str, now
     plan.set_status(distribution, &distribution.status, &status, true);
     plan
 }
-
-const STALLED: &str = "Stalled";
 
 fn condition(
     distribution: &DistributionObject,
