@@ -48,6 +48,7 @@ impl Cluster {
             seed: self.resource_version,
             server: ApiServerFeatures { has_resize_subresource: true },
             failures: &[],
+            readings: &[],
         }
     }
 

@@ -17,7 +17,11 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use prometheus::{IntCounterVec, register_int_counter_vec};
 use tokio::sync::Notify;
+use tower::util::BoxService;
 use tower::{BoxError, Service, ServiceBuilder};
+
+/// What [`http_service`] returns.
+pub type HttpService = BoxService<Request<Body>, Response<hyper::body::Incoming>, BoxError>;
 
 static REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     let help = "Requests to the API server";
@@ -41,7 +45,13 @@ pub async fn connect(kubeconfig: Option<&Path>, user_agent: &str) -> anyhow::Res
         tracing::warn!("a proxy is configured, but the API server is always reached directly");
     }
     config.headers.push((USER_AGENT, user_agent.parse()?));
+    let host = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
+    Ok(Client::new(Counted { inner: http_service(&config)?, host }, config.default_namespace))
+}
 
+/// Makes the service that sends requests to the server of `config`, with its credentials. The server need not be an
+/// API server. The service follows no redirect and uses no proxy.
+pub fn http_service(config: &Config) -> anyhow::Result<HttpService> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
@@ -55,14 +65,13 @@ pub async fn connect(kubeconfig: Option<&Path>, user_agent: &str) -> anyhow::Res
         .pool_idle_timeout(Duration::from_secs(30))
         .build::<_, Body>(config.rustls_https_connector_with_connector(tcp)?);
 
-    let host = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
-    let inner = ServiceBuilder::new()
+    let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
         .service(transport);
-    Ok(Client::new(Counted { inner, host }, config.default_namespace))
+    Ok(BoxService::new(service))
 }
 
 async fn load_config(kubeconfig: Option<&Path>) -> anyhow::Result<Config> {

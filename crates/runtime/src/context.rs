@@ -17,7 +17,7 @@ use crate::events::{Publisher, Recorder};
 use crate::executor::{Executor, Outcome};
 use crate::retry_turns::RetryTurns;
 use crate::term::LeaderTerm;
-use crate::{Event, Leadership, Write};
+use crate::{Event, Leadership, MetricSource, Write};
 
 /// The manager's flags, as far as controllers depend on them.
 #[derive(Clone, Debug)]
@@ -72,6 +72,7 @@ pub struct SharedContext {
     admission_recorder: Recorder,
     pub(crate) retries: RetryTurns,
     pub(crate) budget: OnceLock<Box<dyn Budget>>,
+    pub(crate) metric_source: OnceLock<Arc<dyn MetricSource>>,
     term: OnceCell<Arc<LeaderTerm>>,
 }
 
@@ -111,6 +112,7 @@ impl Context {
             admission_recorder,
             retries,
             budget,
+            metric_source: OnceLock::new(),
             term,
         }))
     }
@@ -140,6 +142,11 @@ impl Context {
     /// Makes every controller ask `budget` before it disrupts a pod. Only the first call has an effect.
     pub fn set_budget(&self, budget: impl Budget) {
         self.budget.get_or_init(|| Box::new(budget));
+    }
+
+    /// Says where the queries of plans go. Only the first call has an effect.
+    pub fn set_metric_source(&self, source: impl MetricSource) {
+        self.metric_source.get_or_init(|| Arc::new(source));
     }
 
     /// Waits for the requests in flight. Release the leadership first, or new requests follow.

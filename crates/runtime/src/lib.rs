@@ -22,6 +22,7 @@ mod reads;
 mod request;
 mod retries;
 mod retry_turns;
+mod sampling;
 mod singleton;
 mod term;
 #[cfg(test)]
@@ -42,6 +43,7 @@ pub use plan::{IntoSubject, JobCounts, Plan, Progress, ReconcileContext, StatusW
 pub use queue::Queue;
 pub use reads::{Reads, Unread};
 pub use retries::backoff;
+pub use sampling::{CheckQuery, CheckReading, CheckReadings, MetricSource};
 pub use singleton::Singleton;
 pub use term::ApiServerFeatures;
 pub use watches::Watches;

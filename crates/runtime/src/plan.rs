@@ -5,7 +5,9 @@ use refit_api::{Time, Wait, WaitReason, WaitSubject};
 use refit_cache::{Key, Name, View};
 use serde::Serialize;
 
-use crate::{Action, ApiServerFeatures, Event, Failure, Intent, Target, Verb, Write};
+use crate::{
+    Action, ApiServerFeatures, CheckQuery, CheckReadings, Event, Failure, Intent, Target, Verb, Write,
+};
 
 /// Holds the circumstances of one reconcile. A plan depends only on these and on the objects.
 #[derive(Clone, Copy, Debug, Default)]
@@ -15,6 +17,8 @@ pub struct ReconcileContext<'a> {
     pub server: ApiServerFeatures,
     /// These actions of earlier reconciles failed, and the last plan still wanted them.
     pub failures: &'a [Failure],
+    /// The answers so far to the [queries](Plan::queries) of the last plan.
+    pub readings: &'a [CheckReadings],
 }
 
 impl ReconcileContext<'_> {
@@ -47,6 +51,8 @@ pub struct Plan {
     pub events: Vec<Event>,
     /// At this time the plan would differ even if no object has changed.
     pub look_again: Option<Time>,
+    /// The runtime repeats these in the background, and plans again when their readings change.
+    pub queries: Vec<CheckQuery>,
     pub progress: Option<Progress>,
     pub job_counts: Option<JobCounts>,
     /// The plan rests on something not having happened, which no precondition can check. It is acted on only if

@@ -16,6 +16,7 @@ use super::trust::{CatchUp, StoreStates, Trust, TrustChange};
 use super::{Controller, ControllerRunner, StatusRole};
 use crate::metrics::{ReconcileResult, WorkloadMetrics};
 use crate::retries::{Retries, backoff};
+use crate::sampling::Samplers;
 use crate::term::LeaderTerm;
 use crate::{Basis, Event, Intent, Plan, Reads, ReconcileContext, Singleton, Write, now};
 
@@ -47,6 +48,7 @@ pub(super) struct Memory {
     pub(super) writes_after_reads: u32,
     status_written: Option<Instant>,
     events: Vec<Event>,
+    samplers: Samplers,
     metrics: WorkloadMetrics,
 }
 
@@ -65,6 +67,7 @@ impl Memory {
             writes_after_reads: 0,
             status_written: None,
             events: Vec::new(),
+            samplers: Samplers::default(),
             metrics: WorkloadMetrics::new(kind, meta.key()),
         }
     }
@@ -131,9 +134,14 @@ impl<C: Controller> Reconciling<C> {
         }
         // The stores are judged before planning, since they may catch up while the plan is made.
         self.stores = self.judge_stores();
-        let failures = self.memory.retries.failures();
-        let reconcile =
-            ReconcileContext { now: now(), seed: fastrand::u64(..), server: self.term.server, failures };
+        let (failures, readings) = (self.memory.retries.failures(), &self.memory.samplers.readings());
+        let reconcile = ReconcileContext {
+            now: now(),
+            seed: fastrand::u64(..),
+            server: self.term.server,
+            failures,
+            readings,
+        };
         let plan = self.runner.controller.plan(&self.object, reconcile, &self.memory.reads);
         self.rest_until = Instant::now() + started.elapsed() * REST_FACTOR;
         plan
@@ -186,6 +194,9 @@ impl<C: Controller> Reconciling<C> {
 
     async fn carry_out(&mut self, mut plan: Plan) -> ReconcileResult {
         self.report(&mut plan);
+        let (queue, key) = (self.runner.queue.clone(), self.meta().key());
+        let (queries, source) = (std::mem::take(&mut plan.queries), self.runner.context.metric_source.get());
+        self.memory.samplers.run(queries, source, move || queue.wake(key.clone()));
         if self.memory.retries.keep_planned(&plan.actions) {
             // The status still tells of a failure that is over.
             self.again_at(self.started);
