@@ -41,9 +41,12 @@ async fn fields(test: &Test, resource: &str, pointer: &str) -> Vec<String> {
     test.list(resource, "").await.iter().map(|object| object.text(pointer).to_owned()).collect()
 }
 
-/// Of the pods and the claims, once three pods are ready.
+/// Of the pods and the claims, once three pods are ready and their claims report a capacity.
 async fn uids(test: &Test) -> [Vec<String>; 2] {
     test.ready_pods(3).await;
+    // The scheduler does not wait for a bound claim's status, so a pod can be ready before that is written.
+    let are_bound = async || fields(test, CLAIMS, "/status/phase").await.iter().all(|phase| phase == "Bound");
+    test.wait_until("the claims to be bound", are_bound).await;
     [fields(test, "pods", "/metadata/uid").await, fields(test, CLAIMS, "/metadata/uid").await]
 }
 
@@ -61,6 +64,20 @@ async fn says(test: &Test, condition: &str, reason: &str) -> Value {
 async fn has_grown(test: &Test) {
     says(test, "Ready", "Grown").await;
     assert_eq!(fields(test, CLAIMS, "/status/capacity/storage").await, ["20Gi"; 3]);
+}
+
+/// The webhook entry for a namespace's claims is registered after its first VolumeResize, and fails open. A claim
+/// that it misses is grown later instead.
+async fn new_claims_get_the_size(test: &Test) {
+    let claim = json!({
+        "metadata": {"name": "data-db-3", "labels": test.get(CLAIMS, "data-db-0").await["metadata"]["labels"]},
+        "spec": set("10Gi")["spec"]["volumeClaimTemplates"][0]["spec"],
+    });
+    let path = format!("{}?dryRun=All", test.path(CLAIMS).await);
+    let is_enlarged = async || {
+        test.api.post(&path, &claim).await.unwrap().text("/spec/resources/requests/storage") == "20Gi"
+    };
+    test.wait_until("admission to enlarge new claims", is_enlarged).await;
 }
 
 /// The claim is created at that size, not grown afterwards.
@@ -110,6 +127,7 @@ async fn with_an_operator(test: &Test, scenario: impl AsyncFnOnce()) {
         has_grown(test).await;
         scenario().await;
         assert_eq!(uids(test).await, before);
+        new_claims_get_the_size(test).await;
         spec.borrow_mut()["spec"]["replicas"] = 4.into();
         fourth_replica_gets_the_size(test).await;
     };
@@ -131,6 +149,7 @@ async fn a_set_with_no_owner_grows_one_claim_at_a_time_under_its_pods() {
         assert!(claims.values().filter(is_growing).count() <= 1);
     });
     assert_eq!(uids(&test).await, before);
+    new_claims_get_the_size(&test).await;
     test.patch(SETS, "db", json!({"spec": {"replicas": 4}})).await;
     fourth_replica_gets_the_size(&test).await;
 }
