@@ -81,10 +81,8 @@ fn recreate(world: &mut SimulatedWorld, request: &Arc<StoredObject>) {
     } else if annotations[UNREADY_ACQUIRED].is_null() {
         ("Pending", json!({"phase": if is_first_run { "Pending" } else { "Recreating" }}))
     } else {
-        (
-            "Recreating",
-            json!({"phase": "Recreating", "targetContainerID": first_run, "isKilled": !is_first_run}),
-        )
+        let phase = if is_first_run { "Pending" } else { "Recreating" };
+        ("Recreating", json!({"phase": phase, "targetContainerID": first_run, "isKilled": !is_first_run}))
     };
     let mut status = json!({"phase": phase, "containerRecreateStates": [state]});
     status["containerRecreateStates"][0]["name"] = "app".into();

@@ -105,7 +105,12 @@ pub struct ContainerState {
 impl ContainerState {
     /// The ID of the container whose stop has been decided and not seen to end.
     pub fn stopping(&self) -> Option<&str> {
-        self.target_container_id.as_deref().filter(|_| self.phase == Phase::Recreating && !self.is_killed)
+        self.target_container_id.as_deref().filter(|_| self.is_open() && !self.is_killed)
+    }
+
+    /// Returns whether the container's restart has neither succeeded nor failed.
+    pub fn is_open(&self) -> bool {
+        matches!(self.phase, Phase::Pending | Phase::Recreating)
     }
 }
 

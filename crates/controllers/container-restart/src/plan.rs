@@ -82,7 +82,8 @@ fn step(
                 Some(_) => {}
             }
         }
-        return Ok(clean_up(request, pod.as_ref(), now));
+        let recorded = json.and_then(|json| record_late_stop(request, json));
+        return Ok(recorded.unwrap_or_else(|| clean_up(request, pod.as_ref(), now)));
     }
     let spec = match &request.spec {
         Ok(spec) => spec,
@@ -143,6 +144,8 @@ fn deadline(request: &RestartRequest, spec: &Spec) -> Option<(Time, &'static str
 pub(crate) fn give_up(request: &RestartRequest, message: &str, now: Time) -> RestartStep {
     let mut status = request.status.clone();
     status.complete(message, now);
+    // These messages say what the containers wait for, which no longer holds.
+    status.container_recreate_states.iter_mut().filter(|it| it.is_open()).for_each(|it| it.message.clear());
     let event = Event::warning("GivenUp", format!("The request is given up: {message}"));
     RestartStep {
         writes: vec![Write::status(request, &status.with_conditions(request.meta.generation, now))],
@@ -153,13 +156,27 @@ pub(crate) fn give_up(request: &RestartRequest, message: &str, now: Time) -> Res
 
 /// Returns whether the kubelet still reports a container as running that the daemon has begun to stop.
 pub(crate) fn is_stopping(request: &RestartRequest, pod: &Value) -> bool {
-    request.status.container_recreate_states.iter().filter(|state| state.phase == Phase::Recreating).any(
-        |state| {
-            status_of(pod, &state.name).zip(state.target_container_id.as_deref()).is_some_and(
-                |(status, target)| status["containerID"] == target && status["state"]["running"].is_object(),
-            )
-        },
-    )
+    request
+        .status
+        .container_recreate_states
+        .iter()
+        .any(|state| state.is_open() && is_target_running(state, pod))
+}
+
+fn is_target_running(state: &ContainerState, pod: &Value) -> bool {
+    let found = status_of(pod, &state.name).zip(state.target_container_id.as_deref());
+    found.is_some_and(|(status, target)| {
+        status["containerID"] == target && status["state"]["running"].is_object()
+    })
+}
+
+/// Records a stop that has ended after the request was given up. The daemon no longer watches such a request.
+fn record_late_stop(request: &RestartRequest, pod: &Value) -> Option<RestartStep> {
+    let mut status = request.status.clone();
+    let mut states = status.container_recreate_states.iter_mut();
+    let stopped = states.find(|state| state.stopping().is_some() && !is_target_running(state, pod))?;
+    (stopped.phase, stopped.is_killed) = (Phase::Recreating, true);
+    Some(RestartStep { writes: vec![Write::status(request, &status)], ..RestartStep::default() })
 }
 
 /// The daemon begins no stop for a completed request, so the last stop is over one grace period later.
@@ -172,7 +189,7 @@ fn end_of_stop(request: &RestartRequest) -> Option<Time> {
 fn never_returning<'a>(request: &'a RestartRequest, spec: &Spec, pod: &Value) -> Option<&'a str> {
     let is_over = |state: &&ContainerState| has_ended_for_good(pod, &state.name);
     let states = request.status.container_recreate_states.iter();
-    let mut open = states.filter(|state| matches!(state.phase, Phase::Pending | Phase::Recreating));
+    let mut open = states.filter(|state| state.is_open());
     let first = open.next().filter(is_over)?;
     (spec.is_ordered || open.all(|state| is_over(&state))).then_some(&first.name)
 }

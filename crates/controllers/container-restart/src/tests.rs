@@ -305,7 +305,7 @@ fn a_container_that_has_restarted_by_itself_takes_no_place() {
 }
 
 fn stopping() -> Value {
-    json!({"phase": "Recreating", "targetContainerID": "c://app"})
+    json!({"phase": "Pending", "targetContainerID": "c://app"})
 }
 
 #[test]
@@ -332,6 +332,9 @@ fn a_request_that_ends_in_a_stop_keeps_its_hold_until_the_container_has_ended_or
                 cluster.pod["status"]["containerStatuses"][0]["state"] = json!({"terminated": {}});
             }
             cluster.settle_at(if is_stopped { 11 } else { 27 });
+            let state = cluster.view().status.container_recreate_states.remove(0);
+            let phase = if is_stopped { Phase::Recreating } else { Phase::Pending };
+            assert_eq!((state.phase, state.is_killed), (phase, is_stopped));
             assert!(cluster.holds().is_empty() && cluster.view().meta.finalizers.is_empty());
         }
     }
@@ -356,7 +359,7 @@ fn a_request_ends_when_its_container_will_not_start_again() {
     {
         let mut cluster = Cluster::in_turn(json!({"spec": {"restartPolicy": policy}}), json!({}));
         cluster.settle_at(1);
-        cluster.report("Recreating", merged(stopping(), json!({"isKilled": true})));
+        cluster.report("Recreating", merged(stopping(), json!({"phase": "Recreating", "isKilled": true})));
         cluster.pod["status"]["containerStatuses"][0]["state"] =
             json!({"terminated": {"exitCode": exit_code}});
         cluster.settle_at(2);

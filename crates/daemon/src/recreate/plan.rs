@@ -134,7 +134,7 @@ fn judge(
     let has_moved_on =
         |latest: &CriContainer| latest.id != listed.id || latest.restart_count > listed.restart_count;
     let (phase, message) = match latest {
-        _ if state.target_container_id.is_some() && !state.is_killed => (Phase::Recreating, "stopping"),
+        _ if state.target_container_id.is_some() && !state.is_killed => (Phase::Pending, "stopping"),
         None if !state.is_killed => (Phase::Pending, "the container runtime does not have this container"),
         None | Some(CriContainer { state: RunState::Exited | RunState::Created, .. }) => {
             (Phase::Recreating, "waiting for the kubelet to start the container")
@@ -167,7 +167,7 @@ fn next_to_stop(
     let state =
         states.iter_mut().find(|state| is_next(state.phase)).filter(|it| it.phase == Phase::Pending)?;
     let id = containers.get(&state.name)?.id.clone();
-    (state.phase, state.message, state.is_killed) = (Phase::Recreating, "stopping".into(), false);
+    (state.message, state.is_killed) = ("stopping".into(), false);
     state.target_container_id = Some(id.clone());
     Some((state.name.clone(), id))
 }

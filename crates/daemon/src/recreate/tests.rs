@@ -235,3 +235,15 @@ fn a_request_that_began_without_a_go_ahead_keeps_its_progress_and_goes_on_with_o
     node.settle();
     assert_eq!(node.stopped, ["a0", "b0"]);
 }
+
+#[test]
+fn a_container_is_pending_until_its_stop_has_ended() {
+    let mut node = Node::new(|_| {});
+    node.reconcile();
+    let first = &node.status.container_recreate_states[0];
+    assert_eq!((first.phase, first.stopping()), (Pending, Some("a0")));
+    node.reconcile();
+    node.reconcile();
+    let first = &node.status.container_recreate_states[0];
+    assert_eq!((first.phase, first.is_killed), (Recreating, true));
+}
