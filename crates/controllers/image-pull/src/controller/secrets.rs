@@ -18,7 +18,7 @@ use crate::snapshot::JobSecrets;
 use crate::snapshot::owners::{self, PullJob};
 
 /// How soon a change to an original reaches its copy.
-const REFRESH_SECONDS: i64 = 30;
+const REFRESH_SECONDS: i64 = 5;
 const NOT_YET: &str = "waiting for the pull secrets to be copied";
 
 /// The copies as they were last read, for the ImagePullJob controller, or why they could not be listed.
