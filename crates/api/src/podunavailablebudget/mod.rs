@@ -123,6 +123,9 @@ pub struct Status {
     /// Pods whose update was admitted a moment ago, and when.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub unavailable_pods: BTreeMap<String, Time>,
+    /// Those of unavailablePods in which a sidecar upgrade has been seen to begin.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub upgrading_pods: Vec<String>,
     /// Whether the budget protects any pod, and if not, why.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,

@@ -33,6 +33,11 @@ pub(crate) fn is_about(entry: Time, pod: &Pod) -> bool {
     pod.meta.created < entry
 }
 
+/// Returns whether the pod's entry is for a sidecar upgrade that has begun, and so ends with that upgrade.
+pub(crate) fn is_seen_upgrading(status: &Status, pod: &str) -> bool {
+    status.upgrading_pods.iter().any(|name| name == pod)
+}
+
 /// Returns when the status entry of an admitted update expires. A pod stays ready while a replaced container is
 /// stopping, so the entry then lasts longer.
 fn update_expires(entry: Time, pod: &Pod) -> Time {
@@ -68,6 +73,9 @@ pub(crate) fn plan(snapshot: &Snapshot<'_>, names_another: impl Fn(&Pod) -> bool
         || (old.unavailable_allowed == 0 && new.unavailable_allowed > 0)
         // The pod may be ready again before a delayed status write is made, and the entry would then stay.
         || new.unavailable_pods.len() < old.unavailable_pods.len()
+        || new.upgrading_pods != old.upgrading_pods
+        // No later status follows one in which every pod is available.
+        || new.current_available == new.total_replicas
         || (new.observed_generation, new.desired_available) != (old.observed_generation, old.desired_available);
     plan.set_status(*budget, old, &new, is_urgent);
     let unmarked = covered
@@ -113,13 +121,16 @@ impl Snapshot<'_> {
         let disrupted_pods =
             self.pending_entries(&old.disrupted_pods, |at, _| self.now < at.plus_seconds(DELETION_SECONDS));
         // During an in-place update or a restart by Refit, the pod itself shows that it is unavailable, so its
-        // entry is no longer needed.
+        // entry is no longer needed. The entry of a sidecar upgrade stays until that is done, for clients to see.
         let unavailable_pods = self.pending_entries(&old.unavailable_pods, |at, pod| {
             self.now < update_expires(at, pod)
                 && pod.update.is_none()
                 && !pod.has_false_gate()
-                && !awaits_sidecar_update(pod)
+                && (awaits_sidecar_update(pod) || !is_seen_upgrading(old, &pod.meta.name))
         });
+        let is_upgrading =
+            |name: &&String| self.covered.pod(name).is_some_and(|pod| awaits_sidecar_update(pod));
+        let upgrading_pods = unavailable_pods.keys().filter(is_upgrading).cloned().collect();
         let is_listed = |name: &str| disrupted_pods.contains_key(name) || unavailable_pods.contains_key(name);
         let available =
             self.covered.pods.iter().filter(|pod| is_available(pod) && !is_listed(&pod.meta.name));
@@ -134,6 +145,7 @@ impl Snapshot<'_> {
             total_replicas: clamped(self.covered.total),
             disrupted_pods,
             unavailable_pods,
+            upgrading_pods,
             conditions: vec![self.condition(desired)],
         }
     }
@@ -143,6 +155,7 @@ impl Snapshot<'_> {
         let old = &self.budget.status;
         old.disrupted_pods.iter().chain(&old.unavailable_pods).any(|(name, at)| {
             !new.disrupted_pods.contains_key(name)
+                && (old.disrupted_pods.contains_key(name) || !is_seen_upgrading(old, name))
                 && !new.unavailable_pods.contains_key(name)
                 && self.covered.pod(name).is_some_and(|pod| is_about(*at, pod) && is_available(pod))
         })

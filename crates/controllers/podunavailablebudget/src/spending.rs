@@ -11,7 +11,7 @@ use refit_runtime::{Context, now};
 use refit_webhook::pods::Ledger;
 
 use crate::coverage::CoveredPods;
-use crate::plan::{is_about, is_overdrawn};
+use crate::plan::{is_about, is_overdrawn, is_seen_upgrading};
 use crate::snapshot::{BudgetObject, Snapshot, Spec};
 
 /// This limit keeps the status small enough to store while no leader removes entries.
@@ -51,9 +51,11 @@ pub(crate) fn spend(status: &mut Status, request: &DisruptionRequest, now: Time)
     } else if reserved_at.is_none() && under_way >= MOST_ENTRIES {
         return Err(format!("{under_way} admitted disruptions have not been seen yet"));
     }
-    if request.is_dry_run || reserved_at.is_some_and(|at| now < at.plus_seconds(RENEWAL_SECONDS)) {
+    let is_lasting = |at: Time| now < at.plus_seconds(RENEWAL_SECONDS) && !is_seen_upgrading(status, name);
+    if request.is_dry_run || reserved_at.is_some_and(is_lasting) {
         return Ok(());
     }
+    status.upgrading_pods.retain(|upgrading| upgrading != name);
     status.unavailable_allowed -= i32::from(reserved_at.is_none());
     let entries = match request.operation {
         Operation::Delete | Operation::Evict => &mut status.disrupted_pods,

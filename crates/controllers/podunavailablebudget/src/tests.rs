@@ -307,7 +307,29 @@ fn a_reservation_is_void_once_another_pod_has_failed() {
 }
 
 #[test]
-fn a_sidecar_upgrade_counts_until_its_restart_and_no_longer() {
+fn a_sidecar_upgrade_is_listed_until_its_restart_and_no_longer() {
+    let mut namespace = under_a_sidecar_upgrade();
+    assert!(namespace.status().unavailable_pods.contains_key("a0"));
+    namespace.edit("a0", |pod| pod.statuses[0].image_id = "web@sha256:2".into());
+    assert_eq!((namespace.count()[3], namespace.status().unavailable_pods.len()), (1, 0));
+}
+
+#[test]
+fn a_sidecar_upgrade_that_never_ends_leaves_the_list_and_still_counts() {
+    let mut namespace = under_a_sidecar_upgrade();
+    namespace.now = namespace.plan().look_again.unwrap();
+    assert_eq!((namespace.count()[3], namespace.status().unavailable_pods.len()), (0, 0));
+}
+
+#[test]
+fn a_disruption_that_is_admitted_as_a_sidecar_upgrade_ends_keeps_the_place() {
+    let mut namespace = under_a_sidecar_upgrade();
+    namespace.edit("a0", |pod| pod.statuses[0].image_id = "web@sha256:2".into());
+    assert!(namespace.admits(Operation::Update, "a0"));
+    assert_eq!(namespace.count()[3], 0);
+}
+
+fn under_a_sidecar_upgrade() -> Namespace {
     let mut namespace = Namespace::of(3, 3, json!({ "maxUnavailable": 1 }));
     assert!(namespace.admits(Operation::Update, "a0"));
     let upgraded = pod("a0", json!({ "spec": { "containers": [{ "name": "app", "image": "web:2" }] } }));
@@ -316,8 +338,7 @@ fn a_sidecar_upgrade_counts_until_its_restart_and_no_longer() {
         pod.spec = upgraded.spec.clone();
     });
     assert_eq!(namespace.count(), [3, 2, 2, 0]);
-    namespace.edit("a0", |pod| pod.statuses[0].image_id = "web@sha256:2".into());
-    assert_eq!(namespace.count()[3], 1);
+    namespace
 }
 
 #[test]
