@@ -28,7 +28,7 @@ pub struct ConditionReport<'a> {
 pub struct Reported {
     pub conditions: Vec<Condition>,
     pub waiting: Vec<Wait>,
-    /// The conditions have changed in a way that should be written at once.
+    /// The status should be written at once, since it has settled or a condition has changed.
     pub is_urgent: bool,
 }
 
@@ -103,7 +103,9 @@ impl<'a> ConditionReport<'a> {
             let settled = conditions.iter().filter(|condition| condition.kind != WAITING);
             settled.map(|condition| (condition.kind.clone(), condition.status.clone())).collect()
         };
-        let is_urgent = outline(&self.conditions) != outline(self.previous);
+        // No later status follows one that has settled, so holding it back would save no write.
+        let has_settled = self.conditions.iter().any(|it| it.kind == READY && it.status == "True");
+        let is_urgent = has_settled || outline(&self.conditions) != outline(self.previous);
         Reported { conditions: self.conditions, waiting: self.waiting, is_urgent }
     }
 

@@ -62,12 +62,9 @@ pub(crate) fn plan(snapshot: &Snapshot<'_>) -> Plan {
         condition(object, READY, is_ready, reason, message, reconcile.now),
         in_force(object, snapshot.bypass.as_ref(), reconcile.now),
     ];
-    plan.set_status(
-        *object,
-        &object.status,
-        &status,
-        status::admission_would_notice(&object.status, &status),
-    );
+    let is_urgent =
+        status::admission_would_notice(&object.status, &status) || status::has_settled(snapshot, &status);
+    plan.set_status(*object, &object.status, &status, is_urgent);
     plan
 }
 

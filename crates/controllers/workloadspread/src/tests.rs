@@ -102,6 +102,7 @@ impl Fixture {
             spread: &spread,
             target_state: &TargetState {
                 size: self.size,
+                wanted_pods: Some(self.size),
                 newest: self.newest.clone(),
                 adoptable,
                 ..TargetState::default()

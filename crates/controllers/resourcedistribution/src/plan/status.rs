@@ -41,7 +41,7 @@ pub(super) fn report(
     };
     plan.progress = Some(Progress { desired, current: succeeded, available: succeeded, updated: succeeded });
     let is_new_spec = distribution.status.observed_generation != status.observed_generation;
-    plan.set_status(distribution, &distribution.status, &status, is_new_spec);
+    plan.set_status(distribution, &distribution.status, &status, is_new_spec || succeeded == desired);
 }
 
 /// Says that the spec cannot be acted on. The copies and their counts stay as they are.

@@ -91,3 +91,10 @@ fn a_set_whose_new_pods_get_no_sidecars_is_not_in_force() {
     world.spec("injectionStrategy: {paused: true}");
     assert_eq!(in_force(&mut world), "False InjectionPaused");
 }
+
+#[test]
+fn a_status_that_has_settled_is_written_at_once() {
+    let mut world = World::new(2, "");
+    world.cluster.delete::<refit_cache::Pod>("web-0");
+    assert!(world.plan().status.unwrap().is_urgent);
+}

@@ -142,6 +142,15 @@ fn schedulable(
     Condition::new(SCHEDULABLE, is_open, reason, "", &before.conditions, now)
 }
 
+/// Returns whether the target has the pods that it wants, and no other is about to come or go. The target reports
+/// its size at that moment, so the subsets' counts must not trail.
+pub(super) fn has_settled(snapshot: &Snapshot<'_>, status: &Status) -> bool {
+    let active = snapshot.pods.iter().filter(|pod| pod.is_active()).count();
+    let mut entries = status.versioned_subset_statuses.values().flatten();
+    snapshot.target_state.wanted_pods.is_none_or(|wanted| wanted as usize == active)
+        && entries.all(|entry| entry.creating_pods.is_empty() && entry.deleting_pods.is_empty())
+}
+
 /// Returns whether admission would decide differently by the new status. Other changes can wait, which keeps the
 /// controller from contending with admission during a burst.
 pub(super) fn admission_would_notice(old: &Status, new: &Status) -> bool {

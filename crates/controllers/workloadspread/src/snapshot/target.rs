@@ -24,6 +24,8 @@ pub(crate) struct TargetState {
     pub(crate) controllers: Vec<Uid>,
     /// The target's size, which is read only if a limit depends on it.
     pub(crate) size: u32,
+    /// How many pods the target wants, if it is of a built-in kind.
+    pub(crate) wanted_pods: Option<u32>,
     /// The target's newest revision, or `None` if no revision is older than another.
     pub(crate) newest: Option<String>,
     /// This may lack pods that have not been read yet.
@@ -49,7 +51,15 @@ impl TargetReader {
         let controllers = samples.iter().map(|(controller, _)| controller.uid.clone()).collect();
         let newest = self.newest_revision(owners, &samples)?;
         let size = size(owners, &self.allowed, &self.spread)?;
-        Ok(size.map(|size| TargetState { controllers, size, newest, adoptable: Adoptable::new() }))
+        let workload = if target.built_in().is_some() { owners.get(&reference(target))? } else { None };
+        let wanted_pods = workload.and_then(|workload| workload.parallelism.or(workload.size));
+        Ok(size.map(|size| TargetState {
+            controllers,
+            size,
+            wanted_pods,
+            newest,
+            adoptable: Adoptable::new(),
+        }))
     }
 
     fn one_pod_of_each_controller(&self, owners: &Reader) -> Result<Vec<(&Owner, &Pod)>, NotLoaded> {

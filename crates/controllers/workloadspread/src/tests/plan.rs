@@ -81,6 +81,23 @@ fn a_creation_or_deletion_that_never_happens_is_reported_and_forgotten() {
 }
 
 #[test]
+fn the_counts_are_written_at_once_when_the_target_has_reached_its_size() {
+    let mut fixture = Fixture::new(TWO_TWO_REST);
+    fixture.members("a1 a2 b1 b2 c1", "");
+    fixture.step();
+    fixture.size = 7;
+    for (pod, is_urgent) in [("c2", false), ("c3", true)] {
+        fixture.member(pod, "");
+        assert_eq!(fixture.step().status.unwrap().is_urgent, is_urgent);
+    }
+    fixture.size = 5;
+    for is_urgent in [false, true] {
+        fixture.pods.pop();
+        assert_eq!(fixture.step().status.unwrap().is_urgent, is_urgent);
+    }
+}
+
+#[test]
 fn a_place_that_a_finished_pod_frees_is_written_at_once() {
     let mut fixture = Fixture::new(TWO_TWO_REST);
     fixture.members("a1 a2", "");
