@@ -7,6 +7,7 @@ mod fixture;
 mod handover;
 mod hooks;
 mod in_place;
+mod kruise_rollouts;
 mod pre_download;
 mod properties;
 mod refusals;

@@ -120,6 +120,19 @@ impl PodLimits {
             0
         }
     }
+
+    /// How many surge pods the revision changes can use. An earlier surge normally ends before more pods are created.
+    /// It cannot end while old pods serve and no pod is available, as in a blue-green rollout. So every extra old pod
+    /// then keeps its surge pod, and a higher `maxSurge` still adds new pods.
+    fn surge_for_changes(&self, members: &[Member<'_>], is_old: impl Fn(&Member<'_>) -> bool) -> i64 {
+        let changes = self.revision_changes(members, &is_old);
+        let keeps_old_pods = !members.iter().any(|member| member.is_available)
+            && members.iter().any(|member| member.is_serving && is_old(member));
+        match changes > 0 && keeps_old_pods {
+            true => count(members, |member| !member.is_preparing_delete() && is_old(member)) - self.partition,
+            false => changes,
+        }
+    }
 }
 
 impl Numbers {
@@ -186,7 +199,7 @@ impl Surge {
         unused_surge: i64,
         is_old: impl Fn(&Member<'_>) -> bool,
     ) -> Self {
-        let changes = if limits.is_surge_temporary { 0 } else { limits.revision_changes(members, &is_old) };
+        let changes = if limits.is_surge_temporary { 0 } else { limits.surge_for_changes(members, &is_old) };
         let marked = count(members, |member| member.awaits_deletion());
         let unused_budget = limits.max_unavailable - count(members, |member| member.is_disrupted());
         let for_marked = (marked - unused_budget).clamp(0, marked);
