@@ -16,6 +16,8 @@ pub struct Node {
     pub is_ready: bool,
     /// When `is_ready` last changed, if the node says.
     pub ready_changed: Option<Time>,
+    /// The kubelet's minor version, such as 31 for `v1.31.4-eks-1`, if the node says.
+    pub kubelet_minor: Option<u16>,
 }
 
 /// A taint of a node.
@@ -49,6 +51,15 @@ struct WireNodeStatus<'a> {
     #[serde(borrow)]
     conditions: Vec<WireNodeCondition<'a>>,
     allocatable: BTreeMap<Str<'a>, serde_json::Value>,
+    #[serde(rename = "nodeInfo")]
+    info: WireNodeInfo<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireNodeInfo<'a> {
+    #[serde(borrow, rename = "kubeletVersion")]
+    kubelet_version: Str<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -78,6 +89,7 @@ impl View for Node {
             is_cordoned: spec.unschedulable,
             is_ready: ready.is_some_and(|ready| &*ready.status == "True"),
             ready_changed: ready.and_then(|ready| ready.changed),
+            kubelet_minor: status.info.kubelet_version.split('.').nth(1).and_then(|minor| minor.parse().ok()),
         })
     }
 
