@@ -16,7 +16,7 @@ pub trait MetricSource: Send + Sync + 'static {
     fn interval(&self) -> Duration;
 
     /// Returns one finite number, or says why there is none in words that the object's owner may see.
-    fn measure<'a>(&'a self, query: &'a str) -> BoxFuture<'a, Result<f64, String>>;
+    fn measure<'a>(&'a self, query: &'a CheckQuery) -> BoxFuture<'a, Result<f64, String>>;
 }
 
 /// A query that the runtime repeats for as long as consecutive plans list its `id`.
@@ -28,6 +28,8 @@ pub struct CheckQuery {
     pub bounds: RangeInclusive<f64>,
     /// How many pods the query asks about.
     pub pods: usize,
+    /// A tenant may have written the query, and not only an administrator.
+    pub is_from_namespace: bool,
 }
 
 /// One answer to a [`CheckQuery`].
@@ -124,9 +126,9 @@ async fn sample(state: Arc<Mutex<SamplerState>>, source: Option<Arc<dyn MetricSo
         return wake();
     };
     loop {
-        let CheckQuery { text, bounds, pods, .. } = state.lock().query.clone();
-        let reading = match source.measure(&text).await {
-            Ok(value) if bounds.contains(&value) => CheckReading::Within { pods },
+        let query = state.lock().query.clone();
+        let reading = match source.measure(&query).await {
+            Ok(value) if query.bounds.contains(&value) => CheckReading::Within { pods: query.pods },
             Ok(value) => CheckReading::Outside(value),
             Err(cause) => CheckReading::NoData(cause),
         };
@@ -155,9 +157,9 @@ mod tests {
             Duration::from_secs(30)
         }
 
-        fn measure<'a>(&'a self, query: &'a str) -> BoxFuture<'a, Result<f64, String>> {
+        fn measure<'a>(&'a self, query: &'a CheckQuery) -> BoxFuture<'a, Result<f64, String>> {
             self.0.fetch_add(1, Relaxed);
-            std::future::ready(query.parse().map_err(|_| "no number".to_owned())).boxed()
+            std::future::ready(query.text.parse().map_err(|_| "no number".to_owned())).boxed()
         }
     }
 
@@ -171,6 +173,7 @@ mod tests {
                 text: text.into(),
                 bounds: 0.0..=1.0,
                 pods: 2,
+                is_from_namespace: false,
             };
             let wakes = wakes.clone();
             samplers.run(queries.iter().map(query).collect(), Some(&source), move || {
