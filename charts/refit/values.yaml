@@ -110,6 +110,16 @@ externalCerts:
     # An issuer that fills ca.crt. If empty, the chart makes a self-signed authority.
     issuerRef: {}
 
+# Where the checks of rollout policies are answered. Without a URL, a policy with checks is refused.
+rolloutChecks:
+  prometheusUrl: ""
+  # Secrets in the managers' namespace, with a bearer token under `token`, and with authorities under `ca.crt`.
+  tokenSecret: ""
+  caSecret: ""
+  interval: 30s
+  # true lets RolloutPolicies have checks too. Their authors can then read numbers from every namespace's series.
+  allowNamespaced: false
+
 monitoring:
   # The first two need the Prometheus Operator's CRDs.
   serviceMonitor:

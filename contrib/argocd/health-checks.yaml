@@ -30,6 +30,11 @@ data:
       return health("Healthy")
     end
 
+    -- A policy has no status. The workloads that it selects report on their rollouts.
+    if obj.kind == "RolloutPolicy" or obj.kind == "ClusterRolloutPolicy" then
+      return health("Healthy")
+    end
+
     local unseen = health("Progressing", "Refit has not seen this spec yet")
     if status.observedGeneration ~= nil and status.observedGeneration < obj.metadata.generation then
       return unseen
@@ -43,7 +48,8 @@ data:
     local ready = condition("Ready")
     if ready ~= nil then
       local waitsForAPerson = {
-        Paused = true, JobPaused = true, PausedByFailure = true, OnDelete = true, NotUpdate = true, NotUpgradable = true,
+        Approval = true, Paused = true, JobPaused = true, PausedByFailure = true,
+        OnDelete = true, NotUpdate = true, NotUpgradable = true,
       }
       if waitsForAPerson[ready.reason or ""] then return health("Suspended", explanation(ready)) end
       return health(ready.status == "True" and "Healthy" or "Progressing", explanation(ready))
@@ -92,4 +98,6 @@ data:
   resource.customizations.health.apps.kruise.io_UnitedDeployment: *script
   resource.customizations.health.apps.kruise.io_WorkloadSpread: *script
   resource.customizations.health.policy.kruise.io_PodUnavailableBudget: *script
+  resource.customizations.health.refit.dev_ClusterRolloutPolicy: *script
+  resource.customizations.health.refit.dev_RolloutPolicy: *script
   resource.customizations.health.refit.dev_VolumeResize: *script

@@ -1,5 +1,10 @@
 {{- $facts := include "refit.facts" . | fromJson }}
 {{- $manager := .Values.manager }}
+{{- $checks := .Values.rolloutChecks | default dict }}
+{{- $hasCheckSecrets := or $checks.tokenSecret $checks.caSecret }}
+{{- if and $hasCheckSecrets (not $checks.prometheusUrl) }}
+  {{- fail "rolloutChecks.prometheusUrl is needed with a tokenSecret or a caSecret" }}
+{{- end }}
 {{- /* OpenKruise's manifest may hold the address, which old servers refuse to have removed. */}}
 {{- $service := lookup "v1" "Service" $facts.namespace "kruise-webhook-service" }}
 {{- $isInherited := and $service (or $facts.takingOver (dig "metadata" "annotations" "refit.dev/inherited" "" $service)) }}
@@ -106,6 +111,17 @@ spec:
             {{- if kindIs "bool" .Values.crds.serveAllVersions }}
             - --serve-all-versions={{ .Values.crds.serveAllVersions }}
             {{- end }}
+            {{- if $checks.prometheusUrl }}
+            - {{ printf "--prometheus-url=%s" $checks.prometheusUrl | quote }}
+            - --check-interval={{ $checks.interval | default "30s" }}
+            - --namespaced-checks={{ $checks.allowNamespaced | default false }}
+            {{- end }}
+            {{- if $checks.tokenSecret }}
+            - --prometheus-token-file=/prometheus/token
+            {{- end }}
+            {{- if $checks.caSecret }}
+            - --prometheus-ca-file=/prometheus/ca.crt
+            {{- end }}
             {{- range $manager.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -143,3 +159,18 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           resources: {{- toYaml $manager.resources | nindent 12 }}
           securityContext: {{- include "refit.securityContext" (dict "root" . "user" 65534) | nindent 12 }}
+      {{- if $hasCheckSecrets }}
+          volumeMounts:
+            - {name: prometheus, mountPath: /prometheus, readOnly: true}
+      volumes:
+        - name: prometheus
+          projected:
+            sources:
+              {{- range $key, $secret := dict "token" $checks.tokenSecret "ca.crt" $checks.caSecret }}
+              {{- if $secret }}
+              - secret:
+                  name: {{ quote $secret }}
+                  items: [{key: {{ $key }}, path: {{ $key }}}]
+              {{- end }}
+              {{- end }}
+      {{- end }}

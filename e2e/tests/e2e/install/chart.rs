@@ -47,6 +47,8 @@ async fn a_bad_value_is_named() {
         ("gates.Teleport=true", " gates: unknown gate \"Teleport\""),
         ("gates.PodWebhook=maybe", "PodWebhook"),
         ("featureGates=PodWebhook=maybe", "featureGates: \"PodWebhook=maybe\""),
+        ("rolloutChecks.prometheusUrl=prometheus:9090", "prometheusUrl"),
+        ("rolloutChecks.tokenSecret=reader", "rolloutChecks.prometheusUrl"),
         ("daemon.credentialProvider.enable=true", "daemon.credentialProvider.hostPath"),
     ] {
         let error = try_helm(&test, &format!("template refit charts/refit --set {value}")).await.unwrap_err();
@@ -118,6 +120,27 @@ async fn the_optional_monitoring_objects_carry_the_files() {
     assert_eq!(of("PrometheusRule").text("/spec/groups/0/rules/0/alert"), "RefitManagersDown");
     let dashboard: Value = serde_json::from_str(of("ConfigMap").text("/data/refit.json")).unwrap();
     assert_eq!(dashboard["uid"], "refit");
+}
+
+#[tokio::test]
+async fn the_managers_get_the_files_that_their_flags_for_checks_name() {
+    let test = Test::new().await;
+    let values = ["prometheusUrl=https://metrics", "tokenSecret=reader", "caSecret=trust"];
+    let objects = render(&test, &format!("--set rolloutChecks.{}", values.join(",rolloutChecks."))).await;
+    let pod =
+        &objects.iter().find(|object| object["kind"] == "Deployment").unwrap()["spec"]["template"]["spec"];
+    let folder = pod.text("/containers/0/volumeMounts/0/mountPath");
+    let flags = pod.items("/containers/0/args");
+    assert!(
+        flags.contains(&"--prometheus-url=https://metrics".into())
+            && flags.contains(&"--namespaced-checks=false".into())
+    );
+    for (flag, secret) in [("token", "reader"), ("ca", "trust")] {
+        let source =
+            pod.items("/volumes/0/projected/sources").iter().find(|it| it["secret"]["name"] == secret);
+        let file = source.unwrap().text("/secret/items/0/path");
+        assert!(flags.contains(&format!("--prometheus-{flag}-file={folder}/{file}").into()), "{flags:?}");
+    }
 }
 
 #[tokio::test]
