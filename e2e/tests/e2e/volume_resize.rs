@@ -75,7 +75,7 @@ async fn new_claims_get_the_size(test: &Test) {
     });
     let path = format!("{}?dryRun=All", test.path(CLAIMS).await);
     let is_enlarged = async || {
-        test.api.post(&path, &claim).await.unwrap().text("/spec/resources/requests/storage") == "20Gi"
+        test.api.post(&path, &claim).await.unwrap().object.text("/spec/resources/requests/storage") == "20Gi"
     };
     test.wait_until("admission to enlarge new claims", is_enlarged).await;
 }
