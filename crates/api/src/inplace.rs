@@ -1,12 +1,16 @@
 //! What an in-place update keeps on the pod. All of its progress lives here, so any manager can resume it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Time, go};
+
+/// The message of `InPlaceUpdateReady` if the write that closed it recorded no update. Until a baseline is stored, the
+/// pod has not been changed in any other way.
+pub const CLOSED_AHEAD: &str = "Closed ahead of an in-place update";
 
 /// Resource values by section (`requests`, `limits`) and name.
 pub type ResourceValues = BTreeMap<String, BTreeMap<String, String>>;
@@ -116,8 +120,9 @@ impl MetadataPatch {
     }
 }
 
-/// Holds what Refit needs beyond [`UpdateState`] to tell when an update is done. The annotation is removed at that
-/// point.
+/// Holds what Refit needs beyond [`UpdateState`] to tell when an update is done. The manager removes the annotation
+/// at that point. If the node daemon has opened the gate, the annotation stays, and means nothing once the pod's
+/// status shows none of the `replaced` containers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Baseline {
@@ -125,6 +130,23 @@ pub struct Baseline {
     pub started_ms: i64,
     #[serde(skip_serializing_if = "is_default")]
     pub containers: BTreeMap<String, ContainerBaseline>,
+    /// The manager has written all of the work, and lets the node daemon open the gate.
+    #[serde(skip_serializing_if = "is_default")]
+    pub daemon_opens_gate: bool,
+    /// No hook follows the update, so the daemon also sets the lifecycle state to `Normal`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub daemon_ends_state: bool,
+    /// The instances that had a successor in the runtime when the daemon opened the gate. They are spelled like
+    /// [`ContainerBaseline::instance`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub replaced: BTreeSet<String>,
+}
+
+impl Baseline {
+    /// Whether the node daemon has seen a successor of this instance of a container.
+    pub fn is_replaced(&self, instance: Option<std::num::NonZeroU64>) -> bool {
+        instance.is_some_and(|hash| self.replaced.contains(&format!("{hash:x}")))
+    }
 }
 
 /// A container as it was when its image was changed.

@@ -111,6 +111,8 @@ wait_reasons! {
         "The controller behind the hook has not answered. To go on without it:";
     PreNormalHook => "the preNormal hook holds",
         "The controller behind the hook has not answered. To go on without it:";
+    PreDownload => "the node has yet to pull the new image for",
+        "This passes by itself. If it lasts, the workload's ImagePullJob says why.";
     GracePeriod => "the grace period is running for",
         "This passes by itself.";
     HotUpgrade => "both slots of a hot upgrade run in",

@@ -53,6 +53,13 @@ pub struct JobStatus {
     /// Their names.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failed_nodes: Vec<String>,
+    /// For a job with a podSelector, the nodes that are pulling, apart from those whose daemon does not answer.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pulling_nodes: Vec<String>,
+    /// For a job with a podSelector, the first node by name that waits for its turn. It is empty while the job is
+    /// held up.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub next_node: String,
     /// The progress, what the job waits for, and why the first node failed.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,

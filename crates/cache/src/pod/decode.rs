@@ -36,6 +36,10 @@ pub(super) fn pod(wire::Pod { metadata, spec, status }: wire::Pod<'_>) -> Pod {
     let state = LifecycleState::ALL.into_iter().find(|state| Some(state.as_str()) == label);
     let in_place_ready = truth(keys::IN_PLACE_UPDATE_READY);
     let statuses = status.container_statuses.iter().chain(&status.init_container_statuses);
+    let statuses: Box<[_]> =
+        statuses.map(|status| container_status(status, &shared, &metadata, report.as_ref())).collect();
+    let closed_gate = condition(keys::IN_PLACE_UPDATE_READY).filter(|gate| &*gate.status != "True");
+    let update = update(&metadata, &statuses, closed_gate, state == Some(LifecycleState::Updating));
     Pod {
         pinned_to: if spec.node_name.is_none() { pinned_node(&spec) } else { None },
         claims: spec
@@ -63,12 +67,10 @@ pub(super) fn pod(wire::Pod { metadata, spec, status }: wire::Pod<'_>) -> Pod {
         is_displaced: condition("DisruptionTarget")
             .is_some_and(|found| &*found.status == "True" && DISPLACEMENT_REASONS.contains(&&*found.reason)),
         resize: resize(&status, meta.generation),
-        statuses: statuses
-            .map(|status| container_status(status, &shared, &metadata, report.as_ref()))
-            .collect(),
+        statuses,
         has_daemon_report: report.is_some(),
         watched_marks: watched_marks(&metadata, &status),
-        update: update(&metadata, in_place_ready == Some(false) || state == Some(LifecycleState::Updating)),
+        update,
         spec: Shared::new(shared),
         meta,
     }
@@ -253,24 +255,37 @@ fn instance(container_id: &str) -> Option<NonZeroU64> {
 }
 
 /// The state annotation outlives its update, so it is kept only while something shows the update is open.
-fn update(metadata: &WireMeta<'_>, marked_as_updating: bool) -> Option<Box<Update>> {
+fn update(
+    metadata: &WireMeta<'_>,
+    statuses: &[ContainerStatus],
+    closed_gate: Option<&wire::Condition<'_>>,
+    is_state_updating: bool,
+) -> Option<Box<Update>> {
     let either = |key, old_key| metadata.annotation(key).or_else(|| metadata.annotation(old_key));
     let state = either(keys::UPDATE_STATE, keys::UPDATE_STATE_OLD);
     let grace = either(keys::UPDATE_GRACE, keys::UPDATE_GRACE_OLD);
-    let baseline = metadata.annotation(keys::UPDATE_BASELINE);
+    let mut unreadable = None;
+    let baseline = read(metadata.annotation(keys::UPDATE_BASELINE), keys::UPDATE_BASELINE, &mut unreadable);
+    let has_ended = |baseline: &Baseline| {
+        !baseline.replaced.is_empty() && !statuses.iter().any(|status| baseline.is_replaced(status.instance))
+    };
+    let baseline = baseline.filter(|baseline| is_state_updating || !has_ended(baseline));
     let has_next_batch = state.is_some_and(|text| {
         text.contains("\"nextContainer")
             && serde_json::from_str(text).is_ok_and(|state: UpdateState| state.has_next_batch())
     });
-    if !(marked_as_updating || has_next_batch || grace.is_some() || baseline.is_some()) {
-        return None;
+    let has_baseline = baseline.is_some() || unreadable.is_some();
+    // The state annotation is still that of the previous update if the gate was closed ahead.
+    if !(is_state_updating || has_next_batch || grace.is_some() || has_baseline)
+        && *closed_gate?.message == *inplace::CLOSED_AHEAD
+    {
+        return Some(Box::default());
     }
-    let mut unreadable = None;
     let state: UpdateState = read(state, keys::UPDATE_STATE, &mut unreadable).unwrap_or_default();
     let grace = read(grace, keys::UPDATE_GRACE, &mut unreadable);
     // OpenKruise knows nothing of the baseline, and leaves Refit's baseline behind when it starts an update of its
     // own.
-    let baseline = read(baseline, keys::UPDATE_BASELINE, &mut unreadable).filter(|baseline: &Baseline| {
+    let baseline = baseline.filter(|baseline| {
         Some(Time::from_millis(baseline.started_ms).whole_second()) == state.update_timestamp
     });
     Some(Box::new(Update { state, grace, baseline, unreadable }))
