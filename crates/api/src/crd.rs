@@ -106,6 +106,12 @@ impl<K: Kind> Builder<K> {
         self
     }
 
+    /// Drops the status of the version added last, for a kind that only holds settings.
+    pub(crate) fn without_status(mut self) -> Self {
+        self.subresources = Value::Null;
+        self.edit(|schema| _ = take(&mut schema["properties"], "status"))
+    }
+
     pub(crate) fn build(self) -> CustomResourceDefinition {
         let stored = self.schemas.iter().position(|(name, _)| *name == K::STORED_VERSION);
         let version = |(index, (name, schema)): (usize, &(&str, Value))| {
@@ -218,7 +224,7 @@ mod tests {
         // Refit makes these itself, one for each node, so no deploy tool waits for them.
         let per_node = ["NodeImage", "NodePodProbe"];
         for definition in definitions().iter().filter(|it| !per_node.contains(&it.spec.names.kind.as_str())) {
-            for version in &definition.spec.versions {
+            for version in definition.spec.versions.iter().filter(|version| version.subresources.is_some()) {
                 let status = &json!(version.schema)["openAPIV3Schema"]["properties"]["status"];
                 let kind = &definition.spec.names.kind;
                 assert_eq!(status["default"], json!({"observedGeneration": 0}), "{kind} {}", version.name);

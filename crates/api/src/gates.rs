@@ -69,6 +69,7 @@ gates! {
     AdvancedCronJobController: Beta, true;
     EphemeralJobController: Alpha, false;
     VolumeResize: Beta, true;
+    StagedRollouts: Beta, true;
 }
 
 const _: () = assert!(TABLE.len() <= u64::BITS as usize);

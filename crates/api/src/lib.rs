@@ -30,6 +30,7 @@ pub mod podunavailablebudget;
 pub mod protection;
 mod quantity;
 pub mod resourcedistribution;
+pub mod rolloutpolicy;
 mod selector;
 pub mod sidecarset;
 pub mod statefulset;
@@ -107,5 +108,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         other_version::definition::<podprobe::NodePodProbe>(),
         other_version::definition::<resourcedistribution::ResourceDistribution>(),
         other_version::definition::<volumeresize::VolumeResize>(),
+        other_version::definition::<rolloutpolicy::RolloutPolicy>(),
+        other_version::definition::<rolloutpolicy::ClusterRolloutPolicy>(),
     ]
 }

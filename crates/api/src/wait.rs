@@ -53,6 +53,16 @@ wait_reasons! {
         "Repair the field; nothing is done until then.";
     NativeOwner => "a native workload of this name still owns the pods",
         "Have it let go of them; no pod restarts.";
+    RolledBack => "the revision has failed, and the pods go back to the good one",
+        "Change the template, or try the revision again.";
+    Halted => "the revision has failed, and no further pod is updated",
+        "Change the template, try the revision again, or abort it if the older code can read the volumes.";
+    UnreadableRecord => "the annotation refit.dev/rollout cannot be read on the ControllerRevision",
+        "Remove the annotation; the rollout then begins again at its first stage.";
+    PolicyMissing => "the rollout has no policy to go by",
+        "Create or repair the policy, or end the rollout with a full promotion or an abort.";
+    Inconclusive => "the good revision's pods are failing too, so the new revision is not blamed",
+        "Look for a cause outside the workload. Judging begins anew once the pods recover.";
     WriteRefused => "the API server refuses a change to",
         "The write is tried again until it is accepted.";
     NameTaken => "a pod that does not belong to this workload has the name of",
@@ -137,6 +147,12 @@ wait_reasons! {
         "This passes once the other pods are available.";
     MaxSurge => "maxSurge is used up; next in line:",
         "This passes once the other pods are available.";
+    NoData => "a check gives no result:",
+        "The stage waits until Prometheus answers the query with one number.";
+    Approval => "the rollout waits for approval",
+        "The next stage begins once this one is promoted.";
+    Baking => "the revision is on trial",
+        "This passes by itself if the stage's pods stay ready.";
     EarlierRun => "the concurrency policy is Forbid, and an earlier run has not finished:",
         "The run starts once that one has finished or is deleted.";
     PodActive => "not finished:",

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use refit_api::{Time, keys, names};
+use refit_api::{Time, keys, names, rolloutpolicy};
 use serde::{Deserialize, Deserializer};
 
 use crate::protobuf::Field;
 use crate::{Labels, Name, Resource, Shared, Str, Text};
 
 /// Annotations that differ from pod to pod. The pod view keeps what it needs of them in its own fields.
-const PER_POD: [&str; 5] = [
+const PER_POD: [&str; 6] = [
+    rolloutpolicy::TRIAL,
     keys::LIFECYCLE_TIMESTAMP,
     keys::UPDATE_STATE,
     keys::UPDATE_GRACE,

@@ -10,6 +10,7 @@ use std::net::IpAddr;
 use std::num::NonZeroU64;
 
 use refit_api::inplace::{Baseline, Grace, Hold, UpdateState};
+use refit_api::rolloutpolicy::TrialNote;
 use refit_api::{Quantity, Time};
 
 use crate::protobuf::Field;
@@ -43,6 +44,8 @@ pub struct Pod {
     /// Since when the `Ready` condition has been true.
     pub ready_since: Option<Time>,
     pub containers_ready: bool,
+    /// Since when the kubelet has reported the `ContainersReady` condition as false.
+    pub containers_unready_since: Option<Time>,
     /// The `InPlaceUpdateReady` condition.
     pub in_place_ready: Option<bool>,
     /// The `KruisePodReady` condition.
@@ -65,6 +68,8 @@ pub struct Pod {
     pub watched_marks: Option<Shared<WatchedMarks>>,
     /// An in-place update that has not been closed yet.
     pub update: Option<Box<Update>>,
+    /// The pod's state when a staged rollout of its workload reached it.
+    pub trial: Option<Box<TrialNote>>,
 }
 
 /// The part of a pod's spec that the pods of one revision have in common, and that is stored once for all of them.
@@ -188,6 +193,8 @@ pub struct ContainerStatus {
     /// The kubelet's reason, such as `ErrImagePull`.
     pub waiting: Option<Text>,
     pub restarts: u32,
+    /// The last instance that ended was killed for lack of memory.
+    pub ran_out_of_memory: bool,
     pub ready: bool,
     /// The node daemon confirms that this instance was made from the image in the spec.
     pub daemon_confirms_image: bool,

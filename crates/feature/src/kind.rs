@@ -15,8 +15,8 @@ pub struct ServedKind {
     pub definition: fn() -> CustomResourceDefinition,
     /// The gate that turns the kind's controller on.
     pub gate: Gate,
-    /// The flag that sets how many objects are planned at once.
-    pub workers_flag: &'static str,
+    /// The flag that sets how many objects are planned at once. A kind without a controller has none.
+    pub workers_flag: Option<&'static str>,
     /// Runs if the gate is on and the CRD is installed.
     pub install: Install,
     /// Runs instead of `install` while the gate is off.
@@ -66,11 +66,16 @@ impl Finalizer {
 impl ServedKind {
     /// Describes `K`. While `gate` is off, new objects are admitted with a warning.
     pub const fn of<K: Kind + PartialEq>(gate: Gate, workers_flag: &'static str, install: Install) -> Self {
+        Self { workers_flag: Some(workers_flag), ..Self::settings::<K>(gate, install) }
+    }
+
+    /// Describes a kind that has no controller and no status, and that other controllers read.
+    pub const fn settings<K: Kind + PartialEq>(gate: Gate, install: Install) -> Self {
         Self {
             resource: Resource::of::<K>(),
             definition: K::definition,
             gate,
-            workers_flag,
+            workers_flag: None,
             install,
             when_off: Webhooks::warn_of_creation::<K>,
             add_conversion: Webhooks::add_conversion::<K>,

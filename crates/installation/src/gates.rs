@@ -8,6 +8,7 @@ pub fn gate_of_kind(kind: &str) -> Option<Gate> {
     match kind {
         "NodeImage" | "NodePodProbe" => None,
         "ContainerRecreateRequest" => Some(Gate::KruiseDaemon),
+        "RolloutPolicy" | "ClusterRolloutPolicy" => Some(Gate::StagedRollouts),
         "ImageListPullJob" => Some(Gate::ImagePullJobGate),
         _ => ["Controller", "Gate", ""]
             .into_iter()

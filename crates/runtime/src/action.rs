@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use refit_api::rolloutpolicy::{FailureCause, RolloutPhase};
 use refit_cache::{Key, Name, Pod, Resource, Uid, View};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -161,6 +162,16 @@ pub struct Action {
     pub disruption: Option<Disruption>,
     /// Why the action disrupts a pod, for the log. Without it, the log quotes the action's last event.
     pub why: Option<Cow<'static, str>>,
+    /// The action records the end of a staged rollout, which is counted when the writes have succeeded.
+    pub ends_rollout: Option<RolloutEnd>,
+}
+
+/// How a staged rollout has ended, for metrics.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RolloutEnd {
+    pub outcome: RolloutPhase,
+    pub cause: Option<FailureCause>,
+    pub seconds: u32,
 }
 
 impl Action {
@@ -177,6 +188,7 @@ impl Action {
             needs_live_owner: false,
             disruption: None,
             why: None,
+            ends_rollout: None,
         }
     }
 

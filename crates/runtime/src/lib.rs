@@ -29,7 +29,7 @@ mod term;
 mod tests;
 mod watches;
 
-pub use action::{Action, Event, Intent, Target, Verb, Write};
+pub use action::{Action, Event, Intent, RolloutEnd, Target, Verb, Write};
 pub use apply::is_stale;
 pub use basis::Basis;
 pub use clock::{now, set_clock};

@@ -9,13 +9,15 @@ use prometheus::{
     GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
 };
 use refit_api::WaitReason;
+use refit_api::rolloutpolicy::{FailureCause, RolloutPhase};
 use refit_cache::Key;
 
-use crate::{JobCounts, Progress, Queue};
+use crate::{JobCounts, Progress, Queue, RolloutEnd};
 
 const BY_CONTROLLER: &[&str] = &["controller"];
 const BY_QUEUE: &[&str] = &["name", "controller"];
 const SECONDS: [f64; 12] = [0.0001, 0.001, 0.005, 0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 15.0, 60.0];
+const ROLLOUT_SECONDS: [f64; 10] = [10.0, 30.0, 60.0, 180.0, 300.0, 600.0, 1800.0, 3600.0, 14400.0, 86400.0];
 const STATES: [&str; 4] = ["desired", "current", "available", "updated"];
 const JOB_STATES: [&str; 4] = ["desired", "active", "succeeded", "failed"];
 
@@ -54,6 +56,9 @@ struct Families {
     pods: IntGaugeVec,
     job_pods: IntGaugeVec,
     waiting: IntGaugeVec,
+    rollout_stage: IntGaugeVec,
+    rollouts: IntCounterVec,
+    rollout_seconds: HistogramVec,
 }
 
 static FAMILIES: LazyLock<Families> = LazyLock::new(|| {
@@ -99,6 +104,21 @@ static FAMILIES: LazyLock<Families> = LazyLock::new(|| {
             "1 while a workload waits, with the main reason.",
             &["kind", "namespace", "name", "reason"],
         ),
+        rollout_stage: gauge(
+            "refit_rollout_stage",
+            "The stage of a rollout that has not passed, with its phase.",
+            &["kind", "namespace", "name", "phase"],
+        ),
+        rollouts: counter(
+            "refit_rollouts_total",
+            "Rollouts under a policy that have ended.",
+            &["kind", "outcome", "cause"],
+        ),
+        rollout_seconds: registered(HistogramVec::new(
+            HistogramOpts::new("refit_rollout_duration_seconds", "Time that a rollout under a policy took.")
+                .buckets(ROLLOUT_SECONDS.into()),
+            &["kind", "outcome"],
+        )),
     }
 });
 
@@ -210,11 +230,32 @@ pub(crate) struct WorkloadMetrics {
     progress: Option<Progress>,
     job_counts: Option<JobCounts>,
     waiting: Option<WaitReason>,
+    rollout_stage: Option<(RolloutPhase, u32)>,
 }
 
 impl WorkloadMetrics {
     pub(crate) fn new(kind: &'static str, key: Key) -> Self {
-        WorkloadMetrics { kind, key, progress: None, job_counts: None, waiting: None }
+        WorkloadMetrics { kind, key, progress: None, job_counts: None, waiting: None, rollout_stage: None }
+    }
+
+    pub(crate) fn set_rollout_stage(&mut self, rollout_stage: Option<(RolloutPhase, u32)>) {
+        let before = std::mem::replace(&mut self.rollout_stage, rollout_stage);
+        if before == rollout_stage {
+            return;
+        }
+        let labels = |phase: RolloutPhase| [self.kind, &self.key.namespace, &self.key.name, phase.as_str()];
+        if let Some((phase, _)) = before {
+            _ = FAMILIES.rollout_stage.remove_label_values(&labels(phase));
+        }
+        if let Some((phase, stage)) = rollout_stage {
+            FAMILIES.rollout_stage.with_label_values(&labels(phase)).set(stage.into());
+        }
+    }
+
+    pub(crate) fn count_rollout(&self, end: &RolloutEnd) {
+        let (outcome, cause) = (end.outcome.as_str(), end.cause.map_or("", FailureCause::as_str));
+        FAMILIES.rollouts.with_label_values(&[self.kind, outcome, cause]).inc();
+        FAMILIES.rollout_seconds.with_label_values(&[self.kind, outcome]).observe(end.seconds.into());
     }
 
     pub(crate) fn set(
@@ -255,5 +296,6 @@ impl WorkloadMetrics {
 impl Drop for WorkloadMetrics {
     fn drop(&mut self) {
         self.set(None, None, None);
+        self.set_rollout_stage(None);
     }
 }

@@ -1,5 +1,6 @@
 //! What a planner is given, and what it returns.
 
+use refit_api::rolloutpolicy::RolloutPhase;
 use refit_api::text::printable;
 use refit_api::{Time, Wait, WaitReason, WaitSubject};
 use refit_cache::{Key, Name, View};
@@ -55,6 +56,8 @@ pub struct Plan {
     pub queries: Vec<CheckQuery>,
     pub progress: Option<Progress>,
     pub job_counts: Option<JobCounts>,
+    /// The phase and the stage of a staged rollout, for metrics.
+    pub rollout_stage: Option<(RolloutPhase, u32)>,
     /// The plan rests on something not having happened, which no precondition can check. It is acted on only if
     /// all that the controller [rests on](crate::Controller::rests_on) has just been read.
     pub needs_live_state: bool,

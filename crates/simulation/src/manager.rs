@@ -24,7 +24,7 @@ const IDLE_AFTER_FAULT: Duration = Duration::from_secs(8);
 /// The managers' flags, without and with the exclusion of a CloneSet's pods at the preDelete hook.
 static FLAGS: LazyLock<[ArgMatches; 2]> = LazyLock::new(|| {
     [false, true].map(|excludes| {
-        let workers = refit_suite::kinds().map(|kind| format!("--{}=1", kind.workers_flag));
+        let workers = refit_suite::kinds().filter_map(|kind| Some(format!("--{}=1", kind.workers_flag?)));
         let others = [
             format!("--cloneset-scaling-exclude-preparing-delete={excludes}"),
             "--nodeimage-creation-delay=1s".to_owned(),

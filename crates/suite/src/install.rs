@@ -14,7 +14,7 @@ const WORKERS_WITHOUT_FLAG: usize = 1;
 
 /// Adds the flags of every feature, and the workers flag of every kind.
 pub fn add_flags(command: Command) -> Command {
-    let workers = kinds().map(|ServedKind { workers_flag, .. }| {
+    let workers = kinds().filter_map(|kind| kind.workers_flag).map(|workers_flag| {
         let count = RangedU64ValueParser::<usize>::new().range(1..=10_000);
         let arg = Arg::new(workers_flag).long(workers_flag).value_name("COUNT");
         arg.default_value("3").value_parser(count).help("How many of these objects are planned at once")
@@ -36,7 +36,8 @@ pub fn kinds() -> impl Iterator<Item = &'static ServedKind> {
 
 /// Registers the admission rules of one kind and starts its controller.
 pub fn install_kind(kind: &ServedKind, context: &Context, webhooks: &mut Webhooks, matches: &ArgMatches) {
-    let workers = *matches.get_one(kind.workers_flag).expect("the flag has a default");
+    let of_flag = |flag| *matches.get_one::<usize>(flag).expect("the flag has a default");
+    let workers = kind.workers_flag.map_or(WORKERS_WITHOUT_FLAG, of_flag);
     (kind.install)(context, webhooks, InstallOptions { workers, matches, features: FEATURES });
 }
 

@@ -9,6 +9,7 @@ pub use refit_feature::{Feature, ServedKind};
 
 /// Every feature. A feature is installed after those that its `after` names, and otherwise in this order.
 pub const FEATURES: &[&Feature] = &[
+    &refit_rollout_policy::FEATURE,
     &refit_cloneset::FEATURE,
     &refit_statefulset::FEATURE,
     &refit_daemonset::FEATURE,

@@ -6,6 +6,7 @@ use std::num::NonZeroU64;
 use refit_api::ephemeraljob::JOB_ID_ENV;
 use refit_api::inplace::{self, Baseline, RuntimeMeta, UpdateState};
 use refit_api::podprobe::WATCHED_MARKS;
+use refit_api::rolloutpolicy::TRIAL;
 use refit_api::sidecarset::marks;
 use refit_api::{Time, job_sidecars, keys};
 use serde::de::DeserializeOwned;
@@ -58,6 +59,9 @@ pub(super) fn pod(wire::Pod { metadata, spec, status }: wire::Pod<'_>) -> Pod {
             .filter(|ready| &*ready.status == "True")
             .map(|ready| ready.last_transition_time.unwrap_or(meta.created)),
         containers_ready: truth("ContainersReady") == Some(true),
+        containers_unready_since: condition("ContainersReady")
+            .filter(|ready| &*ready.status != "True")
+            .map(|ready| ready.last_transition_time.unwrap_or(meta.created)),
         in_place_ready,
         kruise_ready: truth(keys::KRUISE_POD_READY),
         holds_message: message_if_false(keys::KRUISE_POD_READY),
@@ -71,6 +75,7 @@ pub(super) fn pod(wire::Pod { metadata, spec, status }: wire::Pod<'_>) -> Pod {
         has_daemon_report: report.is_some(),
         watched_marks: watched_marks(&metadata, &status),
         update,
+        trial: metadata.annotation(TRIAL).and_then(|text| serde_json::from_str(text).ok()),
         spec: Shared::new(shared),
         meta,
     }
@@ -228,6 +233,8 @@ fn container_status(
         running_since: status.state.running.as_ref().map(|running| running.started_at.unwrap_or_default()),
         waiting: status.state.waiting.as_ref().and_then(|waiting| waiting.reason.clone()),
         restarts: status.restart_count.try_into().unwrap_or(0),
+        ran_out_of_memory: (status.state.terminated.as_ref().or(status.last_state.terminated.as_ref()))
+            .is_some_and(|exit| exit.reason.as_deref() == Some("OOMKilled")),
         ready: status.ready,
         daemon_confirms_image: confirmed.is_some_and(|(entry, container)| {
             entry.hashes.plain_hash == inplace::plain_hash(&container.name, &container.image)

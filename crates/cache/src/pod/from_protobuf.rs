@@ -137,6 +137,7 @@ fn container_status(message: Field<'_>) -> Result<ContainerStatus<'_>> {
         match tag {
             1 => status.name = field.text(),
             2 => status.state = state(field)?,
+            3 => status.last_state = state(field)?,
             4 => status.ready = field.is_true(),
             5 => status.restart_count = field.int(),
             6 => status.image = field.text(),
@@ -156,7 +157,10 @@ fn state(message: Field<'_>) -> Result<ContainerState> {
                 state.waiting = Some(StateDetail { reason: unless_empty(detail.at(&[1])?), started_at: None })
             }
             2 => state.running = Some(StateDetail { started_at: detail.at(&[1])?.time()?, reason: None }),
-            3 => state.terminated = Some(Exit { exit_code: detail.at(&[1])?.int() }),
+            3 => {
+                let (exit_code, reason) = (detail.at(&[1])?.int(), unless_empty(detail.at(&[3])?));
+                state.terminated = Some(Exit { exit_code, reason });
+            }
             _ => {}
         }
         Ok(())

@@ -197,6 +197,7 @@ pub(super) struct ContainerStatus<'a> {
     pub(super) image_id: Str<'a>,
     pub(super) resources: Option<Resources<'a>>,
     pub(super) state: ContainerState,
+    pub(super) last_state: ContainerState,
     pub(super) restart_count: i64,
     pub(super) ready: bool,
 }
@@ -213,6 +214,7 @@ pub(super) struct ContainerState {
 #[serde(rename_all = "camelCase", default)]
 pub(super) struct Exit {
     pub(super) exit_code: i64,
+    pub(super) reason: Option<Text>,
 }
 
 #[derive(Default, Deserialize)]

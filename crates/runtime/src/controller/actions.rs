@@ -100,6 +100,7 @@ impl<C: Controller> Reconciling<C> {
                 Outcome::Applied => {
                     applied = true;
                     stale |= self.memory.retries.succeeded(&action);
+                    action.ends_rollout.inspect(|end| self.memory.metrics.count_rollout(end));
                     action.events.into_iter().for_each(|event| self.record(event));
                 }
                 Outcome::Stale | Outcome::Abandoned => stale = true,

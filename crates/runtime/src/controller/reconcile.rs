@@ -49,7 +49,7 @@ pub(super) struct Memory {
     status_written: Option<Instant>,
     events: Vec<Event>,
     samplers: Samplers,
-    metrics: WorkloadMetrics,
+    pub(super) metrics: WorkloadMetrics,
 }
 
 impl Memory {
@@ -233,6 +233,7 @@ impl<C: Controller> Reconciling<C> {
     fn report(&mut self, plan: &mut Plan) {
         let reason = plan.waits.first().map(|wait| wait.reason);
         self.memory.metrics.set(plan.progress, plan.job_counts, reason);
+        self.memory.metrics.set_rollout_stage(plan.rollout_stage);
         self.runner.metrics.terminal_errors.inc_by((reason == Some(WaitReason::InvalidSpec)).into());
         for event in plan.events.iter().filter(|event| !self.memory.events.contains(event)) {
             self.record(event.clone());

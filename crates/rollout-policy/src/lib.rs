@@ -1,0 +1,6 @@
+//! RolloutPolicy and ClusterRolloutPolicy. They have no controller: each workload's controller reads them, and
+//! `refit-rollout` has the rules.
+
+mod feature;
+
+pub use feature::FEATURE;
