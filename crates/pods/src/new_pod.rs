@@ -13,7 +13,7 @@ const MAX_CREATED_BYTES: usize = 4 << 20;
 
 /// How many pods of this template one plan may create. The limit bounds the memory that a huge template takes.
 pub fn creations_per_plan(template: &Template) -> usize {
-    (MAX_CREATED_BYTES / template.as_json().len().max(1)).clamp(1, Plan::MAX_ACTIONS)
+    (MAX_CREATED_BYTES / template.json_bytes().max(1)).clamp(1, Plan::MAX_ACTIONS)
 }
 
 /// The object that will be a new pod's controller. The pod is created in that object's namespace.

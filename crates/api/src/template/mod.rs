@@ -4,6 +4,7 @@
 mod defaults;
 mod difference;
 mod normal;
+mod pieces;
 mod revision;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ pub use defaults::apply_defaults;
 pub(crate) use defaults::{fill_container, fill_volume};
 pub use difference::{InPlaceDifference, first_difference, gate_for_in_place, in_place_difference};
 pub use normal::normalize;
+use pieces::TextPieces;
 pub use revision::{claim_templates_hash, revision_data, revision_hash};
 use serde_json::Value;
 
@@ -23,24 +25,25 @@ use serde_json::Value;
 pub struct Template(Arc<SharedTemplate>);
 
 struct SharedTemplate {
-    text: Box<str>,
+    text: TextPieces,
     normalized_hash: OnceLock<u64>,
 }
 
 impl Template {
     /// Keeps the template as compact text.
     pub fn new(template: &Value) -> Self {
-        Self(Arc::new(SharedTemplate { text: template.to_string().into(), normalized_hash: OnceLock::new() }))
+        let text = TextPieces::new(&template.to_string());
+        Self(Arc::new(SharedTemplate { text, normalized_hash: OnceLock::new() }))
     }
 
     /// Parses the template.
     pub fn to_value(&self) -> Value {
-        serde_json::from_str(self.as_json()).unwrap_or_default()
+        serde_json::from_str(&self.0.text.join()).unwrap_or_default()
     }
 
-    /// Returns the template's JSON text.
-    pub fn as_json(&self) -> &str {
-        &self.0.text
+    /// Returns the length of the template's JSON text.
+    pub fn json_bytes(&self) -> usize {
+        self.0.text.len()
     }
 
     /// Returns a hash that is equal for templates that give the same pods, however they are written. It is 64-bit
@@ -58,7 +61,7 @@ impl Default for Template {
 
 impl PartialEq for Template {
     fn eq(&self, other: &Self) -> bool {
-        self.as_json() == other.as_json()
+        self.0.text == other.0.text
     }
 }
 
@@ -66,6 +69,6 @@ impl Eq for Template {}
 
 impl fmt::Debug for Template {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_json())
+        f.write_str(&self.0.text.join())
     }
 }
