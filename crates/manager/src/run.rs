@@ -73,9 +73,10 @@ impl RunningManager {
             Election::new(client.clone(), &flags.election, leadership.clone(), describe(&context, flags))?;
         election.note_vacancy().await;
         let patience = flags.webhook_initialize_timeout;
-        let webhooks = timeout(patience, controllers::install(&context, flags))
+        let mut webhooks = timeout(patience, controllers::install(&context, flags))
             .await
             .context("the API server does not answer")??;
+        webhooks.reach_api_servers(client::connector(flags.kubeconfig.as_deref(), "kruise-manager").await?);
         let server = Server::start(client, webhooks, options, leadership).await?;
         server.ready_within(patience).await?;
         readiness.set(true);

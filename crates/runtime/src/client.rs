@@ -1,5 +1,6 @@
 //! The connection to the API server.
 
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::LazyLock;
 use std::task::{Context, Poll};
@@ -40,12 +41,33 @@ static WRITES: LazyLock<IntCounterVec> = LazyLock::new(|| {
 /// The client never retries and sets no deadline: only the caller knows whether a request is safe to
 /// repeat, and how long it may take.
 pub async fn connect(kubeconfig: Option<&Path>, user_agent: &str) -> anyhow::Result<Client> {
-    let mut config = load_config(kubeconfig).await?;
+    let config = load_config(kubeconfig).await?;
     if config.proxy_url.is_some() {
         tracing::warn!("a proxy is configured, but the API server is always reached directly");
     }
-    config.headers.push((USER_AGENT, user_agent.parse()?));
     let host = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
+    client_for(config, user_agent, host)
+}
+
+/// Returns a function that connects to one of the API servers behind the Service `kubernetes`, with the credentials
+/// of [`connect`].
+pub async fn connector(
+    kubeconfig: Option<&Path>,
+    user_agent: &'static str,
+) -> anyhow::Result<impl Fn(SocketAddr) -> anyhow::Result<Client> + Send + Sync + use<>> {
+    const SERVICE: &str = "kubernetes.default.svc";
+    let config = load_config(kubeconfig).await?;
+    Ok(move |address: SocketAddr| {
+        let mut config = config.clone();
+        config.cluster_url = format!("https://{address}").parse()?;
+        config.tls_server_name = Some(SERVICE.into());
+        client_for(config, user_agent, SERVICE.into())
+    })
+}
+
+/// `host` labels the client's requests in the metrics.
+fn client_for(mut config: Config, user_agent: &str, host: String) -> anyhow::Result<Client> {
+    config.headers.push((USER_AGENT, user_agent.parse()?));
     Ok(Client::new(Counted { inner: http_service(&config)?, host }, config.default_namespace))
 }
 

@@ -75,6 +75,21 @@ impl HttpApi {
         response
     }
 
+    /// Answers a client that lacks a trusted certificate. Its admission reviews are neither read nor allowed.
+    pub(crate) async fn respond_to_stranger(
+        &self,
+        request: http::Request<impl Body<Data = Bytes>>,
+    ) -> Response<Full<Bytes>> {
+        let path = request.uri().path();
+        if !self.webhooks.handlers.contains_key(path) {
+            return self.respond(request).await;
+        }
+        METRICS.requests.with_label_values(&[path, StatusCode::FORBIDDEN.as_str()]).inc();
+        let message = "Refit takes reviews only with a client certificate that WEBHOOK_CLIENT_CA_FILE and \
+                       WEBHOOK_CLIENT_NAMES allow";
+        response(StatusCode::FORBIDDEN, "text/plain", message)
+    }
+
     async fn answer(
         &self,
         handler: Option<&Handler>,

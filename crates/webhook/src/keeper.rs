@@ -18,6 +18,9 @@ use crate::{WebhookOptions, Webhooks, probe};
 const RESYNC: Duration = Duration::from_secs(60);
 const PASS_TIMEOUT: Duration = Duration::from_secs(20);
 const READ_ATTEMPTS: u32 = 4;
+/// The pause between two reconciles lies within these bounds.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const PEER_CHECK: Duration = Duration::from_millis(500);
 /// How long a replaced authority stays trusted, for replicas that have not switched yet.
 const AUTHORITY_OVERLAP: Duration = Duration::from_secs(10 * 60);
@@ -79,15 +82,16 @@ impl Keeper {
         let reconciles = async {
             let mut failures = 0;
             loop {
-                let is_ready = progress.borrow().is_ok();
+                let (is_ready, started) = (progress.borrow().is_ok(), Instant::now());
                 let reconcile = timeout(PASS_TIMEOUT, self.reconcile(&targets, is_ready)).await;
                 match reconcile.unwrap_or_else(|elapsed| Err(elapsed.into())) {
                     Ok(state) => {
                         failures = 0;
                         let _ = progress.send(Ok(()));
+                        // While the registration keeps changing, many changes share one reconcile.
+                        let pause = (started.elapsed() * 3).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
                         tokio::select! {
-                            // The pause limits the rate of writes if something else keeps editing the registration.
-                            _ = join(changed.notified(), sleep(Duration::from_millis(100))) => {}
+                            _ = join(changed.notified(), sleep(pause)) => {}
                             () = self.outdates(&state) => {}
                             () = sleep(RESYNC) => {}
                         }
@@ -164,11 +168,12 @@ impl Keeper {
         bundle: &str,
     ) -> anyhow::Result<RegistrationState> {
         // The targets are read one at a time. Reading all at once would take a dozen TLS handshakes, and megabytes for
-        // the CRDs' schemas.
+        // the CRDs' schemas. The configurations are read last and written first, because admission widens them meanwhile.
         let mut registered = Vec::new();
-        for target in targets {
+        for target in targets.iter().rev() {
             registered.extend(self.read(target).await?);
         }
+        registered.reverse();
         let is_leader = self.leader.is_held();
         if !is_leader && let Some(state) = self.leave_alone(&registered, authority).await {
             return Ok(state);

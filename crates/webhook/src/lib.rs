@@ -2,7 +2,9 @@
 //!
 //! The rules live with their kinds, which add them to [`Webhooks`]; [`Server::start`] then serves them.
 
+mod api_servers;
 mod author;
+mod callers;
 mod capacity;
 mod certificates;
 mod configurations;

@@ -7,6 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use refit_runtime::process::ListenAddress;
 
+use crate::callers::TrustedCallers;
+
 pub(crate) const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Where the server listens, how the API server reaches it, and where its certificates come from.
@@ -20,6 +22,8 @@ pub struct WebhookOptions {
     pub(crate) service: String,
     pub(crate) certificates: CertificateSource,
     pub(crate) renew_before: Duration,
+    /// If set, only these callers may send admission reviews.
+    pub(crate) callers: Option<TrustedCallers>,
     /// How long the API server waits for an answer.
     pub(crate) timeout_seconds: u64,
 }
@@ -57,6 +61,7 @@ impl WebhookOptions {
             host,
             service: or("SERVICE_NAME", "kruise-webhook-service"),
             certificates,
+            callers: TrustedCallers::from_env(&variable)?,
             renew_before: parse_period(&or("CERTS_RENEW_BEFORE", "180d"))
                 .context("CERTS_RENEW_BEFORE must be a number and d, m or y, from 1d to 100y")?,
             timeout_seconds: timeout.context("WEBHOOK_TIMEOUT_SECONDS must be a number from 1 to 30")?,
@@ -122,6 +127,7 @@ pub(crate) mod tests {
             ("WEBHOOK_PORT", "0"),
             ("WEBHOOK_TIMEOUT_SECONDS", "31"),
             ("WEBHOOK_HOST", "a/b"),
+            ("WEBHOOK_CLIENT_NAMES", "kube-apiserver"),
             ("WEBHOOK_CERT_WRITER", "vault"),
             ("CERTS_RENEW_BEFORE", "3h"),
             ("CERTS_RENEW_BEFORE", "4000000000y"),

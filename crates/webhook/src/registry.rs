@@ -1,6 +1,7 @@
 //! Collects the handlers, entries and conversions that the features add.
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -10,7 +11,7 @@ use tokio::sync::Notify;
 
 use crate::configurations::Configurations;
 use crate::conversion::Converter;
-use crate::pods::{CallOrder, NarrowHook};
+use crate::pods::{CallOrder, NarrowHook, Widener};
 use crate::{AdmissionOperation, Entry, Request, Verdict};
 
 pub(crate) type Handler =
@@ -26,6 +27,7 @@ pub struct Webhooks {
     pub(crate) narrow_hooks: Vec<NarrowHook>,
     pub(crate) call_order: Arc<CallOrder>,
     pub(crate) configurations: Arc<Configurations>,
+    pub(crate) widener: Arc<Widener>,
     sources: Vec<EntrySource>,
     changed: Arc<Notify>,
 }
@@ -40,9 +42,18 @@ impl Webhooks {
             narrow_hooks: Vec::new(),
             call_order: Arc::default(),
             configurations: Arc::default(),
+            widener: Arc::default(),
             sources: Vec::new(),
             changed: Arc::default(),
         }
+    }
+
+    /// Lets admission ask each of several API servers whether it has an object's new entries.
+    pub fn reach_api_servers(
+        &mut self,
+        connect: impl Fn(SocketAddr) -> anyhow::Result<kube::Client> + Send + Sync + 'static,
+    ) {
+        self.widener.api_servers.connect.get_or_init(|| Box::new(connect));
     }
 
     /// Converts `K` between its versions, and points its CRD at this server.

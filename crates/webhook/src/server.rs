@@ -10,7 +10,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use refit_runtime::Leadership;
 use refit_runtime::process::accept;
-use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::server::{ClientHello, NoServerSessionStorage, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, watch};
@@ -19,6 +19,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+use crate::callers::TrustedCallers;
 use crate::capacity::Capacity;
 use crate::http_api::HttpApi;
 use crate::keeper::{Keeper, StartupResult};
@@ -58,13 +59,12 @@ impl Server {
         let (key_sender, key) = watch::channel(None);
         let (progress_sender, progress) = watch::channel(Err("no answer from the API server".to_owned()));
 
-        let mut tls = rustls::ServerConfig::builder_with_provider(certificates::crypto())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_cert_resolver(Arc::new(CurrentCertificate(key)));
-        tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        let tls =
+            TlsSettings { certificate: Arc::new(CurrentCertificate(key)), callers: options.callers.clone() };
+        // An authority that cannot be read stops the start.
+        tls.acceptor().await?;
         let connections = Connections {
-            tls: TlsAcceptor::from(Arc::new(tls)),
+            tls: Arc::new(tls),
             api: Arc::new(HttpApi::new(webhooks.clone())),
             capacity: Arc::new(Capacity::new(MAX_CONNECTIONS)),
             leaving: CancellationToken::new(),
@@ -110,9 +110,31 @@ impl ResolvesServerCert for CurrentCertificate {
     }
 }
 
+struct TlsSettings {
+    certificate: Arc<CurrentCertificate>,
+    callers: Option<TrustedCallers>,
+}
+
+impl TlsSettings {
+    /// Each connection gets an acceptor of its own, so that no resumed session outlives the authority that it was
+    /// verified with.
+    async fn acceptor(&self) -> anyhow::Result<TlsAcceptor> {
+        let builder = rustls::ServerConfig::builder_with_provider(certificates::crypto())
+            .with_safe_default_protocol_versions()?;
+        let builder = match &self.callers {
+            Some(callers) => builder.with_client_cert_verifier(callers.verifier().await?),
+            None => builder.with_no_client_auth(),
+        };
+        let mut tls = builder.with_cert_resolver(self.certificate.clone());
+        tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        tls.session_storage = Arc::new(NoServerSessionStorage {});
+        Ok(TlsAcceptor::from(Arc::new(tls)))
+    }
+}
+
 #[derive(Clone)]
 struct Connections {
-    tls: TlsAcceptor,
+    tls: Arc<TlsSettings>,
     api: Arc<HttpApi>,
     capacity: Arc<Capacity>,
     leaving: CancellationToken,
@@ -135,17 +157,27 @@ impl Connections {
             share
         };
         let mut share = take_share();
+        let acceptor = match self.tls.acceptor().await {
+            Ok(acceptor) => acceptor,
+            Err(error) => return tracing::warn!("cannot accept a connection to the webhooks: {error:#}"),
+        };
         let handshake = tokio::select! {
-            handshake = timeout(HANDSHAKE_TIMEOUT, self.tls.accept(stream)) => handshake,
+            handshake = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)) => handshake,
             () = share.evicted() => return,
         };
         let Ok(Ok(stream)) = handshake else { return };
+        let chain = stream.get_ref().1.peer_certificates();
+        let is_trusted = self.tls.callers.as_ref().is_none_or(|callers| callers.includes(chain));
         let active = Arc::new(Notify::new());
         let service = service_fn(|request: http::Request<_>| {
             active.notify_one();
             let (api, leaving, version) = (self.api.clone(), self.leaving.clone(), request.version());
             async move {
-                let mut response = api.respond(request).await;
+                let mut response = if is_trusted {
+                    api.respond(request).await
+                } else {
+                    api.respond_to_stranger(request).await
+                };
                 if leaving.is_cancelled() && version == http::Version::HTTP_11 {
                     response
                         .headers_mut()

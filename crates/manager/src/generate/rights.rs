@@ -100,6 +100,8 @@ impl Rights {
         let configurations = refit_webhook::empty_configurations();
         let names: Vec<_> = configurations.iter().filter_map(|it| it["metadata"]["name"].as_str()).collect();
         self.add((MANAGER, ALWAYS, ADMISSION, CONFIGURATIONS, EDIT), &names);
+        // This object lists the API servers, each of which must have a new entry.
+        self.add((MANAGER, ALWAYS, "discovery.k8s.io", "endpointslices", "get"), &["kubernetes"]);
         self.add((RESTORE, ALWAYS, ADMISSION, CONFIGURATIONS, "create"), &names);
         self.add(
             (RESTORE, ALWAYS, "rbac.authorization.k8s.io", "clusterroles", "get"),

@@ -17,6 +17,7 @@ mod reservations;
 mod tests;
 mod turned_off;
 mod warning;
+mod widener;
 mod widening;
 
 use std::collections::BTreeSet;
@@ -40,6 +41,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 pub use turned_off::spawn_turned_off;
 use warning::WarnOfBypass;
+pub(crate) use widener::Widener;
 use widening::Widening;
 
 use crate::{AdmissionPhase, Checks, Entry, Webhooks, kind};
@@ -95,13 +97,9 @@ impl Webhooks {
         let reach =
             Reach::watch(context, self.configurations.clone(), Route::Hooks(hooks.clone(), covers.clone()));
         let checks = WarnOfBypass { own: checks, reach: reach.clone() };
-        self.serve_kind::<K>(Widening::new(
-            context.client.clone(),
-            checks,
-            hooks,
-            covers,
-            self.call_order.clone(),
-        ));
+        let (client, order, widener) =
+            (context.client.clone(), self.call_order.clone(), self.widener.clone());
+        self.serve_kind::<K>(Widening { client, own: checks, hooks, covers, order, widener });
         self.add_entry(kind::write_entry::<K>(AdmissionPhase::Mutating));
         let mut validating = kind::write_entry::<K>(AdmissionPhase::Validating);
         validating.has_side_effects = true;

@@ -1,31 +1,23 @@
 //! Puts an object's pods under their hooks before the object is admitted.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, bail};
-use http::Method;
 use kube::Client;
 use refit_api::{Findings, Kind};
-use refit_cache::transport;
 use serde_json::{Value, json};
-use tokio::sync::Mutex;
 
+use super::widener::{NeededCovers, Widener};
 use super::{ANNOTATION, CallOrder, Cover, CoverageRecord, Covers, PodHook};
-use crate::registration::configuration_url;
 use crate::{AdmissionPhase, Checks, Request, Verdict};
 
-/// An API server acts on a configuration a few milliseconds after it has stored it.
-const TAKES_EFFECT: Duration = Duration::from_millis(50);
-
 pub(super) struct Widening<K, C> {
-    client: Client,
-    own: C,
-    hooks: Vec<PodHook>,
-    covers: Covers<K>,
-    order: Arc<CallOrder>,
-    /// Objects that are applied together take turns instead of conflicting.
-    turn: Mutex<()>,
+    pub(super) client: Client,
+    pub(super) own: C,
+    pub(super) hooks: Vec<PodHook>,
+    pub(super) covers: Covers<K>,
+    pub(super) order: Arc<CallOrder>,
+    pub(super) widener: Arc<Widener>,
 }
 
 impl<K: Kind, C: Checks> Checks for Widening<K, C> {
@@ -46,49 +38,20 @@ impl<K: Kind, C: Checks> Checks for Widening<K, C> {
         let Ok(spec) = K::resolve(&K::convert(request.object.clone(), K::STORED_VERSION)?) else {
             return Ok(());
         };
-        let turn = self.turn.lock().await;
-        let widen = |phase| self.widen(phase, &request.namespace, &spec);
-        let written = futures::try_join!(widen(AdmissionPhase::Mutating), widen(AdmissionPhase::Validating))
+        let widen = |phase| {
+            self.widener.widen(&self.client, &self.order, phase, self.needs(phase, &request.namespace, &spec))
+        };
+        futures::try_join!(widen(AdmissionPhase::Mutating), widen(AdmissionPhase::Validating))
             .context("cannot put its pods under Refit's webhooks")?;
-        drop(turn);
-        if written != (false, false) {
-            tokio::time::sleep(TAKES_EFFECT).await;
-        }
         Ok(())
     }
 }
 
 impl<K: Kind, C> Widening<K, C> {
-    pub(super) fn new(
-        client: Client,
-        own: C,
-        hooks: Vec<PodHook>,
-        covers: Covers<K>,
-        order: Arc<CallOrder>,
-    ) -> Self {
-        Self { client, own, hooks, covers, order, turn: Mutex::default() }
-    }
-
-    /// Adds the object's pods to the hooks of one phase, and returns whether that took a write.
-    async fn widen(&self, phase: AdmissionPhase, namespace: &str, spec: &K) -> anyhow::Result<bool> {
+    fn needs(&self, phase: AdmissionPhase, namespace: &str, spec: &K) -> NeededCovers {
         let hooks = self.hooks.iter().filter(|hook| hook.base.phase == phase);
-        let needs = hooks.map(|hook| (hook, (self.covers)(namespace, spec, hook)));
-        let needs: Vec<_> = needs.filter(|(_, covers)| !covers.is_empty()).collect();
-        if needs.is_empty() {
-            return Ok(false);
-        }
-        let url = configuration_url(phase);
-        loop {
-            let configuration = serde_json::from_str(&transport::get(&self.client, &url).await?.success()?)?;
-            let Some(patch) = widened(&configuration, &needs, &self.order)? else { return Ok(false) };
-            let body = patch.to_string().into_bytes();
-            let reply =
-                transport::send(&self.client, Method::PATCH, &url, "application/merge-patch+json", body)
-                    .await?;
-            if reply.code != 409 {
-                return reply.success().map(|_| true);
-            }
-        }
+        let needs = hooks.map(|hook| (hook.clone(), (self.covers)(namespace, spec, hook)));
+        needs.filter(|(_, covers)| !covers.is_empty()).collect()
     }
 }
 
