@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use parking_lot::Mutex;
 use refit_cache::{Cache, Namespace, Store, Text, Uid};
@@ -18,6 +19,8 @@ struct Distributions {
     namespaces: Store<Namespace>,
     /// A manager that loses the surveys only has to read the copies again.
     surveys: Arc<Mutex<HashMap<Uid, Survey>>>,
+    /// The cache's count of rewinds at which the surveys were made. A restore of etcd changes the copies too.
+    rewinds: AtomicU32,
 }
 
 pub(crate) fn spawn(context: &Context, workers: usize) {
@@ -31,7 +34,13 @@ pub(crate) fn spawn(context: &Context, workers: usize) {
             }
         });
         let namespaces = watches.mapped(move |_: Option<&Namespace>, _| woken.keys_in(&Text::default()));
-        Distributions { cache: context.cache.clone(), distributions, namespaces, surveys }
+        Distributions {
+            cache: context.cache.clone(),
+            distributions,
+            namespaces,
+            surveys,
+            rewinds: AtomicU32::new(0),
+        }
     });
 }
 
@@ -48,7 +57,10 @@ impl Controller for Distributions {
     ) -> Plan {
         let mut namespaces = self.namespaces.all();
         namespaces.retain(|namespace| self.cache.watches(&namespace.meta.name));
-        let mut surveys = self.surveys.lock();
+        let (mut surveys, rewinds) = (self.surveys.lock(), self.cache.rewinds());
+        if self.rewinds.swap(rewinds, Ordering::Relaxed) != rewinds {
+            surveys.clear();
+        }
         let snapshot = Snapshot {
             distribution,
             namespaces,

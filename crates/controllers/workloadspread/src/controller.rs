@@ -22,8 +22,9 @@ use crate::workloads::may_lead_to;
 const POLL_SECONDS: i64 = 60;
 const UNUSABLE_TARGET_RETRY_SECONDS: i64 = 5;
 
-/// What was read of each spread's adoptable pods, with the UID and generation of the spread that it is for.
-type KnownAdoptable = Arc<Mutex<HashMap<Key, ((Uid, i64), Adoptable)>>>;
+/// What was read of each spread's adoptable pods, with the UID and generation of the spread that it is for, and
+/// the cache's count of rewinds, since a restore of etcd takes generations back.
+type KnownAdoptable = Arc<Mutex<HashMap<Key, ((Uid, i64, u32), Adoptable)>>>;
 
 struct SpreadController {
     context: Context,
@@ -171,7 +172,10 @@ impl SpreadController {
         target_state: &mut TargetState,
         reads: &Reads,
     ) -> bool {
-        let (key, spec) = (object.meta.key(), (object.meta.uid.clone(), object.meta.generation));
+        let (key, spec) = (
+            object.meta.key(),
+            (object.meta.uid.clone(), object.meta.generation, self.context.cache.rewinds()),
+        );
         let known = self.adoptable.lock().remove(&key).filter(|(of, _)| *of == spec);
         let outside = pods.iter().filter(|pod| {
             pod.is_active()
