@@ -101,6 +101,9 @@ pub struct Status {
     /// What the rollout waits for, with causes before their consequences. The condition Waiting says it in words.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub waiting: Vec<crate::Wait>,
+    /// How the rollout stands, if a rollout policy applies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Box<crate::rolloutpolicy::StagedStatus>>,
 }
 
 const COLUMNS: &[Column] = &[

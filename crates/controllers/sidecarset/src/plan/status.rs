@@ -84,6 +84,7 @@ impl<'a> Planner<'a> {
             collision_count: self.history.collision_count,
             conditions,
             waiting,
+            rollout: None,
         };
         // The first reconcile of a new spec stores its revision and writes no status, since the next follows at
         // once.
