@@ -77,15 +77,6 @@ pub const POD_OWNERS: &[(&str, &str)] = &[
     (broadcastjob::BroadcastJob::GROUP, broadcastjob::BroadcastJob::KIND),
 ];
 
-/// The kinds whose objects have pods sent to a webhook.
-pub const POD_POLICIES: &[&str] = &[
-    sidecarset::SidecarSet::KIND,
-    workloadspread::WorkloadSpread::KIND,
-    podunavailablebudget::PodUnavailableBudget::KIND,
-    podprobe::PodProbeMarker::KIND,
-    persistentpodstate::PersistentPodState::KIND,
-];
-
 /// The definitions of all of Refit's custom resources, as they are installed.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
     vec![

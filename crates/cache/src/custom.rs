@@ -34,10 +34,13 @@ impl<K: Kind + PartialEq> View for Custom<K> {
     fn decode(json: &str) -> serde_json::Result<Self> {
         let meta = WireMeta::of(json)?;
         let annotations = meta.annotations().filter(|(key, _)| *key != LAST_APPLIED);
-        let (spec, status) = match serde_json::from_str::<Value>(json) {
+        let object = serde_json::from_str(json).map_err(|error| error.to_string());
+        let object =
+            object.and_then(|object| Self::RESOURCE.understood(object).map_err(|error| error.to_string()));
+        let (spec, status) = match object {
             // A status that cannot be read is written anew.
             Ok(object) => (resolve(&object), K::Status::deserialize(&object["status"]).unwrap_or_default()),
-            Err(error) => (Err(error.to_string()), K::Status::default()),
+            Err(error) => (Err(error), K::Status::default()),
         };
         let annotations = annotations.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
         Ok(Custom { meta: meta.view(), annotations, spec, status })

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use crate::Meta;
 
-/// A kind of object, at the version that Refit reads and writes.
+/// A kind of object, at the version of Refit's types. Requests use [`Resource::served_version`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Resource {
     pub group: &'static str,
@@ -46,9 +46,10 @@ impl Resource {
         }
     }
 
-    /// Returns the `apiVersion` of the kind's objects.
+    /// Returns the `apiVersion` of the kind's objects, as the cluster serves them.
     pub fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.into() } else { format!("{}/{}", self.group, self.version) }
+        let version = self.served_version();
+        if self.group.is_empty() { version.into() } else { format!("{}/{version}", self.group) }
     }
 
     /// An owner reference to `owner`, an object of this kind, that does not make it the controller.

@@ -56,6 +56,9 @@ impl ConnectionFlags {
             None => config.cluster_url.to_string(),
         };
         let client = Client::try_from(config).context("cannot use the kubeconfig")?;
+        // If this fails, so does the command's own first request, which says why.
+        let limit = Some(self.request_timeout).filter(|limit| !limit.is_zero()).unwrap_or(Duration::MAX);
+        _ = tokio::time::timeout(limit, refit_cache::discover_versions(&client)).await;
         Ok(ApiClient { client, server, namespace, flags: self.clone(), shows_warnings: true })
     }
 

@@ -76,7 +76,7 @@ impl WorkloadObject {
 
     /// Returns the spec with its defaults, as the controller reads it.
     pub(crate) fn spec<K: refit_api::Kind>(&self) -> Result<K> {
-        K::resolve(&self.json).map_err(|errors| {
+        K::resolve(&K::convert(self.json.clone(), K::STORED_VERSION)?).map_err(|errors| {
             let errors: Vec<_> = errors.iter().map(ToString::to_string).collect();
             anyhow!("{self} is invalid: {}", errors.join("; "))
         })
@@ -193,6 +193,10 @@ impl WorkloadObject {
         let pointer = match self.kind {
             SupportedKind::SidecarSet => "/status/latestRevision",
             SupportedKind::UnitedDeployment => "/status/updateStatus/updatedRevision",
+            // This is the field's name in v1alpha1.
+            SupportedKind::DaemonSet if self.json["status"]["daemonSetHash"].is_string() => {
+                "/status/daemonSetHash"
+            }
             SupportedKind::CloneSet | SupportedKind::StatefulSet | SupportedKind::DaemonSet => {
                 "/status/updateRevision"
             }

@@ -4,9 +4,9 @@ use anyhow::Result;
 use kube::ResourceExt;
 use kube::core::DynamicObject;
 use refit_api::names::group_of;
-use refit_api::{CustomResourceDefinition as Crd, Gates, POD_POLICIES};
+use refit_api::{CustomResourceDefinition as Crd, Gates};
 
-use crate::cluster::{InstalledCluster, is_served, stored_version};
+use crate::cluster::{InstalledCluster, is_served};
 use crate::gate_of_kind;
 
 const NAMED: usize = 5;
@@ -29,23 +29,11 @@ pub async fn find(
         if is_served(crd) {
             causes.extend(gate_to_turn_on(kind, &objects, gates));
             causes.extend(unreadable_targets(kind, &objects, groups));
-            if POD_POLICIES.contains(&kind.as_str()) && !has_refits_stored_version(crd) {
-                let text =
-                    format!("upgrade to OpenKruise 1.9 first, or pods would be admitted without a {kind}");
-                causes.extend(cause(text, &objects));
-            }
         } else {
             causes.extend(cause(format!("the kind {kind} is newer than this release of Refit"), &objects));
         }
     }
     Ok(causes)
-}
-
-/// Unless the CRD serves the version that Refit stores, the kind's controller and webhooks do not run until the second
-/// step of the takeover.
-fn has_refits_stored_version(crd: &Crd) -> bool {
-    let own = refit_api::definitions().into_iter().find(|own| own.metadata.name == crd.metadata.name);
-    own.is_some_and(|own| crd.spec.versions.iter().any(|it| it.served && it.name == stored_version(&own)))
 }
 
 fn gate_to_turn_on(kind: &str, objects: &[DynamicObject], gates: &Gates) -> Option<String> {
@@ -89,14 +77,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-
-    #[test]
-    fn the_sidecarsets_of_a_release_before_1_9_cannot_be_read() {
-        let mut crd = <refit_api::sidecarset::SidecarSet as refit_api::Kind>::definition();
-        assert!(has_refits_stored_version(&crd));
-        crd.spec.versions.retain(|version| version.name == "v1alpha1");
-        assert!(!has_refits_stored_version(&crd));
-    }
 
     #[test]
     fn objects_of_a_kind_that_is_turned_off_ask_for_its_gate() {

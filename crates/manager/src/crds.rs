@@ -5,6 +5,7 @@ use kube::api::{Api, ApiResource, DynamicObject, Patch, PatchParams};
 use kube::{Client, ResourceExt};
 use refit_api::CustomResourceDefinition as Crd;
 use refit_api::json::items;
+use refit_installation::cluster::stored_version;
 use serde_json::{Value, json};
 
 /// This annotation has the next manager restore a CRD. Helm would not, since it adopts a kept CRD without comparing it.
@@ -45,8 +46,16 @@ fn served_in(spec: &Value) -> Vec<String> {
     served.filter_map(|version| version["name"].as_str()).map(str::to_owned).collect()
 }
 
-/// Returns `own`, with the versions that it leaves off served as `serve_all` says, or else as before the uninstall.
+/// Returns `own`, with the versions that it leaves off served as `serve_all` says, or else as before the uninstall. A CRD
+/// from a release of OpenKruise that lacked Refit's stored version keeps its own versions.
 fn restored(mut own: Crd, installed: &Value, mark: &str, serve_all: Option<bool>) -> Crd {
+    let is_listed = |name: &str| items(&installed["versions"]).iter().any(|version| version["name"] == name);
+    if !is_listed(stored_version(&own)) && is_listed(&own.spec.versions[0].name) {
+        own.spec.versions.truncate(1);
+        own.spec.versions[0].storage = true;
+        own.spec.conversion = None;
+        return own;
+    }
     // Only an installer that has written the spec again, as kubectl does, brings the conversion webhook back.
     let is_rewritten = installed["conversion"]["strategy"] == "Webhook";
     for version in &mut own.spec.versions {
@@ -63,8 +72,17 @@ fn restored(mut own: Crd, installed: &Value, mark: &str, serve_all: Option<bool>
 mod tests {
     use refit_api::Kind;
     use refit_api::cloneset::CloneSet;
+    use refit_api::sidecarset::SidecarSet;
 
     use super::*;
+
+    #[test]
+    fn a_reinstall_does_not_move_a_kind_to_another_stored_version() {
+        let installed = json!({"versions": [{"name": "v1alpha1", "served": true, "storage": true}]});
+        let crd = restored(SidecarSet::definition(), &installed, "v1alpha1", Some(true));
+        assert_eq!((stored_version(&crd), crd.spec.versions.len()), ("v1alpha1", 1));
+        assert_eq!(crd.spec.conversion, None);
+    }
 
     #[test]
     fn a_reinstall_serves_what_is_asked_for_or_else_what_was_served() {

@@ -51,7 +51,7 @@ fn parts(target: &Target, verb: &Verb, is_dry_run: bool) -> (Method, String, &'s
         }
         Verb::JsonPatch(operations) => (Method::PATCH, path, JSON_PATCH, guarded(operations)),
         Verb::ReplaceStatus(status) => {
-            let operation = json!({"op": "add", "path": "/status", "value": status});
+            let operation = json!({"op": "add", "path": "/status", "value": resource.served_status(status)});
             (Method::PATCH, format!("{path}/status"), JSON_PATCH, guarded(&[operation]))
         }
         Verb::Delete => (Method::DELETE, path, JSON, delete_options("Background").to_string()),

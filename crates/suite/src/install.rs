@@ -50,6 +50,7 @@ pub fn install_always(context: &Context, webhooks: &mut Webhooks, matches: &ArgM
             InstallOptions { workers: WORKERS_WITHOUT_FLAG, matches, features: FEATURES },
         );
     }
+    webhooks.answer_inherited_paths(kinds().map(|kind| kind.resource));
 }
 
 /// Repeatedly takes the first feature whose `after` names only features that have been taken.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 
-use refit_api::{Gate, Gates, POD_POLICIES};
+use refit_api::{Gate, Gates};
 use refit_cache::Cache;
 use refit_runtime::{Context, Leadership, Settings};
 use refit_webhook::Webhooks;
@@ -58,7 +58,12 @@ fn installed(gates: &str) -> Webhooks {
     let context =
         Context::new(client.clone(), Cache::new(client, None), gates, Leadership::new(), Settings::default());
     let (mut webhooks, flags) = (Webhooks::new(gates), parse_feature_flags([]).unwrap());
-    kinds().for_each(|kind| install_kind(kind, &context, &mut webhooks, &flags));
+    for kind in kinds() {
+        match gates.is_on(kind.gate) {
+            true => install_kind(kind, &context, &mut webhooks, &flags),
+            false => (kind.when_off)(&mut webhooks, kind.gate),
+        }
+    }
     install_always(&context, &mut webhooks, &flags);
     webhooks
 }
@@ -170,7 +175,20 @@ async fn the_kinds_that_cover_pods_are_declared_and_known_to_the_takeover_check(
         kinds().filter(|kind| kind.covers_pods).map(|kind| kind.resource.kind).collect();
     let hooks = installed("AllAlpha=true,AllBeta=true").pod_hooks();
     assert_eq!(declared, hooks.iter().map(|(resource, _)| resource.kind).collect());
-    assert_eq!(declared, POD_POLICIES.iter().copied().collect(), "refit_api::POD_POLICIES is out of date");
+}
+
+#[tokio::test]
+async fn every_path_of_every_release_of_openkruise_is_answered_whatever_the_gates() {
+    let table =
+        std::fs::read_to_string(in_repository("e2e/tests/stand-in-chart/files/webhooks.tsv")).unwrap();
+    let rows = table.lines().filter(|row| !row.starts_with('#'));
+    let paths: Vec<_> = rows.map(|row| row.split('\t').nth(2).unwrap()).collect();
+    assert!(paths.len() > 30);
+    for gates in ["", "AllAlpha=true,AllBeta=true", "AllAlpha=false,AllBeta=false"] {
+        let webhooks = installed(gates);
+        let unanswered: Vec<_> = paths.iter().filter(|path| !webhooks.answers(path)).collect();
+        assert!(unanswered.is_empty(), "{unanswered:?} under {gates:?}");
+    }
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use refit_api::{Findings, Gate, Gates, Kind, refuse_other_versions_fields};
+use refit_cache::Resource;
 use serde_json::Value;
 
 use crate::{AdmissionOperation, AdmissionPhase, Entry, Request, Verdict, Webhooks, field_validation};
@@ -117,9 +118,13 @@ pub(crate) fn entry<K: Kind>(phase: AdmissionPhase, name_suffix: &str, operation
     Entry::new(phase, name, path).on(operations, K::GROUP, K::VERSIONS, K::PLURAL)
 }
 
-/// Returns the current path, and the path that configurations left by older OpenKruise releases still call.
 fn paths<K: Kind>(verb: &str) -> [String; 2] {
-    let (group, kind) = (K::GROUP.replace('.', "-"), K::KIND.to_lowercase());
+    paths_of(Resource::of::<K>(), verb)
+}
+
+/// Returns the current path, and the path that configurations left by older OpenKruise releases still call.
+pub(crate) fn paths_of(resource: Resource, verb: &str) -> [String; 2] {
+    let (group, kind) = (resource.group.replace('.', "-"), resource.kind.to_lowercase());
     [format!("/{verb}-{group}-{kind}"), format!("/{verb}-{group}-v1alpha1-{kind}")]
 }
 

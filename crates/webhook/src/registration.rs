@@ -12,8 +12,12 @@ use serde_json::{Value, json};
 use crate::pods::{self, CoverageRecord, Narrower};
 use crate::{AdmissionPhase, WebhookOptions, Webhooks, conversion};
 
+/// The API server calls mutating configurations in order of name. This name sorts where OpenKruise's did, so other
+/// projects' injectors still run before or after Refit as they did before a takeover.
+const MUTATING: &str = "kruise-mutating-webhook-configuration-refit";
+
 const CONFIGURATIONS: [(AdmissionPhase, &str, &str); 2] = [
-    (AdmissionPhase::Mutating, "MutatingWebhookConfiguration", "refit-mutating-webhook-configuration"),
+    (AdmissionPhase::Mutating, "MutatingWebhookConfiguration", MUTATING),
     (AdmissionPhase::Validating, "ValidatingWebhookConfiguration", "refit-validating-webhook-configuration"),
 ];
 

@@ -54,7 +54,6 @@ impl Server {
             probe::add_to(&mut webhooks);
         }
         pods::detect_namespace_names(&client).await;
-        pods::inherited::add_to(&mut webhooks);
         let webhooks = Arc::new(webhooks);
         let (key_sender, key) = watch::channel(None);
         let (progress_sender, progress) = watch::channel(Err("no answer from the API server".to_owned()));
@@ -73,8 +72,9 @@ impl Server {
         };
         tokio::spawn(connections.clone().accept_all(listener));
         let configurations = webhooks.configurations.clone();
+        let former = pods::former::retire(client.clone(), webhooks.clone(), leader.clone());
         let keeper = Keeper::new(client.clone(), webhooks, options, leader, key_sender).run(progress_sender);
-        let keeper = async move { _ = tokio::join!(keeper, configurations.follow(&client)) };
+        let keeper = async move { _ = tokio::join!(keeper, former, configurations.follow(&client)) };
         Ok(Self { keeper: AbortOnDropHandle::new(tokio::spawn(keeper)), progress, connections })
     }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::cloneset::web;
 
 const CONFIGURATIONS: [(&str, &str); 2] = [
-    ("mutatingwebhookconfigurations", "refit-mutating-webhook-configuration"),
+    ("mutatingwebhookconfigurations", "kruise-mutating-webhook-configuration-refit"),
     ("validatingwebhookconfigurations", "refit-validating-webhook-configuration"),
 ];
 

@@ -106,7 +106,7 @@ async fn deployment_settled(test: &Test, replicas: i64) {
 /// Outside a Service, the API server knows one replica only. So the namespace is exempted from Refit's own
 /// entries, and gets a copy of the one for new pods that the test can point at either.
 async fn route_admission_to(test: &Test, replica: String) {
-    let own = test.get("mutatingwebhookconfigurations", "refit-mutating-webhook-configuration").await;
+    let own = test.get("mutatingwebhookconfigurations", "kruise-mutating-webhook-configuration-refit").await;
     let mut entry =
         own.items("/webhooks").iter().find(|it| it["name"] == "mpod-workloadspread.kb.io").unwrap().clone();
     entry["clientConfig"]["url"] = (replica + JOIN_PATH).into();

@@ -9,6 +9,7 @@ use refit_api::{Gate, Gates, Time};
 use refit_cache::Resource;
 use refit_installation::cluster::{InstalledCluster, is_served};
 use refit_installation::{Leader, configuration_paths, liveness, obstacles, silenced};
+use refit_webhook::{AdmissionPhase, configuration_url};
 use serde::Serialize;
 use serde_json::json;
 use x509_parser::pem::Pem;
@@ -125,12 +126,6 @@ struct Doctor<'a> {
     cluster: InstalledCluster,
 }
 
-fn configuration(phase: &str) -> String {
-    format!(
-        "/apis/admissionregistration.k8s.io/v1/{phase}webhookconfigurations/refit-{phase}-webhook-configuration"
-    )
-}
-
 impl Doctor<'_> {
     async fn openkruise(&self, exists: Result<bool>) -> Finding {
         if !exists? {
@@ -140,7 +135,7 @@ impl Doctor<'_> {
             ));
         }
         let Session { api, manager, .. } = self.session;
-        if api.find(&configuration("mutating")).await?.is_some() {
+        if api.find(&configuration_url(AdmissionPhase::Mutating)).await?.is_some() {
             return Ok((
                 CheckOutcome::Warning,
                 "a takeover has begun, and its webhook configurations are still there".into(),
@@ -162,9 +157,14 @@ impl Doctor<'_> {
         // OpenKruise may have a gate that Refit has never heard of.
         let known =
             present.flat_map(|list| list.split(',')).filter(|it| Gates::parse(&[(*it).into()]).is_ok());
-        let settings: Vec<_> = known.map(String::from).chain(args.feature_gates.iter().cloned()).collect();
+        // The chart turns this gate on where it is needed, and finds the groups itself unless the values list some.
+        let carried = [format!("{}=true", Gate::EphemeralJobController)].into_iter();
+        let settings: Vec<_> =
+            carried.chain(known.map(String::from)).chain(args.feature_gates.iter().cloned()).collect();
+        let groups =
+            if args.readable_group.is_empty() { vec!["*".to_owned()] } else { args.readable_group.clone() };
         let (crds, gates) = (self.cluster.crds().await?, Gates::parse(&settings)?);
-        obstacles::find(&self.cluster, &crds, &args.readable_group, &gates).await
+        obstacles::find(&self.cluster, &crds, &groups, &gates).await
     }
 
     async fn silenced_schedules(&self) -> Result<Option<String>> {
@@ -245,8 +245,10 @@ impl Doctor<'_> {
 
     async fn webhooks(&self) -> Finding {
         let mut entries = 0;
-        for phase in ["mutating", "validating"] {
-            let found = self.session.api.find(&configuration(phase)).await?;
+        for (phase, which) in
+            [("mutating", AdmissionPhase::Mutating), ("validating", AdmissionPhase::Validating)]
+        {
+            let found = self.session.api.find(&configuration_url(which)).await?;
             let found =
                 found.with_context(|| format!("the {phase} configuration is missing; install the chart"))?;
             ensure!(
@@ -282,7 +284,7 @@ impl Doctor<'_> {
 
     async fn certificates(&self) -> Finding {
         let api = &self.session.api;
-        let registered = api.find(&configuration("validating")).await?.unwrap_or_default();
+        let registered = api.find(&configuration_url(AdmissionPhase::Validating)).await?.unwrap_or_default();
         // An old authority stays in the bundle for a while, beside its successor.
         let authority = expiries(text(&registered, "/webhooks/0/clientConfig/caBundle")).into_iter().max();
         let authority = authority.context("no authority is registered")?;

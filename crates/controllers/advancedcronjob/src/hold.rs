@@ -32,7 +32,7 @@ pub(crate) fn release(run: &ScheduledRun) -> Option<Action> {
 
 /// Lists the held children of one kind without a cache. A kind that the cluster does not serve has none.
 pub(crate) async fn list_held(client: &Client, resource: Resource) -> Result<Vec<ScheduledRun>> {
-    let kind = GroupVersionKind::gvk(resource.group, resource.version, resource.kind);
+    let kind = GroupVersionKind::gvk(resource.group, resource.served_version(), resource.kind);
     let kind = ApiResource::from_gvk_with_plural(&kind, resource.plural);
     let api = Api::<DynamicObject>::all_with(client.clone(), &kind);
     let (mut page, mut held) = (ListParams::default().limit(PAGE_SIZE), Vec::new());

@@ -26,6 +26,7 @@ use crate::Daemon;
 /// Changes within this time of a status write go into one next write.
 const WRITE_INTERVAL: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(30);
+const DISCOVERY_RETRY: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args, Clone)]
 #[group(id = "images")]
@@ -46,6 +47,10 @@ pub(crate) struct ImageFlags {
 
 pub(crate) async fn run(daemon: Daemon, flags: ImageFlags) {
     let context = daemon.context.clone();
+    while let Err(error) = refit_cache::discover_versions(&context.client).await {
+        tracing::warn!("cannot find out at which version NodeImages are served: {error:#}");
+        tokio::time::sleep(DISCOVERY_RETRY).await;
+    }
     let store =
         context.cache.store_where::<Custom<NodeImage>>(&format!("metadata.name={}", daemon.node_name));
     let changed = Arc::new(Notify::new());

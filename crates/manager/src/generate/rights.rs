@@ -102,6 +102,8 @@ impl Rights {
         self.add((MANAGER, ALWAYS, ADMISSION, CONFIGURATIONS, EDIT), &names);
         // This object lists the API servers, each of which must have a new entry.
         self.add((MANAGER, ALWAYS, "discovery.k8s.io", "endpointslices", "get"), &["kubernetes"]);
+        let former = [refit_webhook::pods::FORMER_CONFIGURATION];
+        self.add((MANAGER, ALWAYS, ADMISSION, "mutatingwebhookconfigurations", EDIT), &former);
         self.add((RESTORE, ALWAYS, ADMISSION, CONFIGURATIONS, "create"), &names);
         self.add(
             (RESTORE, ALWAYS, "rbac.authorization.k8s.io", "clusterroles", "get"),

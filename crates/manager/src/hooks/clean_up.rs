@@ -66,6 +66,7 @@ pub(super) async fn run(cluster: &InstalledCluster) -> Result<()> {
 
 /// Opens the readiness gates and launch barriers that only a manager would open.
 async fn release_pods(cluster: &InstalledCluster) -> Result<()> {
+    persist(async || refit_cache::discover_versions(&cluster.client).await).await?;
     let mut features = Vec::new();
     for feature in refit_suite::FEATURES.iter().filter(|feature| feature.release.is_some()) {
         let mut has_crds = true;

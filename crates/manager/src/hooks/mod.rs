@@ -16,14 +16,7 @@ use crate::namespace::own_namespace;
 #[derive(Subcommand)]
 pub(crate) enum ChartHook {
     /// Check that Refit can replace OpenKruise here, and keep the CRDs from being deleted
-    PrepareTakeover {
-        /// Go on even if the cluster uses something that Refit does not serve
-        #[arg(long)]
-        ignore_unserved: bool,
-        /// A further API group whose workloads the manager may read; may be repeated
-        #[arg(long)]
-        readable_group: Vec<String>,
-    },
+    PrepareTakeover(takeover::PrepareFlags),
     /// Delete OpenKruise's webhook configurations, once none of its managers is left
     FinishTakeover,
     /// Wait until no StatefulSet is being recreated for a VolumeResize
@@ -42,9 +35,7 @@ pub(crate) async fn run(
     let client = client::connect(kubeconfig, "kruise-manager").await?;
     let cluster = InstalledCluster { client, namespace: own_namespace()? };
     match hook {
-        ChartHook::PrepareTakeover { ignore_unserved, readable_group } => {
-            takeover::prepare(&cluster, readable_group, &gates, *ignore_unserved).await
-        }
+        ChartHook::PrepareTakeover(flags) => takeover::prepare(&cluster, flags, &gates).await,
         ChartHook::FinishTakeover => takeover::finish(&cluster).await,
         ChartHook::PrepareUninstall => clean_up::prepare(&cluster).await,
         ChartHook::CleanUp => clean_up::run(&cluster).await,

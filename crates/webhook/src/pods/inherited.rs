@@ -1,19 +1,38 @@
-//! The paths to which OpenKruise's configurations send all pods. They stay in force during a takeover.
+//! The paths that OpenKruise's configurations call. They stay in force during a takeover.
 
 use std::sync::Arc;
 
 use refit_api::Findings;
+use refit_cache::Resource;
 
+use crate::kind::paths_of;
 use crate::registry::Handler;
 use crate::{Request, Verdict, Webhooks};
 
 const MUTATE: &str = "/mutate-pod";
 const VALIDATE: &str = "/validate-pod";
 
-/// Answers each of these paths that has no handler of its own with all the handlers whose paths extend it.
-pub(crate) fn add_to(webhooks: &mut Webhooks) {
+impl Webhooks {
+    /// Answers the paths of pods and of `kinds` that no feature has mounted. OpenKruise's entries fail closed and do
+    /// not follow the gates, so the objects of a kind that is turned off could otherwise not be written at all.
+    pub fn answer_inherited_paths(&mut self, kinds: impl IntoIterator<Item = Resource>) {
+        add_pod_paths(self);
+        let paths =
+            kinds.into_iter().flat_map(|kind| ["mutate", "validate"].map(|verb| paths_of(kind, verb)));
+        let unanswered: Vec<_> = paths.flatten().filter(|path| !self.answers(path)).collect();
+        self.mount(unanswered, |_| std::future::ready(Ok(Verdict::Allow)));
+    }
+
+    /// Returns whether a handler is mounted at this path.
+    pub fn answers(&self, path: &str) -> bool {
+        self.handlers.contains_key(path)
+    }
+}
+
+/// Answers each path for pods that has no handler of its own with all the handlers whose paths extend it.
+fn add_pod_paths(webhooks: &mut Webhooks) {
     for path in [MUTATE, VALIDATE] {
-        if webhooks.handlers.contains_key(path) {
+        if webhooks.answers(path) {
             continue;
         }
         let prefix = format!("{path}-");
@@ -59,7 +78,7 @@ mod tests {
                 Ok(Verdict::Mutate(pod))
             });
         }
-        add_to(&mut webhooks);
+        add_pod_paths(&mut webhooks);
         let request =
             json!({"uid": "u", "kind": {"group": "", "kind": "Pod"}, "operation": "CREATE", "object": {}});
         let verdict = webhooks.handlers[MUTATE](Arc::new(serde_json::from_value(request).unwrap())).await;

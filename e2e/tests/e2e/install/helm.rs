@@ -56,7 +56,7 @@ async fn upgrade_under_load(test: &Test) {
     });
     tokio::join!(upgrade, writes);
     let has_timeout = |configuration: &Value| configuration["webhooks"][0]["timeoutSeconds"] == 20;
-    let name = "refit-mutating-webhook-configuration";
+    let name = "kruise-mutating-webhook-configuration-refit";
     test.wait_for_object("mutatingwebhookconfigurations", name, "to have the timeout", has_timeout).await;
 }
 

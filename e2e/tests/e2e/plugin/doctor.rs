@@ -50,7 +50,7 @@ async fn the_managers_gates_and_their_absence_are_seen() {
     let mut budget = json!({"apiVersion": "policy.kruise.io/v1alpha1", "kind": "PodUnavailableBudget"});
     budget["metadata"] = json!({"name": "shop"});
     budget["spec"] = json!({"targetRef": target, "maxUnavailable": 1});
-    let takeover = "--takeover --feature-gates AllAlpha=true,AllBeta=true";
+    let takeover = "--takeover --readable-group example.com --feature-gates AllAlpha=true,AllBeta=true";
     assert_eq!(diagnose(&test, takeover).await.1["takeover"]["result"], "ok");
     test.start_managers(&[]).await;
     test.apply(budget).await;
@@ -63,6 +63,6 @@ async fn the_managers_gates_and_their_absence_are_seen() {
     test.delete("podunavailablebudgets", "shop").await;
 
     test.apply(include_str!("../../../../examples/ephemeraljob.yaml")).await;
-    let ran = refit(&test, "doctor --takeover").await;
+    let ran = refit(&test, "doctor --takeover --feature-gates EphemeralJobController=false").await;
     assert!(ran.code == 1 && ran.stdout.contains("feature gate EphemeralJobController"), "{}", ran.stdout);
 }

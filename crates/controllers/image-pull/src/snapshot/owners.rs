@@ -54,7 +54,7 @@ pub(crate) fn list_of(job: &PullJob) -> Option<&Owner> {
 
 pub(crate) fn reference_to(job: &Meta) -> TagOwner {
     TagOwner {
-        api_version: ImagePullJob::api_version(),
+        api_version: Resource::of::<ImagePullJob>().api_version(),
         kind: ImagePullJob::KIND.into(),
         namespace: job.namespace.to_string(),
         name: job.name.to_string(),
