@@ -12,6 +12,8 @@ crds:
   # true also serves the v1beta1 versions that OpenKruise 1.9 lacks, such as CloneSet's; false does not.
   # If unset, a first installation does not, and an upgrade keeps what the cluster serves.
   serveAllVersions: null
+  # After a takeover, true moves the CRDs to the versions of OpenKruise 1.9. That ends the way back to an earlier release.
+  upgradeVersions: false
 
 installation:
   namespace: kruise-system

@@ -1,14 +1,19 @@
 {{/* Checks the values, and returns as JSON what every template derives from them. */}}
 {{- define "refit.facts" -}}
 {{- include "refit.checkValues" . -}}
+{{- $found := include "refit.once" (dict "root" . "name" "refit.found") | fromJson -}}
 {{- /* Of two settings for one gate, the later wins. */ -}}
-{{- $settings := list .Values.featureGates -}}
+{{- $settings := list $found.gates .Values.featureGates -}}
 {{- range $name, $on := .Values.gates -}}
   {{- $settings = append $settings (printf "%s=%t" $name $on) -}}
 {{- end -}}
 {{- $given := append $settings (ternary "EnableExternalCerts=true" "" .Values.externalCerts.certManager.enabled) | compact | join "," -}}
 {{- $tag := .Values.manager.image.tag | toString | default .Chart.AppVersion -}}
 {{- $hook := .Values.helmHooks.image -}}
+{{- /* The values of a takeover may name OpenKruise's image for hooks, or its only tag. */ -}}
+{{- if or (regexMatch "(^|/)kruise-(manager|helm-hook)$" $hook.repository) (and (not $hook.repository) (eq (toString $hook.tag) "v0.1.0")) -}}
+  {{- $hook = dict "repository" "" "tag" "" -}}
+{{- end -}}
 {{- dict
   "featureGates" $given
   "gates" (include "refit.gates" (dict "root" . "given" $given) | fromJson)
@@ -16,7 +21,9 @@
   "image" (printf "%s:%s" .Values.manager.image.repository $tag)
   "hookImage" (printf "%s:%s" ($hook.repository | default .Values.manager.image.repository) ($hook.tag | toString | default $tag))
   "priorityClass" (.Values.priorityClassName | default "refit-critical")
-  "takingOver" (not (empty (lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" "kruise-mutating-webhook-configuration")))
+  "roleListGroups" (concat (.Values.installation.roleListGroups | default list) $found.groups | uniq)
+  "takingOver" $found.takingOver
+  "isBlind" $found.isBlind
   | toJson -}}
 {{- end -}}
 
@@ -25,10 +32,8 @@
 {{- if not .Values.takeover -}}
   {{- fail "the value takeover is missing, as it is after --reuse-values; use --reset-then-reuse-values or a values file" -}}
 {{- end -}}
-{{- range $name, $image := dict "manager.image" .Values.manager.image "helmHooks.image" .Values.helmHooks.image -}}
-  {{- if regexMatch "(^|/)kruise-(manager|helm-hook)$" $image.repository -}}
-    {{- fail (printf "%s.repository names OpenKruise's image, %s; name Refit's or remove the value" $name $image.repository) -}}
-  {{- end -}}
+{{- if regexMatch "(^|/)kruise-manager$" .Values.manager.image.repository -}}
+  {{- fail (printf "manager.image.repository names OpenKruise's image, %s; name Refit's" .Values.manager.image.repository) -}}
 {{- end -}}
 {{- $manager := .Values.manager -}}
 {{- if and (hasPrefix "0." .Chart.AppVersion) (regexMatch "^v1\\.[0-9]+\\.[0-9]+$" (toString $manager.image.tag)) -}}
@@ -48,30 +53,6 @@
 {{- range $name, $part := dict "manager" $manager "daemon" .Values.daemon -}}
   {{- if contains "-feature-gates" (join " " $part.extraArgs) -}}
     {{- fail (printf "%s.extraArgs must not set gates, since the roles follow the values gates and featureGates" $name) -}}
-  {{- end -}}
-{{- end -}}
-{{- end -}}
-
-{{/* Fails if the values forget how OpenKruise runs, as they do when --set comes without the old values. */}}
-{{- define "refit.checkTakeover" -}}
-{{- $facts := include "refit.facts" . | fromJson -}}
-{{- $configuration := lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" "kruise-mutating-webhook-configuration" -}}
-{{- range $configuration.webhooks -}}
-  {{- $namespace := dig "clientConfig" "service" "namespace" $facts.namespace . -}}
-  {{- if ne $namespace $facts.namespace -}}
-    {{- fail (printf "installation.namespace must be %s, where OpenKruise runs" $namespace) -}}
-  {{- end -}}
-{{- end -}}
-{{- $deployment := lookup "apps/v1" "Deployment" $facts.namespace "kruise-controller-manager" -}}
-{{- range dig "spec" "template" "spec" "containers" list $deployment -}}
-  {{- range .args -}}
-    {{- range ternary (regexFindAll "\\w+=" . -1) list (hasPrefix "--feature-gates=" .) -}}
-      {{- $name := trimSuffix "=" . -}}
-      {{- $isKnown := or (hasKey $facts.gates $name) (has $name (list "AllAlpha" "AllBeta")) -}}
-      {{- if and $isKnown (not (has . (regexFindAll "\\w+=" (nospace $facts.featureGates) -1))) -}}
-        {{- fail (printf "featureGates must name %s, as OpenKruise's do: losing a gate can replace pods" $name) -}}
-      {{- end -}}
-    {{- end -}}
   {{- end -}}
 {{- end -}}
 {{- end -}}

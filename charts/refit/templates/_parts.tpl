@@ -18,13 +18,12 @@ true
 {{- end -}}
 
 {{/*
-Not empty if the CRD .name serves .version, or did until an uninstall. That leaves a list of the versions, or
+Not empty if .crd, as looked up, serves .version, or did until an uninstall. That leaves a list of the versions, or
 "true" for all.
 */}}
 {{- define "refit.wasServed" -}}
-{{- $live := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" .name -}}
-{{- $served := dig "metadata" "annotations" "refit.dev/uninstalled" "" $live | splitList "," -}}
-{{- range dig "spec" "versions" list $live -}}
+{{- $served := dig "metadata" "annotations" "refit.dev/uninstalled" "" .crd | splitList "," -}}
+{{- range dig "spec" "versions" list .crd -}}
   {{- if .served -}}
     {{- $served = append $served .name -}}
   {{- end -}}
@@ -107,6 +106,9 @@ subjects:
 {{- define "refit.roleMetadata" -}}
   {{- with .within }}
   namespace: {{ quote . }}
+  {{- end }}
+  {{- with .owner }}
+  ownerReferences: [{{ toJson . }}]
   {{- end }}
   {{- with .annotations }}
   annotations: {{- toYaml . | nindent 4 }}

@@ -64,7 +64,7 @@ spec:
       labels:
         control-plane: controller-manager
         {{- include "refit.label" . | nindent 8 }}
-      {{- if $facts.takingOver }}
+      {{- if (include "refit.once" (dict "root" . "name" "refit.crds") | fromJson).staysAtAlpha }}
       {{- /* Its removal restarts the managers, which look at the CRDs only as they start. */}}
       annotations:
         refit.dev/crds: inherited

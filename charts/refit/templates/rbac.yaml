@@ -21,7 +21,7 @@ metadata:
   (dict "name" "kruise-daemon" "account" "kruise-daemon")
   (dict "name" "kruise-daemon-secret" "account" "kruise-daemon" "within" $daemonNamespace) }}
   {{- $rules := include "refit.rules" (dict "root" $ "role" .name "gates" $facts.gates) | fromJsonArray }}
-  {{- $groups := $.Values.installation.roleListGroups }}
+  {{- $groups := $facts.roleListGroups }}
   {{- if and (eq .name "kruise-manager") $groups (or $facts.gates.WorkloadSpreadController $facts.gates.PersistentPodStateController $facts.gates.PodUnavailableBudgetController) }}
     {{- $rules = append $rules (dict "apiGroups" $groups "resources" (list "*") "verbs" (list "get" "list" "watch")) }}
   {{- else if and (eq .name "kruise-manager") $groups $facts.gates.DeletionProtectionForCRDCascadingGate }}
@@ -30,8 +30,9 @@ metadata:
   {{- if and (eq .name "kruise-webhook") (not $facts.gates.EnableExternalCerts) }}
     {{- $rules = concat $rules (include "refit.rules" (dict "root" $ "role" "own-certificates" "gates" $facts.gates) | fromJsonArray) }}
   {{- end }}
-  {{- /* OpenKruise's pods run under the same accounts, and must work until the last of them is replaced. */}}
-  {{- if $facts.takingOver }}
+  {{- /* OpenKruise's pods run under the same accounts, and must work until the last of them is replaced.
+  The managers' wide rights are in a role of their own, in inherited.yaml. */}}
+  {{- if and $facts.takingOver (ne .name "kruise-manager") }}
     {{- $live := lookup "rbac.authorization.k8s.io/v1" (ternary "ClusterRole" "Role" (empty .within)) (.within | default "") (printf "%s-role" .name) }}
     {{- $rules = concat $rules ($live.rules | default list) | uniq }}
   {{- end }}
