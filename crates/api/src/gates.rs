@@ -69,6 +69,7 @@ gates! {
     AdvancedCronJobController: Beta, true;
     EphemeralJobController: Alpha, false;
     VolumeResize: Beta, true;
+    RestartOnSecretChange: Alpha, false;
     StagedRollouts: Beta, true;
 }
 

@@ -34,6 +34,9 @@ pub struct UpdateState {
     pub next_container_ref_metadata: BTreeMap<String, MetadataPatch>,
     #[serde(skip_serializing_if = "is_default")]
     pub next_container_resources: BTreeMap<String, ResourceValues>,
+    /// The restarts that are owed whichever revision the pod gets next.
+    #[serde(skip_serializing_if = "is_default")]
+    pub next_container_restarts: BTreeSet<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub pre_check_before_next: Option<PreCheck>,
     #[serde(skip_serializing_if = "is_default")]
@@ -45,7 +48,8 @@ impl UpdateState {
     pub fn has_next_batch(&self) -> bool {
         !(self.next_container_images.is_empty()
             && self.next_container_ref_metadata.is_empty()
-            && self.next_container_resources.is_empty())
+            && self.next_container_resources.is_empty()
+            && self.next_container_restarts.is_empty())
     }
 }
 
@@ -84,6 +88,9 @@ pub struct Grace {
     pub container_ref_metadata: BTreeMap<String, MetadataPatch>,
     #[serde(skip_serializing_if = "is_default")]
     pub container_resources: BTreeMap<String, ResourceValues>,
+    /// The containers that restart to read their configuration again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub container_restarts: BTreeSet<String>,
     #[serde(
         skip_serializing_if = "is_default",
         serialize_with = "to_base64",
@@ -130,6 +137,12 @@ pub struct Baseline {
     pub started_ms: i64,
     #[serde(skip_serializing_if = "is_default")]
     pub containers: BTreeMap<String, ContainerBaseline>,
+    /// When the kubelet was known to have seen an update with restarts, in Unix milliseconds.
+    #[serde(skip_serializing_if = "is_default")]
+    pub synced_ms: Option<i64>,
+    /// The containers that the node daemon is to stop, each with its [instance](ContainerBaseline::instance).
+    #[serde(skip_serializing_if = "is_default")]
+    pub restarts: BTreeMap<String, String>,
     /// The manager has written all of the work, and lets the node daemon open the gate.
     #[serde(skip_serializing_if = "is_default")]
     pub daemon_opens_gate: bool,

@@ -30,6 +30,7 @@ pub mod podunavailablebudget;
 pub mod protection;
 mod quantity;
 pub mod resourcedistribution;
+pub mod restart;
 pub mod rolloutpolicy;
 mod selector;
 pub mod sidecarset;

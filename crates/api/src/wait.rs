@@ -111,7 +111,7 @@ wait_reasons! {
         "If this lasts, the pod's log and events say why.";
     ResizePending => "the node has no room for the new size of",
         "Free cpu or memory on the node, or let the pod move.";
-    NodeDaemon => "the node daemon has not confirmed the new environment of",
+    NodeDaemon => "the node daemon has not restarted a container of",
         "The node daemon must run on the pod's node.";
     PodUnavailableBudget => "a PodUnavailableBudget holds back",
         "Bring back the budget's pods that are down, or let it allow more.";
@@ -153,6 +153,8 @@ wait_reasons! {
         "The next stage begins once this one is promoted.";
     Baking => "the revision is on trial",
         "This passes by itself if the stage's pods stay ready.";
+    Restarting => "still to restart:",
+        "This passes once the other pods are available, unless a cause is named.";
     EarlierRun => "the concurrency policy is Forbid, and an earlier run has not finished:",
         "The run starts once that one has finished or is deleted.";
     PodActive => "not finished:",

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use refit_api::{Time, keys, names, rolloutpolicy};
+use refit_api::{Time, keys, names, restart, rolloutpolicy};
 use serde::{Deserialize, Deserializer};
 
 use crate::protobuf::Field;
@@ -32,7 +32,7 @@ pub struct Meta {
     pub created: Time,
     pub terminating: bool,
     pub labels: Labels,
-    /// Only the annotations under `kruise.io` and `refit.dev` are kept.
+    /// Only the annotations under `kruise.io` and `refit.dev`, and those that mean a restart, are kept.
     pub annotations: Labels,
     pub owners: Shared<Vec<Owner>>,
     pub finalizers: Shared<Vec<Text>>,
@@ -264,7 +264,7 @@ impl<'a> WireMeta<'a> {
             labels: self.labels.iter().map(|(key, value)| (&**key, &**value)).collect(),
             annotations: self
                 .annotations()
-                .filter(|(key, _)| is_refits_key(key) && !PER_POD.contains(key))
+                .filter(|(key, _)| (is_refits_key(key) && !PER_POD.contains(key)) || restart::is_trigger(key))
                 .collect(),
             owners: Shared::new(self.owner_references.clone()),
             finalizers: Shared::new(self.finalizers.clone()),

@@ -65,6 +65,8 @@ pub struct Pod {
     pub statuses: Box<[ContainerStatus]>,
     /// Whether a node daemon has reported on this pod.
     pub has_daemon_report: bool,
+    /// The kubelet has not answered the [announcement](refit_api::restart::ANNOUNCED) of a restart yet.
+    pub is_restart_unseen: bool,
     pub watched_marks: Option<Shared<WatchedMarks>>,
     /// An in-place update that has not been closed yet.
     pub update: Option<Box<Update>>,

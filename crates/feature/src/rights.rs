@@ -84,11 +84,14 @@ impl RbacRule {
 /// The rule to ask what the author of an object may do.
 pub const REVIEW_ACCESS: &[RbacRule] = &[allow("authorization.k8s.io", "subjectaccessreviews", "create")];
 
-/// The rules to create, delete and resize pods, and to keep a history of revisions.
+/// The rules to create, delete and resize pods, to keep a history of revisions, and to follow configuration.
 pub const WORKLOAD: &[RbacRule] = &[
     allow(CORE, "pods", "create delete"),
     allow("apps", "controllerrevisions", MANAGE),
     allow(CORE, "pods/resize", "patch").with(Gate::InPlaceWorkloadVerticalScaling),
+    allow(CORE, "configmaps", "get"),
+    allow(CORE, "secrets", "get").with(Gate::RestartOnSecretChange),
+    REVIEW_ACCESS[0].with(Gate::RestartOnSecretChange),
 ];
 
 /// The rules to find the workload of a pod and its size, and to tell whether the pod's namespace is exempt.

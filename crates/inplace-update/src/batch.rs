@@ -12,7 +12,7 @@ use refit_runtime::{Target, Write};
 use serde_json::{Value, json};
 
 use crate::edit::in_pod_order;
-use crate::{PodEdit, UpdateOptions};
+use crate::{PodEdit, UpdateOptions, restart};
 
 /// Returns the work that an update has recorded but not yet written, because the work waits for the grace period or
 /// for an earlier batch.
@@ -21,12 +21,13 @@ pub(crate) fn unwritten(update: &Update) -> Grace {
         container_images: update.state.next_container_images.clone(),
         container_ref_metadata: update.state.next_container_ref_metadata.clone(),
         container_resources: update.state.next_container_resources.clone(),
+        container_restarts: update.state.next_container_restarts.clone(),
         ..Grace::default()
     })
 }
 
 pub(crate) fn containers_of(work: &Grace) -> BTreeSet<&String> {
-    let images = work.container_images.keys();
+    let images = work.container_images.keys().chain(&work.container_restarts);
     images.chain(work.container_ref_metadata.keys()).chain(work.container_resources.keys()).collect()
 }
 
@@ -81,6 +82,10 @@ pub(crate) fn write_next(
             edit.metadata.merge(&read);
             state.update_env_from_metadata = true;
         }
+        // The kubelet replaces a container whose image changes, except after a quick rollback, which a daemon covers.
+        if work.container_restarts.remove(name) && (image.is_none() || pod.has_daemon_report) {
+            restart::order(pod, name, &mut baseline);
+        }
         // Patching a container that the pod lacks would try to add it.
         if pod.container(name).is_none() {
             continue;
@@ -98,6 +103,7 @@ pub(crate) fn write_next(
     state.next_container_images = work.container_images;
     state.next_container_ref_metadata = work.container_ref_metadata;
     state.next_container_resources = work.container_resources;
+    state.next_container_restarts = work.container_restarts;
     let containers: Vec<String> = batch.into_iter().collect();
     state.pre_check_before_next =
         state.has_next_batch().then(|| PreCheck { containers_required_ready: containers.clone() });

@@ -10,7 +10,7 @@ use refit_cache::Pod;
 use refit_cache::pod::Container;
 use serde_json::Value;
 
-use crate::batch;
+use crate::{batch, restart};
 
 /// A difference between two templates that can be applied without a new pod.
 #[derive(Debug)]
@@ -19,13 +19,16 @@ pub struct TemplateChange {
     new: Value,
     difference: InPlaceDifference,
     env_restarts: bool,
+    restart_obstacle: Option<String>,
 }
 
 /// All that must be written to bring one pod to the new template.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Work {
     pub(crate) record: Grace,
-    restarting: BTreeSet<String>,
+    pub(crate) restarting: BTreeSet<String>,
+    /// The restarts that stay due if another update supersedes this one.
+    pub(crate) owed_restarts: BTreeSet<String>,
 }
 
 impl Work {
@@ -51,11 +54,18 @@ impl TemplateChange {
             format!("spec.template.{field} cannot change in place{without}")
         })?;
         Ok(TemplateChange {
+            restart_obstacle: restart::obstacle(&new),
             old,
             new,
             difference,
             env_restarts: gates.is_on(Gate::InPlaceUpdateEnvFromMetadata),
         })
+    }
+
+    /// If the change means a restart that would miss part of the pod, says why, in words that follow "because".
+    pub fn restart_obstacle(&self, pod: &Pod) -> Option<&str> {
+        let is_triggered = || restart::is_triggered_by(&self.metadata_for(pod, &Grace::default()), pod);
+        self.restart_obstacle.as_deref().filter(|_| pod.node.is_some() && is_triggered())
     }
 
     /// Returns the work for a pod that is labelled with the old template. Whatever an unfinished update has not
@@ -77,8 +87,13 @@ impl TemplateChange {
         is_kept: impl Fn(&Container, &str, &str) -> bool,
     ) -> Work {
         let unwritten = pod.update.as_deref().map(batch::unwritten).unwrap_or_default();
-        let mut work = Work { record: Grace::default(), restarting: BTreeSet::new() };
+        let owed = pod.update.as_ref().map(|update| update.state.next_container_restarts.clone());
+        let mut work = Work { owed_restarts: owed.unwrap_or_default(), ..Work::default() };
         let mut metadata = self.metadata_for(pod, &unwritten);
+        work.add_restarts(work.owed_restarts.clone());
+        if restart::is_triggered_by(&metadata, pod) {
+            work.add_restarts(restart::containers(pod, &self.new));
+        }
         let containers = self.containers_in(pod);
         for &(container, wanted) in &containers {
             let name = container.name.to_string();
@@ -121,9 +136,7 @@ impl TemplateChange {
     /// Pairs the pod's containers with the template's. Injected sidecars are left out, even a sidecar that has
     /// replaced the template's container of the same name.
     fn containers_in<'a>(&'a self, pod: &'a Pod) -> Vec<(&'a Container, &'a Value)> {
-        let stamps = Stamp::all(pod.meta.annotations.get(marks::HASH));
-        let injected: Vec<_> =
-            stamps.into_values().filter_map(|stamp| stamp.sidecar_list).flatten().collect();
+        let injected = injected_sidecars(pod);
         pod.spec
             .containers
             .iter()
@@ -203,6 +216,11 @@ impl TemplateChange {
         }
         values
     }
+}
+
+pub(crate) fn injected_sidecars(pod: &Pod) -> Vec<String> {
+    let stamps = Stamp::all(pod.meta.annotations.get(marks::HASH));
+    stamps.into_values().filter_map(|stamp| stamp.sidecar_list).flatten().collect()
 }
 
 /// The fields that a WorkloadSpread's subset has set. They are left alone, since a new pod would not get the

@@ -37,6 +37,7 @@ pub(crate) fn check_batch(pod: &Pod, update: &Update, now: Time) -> Result<(), P
     let inherited = update.state.last_container_statuses.iter().flat_map(|statuses| statuses.keys());
     let own = update.baseline.iter().flat_map(|baseline| baseline.containers.keys());
     own.chain(inherited).try_for_each(|container| check_image(pod, update, container, now))?;
+    crate::restart::check(pod, update)?;
     check_env(pod, update)
 }
 

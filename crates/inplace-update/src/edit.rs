@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use refit_api::inplace::{Hold, MetadataPatch};
-use refit_api::{Time, go, keys};
+use refit_api::{Time, go, keys, restart};
 use refit_cache::Pod;
 use refit_cache::pod::LifecycleState;
 use refit_runtime::{Target, Write};
@@ -16,6 +16,7 @@ pub struct PodEdit {
     pub(crate) images: BTreeMap<String, String>,
     in_place_ready: Option<bool>,
     holds: Option<Vec<Hold>>,
+    pub(crate) announces_restart: bool,
 }
 
 impl PodEdit {
@@ -150,6 +151,12 @@ impl PodEdit {
                 Some("ReadinessGatesNotReady"),
                 Some(causes.join(", ")),
             ));
+        }
+        if self.announces_restart {
+            match conditions.iter_mut().find(|condition| condition["type"] == "Ready") {
+                Some(ready) => ready["reason"] = restart::ANNOUNCED.into(),
+                None => conditions.push(json!({"type": "Ready", "reason": restart::ANNOUNCED})),
+            }
         }
         conditions
     }

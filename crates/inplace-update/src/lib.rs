@@ -10,6 +10,7 @@ mod completion;
 mod edit;
 mod image;
 mod refusal;
+mod restart;
 mod steps;
 
 pub use batch::note_image_change;

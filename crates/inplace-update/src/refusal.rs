@@ -8,7 +8,7 @@ use refit_runtime::Write;
 use serde_json::json;
 
 use crate::edit::has_only_in_place_gate;
-use crate::{PodEdit, UpdateOptions, Work, batch, completion};
+use crate::{PodEdit, UpdateOptions, Work, batch, completion, restart};
 
 /// The API server's words for a resize that it will never allow on this pod. Most have no code of their own.
 const LASTING_REFUSALS: [(&str, &str); 9] = [
@@ -78,6 +78,7 @@ pub fn return_to_service(pod: &Pod, options: &UpdateOptions) -> Option<PodEdit> 
     }
     if pod.in_place_ready == Some(false) {
         edit.set_in_place_ready(true);
+        restart::hold(pod, &mut edit, false);
         if update.grace.is_none() && update.state.has_next_batch() {
             // The remaining batches need a grace period of their own.
             let grace_seconds = if pod.spec.has_in_place_gate { options.grace_seconds } else { 0 };

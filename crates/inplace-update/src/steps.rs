@@ -9,7 +9,7 @@ use refit_runtime::{ApiServerFeatures, Write};
 
 use crate::completion::{self, Pending};
 use crate::edit::has_only_in_place_gate;
-use crate::{PodEdit, Work, batch, refusal};
+use crate::{PodEdit, Work, batch, refusal, restart};
 
 /// The grace period counts from the decision to update. This margin covers the time until the endpoints have
 /// followed.
@@ -46,7 +46,10 @@ pub fn begin(
 ) -> Vec<Write> {
     let (restarts, is_instant) = (!work.restarting().is_empty(), work.is_instant());
     let mut update = carried_over(pod, options.now);
-    let grace_seconds = if restarts && pod.spec.has_in_place_gate { options.grace_seconds } else { 0 };
+    let rereads = !work.record.container_restarts.is_empty();
+    let leaves_services = (restarts && pod.spec.has_in_place_gate) || (rereads && pod.spec.has_kruise_gate);
+    let grace_seconds = if leaves_services { options.grace_seconds } else { 0 };
+    update.state.next_container_restarts = work.owed_restarts;
     let grace = Grace { revision: revision.into(), grace_seconds, ..work.record };
     update.state.revision = revision.into();
     if is_instant {
@@ -58,12 +61,17 @@ pub fn begin(
     if restarts && pod.in_place_ready != Some(false) {
         edit.set_in_place_ready(false);
     }
+    if rereads {
+        restart::hold(pod, &mut edit, true);
+        // A pod that the kubelet has not reported on has no `Ready` condition, and no volumes with old files.
+        edit.announces_restart = !pod.statuses.is_empty();
+    }
     edit.annotate(keys::UPDATE_STATE, Some(go::json(&update.state)));
     edit.annotate(keys::UPDATE_BASELINE, update.baseline.as_ref().map(go::json));
     edit.annotate(keys::UPDATE_GRACE, Some(go::json(&grace)));
     update.grace = Some(grace);
     let mut writes = vec![edit.into_write(pod, options.now)];
-    if grace_end(&update, options).is_none_or(|end| end <= options.now) {
+    if !rereads && grace_end(&update, options).is_none_or(|end| end <= options.now) {
         writes.extend(batch::write_next(pod, &update, PodEdit::default(), options));
     }
     writes
@@ -85,6 +93,8 @@ fn carried_over(pod: &Pod, now: Time) -> Update {
             .for_each(|statuses| statuses.retain(|name, _| is_awaited(name)));
         baseline.containers = open.baseline.clone().unwrap_or_default().containers;
         baseline.containers.retain(|name, _| is_awaited(name));
+        baseline.restarts = open.baseline.clone().unwrap_or_default().restarts;
+        baseline.restarts.retain(|name, _| restart::is_awaited(pod, open, name));
         // The pod has been out of its Services since the open update began, and that time counts toward the grace
         // period.
         if pod.in_place_ready == Some(false) {
@@ -109,14 +119,18 @@ pub fn proceed(pod: &Pod, update: &Update, options: &UpdateOptions) -> Next {
         edit.annotate(keys::UPDATE_GRACE_OLD, None);
         return Next::Write(vec![edit.into_write(pod, options.now)]);
     }
+    let volumes = restart::await_volumes(pod, update, options.now);
     if pod.in_place_ready == Some(true) && has_restarts_ahead(pod, update) {
         let mut writes = refusal::dry_runs(pod, &batch::unwritten(update), options);
         writes.push(close_gate_again(pod, update, options.now));
         // In one action, a write that is refused although its dry run passed is retried ever more slowly.
-        if update.grace.is_some() && grace_end(update, options).is_none() {
+        if update.grace.is_some() && grace_end(update, options).is_none() && volumes.is_none() {
             writes.extend(batch::write_next(pod, update, PodEdit::default(), options));
         }
         return Next::Write(writes);
+    }
+    if let Some(next) = volumes {
+        return next;
     }
     let write_batch = || Next::Write(batch::write_next(pod, update, PodEdit::default(), options));
     if update.grace.is_some() {
@@ -148,6 +162,7 @@ pub fn proceed(pod: &Pod, update: &Update, options: &UpdateOptions) -> Next {
     if pod.in_place_ready == Some(false) {
         edit.set_in_place_ready(true);
     }
+    restart::hold(pod, &mut edit, false);
     Next::Close(edit)
 }
 
@@ -161,13 +176,19 @@ fn has_restarts_ahead(pod: &Pod, update: &Update) -> bool {
     resize_restarts
         || !work.container_images.is_empty()
         || !work.container_ref_metadata.is_empty()
+        || has_rereads_ahead(pod, update)
         || completion::check_env(pod, update).is_err()
+}
+
+fn has_rereads_ahead(pod: &Pod, update: &Update) -> bool {
+    !batch::unwritten(update).container_restarts.is_empty() || restart::check(pod, update).is_err()
 }
 
 /// A refused write or an uninstall of Refit has put the pod back into its Services, so the grace period begins anew.
 fn close_gate_again(pod: &Pod, update: &Update, now: Time) -> Write {
     let mut edit = PodEdit::default();
     edit.set_in_place_ready(false);
+    restart::hold(pod, &mut edit, has_rereads_ahead(pod, update));
     if update.grace.is_some() {
         let state = UpdateState { update_timestamp: Some(now.whole_second()), ..update.state.clone() };
         let baseline =

@@ -49,6 +49,11 @@ impl NewPod {
         set_in_metadata(&mut self.object, "labels", key, value);
     }
 
+    /// Sets an annotation, and replaces the template's value for the same key.
+    pub fn annotate(&mut self, key: &str, value: &str) {
+        set_in_metadata(&mut self.object, "annotations", key, value);
+    }
+
     /// Sets the lifecycle state label, and the annotation that says when the pod entered that state.
     pub fn set_state(&mut self, state: LifecycleState, now: Time) {
         self.label(keys::LIFECYCLE_STATE, state.as_str());

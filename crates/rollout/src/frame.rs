@@ -8,6 +8,7 @@ use refit_runtime::{Plan, Progress, ReconcileContext};
 
 use crate::deadline::Deadline;
 use crate::predownload::{Job, PreDownloadPlanner, PreDownloadReach};
+use crate::restarts::{self, FollowedSources, RestartCauses, RestartScope};
 use crate::{
     ConditionReport, History, Labelling, Pace, PodSteps, RolloutSettings, RolloutStage, TemplateRevision,
     Workload, WorkloadSpec, current, invalid_spec, native, ownership,
@@ -23,6 +24,7 @@ pub struct FrameInputs<'a, K: WorkloadSpec> {
     pub revisions: &'a [Arc<Revision>],
     /// This is `None` while pre-download is turned off.
     pub pull_jobs: Option<&'a [Arc<Job>]>,
+    pub followed: &'a FollowedSources,
     pub gates: &'a Gates,
     pub reconcile: &'a ReconcileContext<'a>,
 }
@@ -80,6 +82,9 @@ pub trait PodPlanner<K: WorkloadSpec> {
     /// Adds the creations, updates and deletions that the [`Pace`] and the kind's own budgets allow.
     fn act(&self, plan: Plan) -> Plan;
 
+    /// Says which pods a restart may take down. It is called only if the workload asks for restarts.
+    fn restart_scope(&self) -> RestartScope<'_>;
+
     /// Counts the pods as the snapshot has them.
     fn summarize(&self, plan: &mut Plan) -> StatusSummary<K>;
 
@@ -128,6 +133,8 @@ pub fn plan<'a, R: Rollout>(
         Err(error) => return inputs.invalid(&error),
     };
     let (workload, settings) = (spec.workload(set), spec.rollout_settings());
+    let restart_causes = &RestartCauses::new(&set.meta, inputs.followed);
+    let workload = Workload { restart_causes, ..workload };
     if let Some(pods) = rollout.pods_of_native_owner()
         && native::holds_back(workload.resource, workload.meta, pods, inputs.revisions, &mut plan)
     {
@@ -163,6 +170,7 @@ pub fn plan<'a, R: Rollout>(
         }
         plan = planner.act(plan);
         frame.steps.remember_lasting_refusals(&mut plan);
+        restarts::plan(&frame, || planner.restart_scope(), &mut plan);
     }
     inputs.report(&planner, &settings, pace, &mut plan);
     if may_act {
@@ -190,6 +198,7 @@ impl<'a, K: WorkloadSpec> FrameInputs<'a, K> {
         let StatusSummary { status, stage, progress } = planner.summarize(plan);
         let mut report = self.conditions(stage, plan);
         planner.report_failures(&mut report, plan);
+        restarts::report(self.followed, &mut report, plan);
         let deadline =
             settings.deadline_seconds.and_then(|seconds| Deadline::new::<K>(seconds, stored, &status));
         if let Some(deadline) = deadline {
@@ -201,6 +210,8 @@ impl<'a, K: WorkloadSpec> FrameInputs<'a, K> {
     }
 
     fn conditions(&self, stage: RolloutStage, plan: &mut Plan) -> ConditionReport<'a> {
+        let is_restarting = plan.waits.iter().any(|wait| wait.reason == refit_api::WaitReason::Restarting);
+        let stage = if is_restarting { RolloutStage::Underway } else { stage };
         ConditionReport::new(K::conditions(&self.set.status), stage, self.reconcile, plan)
     }
 

@@ -50,6 +50,7 @@ macro_rules! common_fields {
                 lifecycle: &self.lifecycle,
                 min_ready_seconds: self.min_ready_seconds,
                 revision_history_limit: self.revision_history_limit,
+                restart_causes: crate::RestartCauses::NONE,
             }
         }
 

@@ -1,6 +1,7 @@
 //! Takes single pods one step toward what the workload's planner wants for them.
 
 mod refusals;
+mod restarts;
 
 use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
@@ -124,6 +125,9 @@ impl<'a> PodSteps<'a> {
                 if let Some(obstacle) = self.lasting_refusal(pod).filter(|_| work.resizes()) {
                     return Method::Recreate(obstacle.into());
                 }
+                if let Some(method) = self.instead_of_restart(pod, change, &work) {
+                    return method;
+                }
                 // A pod cannot gain the gate, and without it would stay in its Services while a container is stopped.
                 let would_drop_requests = !pod.spec.has_in_place_gate && !work.restarting().is_empty();
                 if !would_drop_requests || self.strategy.policy == PodUpdatePolicy::InPlaceOnly {
@@ -210,6 +214,7 @@ impl<'a> PodSteps<'a> {
             hooks::enter(Some(State::Updating), pod, &mut edit, now);
         }
         let revision = if self.strategy.tracks_state { &target.name } else { &target.label };
+        let work = self.with_due_restart(pod, target, work, &mut edit);
         let mut writes = dry_runs;
         writes.extend(inplace::begin(pod, work, revision, edit, &self.options));
         let action = Action {

@@ -7,7 +7,7 @@ use refit_cache::{Key, Meta, Resource};
 use refit_pods::{NewPod, PodOwner};
 use serde_json::Value;
 
-use crate::{HistorySource, TemplateRevision};
+use crate::{HistorySource, RestartCauses, TemplateRevision};
 
 /// A view of a CloneSet, StatefulSet or DaemonSet.
 #[derive(Clone, Copy)]
@@ -20,6 +20,7 @@ pub struct Workload<'a> {
     pub lifecycle: &'a Lifecycle,
     pub min_ready_seconds: u32,
     pub revision_history_limit: u32,
+    pub restart_causes: &'a RestartCauses,
 }
 
 impl<'a> Workload<'a> {
@@ -37,6 +38,9 @@ impl<'a> Workload<'a> {
     pub fn new_pod(&self, revision: &TemplateRevision, has_in_place_gate: bool) -> NewPod {
         let mut pod = NewPod::new(PodOwner { resource: self.resource, meta: self.meta }, &revision.template);
         pod.label(keys::REVISION, &revision.label);
+        if let Some(record) = self.restart_causes.for_new_pod() {
+            pod.annotate(refit_api::restart::RESTARTED_FOR, record);
+        }
         if has_in_place_gate {
             pod.add_readiness_gate(keys::IN_PLACE_UPDATE_READY);
         }

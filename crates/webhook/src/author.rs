@@ -55,7 +55,20 @@ impl<'a> Author<'a> {
 
     /// Returns whether the author could do this without Refit.
     pub async fn may(&self, access: Access<'_>) -> anyhow::Result<bool> {
-        let review = self.review(access).to_string().into_bytes();
+        self.ask(access, self.review(access)).await
+    }
+
+    /// Returns whether the author may get this Secret of the request's namespace.
+    pub(crate) async fn may_read_secret(&self, name: &str) -> anyhow::Result<bool> {
+        let access =
+            Access { verb: "get", group: "", resource: "secrets", namespace: Some(&self.request.namespace) };
+        let mut review = self.review(access);
+        review["spec"]["resourceAttributes"]["name"] = name.into();
+        self.ask(access, review).await
+    }
+
+    async fn ask(&self, access: Access<'_>, review: Value) -> anyhow::Result<bool> {
+        let review = review.to_string().into_bytes();
         let reply = transport::send(self.client, Method::POST, PATH, "application/json", review).await?;
         let reply = reply.success().with_context(|| format!("asking whether the author may {access}"))?;
         Ok(serde_json::from_str::<Value>(&reply)?["status"]["allowed"] == true)

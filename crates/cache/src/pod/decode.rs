@@ -73,6 +73,8 @@ pub(super) fn pod(wire::Pod { metadata, spec, status }: wire::Pod<'_>) -> Pod {
         resize: resize(&status, meta.generation),
         statuses,
         has_daemon_report: report.is_some(),
+        is_restart_unseen: condition("Ready")
+            .is_some_and(|ready| &*ready.reason == refit_api::restart::ANNOUNCED),
         watched_marks: watched_marks(&metadata, &status),
         update,
         trial: metadata.annotation(TRIAL).and_then(|text| serde_json::from_str(text).ok()),

@@ -41,6 +41,7 @@ pub(super) fn restarting_containers(before: &Pod, after: &Pod) -> Vec<String> {
         before.container(name).is_some_and(|old| old.image != container.image)
             || work.container_images.contains_key(name)
             || work.container_ref_metadata.contains_key(name)
+            || work.container_restarts.contains(name)
             || resized
                 .flat_map(|values| values.keys())
                 .any(|resource| container.restarts_on_resize_of.iter().any(|own| **own == **resource))

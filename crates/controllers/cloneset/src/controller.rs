@@ -5,7 +5,7 @@ use std::sync::Arc;
 use refit_api::cloneset::CloneSet;
 use refit_api::{Gate, keys};
 use refit_cache::{Custom, Index, Key, Meta, Node, Pod, Pvc, Resource, Revision, Store, Text, View};
-use refit_rollout::{History, ReplacementBackoff, predownload};
+use refit_rollout::{History, ReplacementBackoff, SourceFollower, predownload};
 use refit_runtime::{Basis, Context, Controller, Plan, Reads, ReconcileContext, StatusRole};
 
 use crate::plan::{adoption, plan};
@@ -21,6 +21,7 @@ struct CloneSets {
     revisions: Store<Revision>,
     nodes: Store<Node>,
     pull_jobs: predownload::Jobs,
+    follower: SourceFollower,
     backoff: ReplacementBackoff,
 }
 
@@ -37,6 +38,7 @@ pub(crate) fn spawn(context: &Context, exclude_preparing_delete: bool, workers: 
         refit_rollout::wake_on_orphans(watches.queue(), &pods, sets, |spec| &spec.selector);
         CloneSets {
             context: context.clone(),
+            follower: SourceFollower::default(),
             exclude_preparing_delete,
             pods,
             claims,
@@ -63,7 +65,7 @@ impl Controller for CloneSets {
     const NAME: &'static str = "cloneset-controller";
     const STATUS: StatusRole = StatusRole::Report;
 
-    fn plan(&self, set: &Custom<CloneSet>, reconcile: ReconcileContext<'_>, _: &Reads) -> Plan {
+    fn plan(&self, set: &Custom<CloneSet>, reconcile: ReconcileContext<'_>, reads: &Reads) -> Plan {
         let claims = self.claims.controlled_by(&set.meta);
         let ownerless = Index::WithoutController(set.meta.namespace.clone());
         let mut other_pods = match set.meta.annotations.has(keys::MIGRATING) {
@@ -86,6 +88,7 @@ impl Controller for CloneSets {
             other_claims: if may_adopt { self.claims.indexed(&ownerless) } else { Vec::new() },
             revisions: History::candidates(&self.revisions, &set.meta),
             pull_jobs: self.pull_jobs.of(&set.meta),
+            followed: self.follower.observe(&set.meta, &self.context.gates, reads, reconcile.now),
             node_label: &|node, key| {
                 self.nodes.get(&Text::default(), node)?.meta.labels.get(key).map(Text::from)
             },

@@ -19,6 +19,7 @@ pub const FEATURE: Feature = Feature {
         Gate::PreDownloadImageForInPlaceUpdate,
         Gate::PreparingUpdateAsUpdate,
         Gate::RecreatePodWhenChangeVCTInCloneSetGate,
+        Gate::RestartOnSecretChange,
     ],
     rights: &[WORKLOAD, &[allow(CORE, "persistentvolumeclaims", MANAGE), allow(CORE, "nodes", READ)]],
     flags: CloneSetFlags::augment_args,

@@ -24,8 +24,8 @@ use refit_cache::{Name, Pod};
 use refit_inplace_update::PodEdit;
 use refit_rollout::predownload::{PreDownloadReach, PullScope};
 use refit_rollout::{
-    ConditionReport, Frame, FrameInputs, History, Labelling, PodPlanner, PodSteps, Rollout, StatusSummary,
-    TemplateRevision,
+    ConditionReport, Frame, FrameInputs, History, Labelling, PodPlanner, PodSteps, RestartScope, Rollout,
+    StatusSummary, TemplateRevision,
 };
 use refit_runtime::{Action, Intent, Plan, Target, Write};
 use serde_json::json;
@@ -110,6 +110,7 @@ fn plan_pods(snapshot: &Snapshot<'_>, adoption: &Adoption) -> Plan {
         orphans: &adoption.pods,
         revisions: &snapshot.revisions,
         pull_jobs: snapshot.pull_jobs.as_deref(),
+        followed: &snapshot.followed,
         gates: &snapshot.gates,
         reconcile: &snapshot.reconcile,
     };
@@ -191,6 +192,19 @@ impl PodPlanner<CloneSet> for Planner<'_> {
         self.prune_finished(&mut plan);
         self.trim_pods_to_delete(&mut plan);
         plan
+    }
+
+    fn restart_scope(&self) -> RestartScope<'_> {
+        RestartScope {
+            pods: self
+                .members
+                .iter()
+                .filter(|member| !member.is_leaving())
+                .map(|member| member.pod)
+                .collect(),
+            desired: self.spec.replicas as usize,
+            max_unavailable: self.numbers.limits.max_unavailable as usize,
+        }
     }
 
     fn summarize(&self, plan: &mut Plan) -> StatusSummary<CloneSet> {

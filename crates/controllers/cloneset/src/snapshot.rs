@@ -5,7 +5,7 @@ use std::sync::Arc;
 use refit_api::Gates;
 use refit_api::cloneset::CloneSet;
 use refit_cache::{Custom, Pod, Pvc, Revision, Text};
-use refit_rollout::{ReplacementDelays, predownload};
+use refit_rollout::{FollowedSources, ReplacementDelays, predownload};
 use refit_runtime::ReconcileContext;
 
 /// Looks up a label of the named node.
@@ -28,6 +28,7 @@ pub struct Snapshot<'a> {
     pub revisions: Vec<Arc<Revision>>,
     /// The ImagePullJobs that the set controls, or `None` while pre-download is turned off.
     pub pull_jobs: Option<Vec<Arc<predownload::Job>>>,
+    pub followed: FollowedSources,
     pub node_label: NodeLabel<'a>,
     pub delays: ReplacementDelays,
     pub gates: Gates,

@@ -11,6 +11,7 @@ mod kruise_rollouts;
 mod pre_download;
 mod properties;
 mod refusals;
+mod restarts;
 mod revisions;
 mod rollback;
 mod rollout;

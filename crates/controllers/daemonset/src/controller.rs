@@ -6,9 +6,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use refit_api::Gate;
 use refit_api::daemonset::DaemonSet;
-use refit_cache::{Custom, Index, Node, Pod, Resource, Revision, Store, Uid, View};
+use refit_cache::{Custom, Index, Namespace, Node, Pod, Resource, Revision, Store, Text, Uid, View};
 use refit_pods::{names, per_node};
-use refit_rollout::{History, native, predownload, wake_on_orphans};
+use refit_rollout::{History, SourceFollower, native, predownload, wake_on_orphans};
 use refit_runtime::{Basis, Context, Controller, Plan, Reads, ReconcileContext, StatusRole};
 
 use crate::plan::is_down;
@@ -22,7 +22,9 @@ struct DaemonSets {
     pods: Store<Pod>,
     revisions: Store<Revision>,
     nodes: Store<Node>,
+    namespaces: Store<Namespace>,
     pull_jobs: predownload::Jobs,
+    follower: SourceFollower,
     /// The key is a set's UID. Only sets with recent failures have an entry.
     backoffs: Arc<Mutex<HashMap<Uid, Backoff>>>,
 }
@@ -42,18 +44,31 @@ pub(crate) fn spawn(context: &Context, assign_pods_by_scheduler: bool, workers: 
                 remembered.lock().remove(&gone.meta.uid);
             }
         });
-        let nodes = watches.mapped(move |old, new| {
+        let woken = sets.clone();
+        let namespaces = watches.mapped(move |_, new: Option<&Namespace>| {
+            new.map_or_else(Vec::new, |namespace| woken.keys_in(&namespace.meta.name.as_str().into()))
+        });
+        let selectors = namespaces.clone();
+        let nodes = watches.mapped(move |old: Option<&Node>, new| {
+            let crosses_selector = |set: &Custom<DaemonSet>| {
+                let namespace = selectors.get(&Text::default(), &set.meta.namespace);
+                namespace.is_some_and(|it| old.map(|old| it.admits(old)) != new.map(|new| it.admits(new)))
+            };
             let mut all = sets.all();
-            all.retain(|set| set.spec.as_ref().is_ok_and(|spec| is_affected(spec, old, new)));
+            all.retain(|set| {
+                set.spec.as_ref().is_ok_and(|spec| is_affected(spec, old, new) || crosses_selector(set))
+            });
             all.into_iter().map(|set| set.meta.key())
         });
         let pull_jobs = predownload::Jobs::watch(context, watches, Gate::PreDownloadImageForDaemonSetUpdate);
         DaemonSets {
             context: context.clone(),
+            follower: SourceFollower::default(),
             assign_pods_by_scheduler,
             pods,
             revisions,
             nodes,
+            namespaces,
             pull_jobs,
             backoffs,
         }
@@ -82,7 +97,7 @@ impl Controller for DaemonSets {
     const NAME: &'static str = "daemonset-controller";
     const STATUS: StatusRole = StatusRole::Report;
 
-    fn plan(&self, set: &Custom<DaemonSet>, reconcile: ReconcileContext<'_>, _: &Reads) -> Plan {
+    fn plan(&self, set: &Custom<DaemonSet>, reconcile: ReconcileContext<'_>, reads: &Reads) -> Plan {
         let meta = &set.meta;
         // The lists are read in the order in which a pod changes owners, so that a pod that is being adopted is in at
         // least one of them.
@@ -100,7 +115,9 @@ impl Controller for DaemonSets {
             similarly_named,
             revisions: History::candidates(&self.revisions, meta),
             pull_jobs: self.pull_jobs.of(meta),
+            followed: self.follower.observe(meta, &self.context.gates, reads, reconcile.now),
             nodes: self.nodes.all(),
+            namespace: self.namespaces.get(&Text::default(), &meta.namespace),
             backoff: &backoff,
             gates: self.context.gates,
             assign_pods_by_scheduler: self.assign_pods_by_scheduler,

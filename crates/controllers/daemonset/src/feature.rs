@@ -13,8 +13,15 @@ use crate::{admission, controller};
 /// The descriptor of this feature.
 pub const FEATURE: Feature = Feature {
     kinds: &[ServedKind::workload::<DaemonSet>(Gate::DaemonSetController, "daemonset-workers", install)],
-    honours: &[Gate::DaemonSetPruneIneligibleNodes, Gate::PreDownloadImageForDaemonSetUpdate],
-    rights: &[WORKLOAD, &[allow("apps", "statefulsets daemonsets", "get"), allow(CORE, "nodes", READ)]],
+    honours: &[
+        Gate::DaemonSetPruneIneligibleNodes,
+        Gate::PreDownloadImageForDaemonSetUpdate,
+        Gate::RestartOnSecretChange,
+    ],
+    rights: &[
+        WORKLOAD,
+        &[allow("apps", "statefulsets daemonsets", "get"), allow(CORE, "nodes namespaces", READ)],
+    ],
     flags: DaemonSetFlags::augment_args,
     ..Feature::named("daemonset")
 };

@@ -21,8 +21,8 @@ use refit_inplace_update::PodEdit;
 use refit_pods::per_node;
 use refit_rollout::predownload::{PreDownloadReach, PullScope};
 use refit_rollout::{
-    ConditionReport, Frame, FrameInputs, History, Labelling, Pace, PodPlanner, PodSteps, Rollout,
-    StatusSummary, TemplateRevision, current,
+    ConditionReport, Frame, FrameInputs, History, Labelling, Pace, PodPlanner, PodSteps, RestartScope,
+    Rollout, StatusSummary, TemplateRevision, current,
 };
 use refit_runtime::Plan;
 use refit_scheduling::Placement;
@@ -81,6 +81,7 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
         orphans: &snapshot.orphans,
         revisions: &snapshot.revisions,
         pull_jobs: snapshot.pull_jobs.as_deref(),
+        followed: &snapshot.followed,
         gates: &snapshot.gates,
         reconcile: &snapshot.reconcile,
     };
@@ -155,6 +156,22 @@ impl PodPlanner<DaemonSet> for Planner<'_> {
         draft.plan
     }
 
+    /// A pod that stays on an ineligible node restarts too, unless that node is down. A node with two pods counts as
+    /// down.
+    fn restart_scope(&self) -> RestartScope<'_> {
+        let counts = |node: &&NodeState<'_>| match node.is_eligible() {
+            true => !node.is_held_back,
+            false => !is_down(node.view) && node.kept().next().is_some(),
+        };
+        let nodes = self.nodes.iter().rev().filter(counts);
+        let served = nodes.clone().filter(|node| !is_down(node.view) && node.kept().count() == 1);
+        RestartScope {
+            pods: served.flat_map(NodeState::kept).map(|member| member.pod).collect(),
+            desired: nodes.count(),
+            max_unavailable: self.limits.max_unavailable,
+        }
+    }
+
     fn summarize(&self, plan: &mut Plan) -> StatusSummary<DaemonSet> {
         self.status_summary(plan)
     }
@@ -177,7 +194,7 @@ impl<'a> Planner<'a> {
         let held = frame.current.map(|_| frame.held());
         let held = held.filter(|held| !held.is_equivalent_to(history.update()) && !spec.update.on_delete);
         let placements = Placements::new(spec, placement, frame, held);
-        let (mut nodes, on_missing_nodes) = nodes::gather(&snapshot.nodes, &placements, pods, &factory);
+        let (mut nodes, on_missing_nodes) = nodes::gather(snapshot, &placements, pods, &factory);
         let limits =
             NodeLimits::new(spec, frame.pace, nodes.iter().filter(|node| node.is_eligible()).count());
         nodes.iter_mut().for_each(|node| node.choose_pods(limits.max_surge > 0));

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use refit_api::Gates;
 use refit_api::daemonset::DaemonSet;
-use refit_cache::{Custom, Node, Pod, Revision};
-use refit_rollout::predownload;
+use refit_cache::{Custom, Namespace, Node, Pod, Revision};
+use refit_rollout::{FollowedSources, predownload};
 use refit_runtime::ReconcileContext;
 
 use crate::Backoff;
@@ -23,10 +23,20 @@ pub struct Snapshot<'a> {
     pub revisions: Vec<Arc<Revision>>,
     /// The ImagePullJobs that the set controls, or `None` while pre-download is turned off.
     pub pull_jobs: Option<Vec<Arc<predownload::Job>>>,
+    pub followed: FollowedSources,
     pub nodes: Vec<Arc<Node>>,
+    /// The set's namespace, if it is known.
+    pub namespace: Option<Arc<Namespace>>,
     pub backoff: &'a Backoff,
     pub gates: Gates,
     /// The value of the manager's flag, which applies to every DaemonSet.
     pub assign_pods_by_scheduler: bool,
     pub reconcile: ReconcileContext<'a>,
+}
+
+impl Snapshot<'_> {
+    /// Whether the namespace's node selector lets a new pod run on the node.
+    pub(crate) fn admits(&self, node: &Node) -> bool {
+        self.namespace.as_ref().is_none_or(|namespace| namespace.admits(node))
+    }
 }

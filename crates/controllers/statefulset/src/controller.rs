@@ -5,7 +5,7 @@ use std::sync::Arc;
 use refit_api::Gate;
 use refit_api::statefulset::StatefulSet;
 use refit_cache::{Custom, Index, Meta, Pod, Pvc, Resource, Revision, StorageClass, Store, View};
-use refit_rollout::{History, ReplacementBackoff, predownload};
+use refit_rollout::{History, ReplacementBackoff, SourceFollower, predownload};
 use refit_runtime::{Basis, Context, Controller, Plan, Reads, ReconcileContext, StatusRole, Watches};
 
 use crate::names;
@@ -21,6 +21,7 @@ struct StatefulSets {
     classes: Store<StorageClass>,
     revisions: Store<Revision>,
     pull_jobs: predownload::Jobs,
+    follower: SourceFollower,
     backoff: ReplacementBackoff,
 }
 
@@ -43,6 +44,7 @@ pub(crate) fn spawn(context: &Context, workers: usize) {
         let grows_claims = context.gates.is_on(Gate::StatefulSetAutoResizePVCGate);
         StatefulSets {
             context: context.clone(),
+            follower: SourceFollower::default(),
             pods: watches.owned(),
             claims,
             classes: if grows_claims { watches.mapped(growing_sets) } else { Store::default() },
@@ -73,7 +75,7 @@ impl Controller for StatefulSets {
     const NAME: &'static str = "statefulset-controller";
     const STATUS: StatusRole = StatusRole::Report;
 
-    fn plan(&self, set: &Custom<StatefulSet>, reconcile: ReconcileContext<'_>, _: &Reads) -> Plan {
+    fn plan(&self, set: &Custom<StatefulSet>, reconcile: ReconcileContext<'_>, reads: &Reads) -> Plan {
         let pods = self.pods_of(&set.meta);
         let spec = set.spec.as_deref().ok();
         plan(&Snapshot {
@@ -84,6 +86,7 @@ impl Controller for StatefulSets {
             classes: if spec.is_some_and(|spec| spec.grow_claims) { self.classes.all() } else { Vec::new() },
             revisions: History::candidates(&self.revisions, &set.meta),
             pull_jobs: self.pull_jobs.of(&set.meta),
+            followed: self.follower.observe(&set.meta, &self.context.gates, reads, reconcile.now),
             gates: self.context.gates,
             reconcile,
         })

@@ -20,6 +20,7 @@ pub const FEATURE: Feature = Feature {
         Gate::PodIndexLabel,
         Gate::PreDownloadImageForInPlaceUpdate,
         Gate::PreparingUpdateAsUpdate,
+        Gate::RestartOnSecretChange,
         Gate::StatefulSetAutoDeletePVC,
         Gate::StatefulSetAutoResizePVCGate,
         Gate::StatefulSetStartOrdinal,

@@ -19,8 +19,8 @@ use refit_cache::pod::LifecycleState;
 use refit_inplace_update::PodEdit;
 use refit_rollout::predownload::{PreDownloadReach, PullScope};
 use refit_rollout::{
-    ConditionReport, Frame, FrameInputs, History, Labelling, PodPlanner, PodSteps, Rollout, StatusSummary,
-    TemplateRevision,
+    ConditionReport, Frame, FrameInputs, History, Labelling, PodPlanner, PodSteps, RestartScope, Rollout,
+    StatusSummary, TemplateRevision,
 };
 use refit_runtime::{Action, Intent, Plan};
 
@@ -87,6 +87,7 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
         orphans: &[],
         revisions: &snapshot.revisions,
         pull_jobs: snapshot.pull_jobs.as_deref(),
+        followed: &snapshot.followed,
         gates: &snapshot.gates,
         reconcile: &snapshot.reconcile,
     };
@@ -172,6 +173,14 @@ impl PodPlanner<StatefulSet> for Planner<'_> {
         }
         self.advance_unhandled(has_revision, &mut draft);
         draft.plan
+    }
+
+    fn restart_scope(&self) -> RestartScope<'_> {
+        RestartScope {
+            pods: self.wanted_members().rev().map(|member| member.pod).collect(),
+            desired: self.wanted.len() as usize,
+            max_unavailable: self.spec.update_budget() as usize,
+        }
     }
 
     fn summarize(&self, plan: &mut Plan) -> StatusSummary<StatefulSet> {

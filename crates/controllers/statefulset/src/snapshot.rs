@@ -5,7 +5,7 @@ use std::sync::Arc;
 use refit_api::Gates;
 use refit_api::statefulset::StatefulSet;
 use refit_cache::{Custom, Pod, Pvc, Revision, StorageClass};
-use refit_rollout::{ReplacementDelays, predownload};
+use refit_rollout::{FollowedSources, ReplacementDelays, predownload};
 use refit_runtime::ReconcileContext;
 
 /// Everything that the plan for one StatefulSet depends on. The lists may hold more than is said here.
@@ -20,6 +20,7 @@ pub struct Snapshot<'a> {
     pub revisions: Vec<Arc<Revision>>,
     /// The ImagePullJobs that the set controls, or `None` while pre-download is turned off.
     pub pull_jobs: Option<Vec<Arc<predownload::Job>>>,
+    pub followed: FollowedSources,
     pub delays: ReplacementDelays,
     pub gates: Gates,
     pub reconcile: ReconcileContext<'a>,

@@ -1,5 +1,5 @@
-//! Reports what the node's containers were started with, and restarts those whose environment an in-place
-//! update has changed.
+//! Reports what the node's containers were started with, and restarts those that an in-place
+//! update lists, or whose environment it has changed.
 
 mod plan;
 #[cfg(test)]
@@ -80,7 +80,10 @@ impl Pods {
         containers.retain(|container| planned.contains(container));
         let grace = Duration::from_secs(pod.pod.spec.termination_grace_seconds.try_into().unwrap_or(0));
         let stops = containers.iter().map(|LocalContainer { name, id, .. }| {
-            let cause = "since the metadata in its environment has changed";
+            let cause = match plan::ordered_to_restart(&pod).any(|ordered| ordered.id == *id) {
+                true => "since its workload asks for a restart",
+                false => "since the metadata in its environment has changed",
+            };
             self.daemon.stop(Stop { pod: &pod, name, id, grace, cause })
         });
         join_all(stops)
@@ -90,7 +93,7 @@ impl Pods {
     }
 
     fn failed(&self, pod: &LocalPod, status: &Status) -> anyhow::Error {
-        if plan::awaits_environment(pod) {
+        if plan::awaits_environment(pod) || plan::ordered_to_restart(pod).next().is_some() {
             let text = format!("The update waits for the container runtime: {}", status.message());
             self.daemon.announce(pod, Event::warning("ContainerRuntimeFailed", text));
         }

@@ -65,6 +65,9 @@ pub(super) fn plan<'a>(pod: &'a LocalPod, read: &InspectedContainers) -> PodPlan
         }
     }
 
+    let ordered: Vec<_> = ordered_to_restart(pod).filter(|it| !plan.stop.contains(it)).collect();
+    plan.stop.extend(ordered);
+
     let mut annotations = Map::new();
     if !report.containers.is_empty() && pod.report.as_ref() != Some(&report) {
         annotations.insert(keys::RUNTIME_META.into(), go::json(&report).into());
@@ -81,6 +84,18 @@ pub(super) fn plan<'a>(pod: &'a LocalPod, read: &InspectedContainers) -> PodPlan
         plan.write = Some(Write::patch_subresource(target, "status", patch));
     }
     plan
+}
+
+/// Returns the running containers that the pod's update lists for a restart. The list has their IDs, so no record is
+/// needed to keep their replacements from being stopped.
+pub(super) fn ordered_to_restart(pod: &LocalPod) -> impl Iterator<Item = &LocalContainer> {
+    let update =
+        pod.pod.update.as_ref().filter(|it| it.grace.is_none() && pod.pod.in_place_ready == Some(false));
+    pod.containers.iter().filter(move |container| {
+        let listed = update.and_then(|update| update.baseline.as_ref()?.restarts.get(&*container.name));
+        listed.is_some_and(|instance| *instance == format!("{:x}", go::fnv1a_64(&container.id)))
+            && !kubelet_replaces(pod, &container.name)
+    })
 }
 
 /// Returns the record that the container should have.

@@ -77,6 +77,19 @@ impl Node {
 }
 
 #[test]
+fn a_listed_container_is_stopped_once_its_pod_is_out_of_service_and_its_replacement_is_not() {
+    let mut node = Node::running_with("blue");
+    let instance = format!("{:x}", refit_api::go::fnv1a_64("c://a"));
+    *node.annotation(keys::UPDATE_STATE) = r#"{"updateTimestamp":"1970-01-01T00:00:00Z"}"#.into();
+    *node.annotation(keys::UPDATE_BASELINE) = json!({"restarts": {"app": instance}}).to_string().into();
+    assert!(node.reconcile().is_empty());
+    node.pod["status"]["conditions"] = json!([{"type": keys::IN_PLACE_UPDATE_READY, "status": "False"}]);
+    assert_eq!(node.reconcile(), ["c://a"]);
+    node.start("b", "blue");
+    assert!(node.reconcile().is_empty());
+}
+
+#[test]
 fn a_container_is_reported_once_in_openkruises_format() {
     let mut node = Node::running_with("blue");
     assert!(node.reconcile().is_empty() && node.reconcile().is_empty());

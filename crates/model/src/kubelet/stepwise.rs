@@ -1,7 +1,7 @@
 //! The kubelet of the planners' tests and the simulator, which shows one state at a time.
 
-use refit_api::json::items;
-use refit_api::{Quantity, Time, merge};
+use refit_api::json::{self, items};
+use refit_api::{Quantity, Time, go, keys, merge};
 use serde_json::{Value, json};
 
 /// A field of a container's status that only the model has: the image that the container was asked to run.
@@ -34,8 +34,41 @@ pub fn step(pod: &mut Value, now: Time) {
         let kind = gate["conditionType"].as_str().unwrap_or_default();
         is_true(pod, kind) || (has_passed_probe && has_status(pod, kind, "False"))
     });
+    if items(&pod["status"]["conditions"])
+        .iter()
+        .any(|found| found["reason"] == refit_api::restart::ANNOUNCED)
+    {
+        patch_condition(pod, json!({"type": "Ready", "reason": null}));
+    }
     set_condition(pod, "ContainersReady", containers_ready, now);
     set_condition(pod, "Ready", containers_ready && gates_open, now);
+}
+
+/// Does the node daemon's part in a restart: it reports on a pod that has started, and stops the containers that an
+/// update lists. The kubelet starts them again at once.
+pub fn restart_listed(pod: &mut Value, now: Time) {
+    if items(&pod["status"]["containerStatuses"]).iter().any(|status| status["containerID"].is_string()) {
+        json::set_metadata(pod, "annotations", keys::RUNTIME_META, "{}");
+    }
+    let annotations = &pod["metadata"]["annotations"];
+    let baseline =
+        annotations[keys::UPDATE_BASELINE].as_str().and_then(|text| serde_json::from_str(text).ok());
+    let may_stop =
+        annotations[keys::UPDATE_GRACE].is_null() && has_status(pod, keys::IN_PLACE_UPDATE_READY, "False");
+    let Some::<Value>(baseline) = baseline.filter(|_| may_stop) else { return };
+    let (containers, mut has_stopped) = (pod["spec"]["containers"].clone(), false);
+    let statuses = pod.pointer_mut("/status/containerStatuses").and_then(Value::as_array_mut);
+    for (status, container) in statuses.into_iter().flatten().zip(items(&containers)) {
+        let instance = format!("{:x}", go::fnv1a_64(status["containerID"].as_str().unwrap_or_default()));
+        if baseline["restarts"][status["name"].as_str().unwrap_or_default()] == instance {
+            restart(status, container["image"].as_str().unwrap_or_default(), now);
+            has_stopped = true;
+        }
+    }
+    if has_stopped {
+        set_condition(pod, "ContainersReady", false, now);
+        set_condition(pod, "Ready", false, now);
+    }
 }
 
 fn are_containers_ready(pod: &Value) -> bool {

@@ -18,6 +18,7 @@ pub(super) struct World {
     pub(super) cluster: Cluster,
     pub(super) gates: Gates,
     pub(super) failures: Vec<Failure>,
+    pub(super) followed: refit_rollout::FollowedSources,
     /// Without this, finished pods are replaced at once, so that a test need not move the clock.
     pub(super) backoff: Option<ReplacementBackoff>,
 }
@@ -89,6 +90,7 @@ impl World {
             other_claims: self.cluster.views(),
             other_claim_users,
             revisions: self.cluster.views(),
+            followed: self.followed.clone(),
             pull_jobs: self.gates.is_on(Gate::PreDownloadImageForInPlaceUpdate).then(|| self.cluster.views()),
             // A node named `a-1` is in zone `a`.
             node_label: &|node, key| node.split('-').next().filter(|_| key == "zone").map(Into::into),

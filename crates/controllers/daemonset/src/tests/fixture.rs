@@ -126,11 +126,13 @@ impl World {
             orphans,
             similarly_named,
             revisions: self.cluster.views(),
+            followed: Default::default(),
             pull_jobs: self
                 .gates
                 .is_on(refit_api::Gate::PreDownloadImageForDaemonSetUpdate)
                 .then(|| self.cluster.views()),
             nodes: self.cluster.views(),
+            namespace: self.cluster.views().pop(),
             backoff: &self.backoff,
             gates: self.gates,
             assign_pods_by_scheduler: !self.bypasses_scheduler,

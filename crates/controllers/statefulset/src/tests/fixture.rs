@@ -96,6 +96,7 @@ impl World {
             claims: self.cluster.views(),
             classes: self.cluster.views(),
             revisions: self.cluster.views(),
+            followed: Default::default(),
             pull_jobs: self.gates.is_on(Gate::PreDownloadImageForInPlaceUpdate).then(|| self.cluster.views()),
             gates: self.gates,
             reconcile: ReconcileContext { failures: &self.failures, ..self.cluster.reconcile_context() },
