@@ -7,6 +7,7 @@ mod write;
 use std::any::Any;
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use kube::Client;
@@ -15,7 +16,7 @@ use refit_api::Selector;
 pub use temporary::TemporaryStore;
 use tokio::sync::{Mutex, OnceCell, watch};
 use tokio::task::AbortHandle;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 pub use write::{Answer, WriteEffect};
 
 use crate::encoding::Encoded;
@@ -66,6 +67,7 @@ trait AnyStore: Any + Send + Sync {
     fn complete_to(&self) -> u64;
     fn position(&self) -> (u32, u64);
     fn is_listing(&self) -> bool;
+    fn pages_read(&self) -> u64;
 }
 
 impl<V: View> AnyStore for Store<V> {
@@ -107,6 +109,10 @@ impl<V: View> AnyStore for Store<V> {
 
     fn is_listing(&self) -> bool {
         self.list_under_way().is_some()
+    }
+
+    fn pages_read(&self) -> u64 {
+        self.paging().pages_read()
     }
 }
 
@@ -233,6 +239,21 @@ impl Cache {
         self.all_filled(|informer| !informer.is_temporary).await;
     }
 
+    /// Like [`Cache::synced`], but gives up and returns false once `patience` passes with no page for an unfilled store.
+    pub async fn fills_without_stalling(&self, patience: Duration) -> bool {
+        loop {
+            let mut unfilled = self.0.running.read().clone();
+            unfilled.retain(|informer| informer.listed_at.borrow().is_none());
+            let pages_read = || unfilled.iter().map(|informer| informer.store.pages_read()).sum::<u64>();
+            let before = pages_read();
+            if timeout(patience, self.synced()).await.is_ok() {
+                return true;
+            } else if pages_read() == before {
+                return false;
+            }
+        }
+    }
+
     /// Waits until the stores of this kind are filled.
     pub async fn filled(&self, resource: &Resource) {
         self.all_filled(|informer| informer.resource == *resource).await;
@@ -351,7 +372,7 @@ impl Cache {
         let is_global = namespace.is_empty();
         let path = V::RESOURCE.collection_path(if is_global { &self.0.namespace } else { namespace });
         let url = format!("{path}?labelSelector={}&", escape(&selector.to_string()));
-        informer::list(&self.0.client, &url, |object: V| {
+        informer::list(&self.0.client, &url, store.paging(), None, |object: V| {
             seen.insert(object.meta().uid.clone());
             repair(&store, object, complete_to);
         })

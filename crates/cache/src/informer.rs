@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use http::{Request, header};
+use http::{Request, StatusCode, header};
 use http_body_util::BodyExt;
 use kube::Client;
 use kube::client::Body;
@@ -13,12 +13,11 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{debug, info, warn};
 
 use crate::encoding::{Encoded, Encoding, WatchEvent};
+use crate::paging::Paging;
 use crate::resource::escape;
 use crate::rewinds::Rewinds;
 use crate::{Store, View, transport};
 
-/// Each page is buffered whole, so this bounds the memory that a list takes.
-const PAGE_SIZE: u32 = 250;
 /// A healthy watch sends a bookmark about every minute; one that stays silent longer is opened anew.
 const SILENCE_LIMIT: Duration = Duration::from_secs(90);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
@@ -99,8 +98,15 @@ impl<V: View> Informer<V> {
 
     async fn list(&self, rewinds: u32) -> Result<InformerStep> {
         let (started, (_, known)) = (Instant::now(), self.store.position());
+        let no_older_than = V::MAY_LIST_FROM_WATCH_CACHE.then_some(known);
+        if no_older_than.is_some_and(|known| known > 0) {
+            // After a rewind, the API server would refuse such a list for good.
+            self.check().await?;
+        }
         self.store.begin_list();
-        let resource_version = list(&self.client, &self.url, |object| self.store.listed(object)).await?;
+        let each = |object| self.store.listed(object);
+        let resource_version =
+            list(&self.client, &self.url, self.store.paging(), no_older_than, each).await?;
         if (1..known).contains(&resource_version) {
             self.rewinds.notice(rewinds, known, resource_version);
         }
@@ -167,17 +173,31 @@ impl<V: View> Informer<V> {
     }
 }
 
-/// Reads a collection page by page, and returns the resourceVersion that it was read at.
-pub(crate) async fn list<V: View>(client: &Client, url: &str, mut each: impl FnMut(V)) -> Result<u64> {
+/// Reads a collection, and returns the resourceVersion that it was read at. Without `no_older_than`, the list is as new
+/// as etcd. With it, the list comes in one piece, because a page size would send the request to etcd.
+pub(crate) async fn list<V: View>(
+    client: &Client,
+    url: &str,
+    paging: &Paging,
+    no_older_than: Option<u64>,
+    mut each: impl FnMut(V),
+) -> Result<u64> {
     let mut next = String::new();
     loop {
-        let request = request::<V>(&format!("{url}limit={PAGE_SIZE}&continue={}", escape(&next)))?;
+        let request = request::<V>(&match no_older_than {
+            Some(resource_version) => format!("{url}resourceVersion={resource_version}"),
+            None => format!("{url}limit={}&continue={}", paging.size(), escape(&next)),
+        })?;
         let (head, body) = transport::exchange(client, request).await?;
         let encoding = Encoding::of(&head.headers);
+        if head.status == StatusCode::GONE {
+            paging.enlarge();
+        }
         if !head.status.is_success() {
             bail!("a list was refused: {}", encoding.refusal(head.status.as_u16(), &body).message);
         }
         let page = encoding.page(&body)?;
+        paging.count_page();
         page.items.into_iter().filter_map(Encoded::view).for_each(&mut each);
         if page.next.is_empty() {
             return Ok(page.resource_version);
@@ -190,3 +210,6 @@ fn request<V: View>(url: &str) -> Result<Request<Body>> {
     let accepted = Encoding::accepted(V::FROM_PROTOBUF.is_some());
     Ok(Request::get(url).header(header::ACCEPT, accepted).body(Body::empty())?)
 }
+
+#[cfg(test)]
+mod tests;

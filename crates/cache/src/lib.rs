@@ -11,6 +11,7 @@ mod labels;
 mod meta;
 mod namespace;
 mod node;
+mod paging;
 pub mod pod;
 mod protobuf;
 mod pvc;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
+use crate::paging::Paging;
 use crate::{Key, Meta, Name, Resource, Text, Uid, WireMeta};
 
 pub(crate) type ProtobufDecoder<V> = fn(&[u8]) -> anyhow::Result<V>;
@@ -17,6 +18,9 @@ pub trait View: PartialEq + Sized + Send + Sync + 'static {
     /// If a view has a protobuf decoder, its lists and watches ask for protobuf. Both decoders must give the same
     /// view.
     const FROM_PROTOBUF: Option<ProtobufDecoder<Self>> = None;
+    /// Whether the API server may answer the informer's lists from its watch cache, which is indexed by node and may lag.
+    /// Before Kubernetes 1.31, any other list reads the whole kind from etcd, however few objects it selects.
+    const MAY_LIST_FROM_WATCH_CACHE: bool = false;
 
     fn decode(json: &str) -> serde_json::Result<Self>;
     fn meta(&self) -> &Meta;
@@ -58,6 +62,7 @@ pub struct Store<V>(Arc<SharedStore<V>>);
 struct SharedStore<V> {
     objects: RwLock<Objects<V>>,
     listeners: RwLock<Vec<StoreListener<V>>>,
+    paging: Paging,
 }
 
 struct Objects<V> {
@@ -127,7 +132,8 @@ impl<V> Default for Store<V> {
             is_listing: false,
             rewinds: 0,
         };
-        Store(Arc::new(SharedStore { objects: RwLock::new(objects), listeners: RwLock::default() }))
+        let (objects, listeners) = (RwLock::new(objects), RwLock::default());
+        Store(Arc::new(SharedStore { objects, listeners, paging: Paging::default() }))
     }
 }
 
@@ -296,6 +302,10 @@ impl<V: View> Store<V> {
 
     pub(crate) fn watched_to(&self, resource_version: u64) {
         self.0.objects.write().complete_to = resource_version;
+    }
+
+    pub(crate) fn paging(&self) -> &Paging {
+        &self.0.paging
     }
 
     pub(crate) fn begin_list(&self) {

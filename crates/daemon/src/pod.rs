@@ -67,6 +67,7 @@ impl LocalPod {
 
 impl View for LocalPod {
     const RESOURCE: Resource = Pod::RESOURCE;
+    const MAY_LIST_FROM_WATCH_CACHE: bool = true;
 
     fn decode(json: &str) -> serde_json::Result<Self> {
         let pod = Pod::decode(json)?;
