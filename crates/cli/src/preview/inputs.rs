@@ -1,7 +1,7 @@
 //! Reads the objects that a workload's planner needs from the real cluster.
 
 use anyhow::Result;
-use refit_cache::{Node, Pod, Pvc, Revision, StorageClass, View};
+use refit_cache::{Namespace, Node, Pod, Pvc, Revision, StorageClass, View};
 use serde_json::Value;
 
 use crate::Session;
@@ -16,6 +16,7 @@ pub(crate) struct Inputs {
     pub(crate) pvcs: Vec<Value>,
     pub(crate) revisions: Vec<Value>,
     pub(crate) nodes: Vec<Value>,
+    pub(crate) namespace: Option<Value>,
     pub(crate) classes: Vec<Value>,
 }
 
@@ -50,6 +51,8 @@ impl Inputs {
         });
         if workload.kind == SupportedKind::DaemonSet {
             inputs.nodes = api.list(Node::RESOURCE, "", "").await?;
+            // Few namespaces have a node selector, so a user who may not read the namespace still gets a preview.
+            inputs.namespace = api.get(&Namespace::RESOURCE.object_path("", &meta.namespace)).await.ok();
         } else if !items(json, "/spec/template/spec/topologySpreadConstraints").is_empty() {
             // The nodes only affect which pods a scale-down picks, and few users may read them.
             inputs.nodes = api.list(Node::RESOURCE, "", "").await.unwrap_or_default();

@@ -8,9 +8,9 @@ use refit_api::daemonset::DaemonSet;
 use refit_api::sidecarset::SidecarSet;
 use refit_api::statefulset::StatefulSet;
 use refit_cache::pod::LifecycleState;
-use refit_cache::{Custom, Key, Node, Pod, Pvc, Revision, StorageClass, Uid, View};
+use refit_cache::{Custom, Key, Namespace, Node, Pod, Pvc, Revision, StorageClass, Uid, View};
 use refit_model::{Cluster, kubelet};
-use refit_runtime::{Action, Plan, Verb};
+use refit_runtime::{Action, Plan, Verb, Write};
 use serde_json::{Value, json};
 
 use super::effects::{Effects, EffectsRecorder};
@@ -67,6 +67,7 @@ impl<'a> ModelRollout<'a> {
         add_all::<Pvc>(&mut cluster, inputs.pvcs)?;
         add_all::<Revision>(&mut cluster, inputs.revisions)?;
         add_all::<Node>(&mut cluster, inputs.nodes)?;
+        add_all::<Namespace>(&mut cluster, Vec::from_iter(inputs.namespace))?;
         add_all::<StorageClass>(&mut cluster, inputs.classes)?;
         cluster.assume_missing_owners_exist();
         let pvcs = cluster.list::<Pvc>()?.into_iter().filter(|pvc| !pvc.meta.terminating);
@@ -142,9 +143,13 @@ impl<'a> ModelRollout<'a> {
             return self.cluster.apply(action, usize::MAX);
         };
         let before = self.cluster.get::<Pod>(key)?;
-        // The first write of an update records all of its work, which counts as done when the wave ends.
-        let dry_runs = action.writes.iter().take_while(|it| matches!(it.verb, Verb::DryRun(_))).count();
-        self.cluster.apply(action, if action.begins_update { dry_runs + 1 } else { usize::MAX })?;
+        // An update's first write of metadata records all of its work, which counts as done when the wave ends.
+        let lacks_record = |write: &&Write| match &write.verb {
+            Verb::Patch { patch, .. } => patch["metadata"]["annotations"].is_null(),
+            _ => true,
+        };
+        let earlier = action.writes.iter().take_while(lacks_record).count();
+        self.cluster.apply(action, if action.begins_update { earlier + 1 } else { usize::MAX })?;
         let after = self.cluster.get::<Pod>(key);
         let Some(pod) =
             after.with_context(|| format!("{}: the template gives no valid pod", self.workload))?
@@ -365,6 +370,7 @@ impl ModelRollout<'_> {
         }
         let (cluster, workload) = (&self.cluster, self.workload);
         let inputs = Inputs {
+            namespace: None,
             pods: all::<Pod>(cluster),
             pvcs: all::<Pvc>(cluster),
             revisions: all::<Revision>(cluster),

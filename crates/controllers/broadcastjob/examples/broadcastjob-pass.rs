@@ -61,6 +61,7 @@ fn reconcile(Sweep { job, pods }: &Sweep, nodes: &[Arc<Node>]) -> Plan {
     plan(&Snapshot {
         job,
         pods: pods.clone(),
+        namespace: None,
         pod_named: &|name| position(name).map(|at| pods[at].clone()),
         nodes: nodes.to_vec(),
         assign_pods_by_scheduler: true,

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use refit_api::Selector;
 use refit_api::broadcastjob::{BroadcastJob, UID_LABEL};
-use refit_cache::{Cache, Custom, Key, Node, Pod, Store, View};
+use refit_cache::{Cache, Custom, Key, Namespace, Node, Pod, Store, Text, View};
 use refit_runtime::{Basis, Context, Controller, Plan, Queue, Reads, ReconcileContext, StatusRole};
 use tokio::sync::Notify;
 
@@ -15,6 +15,7 @@ type CachedJobs = Store<Custom<BroadcastJob>>;
 struct BroadcastJobs {
     assign_pods_by_scheduler: bool,
     pods: Store<Pod>,
+    namespaces: Store<Namespace>,
     /// The store is set once a job has needed it and it is filled.
     nodes: Arc<OnceLock<Store<Node>>>,
 }
@@ -28,7 +29,11 @@ pub(crate) fn spawn(context: &Context, assign_pods_by_scheduler: bool, workers: 
             watches.queue().clone(),
             nodes.clone(),
         ));
-        BroadcastJobs { assign_pods_by_scheduler, pods: watches.owned(), nodes }
+        let jobs: CachedJobs = context.cache.store();
+        let namespaces = watches.mapped(move |_, new: Option<&Namespace>| {
+            new.map_or_else(Vec::new, |namespace| jobs.keys_in(&namespace.meta.name.as_str().into()))
+        });
+        BroadcastJobs { assign_pods_by_scheduler, pods: watches.owned(), namespaces, nodes }
     });
 }
 
@@ -86,6 +91,7 @@ impl Controller for BroadcastJobs {
             pods: self.pods.controlled_by(&job.meta),
             pod_named: &|name| self.pods.get(&job.meta.namespace, name),
             nodes,
+            namespace: self.namespaces.get(&Text::default(), &job.meta.namespace),
             assign_pods_by_scheduler: self.assign_pods_by_scheduler,
             reconcile,
         })

@@ -24,7 +24,7 @@ pub const FEATURE: Feature = Feature {
         REVIEW_ACCESS,
         &[
             allow(CORE, "pods", "create delete"),
-            allow(CORE, "nodes", READ),
+            allow(CORE, "nodes namespaces", READ),
             allow(KRUISE, "broadcastjobs", "delete"),
         ],
     ],

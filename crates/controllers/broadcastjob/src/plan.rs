@@ -23,7 +23,7 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
         return ended::plan(snapshot);
     }
     let spec = snapshot.job.spec.as_ref().map_err(String::clone);
-    match spec.and_then(|spec| Ok((spec, NodeFilter::of(&spec.template)?))) {
+    match spec.and_then(|spec| Ok((spec, NodeFilter::of(&spec.template, snapshot.namespace.clone())?))) {
         Ok((spec, filter)) => {
             let started = snapshot.job.status.start_time.unwrap_or(snapshot.reconcile.now.whole_second());
             Planner { snapshot, spec, started, survey: NodeSurvey::of(snapshot, spec, &filter), filter }

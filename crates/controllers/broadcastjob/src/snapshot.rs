@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use refit_api::broadcastjob::BroadcastJob;
-use refit_cache::{Custom, Node, Pod};
+use refit_cache::{Custom, Namespace, Node, Pod};
 use refit_runtime::ReconcileContext;
 
 /// Everything that the plan for one BroadcastJob depends on. Pods and nodes are sorted by name.
@@ -15,6 +15,8 @@ pub struct Snapshot<'a> {
     pub pod_named: &'a dyn Fn(&str) -> Option<Arc<Pod>>,
     /// A job that has ended needs no nodes.
     pub nodes: Vec<Arc<Node>>,
+    /// The job's namespace, if it is known.
+    pub namespace: Option<Arc<Namespace>>,
     /// The value of the manager's flag, which applies to every job.
     pub assign_pods_by_scheduler: bool,
     pub reconcile: ReconcileContext<'a>,

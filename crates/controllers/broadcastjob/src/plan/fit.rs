@@ -5,12 +5,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use refit_api::Template;
-use refit_cache::{Node, Taint};
+use refit_cache::{Namespace, Node, Taint};
 use refit_scheduling::{Demand, Effect, Placement};
 
-/// What a job's template asks of a node.
+/// What a job's template and namespace ask of a node.
 pub(super) struct NodeFilter {
     placement: Placement,
+    namespace: Option<Arc<Namespace>>,
     demand: Demand,
     tolerates_cordon: bool,
 }
@@ -19,6 +20,7 @@ pub(super) struct NodeFilter {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Misfit<'a> {
     NotSelected,
+    NotSelectedByNamespace,
     Cordoned,
     Tainted(&'a str),
     Lacks(&'a str),
@@ -26,18 +28,25 @@ pub(super) enum Misfit<'a> {
 
 impl NodeFilter {
     /// The error names the field that cannot be read.
-    pub(super) fn of(template: &Template) -> Result<Self, String> {
+    pub(super) fn of(template: &Template, namespace: Option<Arc<Namespace>>) -> Result<Self, String> {
         let spec = &template.to_value()["spec"];
         let placement = Placement::parse(spec).map_err(|error| format!("spec.template.spec.{error}"))?;
         let effect = Effect::NoSchedule.as_str().into();
         let cordon = Taint { key: "node.kubernetes.io/unschedulable".into(), effect, ..Taint::default() };
-        Ok(NodeFilter { tolerates_cordon: placement.tolerates(&cordon), placement, demand: Demand::of(spec) })
+        Ok(NodeFilter {
+            tolerates_cordon: placement.tolerates(&cordon),
+            placement,
+            namespace,
+            demand: Demand::of(spec),
+        })
     }
 
     /// Returns `None` if the node fits.
     pub(super) fn misfit<'a>(&'a self, node: &'a Node) -> Option<Misfit<'a>> {
         if !self.placement.matches(node) {
             return Some(Misfit::NotSelected);
+        } else if self.namespace.as_ref().is_some_and(|namespace| !namespace.admits(node)) {
+            return Some(Misfit::NotSelectedByNamespace);
         } else if node.is_cordoned && !self.tolerates_cordon {
             return Some(Misfit::Cordoned);
         }
@@ -62,6 +71,7 @@ impl fmt::Display for Misfit<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Misfit::NotSelected => f.write_str("not selected by nodeName, nodeSelector or affinity"),
+            Misfit::NotSelectedByNamespace => f.write_str("not selected by the namespace's node selector"),
             Misfit::Cordoned => f.write_str("cordoned"),
             Misfit::Tainted(key) => write!(f, "with the taint {key}"),
             Misfit::Lacks(resource) => write!(f, "with too little {resource}"),

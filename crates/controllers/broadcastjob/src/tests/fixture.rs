@@ -74,6 +74,7 @@ impl Fixture {
             pods,
             pod_named: &|name| self.cluster.view(name),
             nodes: self.cluster.views(),
+            namespace: self.cluster.views().pop(),
             assign_pods_by_scheduler: self.assign_pods_by_scheduler,
             reconcile: ReconcileContext { failures: &self.failures, ..self.cluster.reconcile_context() },
         })

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use refit_api::names::is_dns_label;
-use refit_cache::{Node, Pod};
+use refit_cache::{Namespace, Node, Pod};
 use refit_runtime::{Cause, Failure, Intent, Plan};
 use serde_json::{Value, json};
 
@@ -237,4 +237,16 @@ fn a_node_wakes_jobs_when_it_comes_goes_or_may_fit_differently() {
         );
         assert!(changes_plans(old.as_deref(), None));
     }
+}
+
+#[test]
+fn a_job_leaves_out_the_nodes_that_its_namespace_does_not_select() {
+    let mut job = Fixture::new(2, json!({}));
+    job.cluster.patch::<Node>("n1", json!({"metadata": {"labels": {"pool": "a"}}}));
+    let annotations = json!({"scheduler.alpha.kubernetes.io/node-selector": "pool=a"});
+    job.cluster.insert::<Namespace>(json!({"metadata": {"name": "shop", "annotations": annotations}}));
+    job.settle();
+    assert_eq!(job.nodes_with_pods(), ["n1"]);
+    job.finish("n1", "Succeeded");
+    assert_eq!(job.summary(), "completed 1 0 1 0");
 }

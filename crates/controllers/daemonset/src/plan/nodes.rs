@@ -11,6 +11,7 @@ use refit_rollout::{Frame, History, PodSteps, TemplateRevision};
 use refit_scheduling::{Fit, Placement};
 
 use super::{NodeOutcome, TEMPLATE_GENERATION};
+use crate::Snapshot;
 
 /// One of the set's pods, with the facts that the planner's steps need about it.
 pub(super) struct Member<'a> {
@@ -175,7 +176,7 @@ impl<'a> Placements<'a> {
 
 /// Returns the nodes that are eligible or have a pod, and the pods whose node does not exist.
 pub(super) fn gather<'a>(
-    nodes: &'a [Arc<Node>],
+    snapshot: &'a Snapshot<'_>,
     placements: &Placements<'_>,
     pods: &[&'a Pod],
     factory: &MemberFactory<'_>,
@@ -191,14 +192,23 @@ pub(super) fn gather<'a>(
     let state_of = |node: &'a Arc<Node>| {
         let mut pods = by_node.remove(node.meta.name.as_str()).unwrap_or_default();
         pods.sort_by_key(age);
-        let fit = placements.fit(node, &pods);
+        let fit = match placements.fit(node, &pods) {
+            fit if fit == Fit::Unfit || snapshot.admits(node) => fit,
+            // A namespace's node selector applies only to new pods, so a pod that has reached the node stays.
+            _ if pods.iter().any(|member| member.pod.node.is_some()) => Fit::KeepsExisting,
+            _ => Fit::Unfit,
+        };
         let is_spared =
             !placements.earlier.is_empty() && fit != Fit::Unfit && placements.present.fit(node) == Fit::Unfit;
         let outcome = NodeOutcome::default();
         NodeState { view: node, fit, pods, is_in_window: false, is_held_back: false, is_spared, outcome }
     };
-    let nodes =
-        nodes.iter().map(state_of).filter(|node| node.is_eligible() || !node.pods.is_empty()).collect();
+    let nodes = snapshot
+        .nodes
+        .iter()
+        .map(state_of)
+        .filter(|node| node.is_eligible() || !node.pods.is_empty())
+        .collect();
     let mut on_missing_nodes: Vec<_> = by_node.into_values().flatten().collect();
     on_missing_nodes.sort_by_key(age);
     (nodes, on_missing_nodes)

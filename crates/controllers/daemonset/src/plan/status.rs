@@ -12,7 +12,8 @@ use crate::Snapshot;
 
 /// The status of a set that controls no pod yet. Every node that should have a pod counts as unavailable.
 pub(super) fn without_pods(snapshot: &Snapshot<'_>, placement: &Placement, stored: &Status) -> Status {
-    let desired = snapshot.nodes.iter().filter(|node| placement.fit(node) == Fit::Eligible).count() as u32;
+    let admitted = snapshot.nodes.iter().filter(|node| snapshot.admits(node));
+    let desired = admitted.filter(|node| placement.fit(node) == Fit::Eligible).count() as u32;
     Status {
         desired_number_scheduled: desired,
         number_unavailable: desired,

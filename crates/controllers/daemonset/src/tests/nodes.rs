@@ -1,7 +1,7 @@
 //! Which nodes get a pod, and what that pod looks like.
 
 use refit_api::keys;
-use refit_cache::{Node, Revision};
+use refit_cache::{Namespace, Node, Revision};
 use refit_runtime::Intent;
 use serde_json::{Value, json};
 
@@ -40,6 +40,19 @@ fn pods_follow_node_labels_even_while_paused() {
     assert_eq!(world.tags(), "1 1 -");
     ["n0", "n1"].iter().for_each(|node| world.label_node(node, "agent", None));
     assert_eq!(world.next(Intent::Delete), ["n0", "n1"]);
+}
+
+#[test]
+fn a_namespaces_node_selector_keeps_new_pods_off_other_nodes_and_removes_no_running_one() {
+    let mut world = World::new(3, json!({}));
+    ["n0", "n1"].iter().for_each(|node| world.label_node(node, "pool", Some("a")));
+    let annotations = json!({"openshift.io/node-selector": "pool=a"});
+    world.cluster.insert::<Namespace>(json!({"metadata": {"name": "shop", "annotations": annotations}}));
+    world.add_node("n3");
+    world.image("2");
+    world.settle();
+    assert_eq!(world.tags(), "2 2 1 -");
+    assert_eq!(world.counters(), [2, 2, 2, 2, 2, 1]);
 }
 
 #[test]
