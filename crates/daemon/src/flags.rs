@@ -13,8 +13,10 @@ const NO_PROFILER: &str = "Refit has no Go profiler";
 const INERT_FLAGS: &[InertFlag] =
     &[InertFlag::switch("enable-pprof", NO_PROFILER), InertFlag::with_value("pprof-addr", NO_PROFILER)];
 
-/// Where runtimes put their sockets, in the order in which they are tried.
-const USUAL_SOCKETS: [&str; 6] = [
+/// Where runtimes put their sockets, in the order in which they are tried. The socket of k3s and RKE2 comes first, since
+/// their nodes may also have a containerd that the kubelet does not use.
+const USUAL_SOCKETS: [&str; 7] = [
+    "k3s/containerd/containerd.sock",
     "containerd.sock",
     "containerd/containerd.sock",
     "crio.sock",

@@ -11,6 +11,10 @@ use serde::Deserialize;
 
 const REDACTED: &str = "[redacted]";
 const MAX_MESSAGE: usize = 600;
+/// Runtimes pass on a registry's refusal only as text.
+const REFUSALS: [&str; 5] = ["authoriz", "authenticat", "forbidden", "access denied", "no basic auth"];
+const NO_LOGIN: &str = "the daemon has no login for this registry, and cannot use the node's own credentials as the \
+    kubelet does: name a pull secret, or set the chart's daemon.credentialProvider";
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Login {
@@ -107,6 +111,10 @@ impl Credentials {
         });
         let mut line = words.collect::<Vec<_>>().join(" ");
         line.truncate(line.floor_char_boundary(MAX_MESSAGE));
+        let lowercase = error.to_lowercase();
+        if self.logins.is_empty() && REFUSALS.iter().any(|refusal| lowercase.contains(refusal)) {
+            line = format!("{line}; {NO_LOGIN}");
+        }
         if !self.problems.is_empty() {
             line = format!("{line} ({})", self.problems[..self.problems.len().min(3)].join("; "));
         }
@@ -195,6 +203,24 @@ mod tests {
         let logins = credentials(&config, "r.example/team/app").logins;
         let pairs: Vec<_> = logins.iter().map(|login| (&*login.username, &*login.password)).collect();
         assert_eq!(pairs, [("narrow", "p:w"), ("wide", "pw")]);
+    }
+
+    #[test]
+    fn a_refused_pull_without_a_login_points_to_the_nodes_own_credentials() {
+        let config = json!({"r": {"username": "me", "password": "secret"}});
+        for (repository, error, is_pointed) in [
+            ("ecr.example/app", "pull access denied: no basic auth credentials", true),
+            ("pkg.example/app", "failed to fetch anonymous token: 403 Forbidden", true),
+            ("acr.example/app", "unauthorized: authentication required", true),
+            ("acr.example/app", "not found", false),
+            ("r/app", "401 Unauthorized", false),
+        ] {
+            assert_eq!(
+                credentials(&config, repository).explain(error).ends_with(NO_LOGIN),
+                is_pointed,
+                "{error}"
+            );
+        }
     }
 
     #[test]
