@@ -54,7 +54,9 @@ manager:
   # text or json
   loggingFormat: ""
   webhook:
-    port: 9876
+    # If unset, running managers keep their port. New ones get 10250, which private GKE leaves open, or 9876 on EKS
+    # and with hostNetwork.
+    port: null
   metrics:
     port: 8080
   healthProbe:
@@ -68,6 +70,8 @@ manager:
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}
+  # Fields that replace those of the container's security context, also in the chart's Jobs.
+  securityContext: {}
   hostNetwork: false
   nodeAffinity: {}
   nodeSelector: {}
@@ -85,6 +89,9 @@ daemon:
   resources:
     requests: {cpu: "0", memory: "0"}
     limits: {memory: 128Mi}
+  # Fields that replace those of the container's security context, such as seLinuxOptions.
+  securityContext: {}
+  # The chart narrows these two to Linux nodes outside Fargate.
   nodeSelector: {}
   affinity:
     nodeAffinity:
@@ -102,6 +109,8 @@ daemon:
 
 webhookConfiguration:
   timeoutSeconds: 30
+  # Namespaces whose pods never wait for a manager, besides kube-system and Refit's own: such as the network plugin's.
+  exemptNamespaces: []
 
 externalCerts:
   # Added to the webhook configurations and the CRDs.
@@ -138,6 +147,8 @@ monitoring:
       grafana_dashboard: "1"
 
 helmHooks:
+  # Fail an installation whose webhooks the API server cannot reach.
+  checkWebhooks: true
   # If empty, the manager's.
   image:
     repository: ""

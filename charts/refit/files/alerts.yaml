@@ -13,6 +13,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No Refit manager holds the Lease, so lost pods are not replaced.
+      - alert: RefitWebhooksAreUnreachable
+        expr: max(refit_webhook_reachable{job="refit-manager"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The API server does not reach Refit's webhooks; a firewall or network policy may block their port.
       - alert: RefitDaemonDown
         expr: up{job="refit-daemon"} == 0
         for: 15m

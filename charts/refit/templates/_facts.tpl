@@ -39,7 +39,7 @@
 {{- if and (hasPrefix "0." .Chart.AppVersion) (regexMatch "^v1\\.[0-9]+\\.[0-9]+$" (toString $manager.image.tag)) -}}
   {{- fail (printf "manager.image.tag names a release of OpenKruise, %s; name one of Refit or remove the value" $manager.image.tag) -}}
 {{- end -}}
-{{- if ne 3 (list (int $manager.webhook.port) (int $manager.metrics.port) (int $manager.healthProbe.port) | uniq | len) -}}
+{{- if ne 3 (list (int (include "refit.webhookPort" .)) (int $manager.metrics.port) (int $manager.healthProbe.port) | uniq | len) -}}
   {{- fail "manager.webhook.port, manager.metrics.port and manager.healthProbe.port must differ" -}}
 {{- end -}}
 {{- if eq .Values.installation.namespace .Values.installation.daemonSet.namespace -}}

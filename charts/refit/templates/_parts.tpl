@@ -33,19 +33,21 @@ true
 {{- end -}}
 {{- end -}}
 
-{{/* A container's security context. Takes the root context and the user. */}}
+{{/*
+A container's security context, with the fields of .overrides. It names no user: the image has one, and OpenShift
+refuses any but its own choice.
+*/}}
 {{- define "refit.securityContext" -}}
-runAsUser: {{ .user }}
-runAsGroup: {{ .user }}
-runAsNonRoot: {{ ne .user 0 }}
-allowPrivilegeEscalation: false
-readOnlyRootFilesystem: true
-capabilities:
-  drop: [ALL]
-{{- if semverCompare ">=1.19.0-0" .root.Capabilities.KubeVersion.Version }}
-seccompProfile:
-  type: RuntimeDefault
-{{- end }}
+{{- $context := dict "runAsNonRoot" true "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) -}}
+{{- if semverCompare ">=1.19.0-0" .root.Capabilities.KubeVersion.Version -}}
+  {{- $_ := set $context "seccompProfile" (dict "type" "RuntimeDefault") -}}
+{{- end -}}
+{{- range .overrides -}}
+  {{- range $field, $value := . -}}
+    {{- $_ := set $context $field $value -}}
+  {{- end -}}
+{{- end -}}
+{{- toYaml $context -}}
 {{- end -}}
 
 {{/* The first of the API versions in .versions that the server has, or nothing. */}}
@@ -121,6 +123,7 @@ subjects:
 {{- $name := printf "refit-%s" .step -}}
 {{- $annotations := dict "helm.sh/hook" .event "helm.sh/hook-weight" "-1" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" -}}
 {{- $rules := include "refit.rules" (dict "root" .root "role" .step "gates" .facts.gates) | fromJsonArray }}
+{{- $rules = concat $rules (include "refit.managerSccRules" .root | fromJsonArray) }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -128,7 +131,7 @@ metadata:
   name: {{ $name }}
   namespace: {{ .namespace | quote }}
   annotations: {{- toYaml $annotations | nindent 4 }}
-{{- include "refit.role" (dict "name" $name "rules" $rules "account" $name "accountNamespace" .namespace "annotations" $annotations) }}
+{{- include "refit.role" (dict "name" $name "rules" $rules "account" $name "accountNamespace" .namespace "within" .within "annotations" $annotations) }}
 ---
 apiVersion: batch/v1
 kind: Job
@@ -146,7 +149,7 @@ spec:
       restartPolicy: Never
       serviceAccountName: {{ $name }}
       imagePullSecrets: {{ toJson $values.imagePullSecrets }}
-      nodeSelector: {{ toJson $values.manager.nodeSelector }}
+      nodeSelector: {{ include "refit.nodeSelector" $values.manager.nodeSelector }}
       tolerations: {{ toJson $values.manager.tolerations }}
       affinity:
         nodeAffinity: {{ toJson $values.manager.nodeAffinity }}
@@ -162,5 +165,5 @@ spec:
               value: {{ .facts.namespace | quote }}
           terminationMessagePolicy: FallbackToLogsOnError
           resources: {{ toJson $values.manager.resources }}
-          securityContext: {{- include "refit.securityContext" (dict "root" .root "user" 65534) | nindent 12 }}
+          securityContext: {{- include "refit.securityContext" (dict "root" .root "overrides" (list $values.manager.securityContext)) | nindent 12 }}
 {{- end -}}

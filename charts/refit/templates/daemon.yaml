@@ -10,6 +10,13 @@
     {{- $volumes = append $volumes (dict "name" "aws-credentials-dir" "at" "/root/.aws" "hostPath" (dict "path" .)) }}
   {{- end }}
 {{- end }}
+{{- /* The runtime's socket belongs to root, and SELinux keeps ordinary containers from it. */}}
+{{- $socketAccess := dict "runAsUser" 0 "runAsGroup" 0 "runAsNonRoot" false }}
+{{- if include "refit.isOpenShift" . }}
+  {{- $_ := set $socketAccess "seLinuxOptions" (dict "type" "spc_t") }}
+  {{- $rules := include "refit.sccRules" "privileged" | fromJsonArray }}
+  {{- include "refit.role" (dict "name" "refit-daemon-scc" "rules" $rules "account" "kruise-daemon" "accountNamespace" $facts.namespace "within" $facts.namespace) }}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -41,10 +48,10 @@ spec:
       terminationGracePeriodSeconds: 10
       tolerations:
         - operator: Exists
-      {{- range $key, $value := dict "imagePullSecrets" .Values.imagePullSecrets "nodeSelector" $daemon.nodeSelector "affinity" $daemon.affinity }}
-      {{- if $value }}
-      {{ $key }}: {{- toYaml $value | nindent 8 }}
-      {{- end }}
+      nodeSelector: {{- include "refit.nodeSelector" $daemon.nodeSelector | fromJson | toYaml | nindent 8 }}
+      affinity: {{- include "refit.daemonAffinity" $daemon.affinity | fromJson | toYaml | nindent 8 }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets: {{- toYaml . | nindent 8 }}
       {{- end }}
       containers:
         - name: daemon
@@ -91,8 +98,7 @@ spec:
             failureThreshold: 6
           terminationMessagePolicy: FallbackToLogsOnError
           resources: {{- toYaml $daemon.resources | nindent 12 }}
-          {{- /* The runtime's socket belongs to root. */}}
-          securityContext: {{- include "refit.securityContext" (dict "root" . "user" 0) | nindent 12 }}
+          securityContext: {{- include "refit.securityContext" (dict "root" . "overrides" (list $socketAccess $daemon.securityContext)) | nindent 12 }}
           volumeMounts:
             {{- range $volumes }}
             - name: {{ .name }}

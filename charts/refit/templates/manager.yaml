@@ -1,5 +1,9 @@
 {{- $facts := include "refit.facts" . | fromJson }}
 {{- $manager := .Values.manager }}
+{{- $webhookPort := include "refit.webhookPort" . }}
+{{- with include "refit.managerSccRules" . | fromJsonArray }}
+  {{- include "refit.role" (dict "name" "refit-manager-scc" "rules" . "account" "kruise-manager" "accountNamespace" $facts.namespace "within" $facts.namespace) }}
+{{- end }}
 {{- $checks := .Values.rolloutChecks | default dict }}
 {{- $hasCheckSecrets := or $checks.tokenSecret $checks.caSecret }}
 {{- if and $hasCheckSecrets (not $checks.prometheusUrl) }}
@@ -74,7 +78,8 @@ spec:
       priorityClassName: {{ $facts.priorityClass | quote }}
       hostNetwork: {{ $manager.hostNetwork }}
       terminationGracePeriodSeconds: 30
-      {{- range $key, $value := dict "imagePullSecrets" .Values.imagePullSecrets "nodeSelector" $manager.nodeSelector "tolerations" $manager.tolerations }}
+      nodeSelector: {{- include "refit.nodeSelector" $manager.nodeSelector | fromJson | toYaml | nindent 8 }}
+      {{- range $key, $value := dict "imagePullSecrets" .Values.imagePullSecrets "tolerations" $manager.tolerations }}
       {{- if $value }}
       {{ $key }}: {{- toYaml $value | nindent 8 }}
       {{- end }}
@@ -122,6 +127,9 @@ spec:
             {{- if $checks.caSecret }}
             - --prometheus-ca-file=/prometheus/ca.crt
             {{- end }}
+            {{- with .Values.webhookConfiguration.exemptNamespaces }}
+            - --exempt-namespaces={{ join "," . }}
+            {{- end }}
             {{- range $manager.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -134,12 +142,12 @@ spec:
             - name: KRUISE_DAEMON_CONFIG_NS
               value: {{ .Values.installation.daemonSet.namespace | quote }}
             - name: WEBHOOK_PORT
-              value: {{ $manager.webhook.port | quote }}
+              value: {{ quote $webhookPort }}
             - name: WEBHOOK_TIMEOUT_SECONDS
               value: {{ .Values.webhookConfiguration.timeoutSeconds | quote }}
           ports:
             - name: webhook-server
-              containerPort: {{ $manager.webhook.port }}
+              containerPort: {{ $webhookPort }}
             - name: metrics
               containerPort: {{ $manager.metrics.port }}
             - name: health
@@ -158,7 +166,7 @@ spec:
             failureThreshold: 6
           terminationMessagePolicy: FallbackToLogsOnError
           resources: {{- toYaml $manager.resources | nindent 12 }}
-          securityContext: {{- include "refit.securityContext" (dict "root" . "user" 65534) | nindent 12 }}
+          securityContext: {{- include "refit.securityContext" (dict "root" . "overrides" (list $manager.securityContext)) | nindent 12 }}
       {{- if $hasCheckSecrets }}
           volumeMounts:
             - {name: prometheus, mountPath: /prometheus, readOnly: true}

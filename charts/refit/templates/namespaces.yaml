@@ -11,7 +11,15 @@ metadata:
   {{- if eq .namespace $facts.namespace }}
   labels:
     control-plane: openkruise
+    {{- /* A cluster's default standard may forbid the host's network and the runtime's socket. */}}
+    {{- if or $facts.gates.KruiseDaemon $.Values.manager.hostNetwork }}
+    pod-security.kubernetes.io/enforce: privileged
+    {{- end }}
   {{- end }}
   annotations: {{- include "refit.keep" $ | nindent 4 }}
+  {{- /* The cluster's default node selector would keep the daemon from some nodes. */}}
+  {{- if and (eq .namespace $facts.namespace) (include "refit.isOpenShift" $) }}
+    openshift.io/node-selector: ""
+  {{- end }}
 {{- end }}
 {{- end }}

@@ -40,6 +40,9 @@ pub(crate) struct Flags {
     /// Watch only this namespace
     #[arg(long)]
     pub(crate) namespace: Option<String>,
+    /// Further namespaces whose pods reach no webhook, as one,another; may be repeated
+    #[arg(long, value_delimiter = ',')]
+    pub(crate) exempt_namespaces: Vec<String>,
     /// Whether CRDs that are restored after an uninstall serve every API version; else as they did before it
     #[arg(long)]
     pub(crate) serve_all_versions: Option<bool>,
@@ -49,7 +52,7 @@ pub(crate) struct Flags {
     /// Where /healthz and /readyz are served; 0 for nowhere
     #[arg(long, default_value = ":8000", value_parser = ListenAddress::parse_optional)]
     pub(crate) health_probe_addr: OptionalAddress,
-    /// Exit if the caches have not filled after this long
+    /// Exit if the caches are not filled and have made no progress for this long
     #[arg(long, default_value = "2m", value_parser = parse_duration)]
     pub(crate) controller_cache_sync_timeout: Duration,
     /// Exit if the webhooks are not ready after this long
@@ -116,6 +119,7 @@ impl Flags {
     pub(crate) fn settings(&self, own_namespace: String) -> Settings {
         Settings {
             namespace: own_namespace,
+            exempt_namespaces: self.exempt_namespaces.clone(),
             max_in_flight: self.max_requests_in_flight,
             qps: Some(self.rest_config_qps).filter(|qps| *qps > 0.0),
             burst: self.rest_config_burst.max(1),

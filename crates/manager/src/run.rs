@@ -56,6 +56,7 @@ impl RunningManager {
         let namespace = own_namespace()?;
         let watched = flags.namespace.clone().filter(|namespace| !namespace.is_empty());
         watched.iter().try_for_each(|watched| check_namespace("--namespace", watched))?;
+        flags.exempt_namespaces.iter().try_for_each(|name| check_namespace("--exempt-namespaces", name))?;
         let options = WebhookOptions::from_env(&namespace, gates.is_on(Gate::EnableExternalCerts), variable)?;
         flags.election.check()?;
 
@@ -132,10 +133,12 @@ async fn serve_probes(flags: &Flags) -> anyhow::Result<Readiness> {
     Ok(readiness)
 }
 
-/// Resolves only if the caches do not fill in time.
+/// Resolves only if the caches stop filling.
 async fn overdue_caches(cache: &Cache, limit: Duration) -> anyhow::Error {
-    if timeout(limit, cache.synced()).await.is_err() {
-        return anyhow!("the caches did not fill within {limit:?} (--controller-cache-sync-timeout)");
+    if !cache.fills_without_stalling(limit).await {
+        return anyhow!(
+            "the caches did not fill, and made no progress for {limit:?} (--controller-cache-sync-timeout)"
+        );
     }
     tracing::info!("the caches are filled");
     std::future::pending().await

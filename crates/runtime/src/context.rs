@@ -24,6 +24,8 @@ use crate::{Event, Leadership, MetricSource, Write};
 pub struct Settings {
     /// The manager's own namespace.
     pub namespace: String,
+    /// Further namespaces whose pods reach no webhook.
+    pub exempt_namespaces: Vec<String>,
     /// The bound on controllers' requests. One workload may use half of it.
     pub max_in_flight: usize,
     pub qps: Option<f64>,
@@ -42,6 +44,7 @@ impl Default for Settings {
     fn default() -> Self {
         Settings {
             namespace: "kruise-system".into(),
+            exempt_namespaces: Vec::new(),
             max_in_flight: 64,
             qps: None,
             burst: 50,

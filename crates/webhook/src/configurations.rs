@@ -137,6 +137,8 @@ async fn restore(client: &Client, phase: AdmissionPhase) -> Result<()> {
     let role = transport::get(client, &path).await?.success().context("cannot read its owner")?;
     let uid = &serde_json::from_str::<Value>(&role)?["metadata"]["uid"];
     let mut configuration = empty_configuration(phase);
+    // The chart sets this too. Without it, AKS adds selectors, which the leader would remove again, without end.
+    configuration["metadata"]["annotations"]["admissions.enforcer/disabled"] = "true".into();
     configuration["metadata"]["ownerReferences"] = json!([
         { "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "name": RESTORING_ROLE, "uid": uid },
     ]);

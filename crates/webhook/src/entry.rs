@@ -64,6 +64,16 @@ impl Entry {
         self
     }
 
+    /// The API server gives a whole request 34 seconds, so entries that fail open must all give up within that time if
+    /// packets are dropped. It calls the mutating entries in turn, and then the validating ones at once.
+    fn longest_timeout_seconds(&self) -> u64 {
+        match self.phase {
+            _ if !self.ignore_failure => u64::MAX,
+            AdmissionPhase::Mutating => 5,
+            AdmissionPhase::Validating => 10,
+        }
+    }
+
     /// Spells out every default, so that the result equals what the API server stores.
     pub(crate) fn to_webhook(&self, client_config: Value, timeout_seconds: u64) -> Value {
         let mut webhook = json!({
@@ -75,7 +85,7 @@ impl Entry {
             "matchPolicy": "Equivalent",
             "failurePolicy": if self.ignore_failure { "Ignore" } else { "Fail" },
             "sideEffects": if self.has_side_effects { "NoneOnDryRun" } else { "None" },
-            "timeoutSeconds": timeout_seconds,
+            "timeoutSeconds": timeout_seconds.min(self.longest_timeout_seconds()),
             "admissionReviewVersions": ["v1", "v1beta1"],
         });
         if self.phase == AdmissionPhase::Mutating {
@@ -85,5 +95,22 @@ impl Entry {
             webhook["matchConditions"] = json!(self.match_conditions);
         }
         webhook
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::AdmissionPhase::{Mutating, Validating};
+    use super::*;
+
+    #[test]
+    fn only_an_entry_that_fails_open_gives_up_early() {
+        let timeout = |(phase, ignore_failure, configured)| {
+            let entry = Entry { ignore_failure, ..Entry::new(phase, "a.refit.dev", "/a") };
+            entry.to_webhook(Value::Null, configured)["timeoutSeconds"].take()
+        };
+        let entries =
+            [(Mutating, false, 30), (Mutating, true, 30), (Validating, true, 30), (Mutating, true, 2)];
+        assert_eq!(entries.map(timeout), [30, 5, 10, 2]);
     }
 }

@@ -32,6 +32,7 @@ pub use http_api::HttpApi;
 pub use kind::Checks;
 pub use object_check::check_object;
 pub use options::WebhookOptions;
+pub use probe::round_trip;
 pub use registration::{configuration_url, empty_configurations};
 pub use registry::Webhooks;
 pub use review::{AdmissionOperation, Request, Verdict};

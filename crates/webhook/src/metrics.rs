@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 
 use prometheus::{
-    HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, register_histogram_vec, register_int_counter,
-    register_int_counter_vec, register_int_gauge_vec,
+    HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, register_histogram_vec,
+    register_int_counter, register_int_counter_vec, register_int_gauge, register_int_gauge_vec,
 };
 
 pub(crate) struct WebhookMetrics {
@@ -15,6 +15,7 @@ pub(crate) struct WebhookMetrics {
     pub(crate) certificate_reads: IntCounter,
     pub(crate) certificate_errors: IntCounter,
     pub(crate) not_in_force: IntGaugeVec,
+    pub(crate) reachable: IntGauge,
 }
 
 pub(crate) static METRICS: LazyLock<WebhookMetrics> =
@@ -45,6 +46,10 @@ fn register() -> prometheus::Result<WebhookMetrics> {
         certificate_errors: register_int_counter!(
             "certwatcher_read_certificate_errors_total",
             "Failed attempts to load the serving certificate"
+        )?,
+        reachable: register_int_gauge!(
+            "refit_webhook_reachable",
+            "1 if the API server passed the latest trial request through the webhooks"
         )?,
         not_in_force: register_int_gauge_vec!(
             "refit_policy_not_in_force",

@@ -50,9 +50,7 @@ impl Server {
         leader: Leadership,
     ) -> anyhow::Result<Self> {
         let listener = options.listen_address().bind().await?;
-        if options.host.is_some() {
-            probe::add_to(&mut webhooks);
-        }
+        probe::add_to(&mut webhooks);
         pods::detect_namespace_names(&client).await;
         let webhooks = Arc::new(webhooks);
         let (key_sender, key) = watch::channel(None);
@@ -73,8 +71,9 @@ impl Server {
         tokio::spawn(connections.clone().accept_all(listener));
         let configurations = webhooks.configurations.clone();
         let former = pods::former::retire(client.clone(), webhooks.clone(), leader.clone());
+        let monitor = probe::monitor(client.clone(), options.clone(), progress.clone());
         let keeper = Keeper::new(client.clone(), webhooks, options, leader, key_sender).run(progress_sender);
-        let keeper = async move { _ = tokio::join!(keeper, former, configurations.follow(&client)) };
+        let keeper = async move { _ = tokio::join!(keeper, monitor, former, configurations.follow(&client)) };
         Ok(Self { keeper: AbortOnDropHandle::new(tokio::spawn(keeper)), progress, connections })
     }
 

@@ -20,6 +20,7 @@ const OWN_CERTIFICATES: &str = "own-certificates";
 const RESTORE: &str = "refit-webhook-restore";
 const PREPARE: &str = "prepare-takeover";
 const FINISH: &str = "finish-takeover";
+const CHECK_WEBHOOKS: &str = "check-webhooks";
 const PREPARE_UNINSTALL: &str = "prepare-uninstall";
 
 const ALWAYS: &[Gate] = &[];
@@ -41,6 +42,7 @@ const TABLE: &[Row] = &[
     (LEASE, ALWAYS, "coordination.k8s.io", "leases", "get list watch create update"),
     // PodTemplates are only ever created as a dry run.
     (OWN_NAMESPACE, ALWAYS, CORE, "podtemplates", "create"),
+    (CHECK_WEBHOOKS, ALWAYS, CORE, "podtemplates", "create"),
     (OWN_CERTIFICATES, ALWAYS, CORE, "secrets", "create"),
     (DAEMON, &[KruiseDaemon], CORE, "pods", READ),
     (DAEMON, &[KruiseDaemon], CORE, "pods/status", "patch"),
@@ -113,6 +115,7 @@ impl Rights {
         let crds = refit_api::definitions();
         let names: Vec<_> = crds.iter().filter_map(|crd| crd.metadata.name.as_deref()).collect();
         self.add((MANAGER, ALWAYS, EXTENSIONS, CRDS, EDIT), &names);
+        self.add((CLEAN_UP, ALWAYS, "apps", "deployments", "get"), &[crate::hooks::MANAGERS]);
         self.add((OWN_NAMESPACE, ALWAYS, CORE, "secrets", READ), &["kruise-webhook-certs"]);
         self.add((OWN_CERTIFICATES, ALWAYS, CORE, "secrets", "update"), &["kruise-webhook-certs"]);
     }

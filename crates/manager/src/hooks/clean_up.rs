@@ -14,6 +14,7 @@ use refit_installation::cluster::{
 use refit_runtime::{Context, Leadership, Settings};
 use serde_json::{Value, json};
 
+use super::MANAGERS;
 use crate::crds::UNINSTALLED;
 
 /// Waits until the managers have finished the work that nothing else can finish.
@@ -41,6 +42,9 @@ async fn expect_no_awaited_work(cluster: &InstalledCluster) -> Result<()> {
 
 pub(super) async fn run(cluster: &InstalledCluster) -> Result<()> {
     persist(async || {
+        // Tools that know no hooks create this Job with the installation, before the first manager has started.
+        let deployment = format!("/apis/apps/v1/namespaces/{}/deployments/{MANAGERS}", cluster.namespace);
+        ensure!(!cluster.exists(&deployment).await?, "Refit is installed: the Deployment {MANAGERS} exists");
         // A manager that is still there would put its finalizers back.
         cluster.expect_no_managers(&[]).await?;
         for crd in cluster.crds().await? {

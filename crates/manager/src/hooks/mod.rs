@@ -1,4 +1,4 @@
-//! The steps that the chart runs as Jobs, around a takeover and an uninstall. Each step can be repeated.
+//! The steps that the chart runs as Jobs, around an installation, a takeover and an uninstall. Each step can be repeated.
 
 mod adoption;
 mod clean_up;
@@ -8,10 +8,14 @@ use std::path::Path;
 
 use clap::Subcommand;
 use refit_api::Gates;
-use refit_installation::cluster::InstalledCluster;
+use refit_installation::cluster::{InstalledCluster, persist};
 use refit_runtime::client;
+use refit_webhook::round_trip;
 
 use crate::namespace::own_namespace;
+
+/// The name of the managers' Deployment.
+pub(crate) const MANAGERS: &str = "kruise-controller-manager";
 
 #[derive(Subcommand)]
 pub(crate) enum ChartHook {
@@ -19,6 +23,8 @@ pub(crate) enum ChartHook {
     PrepareTakeover(takeover::PrepareFlags),
     /// Delete OpenKruise's webhook configurations, once none of its managers is left
     FinishTakeover,
+    /// Wait until the API server reaches the webhooks
+    CheckWebhooks,
     /// Wait until no StatefulSet is being recreated for a VolumeResize
     PrepareUninstall,
     /// Once no manager is left, remove the conversion webhooks and finalizers that need one, and release held pods
@@ -37,6 +43,9 @@ pub(crate) async fn run(
     match hook {
         ChartHook::PrepareTakeover(flags) => takeover::prepare(&cluster, flags, &gates).await,
         ChartHook::FinishTakeover => takeover::finish(&cluster).await,
+        ChartHook::CheckWebhooks => {
+            persist(async || round_trip(&cluster.client, &cluster.namespace).await).await
+        }
         ChartHook::PrepareUninstall => clean_up::prepare(&cluster).await,
         ChartHook::CleanUp => clean_up::run(&cluster).await,
     }

@@ -2,6 +2,8 @@
 
 use std::fs::{DirBuilder, File};
 use std::io::{self, Write};
+// The plugin is built from this crate for Windows too, but keeps no certificates.
+#[cfg(unix)]
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -107,7 +109,10 @@ impl std::fmt::Display for CertificateStore {
 
 /// Keeps other replicas out of the folder until the result is dropped.
 fn lock(folder: &Path) -> io::Result<File> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    builder.mode(0o700);
+    builder.recursive(true).create(folder)?;
     let handle = File::open(folder)?;
     handle.lock()?;
     Ok(handle)
@@ -132,8 +137,11 @@ fn replace_files(folder: &Path, expected: &Files, files: &Files) -> io::Result<b
     // Each key goes into a new file, so that the key never inherits the permissions of an old file.
     let draft = folder.join(".draft");
     let _ = std::fs::remove_file(&draft);
+    let mut options = File::options();
+    #[cfg(unix)]
+    options.mode(0o600);
     for (name, pem) in files {
-        File::options().write(true).create_new(true).mode(0o600).open(&draft)?.write_all(pem.as_bytes())?;
+        options.write(true).create_new(true).open(&draft)?.write_all(pem.as_bytes())?;
         std::fs::rename(&draft, folder.join(name))?;
     }
     Ok(true)

@@ -47,7 +47,10 @@ impl fmt::Display for Bypass {
         match self {
             Self::GateOff(gate) => write!(f, "the feature gate {gate} is off"),
             Self::ExemptNamespace => {
-                write!(f, "kube-system, the manager's namespace and those labelled {key}={value} are exempt")
+                write!(
+                    f,
+                    "kube-system, the manager's namespace, its --exempt-namespaces and those labelled {key}={value} are exempt"
+                )
             }
             Self::ConfigurationMissing(name) => write!(
                 f,

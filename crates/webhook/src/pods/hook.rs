@@ -4,12 +4,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use k8s_openapi::api::admissionregistration::v1::MatchCondition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
+use refit_runtime::Settings;
 
 use super::cover::{self, Cover, NAMESPACE_NAME};
-use super::exemption::EXEMPTING_LABEL;
+use super::exemption::{EXEMPTING_LABEL, exempt_names};
 use crate::{AdmissionPhase, Entry};
-
-pub(super) const SYSTEM_NAMESPACE: &str = "kube-system";
 
 /// Servers before 1.21 do not label a namespace with its name, so a selector for one would match nothing.
 static NAMESPACES_LACK_NAMES: AtomicBool = AtomicBool::new(false);
@@ -90,14 +89,14 @@ impl PodHook {
     }
 
     /// Leaves out the pods that a cluster needs in order to bring the manager back.
-    pub(super) fn sparing(mut self, own_namespace: &str) -> Self {
+    pub(super) fn sparing(mut self, settings: &Settings) -> Self {
         let not_in = |key: &str, values: &[&str]| LabelSelectorRequirement {
             key: key.into(),
             operator: "NotIn".into(),
             values: Some(values.iter().map(ToString::to_string).collect()),
         };
         self.base.namespace_selector.match_expressions = Some(vec![
-            not_in(NAMESPACE_NAME, &[SYSTEM_NAMESPACE, own_namespace]),
+            not_in(NAMESPACE_NAME, &exempt_names(settings).collect::<Vec<_>>()),
             not_in(EXEMPTING_LABEL.0, &[EXEMPTING_LABEL.1]),
         ]);
         self

@@ -77,7 +77,7 @@ impl Webhooks {
         covers: impl Fn(&str, &K, &PodHook) -> Vec<Cover> + Send + Sync + 'static,
     ) -> Arc<Reach<K>> {
         let covers: Covers<K> = Arc::new(covers);
-        let hooks: Vec<_> = hooks.into_iter().map(|hook| hook.sparing(&context.settings.namespace)).collect();
+        let hooks: Vec<_> = hooks.into_iter().map(|hook| hook.sparing(&context.settings)).collect();
         for hook in &hooks {
             self.call_order.add(hook);
             let (cache, covers, covering) = (context.cache.clone(), covers.clone(), hook.clone());
@@ -127,7 +127,7 @@ impl Webhooks {
     /// Where the server drops those conditions, the hook fails open, or an outage would stop all pods.
     pub fn add_pod_hook(&mut self, context: &Context, hook: PodHook) {
         self.call_order.add(&hook);
-        let entry = hook.sparing(&context.settings.namespace).entry(&[&Cover::default()]);
+        let entry = hook.sparing(&context.settings).entry(&[&Cover::default()]);
         let fails_open = Arc::new(AtomicBool::new(entry.ignore_failure));
         if !entry.match_conditions.is_empty() {
             let (client, fails_open, changed) =

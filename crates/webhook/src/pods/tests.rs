@@ -7,7 +7,9 @@ use super::coverage::HookCoverage;
 use super::*;
 
 fn hook(operation: PodOperation) -> PodHook {
-    PodHook::new("pods.refit.dev", "/pods", operation).sparing("own")
+    let (namespace, exempt_namespaces) = ("own".into(), vec!["calico-system".into()]);
+    let settings = refit_runtime::Settings { namespace, exempt_namespaces, ..Default::default() };
+    PodHook::new("pods.refit.dev", "/pods", operation).sparing(&settings)
 }
 
 fn widened(configuration: &Value, needs: &[(&PodHook, Vec<Cover>)]) -> anyhow::Result<Option<Value>> {
@@ -84,7 +86,10 @@ fn selectors_alone_let_every_covered_pod_through() {
 #[test]
 fn no_entry_reaches_the_manager_or_the_system() {
     let entry = webhook(PodOperation::Create, &[Cover::default()]);
-    assert_eq!(entry["namespaceSelector"]["matchExpressions"][0]["values"], json!(["kube-system", "own"]));
+    assert_eq!(
+        entry["namespaceSelector"]["matchExpressions"][0]["values"],
+        json!(["kube-system", "kube-node-lease", "own", "calico-system"])
+    );
     assert_eq!(entry["matchConditions"], Value::Null);
 }
 

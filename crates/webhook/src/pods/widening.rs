@@ -68,7 +68,9 @@ pub(super) fn widened(
     let Some(endpoint) = webhooks.first().map(|webhook| webhook["clientConfig"].clone()) else {
         bail!("they are not registered yet");
     };
-    let timeout = webhooks[0]["timeoutSeconds"].as_u64().unwrap_or(30);
+    // Entries that fail open have less than the configured time.
+    let timeout =
+        webhooks.iter().filter_map(|webhook| webhook["timeoutSeconds"].as_u64()).max().unwrap_or(30);
     let count = webhooks.len();
     for (hook, covers) in needs {
         let coverage = record.0.entry(hook.base.name.clone()).or_default();
