@@ -30,8 +30,13 @@ pub fn has_worked(wanted: u32, available: u32) -> bool {
 
 /// The revision that [`record_worked`] was last called for.
 pub fn last_worked<'a>(revisions: impl IntoIterator<Item = &'a Revision>) -> Option<&'a Revision> {
-    let worked = revisions.into_iter().filter_map(|it| Some((number_in(it, keys::WORKED_AT)?, it)));
+    let worked = revisions.into_iter().filter_map(|it| Some((worked_at(it)?, it)));
     worked.max_by_key(|(number, _)| *number).map(|(_, revision)| revision)
+}
+
+/// The revision's number when it last worked.
+pub(crate) fn worked_at(revision: &Revision) -> Option<i64> {
+    number_in(revision, keys::WORKED_AT)
 }
 
 /// Infers the current revision from the revisions of the available pods, where none is recorded. A rollout is taken

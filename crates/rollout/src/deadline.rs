@@ -9,7 +9,7 @@ use refit_runtime::Plan;
 
 use crate::{ConditionReport, Pace, RolloutStage, WorkloadSpec};
 
-const PROGRESSING: &str = "Progressing";
+pub(crate) const PROGRESSING: &str = "Progressing";
 
 /// What a `Progressing` condition says about a rollout.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,17 +1,21 @@
 //! The steps that the plans of CloneSet, StatefulSet and DaemonSet have in common, in their order.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
-use refit_api::{Gates, Kind};
+use refit_api::rolloutpolicy::{PolicyStage, RolloutPhase};
+use refit_api::{Gates, Kind, Time};
 use refit_cache::{Custom, Pod, Revision};
 use refit_runtime::{Plan, Progress, ReconcileContext};
 
-use crate::deadline::Deadline;
-use crate::predownload::{Job, PreDownloadPlanner, PreDownloadReach};
+use crate::deadline::{Deadline, PROGRESSING};
+use crate::predownload::{Downloads, Job, PreDownloadPlanner, PreDownloadReach};
 use crate::restarts::{self, FollowedSources, RestartCauses, RestartScope};
+use crate::stages::workload::WorkloadStages;
+use crate::stages::{Course, StageWindow, StagingInputs, TrialRank};
 use crate::{
-    ConditionReport, History, Labelling, Pace, PodSteps, RolloutSettings, RolloutStage, TemplateRevision,
-    Workload, WorkloadSpec, current, invalid_spec, native, ownership,
+    ConditionReport, History, Labelling, Pace, PodSteps, RolloutSettings, RolloutStage, TargetCounts,
+    TemplateRevision, Workload, WorkloadSpec, current, invalid_spec, native, ownership,
 };
 
 /// The part of a snapshot that every kind of workload has.
@@ -25,6 +29,7 @@ pub struct FrameInputs<'a, K: WorkloadSpec> {
     /// This is `None` while pre-download is turned off.
     pub pull_jobs: Option<&'a [Arc<Job>]>,
     pub followed: &'a FollowedSources,
+    pub staging: &'a StagingInputs<'a>,
     pub gates: &'a Gates,
     pub reconcile: &'a ReconcileContext<'a>,
 }
@@ -66,6 +71,9 @@ pub trait Rollout {
         pods: &[&Pod],
         steps: &PodSteps<'_>,
     ) -> Option<&'h TemplateRevision>;
+
+    /// The window of the last of a policy's `stages`, which began at the time `began`.
+    fn stage_window(&self, stages: &[PolicyStage], began: Time, pods: &[(&Pod, TrialRank)]) -> StageWindow;
 
     /// Makes the kind's planner. It is called even if the workload may not act, since the status is always reported.
     fn planner<'f>(&'f self, frame: &'f Frame<'f>) -> Self::Planner<'f>;
@@ -116,6 +124,8 @@ pub struct Frame<'a> {
     pub current: Option<&'a TemplateRevision>,
     /// The name in `status.currentRevision`, which may be empty.
     recorded_current: &'a str,
+    stages: Option<&'a WorkloadStages<'a>>,
+    downloads: OnceCell<Downloads>,
 }
 
 /// Plans one workload. `begin` makes the kind's [`Rollout`], or says why the spec cannot be acted on.
@@ -149,34 +159,67 @@ pub fn plan<'a, R: Rollout>(
         History::resolve(source, inputs.revisions, recorded, rollout.labelling(), &annotations, &mut plan);
     let candidates = inputs.pods.iter().chain(inputs.orphans);
     let (pods, owns_all) = ownership::members(&workload, candidates, |pod| rollout.can_own(pod), &mut plan);
-    let steps =
-        PodSteps::new(workload, &history, settings.pod_updates, &pods, inputs.gates, inputs.reconcile);
-    let recorded_current = recorded.current_revision;
-    let current = match recorded_current {
-        "" => rollout.infer_current(&history, &pods, &steps),
-        name => history.named(name),
+    let may_act = owns_all && !set.meta.terminating;
+    let steps_by = |history| {
+        PodSteps::new(workload, history, settings.pod_updates, &pods, inputs.gates, inputs.reconcile)
     };
-    let pace = Pace::decide(&settings, &workload, &history);
-    let frame = Frame { workload, history: &history, pods, steps, pace, current, recorded_current };
+    let (mut steps, planned) = (steps_by(&history), plan.actions.len());
+    let stages = WorkloadStages::decide(&inputs, &rollout, &settings, &history, &pods, &steps, &mut plan);
+    if !may_act {
+        plan.actions.truncate(planned);
+    }
+    let stages = stages.as_ref();
+    let pace = Pace::decide(&settings, &workload, &history, course_of(stages));
+    let has_passed =
+        |it: &&WorkloadStages<'_>| it.status().is_some_and(|it| it.phase == RolloutPhase::Passed);
+    let good = stages.filter(|it| !has_passed(it)).and_then(|stages| stages.good);
+    let (current, recorded_current) = match (good, recorded.current_revision) {
+        (Some(good), _) => (Some(good), good.name.as_str()),
+        (None, "") => (rollout.infer_current(&history, &pods, &steps), ""),
+        (None, name) => (history.named(name), name),
+    };
+    let returning =
+        good.filter(|_| *course_of(stages) == Course::Back).and_then(|it| history.returning_to(it));
+    if let Some(returning) = &returning {
+        steps = steps_by(returning);
+    }
+    steps.notes_trials = pace.window.is_some();
+    let history = returning.as_ref().unwrap_or(&history);
+    let frame = Frame {
+        workload,
+        history,
+        pods,
+        steps,
+        pace,
+        current,
+        recorded_current,
+        stages,
+        downloads: OnceCell::new(),
+    };
 
     let mut planner = rollout.planner(&frame);
     planner.prepare(&mut plan);
-    let may_act = owns_all && !set.meta.terminating;
     if may_act {
         if let Some(jobs) = inputs.pull_jobs {
             let (gates, reach) = (inputs.gates, planner.pre_download_reach());
-            PreDownloadPlanner { frame: &frame, jobs, gates, settings: settings.pre_download, reach }
-                .plan(&mut plan);
+            let pre_download =
+                PreDownloadPlanner { frame: &frame, jobs, gates, settings: settings.pre_download, reach };
+            frame.downloads.get_or_init(|| pre_download.plan(inputs.reconcile, &mut plan));
         }
         plan = planner.act(plan);
         frame.steps.remember_lasting_refusals(&mut plan);
         restarts::plan(&frame, || planner.restart_scope(), &mut plan);
     }
-    inputs.report(&planner, &settings, pace, &mut plan);
+    inputs.report(&planner, &settings, &frame, &mut plan);
     if may_act {
         planner.clean_up(&mut plan);
+        stages.inspect(|stages| stages.store_notes(&mut plan));
     }
     plan
+}
+
+fn course_of<'a>(stages: Option<&'a WorkloadStages<'_>>) -> &'a Course {
+    stages.map_or(&Course::Free, |stages| &stages.staged.course)
 }
 
 impl<'a, K: WorkloadSpec> FrameInputs<'a, K> {
@@ -193,17 +236,37 @@ impl<'a, K: WorkloadSpec> FrameInputs<'a, K> {
         plan
     }
 
-    fn report(&self, planner: &impl PodPlanner<K>, settings: &RolloutSettings, pace: Pace, plan: &mut Plan) {
+    fn report(
+        &self,
+        planner: &impl PodPlanner<K>,
+        settings: &RolloutSettings,
+        frame: &Frame<'_>,
+        plan: &mut Plan,
+    ) {
         let stored = &self.set.status;
-        let StatusSummary { status, stage, progress } = planner.summarize(plan);
-        let mut report = self.conditions(stage, plan);
+        let StatusSummary { mut status, stage, mut progress } = planner.summarize(plan);
+        let staged = frame.stages.map(|stages| &stages.staged);
+        *K::staged_mut(&mut status) = staged.and_then(|staged| staged.status.clone()).map(Box::new);
+        if let Some(failed) = frame.history.failed() {
+            let counts = frame.count_pods_at(failed);
+            K::describe_failed(&mut status, failed, counts);
+            progress.updated = counts.pods;
+        }
+        let mut report = self.conditions(staged.map_or(stage, |staged| staged.progress(stage)), plan);
         planner.report_failures(&mut report, plan);
         restarts::report(self.followed, &mut report, plan);
         let deadline =
             settings.deadline_seconds.and_then(|seconds| Deadline::new::<K>(seconds, stored, &status));
-        if let Some(deadline) = deadline {
-            deadline.report(stage, pace, &mut report, plan);
+        match (deadline, staged.and_then(|staged| staged.failure())) {
+            (Some(_), Some((reason, message))) => report.set(PROGRESSING, false, reason, &message),
+            (Some(deadline), None) => {
+                let is_resting = stage == RolloutStage::Underway && staged.is_some_and(|it| it.is_resting);
+                let stage = if is_resting { RolloutStage::AtPartition } else { stage };
+                deadline.report(stage, frame.pace, &mut report, plan);
+            }
+            (None, _) => {}
         }
+        staged.inspect(|staged| staged.stall(&mut report));
         plan.progress = Some(progress);
         let has_finished = K::recorded(&status).current_revision != K::recorded(stored).current_revision;
         self.write_status(status, report, has_finished, plan);
@@ -225,6 +288,11 @@ impl<'a, K: WorkloadSpec> FrameInputs<'a, K> {
 }
 
 impl<'a> Frame<'a> {
+    /// The pulls that updates to the update revision wait for. They are known from [`PodPlanner::act`] on.
+    pub fn downloads(&self) -> &Downloads {
+        self.downloads.get_or_init(Downloads::default)
+    }
+
     /// The current revision, or the update revision if there is no current one.
     pub fn current_or_update(&self) -> &'a TemplateRevision {
         self.current.unwrap_or(self.history.update())
@@ -232,12 +300,46 @@ impl<'a> Frame<'a> {
 
     /// The revision that pods are made from where the pause or the partition keeps the update revision away.
     pub fn held(&self) -> &'a TemplateRevision {
-        self.history.held(self.current_or_update(), &self.pods)
+        match self.pace.window {
+            Some(_) => self.current_or_update(),
+            None => self.history.held(self.current_or_update(), &self.pods),
+        }
+    }
+
+    /// What a staged rollout lets the pods do. Without one, the course is `Free`.
+    pub fn course(&self) -> &'a Course {
+        course_of(self.stages)
+    }
+
+    /// The pod's turn in a staged rollout. Without one, all pods have the same.
+    pub fn trial_rank(&self, pod: &Pod) -> TrialRank {
+        self.stages.map_or(TrialRank::Good, |stages| stages.rank_of(pod))
+    }
+
+    /// The ordinals or instance ids whose volumes a staged rollout has reached. A pod of theirs is always created with
+    /// the update revision.
+    pub fn reached_suffixes(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.stages.into_iter().flat_map(|stages| &stages.reached).map(String::as_str)
+    }
+
+    /// Whether this is one of the [`Frame::reached_suffixes`].
+    pub fn has_reached(&self, suffix: &str) -> bool {
+        self.stages.is_some_and(|stages| stages.reached.contains(suffix))
+    }
+
+    fn count_pods_at(&self, revision: &TemplateRevision) -> TargetCounts {
+        let pods = || self.pods.iter().filter(|pod| pod.is_active() && self.history.is_at(pod, revision));
+        TargetCounts {
+            pods: pods().count() as u32,
+            ready: pods().filter(|pod| pod.is_ready()).count() as u32,
+            available: pods().filter(|pod| self.steps.is_available(pod)).count() as u32,
+        }
     }
 
     /// Returns the name for `status.currentRevision`. If the update revision `has_worked`, it becomes the current
-    /// revision, and the plan records that on the ControllerRevision.
+    /// revision, and the plan records that on the ControllerRevision. A revision that is on trial must pass first.
     pub fn advance_current(&self, has_worked: bool, plan: &mut Plan) -> String {
+        let has_worked = has_worked && self.pace.window.is_none();
         self.history.current_name(self.recorded_current, self.current_or_update(), has_worked, plan)
     }
 
@@ -247,7 +349,7 @@ impl<'a> Frame<'a> {
         let update = self.history.update();
         let inferred =
             self.current.filter(|it| !it.is_equivalent_to(update) && self.history.last_worked().is_none());
-        let worked = if has_worked { Some(update) } else { inferred };
+        let worked = if has_worked && self.pace.window.is_none() { Some(update) } else { inferred };
         if let Some(revision) = worked.and_then(|revision| revision.stored.as_deref()) {
             current::record_worked(revision, plan);
         }

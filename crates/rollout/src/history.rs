@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use refit_api::names::revision_hash;
-use refit_api::{Selector, Template, keys, template};
+use refit_api::{Selector, Template, keys, rolloutpolicy, template};
 use refit_cache::{Key, Meta, Name, Pod, Resource, Revision, Store, View};
 use refit_runtime::{Action, Intent, Plan, Target, Write};
 use serde_json::{Value, json};
@@ -74,7 +74,7 @@ impl TemplateRevision {
         refit_pods::creations_per_plan(&self.template)
     }
 
-    fn number(&self) -> i64 {
+    pub(crate) fn number(&self) -> i64 {
         self.stored.as_ref().map_or(i64::MAX, |revision| revision.number)
     }
 }
@@ -101,10 +101,13 @@ impl HistorySource<'_> {
 }
 
 /// The revisions of one object's template.
+#[derive(Clone)]
 pub struct History {
     /// The oldest revision comes first.
     revisions: Vec<TemplateRevision>,
     update: usize,
+    /// While the pods return from a revision that has failed, this is that revision, and `update` is the good one.
+    failed: Option<usize>,
     is_set_back: bool,
     pub collision_count: i32,
 }
@@ -154,6 +157,7 @@ impl History {
         let mut history = History {
             update: revisions.len(),
             revisions,
+            failed: None,
             is_set_back: false,
             collision_count: recorded.collision_count,
         };
@@ -245,6 +249,8 @@ impl History {
         }
         let mut annotations: BTreeMap<&str, &String> =
             source.annotations.iter().map(|(k, v)| (&**k, v)).collect();
+        // A record that a tool has copied to the workload says nothing about this revision.
+        annotations.remove(rolloutpolicy::RECORD);
         annotations.extend(own_annotations.iter().map(|(key, value)| (*key, value)));
         let owners = [source.controller_reference()];
         let metadata = json!({"labels": labels, "annotations": annotations, "ownerReferences": owners});
@@ -263,6 +269,22 @@ impl History {
     /// The update revision, which holds the present template. No pod may be made from it until it is stored.
     pub fn update(&self) -> &TemplateRevision {
         &self.revisions[self.update]
+    }
+
+    /// Whether the update revision has the highest number already, and is not just being given it.
+    pub(crate) fn is_update_newest(&self) -> bool {
+        self.update + 1 == self.revisions.len()
+    }
+
+    /// The history as planners see it after the update revision has failed: `good` takes that revision's place.
+    pub(crate) fn returning_to(&self, good: &TemplateRevision) -> Option<History> {
+        let update = self.revisions.iter().position(|revision| revision.name == good.name)?;
+        Some(History { update, failed: Some(self.update), ..self.clone() })
+    }
+
+    /// The revision of the template, if it has failed and [`History::update`] is the good revision instead.
+    pub fn failed(&self) -> Option<&TemplateRevision> {
+        self.revisions.get(self.failed?)
     }
 
     /// Whether all pods are to return to the update revision, whatever the partition says. The caller must still
@@ -349,7 +371,8 @@ impl History {
             return;
         }
         let on_pods = pods.iter().filter_map(|pod| pod.meta.labels.get(keys::REVISION)).map(revision_hash);
-        let in_use: HashSet<&str> = on_pods.chain([current.hash(), self.update().hash()]).collect();
+        let kept = [current, self.update()].into_iter().chain(self.failed());
+        let in_use: HashSet<&str> = on_pods.chain(kept.map(TemplateRevision::hash)).collect();
         let unused = self.revisions.iter().rev().filter(|revision| !in_use.contains(revision.hash()));
         let owned = unused
             .filter_map(|revision| revision.stored.as_deref().filter(|r| r.meta.controller().is_some()));

@@ -9,14 +9,16 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use refit_api::json::items;
-use refit_api::{Gates, PodUpdatePolicy, Time, WaitReason, keys};
+use refit_api::names::revision_hash;
+use refit_api::rolloutpolicy::TRIAL;
+use refit_api::{Gates, PodUpdatePolicy, Time, WaitReason, go, keys};
 use refit_cache::pod::LifecycleState as State;
 use refit_cache::{Name, Pod};
 use refit_inplace_update::{self as inplace, Next, PodEdit, TemplateChange, UpdateOptions, Work};
 use refit_runtime::budget::Disruption;
 use refit_runtime::{Action, Failure, Intent, Plan, ReconcileContext, Target, Write};
 
-use crate::{History, TemplateRevision, Workload, hooks, waiting};
+use crate::{History, TemplateRevision, Workload, hooks, stages, waiting};
 
 /// How a workload updates its pods.
 #[derive(Clone, Copy, Debug)]
@@ -54,6 +56,8 @@ pub struct PodSteps<'a> {
     refused: HashMap<&'a str, &'a Failure>,
     /// Says for each revision whether some pod has all of it.
     accepted: RefCell<HashMap<Name, bool>>,
+    /// A policy judges the update revision, so each update notes the state that the pod was in.
+    pub(crate) notes_trials: bool,
 }
 
 type SharedChange = Rc<Result<TemplateChange, String>>;
@@ -71,6 +75,7 @@ impl<'a> PodSteps<'a> {
             now: reconcile.now,
             server: reconcile.server,
             grace_seconds: strategy.grace_seconds,
+            has_update_hook: workload.lifecycle.in_place_update.is_some(),
         };
         PodSteps {
             workload,
@@ -83,6 +88,7 @@ impl<'a> PodSteps<'a> {
             pods: pods.to_vec(),
             refused: refusals::of_updates(reconcile.failures),
             accepted: RefCell::default(),
+            notes_trials: false,
         }
     }
 
@@ -215,6 +221,12 @@ impl<'a> PodSteps<'a> {
         }
         let revision = if self.strategy.tracks_state { &target.name } else { &target.label };
         let work = self.with_due_restart(pod, target, work, &mut edit);
+        if self.notes_trials {
+            let note = stages::note_for(pod, revision_hash(&target.name), work.restarting(), now);
+            edit.annotate(TRIAL, Some(go::json(&note)));
+        } else if pod.trial.is_some() {
+            edit.annotate(TRIAL, None);
+        }
         let mut writes = dry_runs;
         writes.extend(inplace::begin(pod, work, revision, edit, &self.options));
         let action = Action {

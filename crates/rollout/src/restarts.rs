@@ -75,7 +75,7 @@ pub(crate) fn plan<'a>(frame: &Frame<'_>, scope: impl FnOnce() -> RestartScope<'
 
 /// Whether no pod may restart, not even an unready one.
 fn is_held(frame: &Frame<'_>) -> bool {
-    frame.history.update().stored.is_none()
+    frame.history.update().stored.is_none() || frame.pace.window.is_some()
 }
 
 /// Whether the kind's planner takes pods down, or waits for its turn to.

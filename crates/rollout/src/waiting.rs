@@ -11,12 +11,17 @@ pub fn trouble(pod: &Pod) -> Option<(WaitReason, String)> {
     pod.statuses.iter().find_map(|status| match status.waiting.as_deref()? {
         "ContainerCreating" | "PodInitializing" => None,
         "CreateContainerConfigError" if waits_for_its_turn(pod, &status.name) => None,
-        "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" => {
+        reason if is_pull_error(reason) => {
             let image = pod.container(&status.name).map_or(&status.image, |container| &container.image);
             Some((WaitReason::ImagePull, image.to_string()))
         }
         reason => Some((WaitReason::ContainerFailing, format!("container {}: {reason}", status.name))),
     })
+}
+
+/// Whether a container that waits for this reason cannot get its image.
+pub(crate) fn is_pull_error(reason: &str) -> bool {
+    matches!(reason, "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName")
 }
 
 /// Whether the container waits at its launch barrier, which the kubelet reports as an error.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use refit_api::cloneset::CloneSet;
 use refit_api::{Gate, keys};
 use refit_cache::{Custom, Index, Key, Meta, Node, Pod, Pvc, Resource, Revision, Store, Text, View};
+use refit_rollout::stages::{PolicyStores, StagingInputs};
 use refit_rollout::{History, ReplacementBackoff, SourceFollower, predownload};
 use refit_runtime::{Basis, Context, Controller, Plan, Reads, ReconcileContext, StatusRole};
 
@@ -22,6 +23,7 @@ struct CloneSets {
     nodes: Store<Node>,
     pull_jobs: predownload::Jobs,
     follower: SourceFollower,
+    policies: PolicyStores,
     backoff: ReplacementBackoff,
 }
 
@@ -39,6 +41,7 @@ pub(crate) fn spawn(context: &Context, exclude_preparing_delete: bool, workers: 
         CloneSets {
             context: context.clone(),
             follower: SourceFollower::default(),
+            policies: PolicyStores::watch::<CloneSet>(context, watches, |status| status.rollout.as_deref()),
             exclude_preparing_delete,
             pods,
             claims,
@@ -88,6 +91,10 @@ impl Controller for CloneSets {
             other_claims: if may_adopt { self.claims.indexed(&ownerless) } else { Vec::new() },
             revisions: History::candidates(&self.revisions, &set.meta),
             pull_jobs: self.pull_jobs.of(&set.meta),
+            staging: StagingInputs {
+                policy: self.policies.find(CLONE_SETS.kind, &set.meta),
+                node: &|name| self.policies.node(name),
+            },
             followed: self.follower.observe(&set.meta, &self.context.gates, reads, reconcile.now),
             node_label: &|node, key| {
                 self.nodes.get(&Text::default(), node)?.meta.labels.get(key).map(Text::from)
@@ -100,7 +107,13 @@ impl Controller for CloneSets {
 
     fn rests_on(&self, set: &Custom<CloneSet>) -> Vec<Basis> {
         let Ok(spec) = &set.spec else { return Vec::new() };
-        let mut bases = Vec::new();
+        let mut bases = self.policies.workload_bases(
+            set,
+            &spec.selector,
+            set.status.rollout.is_some(),
+            &self.revisions,
+            &self.pods,
+        );
         if !spec.claim_templates.is_empty() {
             bases.push(Basis::selected(&self.claims, &set.meta, &spec.selector));
             // A pod that was relabelled before the cache saw it no longer matches the selector, but still uses its

@@ -13,6 +13,7 @@ use crate::{admission, controller};
 /// The descriptor of this feature.
 pub const FEATURE: Feature = Feature {
     kinds: &[ServedKind::workload::<CloneSet>(Gate::CloneSetController, "cloneset-workers", install)],
+    after: &["rollout-policy"],
     honours: &[
         Gate::CloneSetPartitionRollback,
         Gate::CloneSetShortHash,

@@ -18,11 +18,13 @@ use claims::ClaimsById;
 use numbers::{Numbers, PodLimits};
 use refit_api::cloneset::CloneSet;
 use refit_api::names::revision_hash;
-use refit_api::{Gate, WaitReason, keys};
+use refit_api::rolloutpolicy::PolicyStage;
+use refit_api::{Gate, Time, WaitReason, keys};
 use refit_cache::pod::LifecycleState;
 use refit_cache::{Name, Pod};
 use refit_inplace_update::PodEdit;
 use refit_rollout::predownload::{PreDownloadReach, PullScope};
+use refit_rollout::stages::{StageWindow, TrialRank};
 use refit_rollout::{
     ConditionReport, Frame, FrameInputs, History, Labelling, PodPlanner, PodSteps, RestartScope, Rollout,
     StatusSummary, TemplateRevision,
@@ -111,6 +113,7 @@ fn plan_pods(snapshot: &Snapshot<'_>, adoption: &Adoption) -> Plan {
         revisions: &snapshot.revisions,
         pull_jobs: snapshot.pull_jobs.as_deref(),
         followed: &snapshot.followed,
+        staging: &snapshot.staging,
         gates: &snapshot.gates,
         reconcile: &snapshot.reconcile,
     };
@@ -150,6 +153,10 @@ impl Rollout for CloneSetRollout<'_> {
         _: &PodSteps<'_>,
     ) -> Option<&'h TemplateRevision> {
         history.of(pods.iter().find(|pod| pod.is_active() && !history.is_at(pod, history.update()))?)
+    }
+
+    fn stage_window(&self, stages: &[PolicyStage], _: Time, _: &[(&Pod, TrialRank)]) -> StageWindow {
+        StageWindow::of(stages, self.spec.replicas, self.spec.update.partition_of(self.spec.replicas))
     }
 
     fn planner<'f>(&'f self, frame: &'f Frame<'f>) -> Planner<'f> {
@@ -241,7 +248,13 @@ impl<'a> Planner<'a> {
         let members: Vec<_> = pods.iter().filter(|pod| pod.is_active()).map(member).collect();
         let limits = PodLimits::new(snapshot, spec, frame);
         let numbers = Numbers::new(snapshot, spec, limits, &members);
-        Planner { snapshot, spec, frame, members, claims, numbers, awaits_deployment }
+        let mut planner = Planner { snapshot, spec, frame, members, claims, numbers, awaits_deployment };
+        let surge_use = planner.surge_use();
+        if surge_use != limits.surge_use {
+            planner.numbers =
+                Numbers::new(snapshot, spec, PodLimits { surge_use, ..limits }, &planner.members);
+        }
+        planner
     }
 
     fn permanent(&self) -> impl Iterator<Item = &Member<'a>> {

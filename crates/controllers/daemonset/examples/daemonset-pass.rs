@@ -64,6 +64,7 @@ fn reconcile(agent: &Agent, nodes: &[Arc<Node>]) -> Plan {
         revisions: agent.revisions.clone(),
         pull_jobs: None,
         followed: Default::default(),
+        staging: Default::default(),
         nodes: nodes.to_vec(),
         backoff: &Backoff::default(),
         gates: Default::default(),

@@ -8,6 +8,7 @@ use refit_api::Gate;
 use refit_api::daemonset::DaemonSet;
 use refit_cache::{Custom, Index, Namespace, Node, Pod, Resource, Revision, Store, Text, Uid, View};
 use refit_pods::{names, per_node};
+use refit_rollout::stages::{PolicyStores, StagingInputs};
 use refit_rollout::{History, SourceFollower, native, predownload, wake_on_orphans};
 use refit_runtime::{Basis, Context, Controller, Plan, Reads, ReconcileContext, StatusRole};
 
@@ -25,6 +26,7 @@ struct DaemonSets {
     namespaces: Store<Namespace>,
     pull_jobs: predownload::Jobs,
     follower: SourceFollower,
+    policies: PolicyStores,
     /// The key is a set's UID. Only sets with recent failures have an entry.
     backoffs: Arc<Mutex<HashMap<Uid, Backoff>>>,
 }
@@ -64,6 +66,7 @@ pub(crate) fn spawn(context: &Context, assign_pods_by_scheduler: bool, workers: 
         DaemonSets {
             context: context.clone(),
             follower: SourceFollower::default(),
+            policies: PolicyStores::watch::<DaemonSet>(context, watches, |status| status.rollout.as_deref()),
             assign_pods_by_scheduler,
             pods,
             revisions,
@@ -115,6 +118,10 @@ impl Controller for DaemonSets {
             similarly_named,
             revisions: History::candidates(&self.revisions, meta),
             pull_jobs: self.pull_jobs.of(meta),
+            staging: StagingInputs {
+                policy: self.policies.find(DAEMON_SETS.kind, &set.meta),
+                node: &|name| self.policies.node(name),
+            },
             followed: self.follower.observe(meta, &self.context.gates, reads, reconcile.now),
             nodes: self.nodes.all(),
             namespace: self.namespaces.get(&Text::default(), &meta.namespace),
@@ -131,6 +138,14 @@ impl Controller for DaemonSets {
 
     fn rests_on(&self, set: &Custom<DaemonSet>) -> Vec<Basis> {
         let Ok(spec) = &set.spec else { return Vec::new() };
-        vec![Basis::whole(&self.nodes), Basis::selected(&self.pods, &set.meta, &spec.selector)]
+        let mut bases = self.policies.workload_bases(
+            set,
+            &spec.selector,
+            set.status.rollout.is_some(),
+            &self.revisions,
+            &self.pods,
+        );
+        bases.extend([Basis::whole(&self.nodes), Basis::selected(&self.pods, &set.meta, &spec.selector)]);
+        bases
     }
 }

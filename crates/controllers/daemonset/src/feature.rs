@@ -13,6 +13,7 @@ use crate::{admission, controller};
 /// The descriptor of this feature.
 pub const FEATURE: Feature = Feature {
     kinds: &[ServedKind::workload::<DaemonSet>(Gate::DaemonSetController, "daemonset-workers", install)],
+    after: &["rollout-policy"],
     honours: &[
         Gate::DaemonSetPruneIneligibleNodes,
         Gate::PreDownloadImageForDaemonSetUpdate,

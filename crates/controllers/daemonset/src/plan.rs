@@ -4,6 +4,7 @@ mod create;
 mod delete;
 mod failures;
 mod nodes;
+mod stage;
 mod status;
 mod update;
 mod window;
@@ -14,12 +15,14 @@ use std::sync::Arc;
 use failures::NodeOutcome;
 pub(crate) use failures::is_down;
 use nodes::{Member, MemberFactory, NodeState, Placements};
-use refit_api::WaitReason;
 use refit_api::daemonset::{DaemonSet, Status};
+use refit_api::rolloutpolicy::PolicyStage;
+use refit_api::{Time, WaitReason};
 use refit_cache::{Name, Pod};
 use refit_inplace_update::PodEdit;
 use refit_pods::per_node;
 use refit_rollout::predownload::{PreDownloadReach, PullScope};
+use refit_rollout::stages::{StageWindow, TrialRank};
 use refit_rollout::{
     ConditionReport, Frame, FrameInputs, History, Labelling, Pace, PodPlanner, PodSteps, RestartScope,
     Rollout, StatusSummary, TemplateRevision, current,
@@ -82,6 +85,7 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
         revisions: &snapshot.revisions,
         pull_jobs: snapshot.pull_jobs.as_deref(),
         followed: &snapshot.followed,
+        staging: &snapshot.staging,
         gates: &snapshot.gates,
         reconcile: &snapshot.reconcile,
     };
@@ -125,8 +129,15 @@ impl Rollout for DaemonSetRollout<'_> {
         history.current(pods.iter().copied().filter(|pod| steps.is_available(pod)))
     }
 
+    fn stage_window(&self, stages: &[PolicyStage], began: Time, pods: &[(&Pod, TrialRank)]) -> StageWindow {
+        self.window_of_nodes(stages, began, pods)
+    }
+
     fn planner<'f>(&'f self, frame: &'f Frame<'f>) -> Planner<'f> {
-        Planner::new(self.snapshot, self.spec, frame, &self.placement)
+        // After a failure, the pods belong where the good revision puts them.
+        let good =
+            frame.history.failed().and_then(|_| per_node::placement(&frame.history.update().template).ok());
+        Planner::new(self.snapshot, self.spec, frame, good.as_ref().unwrap_or(&self.placement))
     }
 }
 
@@ -136,7 +147,10 @@ impl PodPlanner<DaemonSet> for Planner<'_> {
         PreDownloadReach {
             scope: PullScope::AllUpdates,
             replicas: eligible.try_into().unwrap_or(u32::MAX),
-            is_all_at_once: !self.spec.update.on_delete && partition == 0 && max_unavailable >= eligible,
+            is_all_at_once: !self.spec.update.on_delete
+                && self.frame.pace.window.is_none()
+                && partition == 0
+                && max_unavailable >= eligible,
         }
     }
 
@@ -199,7 +213,9 @@ impl<'a> Planner<'a> {
             NodeLimits::new(spec, frame.pace, nodes.iter().filter(|node| node.is_eligible()).count());
         nodes.iter_mut().for_each(|node| node.choose_pods(limits.max_surge > 0));
         failures::mark(&mut nodes, history);
-        let held = held.filter(|_| spec.create_from_previous_revision && !limits.scales_in_stages);
+        let held = held.filter(|_| {
+            frame.pace.window.is_some() || (spec.create_from_previous_revision && !limits.scales_in_stages)
+        });
         let mut planner =
             Planner { snapshot, spec, frame, held, nodes, on_missing_nodes, limits, node_count: None };
         planner.mark_window();

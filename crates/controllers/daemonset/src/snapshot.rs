@@ -5,6 +5,7 @@ use std::sync::Arc;
 use refit_api::Gates;
 use refit_api::daemonset::DaemonSet;
 use refit_cache::{Custom, Namespace, Node, Pod, Revision};
+use refit_rollout::stages::StagingInputs;
 use refit_rollout::{FollowedSources, predownload};
 use refit_runtime::ReconcileContext;
 
@@ -24,6 +25,7 @@ pub struct Snapshot<'a> {
     /// The ImagePullJobs that the set controls, or `None` while pre-download is turned off.
     pub pull_jobs: Option<Vec<Arc<predownload::Job>>>,
     pub followed: FollowedSources,
+    pub staging: StagingInputs<'a>,
     pub nodes: Vec<Arc<Node>>,
     /// The set's namespace, if it is known.
     pub namespace: Option<Arc<Namespace>>,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use refit_api::Gate;
 use refit_api::statefulset::StatefulSet;
 use refit_cache::{Custom, Index, Meta, Pod, Pvc, Resource, Revision, StorageClass, Store, View};
+use refit_rollout::stages::{PolicyStores, StagingInputs};
 use refit_rollout::{History, ReplacementBackoff, SourceFollower, predownload};
 use refit_runtime::{Basis, Context, Controller, Plan, Reads, ReconcileContext, StatusRole, Watches};
 
@@ -22,6 +23,7 @@ struct StatefulSets {
     revisions: Store<Revision>,
     pull_jobs: predownload::Jobs,
     follower: SourceFollower,
+    policies: PolicyStores,
     backoff: ReplacementBackoff,
 }
 
@@ -45,6 +47,9 @@ pub(crate) fn spawn(context: &Context, workers: usize) {
         StatefulSets {
             context: context.clone(),
             follower: SourceFollower::default(),
+            policies: PolicyStores::watch::<StatefulSet>(context, watches, |status| {
+                status.rollout.as_deref()
+            }),
             pods: watches.owned(),
             claims,
             classes: if grows_claims { watches.mapped(growing_sets) } else { Store::default() },
@@ -86,6 +91,10 @@ impl Controller for StatefulSets {
             classes: if spec.is_some_and(|spec| spec.grow_claims) { self.classes.all() } else { Vec::new() },
             revisions: History::candidates(&self.revisions, &set.meta),
             pull_jobs: self.pull_jobs.of(&set.meta),
+            staging: StagingInputs {
+                policy: self.policies.find(STATEFUL_SETS.kind, &set.meta),
+                node: &|name| self.policies.node(name),
+            },
             followed: self.follower.observe(&set.meta, &self.context.gates, reads, reconcile.now),
             gates: self.context.gates,
             reconcile,
@@ -96,7 +105,15 @@ impl Controller for StatefulSets {
         let Ok(spec) = &set.spec else { return Vec::new() };
         let claims = (!spec.claim_templates.is_empty())
             .then(|| Basis::selected(&self.claims, &set.meta, &spec.selector));
-        claims.into_iter().chain([Basis::selected(&self.pods, &set.meta, &spec.selector)]).collect()
+        let mut bases = self.policies.workload_bases(
+            set,
+            &spec.selector,
+            set.status.rollout.is_some(),
+            &self.revisions,
+            &self.pods,
+        );
+        bases.extend(claims.into_iter().chain([Basis::selected(&self.pods, &set.meta, &spec.selector)]));
+        bases
     }
 }
 

@@ -16,6 +16,7 @@ pub const FEATURE: Feature = Feature {
         "statefulset-workers",
         install,
     )],
+    after: &["rollout-policy"],
     honours: &[
         Gate::PodIndexLabel,
         Gate::PreDownloadImageForInPlaceUpdate,

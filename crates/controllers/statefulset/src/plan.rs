@@ -5,6 +5,7 @@ mod create;
 mod delete;
 mod growth;
 mod retention;
+mod stage;
 mod status;
 mod update;
 
@@ -12,12 +13,14 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use claims::ClaimsByOrdinal;
+use refit_api::rolloutpolicy::PolicyStage;
 use refit_api::statefulset::{StatefulSet, Status, Wanted};
-use refit_api::{Gate, WaitReason, keys};
+use refit_api::{Gate, Time, WaitReason, keys};
 use refit_cache::Pod;
 use refit_cache::pod::LifecycleState;
 use refit_inplace_update::PodEdit;
 use refit_rollout::predownload::{PreDownloadReach, PullScope};
+use refit_rollout::stages::{StageWindow, TrialRank};
 use refit_rollout::{
     ConditionReport, Frame, FrameInputs, History, Labelling, PodPlanner, PodSteps, RestartScope, Rollout,
     StatusSummary, TemplateRevision,
@@ -88,6 +91,7 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
         revisions: &snapshot.revisions,
         pull_jobs: snapshot.pull_jobs.as_deref(),
         followed: &snapshot.followed,
+        staging: &snapshot.staging,
         gates: &snapshot.gates,
         reconcile: &snapshot.reconcile,
     };
@@ -140,6 +144,10 @@ impl Rollout for StatefulSetRollout<'_> {
         history.of(ranked.min_by_key(|(rank, _)| *rank)?.1)
     }
 
+    fn stage_window(&self, stages: &[PolicyStage], _: Time, _: &[(&Pod, TrialRank)]) -> StageWindow {
+        StageWindow::of(stages, self.spec.replicas, self.spec.update.partition)
+    }
+
     fn planner<'f>(&'f self, frame: &'f Frame<'f>) -> Planner<'f> {
         Planner::new(self, frame)
     }
@@ -156,7 +164,7 @@ impl PodPlanner<StatefulSet> for Planner<'_> {
         PreDownloadReach {
             scope: if is_in_place { PullScope::InPlaceUpdates } else { PullScope::Nothing },
             replicas,
-            is_all_at_once: self.partition() == 0 && self.spec.update_budget() >= replicas,
+            is_all_at_once: self.staged_partition() == 0 && self.spec.update_budget() >= replicas,
         }
     }
 
@@ -237,6 +245,11 @@ impl<'a> Planner<'a> {
     /// How many pods stay at an old revision.
     fn partition(&self) -> u32 {
         self.frame.pace.partition_of(self.spec.replicas)
+    }
+
+    /// The partition, or the one that a stage's window amounts to if that is higher.
+    fn staged_partition(&self) -> u32 {
+        self.frame.pace.staged_partition_of(self.spec.replicas)
     }
 
     fn advance_unhandled(&self, has_revision: bool, draft: &mut Draft) {

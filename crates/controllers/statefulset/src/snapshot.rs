@@ -5,6 +5,7 @@ use std::sync::Arc;
 use refit_api::Gates;
 use refit_api::statefulset::StatefulSet;
 use refit_cache::{Custom, Pod, Pvc, Revision, StorageClass};
+use refit_rollout::stages::StagingInputs;
 use refit_rollout::{FollowedSources, ReplacementDelays, predownload};
 use refit_runtime::ReconcileContext;
 
@@ -21,6 +22,7 @@ pub struct Snapshot<'a> {
     /// The ImagePullJobs that the set controls, or `None` while pre-download is turned off.
     pub pull_jobs: Option<Vec<Arc<predownload::Job>>>,
     pub followed: FollowedSources,
+    pub staging: StagingInputs<'a>,
     pub delays: ReplacementDelays,
     pub gates: Gates,
     pub reconcile: ReconcileContext<'a>,

@@ -38,9 +38,10 @@ impl<'a> Planner<'a> {
             planned += 1;
             !needs_claims || planned <= NewClaim::MOST_PODS_AHEAD
         };
-        let ids = self.permanent_ids(permanent, &mut taken, plan);
+        let mut ids = self.permanent_ids(permanent, &mut taken, plan);
+        ids.sort_by_key(|id| self.frame.has_reached(id));
         for (at, id) in ids.iter().filter(|id| has_its_turn(id)).enumerate() {
-            let pod = if at < old { &old_pod } else { &new_pod };
+            let pod = if at < old && !self.frame.has_reached(id) { &old_pod } else { &new_pod };
             plan.actions.push(self.creation(pod.clone(), id, false));
         }
         for id in self.other_ids(&mut taken, true).take(allowed - permanent).filter(|id| has_its_turn(id)) {
@@ -49,10 +50,11 @@ impl<'a> Planner<'a> {
     }
 
     /// A pause keeps evictions and scaling from spreading the update revision, unless all pods have that revision
-    /// already.
+    /// already and it is not on trial.
     fn is_update_revision_held(&self) -> bool {
-        let has_reached_all =
-            self.permanent().next().is_some() && self.permanent().all(|member| member.is_new);
+        let has_reached_all = self.frame.pace.window.is_none()
+            && self.permanent().next().is_some()
+            && self.permanent().all(|member| member.is_new);
         self.frame.pace.is_paused && !self.spec.update.on_delete && !has_reached_all
     }
 

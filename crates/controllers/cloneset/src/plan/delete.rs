@@ -76,7 +76,7 @@ impl<'a> Planner<'a> {
         };
         let mut old_missing = limits.partition - staying(false);
         let mut new_missing = limits.replicas - limits.partition - staying(true);
-        let is_stopped = self.frame.pace.is_paused || self.spec.update.on_delete;
+        let is_stopped = self.frame.pace.is_paused || limits.is_held || self.spec.update.on_delete;
         let marked = self.members.iter().filter(|member| {
             member.pod.meta.annotations.has(keys::MARKED_BY_ROLLOUT)
                 && self.frame.steps.is_hooked(member.pod)

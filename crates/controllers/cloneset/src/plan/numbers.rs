@@ -41,10 +41,23 @@ pub(super) struct PodLimits {
     /// The most pods that may exist after a creation. A pause does not lower this, because a lost pod could then not
     /// be replaced.
     pub(super) ceiling: i64,
+    /// A staged rollout lets no pod change revision for now.
+    pub(super) is_held: bool,
     /// Whether a higher partition moves new pods back.
     pub(super) may_revert: bool,
     /// Whether a rollout's surge pods are deleted at its end, so that the pods with the data stay.
     pub(super) is_surge_temporary: bool,
+    pub(super) surge_use: SurgeUse,
+}
+
+/// What `maxSurge` does for a rollout. Marked pods get surge pods in any case.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum SurgeUse {
+    AddsPods,
+    /// The updates restart nothing, and go as far as `maxUnavailable` allows.
+    Unused,
+    /// The updates leave each pod available, so `maxSurge` adds to the number of pods that are updated at once.
+    WidensWaves,
 }
 
 /// The counts of surge pods that are deleted at the end of a rollout.
@@ -88,7 +101,11 @@ impl PodLimits {
                 _ => update.max_unavailable.round_down(replicas),
             }),
             ceiling: i64::from(replicas) + surge,
-            may_revert: revisions_differ && snapshot.gates.is_on(Gate::CloneSetPartitionRollback),
+            surge_use: SurgeUse::AddsPods,
+            is_held: frame.pace.is_held,
+            may_revert: revisions_differ
+                && frame.pace.window.is_none()
+                && snapshot.gates.is_on(Gate::CloneSetPartitionRollback),
             // Kruise Rollouts counts surge pods as updated ones, and relies on their staying.
             is_surge_temporary: spec.hands_claims_on()
                 && update.policy == PodUpdatePolicy::InPlaceIfPossible
@@ -112,7 +129,9 @@ impl PodLimits {
         let new = count(members, |member| !member.is_preparing_delete() && !is_old(member));
         let extra_old = old - self.partition;
         let missing_new = self.replicas - self.partition - new;
-        if extra_old > 0 && missing_new > 0 {
+        if self.is_held {
+            0
+        } else if extra_old > 0 && missing_new > 0 {
             extra_old.min(missing_new)
         } else if extra_old < 0 && missing_new < 0 && self.may_revert {
             extra_old.max(missing_new)
@@ -199,7 +218,8 @@ impl Surge {
         unused_surge: i64,
         is_old: impl Fn(&Member<'_>) -> bool,
     ) -> Self {
-        let changes = if limits.is_surge_temporary { 0 } else { limits.surge_for_changes(members, &is_old) };
+        let stays = limits.surge_use == SurgeUse::AddsPods && !limits.is_surge_temporary;
+        let changes = if stays { limits.surge_for_changes(members, &is_old) } else { 0 };
         let marked = count(members, |member| member.awaits_deletion());
         let unused_budget = limits.max_unavailable - count(members, |member| member.is_disrupted());
         let for_marked = (marked - unused_budget).clamp(0, marked);
@@ -222,7 +242,8 @@ impl TemporaryPods {
     /// Take 10 permanent pods for 10 replicas, `maxSurge: 3`, 2 pods still to update and 1 temporary pod. The surge
     /// allows 3 temporary pods but the updates can use only 2, so 1 more is created.
     fn new(limits: &PodLimits, counted: i64, permanent: i64, to_update: i64) -> Self {
-        let allowed = if limits.is_surge_temporary && to_update != 0 { limits.max_surge } else { 0 };
+        let is_used = limits.surge_use == SurgeUse::AddsPods && limits.is_surge_temporary;
+        let allowed = if is_used && to_update != 0 { limits.max_surge } else { 0 };
         let unused_surge = limits.replicas + allowed - permanent;
         TemporaryPods { counted, to_create: (to_update.abs().min(unused_surge) - counted).max(0), allowed }
     }
@@ -243,6 +264,7 @@ fn pods_to_update(limits: &PodLimits, members: &[Member<'_>]) -> i64 {
     let broken_old = count(members, |member| is_staying_old(member) && member.is_disrupted());
     match marked_new.min(broken_old).min(extra_old) {
         0 => changes,
+        _ if limits.is_held => 0,
         repairs => changes.max(repairs),
     }
 }

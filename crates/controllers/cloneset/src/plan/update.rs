@@ -7,6 +7,7 @@ use refit_inplace_update::PodEdit;
 use refit_rollout::{Method, TemplateRevision, order};
 use refit_runtime::Intent;
 
+use super::numbers::SurgeUse;
 use super::{Draft, Member, Planner};
 
 impl<'a> Planner<'a> {
@@ -31,7 +32,9 @@ impl<'a> Planner<'a> {
         let is_leaving = |member: &Member<'_>| draft.handled.contains(&member.pod.meta.name);
         let count = |matches: &dyn Fn(&Member<'_>) -> bool| super::numbers::count(&self.members, matches);
         let awaited = self.awaited_successors();
-        let budget = self.members.len() as i64 + awaited - self.numbers.limits.floor();
+        let limits = &self.numbers.limits;
+        let unused_surge = if limits.surge_use == SurgeUse::WidensWaves { limits.max_surge } else { 0 };
+        let budget = self.members.len() as i64 + awaited - limits.floor() + unused_surge;
         let mut unavailable = awaited + count(&|member| !member.is_available || is_leaving(member));
         let mut not_serving = awaited + count(&|member| !member.is_serving || is_leaving(member));
         // Counting the unavailable pods of the target revision halts a revision that does not work, even if the pods
@@ -51,23 +54,62 @@ impl<'a> Planner<'a> {
                 && (!member.is_available || unavailable < budget)
                 && (!member.is_serving || not_serving < budget))
                 .then(|| self.method(member.pod, target));
+            let mut is_held = false;
             match method {
                 None => draft.plan.wait(WaitReason::MaxUnavailable, &member.pod.meta.name, ""),
                 Some(Method::Impossible(cause)) => {
                     draft.plan.wait(WaitReason::InPlaceNotPossible, &member.pod.meta.name, &cause);
                 }
                 Some(Method::Recreate(cause)) => self.recreate(member, target, &cause, draft),
+                // The pod keeps its turn, so that none of a lower priority overtakes it.
+                Some(Method::InPlace(_))
+                    if self.numbers.to_update > 0
+                        && self.frame.downloads().holds(member.pod, &mut draft.plan) =>
+                {
+                    is_held = true;
+                }
                 Some(Method::InPlace(work)) => {
                     draft.handled.insert(&member.pod.meta.name);
                     self.frame.steps.update_in_place(member.pod, target, *work, &mut draft.plan);
                 }
             }
-            if draft.handled.contains(&member.pod.meta.name) {
+            if is_held || draft.handled.contains(&member.pod.meta.name) {
                 unproven += i64::from(is_tried(member));
                 unavailable += i64::from(member.is_available);
                 not_serving += i64::from(member.is_serving);
             }
         }
+    }
+
+    /// Decides whether the pods that are still to be updated need surge pods beside them.
+    pub(super) fn surge_use(&self) -> SurgeUse {
+        // Kruise Rollouts counts surge pods as updated ones, and its blue-green rollouts consist of them.
+        if self.numbers.limits.max_surge == 0
+            || self.numbers.to_update == 0
+            || refit_rollout::is_steered_by_kruise_rollouts(&self.snapshot.set.meta)
+        {
+            return SurgeUse::AddsPods;
+        }
+        let target = self.rollout_target();
+        let mut stays_available = self.spec.lifecycle.in_place_update.is_none();
+        for member in self.permanent().filter(|member| self.is_outdated(member, target)) {
+            match self.method(member.pod, target) {
+                Method::InPlace(work) if work.restarting().is_empty() => stays_available &= work.is_instant(),
+                _ => return SurgeUse::AddsPods,
+            }
+        }
+        match stays_available {
+            true => SurgeUse::WidensWaves,
+            false if self.numbers.limits.max_unavailable > 0 => SurgeUse::Unused,
+            // A pod that is being resized or is at the hook counts as unavailable, so nothing could start.
+            false => SurgeUse::AddsPods,
+        }
+    }
+
+    fn is_outdated(&self, member: &Member<'_>, target: &TemplateRevision) -> bool {
+        member.is_new != (self.numbers.to_update > 0)
+            && !self.frame.history.is_at(member.pod, target)
+            && !member.is_leaving()
     }
 
     /// Counts the pods that will be created once the last pod with their claims is gone. They count as if they were
@@ -88,17 +130,16 @@ impl<'a> Planner<'a> {
             return Vec::new();
         }
         let is_candidate = |member: &&Member<'_>| {
-            member.is_new != (to_update > 0)
-                && !self.frame.history.is_at(member.pod, target)
-                && !member.is_leaving()
-                && !draft.handled.contains(&member.pod.meta.name)
+            self.is_outdated(member, target) && !draft.handled.contains(&member.pod.meta.name)
         };
         let mut pods: Vec<&Pod> = self.permanent().filter(is_candidate).map(|member| member.pod).collect();
         let all: Vec<&Pod> = self.permanent().map(|member| member.pod).collect();
         order::least_valuable_first(&mut pods);
+        self.frame.downloads().pulled_first(&mut pods);
         order::by_priority(&mut pods, &self.spec.update.priority);
         order::scatter(&mut pods, &all, &self.spec.update.scatter);
-        order::preparing_first(&mut pods);
+        pods.sort_by_cached_key(|pod| self.frame.trial_rank(pod));
+        order::chosen_first(&mut pods);
         let member_of = |pod: &&Pod| {
             let at = self.members.binary_search_by(|member| member.pod.meta.name.cmp(&pod.meta.name));
             self.members.get(at.ok()?)

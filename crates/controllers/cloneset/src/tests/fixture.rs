@@ -90,6 +90,18 @@ impl World {
             other_claims: self.cluster.views(),
             other_claim_users,
             revisions: self.cluster.views(),
+            staging: refit_rollout::stages::StagingInputs {
+                policy: refit_rollout::stages::AppliedPolicy::find(
+                    "CloneSet",
+                    &set.meta,
+                    &self.cluster.views(),
+                    &[],
+                    None,
+                ),
+                node: &|name| {
+                    self.cluster.views::<refit_cache::Node>().into_iter().find(|node| node.meta.name == name)
+                },
+            },
             followed: self.followed.clone(),
             pull_jobs: self.gates.is_on(Gate::PreDownloadImageForInPlaceUpdate).then(|| self.cluster.views()),
             // A node named `a-1` is in zone `a`.

@@ -43,9 +43,9 @@ pub(super) struct NodeState<'a> {
     pub(super) pods: Vec<Member<'a>>,
     /// The partition and the rollout's selector allow an update here.
     pub(super) is_in_window: bool,
-    /// The node has no pod, and `partitionedScaling` allows none yet.
+    /// The node has no pod, and `partitionedScaling` or a stage allows none yet.
     pub(super) is_held_back: bool,
-    /// The present template does not fit the node, and only a pause keeps the node's pod there.
+    /// The present template does not fit the node, and only a pause or a staged rollout keeps the node's pod there.
     pub(super) is_spared: bool,
     pub(super) outcome: NodeOutcome,
 }
@@ -128,12 +128,12 @@ impl<'a> MemberFactory<'a> {
     }
 }
 
-/// Decides where pods may run. A pause holds back a change of placement like any other change, so the placements of
-/// earlier templates count during a pause.
+/// Decides where pods may run. A pause or a staged rollout holds back a change of placement like any other change, so
+/// the placements of earlier templates count until then.
 pub(super) struct Placements<'a> {
     present: &'a Placement,
     history: &'a History,
-    /// The key is a revision's name. The map is empty unless the set is paused.
+    /// The key is a revision's name. The map is empty unless the change is held back.
     earlier: HashMap<&'a str, Placement>,
     held: Option<&'a TemplateRevision>,
     creates_held: bool,
@@ -147,10 +147,14 @@ impl<'a> Placements<'a> {
         held: Option<&'a TemplateRevision>,
     ) -> Self {
         let history = frame.history;
-        let revisions = history.revisions().iter().filter(|_| frame.pace.is_paused && !spec.update.on_delete);
+        let is_staged = frame.pace.window.is_some();
+        let revisions = history
+            .revisions()
+            .iter()
+            .filter(|_| is_staged || (frame.pace.is_paused && !spec.update.on_delete));
         let earlier =
             revisions.filter_map(|it| Some((it.name.as_str(), per_node::placement(&it.template).ok()?)));
-        let creates_held = spec.create_from_previous_revision && !spec.partitioned_scaling;
+        let creates_held = is_staged || (spec.create_from_previous_revision && !spec.partitioned_scaling);
         Placements { present, history, earlier: earlier.collect(), held, creates_held }
     }
 

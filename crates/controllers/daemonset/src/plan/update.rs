@@ -53,9 +53,11 @@ impl<'a> Planner<'a> {
         let is_wanted = |(_, member): &UpdateCandidate<'_, 'a>| {
             !member.is_new || (!surges && self.frame.steps.resize_obstacle(member.pod).is_some())
         };
-        let wanted: Vec<_> = candidates.filter(is_wanted).collect();
+        let may_start = |(_, member): &UpdateCandidate<'_, 'a>| member.is_new || !self.frame.pace.is_held;
+        let mut wanted: Vec<_> = candidates.filter(is_wanted).filter(may_start).collect();
+        wanted.sort_by_cached_key(|(_, member)| self.frame.trial_rank(member.pod));
         let spared = self.nodes.iter().filter(|node| node.is_spared).count();
-        if spared > 0 {
+        if spared > 0 && self.frame.pace.is_paused {
             let detail =
                 format!("resuming removes the pods of {spared} nodes that the template does not fit");
             draft.plan.wait(WaitReason::Paused, "", &detail);
@@ -82,7 +84,10 @@ impl<'a> Planner<'a> {
                 self.failed().filter(|node| !node.is_eligible()).count();
         }
         // Pods that are down are updated first, so that `burstReplicas` never keeps a fix from them.
-        wanted.sort_by_key(|(_, member)| member.pod.is_ready());
+        let downloads = self.frame.downloads();
+        wanted.sort_by_cached_key(|(_, member)| {
+            (member.pod.is_ready(), downloads.awaited_by(member.pod).is_some())
+        });
         for (node, member) in wanted {
             let health = NodeHealth::of(node);
             let worse_off: usize = nodes_by_health[..health as usize].iter().sum();
@@ -95,7 +100,9 @@ impl<'a> Planner<'a> {
             }
             nodes_by_health[health as usize] -= 1;
             nodes_by_health[NodeHealth::Down as usize] += 1;
-            self.take_down(member, draft);
+            if !downloads.holds(member.pod, &mut draft.plan) {
+                self.take_down(member, draft);
+            }
         }
     }
 

@@ -1,8 +1,10 @@
 //! Chooses the update window: the nodes that the partition and the rollout's selector let a new template reach.
 
 use refit_api::{Gate, keys};
+use refit_pods::per_node;
 use refit_rollout::is_steered_by_kruise_rollouts;
 use refit_runtime::Plan;
+use refit_scheduling::Fit;
 
 use super::Planner;
 use super::nodes::NodeState;
@@ -47,7 +49,9 @@ impl Planner<'_> {
         let counts =
             |node: &NodeState<'_>| node.is_eligible() || (counts_ineligible && node.kept().count() > 0);
         let nodes = self.nodes.iter().enumerate().rev().filter(|(_, node)| counts(node));
-        let ranked: Vec<_> = nodes.map(|(at, node)| (at, self.rank(node))).collect();
+        let outside_stage = self.outside_stage();
+        let rank = |at: usize, node| if outside_stage[at] { Rank::NotSelected } else { self.rank(node) };
+        let ranked: Vec<_> = nodes.map(|(at, node)| (at, rank(at, node))).collect();
         let mut size = ranked.len().saturating_sub(limits.partition);
         // Nodes that join later must not become canaries, except under Kruise Rollouts, which expects them to.
         if limits.partition > 0
@@ -61,6 +65,20 @@ impl Planner<'_> {
             .flat_map(|turn| ranked.iter().filter(move |(_, rank)| *rank == turn));
         for (at, _) in in_turn.take(size) {
             self.nodes[*at].is_in_window = true;
+        }
+        if pace.window.is_some() {
+            self.hold_back_new_nodes();
+        }
+    }
+
+    /// A node that only the target fits gets its first pod once the window reaches it.
+    fn hold_back_new_nodes(&mut self) {
+        let Some(good) = self.held.and_then(|good| per_node::placement(&good.template).ok()) else { return };
+        let (surges, is_paused) = (self.limits.max_surge > 0, self.frame.pace.is_paused);
+        for node in
+            self.nodes.iter_mut().filter(|node| (is_paused || !node.is_in_window) && node.is_vacant(surges))
+        {
+            node.is_held_back = good.fit(node.view) != Fit::Eligible;
         }
     }
 

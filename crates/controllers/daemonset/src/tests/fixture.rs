@@ -126,6 +126,18 @@ impl World {
             orphans,
             similarly_named,
             revisions: self.cluster.views(),
+            staging: refit_rollout::stages::StagingInputs {
+                policy: refit_rollout::stages::AppliedPolicy::find(
+                    "DaemonSet",
+                    &set.meta,
+                    &self.cluster.views(),
+                    &[],
+                    None,
+                ),
+                node: &|name| {
+                    self.cluster.views::<refit_cache::Node>().into_iter().find(|node| node.meta.name == name)
+                },
+            },
             followed: Default::default(),
             pull_jobs: self
                 .gates

@@ -27,7 +27,7 @@ impl<'a> Planner<'a> {
         let mut old_pods = self.wanted_members().filter(|member| self.stays_old(member)).count() as u32;
         let most_creations =
             self.held.creations_per_plan().min(self.frame.history.update().creations_per_plan());
-        let updated = self.updated_ordinals();
+        let (updated, stage_ranks) = (self.updated_ordinals(), self.stage_ranks());
         let mut planned = 0;
         for ordinal in missing {
             let needs_claims = self.claims.of(ordinal).count() < self.claims.templates.len();
@@ -38,12 +38,12 @@ impl<'a> Planner<'a> {
                 continue;
             }
             planned += 1;
-            let update = &self.spec.update;
-            let position =
-                if update.unordered.is_some() { Some(old_pods) } else { self.wanted.rank(ordinal) };
             let is_old = match &updated {
+                _ if self.frame.has_reached(&ordinal.to_string()) => false,
                 Some(updated) => !updated.contains(&ordinal),
-                None => position.is_some_and(|position| position < self.partition()),
+                None if self.spec.update.unordered.is_some() => old_pods < self.staged_partition(),
+                None => (self.wanted.rank(ordinal))
+                    .is_some_and(|at| at < self.partition() || !stage_ranks.contains(at)),
             };
             old_pods += u32::from(is_old);
             draft.plan.actions.push(self.creation(if is_old { &old_pod } else { &new_pod }.clone(), ordinal));

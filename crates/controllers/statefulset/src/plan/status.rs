@@ -52,6 +52,7 @@ impl<'a> Planner<'a> {
         // No pod may be missing. Otherwise, if all old pods were lost together, the canaries alone would prove the
         // revision.
         let has_worked = !self.frame.workload.meta.terminating
+            && self.frame.pace.window.is_none()
             && status.updated_replicas == status.replicas
             && !self.wanted.is_empty()
             && self.count_down(|_| true) == 0

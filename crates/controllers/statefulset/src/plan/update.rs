@@ -82,7 +82,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// The pods that the partition does not keep as they are, in the order of their updates.
+    /// The pods that neither the partition nor a stage keeps as they are, in the order of their updates.
     fn window(&self) -> Vec<&Member<'a>> {
         let update = &self.spec.update;
         let mut pods: Vec<_> = self.active().rev().filter(|member| !member.is_marked()).collect();
@@ -90,16 +90,24 @@ impl<'a> Planner<'a> {
             None => pods.partition_point(|member| member.rank >= Some(self.partition())),
             Some(priority) => {
                 let mut sorted: Vec<_> = pods.iter().map(|member| member.pod).collect();
+                self.frame.downloads().pulled_first(&mut sorted);
                 order::by_priority(&mut sorted, priority);
                 let ordinals = sorted.iter().filter_map(|pod| names::split_ordinal(&pod.meta.name));
                 pods = ordinals.filter_map(|(_, ordinal)| self.members.get(&ordinal)).collect();
-                pods.sort_by_key(|member| (!member.is_new, !member.is_preparing()));
-                pods.len().saturating_sub(self.partition() as usize)
+                pods.sort_by_key(|member| {
+                    (!member.is_new, order::chosen_rank(member.pod), self.frame.trial_rank(member.pod))
+                });
+                pods.len().saturating_sub(self.staged_partition() as usize)
             }
         };
         let is_rolling_back = self.frame.pace.is_rolling_back;
         let kept = pods.split_off(size);
         pods.extend(kept.into_iter().filter(|member| is_rolling_back && !member.is_new));
+        if self.frame.pace.window.is_some() {
+            let (ranks, is_held) = (self.stage_ranks(), self.frame.pace.is_held);
+            pods.retain(|it| it.is_new || (!is_held && it.rank.is_some_and(|rank| ranks.contains(rank))));
+            pods.sort_by_cached_key(|member| self.frame.trial_rank(member.pod));
+        }
         pods
     }
 
@@ -154,6 +162,7 @@ impl<'a> Planner<'a> {
                 draft.plan.wait(WaitReason::InPlaceNotPossible, member.name(), &cause);
             }
             Some(Method::Recreate(cause)) => self.recreate(member, &cause, draft),
+            Some(Method::InPlace(_)) if self.frame.downloads().holds(member.pod, &mut draft.plan) => {}
             Some(Method::InPlace(work)) => {
                 draft.handled.insert(member.ordinal);
                 self.frame.steps.update_in_place(

@@ -96,6 +96,18 @@ impl World {
             claims: self.cluster.views(),
             classes: self.cluster.views(),
             revisions: self.cluster.views(),
+            staging: refit_rollout::stages::StagingInputs {
+                policy: refit_rollout::stages::AppliedPolicy::find(
+                    "StatefulSet",
+                    &set.meta,
+                    &self.cluster.views(),
+                    &[],
+                    None,
+                ),
+                node: &|name| {
+                    self.cluster.views::<refit_cache::Node>().into_iter().find(|node| node.meta.name == name)
+                },
+            },
             followed: Default::default(),
             pull_jobs: self.gates.is_on(Gate::PreDownloadImageForInPlaceUpdate).then(|| self.cluster.views()),
             gates: self.gates,
