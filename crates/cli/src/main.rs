@@ -11,6 +11,7 @@ mod output;
 mod poll;
 mod preview;
 mod reported;
+mod staged;
 mod waiting;
 mod workload;
 
@@ -19,9 +20,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use api::ApiClient;
 use clap::{Parser, Subcommand};
+use commands::request::Steering;
 use commands::{
-    canary, complete, delegate, doctor, edit, history, migrate, plan, remove, resize, restart, set, status,
-    why,
+    canary, complete, delegate, doctor, edit, history, migrate, plan, remove, request, resize, restart, set,
+    status, why,
 };
 use output::{Output, OutputFormat};
 
@@ -56,8 +58,12 @@ enum CliCommand {
     Resume(edit::Args),
     /// Set or raise the partition, so that only some pods get a new revision
     Canary(canary::Args),
-    /// Lower the partition, so that more pods are updated
+    /// Pass the stage that a rollout is at, or else lower the partition
     Promote(edit::Promote),
+    /// Fail a staged rollout, so that its pods go back to the good revision
+    Abort(edit::Args),
+    /// Start a failed rollout again at its first stage
+    Retry(edit::Args),
     /// List the revisions, and what each changed
     History(history::Args),
     /// Go back to an earlier revision
@@ -118,6 +124,8 @@ async fn run(cli: Cli) -> Result<ExitCode> {
         CliCommand::Resume(args) => edit::pause(&session().await?, &args, false).await?,
         CliCommand::Canary(args) => canary::run(&session().await?, &args).await?,
         CliCommand::Promote(args) => edit::promote(&session().await?, &args).await?,
+        CliCommand::Abort(args) => request::run(&session().await?, &args, Steering::Abort).await?,
+        CliCommand::Retry(args) => request::run(&session().await?, &args, Steering::Retry).await?,
         CliCommand::History(args) => history::run(&session().await?, &args).await?,
         CliCommand::Undo(args) => edit::undo(&session().await?, &args).await?,
         CliCommand::Set(command) => set::run(&session().await?, &command).await?,

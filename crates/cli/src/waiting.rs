@@ -62,7 +62,8 @@ impl WorkloadObject {
         is_any_updating || (!is_stopped && outdated > self.pods_kept_by(self.partition()) as usize)
     }
 
-    fn waits_for(&self, is_meant: impl Fn(WaitReason) -> bool) -> bool {
+    /// Whether the controller reports such a reason.
+    pub(crate) fn waits_for(&self, is_meant: impl Fn(WaitReason) -> bool) -> bool {
         self.waits().iter().any(|reported| is_meant(reported.wait.reason))
     }
 

@@ -54,7 +54,12 @@ impl WorkloadObject {
 
     /// Reads as [`WorkloadObject::get`] does, and gives the controller a moment to report on an edit that was just made.
     pub(crate) async fn get_observed(api: &ApiClient, reference: &WorkloadReference) -> Result<Self> {
-        let (mut workload, mut poll) = (WorkloadObject::get(api, reference).await?, Poll::new(REACTION_TIME));
+        WorkloadObject::get(api, reference).await?.once_observed(api).await
+    }
+
+    /// Gives the controller a moment to report on the present spec. The result may still not be observed.
+    pub(crate) async fn once_observed(self, api: &ApiClient) -> Result<Self> {
+        let (mut workload, mut poll) = (self, Poll::new(REACTION_TIME));
         while !workload.is_observed() && poll.pause("the controller").await.is_ok() {
             workload = workload.reread(api).await?;
         }

@@ -2,6 +2,7 @@
 
 pub mod cluster;
 mod gates;
+pub mod held;
 mod leader;
 pub mod liveness;
 pub mod obstacles;

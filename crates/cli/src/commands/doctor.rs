@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use refit_api::{Gate, Gates, Time};
 use refit_cache::Resource;
 use refit_installation::cluster::{InstalledCluster, is_served};
-use refit_installation::{Leader, configuration_paths, liveness, obstacles, silenced};
+use refit_installation::{Leader, configuration_paths, held, liveness, obstacles, silenced};
 use refit_webhook::{AdmissionPhase, configuration_url};
 use serde::Serialize;
 use serde_json::json;
@@ -111,6 +111,7 @@ pub(crate) async fn run(session: &Session, args: &Args) -> Result<ExitCode> {
         diagnosis.add("admission", doctor.admission().await);
         diagnosis.add("certificates", doctor.certificates().await);
         diagnosis.add("daemons", doctor.daemons().await);
+        diagnosis.add("rollouts", doctor.rollouts().await);
     }
     session.out.report(&diagnosis);
     // For a takeover, a check that could not be made counts as failed.
@@ -297,6 +298,13 @@ impl Doctor<'_> {
                 judge_expiry("the serving certificate", serving, refit_runtime::now())
             }
             _ => judge_expiry("the authority", authority, refit_runtime::now()),
+        })
+    }
+
+    async fn rollouts(&self) -> Finding {
+        Ok(match held::find(&self.cluster).await? {
+            Some(held) => (CheckOutcome::Warning, format!("an uninstall would stop: {held}")),
+            None => (CheckOutcome::Ok, "no policy holds a revision back".into()),
         })
     }
 

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::history;
+use super::request::{self, Steering};
 use crate::Session;
 use crate::api::{JSON_PATCH, items, nested, number, text};
 use crate::kind::{SupportedKind, WorkloadArgument};
@@ -26,18 +27,21 @@ pub(crate) struct DryRun {
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    target: WorkloadArgument,
+    pub(super) target: WorkloadArgument,
     #[command(flatten)]
-    mode: DryRun,
+    pub(super) mode: DryRun,
 }
 
 #[derive(clap::Args)]
 pub(crate) struct Promote {
     #[command(flatten)]
     common: Args,
-    /// How many pods keep their revision, as a count or a percentage
-    #[arg(long, default_value = "0", value_parser = parse_amount)]
-    partition: Amount,
+    /// Skip all remaining stages and verdicts, even after a failure
+    #[arg(long, conflicts_with_all = ["partition", "subset", "drop_selector"])]
+    full: bool,
+    /// Lower the partition to this count or percentage of pods, and pass no stage [default: 0]
+    #[arg(long, value_parser = parse_amount)]
+    partition: Option<Amount>,
     /// Only this subset of a UnitedDeployment
     #[arg(long, value_name = "NAME")]
     subset: Option<String>,
@@ -66,9 +70,29 @@ pub(crate) async fn pause(session: &Session, args: &Args, paused: bool) -> Resul
 }
 
 pub(crate) async fn promote(session: &Session, args: &Promote) -> Result<()> {
-    let workload = WorkloadObject::get(&session.api, &args.common.target.reference()?).await?;
-    let mut edited = with_partition(&workload, args.partition, args.subset.as_deref())?;
-    let mut done = format!("promoted to partition {}", args.partition);
+    let mut workload = WorkloadObject::get(&session.api, &args.common.target.reference()?).await?;
+    if workload.rolling("paused") == true {
+        crate::output::warning(&format!("{workload} is paused, so no pod is updated until it is resumed"));
+    }
+    let is_about_partition = args.partition.is_some() || args.subset.is_some() || args.drop_selector;
+    if !is_about_partition && workload.json["status"]["rollout"].is_object() {
+        workload = request::observed(&session.api, workload).await?;
+        let steering = if args.full { Steering::PromoteInFull } else { Steering::Promote };
+        // Once a stage has baked at the user's partition, it is the partition that holds the rollout.
+        if steering.verb_for(&workload).is_some() && (args.full || workload.reached_partition().is_none()) {
+            if workload.pods_kept_by(workload.partition()) > 0 {
+                crate::output::warning(&format!("{workload} also has a partition; --partition lowers it"));
+            }
+            return request::send(session, &args.common.mode, &workload, steering).await;
+        }
+        ensure!(
+            workload.failed_rollout().is_none(),
+            "the revision of {workload} has failed; use retry, or pass --full to roll it out unjudged"
+        );
+    }
+    let partition = args.partition.unwrap_or(Amount::Count(0));
+    let mut edited = with_partition(&workload, partition, args.subset.as_deref())?;
+    let mut done = format!("promoted to partition {partition}");
     if workload.has_update_selector() && args.drop_selector {
         let pointer = workload.kind.rolling("selector").unwrap_or_default();
         json_patch::merge(&mut edited, &nested(&pointer, Value::Null));
@@ -77,9 +101,6 @@ pub(crate) async fn promote(session: &Session, args: &Promote) -> Result<()> {
         crate::output::warning(&format!(
             "a selector limits the update of {workload}; pass --drop-selector to go past it"
         ));
-    }
-    if workload.rolling("paused") == true {
-        crate::output::warning(&format!("{workload} is paused, so no pod is updated until it is resumed"));
     }
     save(session, &args.common.mode, &workload, edited, &done).await
 }
@@ -171,10 +192,10 @@ fn with_revision(workload: &WorkloadObject, revision: &Value) -> Result<Value> {
 }
 
 #[derive(Serialize)]
-struct Edited {
-    workload: String,
-    changed: bool,
-    message: String,
+pub(super) struct Edited {
+    pub(super) workload: String,
+    pub(super) changed: bool,
+    pub(super) message: String,
 }
 
 impl CommandResult for Edited {
@@ -182,6 +203,19 @@ impl CommandResult for Edited {
         let message = if self.changed { &self.message } else { "unchanged" };
         vec![line(Tone::Bold, &self.workload).add(Tone::Plain, format!(" {message}"))]
     }
+}
+
+/// Fails for the workload of a UnitedDeployment's subset.
+pub(super) fn refuse_subset(workload: &WorkloadObject) -> Result<()> {
+    if let Some(owner) =
+        workload.meta.controller().filter(|by| by.is(&SupportedKind::UnitedDeployment.resource()))
+    {
+        bail!(
+            "{workload} belongs to uniteddeployment/{}, which would undo the change; change that",
+            owner.name
+        );
+    }
+    Ok(())
 }
 
 pub(super) async fn save(
@@ -192,14 +226,7 @@ pub(super) async fn save(
     done: &str,
 ) -> Result<()> {
     let api = &session.api;
-    if let Some(owner) =
-        workload.meta.controller().filter(|by| by.is(&SupportedKind::UnitedDeployment.resource()))
-    {
-        bail!(
-            "{workload} belongs to uniteddeployment/{}, which would undo the change; change that",
-            owner.name
-        );
-    }
+    refuse_subset(workload)?;
     let changes = json_patch::diff(&workload.json, &edited).0;
     let mut after = workload.clone();
     if !changes.is_empty() {
@@ -225,13 +252,23 @@ pub(super) async fn save(
         api.release_fields(&workload.path(), &[]).await?;
     }
     if mode.dry_run {
-        let workloads =
-            Preview::of(session, session.manager.settings(api).await?, Some(workload), &after).await?;
-        session.out.report(&Previews { workloads, skipped: Vec::new() });
+        report_preview(session, workload, &after).await?;
     } else {
         let (workload, changed) = (workload.to_string(), !changes.is_empty());
         session.out.report(&Edited { workload, changed, message: done.into() });
     }
+    Ok(())
+}
+
+/// Prints what a dry run's edit would do to the pods.
+pub(super) async fn report_preview(
+    session: &Session,
+    before: &WorkloadObject,
+    after: &WorkloadObject,
+) -> Result<()> {
+    let workloads =
+        Preview::of(session, session.manager.settings(&session.api).await?, Some(before), after).await?;
+    session.out.report(&Previews { workloads, skipped: Vec::new() });
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use refit_api::names::revision_hash;
+use refit_api::rolloutpolicy::{FailureCause, RolloutPhase, RolloutRecord};
 use refit_api::{Time, keys};
 use serde::Serialize;
 use serde_json::Value;
@@ -12,6 +13,7 @@ use crate::api::{number, remove, text};
 use crate::kind::WorkloadArgument;
 use crate::output::CommandResult;
 use crate::output::text::{Line, Tone, counted, indented, line, plain};
+use crate::staged::record_on;
 use crate::workload::WorkloadObject;
 
 #[derive(clap::Args)]
@@ -40,9 +42,42 @@ struct HistoryEntry {
     is_present: bool,
     pods: usize,
     change_cause: String,
+    /// How the revision's latest staged rollout stands, or has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rollout: Option<RevisionVerdict>,
     /// A unified diff from the revision before.
     diff: Vec<String>,
     spec: Value,
+}
+
+#[derive(Serialize)]
+struct RevisionVerdict {
+    phase: RolloutPhase,
+    stage: u32,
+    cause: Option<FailureCause>,
+    message: String,
+}
+
+impl RevisionVerdict {
+    fn of(revision: &Value) -> Option<Self> {
+        let RolloutRecord { number, phase, stage, cause, message, .. } = record_on(revision)?;
+        (revision["revision"] == number).then_some(RevisionVerdict { phase, stage, cause, message })
+    }
+
+    fn line(&self, is_present: bool) -> Line {
+        let RevisionVerdict { stage, message, .. } = self;
+        let cause = self.cause.map_or("", FailureCause::as_str);
+        let (tone, text) = match self.phase {
+            RolloutPhase::Running if is_present => (Tone::Busy, format!("at stage {stage}")),
+            RolloutPhase::Running => (Tone::Dim, format!("superseded at stage {stage}")),
+            RolloutPhase::Skipped => (Tone::Dim, "stages skipped".into()),
+            RolloutPhase::Passed => (Tone::Good, "passed".into()),
+            RolloutPhase::RolledBack => (Tone::Bad, format!("rolled back ({cause})")),
+            RolloutPhase::Halted => (Tone::Bad, format!("halted ({cause})")),
+        };
+        line(tone, text)
+            .add(Tone::Plain, if message.is_empty() { String::new() } else { format!(": {message}") })
+    }
 }
 
 pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
@@ -60,6 +95,7 @@ pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
             is_present: is_present(&workload, revision),
             pods: on_pods.iter().filter(|hash| *hash == revision_hash(name)).count(),
             change_cause: text(revision, "/metadata/annotations/kubernetes.io~1change-cause").into(),
+            rollout: RevisionVerdict::of(revision),
             diff: before.map(|before| diff(&before, &content(revision))).unwrap_or_default(),
             spec: content(revision),
         }
@@ -89,17 +125,28 @@ pub(super) fn numbered<'a>(
     })
 }
 
-/// Returns the earlier revision that last worked. If none is recorded as working, it returns the current revision, or
+/// Returns the earlier revision that last passed or worked. If there is none, it returns the current revision, or
 /// else the revision before the present one.
 pub(super) fn previous<'a>(workload: &WorkloadObject, revisions: &'a [Value]) -> Result<&'a Value> {
     ensure!(
         workload.is_observed(),
         "no controller has seen the present spec of {workload}; use --to-revision"
     );
+    let good = workload.staged().unwrap_or_default().good_revision;
     let rank = |revision: &&Value| {
+        let record = record_on(revision).unwrap_or_default();
         let worked_at = revision["metadata"]["annotations"][keys::WORKED_AT].as_str();
         let is_current = revision["metadata"]["name"] == text(&workload.json, "/status/currentRevision");
-        (worked_at.and_then(|number| number.parse::<i64>().ok()), is_current, number(revision, "/revision"))
+        // A revision can fail a check although all of its pods work.
+        let has_failed = record.phase.is_failure();
+        let worked_at = worked_at.and_then(|number| number.parse::<i64>().ok()).max(record.passed);
+        (
+            revision["metadata"]["name"] == good,
+            !has_failed,
+            worked_at,
+            is_current,
+            number(revision, "/revision"),
+        )
     };
     let earlier = revisions.iter().filter(|revision| !is_present(workload, revision));
     earlier.max_by_key(rank).with_context(|| format!("{workload} has no earlier revision"))
@@ -138,6 +185,7 @@ impl CommandResult for HistoryListing {
                     .add(Tone::Accent, if entry.is_present { "  present" } else { "" }),
             ];
             lines.extend(indented((!entry.change_cause.is_empty()).then(|| plain(&entry.change_cause))));
+            lines.extend(indented(entry.rollout.iter().map(|verdict| verdict.line(entry.is_present))));
             match self.shows_content {
                 true => lines.extend(indented(yaml(&entry.spec).lines().map(plain))),
                 false => lines.extend(indented(entry.diff.iter().skip(1).map(|row| diff_line(row)))),
@@ -186,6 +234,29 @@ mod tests {
     fn undo_skips_the_revisions_that_never_worked() {
         assert_eq!(undone_to("", &[1, 2]), 2);
         assert_eq!(undone_to("web-4", &[1, 4]), 1);
+    }
+
+    #[test]
+    fn undo_prefers_the_good_revision_and_avoids_one_that_has_failed() {
+        let revision = |number: i64, phase: &str| {
+            let record = json!({"number": number, "phase": phase}).to_string();
+            let annotations = json!({keys::WORKED_AT: number.to_string(), "refit.dev/rollout": record});
+            json!({"metadata": {"name": format!("web-{number}"), "annotations": annotations}, "revision": number})
+        };
+        let revisions = [
+            revision(1, "Passed"),
+            revision(2, "Skipped"),
+            revision(3, "RolledBack"),
+            revision(4, "Running"),
+        ];
+        for (good, expected) in [("web-1", 1), ("web-4", 2)] {
+            let status = json!({"updateRevision": "web-4", "rollout": {"goodRevision": good}});
+            let set = WorkloadObject::new(
+                SupportedKind::CloneSet,
+                json!({"metadata": {"name": "web"}, "status": status}),
+            );
+            assert_eq!(previous(&set.unwrap(), &revisions).unwrap()["revision"], expected);
+        }
     }
 
     #[test]

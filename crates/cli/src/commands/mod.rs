@@ -9,6 +9,7 @@ pub(crate) mod history;
 pub(crate) mod migrate;
 pub(crate) mod plan;
 pub(crate) mod remove;
+pub(crate) mod request;
 pub(crate) mod resize;
 pub(crate) mod restart;
 pub(crate) mod set;

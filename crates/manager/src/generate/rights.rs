@@ -53,6 +53,7 @@ const TABLE: &[Row] = &[
     (FINISH, ALWAYS, CORE, "pods", "list"),
     (FINISH, ALWAYS, EXTENSIONS, CRDS, "list"),
     (FINISH, ALWAYS, OWN_GROUPS, "*", "list patch"),
+    (PREPARE_UNINSTALL, ALWAYS, "apps.kruise.io", "clonesets daemonsets sidecarsets statefulsets uniteddeployments", "list"),
     // The features release pods with these two rules.
     (CLEAN_UP, ALWAYS, CORE, "pods", EDIT),
     (CLEAN_UP, ALWAYS, CORE, "pods/status", "patch"),

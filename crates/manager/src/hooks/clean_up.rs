@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use kube::ResourceExt;
 use kube::core::Version;
 use refit_api::{CustomResourceDefinition as Crd, Gates};
@@ -17,8 +17,12 @@ use serde_json::{Value, json};
 use super::MANAGERS;
 use crate::crds::UNINSTALLED;
 
-/// Waits until the managers have finished the work that nothing else can finish.
+/// Waits until the managers have finished the work that nothing else can finish. A rollout that a policy holds may
+/// need a person, so it fails the step at once.
 pub(super) async fn prepare(cluster: &InstalledCluster) -> Result<()> {
+    if let Some(held) = refit_installation::held::find(cluster).await? {
+        bail!(held);
+    }
     persist(async || expect_no_awaited_work(cluster).await).await
 }
 

@@ -25,7 +25,7 @@ pub(crate) enum ChartHook {
     FinishTakeover,
     /// Wait until the API server reaches the webhooks
     CheckWebhooks,
-    /// Wait until no StatefulSet is being recreated for a VolumeResize
+    /// Check that no policy holds a rollout, and wait until no StatefulSet is being recreated for a VolumeResize
     PrepareUninstall,
     /// Once no manager is left, remove the conversion webhooks and finalizers that need one, and release held pods
     CleanUp,

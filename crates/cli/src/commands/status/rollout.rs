@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use refit_api::WaitReason;
+use refit_api::names::revision_hash;
+use refit_api::rolloutpolicy::{RolloutPhase, StagedStatus};
 use refit_cache::Pod;
 use refit_cache::pod::LifecycleState;
 use serde::Serialize;
@@ -16,6 +19,7 @@ use crate::output::text::{Line, Tone, bar, heading, line, plain, table};
 use crate::output::{CommandResult, LiveOutput};
 use crate::poll::Poll;
 use crate::reported::{OneLineStatus, Standing};
+use crate::staged::position;
 use crate::workload::WorkloadObject;
 
 const BAR_WIDTH: usize = 40;
@@ -35,6 +39,9 @@ pub(super) async fn run(session: &Session, args: &Args, reference: &WorkloadRefe
             true => live.show(&status, &status.log()),
             false => session.out.report(&status),
         }
+        if let Some(staged) = workload.failed_rollout() {
+            bail!("{workload} has {}", position(&staged));
+        }
         if let Some(message) = workload.missed_deadline() {
             bail!("{workload} has missed its progress deadline: {message}");
         }
@@ -51,8 +58,12 @@ pub(super) fn summary(workload: &WorkloadObject) -> OneLineStatus {
     let stage = StatusHeadline::of(workload);
     let outcome = match stage {
         StatusHeadline::NotObserved | StatusHeadline::RollingOut => Standing::Underway,
-        StatusHeadline::Paused | StatusHeadline::NotInjected => Standing::NeedsAttention,
-        StatusHeadline::DeadlineExceeded => Standing::Failed,
+        StatusHeadline::Paused | StatusHeadline::AwaitingApproval | StatusHeadline::NotInjected => {
+            Standing::NeedsAttention
+        }
+        StatusHeadline::DeadlineExceeded | StatusHeadline::RolledBack | StatusHeadline::Halted => {
+            Standing::Failed
+        }
         StatusHeadline::AtPartition | StatusHeadline::Complete => Standing::Settled,
     };
     let ready = number(
@@ -92,6 +103,9 @@ struct RolloutStatus {
     stage: StatusHeadline,
     #[serde(skip)]
     stage_in_words: &'static str,
+    /// How the rollout stands under its policy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rollout: Option<StagedStatus>,
     desired: usize,
     updated: usize,
     updated_ready: usize,
@@ -110,7 +124,10 @@ enum StatusHeadline {
     NotObserved,
     RollingOut,
     Paused,
+    AwaitingApproval,
     DeadlineExceeded,
+    RolledBack,
+    Halted,
     /// A SidecarSet has done what it can, but some of the pods that it selects lack the sidecars.
     NotInjected,
     AtPartition,
@@ -181,13 +198,19 @@ impl ShownPodState {
 
 impl StatusHeadline {
     fn of(workload: &WorkloadObject) -> StatusHeadline {
+        let phase = workload.staged().map(|staged| staged.phase);
         match workload.condition("Ready", true) {
             _ if !workload.is_observed() => StatusHeadline::NotObserved,
+            _ if phase == Some(RolloutPhase::RolledBack) => StatusHeadline::RolledBack,
+            _ if phase == Some(RolloutPhase::Halted) => StatusHeadline::Halted,
             Some(_) if workload.condition("Injected", false).is_some() => StatusHeadline::NotInjected,
             _ if workload.reached_partition().is_some() => StatusHeadline::AtPartition,
             Some(_) => StatusHeadline::Complete,
             None if workload.missed_deadline().is_some() => StatusHeadline::DeadlineExceeded,
             None if workload.waits_for_resume() => StatusHeadline::Paused,
+            None if workload.waits_for(|reason| reason == WaitReason::Approval) => {
+                StatusHeadline::AwaitingApproval
+            }
             None => StatusHeadline::RollingOut,
         }
     }
@@ -200,8 +223,12 @@ impl StatusHeadline {
     fn tone(self) -> Tone {
         match self {
             StatusHeadline::NotObserved | StatusHeadline::RollingOut => Tone::Busy,
-            StatusHeadline::Paused | StatusHeadline::NotInjected => Tone::Accent,
-            StatusHeadline::DeadlineExceeded => Tone::Bad,
+            StatusHeadline::Paused | StatusHeadline::AwaitingApproval | StatusHeadline::NotInjected => {
+                Tone::Accent
+            }
+            StatusHeadline::DeadlineExceeded | StatusHeadline::RolledBack | StatusHeadline::Halted => {
+                Tone::Bad
+            }
             StatusHeadline::AtPartition | StatusHeadline::Complete => Tone::Good,
         }
     }
@@ -211,6 +238,9 @@ impl StatusHeadline {
             StatusHeadline::NotObserved => "waiting for the controller",
             StatusHeadline::RollingOut => "rolling out",
             StatusHeadline::Paused => "paused",
+            StatusHeadline::AwaitingApproval => "waiting for approval",
+            StatusHeadline::RolledBack => "rolled back",
+            StatusHeadline::Halted => "halted",
             StatusHeadline::DeadlineExceeded => "past its deadline",
             StatusHeadline::NotInjected => "pods lack its sidecars",
             StatusHeadline::AtPartition if workload.has_update_selector() => "complete within its selector",
@@ -250,6 +280,7 @@ impl RolloutStatus {
             workload: workload.to_string(),
             stage: StatusHeadline::of(workload),
             stage_in_words: StatusHeadline::of(workload).words(workload),
+            rollout: workload.staged(),
             desired: workload.desired() + workload.uninjected(),
             updated,
             updated_ready,
@@ -267,7 +298,9 @@ impl RolloutStatus {
 
     fn log(&self) -> Vec<Line> {
         let waits = self.waits.first().map(|wait| format!("; {wait}")).unwrap_or_default();
-        vec![plain(format!("{} {}: {}{waits}", self.workload, self.stage_in_words, self.progress()))]
+        let running = self.rollout.as_ref().filter(|staged| staged.phase == RolloutPhase::Running);
+        let stage = running.map(|it| format!(", stage {} of {}", it.stage, it.stages)).unwrap_or_default();
+        vec![plain(format!("{} {}{stage}: {}{waits}", self.workload, self.stage_in_words, self.progress()))]
     }
 
     fn revision_row(&self, revision: &RevisionRow) -> Vec<Line> {
@@ -282,9 +315,11 @@ impl RolloutStatus {
             words.push(format!("{count} {word}"));
         }
         let gap = if self.desired <= MAX_DOTS { "  " } else { "" };
+        let is_good =
+            self.rollout.as_ref().is_some_and(|it| revision_hash(&it.good_revision) == revision.hash);
         let hash = match revision.is_newest {
             true => line(Tone::Bold, &revision.hash).add(Tone::Accent, " new"),
-            false => plain(&revision.hash),
+            false => plain(&revision.hash).add(Tone::Good, if is_good { " good" } else { "" }),
         };
         vec![
             hash,
@@ -325,6 +360,7 @@ impl CommandResult for RolloutStatus {
             line(Tone::Bold, &self.workload).add(tone, format!("  {stage}")).add(Tone::Dim, clock),
             bar(&parts, self.desired, BAR_WIDTH).add(Tone::Plain, format!("  {}", self.progress())),
         ]];
+        sections[0].extend(self.rollout.iter().map(|staged| plain(position(staged))));
         if !self.revisions.is_empty() {
             let rows = self.revisions.iter().map(|revision| self.revision_row(revision));
             sections

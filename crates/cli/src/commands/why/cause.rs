@@ -37,6 +37,7 @@ pub(crate) enum Look {
     Describe,
     Doctor,
     Get,
+    History,
     Logs,
     Status,
 }
@@ -87,6 +88,7 @@ impl WaitCause {
             Look::Describe => &["describe"],
             Look::Doctor => &["refit", "doctor"],
             Look::Get => &["get"],
+            Look::History => &["refit", "history"],
             Look::Logs => &["logs"],
             Look::Status => &["refit", "status"],
         };

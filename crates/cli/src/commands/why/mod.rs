@@ -8,6 +8,7 @@ mod sidecars;
 pub(crate) use advice::Remedy;
 use anyhow::Result;
 pub(crate) use cause::{CauseSubject, Look, WaitCause};
+use refit_api::rolloutpolicy::StagedStatus;
 use refit_api::{Wait, WaitReason, WaitSubject};
 use refit_cache::{Node, Pod, View};
 use remedy::Adviser;
@@ -20,6 +21,7 @@ use crate::members::decode;
 use crate::output::CommandResult;
 use crate::output::text::{Line, Tone, line};
 use crate::reported::{AnyReference, ReportedObject, Standing};
+use crate::staged::position;
 use crate::waiting::ReportedWait;
 use crate::workload::WorkloadObject;
 
@@ -33,6 +35,8 @@ pub(crate) struct Args {
 #[derive(Serialize)]
 struct WhyResult {
     workload: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rollout: Option<StagedStatus>,
     /// The root cause comes first. The list is empty if the object waits for nothing.
     causes: Vec<WaitCause>,
     /// What is said if there is no cause.
@@ -49,7 +53,8 @@ pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
             let workload = WorkloadObject::get_observed(api, &reference).await?;
             let (causes, state) =
                 (all_causes(session, &workload).await?, "all pods are updated and available".into());
-            WhyResult { workload: workload.to_string(), causes, state, has_failed: false }
+            let (rollout, has_failed) = (workload.staged(), workload.failed_rollout().is_some());
+            WhyResult { workload: workload.to_string(), rollout, causes, state, has_failed }
         }
         AnyReference::Reported(kind, name) => {
             let object = ReportedObject::get_observed(api, kind, &name).await?;
@@ -57,6 +62,7 @@ pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
             let state = format!("{}; {}", summary.state, summary.progress);
             WhyResult {
                 workload: object.to_string(),
+                rollout: None,
                 causes: object.causes(api).await?,
                 state,
                 has_failed: summary.outcome == Standing::Failed,
@@ -194,8 +200,14 @@ impl CommandResult for WhyResult {
         if self.causes.is_empty() {
             return vec![name.add(Tone::Good, format!(" waits for nothing: {}.", self.state))];
         }
-        let mut lines =
-            vec![name.add(Tone::Plain, if self.has_failed { " has failed." } else { " is waiting." })];
+        let held = self.rollout.as_ref().filter(|staged| staged.phase.holds_pods());
+        let headline = match (held.map(position), self.has_failed) {
+            (Some(position), true) => format!(" has {position}."),
+            (Some(position), false) => format!(" is waiting {position}."),
+            (None, true) => " has failed.".into(),
+            (None, false) => " is waiting.".into(),
+        };
+        let mut lines = vec![name.add(Tone::Plain, headline)];
         for (at, cause) in self.causes.iter().enumerate() {
             lines.push(Line::default());
             lines.extend(cause.lines(&self.workload, if at == 0 { Tone::Bad } else { Tone::Busy }));

@@ -64,6 +64,7 @@ impl Adviser<'_> {
                 | R::HotUpgrade,
                 _,
             ) => look_at_pod(cause, Look::Describe, &["pod"], &[]),
+            (R::RolledBack | R::Halted, _) => look(cause, Look::History, &[&edited]),
             (R::NodeDaemon, _) => look(cause, Look::Doctor, &[]),
             (R::ClaimCannotGrow | R::ClaimGrowing | R::ClaimLeaving, _) => match subject {
                 "" => look(cause, Look::Get, &["pvc"]),
@@ -104,10 +105,16 @@ impl Adviser<'_> {
                 on_pod("annotate", &[&format!("{}-", annotation.unwrap_or(keys::UPDATE_STATE))])
             }
             Remedy::DeletePod => on_pod("delete", &[]),
-            Remedy::Undo if self.can_undo && self.is_template_to_blame(pods) => {
+            Remedy::Undo
+                if self.can_undo
+                    && (wait.reason == WaitReason::RolledBack || self.is_template_to_blame(pods)) =>
+            {
                 run(&["refit", "undo", &edited])
             }
             Remedy::Resume => run(&["refit", "resume", &edited]),
+            Remedy::Retry => run(&["refit", "retry", &edited]),
+            Remedy::Promote => run(&["refit", "promote", &edited]),
+            Remedy::PromoteInFull => run(&["refit", "promote", &edited, "--full"]),
             Remedy::SetImage => {
                 let container = pods
                     .first()
@@ -117,7 +124,7 @@ impl Adviser<'_> {
                 run(&["refit", "set", "image", &edited, &assignment])
             }
             Remedy::ReleaseHook => self.releases(wait, pods),
-            Remedy::Undo | Remedy::Promote | Remedy::RaiseBudget | Remedy::ReplacePods => Vec::new(),
+            Remedy::Undo | Remedy::RaiseBudget | Remedy::ReplacePods => Vec::new(),
         }
     }
 
