@@ -44,6 +44,7 @@ pub(crate) async fn run(shared: SharedWorld) {
             }
         }
         daemons::work(world);
+        crate::restart_causes::run_daemons(world);
         kinds::probes::run(world);
         kinds::schedules::run_jobs(world);
         collect_garbage(world);

@@ -61,6 +61,8 @@ pub enum Sabotage {
     MisreadOwners,
     /// Managers see every pod without its labels.
     MisreadPodLabels,
+    /// Managers do not see what a pod was last restarted for.
+    MisreadRestartRecords,
     /// No edit of the set reaches a manager that is running.
     LostEdits,
     /// A new leader that asks for the latest resourceVersion of any kind is told that of the pods.
@@ -86,6 +88,8 @@ pub enum HistoryStep {
     Restart(usize, SpecEdit),
     /// Someone deletes a ContainerRecreateRequest.
     RestartCancelled(usize),
+    /// Something changes for which the set restarts its pods in place.
+    RestartAll(crate::RestartCause),
     /// Something happens to an active pod.
     Pod(usize, PodEvent),
     /// Something happens to the node with this number. If there is no such node, it joins instead.

@@ -13,11 +13,13 @@ mod budget;
 mod claims;
 pub(crate) mod convergence;
 mod ephemeral;
+mod gates;
 mod ownership;
 mod probes;
 mod pulls;
 mod records;
 mod restarts;
+mod restarts_in_place;
 pub(crate) mod schedules;
 mod sidecars;
 mod subsets;
@@ -50,6 +52,8 @@ pub enum Promise {
     Ownership,
     /// No scheduled time gets two children, and under `Forbid` no run starts beside another.
     Schedule,
+    /// No container is restarted twice for one cause, or while its pod is ready.
+    SingleRestart,
     /// The declared state is reached, and the writes then stop.
     Convergence,
 }
@@ -86,12 +90,14 @@ const CHECKS: &[(Promise, PromiseCheck)] = &[
     (Promise::Ownership, restarts::check),
     (Promise::Ownership, ephemeral::check),
     (Promise::MaxUnavailable, availability::check),
+    (Promise::MaxUnavailable, gates::check),
     (Promise::MaxPods, surge::check),
     (Promise::MaxPods, broadcast::check_creation),
     (Promise::Convergence, broadcast::check_ending),
     (Promise::Budget, budget::check),
     (Promise::SubsetLimit, surge::check_subset),
     (Promise::Schedule, schedules::check),
+    (Promise::SingleRestart, restarts_in_place::check),
     (Promise::KeptClaims, claims::check),
     (Promise::KeptRecords, records::check),
     (Promise::Convergence, pulls::check_all_nodes_reached),

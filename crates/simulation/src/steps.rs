@@ -54,6 +54,7 @@ pub(crate) fn set_up(world: &mut SimulatedWorld, nodes: Option<Vec<Value>>) {
     for (kind, object) in history.companions.into_iter().chain([(root, history.set)]) {
         world.create(Actor::Outside, kind, object);
     }
+    crate::restart_causes::set_up(world);
 }
 
 fn new_node(number: usize) -> Value {
@@ -95,6 +96,7 @@ pub(crate) fn take(shared: &SharedWorld, step: &HistoryStep) {
                 .into_iter()
                 .for_each(|request| _ = world.delete(Actor::Outside, kinds::RECREATE_REQUEST, &request));
         }
+        HistoryStep::RestartAll(cause) => crate::restart_causes::change(world, cause),
         HistoryStep::Node(number, event) => change_node(world, number, event),
         HistoryStep::Writes { after, times, fault } => world.faults.arm(after, times, fault),
         HistoryStep::Outage(seconds) => world.outage_until = Instant::now() + Duration::from_secs(seconds),

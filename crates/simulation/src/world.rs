@@ -219,6 +219,9 @@ impl SimulatedWorld {
             {
                 json!({"metadata": {"labels": {"app": "web"}, "ownerReferences": null}})
             }
+            (Some(Sabotage::MisreadRestartRecords), kinds::POD) => {
+                json!({"metadata": {"annotations": {refit_api::restart::RESTARTED_FOR: null}}})
+            }
             (Some(Sabotage::MisreadPodLabels), kinds::POD) => json!({"metadata": {"labels": null}}),
             _ => return serde_json::to_string(json).expect("a value can be written"),
         };

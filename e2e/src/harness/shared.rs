@@ -21,6 +21,7 @@ const ADDITIVE_GATES: &[&str] = &[
     "EnablePodProbeMarkerOnServerless",
     "EphemeralJobController",
     "ResourceDistributionGate",
+    "RestartOnSecretChange",
     "SidecarTerminator",
 ];
 

@@ -1,6 +1,7 @@
 //! `kubectl refit`, run through kubectl as a user runs it.
 
 mod advice;
+mod configuration;
 mod daily;
 mod deployment;
 mod doctor;

@@ -1,4 +1,7 @@
-//! `restart`: restarts containers in place, through a ContainerRecreateRequest for each pod.
+//! `restart`: restarts containers in place. Where the workload's controller cannot do that, the command paces the
+//! restart itself, through a ContainerRecreateRequest for each pod.
+
+mod by_controller;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
@@ -69,7 +72,10 @@ pub(crate) async fn run(session: &Session, args: &Args) -> Result<()> {
     let (mut poll, mut restarted) = (Poll::new(args.timeout.timeout), Vec::new());
     for part in parts {
         let mut restart = Restart::begin(session, args, part).await?;
-        let outcome = restart.carry_out(&mut poll).await;
+        let outcome = match restart.suits_controller().await? {
+            true => restart.leave_to_controller(&mut poll).await,
+            false => restart.carry_out(&mut poll).await,
+        };
         restarted.append(&mut restart.done);
         outcome.with_context(|| format!("stopped after {}", counted(restarted.len(), "pod")))?;
     }

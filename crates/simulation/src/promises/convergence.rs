@@ -30,6 +30,7 @@ pub(crate) fn check(world: &SimulatedWorld) -> Result<(), String> {
     pulls::check_when_settled(world)?;
     broadcast::check_when_settled(world)?;
     restarts::check_when_settled(world)?;
+    super::restarts_in_place::check_when_settled(world)?;
     probes::check_when_settled(world)?;
     schedules::check_when_settled(world)?;
     ephemeral::check_when_settled(world)?;

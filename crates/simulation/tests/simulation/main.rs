@@ -2,6 +2,7 @@ mod adoption;
 mod broadcast;
 mod budgets;
 mod histories;
+mod restarts;
 mod sabotage;
 mod scenarios;
 mod schedules;

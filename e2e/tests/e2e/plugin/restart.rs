@@ -21,7 +21,7 @@ async fn a_restart_behind_a_service_loses_no_request() {
     .await;
     let answered = requests.none_failed_until("1").await;
 
-    refit(&test, "restart cloneset/web -c app --timeout 3m").await.succeeds();
+    refit(&test, "restart cloneset/web --timeout 3m").await.succeeds();
 
     test.ready_pods(3).await;
     assert!(requests.none_failed_until("1").await > answered + 20);
