@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use refit_cache::{Namespace, Node, Pod, Pvc, Revision, StorageClass, View};
+use refit_runtime::Failure;
 use serde_json::Value;
 
 use crate::Session;
@@ -10,7 +11,7 @@ use crate::kind::SupportedKind;
 use crate::workload::{WorkloadObject, meta_of};
 
 /// The objects that a preview copies into the model cluster.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Inputs {
     pub(crate) pods: Vec<Value>,
     pub(crate) pvcs: Vec<Value>,
@@ -18,6 +19,8 @@ pub(crate) struct Inputs {
     pub(crate) nodes: Vec<Value>,
     pub(crate) namespace: Option<Value>,
     pub(crate) classes: Vec<Value>,
+    /// The in-place updates that the API server would refuse.
+    pub(crate) refusals: Vec<Failure>,
 }
 
 impl Inputs {

@@ -5,6 +5,7 @@ mod inputs;
 mod planners;
 mod pods;
 mod report;
+mod resizes;
 mod rollout;
 #[cfg(test)]
 mod tests;
@@ -13,7 +14,9 @@ mod united;
 use anyhow::Result;
 pub(crate) use effects::Effects;
 pub(crate) use inputs::Inputs;
+use refit_api::Gate;
 pub(crate) use report::Previews;
+use resizes::PlannedResizes;
 use rollout::ModelRollout;
 use serde::Serialize;
 
@@ -41,6 +44,8 @@ pub(crate) struct Preview {
     held_back: Option<Effects>,
     /// What must happen for all of this to come true.
     assumptions: Vec<String>,
+    #[serde(skip)]
+    resizes: PlannedResizes,
 }
 
 /// What would happen to the workload object itself.
@@ -73,6 +78,7 @@ impl Preview {
             waits: Vec::new(),
             held_back: None,
             assumptions: Vec::new(),
+            resizes: PlannedResizes::default(),
         }
     }
 
@@ -87,7 +93,35 @@ impl Preview {
             return united::preview(session, settings, before, after).await;
         }
         let inputs = Inputs::gather(session, after).await?;
-        Ok(vec![Preview::simulate(after, inputs, settings, WorkloadChange::between(before, after))?])
+        let change = WorkloadChange::between(before, after);
+        Ok(vec![Preview::with_dry_runs(session, after, inputs, settings, change).await?])
+    }
+
+    /// Like [`Preview::simulate`], but asks the API server about each resize, and runs again with its refusals.
+    async fn with_dry_runs(
+        session: &Session,
+        workload: &WorkloadObject,
+        inputs: Inputs,
+        settings: ManagerSettings,
+        change: WorkloadChange,
+    ) -> Result<Preview> {
+        if !settings.gates.is_on(Gate::InPlaceWorkloadVerticalScaling) {
+            return Preview::simulate(workload, inputs, settings, change);
+        }
+        let mut preview = Preview::simulate(workload, inputs.clone(), settings, change)?;
+        let answers = preview.resizes.ask(&session.api).await?;
+        if !answers.lasting.is_empty() {
+            preview = Preview::simulate(
+                workload,
+                Inputs { refusals: answers.lasting, ..inputs },
+                settings,
+                change,
+            )?;
+        }
+        let assumption =
+            |message| format!("the resizes are allowed, although a dry run was refused: {message}");
+        preview.assumptions.extend(answers.other.map(assumption));
+        Ok(preview)
     }
 
     /// Runs the rollout of `workload` in a model cluster that holds `inputs`.
@@ -105,6 +139,7 @@ impl Preview {
             waits,
             held_back: held_back.filter(|effects| !effects.is_empty()),
             assumptions: rollout.assumptions(),
+            resizes: rollout.resizes,
             ..Preview::new(workload, change, effects)
         })
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use refit_cache::{Custom, Key, Node, Pod, Pvc, Text, View};
 use refit_model::Cluster;
-use refit_runtime::Plan;
+use refit_runtime::{Failure, Plan, ReconcileContext};
 use serde::Deserialize;
 
 use crate::kind::SupportedKind;
@@ -14,10 +14,18 @@ use crate::manager::ManagerSettings;
 use crate::workload::WorkloadObject;
 
 /// Returns what the workload's controller would do next in `cluster`.
-pub(super) fn plan(cluster: &Cluster, workload: &WorkloadObject, settings: ManagerSettings) -> Result<Plan> {
+pub(super) fn plan(
+    cluster: &Cluster,
+    workload: &WorkloadObject,
+    settings: ManagerSettings,
+    failures: &[Failure],
+) -> Result<Plan> {
     let (meta, gates) = (&workload.meta, settings.gates);
     let (all_pods, revisions) = (cluster.list::<Pod>()?, cluster.list()?);
-    let (is_own, reconcile) = (|pod: &Arc<Pod>| pod.meta.is_controlled_by(meta), cluster.reconcile_context());
+    let (is_own, reconcile) = (
+        |pod: &Arc<Pod>| pod.meta.is_controlled_by(meta),
+        ReconcileContext { failures, ..cluster.reconcile_context() },
+    );
     Ok(match workload.kind {
         SupportedKind::CloneSet => {
             let (pods, others): (_, Vec<_>) = all_pods.into_iter().partition(is_own);
@@ -37,6 +45,7 @@ pub(super) fn plan(cluster: &Cluster, workload: &WorkloadObject, settings: Manag
                 revisions,
                 pull_jobs: None,
                 followed: Default::default(),
+                staging: Default::default(),
                 node_label: &node_label,
                 delays: Default::default(),
                 gates,
@@ -53,6 +62,7 @@ pub(super) fn plan(cluster: &Cluster, workload: &WorkloadObject, settings: Manag
             revisions,
             pull_jobs: None,
             followed: Default::default(),
+            staging: Default::default(),
             gates,
             reconcile,
         }),
@@ -68,6 +78,7 @@ pub(super) fn plan(cluster: &Cluster, workload: &WorkloadObject, settings: Manag
                 revisions,
                 pull_jobs: None,
                 followed: Default::default(),
+                staging: Default::default(),
                 nodes: cluster.list()?,
                 namespace: cluster.list()?.pop(),
                 backoff: &refit_daemonset::Backoff::default(),

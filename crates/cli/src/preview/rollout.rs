@@ -1,6 +1,6 @@
 //! Runs one workload's rollout to its end, in a model cluster that holds a copy of the workload's objects.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use anyhow::{Context, Result, bail, ensure};
 use refit_api::cloneset::CloneSet;
@@ -10,10 +10,11 @@ use refit_api::statefulset::StatefulSet;
 use refit_cache::pod::LifecycleState;
 use refit_cache::{Custom, Key, Namespace, Node, Pod, Pvc, Revision, StorageClass, Uid, View};
 use refit_model::{Cluster, kubelet};
-use refit_runtime::{Action, Plan, Verb, Write};
+use refit_runtime::{Action, Failure, Intent, Plan, Verb, Write};
 use serde_json::{Value, json};
 
 use super::effects::{Effects, EffectsRecorder};
+use super::resizes::PlannedResizes;
 use super::{Inputs, planners, pods};
 use crate::api::{nested, number};
 use crate::kind::SupportedKind;
@@ -41,6 +42,11 @@ pub(super) struct ModelRollout<'a> {
     released_hooks: BTreeSet<&'static str>,
     /// The names of the unavailable pods that were assumed to recover.
     recovered: Vec<String>,
+    /// The UIDs of the real pods whose update has not begun so far.
+    real_pods: HashSet<Uid>,
+    pub(super) resizes: PlannedResizes,
+    /// The refused updates of the real pods that are left.
+    refusals: Vec<Failure>,
     reconciles: usize,
     pods_planned: usize,
 }
@@ -75,6 +81,9 @@ impl<'a> ModelRollout<'a> {
             workload,
             settings,
             real_pvcs: pvcs.map(|pvc| (pvc.meta.key(), pvc.meta.uid.clone())).collect(),
+            real_pods: cluster.list::<Pod>()?.iter().map(|pod| pod.meta.uid.clone()).collect(),
+            resizes: PlannedResizes::default(),
+            refusals: inputs.refusals,
             cluster,
             recorder: EffectsRecorder::default(),
             starting: BTreeSet::new(),
@@ -89,11 +98,19 @@ impl<'a> ModelRollout<'a> {
 
     /// Returns the messages of what the rollout waits for now.
     pub(super) fn waits(&self) -> Result<Vec<String>> {
-        Ok(self.plan()?.waits.iter().map(ToString::to_string).collect())
+        let plan = self.plan()?;
+        let refusals = plan.actions.iter().filter_map(|action| self.refusal_of(action)).take(1);
+        let refusals =
+            refusals.map(|it| format!("the API server refuses to resize {}: {}", it.subject, it.error));
+        Ok(refusals.chain(plan.waits.iter().map(ToString::to_string)).collect())
+    }
+
+    fn refusal_of(&self, action: &Action) -> Option<&Failure> {
+        self.refusals.iter().find(|it| action.intent == Intent::UpdateInPlace && it.subject == action.subject)
     }
 
     fn plan(&self) -> Result<Plan> {
-        planners::plan(&self.cluster, self.workload, self.settings)
+        planners::plan(&self.cluster, self.workload, self.settings, &self.refusals)
     }
 
     /// Runs wave after wave, until only the user could make more happen.
@@ -118,7 +135,8 @@ impl<'a> ModelRollout<'a> {
     /// Reconciles until the controller has to wait for a kubelet. Returns the last plan.
     fn run_wave(&mut self) -> Result<Plan> {
         loop {
-            let plan = self.plan()?;
+            let mut plan = self.plan()?;
+            plan.actions.retain(|action| self.refusal_of(action).is_none());
             self.reconciles += 1;
             self.pods_planned += plan.progress.map_or(0, |progress| progress.current as usize);
             ensure!(
@@ -143,6 +161,11 @@ impl<'a> ModelRollout<'a> {
             return self.cluster.apply(action, usize::MAX);
         };
         let before = self.cluster.get::<Pod>(key)?;
+        if let Some(pod) = before.as_deref().filter(|_| action.intent == Intent::UpdateInPlace)
+            && self.real_pods.remove(&pod.meta.uid)
+        {
+            action.writes.iter().for_each(|write| self.resizes.note(pod, write));
+        }
         // An update's first write of metadata records all of its work, which counts as done when the wave ends.
         let lacks_record = |write: &&Write| match &write.verb {
             Verb::Patch { patch, .. } => patch["metadata"]["annotations"].is_null(),
@@ -191,6 +214,7 @@ impl<'a> ModelRollout<'a> {
     fn remove_pod(&mut self, key: &Key) {
         self.cluster.force_delete(Pod::RESOURCE, key);
         self.starting.remove(key);
+        self.refusals.retain(|refusal| refusal.subject != key.name);
     }
 
     fn remove_terminating_pods(&mut self) -> Result<()> {
@@ -370,12 +394,11 @@ impl ModelRollout<'_> {
         }
         let (cluster, workload) = (&self.cluster, self.workload);
         let inputs = Inputs {
-            namespace: None,
             pods: all::<Pod>(cluster),
             pvcs: all::<Pvc>(cluster),
             revisions: all::<Revision>(cluster),
             nodes: all::<Node>(cluster),
-            classes: Vec::new(),
+            ..Inputs::default()
         };
         (cluster.object(workload.kind.resource(), &workload.meta.key()).unwrap().clone(), inputs)
     }

@@ -32,7 +32,9 @@ fn preview(kind: SupportedKind, spec: Value, edit: impl FnOnce(&mut Value, &mut 
     json["spec"] = first.json["spec"].clone();
     json["metadata"]["generation"] = 100.into();
     edit(&mut json["spec"], &mut inputs);
-    let gates = Gates::default().with(Gate::StatefulSetAutoResizePVCGate, true);
+    let gates = Gates::default()
+        .with(Gate::StatefulSetAutoResizePVCGate, true)
+        .with(Gate::InPlaceWorkloadVerticalScaling, true);
     Preview::simulate(
         &WorkloadObject::new(kind, json).unwrap(),
         inputs,
@@ -241,4 +243,30 @@ fn an_object_that_cannot_be_read_is_an_error_that_names_it() {
         .err()
         .unwrap();
     assert_eq!(error.to_string(), r#"cannot read Pod "odd""#);
+}
+
+#[test]
+fn a_resize_that_is_refused_for_good_recreates_the_pods_or_waits() {
+    use refit_runtime::{Cause, Failure, Intent};
+    let rolling = json!({"updateStrategy": {"rollingUpdate": {"podUpdatePolicy": "InPlaceIfPossible"}}});
+    let only = json!({"updateStrategy": {"type": "InPlaceOnly"}});
+    for (kind, mut spec, recreations) in [
+        (SupportedKind::CloneSet, in_place(json!({})), 4),
+        (SupportedKind::StatefulSet, rolling, 4),
+        (SupportedKind::CloneSet, only, 0),
+    ] {
+        let container = json!({"name": "app", "image": "web:1", "resources": {"requests": {"cpu": "100m"}}});
+        spec["template"] = json!({"spec": {"containers": [container], "readinessGates": [{"conditionType": "InPlaceUpdateReady"}]}});
+        let preview = preview(kind, spec, |spec, inputs| {
+            app(spec)["resources"]["requests"]["cpu"] = "200m".into();
+            let names = inputs.pods.iter().filter_map(|pod| pod["metadata"]["name"].as_str());
+            let refusal =
+                |name| Failure::on_pod(Intent::UpdateInPlace, name, Cause::Refused, "Pod QoS is immutable");
+            inputs.refusals = names.map(refusal).collect();
+        });
+        assert_eq!(preview.recreations(), recreations);
+        let (text, words) =
+            (text(preview), if recreations > 0 { "change its QoS class" } else { "refuses to resize" });
+        assert!(text.contains(words), "{text}");
+    }
 }

@@ -43,12 +43,8 @@ pub(super) async fn preview(
             match workload.kind == kind && spec.subsets.iter().any(|own| subset == Some(&own.name)) {
                 true => {
                     let edited = edited(workload, &plan, &settings.gates)?;
-                    Preview::simulate(
-                        &edited,
-                        inputs,
-                        settings,
-                        WorkloadChange::between(Some(workload), &edited),
-                    )?
+                    let change = WorkloadChange::between(Some(workload), &edited);
+                    Preview::with_dry_runs(session, &edited, inputs, settings, change).await?
                 }
                 false => removal(workload, &inputs),
             },
