@@ -9,13 +9,17 @@ mod evictions;
 mod failover;
 mod growth;
 mod idle_schedules;
+mod in_place;
 mod large_rollout;
 mod memory;
 mod meters;
+mod mixed;
 mod per_node;
 mod pre_download;
+mod real_rollout;
 mod replay;
 mod rollout;
+mod shared_objects;
 mod sidecars;
 mod statefulset;
 mod workload;
@@ -35,6 +39,18 @@ const SCENARIOS: &[Scenario] = &[
         nodes: 50,
         real_node: false,
         run: |test, size| Box::pin(memory::run(test, size)),
+    },
+    Scenario {
+        name: "mixed",
+        nodes: 50,
+        real_node: false,
+        run: |test, size| Box::pin(mixed::run(test, size)),
+    },
+    Scenario {
+        name: "shared-objects",
+        nodes: 1,
+        real_node: false,
+        run: |test, size| Box::pin(shared_objects::run(test, size)),
     },
     Scenario {
         name: "rollout",
@@ -107,6 +123,12 @@ const SCENARIOS: &[Scenario] = &[
         nodes: 0,
         real_node: false,
         run: |test, size| Box::pin(distribution::run(test, size)),
+    },
+    Scenario {
+        name: "in-place",
+        nodes: 0,
+        real_node: true,
+        run: |test, size| Box::pin(in_place::run(test, size)),
     },
     Scenario {
         name: "pre-download",

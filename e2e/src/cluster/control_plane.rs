@@ -4,6 +4,7 @@ use std::{fs, process::Command};
 
 use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -73,10 +74,25 @@ impl Cluster {
 
     /// Stores an object as it is, without admission or defaults. `key` is such as `pods/NAMESPACE/NAME`.
     pub async fn write_to_etcd(&self, key: &str, object: &Value) -> anyhow::Result<()> {
-        let [key, value] =
-            [format!("/registry/{key}"), object.to_string()].map(|it| BASE64_STANDARD.encode(it));
-        Api::plain(&self.etcd_url())?.post("/v3/kv/put", &json!({"key": key, "value": value})).await?;
-        Ok(())
+        self.write_all_to_etcd([(key.to_owned(), object.to_string())]).await
+    }
+
+    /// Like [`Cluster::write_to_etcd`], for many keys with their JSON.
+    pub(crate) async fn write_all_to_etcd(
+        &self,
+        objects: impl IntoIterator<Item = (String, String)>,
+    ) -> anyhow::Result<()> {
+        let etcd = Api::plain(&self.etcd_url())?;
+        let put = async |(key, json): (String, String)| {
+            let [key, value] = [format!("/registry/{key}"), json].map(|it| BASE64_STANDARD.encode(it));
+            etcd.post("/v3/kv/put", &json!({"key": key, "value": value})).await.map(drop)
+        };
+        Ok(stream::iter(objects).map(put).buffer_unordered(4).try_collect::<()>().await?)
+    }
+
+    /// Returns the port of the API server on 127.0.0.1.
+    pub fn api_port(&self) -> u16 {
+        self.state.api_port
     }
 
     fn etcd_url(&self) -> String {

@@ -17,12 +17,14 @@ pub(super) fn write(cluster: &Cluster) -> anyhow::Result<()> {
         ("control-plane", "system:masters", cluster.data("control-plane.kubeconfig"), local.clone()),
         ("simulated-nodes", "system:masters", cluster.data("sim.kubeconfig"), local.clone()),
         // The manager is not in system:masters, so that API Priority and Fairness treats it as in production.
-        (MANAGER_USER, "system:serviceaccounts", cluster.manager_kubeconfig(), local),
+        (MANAGER_USER, "system:serviceaccounts", cluster.manager_kubeconfig(), local.clone()),
     ];
     if let Some(node) = cluster.real_node() {
         let server = format!("https://{}:{port}", node.host_address());
         users.push((DAEMON_USER, "system:serviceaccounts", cluster.daemon_kubeconfig(), server.clone()));
         users.push(("real-node", "system:masters", node.kubeconfig(), server));
+    } else {
+        users.push((DAEMON_USER, "system:serviceaccounts", cluster.daemon_kubeconfig(), local));
     }
     let mut tokens = String::new();
     for (user, group, file, server) in users {

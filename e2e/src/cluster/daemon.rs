@@ -1,6 +1,7 @@
 //! Runs `refit-daemon` inside the real node, with only the permissions that the daemon needs.
 
 use std::path::PathBuf;
+use std::process::Command;
 
 use super::{Cluster, Process, REAL_NODE, RealNode, manager::default_gates_flag};
 use crate::net;
@@ -54,6 +55,19 @@ impl Cluster {
     pub fn daemon(&self) -> Option<Daemon<'_>> {
         let node = self.real_node().filter(|_| self.options().managers > 0)?;
         Some(Daemon { node, process: self.process("daemon") })
+    }
+
+    /// Starts a daemon for `node` that finds no container runtime and no credentials, and so only talks to the API
+    /// server. It ends with the cluster.
+    pub fn start_daemon_without_runtime(&self, node: &str) -> anyhow::Result<Process> {
+        let mut command = Command::new(self.options().binaries.join("refit-daemon"));
+        command.arg("--kubeconfig").arg(self.daemon_kubeconfig()).args(["--addr=0", &default_gates_flag()]);
+        for flag in ["--socket-dir", "--docker-config-file", "--plugin-config-file", "--plugin-bin-dir"] {
+            command.arg(flag).arg(self.data("absent"));
+        }
+        let process = self.process("daemon-without-runtime");
+        process.start(command.env("NODE_NAME", node))?;
+        Ok(process)
     }
 
     pub(super) fn daemon_kubeconfig(&self) -> PathBuf {

@@ -36,6 +36,7 @@ pub struct Manager<'a> {
     cluster: &'a Cluster,
     ports: Ports,
     kubeconfig: PathBuf,
+    variables: Vec<(&'static str, String)>,
     pub process: Process,
 }
 
@@ -43,6 +44,12 @@ impl Manager<'_> {
     /// Returns a handle to the same replica that starts the replica behind `proxy`.
     pub fn through(self, proxy: &Proxy) -> Self {
         Self { kubeconfig: proxy.kubeconfig().to_owned(), ..self }
+    }
+
+    /// Returns a handle to the same replica that starts the replica with this environment variable.
+    pub fn with_variable(mut self, name: &'static str, value: &str) -> Self {
+        self.variables.push((name, value.to_owned()));
+        self
     }
 
     pub fn metrics_url(&self) -> String {
@@ -94,7 +101,8 @@ impl Manager<'_> {
             .env("POD_NAMESPACE", "kruise-system")
             .env("WEBHOOK_HOST", "127.0.0.1")
             .env("WEBHOOK_PORT", self.ports.webhook.to_string())
-            .env("WEBHOOK_CERT_WRITER", "secret");
+            .env("WEBHOOK_CERT_WRITER", "secret")
+            .envs(self.variables.clone());
         command
     }
 }
@@ -104,7 +112,13 @@ impl Cluster {
         let replica = |(index, ports): (usize, &Ports)| {
             let name = if index == 0 { "manager".to_owned() } else { format!("manager-{index}") };
             let kubeconfig = self.manager_kubeconfig();
-            Manager { cluster: self, ports: *ports, kubeconfig, process: self.process(&name) }
+            Manager {
+                cluster: self,
+                ports: *ports,
+                kubeconfig,
+                variables: Vec::new(),
+                process: self.process(&name),
+            }
         };
         self.state.managers.iter().enumerate().map(replica).collect()
     }
@@ -112,7 +126,13 @@ impl Cluster {
     /// Returns an additional replica, which is not among [`Cluster::managers`] and does not run yet.
     pub fn spare_manager(&self) -> anyhow::Result<Manager<'_>> {
         let (ports, kubeconfig) = (Ports::choose()?, self.manager_kubeconfig());
-        Ok(Manager { cluster: self, ports, kubeconfig, process: self.process("manager-spare") })
+        Ok(Manager {
+            cluster: self,
+            ports,
+            kubeconfig,
+            variables: Vec::new(),
+            process: self.process("manager-spare"),
+        })
     }
 
     /// Starts the replicas that do not run.
