@@ -57,6 +57,18 @@ manager:
     # If unset, running managers keep their port. New ones get 10250, which private GKE leaves open, or 9876 on EKS
     # and with hostNetwork.
     port: null
+    # Takes admission reviews only with the API server's client certificate. See docs/operations.md first.
+    clientCertificate:
+      # A ConfigMap in the managers' namespace with the certificate's authority, as ca.crt.
+      authorityConfigMap: ""
+      # The common names that are allowed. If empty, every certificate of that authority is.
+      names: []
+  networkPolicy:
+    enabled: false
+    # NetworkPolicy peers for the addresses that the API servers call from; required when enabled.
+    webhookFrom: []
+    # The peers that may read the metrics. If empty, all may.
+    metricsFrom: []
   metrics:
     port: 8080
   healthProbe:

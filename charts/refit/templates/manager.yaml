@@ -1,5 +1,9 @@
 {{- $facts := include "refit.facts" . | fromJson }}
 {{- $manager := .Values.manager }}
+{{- $callers := $manager.webhook.clientCertificate | default dict }}
+{{- if and $callers.names (not $callers.authorityConfigMap) }}
+  {{- fail "manager.webhook.clientCertificate.names needs manager.webhook.clientCertificate.authorityConfigMap" }}
+{{- end }}
 {{- $webhookPort := include "refit.webhookPort" . }}
 {{- with include "refit.managerSccRules" . | fromJsonArray }}
   {{- include "refit.role" (dict "name" "refit-manager-scc" "rules" . "account" "kruise-manager" "accountNamespace" $facts.namespace "within" $facts.namespace) }}
@@ -145,6 +149,12 @@ spec:
               value: {{ quote $webhookPort }}
             - name: WEBHOOK_TIMEOUT_SECONDS
               value: {{ .Values.webhookConfiguration.timeoutSeconds | quote }}
+            {{- if $callers.authorityConfigMap }}
+            - name: WEBHOOK_CLIENT_CA_FILE
+              value: /webhook-clients/ca.crt
+            - name: WEBHOOK_CLIENT_NAMES
+              value: {{ join "," $callers.names | quote }}
+            {{- end }}
           ports:
             - name: webhook-server
               containerPort: {{ $webhookPort }}
@@ -167,10 +177,22 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           resources: {{- toYaml $manager.resources | nindent 12 }}
           securityContext: {{- include "refit.securityContext" (dict "root" . "overrides" (list $manager.securityContext)) | nindent 12 }}
-      {{- if $hasCheckSecrets }}
+      {{- if or $hasCheckSecrets $callers.authorityConfigMap }}
           volumeMounts:
+            {{- if $callers.authorityConfigMap }}
+            - {name: webhook-clients, mountPath: /webhook-clients, readOnly: true}
+            {{- end }}
+            {{- if $hasCheckSecrets }}
             - {name: prometheus, mountPath: /prometheus, readOnly: true}
+            {{- end }}
       volumes:
+      {{- end }}
+      {{- with $callers.authorityConfigMap }}
+        - name: webhook-clients
+          configMap:
+            name: {{ quote . }}
+      {{- end }}
+      {{- if $hasCheckSecrets }}
         - name: prometheus
           projected:
             sources:
