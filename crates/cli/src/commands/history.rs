@@ -66,17 +66,14 @@ impl RevisionVerdict {
 
     fn line(&self, is_present: bool) -> Line {
         let RevisionVerdict { stage, message, .. } = self;
-        let cause = self.cause.map_or("", FailureCause::as_str);
-        let (tone, text) = match self.phase {
-            RolloutPhase::Running if is_present => (Tone::Busy, format!("at stage {stage}")),
-            RolloutPhase::Running => (Tone::Dim, format!("superseded at stage {stage}")),
-            RolloutPhase::Skipped => (Tone::Dim, "stages skipped".into()),
-            RolloutPhase::Passed => (Tone::Good, "passed".into()),
-            RolloutPhase::RolledBack => (Tone::Bad, format!("rolled back ({cause})")),
-            RolloutPhase::Halted => (Tone::Bad, format!("halted ({cause})")),
-        };
-        line(tone, text)
-            .add(Tone::Plain, if message.is_empty() { String::new() } else { format!(": {message}") })
+        match self.phase {
+            RolloutPhase::Running if is_present => line(Tone::Busy, format!("at stage {stage}")),
+            RolloutPhase::Running => line(Tone::Dim, format!("superseded at stage {stage}")),
+            RolloutPhase::Skipped => line(Tone::Dim, format!("not judged, because {message}")),
+            RolloutPhase::Passed => line(Tone::Good, "passed"),
+            RolloutPhase::RolledBack => line(Tone::Bad, "rolled back: ").add(Tone::Plain, message),
+            RolloutPhase::Halted => line(Tone::Bad, "halted: ").add(Tone::Plain, message),
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::edit::{self, Args, DryRun, Edited};
 use crate::Session;
 use crate::api::{ApiClient, MERGE_PATCH};
+use crate::kind::SupportedKind;
 use crate::poll::Poll;
 use crate::staged::position;
 use crate::workload::WorkloadObject;
@@ -78,6 +79,11 @@ pub(super) async fn send(
     steering: Steering,
 ) -> Result<()> {
     edit::refuse_subset(workload)?;
+    let is_united = workload.kind == SupportedKind::UnitedDeployment;
+    ensure!(
+        !(mode.dry_run && is_united),
+        "what a request does to the subsets of {workload} cannot be previewed"
+    );
     let staged = workload.staged().unwrap_or_default();
     let verb = steering.verb_for(workload);
     let (verb, nonce) = (verb.with_context(|| refusal(workload))?, format!("{:08x}", fastrand::u32(..)));

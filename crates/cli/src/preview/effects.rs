@@ -41,6 +41,9 @@ pub(super) struct Recreated {
 #[derive(Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Wave {
+    /// The policy's stage that the wave belongs to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) stage: Option<u32>,
     pub(super) in_place: Vec<String>,
     pub(super) deleted: Vec<String>,
     pub(super) created: usize,
@@ -102,10 +105,10 @@ impl EffectsRecorder {
         }
     }
 
-    pub(super) fn end_wave(&mut self) {
+    pub(super) fn end_wave(&mut self, stage: Option<u32>) {
         let wave = std::mem::take(&mut self.wave);
         if wave != Wave::default() && !self.effects.has_more_waves {
-            self.effects.waves.push(wave);
+            self.effects.waves.push(Wave { stage, ..wave });
         }
     }
 

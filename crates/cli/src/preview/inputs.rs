@@ -5,6 +5,7 @@ use refit_cache::{Namespace, Node, Pod, Pvc, Revision, StorageClass, View};
 use refit_runtime::Failure;
 use serde_json::Value;
 
+use super::staging::PreviewedPolicy;
 use crate::Session;
 use crate::api::{items, text};
 use crate::kind::SupportedKind;
@@ -19,6 +20,7 @@ pub(crate) struct Inputs {
     pub(crate) nodes: Vec<Value>,
     pub(crate) namespace: Option<Value>,
     pub(crate) classes: Vec<Value>,
+    pub(crate) policy: Option<PreviewedPolicy>,
     /// The in-place updates that the API server would refuse.
     pub(crate) refusals: Vec<Failure>,
 }
@@ -27,9 +29,15 @@ impl Inputs {
     /// Reads the inputs of one workload.
     pub(crate) async fn gather(session: &Session, workload: &WorkloadObject) -> Result<Self> {
         let api = &session.api;
+        let policy = PreviewedPolicy::find(api, workload).await?;
         if workload.kind == SupportedKind::SidecarSet {
             let pods = workload.selected_pods(api).await?;
-            return Ok(Inputs { pods, revisions: workload.revisions(session).await?, ..Inputs::default() });
+            return Ok(Inputs {
+                pods,
+                revisions: workload.revisions(session).await?,
+                policy,
+                ..Inputs::default()
+            });
         }
         let (meta, json, selector) = (&workload.meta, &workload.json, workload.selector());
         let is_related = |object: &Value, infix: &str| {
@@ -37,7 +45,7 @@ impl Inputs {
                 || meta_of(object).is_ok_and(|own| own.owners.iter().any(|owner| owner.uid == meta.uid))
         };
         let revisions = api.list(Revision::RESOURCE, &meta.namespace, "").await?;
-        let mut inputs = Inputs { revisions, ..Inputs::default() };
+        let mut inputs = Inputs { revisions, policy, ..Inputs::default() };
         inputs.revisions.retain(|revision| is_related(revision, &format!("{}-", meta.name)));
         if workload.kind != SupportedKind::DaemonSet {
             inputs.pvcs = api.list(Pvc::RESOURCE, &meta.namespace, "").await?;

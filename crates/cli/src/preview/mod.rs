@@ -7,6 +7,7 @@ mod pods;
 mod report;
 mod resizes;
 mod rollout;
+mod staging;
 #[cfg(test)]
 mod tests;
 mod united;
@@ -19,6 +20,7 @@ pub(crate) use report::Previews;
 use resizes::PlannedResizes;
 use rollout::ModelRollout;
 use serde::Serialize;
+use staging::PolicyOutline;
 
 use crate::Session;
 use crate::kind::SupportedKind;
@@ -35,6 +37,9 @@ pub(crate) struct Preview {
     #[serde(skip_serializing_if = "Option::is_none")]
     part_of: Option<String>,
     change: WorkloadChange,
+    /// The policy whose stages the effects go through.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    policy: Option<PolicyOutline>,
     #[serde(flatten)]
     pub(crate) effects: Effects,
     /// What the rollout waits for after these effects.
@@ -74,6 +79,7 @@ impl Preview {
             namespace: workload.meta.namespace.to_string(),
             part_of: None,
             change,
+            policy: None,
             effects,
             waits: Vec::new(),
             held_back: None,
@@ -139,6 +145,7 @@ impl Preview {
             waits,
             held_back: held_back.filter(|effects| !effects.is_empty()),
             assumptions: rollout.assumptions(),
+            policy: rollout.policy_in_use().cloned(),
             resizes: rollout.resizes,
             ..Preview::new(workload, change, effects)
         })

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use refit_cache::{Custom, Key, Node, Pod, Pvc, Text, View};
 use refit_model::Cluster;
+use refit_rollout::stages::{AppliedPolicy, StagingInputs};
 use refit_runtime::{Failure, Plan, ReconcileContext};
 use serde::Deserialize;
 
@@ -18,6 +19,7 @@ pub(super) fn plan(
     cluster: &Cluster,
     workload: &WorkloadObject,
     settings: ManagerSettings,
+    policy: Option<AppliedPolicy>,
     failures: &[Failure],
 ) -> Result<Plan> {
     let (meta, gates) = (&workload.meta, settings.gates);
@@ -26,6 +28,9 @@ pub(super) fn plan(
         |pod: &Arc<Pod>| pod.meta.is_controlled_by(meta),
         ReconcileContext { failures, ..cluster.reconcile_context() },
     );
+    // A preview assumes that pods become ready, so their nodes are up. A node with no conditions counts as up.
+    let node_that_is_up = Arc::new(Node::decode(r#"{"metadata": {}}"#)?);
+    let staging = StagingInputs { policy, node: &|_| Some(node_that_is_up.clone()) };
     Ok(match workload.kind {
         SupportedKind::CloneSet => {
             let (pods, others): (_, Vec<_>) = all_pods.into_iter().partition(is_own);
@@ -45,7 +50,7 @@ pub(super) fn plan(
                 revisions,
                 pull_jobs: None,
                 followed: Default::default(),
-                staging: Default::default(),
+                staging,
                 node_label: &node_label,
                 delays: Default::default(),
                 gates,
@@ -62,7 +67,7 @@ pub(super) fn plan(
             revisions,
             pull_jobs: None,
             followed: Default::default(),
-            staging: Default::default(),
+            staging,
             gates,
             reconcile,
         }),
@@ -78,7 +83,7 @@ pub(super) fn plan(
                 revisions,
                 pull_jobs: None,
                 followed: Default::default(),
-                staging: Default::default(),
+                staging,
                 nodes: cluster.list()?,
                 namespace: cluster.list()?.pop(),
                 backoff: &refit_daemonset::Backoff::default(),

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::effects::Wave;
+use super::staging::PolicyOutline;
 use super::{Effects, Preview, WorkloadChange};
 use crate::output::CommandResult;
 use crate::output::text::{Line, Tone, counted, few, indented, line, plain, table};
@@ -46,6 +47,7 @@ impl Preview {
                 "No pod changes."
             }));
         }
+        body.extend(self.policy.iter().flat_map(PolicyOutline::lines));
         body.extend(self.effects.wave_lines());
         body.extend(self.waits.iter().map(|wait| line(Tone::Busy, "Then it waits: ").add(Tone::Plain, wait)));
         if let Some(later) = &self.held_back {
@@ -92,7 +94,12 @@ impl Effects {
             return Vec::new();
         }
         let row = |(at, wave): (usize, &Wave)| {
-            vec![line(Tone::Dim, format!("wave {}", at + 1)), plain(wave.text())]
+            let stage = wave.stage.map(|stage| line(Tone::Dim, format!("stage {stage}")));
+            [line(Tone::Dim, format!("wave {}", at + 1))]
+                .into_iter()
+                .chain(stage)
+                .chain([plain(wave.text())])
+                .collect()
         };
         let mut lines = table(self.waves.iter().enumerate().take(WAVES_SHOWN).map(row).collect());
         let more = self.waves.len().saturating_sub(WAVES_SHOWN);

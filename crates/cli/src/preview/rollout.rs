@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use anyhow::{Context, Result, bail, ensure};
+use refit_api::Gate;
 use refit_api::cloneset::CloneSet;
 use refit_api::daemonset::DaemonSet;
+use refit_api::rolloutpolicy::RolloutPhase;
 use refit_api::sidecarset::SidecarSet;
 use refit_api::statefulset::StatefulSet;
 use refit_cache::pod::LifecycleState;
@@ -15,6 +17,7 @@ use serde_json::{Value, json};
 
 use super::effects::{Effects, EffectsRecorder};
 use super::resizes::PlannedResizes;
+use super::staging::{PolicyOutline, PreviewedPolicy};
 use super::{Inputs, planners, pods};
 use crate::api::{nested, number};
 use crate::kind::SupportedKind;
@@ -47,6 +50,9 @@ pub(super) struct ModelRollout<'a> {
     pub(super) resizes: PlannedResizes,
     /// The refused updates of the real pods that are left.
     refusals: Vec<Failure>,
+    policy: Option<PreviewedPolicy>,
+    /// The rollout has been at one of the policy's stages.
+    was_staged: bool,
     reconciles: usize,
     pods_planned: usize,
 }
@@ -89,6 +95,8 @@ impl<'a> ModelRollout<'a> {
             starting: BTreeSet::new(),
             released_hooks: BTreeSet::new(),
             recovered: Vec::new(),
+            policy: inputs.policy.filter(|_| settings.gates.is_on(Gate::StagedRollouts)),
+            was_staged: false,
             reconciles: 0,
             pods_planned: 0,
         };
@@ -110,14 +118,22 @@ impl<'a> ModelRollout<'a> {
     }
 
     fn plan(&self) -> Result<Plan> {
-        planners::plan(&self.cluster, self.workload, self.settings, &self.refusals)
+        let policy = self.policy.as_ref().map(|policy| policy.lenient.clone());
+        planners::plan(&self.cluster, self.workload, self.settings, policy, &self.refusals)
+    }
+
+    /// Returns the policy, if the rollout has gone through any of its stages.
+    pub(super) fn policy_in_use(&self) -> Option<&PolicyOutline> {
+        self.policy.as_ref().filter(|_| self.was_staged).map(|policy| &policy.outline)
     }
 
     /// Runs wave after wave, until only the user could make more happen.
     pub(super) fn run(&mut self) -> Result<Effects> {
         loop {
             let last = self.run_wave()?;
-            self.recorder.end_wave();
+            let running = last.rollout_stage.filter(|(phase, _)| *phase == RolloutPhase::Running);
+            self.was_staged |= running.is_some();
+            self.recorder.end_wave(running.map(|(_, stage)| stage));
             if self.pods_planned > MAX_PODS_PLANNED && !self.recorder.effects.has_more_waves {
                 self.widen_waves()?;
             }
@@ -370,7 +386,8 @@ impl<'a> ModelRollout<'a> {
         let hooks = self.released_hooks.iter().map(|hook| format!("the {hook} hook lets each pod go"));
         let recovery =
             format!("these pods, which are not available now, become so: {}", few(&self.recovered));
-        hooks.chain((!self.recovered.is_empty()).then_some(recovery)).collect()
+        let stages = self.policy_in_use().into_iter().flat_map(PolicyOutline::assumptions);
+        hooks.chain((!self.recovered.is_empty()).then_some(recovery)).chain(stages).collect()
     }
 }
 

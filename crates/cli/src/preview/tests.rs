@@ -56,6 +56,31 @@ fn new_image(spec: &mut Value, _: &mut Inputs) {
     app(spec)["image"] = "web:2".into();
 }
 
+#[test]
+fn the_waves_follow_a_policys_stages_past_its_checks_and_approvals() {
+    for kind in [SupportedKind::CloneSet, SupportedKind::StatefulSet, SupportedKind::DaemonSet] {
+        let previewed = preview(kind, json!({}), |spec, inputs| {
+            new_image(spec, inputs);
+            let rules = json!({
+                "selector": {},
+                "stages": [{"pods": 1, "approval": true}, {"pods": "50%", "bakeSeconds": 5}],
+                "checks": [{"name": "errors", "query": "up", "max": 1}],
+            });
+            let policy = json!({"metadata": {"namespace": "shop", "name": "careful"}, "spec": rules});
+            let workload = WorkloadObject::new(kind, json!({"metadata": {"namespace": "shop"}})).unwrap();
+            inputs.policy = staging::PreviewedPolicy::among(&workload, &[policy], &[], None).unwrap();
+        });
+        let updates =
+            previewed.effects.waves.iter().filter(|wave| wave.in_place.len() + wave.deleted.len() > 0);
+        assert_eq!(updates.map(|wave| wave.stage).collect::<Vec<_>>(), [1, 2, 3, 3].map(Some), "{kind:?}");
+        assert_eq!(previewed.waits, [""; 0], "{kind:?}");
+        assert_eq!(previewed.assumptions, ["each stage is approved", "the checks pass"]);
+        let lines: Vec<_> = previewed.policy.unwrap().lines().iter().map(|line| line.render(false)).collect();
+        assert_eq!(lines[0], "RolloutPolicy/careful judges the revision, also by the checks errors:");
+        assert_eq!(lines[2], "  stage 2  50% of the pods   bakes for 5 s");
+    }
+}
+
 fn new_command(spec: &mut Value, _: &mut Inputs) {
     app(spec)["command"] = json!(["serve"]);
 }
