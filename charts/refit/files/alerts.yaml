@@ -63,9 +63,28 @@ groups:
       - alert: RefitRolloutIsStuck
         expr: >-
           max by (kind, namespace, name, reason)
-          (refit_workload_waiting{reason!~"Paused|OnDelete|JobPaused|PodActive|Parallelism|EarlierRun"})
+          (refit_workload_waiting{reason!~"Paused|OnDelete|JobPaused|PodActive|Parallelism|EarlierRun|Baking|Approval|RolledBack|Halted"})
           unless on (kind, namespace, name) changes(refit_workload_pods{state=~"updated|current"}[15m]) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} makes no progress: {{ $labels.reason }}."
+      - alert: RefitRolloutHasFailed
+        expr: max by (kind, namespace, name, phase) (refit_rollout_stage{phase=~"RolledBack|Halted"})
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The new revision of {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} has failed, and is
+            {{ $labels.phase }}; kubectl refit why gives the cause.
+      - alert: RefitRolloutAwaitsApproval
+        expr: max by (kind, namespace, name) (refit_workload_waiting{reason="Approval"})
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} waits for kubectl refit promote."
+      - alert: RefitChecksGetNoAnswer
+        expr: sum(rate(refit_check_queries_total{result="error"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Prometheus refuses or does not answer the queries of some checks, so their rollouts are held.

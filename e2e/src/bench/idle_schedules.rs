@@ -6,7 +6,7 @@ use anyhow::ensure;
 use futures::{StreamExt, stream};
 use serde_json::json;
 
-use super::meters::{self, cpu_seconds, resident};
+use super::meters::{self, resident};
 use super::{Figure, Size, workload};
 use crate::Test;
 
@@ -35,17 +35,13 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
     .await;
     let loaded = settled().await?;
 
-    let time = size.pick(Duration::from_secs(1), CLOCK_CHECK);
-    let (writes, cpu) = (meters::writes(&test.metrics().await), cpu_seconds(&manager)?);
-    tokio::time::sleep(time).await;
-    let share = (cpu_seconds(&manager)? - cpu) / time.as_secs_f64();
+    let rest = meters::at_rest(test, size.pick(Duration::from_secs(1), CLOCK_CHECK)).await?;
     let growth = (loaded.mib_with_pages_of(&empty) - empty.mib) * 1024.0 / schedules as f64;
     Ok(vec![
         Figure::new("idle schedules", schedules as f64, ""),
         Figure::new("growth for each schedule", growth, "KiB").at_most(8.0),
-        Figure::new("at rest: writes but the Lease", meters::writes(&test.metrics().await) - writes, "")
-            .at_most(0.0),
-        Figure::new("at rest: share of a core", share * 100.0, "%").at_most(1.0),
+        Figure::new("at rest: writes but the Lease", rest.writes, "").at_most(0.0),
+        Figure::new("at rest: share of a core", rest.percent_of_core, "%").at_most(1.0),
     ])
 }
 

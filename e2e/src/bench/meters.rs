@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 
+use crate::Test;
 use crate::cluster::{Manager, Process};
 use crate::harness::Metrics;
 
@@ -61,6 +62,31 @@ pub(super) async fn until_idle(process: &Process) -> anyhow::Result<()> {
 pub(super) fn writes(metrics: &Metrics) -> f64 {
     let count = |labels: &[(&str, &str)]| metrics.value(WRITES, labels).unwrap_or(0.0);
     count(&[]) - count(&[("resource", "leases")])
+}
+
+/// Returns once the leader has made no write for this long.
+pub(super) async fn until_no_writes(test: &Test, time: Duration) {
+    loop {
+        let before = writes(&test.metrics().await);
+        tokio::time::sleep(time).await;
+        if writes(&test.metrics().await) == before {
+            return;
+        }
+    }
+}
+
+/// What the leader does while nothing happens.
+pub(super) struct CostAtRest {
+    pub(super) writes: f64,
+    pub(super) percent_of_core: f64,
+}
+
+pub(super) async fn at_rest(test: &Test, time: Duration) -> anyhow::Result<CostAtRest> {
+    let manager = test.leader().await.process;
+    let (earlier, cpu) = (writes(&test.metrics().await), cpu_seconds(&manager)?);
+    tokio::time::sleep(time).await;
+    let percent_of_core = (cpu_seconds(&manager)? - cpu) / time.as_secs_f64() * 100.0;
+    Ok(CostAtRest { writes: writes(&test.metrics().await) - earlier, percent_of_core })
 }
 
 /// Whether this run of the manager has created a pod yet.

@@ -1,5 +1,6 @@
 //! `hack/bench`. Each scenario runs on a cluster of its own, and returns figures with their targets.
 
+mod baking;
 mod bare_client;
 mod broadcastjob;
 mod daemon_memory;
@@ -117,6 +118,12 @@ const SCENARIOS: &[Scenario] = &[
         nodes: 0,
         real_node: false,
         run: |test, size| Box::pin(idle_schedules::run(test, size)),
+    },
+    Scenario {
+        name: "baking",
+        nodes: 10,
+        real_node: false,
+        run: |test, size| Box::pin(baking::run(test, size)),
     },
     Scenario {
         name: "distribution",

@@ -85,12 +85,18 @@ fn prepare(suffix: &str, simulated_nodes: usize, managers: usize) -> anyhow::Res
     forget_old_runs(&runs);
     let dir = runs.join(format!("{}{suffix}", std::process::id()));
     stop_when_this_process_ends(binaries, &dir)?;
+    let gates = ADDITIVE_GATES.iter().map(|gate| format!("--feature-gates={gate}=true"));
+    // Nothing listens at this address until a test starts a Prometheus there.
+    let checks = [
+        format!("--prometheus-url=http://127.0.0.1:{}", crate::net::free_port()?),
+        "--check-interval=2s".into(),
+    ];
     let options = Options {
         binaries: binaries.to_owned(),
         simulated_nodes,
         real_node: RealNode::check_machine().is_ok() && env::var("REFIT_REAL_NODE").as_deref() != Ok("false"),
         managers,
-        manager_flags: ADDITIVE_GATES.iter().map(|gate| format!("--feature-gates={gate}=true")).collect(),
+        manager_flags: gates.chain(checks).collect(),
     };
     Ok((dir, options))
 }

@@ -35,6 +35,7 @@ mod statefulset_differential;
 mod storage;
 mod uniteddeployment;
 mod upgrade;
+mod verdicts;
 mod versions;
 mod volume_resize;
 mod warnings;

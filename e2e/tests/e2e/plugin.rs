@@ -10,6 +10,7 @@ mod migrate;
 mod plan;
 mod proxy;
 mod restart;
+mod staging;
 mod steering;
 mod undo;
 mod why;

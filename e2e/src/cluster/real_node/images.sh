@@ -21,8 +21,11 @@ push() {
 
 build pause 'sleep 2147483647'
 push pause pause:1
-for version in 1 2; do
+build crashing 'exit 1; :'
+push crashing app:crashing
+for version in errors 1 2; do
   echo "$version" >root/www/index.html
+  echo "error_ratio $([ "$version" = errors ] && echo 0.9 || echo 0)" >root/www/metrics.txt
   # A second container in the pod finds the port taken, and runs all the same.
   build "$version" "echo version $version; httpd -p 80 -h /www; sleep 2147483647"
   push "$version" "app:$version"

@@ -8,7 +8,8 @@ use refit_e2e::cluster::repository;
 use refit_e2e::{Object, Test, net};
 use serde_json::{Value, json};
 
-use super::output_of;
+use super::{CLONESETS, output_of};
+use crate::cloneset::web;
 
 const ALERTS: &str = "charts/refit/files/alerts.yaml";
 
@@ -28,10 +29,26 @@ fn metrics_in(query: &str) -> impl Iterator<Item = &str> {
     words.filter(|word| word.contains('_') && *word != "histogram_quantile")
 }
 
-async fn ask(address: &str, query: &str) -> anyhow::Result<Vec<Value>> {
-    let query: String = query.bytes().map(|byte| format!("%{byte:02X}")).collect();
-    let answer = net::http_get(&format!("http://{address}/api/v1/query?query={query}")).await?;
-    Ok(serde_json::from_str::<Value>(&answer)?.items("/data/result").to_vec())
+/// Makes one rollout that has ended under a policy, and one that has not. Returns the names of their CloneSets.
+async fn with_rollout_metrics(test: &Test) -> [&'static str; 2] {
+    let names = ["ended", "empty"];
+    let (metadata, spec) =
+        (json!({"name": "staged"}), json!({"selector": {"matchLabels": {"staged": "yes"}}}));
+    test.apply(json!({"apiVersion": "refit.dev/v1alpha1", "kind": "RolloutPolicy", "metadata": metadata, "spec": spec})).await;
+    let is_in = |phase: &'static str| move |set: &Value| set["status"]["rollout"]["phase"] == phase;
+    for name in names {
+        let (mut set, labels) = (web(0), json!({"app": name}));
+        let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
+        json_patch::merge(
+            &mut set,
+            &json!({"metadata": {"name": name, "labels": {"staged": "yes"}}, "spec": spec}),
+        );
+        test.apply(set).await;
+        test.wait_for_object(CLONESETS, name, "to be skipped", is_in("Skipped")).await;
+    }
+    test.patch(CLONESETS, names[0], json!({"spec": {"replicas": 1}})).await;
+    test.wait_for_object(CLONESETS, names[0], "to pass", is_in("Passed")).await;
+    names
 }
 
 /// Some workload must be waiting, or that metric has no series.
@@ -45,14 +62,8 @@ pub(super) async fn every_query_names_metrics_that_exist(test: &Test, pods: &[Va
         let targets: Vec<_> = pods.map(target).collect();
         json!({"job_name": format!("refit-{container}"), "static_configs": [{"targets": targets}]})
     };
-    let config =
-        json!({"global": {"scrape_interval": "2s"}, "scrape_configs": [job("manager"), job("daemon")]});
-    std::fs::write(test.cluster.dir().join("data/prometheus.json"), config.to_string()).unwrap();
     let address = format!("127.0.0.1:{}", net::free_port().unwrap());
-    let mut command = Command::new("prometheus");
-    command.args(["--config.file=data/prometheus.json", "--storage.tsdb.path=data/prometheus"]);
-    let prometheus = test.cluster.process("prometheus");
-    prometheus.start(command.arg(format!("--web.listen-address={address}"))).unwrap();
+    let prometheus = test.start_prometheus(&address, &[job("manager"), job("daemon")]);
 
     // The metric of objects that are not in force has a series only while there is one.
     let budgets = "/apis/policy.kruise.io/v1alpha1/namespaces/kube-system/podunavailablebudgets";
@@ -62,22 +73,29 @@ pub(super) async fn every_query_names_metrics_that_exist(test: &Test, pods: &[Va
     budget["metadata"] = json!({"name": "exempt"});
     test.api.post(budgets, &budget).await.unwrap();
 
+    let staged = with_rollout_metrics(test).await;
+
     let queries = queries();
     let metrics: BTreeSet<_> = queries.iter().flat_map(|query| metrics_in(query)).collect();
     assert!(metrics.contains("refit_workload_waiting"), "{metrics:?}");
     test.wait_for("Prometheus to have every metric", async || {
-        ensure!(ask(&address, "up == 1").await?.len() == pods.len(), "some pod is not scraped");
+        ensure!(prometheus.ask("up == 1").await?.len() == pods.len(), "some pod is not scraped");
         for metric in &metrics {
-            ensure!(!ask(&address, metric).await?.is_empty(), "there is no {metric}");
+            ensure!(!prometheus.ask(metric).await?.is_empty(), "there is no {metric}");
         }
         Ok(())
     })
     .await;
     for query in &queries {
-        ask(&address, query).await.unwrap();
+        prometheus.ask(query).await.unwrap();
     }
     test.api.delete(&format!("{budgets}/exempt"), &json!({})).await.unwrap();
-    prometheus.kill().await.unwrap();
+    drop(prometheus);
+    for name in staged {
+        test.delete(CLONESETS, name).await;
+    }
+    let are_gone = async || test.list("pods", &format!("app={}", staged[0])).await.is_empty();
+    test.wait_until("the staged pod to go", are_gone).await;
 
     let mut promtool = Command::new("promtool");
     promtool.args(["check", "rules"]).arg(repository().join(ALERTS));

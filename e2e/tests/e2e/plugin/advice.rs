@@ -12,9 +12,10 @@ use refit_e2e::{Object, Test, sim};
 use serde_json::{Value, json};
 use table::{REMEDIES, Remedy};
 
+use super::staging::in_phase;
 use super::{refit, rolled_out, run, workload};
 use crate::budget::{allowing, budget, deployment};
-use crate::cloneset::{set_container, web};
+use crate::cloneset::{set_container, waiting_for, web};
 
 const WEB: &str = "cloneset/web";
 const AGENTS: &str = "daemonsets.apps.kruise.io";
@@ -114,6 +115,7 @@ async fn stall(test: &Test, reason: &str) -> Vec<String> {
                 .await;
             objects = vec!["asts/web"];
         }
+        "Approval" | "PolicyMissing" | "RolledBack" | "Halted" => hold_by_policy(test, reason).await,
         "WriteRefused" => {
             let spec = json!({"hard": {"pods": "1"}});
             test.apply(json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "small"}, "spec": spec})).await;
@@ -293,6 +295,35 @@ async fn stall(test: &Test, reason: &str) -> Vec<String> {
         _ => panic!("`why` advises a command for {reason}; add a case that makes an object wait for that"),
     }
     objects.into_iter().map(String::from).collect()
+}
+
+/// Takes the CloneSet `web` to a first stage that needs approval, and from there to `reason`.
+async fn hold_by_policy(test: &Test, reason: &str) {
+    let stages = json!([{"pods": 1, "approval": true}]);
+    let spec =
+        json!({"selector": {}, "stages": stages, "bakeSeconds": 0, "maxRestarts": 0, "onFailure": "Halt"});
+    test.apply(json!({"apiVersion": "refit.dev/v1alpha1", "kind": "RolloutPolicy", "metadata": {"name": "a"}, "spec": spec})).await;
+    settle(test, web(2)).await;
+    in_phase(test, WEB, "Passed").await;
+    set_container(test, "web", "image", image("2").into()).await;
+    waiting_for(test, "Approval").await;
+    match reason {
+        "Approval" => return,
+        "PolicyMissing" => return test.delete("rolloutpolicies", "a").await,
+        "RolledBack" => drop(refit(test, "abort cloneset/web").await.succeeds()),
+        _ => {
+            let pods = test.pods().await;
+            let trial = pods.iter().find(|pod| pod.text("/spec/containers/0/image") == image("2")).unwrap();
+            test.patch(
+                "pods",
+                trial.name(),
+                json!({"metadata": {"annotations": {"sim.refit.dev/restart": "1"}}}),
+            )
+            .await;
+        }
+    }
+    in_phase(test, WEB, reason).await;
+    test.patch("rolloutpolicies", "a", json!({"spec": {"stages": [{"pods": 1}]}})).await;
 }
 
 async fn settle(test: &Test, manifest: Value) {
