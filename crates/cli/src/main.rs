@@ -99,7 +99,7 @@ struct Session {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-    if words.first().is_some_and(|program| program.ends_with(complete::PROGRAM)) {
+    if words.first().is_some_and(|program| program.trim_end_matches(".exe").ends_with(complete::PROGRAM)) {
         return complete::for_kubectl(&words[1..]).await;
     }
     run(Cli::parse()).await.unwrap_or_else(|error| {

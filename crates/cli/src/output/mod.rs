@@ -53,7 +53,10 @@ impl Output {
 }
 
 fn is_capable(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+    stream.is_terminal()
+        && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+        // A console on Windows prints escape sequences as text until it is told otherwise.
+        && anstyle_query::windows::enable_ansi_colors() != Some(false)
 }
 
 fn wants_colour() -> bool {
