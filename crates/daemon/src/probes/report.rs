@@ -63,7 +63,7 @@ fn cut(mut text: String, limit: usize) -> String {
     text
 }
 
-/// OpenKruise's CRD, which stays for the first step of a takeover, drops `problems`. They are therefore sent once,
+/// OpenKruise's CRD, which stays if the chart does not manage the CRDs, drops `problems`. They are therefore sent once,
 /// and not again because `stored` lacks them.
 pub(super) fn compare(
     wanted: &NodePodProbeStatus,
