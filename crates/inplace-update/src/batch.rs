@@ -16,7 +16,7 @@ use crate::{PodEdit, UpdateOptions, restart};
 
 /// Returns the work that an update has recorded but not yet written, because the work waits for the grace period or
 /// for an earlier batch.
-pub(crate) fn unwritten(update: &Update) -> Grace {
+pub fn unwritten(update: &Update) -> Grace {
     update.grace.clone().unwrap_or_else(|| Grace {
         container_images: update.state.next_container_images.clone(),
         container_ref_metadata: update.state.next_container_ref_metadata.clone(),
@@ -111,6 +111,8 @@ pub(crate) fn write_next(
     edit.annotate(keys::UPDATE_STATE, Some(go::json(&state)));
     edit.annotate(keys::UPDATE_GRACE, None);
     edit.annotate(keys::UPDATE_GRACE_OLD, None);
+    baseline.daemon_opens_gate = pod.spec.has_in_place_gate && !state.has_next_batch();
+    baseline.daemon_ends_state = baseline.daemon_opens_gate && !options.has_update_hook;
     // The baseline also marks the update as open. An update of metadata alone is never open.
     let is_open = update.baseline.is_some() || state.update_images || state.update_resources;
     edit.annotate(keys::UPDATE_BASELINE, is_open.then(|| go::json(&baseline)));

@@ -27,7 +27,7 @@ impl Pending {
         Pending { reason, detail: detail.into(), until: None }
     }
 
-    fn restart_of(container: &str, until: Option<Time>) -> Self {
+    pub(crate) fn restart_of(container: &str, until: Option<Time>) -> Self {
         Pending { until, ..Pending::new(WaitReason::InPlaceUpdate, format!("container {container}")) }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use refit_api::inplace::{Hold, MetadataPatch};
+use refit_api::inplace::{CLOSED_AHEAD, Hold, MetadataPatch};
 use refit_api::{Time, go, keys, restart};
 use refit_cache::Pod;
 use refit_cache::pod::LifecycleState;
@@ -15,6 +15,7 @@ pub struct PodEdit {
     pub metadata: MetadataPatch,
     pub(crate) images: BTreeMap<String, String>,
     in_place_ready: Option<bool>,
+    closes_ahead: bool,
     holds: Option<Vec<Hold>>,
     pub(crate) announces_restart: bool,
 }
@@ -37,6 +38,12 @@ impl PodEdit {
 
     pub(crate) fn set_in_place_ready(&mut self, ready: bool) {
         self.in_place_ready = Some(ready);
+    }
+
+    /// Returns an edit that closes the gate and changes no metadata. It takes over this edit's conditions.
+    pub(crate) fn close_ahead(&mut self) -> PodEdit {
+        let holds = self.holds.take();
+        PodEdit { in_place_ready: Some(false), closes_ahead: true, holds, ..PodEdit::default() }
     }
 
     /// Opens the gates of a new pod, which has no conditions for them yet.
@@ -125,7 +132,8 @@ impl PodEdit {
         let mut conditions = Vec::new();
         if let Some(ready) = self.in_place_ready {
             let reason = (!ready).then_some("StartInPlaceUpdate");
-            conditions.push(condition(keys::IN_PLACE_UPDATE_READY, ready, reason, None));
+            let message = self.closes_ahead.then(|| CLOSED_AHEAD.into());
+            conditions.push(condition(keys::IN_PLACE_UPDATE_READY, ready, reason, message));
         }
         if let Some(holds) = &self.holds {
             let message = (pod.kruise_ready.is_some() || !holds.is_empty()).then(|| go::json(holds));

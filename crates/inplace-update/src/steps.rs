@@ -9,7 +9,7 @@ use refit_runtime::{ApiServerFeatures, Write};
 
 use crate::completion::{self, Pending};
 use crate::edit::has_only_in_place_gate;
-use crate::{PodEdit, Work, batch, refusal, restart};
+use crate::{PodEdit, Work, batch, early, refusal, restart};
 
 /// The grace period counts from the decision to update. This margin covers the time until the endpoints have
 /// followed.
@@ -22,6 +22,8 @@ pub struct UpdateOptions {
     pub server: ApiServerFeatures,
     /// How long a pod is out of its Services before a container is stopped.
     pub grace_seconds: u32,
+    /// Whether the workload has an inPlaceUpdate hook, which decides the pod's state after the update.
+    pub has_update_hook: bool,
 }
 
 /// What an open update needs next.
@@ -35,8 +37,8 @@ pub enum Next {
 
 /// Returns the writes that begin an update to `revision`. `edit` holds the caller's changes, such as revision labels.
 ///
-/// The whole work is recorded before any of it is done, so a crash between two writes loses nothing. An update that
-/// is still open is superseded, but the containers that it changed are still waited for.
+/// The whole work is recorded no later than any of it is done, so a crash between two writes loses nothing. An update
+/// that is still open is superseded, but the containers that it changed are still waited for.
 pub fn begin(
     pod: &Pod,
     work: Work,
@@ -45,6 +47,8 @@ pub fn begin(
     options: &UpdateOptions,
 ) -> Vec<Write> {
     let (restarts, is_instant) = (!work.restarting().is_empty(), work.is_instant());
+    // A resize is a write of its own, so its record has to come first.
+    let is_one_write = !work.resizes() && pod.update.is_none();
     let mut update = carried_over(pod, options.now);
     let rereads = !work.record.container_restarts.is_empty();
     let leaves_services = (restarts && pod.spec.has_in_place_gate) || (rereads && pod.spec.has_kruise_gate);
@@ -58,6 +62,14 @@ pub fn begin(
         return batch::write_next(pod, &update, edit, options);
     }
 
+    if restarts && is_one_write && !rereads && pod.spec.has_in_place_gate && grace_seconds == 0 {
+        // A new label or annotation would start a sync in the kubelet, and the sync for the new spec would then wait
+        // a second for the next listing of the runtime. A change of conditions alone starts none.
+        let mut writes = vec![edit.close_ahead().into_write(pod, options.now)];
+        update.grace = Some(grace);
+        writes.extend(batch::write_next(pod, &update, edit, options));
+        return writes;
+    }
     if restarts && pod.in_place_ready != Some(false) {
         edit.set_in_place_ready(false);
     }
@@ -75,6 +87,12 @@ pub fn begin(
         writes.extend(batch::write_next(pod, &update, PodEdit::default(), options));
     }
     writes
+}
+
+/// Whether the gate was closed for an update whose next write has not been made. The pod still has its old revision,
+/// and [`proceed`] opens the gate again unless the update is begun anew.
+pub fn is_closed_ahead(pod: &Pod) -> bool {
+    pod.in_place_ready == Some(false) && pod.update.as_deref() == Some(&Update::default())
 }
 
 /// Makes a fresh update. If the pod has an open update, the fresh update inherits the changes that have been written
@@ -120,6 +138,9 @@ pub fn proceed(pod: &Pod, update: &Update, options: &UpdateOptions) -> Next {
         return Next::Write(vec![edit.into_write(pod, options.now)]);
     }
     let volumes = restart::await_volumes(pod, update, options.now);
+    if let Some(status) = early::unreported(pod) {
+        return Next::Wait(Pending::restart_of(&status.name, None));
+    }
     if pod.in_place_ready == Some(true) && has_restarts_ahead(pod, update) {
         let mut writes = refusal::dry_runs(pod, &batch::unwritten(update), options);
         writes.push(close_gate_again(pod, update, options.now));

@@ -9,4 +9,4 @@ mod stepwise;
 mod tests;
 
 pub use instant::make_ready;
-pub use stepwise::{MADE_FROM, restart_listed, step};
+pub use stepwise::{MADE_FROM, SUCCESSOR, replace_containers, restart_listed, step};

@@ -91,9 +91,15 @@ fn interleave<T>(mut matching: Vec<T>, others: Vec<T>, all_matching: usize, all_
     order
 }
 
-/// Sorts the pods at the inPlaceUpdate hook to the front, so that a pod that was chosen stays chosen.
-pub fn preparing_first(pods: &mut [&Pod]) {
-    pods.sort_by_key(|pod| pod.state != Some(LifecycleState::PreparingUpdate));
+/// Sorts the pods at the inPlaceUpdate hook to the front, and then those whose gate has been closed for an update, so
+/// that a pod that was chosen stays chosen.
+pub fn chosen_first(pods: &mut [&Pod]) {
+    pods.sort_by_key(|pod| chosen_rank(pod));
+}
+
+/// The key of [`chosen_first`].
+pub fn chosen_rank(pod: &Pod) -> impl Ord + use<> {
+    (pod.state != Some(LifecycleState::PreparingUpdate), !refit_inplace_update::is_closed_ahead(pod))
 }
 
 #[cfg(test)]

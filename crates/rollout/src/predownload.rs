@@ -1,5 +1,7 @@
 //! Creates ImagePullJobs that pull a rollout's new images onto the nodes of the pods that are still to be updated.
-//! The rollout never waits for those jobs.
+//! A pod stays in service while its node is waiting for such a pull.
+
+mod downloads;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,10 +10,11 @@ use refit_api::images::{Completion, ImagePullJob, PullSettings, Reference, Sandb
 use refit_api::json::items;
 use refit_api::{Gate, Gates, PreDownload, Requirement, keys, names, template};
 use refit_cache::{Custom, Meta, Pod, Revision, Store, View};
-use refit_runtime::{Action, Context, Intent, Plan, Target, Watches, Write};
+use refit_runtime::{Action, Context, Intent, Plan, ReconcileContext, Target, Watches, Write};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub use self::downloads::Downloads;
 use crate::{Frame, TemplateRevision};
 
 /// This label on a revision says that its jobs have been created.
@@ -83,9 +86,31 @@ pub(crate) struct PreDownloadPlanner<'a> {
 }
 
 impl PreDownloadPlanner<'_> {
+    /// Plans the jobs, and returns the pulls that pods have to wait for. A job that cannot be created is not among them.
+    pub(crate) fn plan(&self, reconcile: &ReconcileContext<'_>, plan: &mut Plan) -> Downloads {
+        let (first, mut downloads) = (plan.actions.len(), Downloads::default());
+        self.plan_jobs(plan);
+        let planned = plan.actions[first..].iter().filter(|action| !reconcile.is_failing(action));
+        let writes = planned.flat_map(|action| &action.writes);
+        let written: Vec<_> = writes.map(|write| write.target.key.name.clone()).collect();
+        if self.reach.scope == PullScope::Nothing || (self.jobs.is_empty() && written.is_empty()) {
+            return downloads;
+        }
+        let update = self.frame.history.update();
+        for (container, image) in images_of(&update.template.to_value()) {
+            let name = job_name(&update.name, &container);
+            match self.jobs.iter().find(|job| job.meta.name == name) {
+                Some(job) => downloads.follow(container, image, job, reconcile.now, plan),
+                None if written.iter().any(|created| *created == name) => downloads.expect(container, image),
+                None => {}
+            }
+        }
+        downloads
+    }
+
     /// Plans to create the update revision's jobs once, to give them changed settings, and to delete the jobs that no
     /// pod needs any more.
-    pub(crate) fn plan(&self, plan: &mut Plan) {
+    fn plan_jobs(&self, plan: &mut Plan) {
         let update = self.frame.history.update();
         let Some(revision) = update.stored.as_deref() else {
             return;

@@ -1,4 +1,7 @@
-//! A model of the node daemons: they pull what NodeImages list, and restart containers on request.
+//! A model of the node daemons: they pull what NodeImages list, restart containers on request, and
+//! open readiness gates.
+
+mod gates;
 
 use std::sync::Arc;
 
@@ -29,6 +32,11 @@ pub(crate) fn work(world: &mut SimulatedWorld) {
                 .edit(Actor::Outside, kinds::NODE_IMAGE, &images, |it| it["spec"]["images"][BY_HAND] = image);
         } else if is_working(world, images.name()) {
             world.edit(Actor::Kubelet, kinds::NODE_IMAGE, &images, pull);
+        }
+    }
+    for pod in world.store.copies(kinds::POD).iter().filter(|it| pod::is_active(it)) {
+        if is_working(world, text(&pod["spec"]["nodeName"])) {
+            gates::open(world, pod);
         }
     }
     for request in world.store.copies(kinds::RECREATE_REQUEST) {

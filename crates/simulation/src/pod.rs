@@ -2,7 +2,7 @@
 
 use refit_api::json::items;
 use refit_api::{Time, keys};
-use refit_model::kubelet::MADE_FROM;
+use refit_model::kubelet::{MADE_FROM, SUCCESSOR};
 use serde_json::Value;
 
 use crate::kinds::sidecars::SIDECAR;
@@ -45,8 +45,12 @@ fn is_ready_but_for(pod: &StoredObject, may_restart: fn(&Value) -> bool) -> bool
             .all(|(container, status)| container["image"] == status[MADE_FROM] || may_restart(container))
 }
 
+/// An update whose gate a daemon has opened ends when the kubelet reports the new containers.
 pub(crate) fn is_being_updated(pod: &StoredObject) -> bool {
-    !pod["metadata"]["annotations"][keys::UPDATE_BASELINE].is_null()
+    let baseline = pod["metadata"]["annotations"][keys::UPDATE_BASELINE].as_str();
+    let is_unreported =
+        || items(&pod["status"]["containerStatuses"]).iter().any(|it| it[SUCCESSOR].is_string());
+    baseline.is_some_and(|baseline| !baseline.contains("\"replaced\"") || is_unreported())
 }
 
 /// Whether the pod is ready, and is neither being updated nor at a hook. A sidecar that is about to restart does not

@@ -22,6 +22,7 @@ mod restarts;
 mod restarts_in_place;
 pub(crate) mod schedules;
 mod sidecars;
+mod stages;
 mod subsets;
 mod surge;
 
@@ -54,6 +55,14 @@ pub enum Promise {
     Schedule,
     /// No container is restarted twice for one cause, or while its pod is ready.
     SingleRestart,
+    /// No pod gets a revision outside its stored window or after its failure, and no set is staged without a policy.
+    Window,
+    /// No stage passes short of its bake, its checks or its approval, unless that is requested.
+    StageGates,
+    /// A sound revision never fails, and a broken one never passes a stage unasked.
+    Verdicts,
+    /// No verdict is lost, and no request acts twice.
+    StoredProgress,
     /// The declared state is reached, and the writes then stop.
     Convergence,
 }
@@ -98,6 +107,11 @@ const CHECKS: &[(Promise, PromiseCheck)] = &[
     (Promise::SubsetLimit, surge::check_subset),
     (Promise::Schedule, schedules::check),
     (Promise::SingleRestart, restarts_in_place::check),
+    (Promise::Window, stages::check_unselected),
+    (Promise::Window, stages::check_window),
+    (Promise::Verdicts, stages::check_verdict),
+    (Promise::StageGates, stages::check_gates),
+    (Promise::StoredProgress, stages::check_record),
     (Promise::KeptClaims, claims::check),
     (Promise::KeptRecords, records::check),
     (Promise::Convergence, pulls::check_all_nodes_reached),

@@ -56,7 +56,8 @@ impl SteadyRequests<'_> {
         answers.len()
     }
 
-    async fn answers(&self) -> anyhow::Result<Vec<String>> {
+    /// Every answer so far. A request that failed has the answer `failed`.
+    pub async fn answers(&self) -> anyhow::Result<Vec<String>> {
         Ok(self.0.try_exec(CLIENT, CLIENT, "cat /tmp/answers").await?.lines().map(String::from).collect())
     }
 }

@@ -1,5 +1,7 @@
 //! In-place updates of a CloneSet, on simulated nodes and on the real kubelet.
 
+mod requests;
+
 use std::time::Duration;
 
 use refit_e2e::harness::{Nodes, SteadyRequests, image};

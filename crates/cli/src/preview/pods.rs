@@ -30,15 +30,20 @@ pub(super) fn is_unready_or_updating(pod: &Pod) -> bool {
             || matches!(pod.state, Some(PreparingNormal | Updating | Updated)))
 }
 
-/// Returns the containers that an update restarts. `after` is the pod after the update's first write, which either
-/// changes the images or records the work for the end of the grace period.
+/// Returns the containers that an update restarts. `after` is the pod after the update's record has been written,
+/// either with its first batch or ahead of it.
 pub(super) fn restarting_containers(before: &Pod, after: &Pod) -> Vec<String> {
-    let work = after.update.as_ref().and_then(|update| update.grace.clone()).unwrap_or_default();
+    let update = after.update.as_deref().cloned().unwrap_or_default();
+    let work = refit_inplace_update::unwritten(&update);
+    // No resize is written with the record, so the containers of such a batch restart.
+    let written: Vec<_> =
+        update.state.container_batches_record.iter().flat_map(|it| &it.containers).collect();
     let containers = after.spec.containers.iter().chain(&after.spec.native_sidecars);
     let restarting = containers.filter(|container| {
         let name = &*container.name;
         let resized = work.container_resources.get(name).into_iter().flat_map(|sections| sections.values());
         before.container(name).is_some_and(|old| old.image != container.image)
+            || (before.update != after.update && written.iter().any(|written| *written == name))
             || work.container_images.contains_key(name)
             || work.container_ref_metadata.contains_key(name)
             || work.container_restarts.contains(name)

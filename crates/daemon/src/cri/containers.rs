@@ -37,6 +37,26 @@ pub(crate) enum RunState {
     Unknown,
 }
 
+impl RunState {
+    fn from_wire(state: i32) -> Self {
+        match state {
+            0 => RunState::Created,
+            1 => RunState::Running,
+            2 => RunState::Exited,
+            _ => RunState::Unknown,
+        }
+    }
+}
+
+/// One run of a pod's container, as the runtime lists it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ListedRun {
+    pub(crate) name: String,
+    pub(crate) id: String,
+    pub(crate) state: RunState,
+    pub(crate) restart_count: u32,
+}
+
 /// One run of a pod's container, as the runtime knows it.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct CriContainer {
@@ -67,6 +87,16 @@ impl Runtime {
         Ok(latest)
     }
 
+    /// Every run of the pod's containers, with later runs after earlier ones. This takes one call.
+    pub(crate) async fn runs(&self, pod: &Uid) -> Result<Vec<ListedRun>, Status> {
+        let run = |listed: ListedContainer| {
+            let ContainerMetadata { name, attempt } = listed.metadata?;
+            let (id, state) = (format!("{}://{}", self.name, listed.id), RunState::from_wire(listed.state));
+            Some(ListedRun { name, id, state, restart_count: attempt })
+        };
+        Ok(self.containers_of(pod).await?.into_iter().filter_map(run).collect())
+    }
+
     /// Lists every run of the pod's containers, with later runs after earlier ones.
     pub(super) async fn containers_of(&self, pod: &Uid) -> Result<Vec<ListedContainer>, Status> {
         let label_selector = [("io.kubernetes.pod.uid".to_owned(), pod.to_string())].into();
@@ -90,12 +120,7 @@ impl Runtime {
             };
         Ok(status.map(|status| CriContainer {
             id: format!("{}://{}", id.runtime, id.local),
-            state: match status.state {
-                0 => RunState::Created,
-                1 => RunState::Running,
-                2 => RunState::Exited,
-                _ => RunState::Unknown,
-            },
+            state: RunState::from_wire(status.state),
             restart_count: status.metadata.map_or(0, |metadata| metadata.attempt),
             started: Time::from_millis(status.started_at / 1_000_000),
             spec_hash: (status.annotations.get("io.kubernetes.container.hash"))

@@ -39,6 +39,9 @@ pub(super) struct ListedContainer {
     pub(super) pod_sandbox_id: String,
     #[prost(message, optional, tag = "3")]
     pub(super) metadata: Option<ContainerMetadata>,
+    /// The values are those of [`ContainerStatus::state`].
+    #[prost(int32, tag = "6")]
+    pub(super) state: i32,
     #[prost(int64, tag = "7")]
     pub(super) created_at: i64,
 }

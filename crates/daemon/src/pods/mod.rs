@@ -1,6 +1,7 @@
 //! Reports what the node's containers were started with, and restarts those that an in-place
 //! update lists, or whose environment it has changed.
 
+mod opening;
 mod plan;
 #[cfg(test)]
 mod tests;
@@ -32,7 +33,13 @@ struct Pods {
 pub(crate) fn start(daemon: &Daemon) {
     let pods = daemon.context.cache.store_where(&format!("spec.nodeName={}", daemon.node_name));
     let task = Pods { daemon: daemon.clone(), pods: pods.clone(), inspecting: Default::default() };
-    spawn_task(&daemon.context, pods, task, AT_ONCE);
+    spawn_task(&daemon.context, pods.clone(), task, AT_ONCE);
+    spawn_task(&daemon.context, pods, opening::GateOpener(daemon.clone()), AT_ONCE);
+}
+
+fn is_ours(daemon: &Daemon, pod: &LocalPod) -> bool {
+    // A read after a conflict can bring a pod of the same name from another node into the store.
+    pod.pod.node.as_ref() == Some(&daemon.node_name) && pod.is_managed() && pod.pod.is_active()
 }
 
 impl Task for Pods {
@@ -41,8 +48,8 @@ impl Task for Pods {
     const NAME: &'static str = "pod-containers";
 
     fn concerns(&self, pod: &LocalPod) -> bool {
-        // A read after a conflict can bring a pod of the same name from another node into the store.
-        pod.pod.node.as_ref() == Some(&self.daemon.node_name) && pod.is_managed() && pod.pod.is_active()
+        // After the gate has been opened early, the report is ahead of the pod's status.
+        is_ours(&self.daemon, pod) && refit_inplace_update::unreported(&pod.pod).is_none()
     }
 
     async fn reconcile(&self, pod: &LocalPod) -> Result<Option<Time>> {

@@ -106,7 +106,7 @@ fn plan_restart<'a>(
     plan: &mut PodPlan<'a>,
 ) -> Option<EnvRestart> {
     let name = &container.name;
-    let expected = env_hash(container.variables.iter().map(|variable| (&*variable.name, &*variable.value)));
+    let expected = expected_env(container);
     let actual = reported_env(Some(report), container);
     if actual == Some(expected) {
         return None;
@@ -150,13 +150,13 @@ fn kubelet_replaces(pod: &LocalPod, name: &str) -> bool {
     })
 }
 
-fn report(pod: &LocalPod, read: &InspectedContainers) -> RuntimeMeta {
+pub(super) fn report(pod: &LocalPod, read: &InspectedContainers) -> RuntimeMeta {
     let in_status_order = pod.pod.statuses.iter();
     let containers = in_status_order.filter_map(|status| created(pod).find(|it| it.name == status.name));
     let entry = |container: &LocalContainer| match read.get(&container.name) {
         Some(found) => Some(RuntimeContainer {
             name: container.name.to_string(),
-            container_id: container.id.clone(),
+            container_id: found.id.clone(),
             restart_count: found.restart_count,
             hashes: RuntimeHashes {
                 plain_hash: found.spec_hash.unwrap_or(0),
@@ -168,7 +168,11 @@ fn report(pod: &LocalPod, read: &InspectedContainers) -> RuntimeMeta {
     RuntimeMeta { containers: containers.filter_map(entry).collect() }
 }
 
-fn actual_env(container: &LocalContainer, found: &CriContainer) -> Option<u64> {
+pub(super) fn expected_env(container: &LocalContainer) -> u64 {
+    env_hash(container.variables.iter().map(|variable| (&*variable.name, &*variable.value)))
+}
+
+pub(super) fn actual_env(container: &LocalContainer, found: &CriContainer) -> Option<u64> {
     let environment = found.environment.as_deref().or(container.variables.is_empty().then_some(&[]))?;
     Some(env_hash(container.variables.iter().map(|variable| {
         let mut values =

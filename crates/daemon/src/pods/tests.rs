@@ -1,11 +1,12 @@
-use refit_api::inplace::env_hash;
+use refit_api::inplace::{env_hash, plain_hash};
 use refit_api::{Time, keys};
 use refit_cache::View;
 use refit_runtime::Verb;
 use serde_json::{Value, json};
 
+use super::opening::{opening, successor};
 use super::plan::{plan, unread};
-use crate::cri::{CriContainer, RunState};
+use crate::cri::{CriContainer, ListedRun, RunState};
 use crate::pod::{ENV_RESTARTS, LocalPod};
 
 /// One pod, whose container `app` reads the annotation `mode`, and that container in the runtime.
@@ -193,4 +194,84 @@ fn an_environment_that_the_runtime_does_not_tell_stops_nothing() {
     node.update_to("green");
     assert!(node.reconcile().is_empty() && !node.is_confirmed());
     assert_eq!(node.warnings, ["EnvironmentUnknown"]);
+}
+
+impl Node {
+    /// A reported pod in the last batch of an update. The update changes `mode` if it is not `blue`.
+    fn being_updated(image: Option<&str>, mode: &str) -> Self {
+        let mut node = Node::running_with("blue");
+        node.reconcile();
+        node.update_to(mode);
+        node.pod["spec"]["readinessGates"] = json!([{"conditionType": keys::IN_PLACE_UPDATE_READY}]);
+        let mut baseline = json!({"daemonOpensGate": true});
+        if let Some(image) = image {
+            let instance = format!("{:x}", node.view().pod.statuses[0].instance.unwrap());
+            baseline["containers"] = json!({"app": {"instance": instance}});
+            node.pod["spec"]["containers"][0]["image"] = image.into();
+        }
+        *node.annotation(keys::UPDATE_BASELINE) = baseline.to_string().into();
+        node
+    }
+
+    /// Applies the write that opens the gate, if a successor of this image and `mode` allows it.
+    fn opens_for(&mut self, image: &str, mode: &str) -> bool {
+        let found = CriContainer {
+            id: "c://b".into(),
+            state: RunState::Created,
+            restart_count: 1,
+            started: Time::default(),
+            spec_hash: Some(plain_hash("app", image)),
+            environment: Some(vec![format!("MODE={mode}")]),
+        };
+        let write = opening(&self.view(), &[("app".into(), found)].into(), Time::default());
+        let Some(Verb::Patch { patch, .. }) = write.map(|write| write.verb) else { return false };
+        refit_api::merge::strategic(&mut self.pod, &patch).unwrap();
+        true
+    }
+}
+
+#[test]
+fn a_container_is_replaced_once_it_has_exited_and_the_next_run_exists() {
+    use RunState::{Created, Exited, Running, Unknown};
+    let pod = Node::being_updated(Some("web:2"), "blue").view();
+    let outgoing = refit_inplace_update::outgoing(&pod.pod);
+    for (states, is_replaced) in [
+        (&[Running][..], false),
+        (&[Exited], false),
+        (&[Exited, Created], true),
+        (&[Exited, Running], true),
+        (&[Unknown, Running], false),
+        (&[Exited, Exited, Running], false),
+    ] {
+        let run = |(state, restart_count): (&RunState, u32)| ListedRun {
+            name: "app".into(),
+            id: format!("c://{restart_count}"),
+            state: *state,
+            restart_count,
+        };
+        let runs: Vec<_> = states.iter().zip(0..).map(run).collect();
+        assert_eq!(successor(&outgoing[0], &runs).is_some(), is_replaced, "{states:?}");
+    }
+}
+
+#[test]
+fn a_restart_of_the_old_spec_after_a_crash_opens_no_gate() {
+    assert!(!Node::being_updated(Some("web:2"), "blue").opens_for("web:1", "blue"));
+    assert!(!Node::being_updated(Some("web:2"), "green").opens_for("web:2", "blue"));
+    assert!(!Node::being_updated(None, "green").opens_for("", "blue"));
+}
+
+#[test]
+fn one_write_opens_the_gate_and_reports_the_successor() {
+    for (image, mode) in [(Some("web:2"), "blue"), (None, "green")] {
+        let mut node = Node::being_updated(image, mode);
+        assert!(node.opens_for(image.unwrap_or_default(), mode));
+        let pod = node.view().pod;
+        assert!(pod.in_place_ready == Some(true) && refit_inplace_update::unreported(&pod).is_some());
+        node.start("b", mode);
+        node.reconcile();
+        let pod = node.view().pod;
+        assert!(pod.update.is_none() && pod.statuses[0].daemon_confirms_image && node.is_confirmed());
+        assert_eq!(node.writes, 1, "only the first report is a write of its own");
+    }
 }

@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 /// A field of a container's status that only the model has: the image that the container was asked to run.
 pub const MADE_FROM: &str = "madeFrom";
 
+/// Another such field: the image of the container that has replaced this one in the runtime.
+pub const SUCCESSOR: &str = "successor";
+
 const RESIZE_IN_PROGRESS: &str = "PodResizeInProgress";
 const RESIZE_PENDING: &str = "PodResizePending";
 
@@ -20,6 +23,11 @@ const RESIZE_PENDING: &str = "PodResizePending";
 pub fn step(pod: &mut Value, now: Time) {
     let has_passed_probe = are_containers_ready(pod) && !is_true(pod, "ContainersReady");
     let generation = pod["metadata"]["generation"].clone();
+    for status in statuses_mut(pod) {
+        if let Some(image) = status[SUCCESSOR].as_str().map(str::to_owned) {
+            restart(status, &image, now);
+        }
+    }
     // The kubelet acknowledges a new spec first, while the old containers still run.
     if pod["status"]["observedGeneration"] == generation {
         sync_containers(pod, now);
@@ -69,6 +77,28 @@ pub fn restart_listed(pod: &mut Value, now: Time) {
         set_condition(pod, "ContainersReady", false, now);
         set_condition(pod, "Ready", false, now);
     }
+}
+
+/// Takes the half step that only a node daemon can see. If the kubelet has acknowledged the spec, it replaces the
+/// containers whose image has changed. The status shows the old containers until the next [`step`].
+pub fn replace_containers(pod: &mut Value) {
+    if pod["status"]["observedGeneration"] != pod["metadata"]["generation"] {
+        return;
+    }
+    let containers = items(&pod["spec"]["containers"]).to_vec();
+    for status in statuses_mut(pod) {
+        let container = containers.iter().find(|container| container["name"] == status["name"]);
+        if let Some(image) = container.and_then(|container| container["image"].as_str())
+            && status[MADE_FROM] != image
+            && !image.ends_with(":missing")
+        {
+            status[SUCCESSOR] = image.into();
+        }
+    }
+}
+
+fn statuses_mut(pod: &mut Value) -> impl Iterator<Item = &mut Value> {
+    pod.pointer_mut("/status/containerStatuses").and_then(Value::as_array_mut).into_iter().flatten()
 }
 
 fn are_containers_ready(pod: &Value) -> bool {
@@ -140,6 +170,7 @@ fn report_resize(pod: &mut Value) {
 }
 
 fn restart(status: &mut Value, image: &str, now: Time) {
+    status.as_object_mut().and_then(|fields| fields.remove(SUCCESSOR));
     status[MADE_FROM] = image.into();
     status["ready"] = (!image.ends_with(":broken") && !image.ends_with(":missing")).into();
     if image.ends_with(":missing") {

@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
-use refit_api::Gate;
 use refit_api::images::Targets;
+use refit_api::{Gate, WaitReason};
+use refit_cache::Pod;
 use refit_rollout::predownload::Job;
 use refit_runtime::Intent;
 use serde_json::{Value, json};
@@ -28,7 +29,49 @@ fn images(world: &World) -> Vec<String> {
 fn roll_out(world: &mut World, tag: &str) -> Vec<String> {
     world.image(tag);
     world.settle();
+    // No controller runs the jobs here, and a job that stays silent holds pods back only for so long.
+    world.cluster.wait(10);
+    world.settle();
     images(world)
+}
+
+#[test]
+fn a_pod_stays_in_service_until_its_node_has_pulled_or_has_failed_to() {
+    let mut world = world(json!({"updateStrategy": {"partition": 0}}));
+    let names = world.names();
+    for (name, node) in names.iter().zip(["a", "b", "c", "d"]) {
+        world.cluster.patch::<Pod>(name, json!({"spec": {"nodeName": node}}));
+    }
+    world.image("2");
+    world.settle();
+    let job = jobs(&world)[0].meta.name.clone();
+    let tags = |world: &World| -> String {
+        names.iter().map(|name| world.pod(name).spec.containers[0].image[4..].to_owned()).collect()
+    };
+    assert_eq!((&*tags(&world), world.waits_for()), ("1111", Some(WaitReason::PreDownload)));
+
+    let now = world.cluster.now;
+    for (status, expected) in [
+        (json!({"startTime": now, "pullingNodes": ["a", "b"], "nextNode": "c"}), "1111"),
+        (json!({"pullingNodes": ["a", "c"], "nextNode": "d"}), "1211"),
+        (json!({"pullingNodes": ["c", "d"], "nextNode": null, "failedNodes": ["a"]}), "2211"),
+        (json!({"pullingNodes": null, "completionTime": now}), "2222"),
+    ] {
+        world.cluster.patch::<Job>(&job, json!({"status": status}));
+        world.cluster.wait(60);
+        world.settle();
+        assert_eq!(tags(&world), expected);
+    }
+}
+
+#[test]
+fn a_pod_that_is_unready_waits_for_no_pull() {
+    let mut world = world(json!({}));
+    let name = world.names().remove(0);
+    world.make_unready(&name);
+    world.image("2");
+    world.settle();
+    assert_eq!((&*world.pod(&name).spec.containers[0].image, &*world.tags().concat()), ("web:2", "1112"));
 }
 
 #[test]

@@ -199,3 +199,13 @@ fn an_image_is_tried_only_until_one_pod_has_it() {
     }
     assert_eq!((dry_runs, world.is_ready()), (1, true));
 }
+
+#[test]
+fn an_image_that_is_refused_behind_a_gate_closed_ahead_returns_its_pod_to_service() {
+    let mut world = World::new(3, json!({}));
+    world.image("2");
+    refuse_late(&mut world, "denied by policy");
+    assert_eq!(run(&mut world, second_image, "denied by policy"), 2);
+    assert_eq!(run(&mut world, second_image, "denied by policy"), 3);
+    assert_eq!((world.waits_for(), world.tags()), (Some(WaitReason::WriteRefused), vec!["1".to_owned(); 3]));
+}

@@ -263,3 +263,38 @@ fn in_place_only_never_recreates_and_says_why() {
     assert_eq!(world.names(), before);
     assert!(world.condition("FailedUpdate").unwrap().message.contains("containers[0].args"));
 }
+
+#[test]
+fn a_change_that_restarts_nothing_uses_no_surge_unless_kruise_rollouts_steers() {
+    for (max_unavailable, is_steered) in [(0, false), (1, false), (0, true)] {
+        let mut world =
+            World::new(4, json!({"updateStrategy": {"maxSurge": 2, "maxUnavailable": max_unavailable}}));
+        let before = world.names();
+        if is_steered {
+            let annotations = json!({"rollouts.kruise.io/in-progressing": "{}"});
+            world
+                .cluster
+                .patch::<super::fixture::Set>("web", json!({"metadata": {"annotations": annotations}}));
+        }
+        world.spec(json!({"template": {"metadata": {"annotations": {"note": "new"}}}}));
+        world.settle();
+        assert_eq!((world.names() == before, world.is_ready()), (!is_steered, true));
+    }
+}
+
+#[test]
+fn a_resize_uses_surge_only_if_no_pod_may_be_unavailable() {
+    for max_unavailable in [0, 1] {
+        let mut world = World::unsettled(
+            4,
+            json!({"updateStrategy": {"maxSurge": 2, "maxUnavailable": max_unavailable}}),
+        );
+        world.enable(refit_api::Gate::InPlaceWorkloadVerticalScaling);
+        world.container("resources", json!({"requests": {"cpu": "1"}}));
+        world.settle();
+        let before = world.names();
+        world.container("resources", json!({"requests": {"cpu": "2"}}));
+        world.settle();
+        assert_eq!((world.names() == before, world.is_ready()), (max_unavailable == 1, true));
+    }
+}

@@ -14,9 +14,13 @@ fn rolled_out(strategy: Value) -> World {
 
 #[test]
 fn images_are_pulled_ahead_of_replacements_too_but_only_where_the_pod_is_old() {
-    let world = rolled_out(json!({"rollingUpdate": {"rollingUpdateType": "Standard", "partition": 2}}));
+    let mut world = rolled_out(json!({"rollingUpdate": {"rollingUpdateType": "Standard", "partition": 2}}));
     let job = world.cluster.views::<Job>().remove(0);
     let Targets::Hosting(selector) = &job.spec.as_ref().unwrap().settings.targets else { panic!("{job:?}") };
+    assert!(world.pods().iter().all(|pod| pod.meta.labels.matches(selector)), "the pods wait for the pull");
+    let now = world.cluster.now;
+    world.cluster.patch::<Job>(&job.meta.name, json!({"status": {"completionTime": now}}));
+    world.settle();
     assert_eq!(world.pods().iter().filter(|pod| pod.meta.labels.matches(selector)).count(), 2);
 }
 

@@ -8,8 +8,8 @@ mod withdraw;
 
 use std::collections::BTreeSet;
 
-use refit_api::Health;
 use refit_api::images::{Completion, ImagePullJob, JobStatus, MAX_IMAGES, Targets};
+use refit_api::{Health, Time};
 use refit_cache::Key;
 use refit_runtime::{Action, Event, Intent, Plan, Target, Write};
 use serde_json::json;
@@ -143,7 +143,14 @@ fn run<'a>(
     } else {
         deadline.into_iter().for_each(|deadline| plan.look_again_at(deadline));
         notes.push("running".to_owned());
-        notes.extend(ask_further_nodes(snapshot, spec, &progress, &unwanted, status.active, changes, plan));
+        let obstacle = ask_further_nodes(snapshot, spec, &progress, &unwanted, status.active, changes, plan);
+        if matches!(spec.settings.targets, Targets::Hosting(_)) {
+            // The copies of pull secrets take a moment at the start of every job.
+            let is_held_up =
+                obstacle.is_some() && plan.has_passed(started.plus_seconds(SILENCE_SECONDS), now);
+            (status.pulling_nodes, status.next_node) = queue(&progress, spec, is_held_up, now, plan);
+        }
+        notes.extend(obstacle);
     }
     notes.insert(1, summary(&status));
     notes.extend(silent_nodes(&progress, snapshot, is_overdue, plan));
@@ -162,6 +169,34 @@ fn run<'a>(
     status.observed_generation = job.meta.generation;
     let is_urgent = job.status.start_time.is_none() || status.completion_time.is_some();
     plan.set_status(job, &job.status, &status, is_urgent);
+}
+
+/// Names the nodes that are pulling, and the next in line. Rollouts wait for those, so a node whose daemon has not
+/// answered, or has not finished within the time for all attempts, is left out.
+fn queue(
+    progress: &JobProgress<'_>,
+    spec: &ImagePullJob,
+    is_held_up: bool,
+    now: Time,
+    plan: &mut Plan,
+) -> (Vec<String>, String) {
+    let settings = &spec.settings;
+    let pull_seconds =
+        i64::from(settings.timeout_seconds).saturating_mul(i64::from(settings.backoff_limit) + 1);
+    let (mut pulling, mut silent) = (Vec::new(), 0);
+    for (node, pull_state) in progress.states().filter(|(_, pull_state)| pull_state.is_under_way()) {
+        let asked = node.task(&spec.image.name, &spec.image.tag).and_then(|task| task.created);
+        let allowed = if pull_state == PullState::Pulling { pull_seconds } else { 0 };
+        match plan
+            .has_passed(asked.unwrap_or_default().plus_seconds(allowed).plus_seconds(SILENCE_SECONDS), now)
+        {
+            true => silent += 1,
+            false => pulling.push(node.meta.name.to_string()),
+        }
+    }
+    let waiting = progress.nodes(|pull_state| pull_state == PullState::NotAsked);
+    let next = waiting.first().filter(|_| !is_held_up && silent < settings.parallelism);
+    (pulling, next.map(|node| node.meta.name.to_string()).unwrap_or_default())
 }
 
 fn summary(status: &JobStatus) -> String {

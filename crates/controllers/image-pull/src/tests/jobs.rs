@@ -215,3 +215,23 @@ fn a_job_waits_for_its_secrets_and_is_kept_until_their_copies_are_released() {
     world.settle();
     assert!(!is_kept(&world));
 }
+
+#[test]
+fn a_job_for_pods_names_the_nodes_that_are_worth_waiting_for() {
+    let mut world = World::new();
+    for node in ["a", "b", "c"] {
+        let metadata = json!({"name": node, "labels": {"app": "web"}});
+        world.cluster.insert::<Pod>(json!({"metadata": metadata, "spec": {"nodeName": node}}));
+    }
+    world.add_job("job", "podSelector: {matchLabels: {app: web}}");
+    let queue = |world: &World| (world.status("job").pulling_nodes.concat(), world.status("job").next_node);
+    assert_eq!(queue(&world), ("a".into(), "b".into()));
+    world.pull("a");
+    assert_eq!(queue(&world), ("b".into(), "c".into()));
+    world.wait(10);
+    assert_eq!(queue(&world), Default::default(), "no daemon answers on b");
+    world.answer("b", |report| (report.phase, report.completion_time) = ("Pulling".into(), None));
+    assert_eq!(queue(&world), ("b".into(), "c".into()));
+    world.wait(4 * 600);
+    assert_eq!(queue(&world), Default::default(), "the daemon on b has died");
+}

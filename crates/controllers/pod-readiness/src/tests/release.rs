@@ -41,7 +41,12 @@ impl World {
     }
 
     fn options(&self, grace_seconds: u32) -> UpdateOptions {
-        UpdateOptions { now: self.0.now, server: ApiServerFeatures::default(), grace_seconds }
+        UpdateOptions {
+            now: self.0.now,
+            server: ApiServerFeatures::default(),
+            grace_seconds,
+            has_update_hook: false,
+        }
     }
 
     fn begin_update(&mut self, to: Value, grace_seconds: u32) {

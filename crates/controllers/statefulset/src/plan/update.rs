@@ -95,7 +95,8 @@ impl<'a> Planner<'a> {
                 let ordinals = sorted.iter().filter_map(|pod| names::split_ordinal(&pod.meta.name));
                 pods = ordinals.filter_map(|(_, ordinal)| self.members.get(&ordinal)).collect();
                 pods.sort_by_key(|member| {
-                    (!member.is_new, order::chosen_rank(member.pod), self.frame.trial_rank(member.pod))
+                    let is_up = self.frame.pace.window.is_some() && member.pod.is_ready();
+                    (!member.is_new, order::chosen_rank(member.pod), self.frame.trial_rank(member.pod), is_up)
                 });
                 pods.len().saturating_sub(self.staged_partition() as usize)
             }
