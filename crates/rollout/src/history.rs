@@ -272,7 +272,7 @@ impl History {
     }
 
     /// Whether the update revision has the highest number already, and is not just being given it.
-    pub(crate) fn is_update_newest(&self) -> bool {
+    pub fn is_update_newest(&self) -> bool {
         self.update + 1 == self.revisions.len()
     }
 

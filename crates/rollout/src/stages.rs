@@ -8,7 +8,7 @@ mod judgement;
 mod policies;
 mod records;
 mod requests;
-mod transitions;
+pub mod transitions;
 mod trial;
 pub(crate) mod workload;
 
@@ -16,20 +16,22 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 pub use policies::{AppliedPolicy, PolicyStores};
-pub use records::{good, record_of};
+pub use records::{good, has_passed_lately, passed, record_of};
 use refit_api::names::revision_hash;
 use refit_api::rolloutpolicy::{PolicyStage, RolloutPhase, RolloutRecord, StagedStatus, TrialNote};
 use refit_api::{Time, Wait, WaitReason};
 use refit_cache::{Meta, Name, Node, Pod, Revision};
 use refit_runtime::{Plan, ReconcileContext};
-pub use requests::{new_request, outdated_request};
-pub use transitions::store_record;
+pub use requests::{RequestMeans, accept_request, new_request, outdated_request};
 pub use trial::note_for;
 pub use workload::{StagingInputs, TrialRank};
 
 use crate::{ConditionReport, RolloutStage, current};
 
-const NO_PODS: &str = "there are no pods";
+/// This reason to skip a rollout, like the next two, holds for every kind.
+pub const NO_PODS: &str = "there are no pods";
+pub const NO_GOOD: &str = "no revision has passed yet";
+pub const PASSED_LATELY: &str = "it is one of the last two revisions that passed";
 
 /// Looks up a node by its name.
 pub type NodeLookup<'a> = &'a dyn Fn(&str) -> Option<Arc<Node>>;
@@ -114,6 +116,12 @@ pub struct Staged<'a> {
 }
 
 impl Staged<'_> {
+    /// Drops the good revision and the notes, which borrow from the inputs.
+    pub fn detached(self) -> Staged<'static> {
+        let Staged { course, status, is_resting, has_baked_at_partition, .. } = self;
+        Staged { course, good: None, status, notes: Vec::new(), is_resting, has_baked_at_partition }
+    }
+
     /// Corrects how far the pods say that the rollout has come. A rollout is not complete before it has passed.
     pub fn progress(&self, of_pods: RolloutStage) -> RolloutStage {
         match (&self.course, of_pods) {
@@ -127,8 +135,7 @@ impl Staged<'_> {
 
     /// If the revision has failed, returns the reason and the message for a condition.
     pub fn failure(&self) -> Option<(&'static str, String)> {
-        let status = self.status.as_ref().filter(|status| status.phase.is_failure())?;
-        Some((status.phase.as_str(), format!("revision {} has failed: {}", status.revision, status.message)))
+        failure(self.status.as_ref()?)
     }
 
     /// Sets `Stalled` if the revision has failed.
@@ -137,6 +144,12 @@ impl Staged<'_> {
             report.stall(reason, &message);
         }
     }
+}
+
+/// If the revision has failed, returns the reason and the message for a condition.
+pub fn failure(status: &StagedStatus) -> Option<(&'static str, String)> {
+    let message = || format!("revision {} has failed: {}", status.revision, status.message);
+    status.phase.is_failure().then(|| (status.phase.as_str(), message()))
 }
 
 /// Whether a policy or a record has a say in the rollout. A record that holds pods back outlives its policy.
@@ -271,11 +284,10 @@ impl<'i, 'a> StageMachine<'i, 'a> {
     }
 
     fn reason_to_skip(&self) -> Option<&'a str> {
-        let mut recent = records::by_last_pass(self.inputs.revisions.iter().copied()).into_iter().take(2);
         if self.good.is_none() {
-            Some("no revision has passed yet")
-        } else if recent.any(|revision| self.is_target(revision)) {
-            Some("it is one of the last two revisions that passed")
+            Some(NO_GOOD)
+        } else if has_passed_lately(self.inputs.hash, self.inputs.revisions) {
+            Some(PASSED_LATELY)
         } else if self.pods().next().is_none() {
             Some(NO_PODS)
         } else {

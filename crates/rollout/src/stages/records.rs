@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use refit_api::names::revision_hash;
 use refit_api::rolloutpolicy::{RECORD, RolloutPhase, RolloutRecord};
 use refit_cache::Revision;
 use refit_runtime::{Action, Plan};
@@ -15,13 +16,13 @@ pub fn record_of(revision: &Revision) -> serde_json::Result<Option<RolloutRecord
 }
 
 /// The revision's number when it last passed. A revision that worked on all pods without a policy has passed too.
-pub(super) fn passed(revision: &Revision) -> Option<i64> {
+pub fn passed(revision: &Revision) -> Option<i64> {
     let recorded = record_of(revision).ok().flatten().and_then(|record| record.passed);
     recorded.max(current::worked_at(revision))
 }
 
 /// The revisions that have passed, the latest first.
-pub(super) fn by_last_pass<'a>(revisions: impl IntoIterator<Item = &'a Revision>) -> Vec<&'a Revision> {
+fn by_last_pass<'a>(revisions: impl IntoIterator<Item = &'a Revision>) -> Vec<&'a Revision> {
     let mut passes: Vec<_> = revisions.into_iter().filter_map(|it| Some((passed(it)?, it))).collect();
     passes.sort_by_key(|(number, _)| Reverse(*number));
     passes.into_iter().map(|(_, revision)| revision).collect()
@@ -30,6 +31,11 @@ pub(super) fn by_last_pass<'a>(revisions: impl IntoIterator<Item = &'a Revision>
 /// The revision that last passed.
 pub fn good<'a>(revisions: impl IntoIterator<Item = &'a Revision>) -> Option<&'a Revision> {
     by_last_pass(revisions).first().copied()
+}
+
+/// Whether the revision with this hash is one of the last two that passed. Going back to it never waits.
+pub fn has_passed_lately(hash: &str, revisions: &[&Revision]) -> bool {
+    by_last_pass(revisions.iter().copied()).iter().take(2).any(|it| revision_hash(&it.meta.name) == hash)
 }
 
 /// Finds a revision that most available pods have, but that was never judged. Returning to an older revision than

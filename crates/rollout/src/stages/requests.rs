@@ -29,44 +29,71 @@ pub fn outdated_request(owner: &Meta, hash: &str, revisions: &[&Revision]) -> Op
     (!is_for_target || records.any(|record| record.request == value)).then_some(value)
 }
 
+/// What a request can draw on.
+#[derive(Clone, Copy)]
+pub struct RequestMeans {
+    pub has_policy: bool,
+    /// There is a good revision other than the target.
+    pub has_fallback: bool,
+}
+
+/// Notes the request in the record of the revision `hash`, and carries out a skip or an abort. A promotion or a retry
+/// is left to the caller. The error is the warning for a request that is ignored.
+pub fn accept_request(
+    value: String,
+    hash: &str,
+    means: RequestMeans,
+    record: &mut RolloutRecord,
+) -> Result<RequestVerb, Event> {
+    let outcome = match RolloutRequest::parse(&value) {
+        Some(request) if request.hash == hash => accept(request.verb, means, record).map(|()| request.verb),
+        Some(_) => Err("the template is at another revision"),
+        None => Err("it is not promote:HASH:STAGE, skip:HASH, abort:HASH or retry:HASH:ANY"),
+    };
+    let warn = |why| Event::warning("RequestIgnored", format!("The request {value:?} is ignored: {why}"));
+    let outcome = outcome.map_err(warn);
+    record.request = value;
+    outcome
+}
+
+fn accept(verb: RequestVerb, means: RequestMeans, record: &mut RolloutRecord) -> Result<(), &'static str> {
+    match (verb, record.phase) {
+        (_, RolloutPhase::Passed) => return Err("the revision has passed"),
+        (RequestVerb::Promote(stage), phase) if phase != RolloutPhase::Running || stage != record.stage => {
+            return Err("that stage is not running");
+        }
+        (RequestVerb::Retry, phase) if !phase.is_failure() => return Err("the revision has not failed"),
+        (RequestVerb::Promote(_) | RequestVerb::Retry, _) if !means.has_policy => {
+            return Err("no policy applies");
+        }
+        (RequestVerb::Promote(_) | RequestVerb::Retry, _) => {}
+        (RequestVerb::Skip, _) => transitions::skip(record, "that was requested"),
+        (RequestVerb::Abort, RolloutPhase::RolledBack) => return Err("the revision is rolled back already"),
+        (RequestVerb::Abort, _) if !means.has_fallback => {
+            return Err("there is no good revision to return to");
+        }
+        (RequestVerb::Abort, _) => {
+            let cause = Some(FailureCause::Aborted);
+            transitions::end(record, RolloutPhase::RolledBack, cause, "Aborted: that was requested");
+        }
+    }
+    Ok(())
+}
+
 impl StageMachine<'_, '_> {
     /// Notes the request and carries it out. Returns a warning if the request is ignored.
     pub(super) fn act_on_request(&self, value: String, record: &mut RolloutRecord) -> Option<Event> {
-        let outcome = match RolloutRequest::parse(&value) {
-            Some(request) if request.hash == self.inputs.hash => self.carry_out(request.verb, record),
-            Some(_) => Err("the template is at another revision"),
-            None => Err("it is not promote:HASH:STAGE, skip:HASH, abort:HASH or retry:HASH:ANY"),
-        };
-        let warn = |why| Event::warning("RequestIgnored", format!("The request {value:?} is ignored: {why}"));
-        let warning = outcome.err().map(warn);
-        record.request = value;
-        warning
-    }
-
-    fn carry_out(&self, verb: RequestVerb, record: &mut RolloutRecord) -> Result<(), &'static str> {
-        const NO_POLICY: &str = "no policy applies";
-        match (verb, record.phase) {
-            (_, RolloutPhase::Passed) => return Err("the revision has passed"),
-            (RequestVerb::Promote(stage), RolloutPhase::Running) if stage == record.stage => {
-                self.pass_stage(record, self.usable_policy().ok_or(NO_POLICY)?.rules().stages.len());
-            }
-            (RequestVerb::Promote(_), _) => return Err("that stage is not running"),
-            (RequestVerb::Skip, _) => transitions::skip(record, "that was requested"),
-            (RequestVerb::Abort, RolloutPhase::RolledBack) => {
-                return Err("the revision is rolled back already");
-            }
-            (RequestVerb::Abort, _) => {
-                self.fallback().ok_or("there is no good revision to return to")?;
-                let cause = Some(FailureCause::Aborted);
-                transitions::end(record, RolloutPhase::RolledBack, cause, "Aborted: that was requested");
-            }
-            (RequestVerb::Retry, RolloutPhase::RolledBack | RolloutPhase::Halted) => {
-                self.usable_policy().ok_or(NO_POLICY)?;
+        let policy = self.usable_policy();
+        let means = RequestMeans { has_policy: policy.is_some(), has_fallback: self.fallback().is_some() };
+        match accept_request(value, self.inputs.hash, means, record) {
+            Ok(RequestVerb::Promote(_)) => self.pass_stage(record, policy?.rules().stages.len()),
+            Ok(RequestVerb::Retry) => {
                 *record = self.fresh_record(Some(record.clone()));
                 self.enter_stage(record, 1);
             }
-            (RequestVerb::Retry, _) => return Err("the revision has not failed"),
+            Ok(RequestVerb::Skip | RequestVerb::Abort) => {}
+            Err(warning) => return Some(warning),
         }
-        Ok(())
+        None
     }
 }

@@ -11,21 +11,19 @@ use super::{StageMachine, records};
 
 const MAX_MESSAGE_BYTES: usize = 380;
 
-pub(super) fn skip(record: &mut RolloutRecord, reason: &str) {
+/// Lets the revision spread without stages or verdicts.
+pub fn skip(record: &mut RolloutRecord, reason: &str) {
     end(record, RolloutPhase::Skipped, None, reason);
 }
 
-pub(super) fn pass(record: &mut RolloutRecord) {
+/// Makes the revision the good one.
+pub fn pass(record: &mut RolloutRecord) {
     end(record, RolloutPhase::Passed, None, "");
     record.passed = Some(record.number);
 }
 
-pub(super) fn end(
-    record: &mut RolloutRecord,
-    phase: RolloutPhase,
-    cause: Option<FailureCause>,
-    message: &str,
-) {
+/// Gives the record a phase other than `Running`.
+pub fn end(record: &mut RolloutRecord, phase: RolloutPhase, cause: Option<FailureCause>, message: &str) {
     (record.phase, record.cause, record.inconclusive) = (phase, cause, false);
     record.message = printable(message, MAX_MESSAGE_BYTES);
 }

@@ -145,8 +145,8 @@ impl<'a> WorkloadStages<'a> {
             waited: R::Spec::waiting(&inputs.set.status),
             reconcile: inputs.reconcile,
         };
-        let Staged { course, good, status, notes, is_resting, has_baked_at_partition } =
-            decide(&stage_inputs, plan)?;
+        let mut decided = decide(&stage_inputs, plan)?;
+        let (good, notes) = (decided.good, std::mem::take(&mut decided.notes));
         let note_writes = notes.into_iter().take(Plan::MAX_ACTIONS).map(|(pod, note)| {
             let mut edit = PodEdit::default();
             edit.annotate(TRIAL, Some(go::json(&note)));
@@ -154,8 +154,7 @@ impl<'a> WorkloadStages<'a> {
         });
         let note_writes = note_writes.collect();
         let good = good.and_then(|good| history.named(&good.meta.name));
-        let staged =
-            Staged { course, good: None, status, notes: Vec::new(), is_resting, has_baked_at_partition };
+        let staged = decided.detached();
         let mut stages = WorkloadStages { staged, good, ranks, reached: BTreeSet::new(), note_writes };
         if settings.has_claims && matches!(stages.staged.course, Course::Within(_) | Course::Held(_)) {
             stages.remember_reached(&format!("{}-", owner.name), &ranked, plan);
