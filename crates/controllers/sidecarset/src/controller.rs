@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use refit_api::Kind;
 use refit_api::sidecarset::SidecarSet;
-use refit_cache::{Key, Pod, Store, View, WireMeta};
+use refit_cache::{Key, Node, Pod, Store, Text, View, WireMeta};
+use refit_rollout::stages::{PolicyStores, StagingInputs};
 use refit_runtime::{Basis, Context, Controller, Plan, Reads, ReconcileContext, StatusRole};
 use refit_webhook::pods::{Reach, is_exempt};
 
@@ -17,6 +19,8 @@ struct SidecarSetController {
     context: Context,
     stores: Arc<SidecarStores>,
     pods: Store<Pod>,
+    nodes: Store<Node>,
+    policies: PolicyStores,
     reach: Arc<Reach<SidecarSet>>,
 }
 
@@ -45,8 +49,16 @@ pub(crate) fn spawn(
         watches.mapped(|old: Option<&SidecarSetObject>, new| {
             Some(cluster_key(old.filter(|_| new.is_none())?.spec.as_ref().ok()?.canary_of.as_deref()?))
         });
+        // A newer kubelet may make pods upgradable.
+        let sets = stores.sets.clone();
+        let nodes = watches.mapped(move |old: Option<&Node>, new| {
+            let is_upgraded = old.zip(new).is_some_and(|(old, new)| old.kubelet_minor != new.kubelet_minor);
+            if is_upgraded { sets.keys_in(&Text::default()) } else { Vec::new() }
+        });
+        let policies =
+            PolicyStores::watch::<SidecarSet>(context, watches, |status| status.rollout.as_deref());
         reach.wake_on_change(watches.queue());
-        SidecarSetController { context: context.clone(), stores, pods, reach }
+        SidecarSetController { context: context.clone(), stores, pods, nodes, policies, reach }
     });
 }
 
@@ -83,12 +95,24 @@ impl Controller for SidecarSetController {
             is_canary: &is_canary,
             is_exempt: &|namespace| is_exempt(namespace, &self.context),
             bypass: self.reach.bypass(set),
+            staging: StagingInputs {
+                policy: self.policies.find(SidecarSet::KIND, &set.meta),
+                node: &|name| self.nodes.get(&Text::default(), name),
+            },
             reconcile,
         })
     }
 
     fn rests_on(&self, set: &SidecarSetObject) -> Vec<Basis> {
-        set.spec.iter().map(|spec| Basis::selected(&self.pods, &set.meta, &spec.selector)).collect()
+        let Ok(spec) = &set.spec else { return Vec::new() };
+        let mut bases = self.policies.bases();
+        bases.push(Basis::selected(&self.pods, &set.meta, &spec.selector));
+        if set.status.rollout.is_some() || self.policies.find(SidecarSet::KIND, &set.meta).is_some() {
+            let (owner, selector) = self.stores.revision_scope(set);
+            bases.push(Basis::selected(&self.stores.revisions, &owner, &selector));
+            bases.extend(self.policies.node_bases(&self.selected_pods(spec)));
+        }
+        bases
     }
 }
 

@@ -12,12 +12,13 @@ use crate::{admission, controller, stores};
 /// The descriptor of this feature.
 pub const FEATURE: Feature = Feature {
     kinds: &[ServedKind::pod_policy::<SidecarSet>(Gate::SidecarSetController, "sidecarset-workers", install)],
+    after: &["rollout-policy"],
     honours: &[
         Gate::EnableSortSidecarContainerByName,
         Gate::PodWebhook,
         Gate::SidecarSetPatchPodMetadataDefaultsAllowed,
     ],
-    rights: &[&[allow("apps", "controllerrevisions", MANAGE), allow(CORE, "namespaces", READ)]],
+    rights: &[&[allow("apps", "controllerrevisions", MANAGE), allow(CORE, "namespaces nodes", READ)]],
     ..Feature::named("sidecarset")
 };
 

@@ -1,13 +1,15 @@
 //! A set's ControllerRevisions. They are matched by content, and are never renamed, because pods and
 //! `injectionStrategy.revision` refer to them by name.
 
+mod staging;
+
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use refit_api::sidecarset::{Content, PinTarget, SidecarSet, marks};
-use refit_api::{keys, names};
+use refit_api::{keys, names, rolloutpolicy};
 use refit_cache::{Key, Revision, Text, View};
-use refit_rollout::{current, revisions};
+use refit_rollout::{current, revisions, stages};
 use refit_runtime::{Action, Intent, Plan, Target, Write};
 use serde_json::{Value, json};
 
@@ -75,6 +77,11 @@ impl<'a> SetHistory<'a> {
     pub(crate) fn with_hash(&self, hash: &str) -> Option<&Content> {
         let mut contents = self.own.iter().rev().filter_map(|it| it.decoded(Content::of_revision));
         contents.find(|content| content.hash == hash)
+    }
+
+    /// The set's stored revisions, oldest first.
+    pub(crate) fn all(&self) -> &[&'a Revision] {
+        &self.own
     }
 
     /// Finds a pinned revision. The latest revision is taken to have the spec's custom version, even before its
@@ -174,6 +181,7 @@ impl<'a> SetHistory<'a> {
         let spared = [
             self.pinned(),
             self.last_worked().map(|it| it.meta.name.as_str()),
+            stages::good(self.own.iter().copied()).map(|it| it.meta.name.as_str()),
             Some(self.latest_name.as_str()),
         ];
         let in_use: HashSet<_> = on_pods.chain(spared.into_iter().flatten()).collect();
@@ -188,8 +196,11 @@ impl<'a> SetHistory<'a> {
         labels.insert(marks::SET_NAME, &set.meta.name);
         labels.insert(keys::REVISION_HASH, names::revision_hash(name));
         labels.extend(self.spec.custom_version.as_deref().map(|version| (marks::CUSTOM_VERSION, version)));
+        // A record that a tool has copied to the set says nothing about this revision.
+        let mut annotations = set.annotations.clone();
+        annotations.remove(rolloutpolicy::RECORD);
         let revision = json!({
-            "metadata": {"labels": labels, "annotations": set.annotations, "ownerReferences": [SidecarSetObject::RESOURCE.controller_reference(&self.set.meta)]},
+            "metadata": {"labels": labels, "annotations": annotations, "ownerReferences": [SidecarSetObject::RESOURCE.controller_reference(&self.set.meta)]},
             "data": self.spec.content.data.to_value(),
             "revision": number,
         });
@@ -198,6 +209,6 @@ impl<'a> SetHistory<'a> {
     }
 }
 
-fn set_revision_of(revision: &Revision) -> Option<SetRevision<'_>> {
+pub(crate) fn set_revision_of(revision: &Revision) -> Option<SetRevision<'_>> {
     Some(SetRevision { name: &revision.meta.name, content: revision.decoded(Content::of_revision)? })
 }

@@ -4,6 +4,7 @@ mod edit;
 mod hot;
 mod member;
 mod rollout;
+mod stages;
 mod status;
 
 use std::collections::HashSet;
@@ -12,15 +13,20 @@ use edit::SidecarEdit;
 use member::Member;
 use refit_api::sidecarset::SidecarSet;
 use refit_cache::{Pod, Uid};
+use refit_rollout::stages::Course;
 use refit_runtime::{Action, Plan};
 
-use crate::history::SetHistory;
+use crate::history::{SetHistory, SetRevision};
 use crate::snapshot::Snapshot;
 
 struct Planner<'a> {
     snapshot: &'a Snapshot<'a>,
     spec: &'a SidecarSet,
     history: &'a SetHistory<'a>,
+    /// The revision that pods are upgraded to. It is the latest, or the good one after the latest has failed.
+    wanted: SetRevision<'a>,
+    /// What a staged rollout lets the pods do.
+    course: Course,
     members: Vec<Member<'a>>,
     /// Active pods that are selected, but lack the sidecars.
     uninjected: Vec<&'a Pod>,
@@ -49,26 +55,43 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
         Err(error) => return status::invalid(set, error, &snapshot.reconcile),
     };
     let history = SetHistory::new(set, spec, &snapshot.revisions);
-    let (mut members, mut uninjected) = (Vec::new(), Vec::new());
-    for pod in snapshot.pods.iter().filter(|pod| pod.is_active()) {
-        match Member::of(pod, &set.meta.name, &history, snapshot.reconcile.now) {
-            Some(member) => members.push(member),
-            None => uninjected.push(&**pod),
-        }
-    }
-    let planner = Planner { snapshot, spec, history: &history, members, uninjected };
-
     let mut draft = Draft::default();
     history.maintain(&snapshot.revision_namespace, &mut draft.plan);
+    let mut planner = Planner::new(snapshot, spec, &history, history.latest());
+    let outcome = planner.decide_stages(&mut draft.plan);
+    if let Some(outcome) = &outcome {
+        if let Some(good) = history.good().filter(|_| outcome.staged.course == Course::Back) {
+            planner = Planner::new(snapshot, spec, &history, good);
+        }
+        planner.course = outcome.staged.course.clone();
+    }
+
     planner.finish_hot_upgrades(&mut draft);
     planner.roll(&mut draft);
+    outcome.iter().for_each(|outcome| planner.store_trial_notes(outcome, &mut draft));
     planner.keep_records(&mut draft);
     history.prune(planner.members.iter().map(|member| member.revision.as_str()), &mut draft.plan);
-    planner.report(&mut draft.plan);
+    planner.report(outcome.as_ref().map(|outcome| &outcome.staged), &mut draft.plan);
     draft.plan
 }
 
 impl<'a> Planner<'a> {
+    fn new(
+        snapshot: &'a Snapshot<'a>,
+        spec: &'a SidecarSet,
+        history: &'a SetHistory<'a>,
+        wanted: SetRevision<'a>,
+    ) -> Self {
+        let (mut members, mut uninjected) = (Vec::new(), Vec::new());
+        for pod in snapshot.pods.iter().filter(|pod| pod.is_active()) {
+            match Member::of(pod, wanted.content, history, snapshot) {
+                Some(member) => members.push(member),
+                None => uninjected.push(&**pod),
+            }
+        }
+        Planner { snapshot, spec, history, wanted, course: Course::Free, members, uninjected }
+    }
+
     fn edit<'m>(&'m self, member: &'m Member<'a>) -> SidecarEdit<'m> {
         SidecarEdit::new(member, &self.snapshot.set.meta.name, self.snapshot.reconcile.now)
     }

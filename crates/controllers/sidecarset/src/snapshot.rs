@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use refit_api::sidecarset::SidecarSet;
 use refit_cache::{Custom, Pod, Revision, Text};
+use refit_rollout::stages::StagingInputs;
 use refit_runtime::ReconcileContext;
 use refit_webhook::pods::Bypass;
 
@@ -28,6 +29,8 @@ pub struct Snapshot<'a> {
     pub(crate) is_exempt: &'a dyn Fn(&str) -> bool,
     /// The reason why none of the set's new pods would reach the webhook, if there is one.
     pub(crate) bypass: Option<Bypass>,
+    /// The lookup of nodes also gives the versions of their kubelets.
+    pub(crate) staging: StagingInputs<'a>,
     pub(crate) reconcile: ReconcileContext<'a>,
 }
 
@@ -52,7 +55,13 @@ impl<'a> Snapshot<'a> {
             is_canary: &|_| false,
             is_exempt: &|_| false,
             bypass: None,
+            staging: StagingInputs::default(),
             reconcile,
         }
+    }
+
+    /// Adds the policy that applies, and the nodes.
+    pub fn with_staging(self, staging: StagingInputs<'a>) -> Self {
+        Snapshot { staging, ..self }
     }
 }

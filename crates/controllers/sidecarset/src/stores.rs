@@ -6,8 +6,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use refit_api::rolloutpolicy::ClusterRolloutPolicy;
 use refit_api::sidecarset::{SidecarSet, marks};
-use refit_cache::{Key, Meta, Name, Revision, Store, Text, Uid, View};
+use refit_api::{Kind, Selector};
+use refit_cache::{Custom, Key, Meta, Name, Revision, Store, Text, Uid, View};
+use refit_rollout::stages::AppliedPolicy;
 use refit_runtime::Context;
 
 use crate::history::SetHistory;
@@ -23,6 +26,8 @@ pub(crate) struct SidecarStores {
     pub(crate) sets: Store<SidecarSetObject>,
     pub(crate) namespaces: Store<Namespace>,
     pub(crate) revisions: Store<Revision>,
+    /// This is `None` while policies are not served.
+    policies: Option<Store<Custom<ClusterRolloutPolicy>>>,
     index: RwLock<SetIndex>,
     /// Writes to sets that this replica has admitted, and that the index may lack.
     expected: Mutex<HashMap<Name, AdmittedWrite>>,
@@ -42,6 +47,7 @@ impl SidecarStores {
             sets: context.cache.store(),
             namespaces: context.cache.store(),
             revisions: context.cache.store(),
+            policies: context.cache.started_store(),
             index: RwLock::default(),
             expected: Mutex::default(),
         });
@@ -133,11 +139,27 @@ impl SidecarStores {
         {
             return Ok(cached);
         }
-        let owner = Meta { namespace: self.own_namespace(), ..set.meta.clone() };
-        let selector = [(marks::SET_NAME, set.meta.name.as_str())].into_iter().collect();
+        let (owner, selector) = self.revision_scope(set);
         let read = self.context.cache.refresh_selected::<Revision>(&owner, &selector).await;
         read.with_context(|| format!("cannot read the revisions of SidecarSet {}", set.meta.name))?;
         Ok(self.revisions_for(&set.meta.name))
+    }
+
+    /// Returns the owner and the selector by which the set's revisions are read from the API server.
+    pub(crate) fn revision_scope(&self, set: &SidecarSetObject) -> (Meta, Selector) {
+        let owner = Meta { namespace: self.own_namespace(), ..set.meta.clone() };
+        (owner, [(marks::SET_NAME, set.meta.name.as_str())].into_iter().collect())
+    }
+
+    /// Returns the set's rollout policy, once the caches can say whether a staged rollout holds a revision back.
+    pub(crate) async fn policy_for(&self, set: &SidecarSetObject) -> Option<AppliedPolicy> {
+        let (policies, cache) = (self.policies.as_ref()?, &self.context.cache);
+        cache.filled(&Custom::<ClusterRolloutPolicy>::RESOURCE).await;
+        let policy = AppliedPolicy::find(SidecarSet::KIND, &set.meta, &[], &policies.all(), None);
+        if policy.is_some() || set.status.rollout.is_some() {
+            cache.filled(&Revision::RESOURCE).await;
+        }
+        policy
     }
 
     /// Returns the manager's namespace, in which the revisions are kept.

@@ -6,4 +6,5 @@ mod mirror;
 mod properties;
 mod revisions;
 mod rollout;
+mod stages;
 mod status;

@@ -6,6 +6,7 @@ use anyhow::{Context as _, Result};
 use refit_api::sidecarset::{PinTarget, SidecarSet};
 use refit_api::{Findings, Gate};
 use refit_cache::{Labels, View};
+use refit_rollout::stages::AppliedPolicy;
 use refit_runtime::{Context, now};
 use refit_webhook::pods::{self, Cover, PodHook, PodOperation};
 use refit_webhook::{AdmissionOperation, Request, Verdict, Webhooks};
@@ -65,8 +66,9 @@ impl SidecarPodAdmission {
         if sets.is_empty() {
             return Ok(Verdict::Allow);
         }
-        let mut revisions = Vec::new();
+        let (mut policies, mut revisions) = (Vec::new(), Vec::new());
         for set in &sets {
+            policies.push(self.stores.policy_for(&set.object).await);
             revisions.push(self.stores.revisions_with_pin(&set.object, &set.spec).await?);
         }
         let histories: Vec<_> = sets
@@ -75,8 +77,8 @@ impl SidecarPodAdmission {
             .map(|(set, found)| SetHistory::new(&set.object, &set.spec, found))
             .collect();
         let mut injections = Vec::new();
-        for (set, history) in sets.iter().zip(&histories) {
-            let revision = choose(&set.spec, history, &labels, fastrand::u32(..DRAW_RANGE));
+        for ((set, history), policy) in sets.iter().zip(&histories).zip(&policies) {
+            let revision = choose(&set.spec, history, policy.as_ref(), &labels, fastrand::u32(..DRAW_RANGE));
             let revision = revision.with_context(|| format!("cannot inject SidecarSet {}", set.name()))?;
             injections.push(Injection { set: set.name(), revision });
         }
@@ -118,6 +120,7 @@ pub(crate) fn applying(mut sets: Vec<ActiveSet>) -> Vec<ActiveSet> {
 pub(crate) fn choose<'a>(
     set: &SidecarSet,
     history: &'a SetHistory<'_>,
+    policy: Option<&AppliedPolicy>,
     pod: &Labels,
     draw: u32,
 ) -> Result<SetRevision<'a>> {
@@ -127,7 +130,7 @@ pub(crate) fn choose<'a>(
         || (update.partition.is_percent() && draw < update.partition.round_up(DRAW_RANGE));
     match set.pin.as_ref().filter(|pin| !pin.is_partial || is_held_back) {
         Some(pin) => history.find(&pin.target).with_context(|| missing_revision_message(&pin.target)),
-        None => Ok(history.latest()),
+        None => Ok(history.stand_in(policy).unwrap_or_else(|| history.latest())),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use refit_api::inplace::UpdateState;
-use refit_api::sidecarset::marks;
+use refit_api::sidecarset::{Content, Sidecar, marks};
 use refit_api::{Time, go};
 use refit_cache::pod::Container;
 use refit_inplace_update::note_image_change;
@@ -60,6 +60,13 @@ impl<'a> SidecarEdit<'a> {
 
     pub(super) fn restarts(&self) -> bool {
         !self.images.is_empty()
+    }
+
+    /// Returns the containers that the upgrade restarts. Those include the serving slot of a hot-upgraded sidecar,
+    /// which is emptied afterwards.
+    pub(super) fn restarting(&self, content: &Content) -> Vec<String> {
+        let is_changed = |slots: &Vec<String>| slots.iter().any(|slot| self.images.contains_key(slot));
+        content.sidecars().map(Sidecar::slots).filter(is_changed).flatten().collect()
     }
 
     /// Returns the action that upgrades the pod. `hash` is the hash of the revision that the pod is upgraded to.

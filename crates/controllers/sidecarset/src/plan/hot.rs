@@ -82,7 +82,7 @@ impl Planner<'_> {
             {
                 let mut edit = self.edit(member);
                 member.running_twice.iter().for_each(|slots| slots.empty_idle_slot(&mut edit));
-                let action = edit.into_update(&self.spec.content.hash);
+                let action = edit.into_update(&self.wanted.content.hash);
                 let action = action.because("a hot upgrade empties the old slot");
                 draft.act(member, action.announced("ResetContainerSucceed", "Emptied the old slot in"));
             }

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use refit_api::sidecarset::{Sidecar, marks};
+use refit_api::names::revision_hash;
+use refit_api::sidecarset::marks;
 use refit_api::{FieldError, ScatterTerm, WaitReason};
 use refit_cache::Pod;
+use refit_rollout::stages::{Course, note_for};
 use refit_rollout::{current, order};
 use refit_runtime::{Action, Event, Plan};
 
@@ -18,15 +20,15 @@ impl<'a> Planner<'a> {
     /// Returns the pods that a rollback upgrades. Pods of a pinned revision were asked for, and follow the
     /// strategy.
     fn returning(&self) -> Vec<&Member<'a>> {
-        if !self.history.is_rolling_back() {
+        if !self.history.is_rolling_back() && self.course != Course::Back {
             return Vec::new();
         }
-        let pinned = self.history.pinned();
+        let pinned = self.history.pinned().filter(|pinned| *pinned != self.history.latest().name);
         self.members.iter().filter(|it| !it.is_updated && pinned != Some(it.revision.as_str())).collect()
     }
 
     /// The pods that a rollback returns, or else the old pods that the strategy's selector picks.
-    fn eligible(&self) -> Vec<&Member<'a>> {
+    pub(super) fn eligible(&self) -> Vec<&Member<'a>> {
         let returning = self.returning();
         if !returning.is_empty() {
             return returning;
@@ -66,7 +68,9 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn roll(&self, draft: &mut Draft) {
-        self.record_current(&mut draft.plan);
+        if self.course == Course::Free {
+            self.record_current(&mut draft.plan);
+        }
         let (strategy, due) = (&self.spec.update, self.due());
         if due == 0 {
             return;
@@ -81,16 +85,30 @@ impl<'a> Planner<'a> {
         let (mut candidates, stuck): (Vec<_>, Vec<_>) =
             self.eligible().into_iter().partition(|member| member.is_upgradable);
         if candidates.len() < due {
-            stuck
-                .iter()
-                .for_each(|member| draft.plan.wait(WaitReason::NotUpgradable, member.pod.meta.key(), ""));
-            let text = "Some pods differ in more than their sidecars' images, and must be recreated";
+            for member in &stuck {
+                let detail =
+                    if member.has_old_kubelet { "its kubelet cannot restart a native sidecar" } else { "" };
+                draft.plan.wait(WaitReason::NotUpgradable, member.pod.meta.key(), detail);
+            }
+            let text = match stuck.iter().all(|member| member.has_old_kubelet) {
+                true => "Some pods' kubelets cannot restart native sidecars, so those pods must be recreated",
+                false => "Some pods differ in more than their sidecars' images, and must be recreated",
+            };
             draft.plan.events.push(Event::normal("NotUpgradablePods", text));
         }
         // No pod is ever stamped with a revision that does not exist.
-        if self.history.is_latest_stored() {
-            candidates.retain(|it| !it.is_about_to_restart() && !draft.handled.contains(&it.pod.meta.uid));
+        if self.history.is_latest_stored() && !matches!(self.course, Course::Held(_)) {
+            let can_begin =
+                |it: &&Member<'_>| !it.is_about_to_restart() && !draft.handled.contains(&it.pod.meta.uid);
+            // A pod that is busy keeps its place in a window.
+            candidates.retain(|it| matches!(self.course, Course::Within(_)) || can_begin(it));
             let mut next = self.in_order(&candidates);
+            match &self.course {
+                Course::Within(window) => self.fill_window(window, &mut next),
+                Course::Back => next.sort_by_key(|member| member.pod.is_ready()),
+                Course::Free | Course::Held(_) => {}
+            }
+            next.retain(can_begin);
             next.truncate(due.min(2 * Plan::MAX_ACTIONS));
             self.upgrade_within_limit(&next, draft);
         }
@@ -138,16 +156,9 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Changes the images that differ between the pod's revision and the latest. The pod's own images decide only if
-    /// its revision is gone, since another webhook may have rewritten them, for instance to a mirror.
     fn new_images<'m>(&'m self, member: &'m Member<'a>) -> SidecarEdit<'m> {
         let (mut edit, version) = (self.edit(member), self.snapshot.set.meta.resource_version.to_string());
-        // The revision is found by its hash, because OpenKruise may pair a new hash with the previous revision's name.
-        let given = self.history.with_hash(&member.hash);
-        let is_unchanged = |new: &Sidecar| {
-            given.is_some_and(|it| it.sidecars().any(|old| old.name == new.name && old.image == new.image))
-        };
-        for sidecar in self.spec.content.sidecars().filter(|it| it.keeps_running && !is_unchanged(it)) {
+        for sidecar in member.changes(self.wanted.content, self.history) {
             match Slots::of(member.pod, sidecar) {
                 Some(slots) => slots.begin(member, &version, &mut edit),
                 None => edit.set_image(&sidecar.name, &sidecar.image),
@@ -159,21 +170,25 @@ impl<'a> Planner<'a> {
     /// Adds the annotations to the edit. It returns `None` until the present annotations that they depend on have
     /// been read.
     fn complete(&self, member: &Member<'_>, mut edit: SidecarEdit<'_>) -> Result<Option<Action>, FieldError> {
-        let (set, latest) = (&self.snapshot.set.meta.name, self.history.latest());
-        let present = match annotations::depend_on_present_values(latest.content) {
+        let (set, wanted) = (&self.snapshot.set.meta.name, self.wanted);
+        let present = match annotations::depend_on_present_values(wanted.content) {
             true => (self.snapshot.annotations_of)(member.pod),
             false => Some(BTreeMap::new()),
         };
         let Some(present) = present else { return Ok(None) };
-        for (key, value) in annotations::patches(latest.content, &present)? {
+        for (key, value) in annotations::patches(wanted.content, &present)? {
             edit.annotate(key, value);
         }
-        let stamp = annotations::stamp(set, latest.name, latest.content, self.snapshot.reconcile.now);
+        let stamp = annotations::stamp(set, wanted.name, wanted.content, self.snapshot.reconcile.now);
         edit.annotate(marks::HASH, annotations::with_stamp(edit.annotation(marks::HASH), stamp));
-        edit.notes.fixed_hash = member.fixed_hash.clone().filter(|hash| *hash != latest.content.fixed_hash);
-        let action = edit.into_update(&latest.content.hash);
-        let action = action.because(format!("its sidecars are upgraded to revision {}", latest.name));
-        Ok(Some(action.announced("SuccessfulUpdatePodInPlace", format!("Upgrading to {}:", latest.name))))
+        edit.notes.fixed_hash = member.fixed_hash.clone().filter(|hash| *hash != wanted.content.fixed_hash);
+        edit.notes.trial = matches!(self.course, Course::Within(_)).then(|| {
+            let restarting = edit.restarting(wanted.content);
+            note_for(member.pod, revision_hash(wanted.name), restarting, self.snapshot.reconcile.now)
+        });
+        let action = edit.into_update(&wanted.content.hash);
+        let action = action.because(format!("its sidecars are upgraded to revision {}", wanted.name));
+        Ok(Some(action.announced("SuccessfulUpdatePodInPlace", format!("Upgrading to {}:", wanted.name))))
     }
 }
 

@@ -6,11 +6,12 @@ use refit_api::WaitReason;
 use refit_api::sidecarset::Status;
 use refit_api::text::listed;
 use refit_cache::Pod;
+use refit_rollout::stages::Staged;
 use refit_rollout::{ConditionReport, Reported, RolloutStage, waiting};
 use refit_runtime::{Intent, Plan, Progress, ReconcileContext};
 use refit_webhook::pods::Bypass;
 
-use super::member::{Member, injected_sets};
+use super::member::{Member, RESTARTS_NATIVE_SIDECARS, injected_sets};
 use super::{Planner, subject};
 use crate::snapshot::SidecarSetObject;
 
@@ -49,19 +50,23 @@ pub(super) fn invalid(set: &SidecarSetObject, error: &str, reconcile: &Reconcile
 }
 
 impl<'a> Planner<'a> {
-    pub(super) fn report(&self, plan: &mut Plan) {
+    pub(super) fn report(&self, staged: Option<&Staged<'_>>, plan: &mut Plan) {
         let (set, reconcile) = (self.snapshot.set, &self.snapshot.reconcile);
         self.members.iter().filter(|member| !member.is_available()).for_each(|member| explain(member, plan));
         let count =
-            |counts: fn(&Member<'_>) -> bool| self.members.iter().filter(|it| counts(it)).count() as u32;
-        let (matched_pods, updated_pods) = (count(|_| true), count(|member| member.is_updated));
-        let ready_pods = count(|member| member.is_available());
+            |counts: &dyn Fn(&Member<'_>) -> bool| self.members.iter().filter(|it| counts(it)).count() as u32;
+        // The counts describe the latest revision even while the pods return from it.
+        let has_latest = |member: &Member<'_>| member.hash == self.spec.content.hash;
+        let (matched_pods, updated_pods) = (count(&|_| true), count(&has_latest));
+        let ready_pods = count(&|member| member.is_available());
         let stage = match ready_pods == matched_pods && self.due() == 0 && self.history.is_latest_stored() {
             true if updated_pods == matched_pods => RolloutStage::Complete,
             true => RolloutStage::AtPartition,
             false => RolloutStage::Underway,
         };
+        let stage = staged.map_or(stage, |staged| staged.progress(stage));
         let mut report = ConditionReport::new(&set.status.conditions, stage, reconcile, plan);
+        staged.inspect(|staged| staged.stall(&mut report));
         report.failures(
             "FailedUpdate",
             &[Intent::Create, Intent::UpdateInPlace, Intent::Maintain],
@@ -76,7 +81,7 @@ impl<'a> Planner<'a> {
             matched_pods,
             updated_pods,
             ready_pods,
-            updated_ready_pods: count(|member| member.is_updated && member.is_available()),
+            updated_ready_pods: count(&|member| has_latest(member) && member.is_available()),
             not_injected_pods,
             not_upgradable_pods,
             drifted_pods,
@@ -84,15 +89,16 @@ impl<'a> Planner<'a> {
             collision_count: self.history.collision_count,
             conditions,
             waiting,
-            rollout: None,
+            rollout: staged.and_then(|staged| staged.status.clone()).map(Box::new),
         };
         // The first reconcile of a new spec stores its revision and writes no status, since the next follows at
         // once.
         let must_tell =
             !reconcile.failures.is_empty() || status.collision_count != set.status.collision_count;
         if self.history.is_latest_stored() || must_tell {
-            let is_urgent =
-                conditions_changed || status.observed_generation != set.status.observed_generation;
+            let is_urgent = conditions_changed
+                || status.observed_generation != set.status.observed_generation
+                || status.rollout != set.status.rollout;
             plan.set_status(set, &set.status, &status, is_urgent);
         }
         plan.progress = Some(Progress {
@@ -142,14 +148,18 @@ impl<'a> Planner<'a> {
 
     /// Sets the condition `Upgradable`, and returns how many pods are not upgradable and how many have drifted.
     fn report_pods_to_recreate(&self, report: &mut ConditionReport<'_>) -> (u32, u32) {
-        let latest = &self.spec.content.fixed_hash;
+        let latest = &self.wanted.content.fixed_hash;
         let pods = |is_meant: &dyn Fn(&Member<'a>) -> bool| -> Vec<_> {
             self.members.iter().filter(|member| is_meant(member)).map(|member| member.pod).collect()
         };
-        let stuck = pods(&|member| !member.is_upgradable);
+        let stuck = pods(&|member| !member.is_upgradable && !member.has_old_kubelet);
+        let on_old_kubelets = pods(&|member| member.has_old_kubelet);
+        let old_kubelet =
+            format!("a kubelet before 1.{RESTARTS_NATIVE_SIDECARS} cannot restart a native sidecar");
         let drifted = pods(&|member| member.fixed_hash.as_ref().is_some_and(|hash| hash != latest));
         let causes = [
             ("UpdateImmutableField", "the sidecars differ in more than their images", &stuck),
+            ("OldKubelet", old_kubelet.as_str(), &on_old_kubelets),
             ("Drifted", "volumes, pull secrets or init containers are of an earlier revision", &drifted),
         ];
         let causes: Vec<_> = causes.into_iter().filter(|(_, _, pods)| !pods.is_empty()).collect();
@@ -157,7 +167,7 @@ impl<'a> Planner<'a> {
             causes.iter().map(|(_, text, pods)| format!("{text}: {}", named(pods))).collect();
         let reason = causes.first().map_or("AllUpgradable", |(reason, ..)| reason);
         report.set("Upgradable", causes.is_empty(), reason, &messages.join("; "));
-        (stuck.len() as u32, drifted.len() as u32)
+        ((stuck.len() + on_old_kubelets.len()) as u32, drifted.len() as u32)
     }
 }
 

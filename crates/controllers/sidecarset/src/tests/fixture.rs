@@ -1,11 +1,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use refit_api::rolloutpolicy::ClusterRolloutPolicy;
 use refit_api::sidecarset::{SidecarSet, Status};
 use refit_api::{Condition, Gates, Kind, WaitReason};
-use refit_cache::{Pod, Revision, View};
+use refit_cache::{Custom, Node, Pod, Revision, View};
 use refit_model::{Cluster, NAMESPACE};
-use refit_runtime::{Intent, Plan};
+use refit_rollout::stages::{AppliedPolicy, StagingInputs};
+use refit_runtime::{CheckReadings, Intent, Plan, ReconcileContext};
 use refit_webhook::pods::Bypass;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -54,6 +56,10 @@ pub(super) struct World {
     pub(super) is_reading: bool,
     /// Whether a later webhook moves the images of new pods to a mirror.
     pub(super) has_mirror: bool,
+    /// The version of every node's kubelet.
+    pub(super) kubelet: &'static str,
+    /// The answers to the queries of checks.
+    pub(super) readings: Vec<CheckReadings>,
 }
 
 impl World {
@@ -74,7 +80,7 @@ impl World {
         let (set, revisions) = (self.set(), self.cluster.views());
         let history = SetHistory::new(&set.object, &set.spec, &revisions);
         let labels = Pod::decode(&pod.to_string()).unwrap().meta.labels;
-        let revision = choose(&set.spec, &history, &labels, 0).unwrap();
+        let revision = choose(&set.spec, &history, self.policy().as_ref(), &labels, 0).unwrap();
         let mut pod = inject(&pod, &[Injection { set: "mesh", revision }], false, self.cluster.now).unwrap();
         if self.has_mirror {
             for container in pod["spec"]["containers"].as_array_mut().unwrap() {
@@ -82,6 +88,11 @@ impl World {
             }
         }
         self.cluster.insert::<Pod>(pod);
+    }
+
+    fn policy(&self) -> Option<AppliedPolicy> {
+        let policies = self.cluster.views::<Custom<ClusterRolloutPolicy>>();
+        AppliedPolicy::find(SidecarSet::KIND, &self.set().object.meta, &[], &policies, None)
     }
 
     pub(super) fn set(&self) -> ActiveSet {
@@ -117,6 +128,8 @@ impl World {
             let annotations = &self.pod(&pod.meta.name)["metadata"]["annotations"];
             BTreeMap::deserialize(annotations).ok().filter(|_| !self.is_reading)
         };
+        let node = json!({"status": {"nodeInfo": {"kubeletVersion": self.kubelet}}});
+        let node = Arc::new(Node::decode(&node.to_string()).unwrap());
         plan(&Snapshot {
             set: &set.object,
             pods,
@@ -126,7 +139,8 @@ impl World {
             is_canary: &|name| name == "canary",
             is_exempt: &|_| false,
             bypass: self.bypass.clone(),
-            reconcile: self.cluster.reconcile_context(),
+            staging: StagingInputs { policy: self.policy(), node: &|_| Some(node.clone()) },
+            reconcile: ReconcileContext { readings: &self.readings, ..self.cluster.reconcile_context() },
         })
     }
 

@@ -98,7 +98,7 @@ fn a_pin_decides_what_new_pods_get() {
         world.strategy(strategy);
         let (set, revisions) = (world.set(), world.revisions());
         let history = SetHistory::new(&set.object, &set.spec, &revisions);
-        choose(&set.spec, &history, &Labels::default(), draw).unwrap().content.containers[0].image
+        choose(&set.spec, &history, None, &Labels::default(), draw).unwrap().content.containers[0].image
             == "proxy:1"
     };
     assert!(pinned("Always", "", 0));

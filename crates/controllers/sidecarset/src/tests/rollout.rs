@@ -175,6 +175,27 @@ fn native_sidecars_are_upgraded_and_plain_init_containers_are_not() {
 }
 
 #[test]
+fn a_native_sidecar_is_left_alone_where_the_kubelet_would_not_restart_it() {
+    let init = |tag| format!("initContainers: [{{name: native, image: 'n:{tag}', restartPolicy: Always}}]");
+    let mut world = World::new(1, &init(1));
+    world.kubelet = "v1.31.4-eks-2d5f260";
+    world.image("2");
+    world.settle();
+    assert_eq!(world.tags(), ["2"]);
+
+    world.spec(&init(2));
+    world.settle();
+    assert_eq!(world.pod("web-0")["spec"]["initContainers"][0]["image"], "n:1");
+    assert_eq!(
+        (world.status().not_upgradable_pods, &*world.condition("Upgradable").reason),
+        (1, "OldKubelet")
+    );
+
+    world.kubelet = "v1.32.0";
+    assert_eq!(world.next_upgrades(), ["web-0"]);
+}
+
+#[test]
 fn other_sets_keep_their_entries() {
     let mut world = World::new(1, "");
     let foreign = r#""other":{"unknown":1}"#;
