@@ -3,9 +3,10 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use refit_api::Selector;
-use refit_api::uniteddeployment::{REVISION, SUBSET, WorkloadKind};
+use refit_api::uniteddeployment::{REVISION, SUBSET, UnitedDeployment, WorkloadKind};
+use refit_api::{Kind, Selector};
 use refit_cache::{Cache, Index, Key, Meta, Pod, Revision, Store, View};
+use refit_rollout::stages::PolicyStores;
 use refit_rollout::{History, wake_on_orphans};
 use refit_runtime::{Basis, Context, Controller, Plan, Queue, Reads, ReconcileContext, StatusRole};
 
@@ -69,6 +70,7 @@ struct UnitedController {
     workloads: Vec<Arc<dyn WorkloadStore>>,
     pods: Store<Pod>,
     revisions: Store<Revision>,
+    policies: PolicyStores,
 }
 
 pub(crate) fn spawn(context: &Context, workers: usize) {
@@ -89,7 +91,9 @@ pub(crate) fn spawn(context: &Context, workers: usize) {
             let (name, _) = pod.meta.labels.get(REVISION)?.rsplit_once('-')?;
             Some(Key { namespace: pod.meta.namespace.clone(), name: name.into() })
         });
-        UnitedController { cache: cache.clone(), workloads, pods, revisions: watches.owned() }
+        let policies =
+            PolicyStores::watch::<UnitedDeployment>(context, watches, |status| status.rollout.as_deref());
+        UnitedController { cache: cache.clone(), workloads, pods, revisions: watches.owned(), policies }
     });
 }
 
@@ -118,6 +122,7 @@ impl Controller for UnitedController {
             revisions: History::candidates(&self.revisions, &united.meta),
             workload_named: &workload_named,
             unserved: spec.and_then(|spec| why_unserved(spec.kind, &self.cache)),
+            policy: self.policies.find(UnitedDeployment::KIND, &united.meta),
             reconcile,
         });
         if awaits_name.get() {
@@ -131,7 +136,11 @@ impl Controller for UnitedController {
     fn rests_on(&self, united: &United) -> Vec<Basis> {
         let Ok(spec) = &united.spec else { return Vec::new() };
         let workloads = self.store_of(spec.kind).map(|store| store.basis(&united.meta, &spec.selector));
-        workloads.into_iter().chain([Basis::selected(&self.pods, &united.meta, &spec.selector)]).collect()
+        let is_staged = united.status.rollout.is_some();
+        let stages =
+            self.policies.workload_bases(united, &spec.selector, is_staged, &self.revisions, &self.pods);
+        let pods = Basis::selected(&self.pods, &united.meta, &spec.selector);
+        workloads.into_iter().chain([pods]).chain(stages).collect()
     }
 }
 

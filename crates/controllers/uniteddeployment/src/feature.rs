@@ -17,7 +17,7 @@ pub const FEATURE: Feature = Feature {
         install,
     )],
     // A kind can be a subset only if its controller has started its cache.
-    after: &["cloneset", "statefulset"],
+    after: &["cloneset", "rollout-policy", "statefulset"],
     rights: &[&[
         allow("apps", "controllerrevisions deployments statefulsets", MANAGE),
         allow(KRUISE, "clonesets statefulsets", MANAGE),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use refit_api::uniteddeployment::{UnitedDeployment, WorkloadKind};
 use refit_cache::{Custom, Pod, Revision};
+use refit_rollout::stages::{AppliedPolicy, StagingInputs};
 use refit_runtime::ReconcileContext;
 use serde_json::Value;
 
@@ -22,6 +23,7 @@ pub struct Snapshot<'a> {
     pub(crate) workload_named: &'a dyn Fn(&str) -> Option<SubsetWorkload>,
     /// Why the template's kind cannot be used.
     pub(crate) unserved: Option<String>,
+    pub(crate) policy: Option<AppliedPolicy>,
     pub(crate) reconcile: ReconcileContext<'a>,
 }
 
@@ -47,6 +49,19 @@ impl<'a> Snapshot<'a> {
             Ok(Member { pods: own.cloned().collect(), workload })
         };
         let members = workloads.iter().map(member).collect::<serde_json::Result<_>>()?;
-        Ok(Snapshot { united, members, revisions, workload_named: &|_| None, unserved: None, reconcile })
+        Ok(Snapshot {
+            united,
+            members,
+            revisions,
+            workload_named: &|_| None,
+            unserved: None,
+            policy: None,
+            reconcile,
+        })
+    }
+
+    /// Adds the policy that applies.
+    pub fn with_staging(self, staging: StagingInputs<'_>) -> Self {
+        Snapshot { policy: staging.policy, ..self }
     }
 }

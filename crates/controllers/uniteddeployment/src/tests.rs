@@ -3,4 +3,5 @@ mod allocation;
 mod fixture;
 mod properties;
 mod revisions;
+mod stages;
 mod workloads;

@@ -3,9 +3,10 @@
 use std::marker::PhantomData;
 
 use refit_api::cloneset::CloneSet;
+use refit_api::rolloutpolicy::StagedStatus;
 use refit_api::statefulset::StatefulSet;
 use refit_api::uniteddeployment::{REVISION, SUBSET, WorkloadKind};
-use refit_api::{Condition, Gate};
+use refit_api::{Condition, Gate, Wait};
 use refit_cache::{Cache, Custom, Meta, Name, Resource, View, WireMeta};
 use refit_runtime::Target;
 use serde::Deserialize;
@@ -43,11 +44,19 @@ pub(crate) struct WorkloadStatus {
     pub(crate) unready_message: Option<String>,
     /// The condition by which the workload says that it has failed.
     pub(crate) failure: Option<Condition>,
+    pub(crate) rollout: Option<Box<StagedStatus>>,
+    /// What the workload waits for. This is kept only during a staged rollout.
+    pub(crate) waiting: Vec<Wait>,
 }
 
 impl SubsetWorkload {
     pub(crate) fn subset(&self) -> Option<&str> {
         self.meta.labels.get(SUBSET)
+    }
+
+    /// The workload's own staged rollout, unless the status is about an earlier spec.
+    pub(crate) fn rollout(&self) -> Option<&StagedStatus> {
+        self.status.rollout.as_deref().filter(|_| self.status.is_current)
     }
 
     /// Returns a write target that matches this workload only in exactly this state.
@@ -156,6 +165,8 @@ struct WireWorkloadStatus {
     updated_replicas: u32,
     update_revision: Name,
     conditions: Vec<Condition>,
+    rollout: Option<Box<StagedStatus>>,
+    waiting: Value,
 }
 
 pub(crate) fn decode(kind: WorkloadKind, json: &str) -> serde_json::Result<SubsetWorkload> {
@@ -191,6 +202,12 @@ pub(crate) fn decode(kind: WorkloadKind, json: &str) -> serde_json::Result<Subse
             available: status.available_replicas.unwrap_or(unstated_available),
             updated: status.updated_replicas,
             update_revision: status.update_revision,
+            waiting: status
+                .rollout
+                .as_ref()
+                .and_then(|_| Vec::deserialize(&status.waiting).ok())
+                .unwrap_or_default(),
+            rollout: status.rollout,
             failure: status.conditions.iter().rfind(is_failure).cloned(),
             unready_message: status
                 .conditions

@@ -1,5 +1,6 @@
 //! The history of `spec.template`, and the revision that pods are labelled with.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -8,11 +9,12 @@ use refit_api::template::{claim_templates_hash, normalize};
 use refit_api::uniteddeployment::{REVISION, UnitedDeployment, WorkloadKind, canonical};
 use refit_api::{Template, keys};
 use refit_cache::{Revision, View};
-use refit_rollout::{History, HistorySource, Labelling, Recorded, TemplateRevision};
+use refit_rollout::{History, HistorySource, Labelling, Recorded, TemplateRevision, stages};
 use refit_runtime::Plan;
 use serde_json::Value;
 
 use crate::snapshot::{Member, Snapshot, United};
+use crate::workload::SubsetWorkload;
 
 pub(super) struct Revisions<'a> {
     history: History,
@@ -62,32 +64,73 @@ impl<'a> Revisions<'a> {
         self.history.collision_count
     }
 
-    /// Returns the revision label for a workload's pods. A new label would update all of them, so a label that is
-    /// in use is kept for as long as its revision gives the same pods.
-    pub(super) fn for_pods_of<'m>(&'m self, member: Option<&'m Member>) -> &'m str {
-        let update = self.update().label.as_str();
-        let Some(member) = member else { return update };
-        let present = member.workload.pod_revision.as_deref();
-        if member.workload.meta.labels.get(REVISION) == Some(update) {
-            return present.unwrap_or(update);
+    /// The stored revision of the present template, once it has the highest number.
+    pub(super) fn target(&self) -> Option<&Revision> {
+        self.update().stored.as_deref().filter(|_| self.history.is_update_newest())
+    }
+
+    pub(super) fn stored(&self) -> Vec<&Revision> {
+        self.history.revisions().iter().filter_map(|revision| revision.stored.as_deref()).collect()
+    }
+
+    /// The revision that last passed.
+    pub(super) fn good(&self) -> Option<&TemplateRevision> {
+        self.history.named(&stages::good(self.stored())?.meta.name)
+    }
+
+    /// The revision that the workload was last written from.
+    pub(super) fn of(&self, workload: &SubsetWorkload) -> Option<&TemplateRevision> {
+        self.history.named(workload.meta.labels.get(REVISION)?)
+    }
+
+    /// Whether the revision has a template for the present kind of workload.
+    pub(super) fn fits(&self, revision: &TemplateRevision) -> bool {
+        revision.name == self.update().name
+            || revision.template.to_value()[self.spec.kind.field()].is_object()
+    }
+
+    /// The spec with the template of `revision`.
+    pub(super) fn spec_at(&self, revision: &TemplateRevision) -> Cow<'a, UnitedDeployment> {
+        match revision.name == self.update().name {
+            true => Cow::Borrowed(self.spec),
+            false => {
+                Cow::Owned(UnitedDeployment { template: revision.template.clone(), ..self.spec.clone() })
+            }
         }
-        let wanted = pods_made_by(&self.spec.template, self.spec.kind);
+    }
+
+    /// Returns the revision label for the pods of a workload that is to have `revision`. A new label would update all
+    /// of them, so a label that is in use is kept for as long as its revision gives the same pods.
+    pub(super) fn for_pods_of<'m>(
+        &self,
+        member: Option<&'m Member>,
+        revision: &'m TemplateRevision,
+    ) -> &'m str {
+        let label = revision.label.as_str();
+        let Some(member) = member else { return label };
+        let present = member.workload.pod_revision.as_deref();
+        if member.workload.meta.labels.get(REVISION) == Some(label) {
+            return present.unwrap_or(label);
+        }
+        let wanted = pods_made_by(&self.spec_at(revision).template, self.spec.kind);
         let gives_the_same_pods = |label: &&str| {
             let revision = self.history.named(label);
             revision.is_some_and(|revision| pods_made_by(&revision.template, self.spec.kind) == wanted)
         };
-        present.into_iter().chain(labels_of_pods(member)).find(gives_the_same_pods).unwrap_or(update)
+        present.into_iter().chain(labels_of_pods(member)).find(gives_the_same_pods).unwrap_or(label)
     }
 
-    /// Deletes the oldest revisions beyond the limit, except those that a workload or pod is labelled with.
-    pub(super) fn prune(&self, snapshot: &Snapshot<'_>, spec: &UnitedDeployment, plan: &mut Plan) {
+    /// Deletes the oldest revisions beyond the limit, except the `spared` ones and those that pods are labelled with.
+    pub(super) fn prune(&self, snapshot: &Snapshot<'_>, spared: &[&TemplateRevision], plan: &mut Plan) {
         let current = self.history.named(&snapshot.united.status.current_revision).unwrap_or(self.update());
         let mut pruning = Plan::default();
-        self.history.prune(history_source(snapshot.united, spec), current, &[], &mut pruning);
+        self.history.prune(history_source(snapshot.united, self.spec), current, &[], &mut pruning);
         let is_in_use = |name: &str| {
-            snapshot.members.iter().any(|member| {
-                member.workload.pod_revision.as_deref() == Some(name) || labels_of_pods(member).contains(name)
-            })
+            spared.iter().any(|revision| revision.name == name)
+                || snapshot.members.iter().any(|member| {
+                    member.workload.pod_revision.as_deref() == Some(name)
+                        || labels_of_pods(member).contains(name)
+                })
         };
         plan.actions.extend(pruning.actions.into_iter().filter(|action| !is_in_use(&action.subject)));
     }

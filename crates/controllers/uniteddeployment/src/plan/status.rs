@@ -1,10 +1,12 @@
 //! The status that describes the snapshot.
 
-use refit_api::uniteddeployment::{RESERVED, Status, SubsetStatus, UpdateStatus};
+use refit_api::uniteddeployment::{RESERVED, REVISION, Status, SubsetStatus, UpdateStatus};
 use refit_api::{Condition, WaitReason};
-use refit_rollout::{ConditionReport, Reported, RolloutStage, current, trouble, waiting};
+use refit_cache::Pod;
+use refit_rollout::{ConditionReport, Reported, RolloutStage, current, stages, trouble, waiting};
 use refit_runtime::{Event, Intent, Plan, Progress};
 
+use super::stages::{UnitedStages, repeat_stage_waits};
 use super::write::is_rendered_from;
 use super::{Planner, SubsetPlan};
 use crate::snapshot::Snapshot;
@@ -64,9 +66,14 @@ impl Planner<'_> {
             true => RolloutStage::AtPartition,
             false => RolloutStage::Underway,
         };
+        let stage = self.stages.as_ref().map_or(stage, |stages| stages.progress(stage));
+        status.rollout = self.stages.as_ref().and_then(UnitedStages::status).map(Box::new);
         let mut report = ConditionReport::new(&before.conditions, stage, reconcile, plan);
         if let Some((workload, failure)) = subset_plans.iter().find_map(|planned| self.failure(planned)) {
             report.stall(&failure.reason, &format!("{workload}: {}", failure.message));
+        }
+        if let Some((reason, message)) = status.rollout.as_deref().and_then(stages::failure) {
+            report.stall(reason, &message);
         }
         report.failures("FailedScale", PROVISIONING, reconcile);
         report.failures("FailedUpdate", UPDATING, reconcile);
@@ -100,6 +107,7 @@ impl Planner<'_> {
         };
         let is_urgent = conditions_changed
             || status.observed_generation != before.observed_generation
+            || status.rollout != before.rollout
             || subset_conditions(&status) != subset_conditions(before);
         plan.set_status(united, before, &status, is_urgent);
         plan.progress = Some(Progress {
@@ -117,7 +125,7 @@ impl Planner<'_> {
         let all = || kept().chain(self.leaving.iter().map(|member| &member.workload));
         let reserved_pods = sum(subset_plans.iter().map(|planned| planned.observed.reserved));
         let replicas = sum(all().map(|workload| workload.status.replicas)).saturating_sub(reserved_pods);
-        let updated: Vec<_> = subset_plans.iter().map(updated).collect();
+        let updated: Vec<_> = subset_plans.iter().map(|planned| self.with_the_template(planned)).collect();
         let mut updated_replicas = sum(updated.iter().map(|counts| counts.0));
         let mut updated_ready_replicas = sum(updated.iter().map(|counts| counts.1));
         // A workload that has not seen its new patch yet still calls all its pods updated.
@@ -126,6 +134,7 @@ impl Planner<'_> {
             updated_ready_replicas = updated_ready_replicas.min(before.updated_ready_replicas);
         }
         let has_worked = !united.meta.terminating
+            && self.stages.as_ref().is_none_or(UnitedStages::is_free)
             && updated_replicas >= replicas
             && subset_plans.iter().all(|planned| {
                 planned.workload.is_some_and(|it| it.status.is_current && self.is_as_wanted(planned, it))
@@ -165,10 +174,21 @@ impl Planner<'_> {
         }
     }
 
+    /// How many of a subset's pods have the present template, even if the subset is to have another revision, and how
+    /// many of those are ready.
+    fn with_the_template(&self, planned: &SubsetPlan<'_>) -> (u32, u32) {
+        if self.is_update(planned.order.revision) {
+            return updated(planned);
+        }
+        let has_it = |pod: &Pod| pod.meta.labels.get(REVISION) == Some(&self.revisions.update().label);
+        (planned.count(has_it), planned.count(|pod| has_it(pod) && pod.is_ready()))
+    }
+
     /// Whether the subset is unfinished. If so, the plan says why.
     fn awaits(&self, planned: &SubsetPlan<'_>, plan: &mut Plan) -> bool {
         let Some(detail) = self.shortfall(planned) else { return false };
         plan.wait(WaitReason::Subset, &planned.subset.name, &detail);
+        planned.workload.inspect(|workload| repeat_stage_waits(&planned.subset.name, workload, plan));
         for pod in planned.pods.iter().filter(|pod| !pod.is_ready()) {
             let (reason, detail) =
                 trouble(pod).unwrap_or_else(|| (WaitReason::PodNotReady, waiting::unreadiness(pod)));

@@ -1,6 +1,8 @@
 //! Creating, adopting and rewriting a subset's workload.
 
+use refit_api::json::take;
 use refit_api::names::{self, SUFFIX_LENGTH};
+use refit_api::rolloutpolicy::INHERITED_POLICY;
 use refit_api::uniteddeployment::{PATCH, REVISION, Subset, SubsetSettings};
 use refit_api::{WaitReason, go};
 use refit_cache::{Key, Meta};
@@ -49,10 +51,10 @@ impl Planner<'_> {
     /// next rewrite.
     pub(super) fn is_as_wanted(&self, planned: &SubsetPlan<'_>, workload: &SubsetWorkload) -> bool {
         let meta = &workload.meta;
-        meta.labels.get(REVISION) == Some(&self.revisions.update().label)
+        meta.labels.get(REVISION) == Some(&planned.order.revision.label)
             && workload.replicas == planned.replicas
-            && (workload.partition == Some(planned.partition)
-                || !self.spec.takes_partition(&self.template["spec"]))
+            && (workload.partition == Some(planned.partition) || !planned.takes_partition)
+            && meta.annotations.get(INHERITED_POLICY) == planned.order.policy.as_deref()
             && is_rendered_from(planned.subset, meta)
             && meta.annotations.get(MAX_UNAVAILABLE).unwrap_or_default() == max_unavailable(planned)
     }
@@ -60,17 +62,21 @@ impl Planner<'_> {
     fn render(&self, planned: &SubsetPlan<'_>, plan: &mut Plan) -> Option<Value> {
         let stamp = SubsetSettings {
             replicas: planned.replicas,
-            revision: &self.revisions.update().label,
+            revision: &planned.order.revision.label,
             pod_revision: planned.pod_revision,
             max_unavailable: planned.max_unavailable,
         };
-        let mut workload = (self.spec.render(planned.subset, stamp))
+        let mut workload = (self.revisions.spec_at(planned.order.revision).render(planned.subset, stamp))
             .map_err(|error| plan.wait(WaitReason::InvalidSpec, "", &error.to_string()))
             .ok()?;
         let annotations = &mut workload["metadata"]["annotations"];
         annotations[PLACEMENT] = placement(planned.subset).into();
         if planned.max_unavailable.is_some() {
             annotations[MAX_UNAVAILABLE] = max_unavailable(planned).into();
+        }
+        match &planned.order.policy {
+            Some(policy) => annotations[INHERITED_POLICY] = policy.as_str().into(),
+            None => drop(take(annotations, INHERITED_POLICY)),
         }
         Some(workload)
     }
@@ -140,8 +146,10 @@ impl Planner<'_> {
         if !workload.has_annotations {
             operations.push(add("/metadata/annotations", json!({})));
         }
-        if workload.meta.annotations.has(MAX_UNAVAILABLE) {
-            operations.push(json!({"op": "remove", "path": entry("annotations", MAX_UNAVAILABLE)}));
+        for key in
+            [MAX_UNAVAILABLE, INHERITED_POLICY].into_iter().filter(|key| workload.meta.annotations.has(key))
+        {
+            operations.push(json!({"op": "remove", "path": entry("annotations", key)}));
         }
         let earlier = self.last_template_of(workload);
         for map in ["labels", "annotations"] {
@@ -174,6 +182,14 @@ fn entry(map: &str, key: &str) -> String {
 
 fn add(path: &str, value: Value) -> Value {
     json!({"op": "add", "path": path, "value": value})
+}
+
+/// Returns the write that gives a workload, which must have some annotation already, one more.
+pub(super) fn annotate(workload: &SubsetWorkload, key: &str, value: &str) -> Write {
+    Write {
+        target: workload.target(),
+        verb: Verb::JsonPatch(vec![add(&entry("annotations", key), value.into())]),
+    }
 }
 
 fn edit(workload: &SubsetWorkload, operations: Vec<Value>) -> Action {

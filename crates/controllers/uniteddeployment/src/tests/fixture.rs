@@ -7,6 +7,7 @@ use refit_api::uniteddeployment::{SUBSET, Status, WorkloadKind};
 use refit_api::{Condition, go, keys};
 use refit_cache::{Pod, View};
 use refit_model::Cluster;
+use refit_rollout::stages::AppliedPolicy;
 use refit_runtime::{Plan, ReconcileContext};
 use serde_json::{Value, json};
 
@@ -185,6 +186,7 @@ impl World {
             revisions: self.cluster.views(),
             workload_named: &|name| workloads.iter().find(|it| it.meta.name == name).cloned(),
             unserved: None,
+            policy: AppliedPolicy::find("UnitedDeployment", &united.meta, &self.cluster.views(), &[], None),
             reconcile,
         })
     }
