@@ -10,6 +10,7 @@ mod pre_download;
 mod properties;
 mod rollback;
 mod rollout;
+mod stages;
 mod status;
 mod surge;
 mod takeover;

@@ -9,4 +9,5 @@ mod retention;
 mod rollback;
 mod rollout;
 mod scaling;
+mod stages;
 mod takeover;

@@ -1,5 +1,6 @@
 //! Finds the policy that applies to an object, and wakes the object when that may have changed.
 
+use std::cmp::Reverse;
 use std::fmt;
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use refit_api::{Kind, Selector};
 use refit_cache::{Custom, Key, Meta, Namespace, Node, Pod, Revision, Store, Text, View};
 use refit_runtime::{Basis, Context, Watches};
 
-/// A verdict reads the nodes of at most this many unready pods from the API server.
+/// A verdict reads the nodes of at most this many pods from the API server.
 const MOST_NODES_READ: usize = 20;
 
 /// The policy that applies to one object. It prints as `KIND/NAME`.
@@ -176,12 +177,19 @@ impl PolicyStores {
         bases
     }
 
-    /// The nodes of unready pods. A pod must not be blamed because the failure of its node has not been seen yet.
+    /// The nodes of the pods that are unready or have restarted last. A pod must not be blamed because the failure
+    /// or the reboot of its node has not been seen yet.
     pub fn node_bases(&self, pods: &[Arc<Pod>]) -> Vec<Basis> {
         let Some(nodes) = &self.nodes else { return Vec::new() };
-        let unready = pods.iter().filter(|pod| pod.is_active() && !pod.containers_ready);
+        let has_restarted = |pod: &Pod| pod.statuses.iter().any(|status| status.restarts > 0);
+        let mut suspects: Vec<_> = pods
+            .iter()
+            .filter(|pod| pod.is_active() && (!pod.containers_ready || has_restarted(pod)))
+            .collect();
+        let last_start = |pod: &Pod| pod.statuses.iter().filter_map(|status| status.running_since).max();
+        suspects.sort_by_key(|pod| (pod.containers_ready, Reverse(last_start(pod))));
         let key = |name: &str| Key { namespace: Text::default(), name: name.into() };
-        let keys = unready.filter_map(|pod| pod.node.as_deref()).take(MOST_NODES_READ).map(key);
+        let keys = suspects.iter().filter_map(|pod| pod.node.as_deref()).take(MOST_NODES_READ).map(key);
         keys.map(|key| Basis::object(nodes, key)).collect()
     }
 }

@@ -21,8 +21,12 @@ pub fn note_for(
     restarting: impl IntoIterator<Item = impl AsRef<str>>,
     now: Time,
 ) -> TrialNote {
-    let restarted = pod.statuses.iter().filter(|status| status.restarts > 0);
-    let mut restarts: BTreeMap<_, _> = restarted.map(|it| (it.name.to_string(), it.restarts)).collect();
+    // An update that is still open may yet restart any container too.
+    let counts = pod.statuses.iter().map(|it| (it, it.restarts.saturating_add(pod.update.is_some().into())));
+    let mut restarts: BTreeMap<_, _> = counts
+        .filter(|(_, count)| *count > 0)
+        .map(|(status, count)| (status.name.to_string(), count))
+        .collect();
     for container in restarting {
         let count = restarts.entry(container.as_ref().into()).or_default();
         *count = count.saturating_add(1);

@@ -18,7 +18,11 @@ enum NodeTurn {
     Trial,
     /// The node has no pod, or its pod is on the way out. It may have been chosen already, so it keeps its place.
     Changing,
-    Waiting(TrialRank),
+    /// Among pods of one rank, those that are down go first. They use up the budget, and the target may repair them.
+    Waiting {
+        rank: TrialRank,
+        is_ready: bool,
+    },
 }
 
 impl NodeTurn {
@@ -28,7 +32,7 @@ impl NodeTurn {
         match rank {
             TrialRank::Trial => Self::Trial,
             _ if is_at_hook || !pod.is_active() => Self::Changing,
-            rank => Self::Waiting(rank),
+            rank => Self::Waiting { rank, is_ready: pod.is_ready() },
         }
     }
 }

@@ -7,9 +7,23 @@ use refit_rollout::stages::TrialRank;
 
 use super::Planner;
 
+/// Why an ordinal gets a place in the window ahead of higher ordinals, the strongest claim first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum WindowClaim {
+    /// Scaling must not move the window on to further pods.
+    Trial,
+    /// Under `OrderedReady`, no other pod can be updated before this one is repaired.
+    Blocking,
+    /// The pod is gone or leaving. It may have been chosen already, so it keeps its place.
+    Replaced,
+    Superseded(TrialRank),
+    /// The pod uses up the budget, and the target may repair it.
+    Down,
+}
+
 /// The window of a stage, as positions among the wanted ordinals.
 pub(super) struct StageRanks {
-    /// The pods that have left the good revision keep their places, so that scaling does not move the window on.
+    /// The ranks that have a claim to their place.
     kept: BTreeSet<u32>,
     /// The other places go to the highest ranks, from this one up.
     lowest: u32,
@@ -27,17 +41,50 @@ impl Planner<'_> {
         let Some(window) = self.frame.pace.window.filter(|_| self.spec.update.unordered.is_none()) else {
             return StageRanks { kept: BTreeSet::new(), lowest: 0 };
         };
-        let present = self.members.values().filter_map(|it| Some((self.frame.trial_rank(it.pod), it.rank?)));
         let reached = self.frame.reached_suffixes().filter_map(|ordinal| ordinal.parse().ok());
-        let lost = reached.filter(|ordinal| !self.members.contains_key(ordinal));
-        let lost = lost.filter_map(|ordinal| Some((TrialRank::Trial, self.wanted.rank(ordinal)?)));
-        let mut moved: Vec<_> = present.chain(lost).filter(|(turn, _)| *turn != TrialRank::Good).collect();
-        moved.sort_by_key(|&(turn, rank)| (turn, Reverse(rank)));
-        let kept: BTreeSet<u32> = moved.iter().take(window as usize).map(|(_, rank)| *rank).collect();
+        let missing = self.wanted.iter().rev().filter(|ordinal| !self.members.contains_key(ordinal));
+        let blocking = if self.spec.parallel { None } else { self.first_unavailable() };
+        let ordinals: BTreeSet<u32> = self
+            .members
+            .keys()
+            .copied()
+            .chain(reached)
+            .chain(blocking)
+            .chain(missing.take(window as usize))
+            .collect();
+        let claim =
+            |ordinal| Some((self.claim_to_window(ordinal, blocking)?, Reverse(self.wanted.rank(ordinal)?)));
+        let mut claims: Vec<_> = ordinals.into_iter().filter_map(claim).collect();
+        claims.sort_unstable();
+        let kept: BTreeSet<u32> =
+            claims.iter().take(window as usize).map(|(_, Reverse(rank))| *rank).collect();
         let mut lowest = self.wanted.len().saturating_sub(window - kept.len() as u32);
         for &rank in kept.iter().rev() {
             lowest = lowest.saturating_sub(u32::from(rank >= lowest));
         }
         StageRanks { kept, lowest }
+    }
+
+    /// An ordinal with a ready pod of the good revision has no claim, and gets a place only by its rank.
+    fn claim_to_window(&self, ordinal: u32, blocking: Option<u32>) -> Option<WindowClaim> {
+        let pod = self.members.get(&ordinal).map(|member| member.pod);
+        let rank = pod.map(|pod| self.frame.trial_rank(pod));
+        if rank == Some(TrialRank::Trial) || (pod.is_none() && self.frame.has_reached(&ordinal.to_string())) {
+            return Some(WindowClaim::Trial);
+        } else if self.wanted.rank(ordinal)? < self.partition() {
+            return None;
+        }
+        let Some(pod) = pod.filter(|pod| pod.is_active()) else {
+            return Some(if blocking == Some(ordinal) {
+                WindowClaim::Blocking
+            } else {
+                WindowClaim::Replaced
+            });
+        };
+        match rank? {
+            _ if blocking == Some(ordinal) && !pod.is_ready() => Some(WindowClaim::Blocking),
+            TrialRank::Good => (!pod.is_ready()).then_some(WindowClaim::Down),
+            rank => Some(WindowClaim::Superseded(rank)),
+        }
     }
 }
