@@ -22,6 +22,7 @@ const QUIET: Duration = Duration::from_secs(15);
 
 pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> {
     let (sets, time) = (size.pick(3, 1000), size.pick(Duration::from_secs(1), Duration::from_secs(60)));
+    let quiet = size.pick(Duration::ZERO, QUIET);
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let url = format!("--prometheus-url=http://{}", listener.local_addr()?);
     let prometheus = tokio::spawn(answer_every_query(listener));
@@ -50,14 +51,15 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
         Ok(())
     };
     test.wait_for("every workload to bake", all_bake).await;
-    meters::until_no_writes(test, size.pick(Duration::ZERO, QUIET)).await;
-
     let queries = async || test.metrics().await.value("refit_check_queries_total", &[("result", "within")]);
+    test.wait_until("the checks to run", async || queries().await >= Some(sets as f64)).await;
+    meters::until_no_writes(test, quiet).await;
+
     let earlier = queries().await.unwrap_or_default();
     let checked = meters::at_rest(test, time).await?;
     let queries = queries().await.unwrap_or_default() - earlier;
     test.patch(POLICIES, "slow", json!({"spec": {"checks": null}})).await;
-    meters::until_idle(&test.leader().await.process).await?;
+    meters::until_no_writes(test, quiet).await;
     let plain = meters::at_rest(test, time).await?;
     all_bake().await?;
     prometheus.abort();

@@ -9,7 +9,7 @@ use refit_e2e::harness::{Nodes, image};
 use refit_e2e::{Object, Test};
 use serde_json::{Value, json};
 
-use crate::cloneset::{observed, rolled_out, set_container, web};
+use crate::cloneset::{observed, set_container, web};
 
 const POLICIES: &str = "clusterrolloutpolicies";
 const PODS: usize = 8;
@@ -33,7 +33,7 @@ async fn start(test: &Test, name: &str) -> Vec<Value> {
     let spec = json!({"selector": labels, "ports": [{"port": 80}]});
     test.apply(json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec}))
         .await;
-    rolled_out(test, name).await;
+    observed(test, name, "to pass", |set| set["status"]["rollout"]["phase"] == "Passed").await;
     serving(test, name, "1").await
 }
 

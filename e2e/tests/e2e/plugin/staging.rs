@@ -1,7 +1,7 @@
 //! The commands that show and steer a staged rollout, for all five kinds.
 
+use refit_e2e::Test;
 use refit_e2e::harness::image;
-use refit_e2e::{Object, Test};
 use serde_json::{Value, json};
 
 use super::{kubectl, refit, rolled_out, workload};

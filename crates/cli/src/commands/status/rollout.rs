@@ -297,6 +297,9 @@ impl RolloutStatus {
     }
 
     fn log(&self) -> Vec<Line> {
+        if let Some(failed) = self.rollout.as_ref().filter(|staged| staged.phase.is_failure()) {
+            return vec![plain(format!("{} {}: {}", self.workload, self.stage_in_words, failed.message))];
+        }
         let waits = self.waits.first().map(|wait| format!("; {wait}")).unwrap_or_default();
         let running = self.rollout.as_ref().filter(|staged| staged.phase == RolloutPhase::Running);
         let stage = running.map(|it| format!(", stage {} of {}", it.stage, it.stages)).unwrap_or_default();
