@@ -105,7 +105,7 @@ pub(super) fn plan(
                 &annotations_of,
                 reconcile,
             );
-            refit_sidecarset::plan(&snapshot)
+            refit_sidecarset::plan(&snapshot.with_staging(staging))
         }
         SupportedKind::UnitedDeployment => {
             bail!("{workload} is previewed through the workloads of its subsets")

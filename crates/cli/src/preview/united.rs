@@ -61,6 +61,8 @@ pub(super) async fn preview(
     }
     for preview in &mut previews {
         preview.part_of = Some(after.to_string());
+        let in_turn = "the subsets before this one in the list have passed all stages";
+        preview.assumptions.extend(preview.policy.as_ref().map(|_| in_turn.to_owned()));
         preview.assumptions.extend(spec.adaptive.map(|_| "no pod has to move to another subset".to_owned()));
     }
     Ok(previews)
