@@ -1,11 +1,12 @@
 //! What the chart renders.
 
+use std::collections::BTreeMap;
 use std::process::Command;
 
 use refit_e2e::cluster::repository;
 use refit_e2e::{Object, Test};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{ONLY_V1ALPHA1, helm, kubectl, output_of, try_helm, with_unserved_version};
 
@@ -13,7 +14,7 @@ async fn render(test: &Test, values: &str) -> Vec<Value> {
     documents(&helm(test, format!("template refit charts/refit --no-hooks {values}").trim()).await)
 }
 
-fn documents(yaml: &str) -> Vec<Value> {
+pub(super) fn documents(yaml: &str) -> Vec<Value> {
     serde_yaml::Deserializer::from_str(yaml).map(|document| Value::deserialize(document).unwrap()).collect()
 }
 
@@ -36,8 +37,9 @@ async fn a_bad_value_is_named() {
         ("manager.replicas=-1", "replicas"),
         ("crds.serveAllVersions=some", "serveAllVersions"),
         ("manager.replica=3", "replica"),
+        ("webhookConfiguration.exemptNamespaces={openshift-*}", "exemptNamespaces"),
         ("manager.resyncPeriod=often", "resyncPeriod"),
-        ("manager.metrics.port=9876", "manager.metrics.port"),
+        ("manager.metrics.port=10250", "manager.metrics.port"),
         ("manager.image.repository=mirror.example/openkruise/kruise-manager", "manager.image.repository"),
         ("manager.image.repository=mirror.example/refit:1", "repository"),
         ("priorityClassName=High", "priorityClassName"),
@@ -174,6 +176,30 @@ async fn without_the_value_an_upgrade_keeps_the_versions_that_the_cluster_serves
 }
 
 #[tokio::test]
+async fn without_lookup_the_clusters_kinds_decide_which_versions_a_crd_keeps() {
+    let test = Test::new().await;
+    let (alpha, beta) = ("-a apps.kruise.io/v1alpha1/SidecarSet", "-a apps.kruise.io/v1beta1/SidecarSet");
+    for (arguments, count, stored) in [
+        (alpha.to_owned(), 1, "v1alpha1"),
+        (format!("{alpha} {beta}"), 2, "v1beta1"),
+        (format!("{alpha} --set crds.upgradeVersions=true"), 2, "v1beta1"),
+    ] {
+        let objects = render(&test, &arguments).await;
+        let crd = objects.iter().find(|object| object.name() == "sidecarsets.apps.kruise.io").unwrap();
+        let versions = crd.items("/spec/versions");
+        assert_eq!(
+            (versions.len(), crd["spec"]["conversion"].is_object()),
+            (count, count > 1),
+            "{arguments}"
+        );
+        assert!(
+            versions.iter().all(|version| version["storage"] == (version["name"] == stored)),
+            "{arguments}"
+        );
+    }
+}
+
+#[tokio::test]
 async fn helm_argo_cd_and_flux_all_keep_the_crds_and_namespaces() {
     let test = Test::new().await;
     for mut objects in [render(&test, "").await, documents(&kubectl(&test, "kustomize deploy").await)] {
@@ -187,5 +213,75 @@ async fn helm_argo_cd_and_flux_all_keep_the_crds_and_namespaces() {
             // A client-side apply repeats the object in an annotation, and all of those together may take 256 KiB.
             assert!(object.to_string().len() < 128 << 10, "{} is too large", object.name());
         }
+    }
+}
+
+/// Returns all objects, hooks included, and the pod spec of each that has one, by the object's name.
+async fn render_pods(test: &Test, values: &str) -> (Vec<Value>, BTreeMap<String, Value>) {
+    let objects = documents(&helm(test, &format!("template refit charts/refit {values}")).await);
+    let spec = |object: &Value| Some((object.name().into(), object.pointer("/spec/template/spec")?.clone()));
+    let pods = objects.iter().filter_map(spec).collect();
+    (objects, pods)
+}
+
+#[tokio::test]
+async fn no_pod_goes_to_windows_and_no_daemon_to_fargate_whatever_the_values_select() {
+    let test = Test::new().await;
+    let required = "daemon.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution";
+    let values =
+        format!("--set manager.nodeSelector.pool=a --set-json {required}.nodeSelectorTerms=[{{}},{{}}]");
+    let (_, pods) = render_pods(&test, &values).await;
+    assert!(pods.contains_key("refit-check-webhooks") && pods.contains_key("refit-clean-up"));
+    for (name, pod) in &pods {
+        assert_eq!(pod["nodeSelector"]["kubernetes.io/os"], "linux", "{name}");
+        assert_eq!(pod["nodeSelector"]["pool"] == "a", name != "kruise-daemon", "{name}");
+    }
+    let term = json!({"matchExpressions": [
+        {"key": "eks.amazonaws.com/compute-type", "operator": "NotIn", "values": ["fargate"]},
+    ]});
+    let path = format!("/{}/nodeSelectorTerms", required.trim_start_matches("daemon.").replace('.', "/"));
+    assert_eq!(pods["kruise-daemon"].items(&path), [term.clone(), term]);
+}
+
+#[tokio::test]
+async fn on_openshift_only_the_daemon_names_a_user_and_each_account_may_use_its_constraint() {
+    let test = Test::new().await;
+    for on_host in [false, true] {
+        let values = format!("--api-versions security.openshift.io/v1 --set manager.hostNetwork={on_host}");
+        let (objects, pods) = render_pods(&test, &values).await;
+        let binds =
+            |binding: &&Value, pod: &Value| binding["subjects"][0]["name"] == pod["serviceAccountName"];
+        for (name, pod) in &pods {
+            let bindings = objects.iter().filter(|binding| binds(binding, pod));
+            let roles =
+                bindings.filter_map(|it| objects.iter().find(|role| role.name() == it.text("/roleRef/name")));
+            let rules = roles.flat_map(|role| role.items("/rules")).filter(|rule| rule["verbs"][0] == "use");
+            let constraints: Vec<_> = rules.map(|rule| rule.text("/resourceNames/0")).collect();
+            let context = &pod["containers"][0]["securityContext"];
+            if name == "kruise-daemon" {
+                assert_eq!(constraints, ["privileged"]);
+                assert_eq!((context.int("/runAsUser"), context.text("/seLinuxOptions/type")), (0, "spc_t"));
+            } else {
+                assert_eq!(constraints, Vec::from_iter(on_host.then_some("hostnetwork-v2")), "{name}");
+                assert!(context["runAsUser"].is_null() && context["runAsNonRoot"] == true, "{name}");
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_webhook_port_is_the_kubelets_unless_the_kubelet_may_hold_it() {
+    let test = Test::new().await;
+    for (values, port) in [
+        ("--kube-version 1.33.5-gke.100", 10250),
+        ("--kube-version 1.33.5-eks-113cf36", 9876),
+        ("--api-versions vpcresources.k8s.aws/v1beta1", 9876),
+        ("--set manager.hostNetwork=true", 9876),
+        ("--set manager.webhook.port=9443", 9443),
+    ] {
+        let (_, pods) = render_pods(&test, &format!("--show-only templates/manager.yaml {values}")).await;
+        let manager = &pods["kruise-controller-manager"]["containers"][0];
+        assert_eq!(manager["ports"][0], json!({"name": "webhook-server", "containerPort": port}), "{values}");
+        assert!(manager.items("/env").contains(&json!({"name": "WEBHOOK_PORT", "value": port.to_string()})));
     }
 }

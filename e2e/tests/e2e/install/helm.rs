@@ -13,6 +13,8 @@ use super::{
 };
 use crate::cloneset::web;
 
+const MUTATING: &str = "kruise-mutating-webhook-configuration-refit";
+const FORMER: &str = "refit-mutating-webhook-configuration";
 const MANAGERS: &str = "control-plane%3Dcontroller-manager";
 
 async fn add_chart_repository(test: &Test) {
@@ -37,7 +39,7 @@ async fn settled(test: &Test) -> Vec<Value> {
 }
 
 /// Replaces the managers while writes that need conversion and admission keep coming. The upgrade does not
-/// name `crds.serveAllVersions`, so it must keep their version.
+/// name `crds.serveAllVersions` or the webhook port, so it must keep their version and the port.
 async fn upgrade_under_load(test: &Test) {
     let is_done = Cell::new(false);
     let upgrade = async {
@@ -55,9 +57,10 @@ async fn upgrade_under_load(test: &Test) {
         is_done.get()
     });
     tokio::join!(upgrade, writes);
-    let has_timeout = |configuration: &Value| configuration["webhooks"][0]["timeoutSeconds"] == 20;
-    let name = "kruise-mutating-webhook-configuration-refit";
-    test.wait_for_object("mutatingwebhookconfigurations", name, "to have the timeout", has_timeout).await;
+    assert_eq!(system_pods(test, MANAGERS).await[0].int("/spec/containers/0/ports/0/containerPort"), 9443);
+    let has_timeout =
+        |configuration: &Value| configuration.items("/webhooks").iter().any(|it| it["timeoutSeconds"] == 20);
+    test.wait_for_object("mutatingwebhookconfigurations", MUTATING, "to have the timeout", has_timeout).await;
 }
 
 /// The finalizer is one that only a manager would remove.
@@ -91,10 +94,14 @@ async fn helm_installs_upgrades_and_uninstalls_without_restarting_a_pod() {
     let Some(test) = bare_cluster().await else { return };
     let mark = test.cluster.log_mark();
     add_chart_repository(&test).await;
-    helm(&test, "install refit refit/refit --wait --set crds.serveAllVersions=true").await;
+    helm(
+        &test,
+        "install refit refit/refit --wait --set crds.serveAllVersions=true,manager.webhook.port=9443",
+    )
+    .await;
     // Helm lets one daemon be unavailable, which here is all of them.
     kubectl(&test, "-n kruise-system rollout status --timeout=3m daemonset/kruise-daemon").await;
-    let installed = system_pods(&test, "").await;
+    let installed = system_pods(&test, "control-plane").await;
     assert!(installed.len() == 3 && installed.iter().all(Value::is_ready), "{installed:?}");
     the_kinds_that_need_wide_rights_are_off(&test).await;
 
@@ -127,7 +134,8 @@ async fn helm_installs_upgrades_and_uninstalls_without_restarting_a_pod() {
     test.delete("namespaces", &test.namespace).await;
     test.wait_until_gone("namespaces", &test.namespace).await;
 
-    kubectl(&test, "label namespace kruise-system pod-security.kubernetes.io/enforce=restricted").await;
+    kubectl(&test, "label --overwrite namespace kruise-system pod-security.kubernetes.io/enforce=restricted")
+        .await;
     helm(&test, "install refit refit/refit --wait --set manager.replicas=1,featureGates=KruiseDaemon=false")
         .await;
     let path = "/apis/apps.kruise.io/v1beta1/namespaces/default/clonesets?dryRun=All";
@@ -142,11 +150,33 @@ async fn helm_installs_upgrades_and_uninstalls_without_restarting_a_pod() {
     assert_only_openkruises_versions_are_served(&test).await;
 }
 
+/// Leaves the mutating configuration under the name that earlier releases gave it, with an entry.
+async fn create_former_configuration(test: &Test) {
+    let service =
+        json!({"namespace": "kruise-system", "name": "kruise-webhook-service", "path": "/mutate-pod"});
+    let entry = json!({
+        "name": "mpod-sidecarset.kb.io", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+        "clientConfig": {"service": service},
+    });
+    test.api.post(CONFIGURATIONS, &json!({"metadata": {"name": FORMER}, "webhooks": [entry]})).await.unwrap();
+}
+
+async fn the_former_configuration_is_emptied_once_its_successor_is_filled(test: &Test) {
+    let is_empty = |configuration: &Value| configuration.items("/webhooks").is_empty();
+    test.wait_for_object("mutatingwebhookconfigurations", FORMER, "to be emptied", is_empty).await;
+    assert!(!is_empty(&test.get("mutatingwebhookconfigurations", MUTATING).await));
+}
+
 #[tokio::test]
 async fn the_plain_manifests_work_and_applying_them_again_changes_nothing() {
     let Some(test) = bare_cluster().await else { return };
     let mark = test.cluster.log_mark();
+    create_former_configuration(&test).await;
+    let upgrade =
+        helm(&test, "template refit charts/refit --is-upgrade --dry-run=server --take-ownership").await;
+    assert!(upgrade.contains(&format!("\n  name: {FORMER}\n")), "Helm would delete it");
     kubectl(&test, "apply --kustomize deploy").await;
+    the_former_configuration_is_emptied_once_its_successor_is_filled(&test).await;
     kubectl(&test, "-n kruise-system rollout status --timeout=3m deployment/kruise-controller-manager").await;
     assert_only_openkruises_versions_are_served(&test).await;
     test.apply(web(1)).await;
@@ -168,4 +198,26 @@ async fn the_plain_manifests_work_and_applying_them_again_changes_nothing() {
     kubectl(&test, "apply --server-side --kustomize deploy").await;
     assert!(before.contains("ca-cert.pem") && kubectl(&test, filled_in).await == before);
     assert_nothing_was_forbidden(&test, mark);
+
+    // These are the manual's commands.
+    run_job(&test, "prepare-uninstall").await;
+    let files =
+        ["webhooks", "manager", "daemon", "priority", "rbac"].map(|name| format!("-f deploy/{name}.yaml"));
+    kubectl(&test, &format!("delete {}", files.join(" "))).await;
+    run_job(&test, "clean-up").await;
+    test.kubectl(&["label", "cloneset", "web", "still=writable"]).await;
+    assert_eq!(
+        test.get("customresourcedefinitions", "clonesets.apps.kruise.io")
+            .await
+            .text("/spec/conversion/strategy"),
+        "None"
+    );
+}
+
+async fn run_job(test: &Test, name: &str) {
+    let file = format!("-f deploy/jobs/{name}.yaml");
+    kubectl(test, &format!("apply {file}")).await;
+    kubectl(test, &format!("-n kruise-system wait --for=condition=Complete --timeout=5m job/refit-{name}"))
+        .await;
+    kubectl(test, &format!("delete {file}")).await;
 }
