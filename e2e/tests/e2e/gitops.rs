@@ -139,7 +139,9 @@ async fn no_kind_is_done_until_a_leader_has_done_it() {
     let installed: BTreeSet<_> = objects.iter().map(|(_, object)| object.text("/kind")).collect();
     for crd in definitions(&test).await {
         let kind = crd.text("/spec/names/kind");
-        assert!(installed.contains(kind) || kind.starts_with("Node"), "the chart every-kind lacks a {kind}");
+        // A deploy tool waits neither for the objects of each node, nor for a policy, which has no status.
+        let is_awaited = !kind.starts_with("Node") && !kind.ends_with("RolloutPolicy");
+        assert!(installed.contains(kind) || !is_awaited, "the chart every-kind lacks a {kind}");
     }
 
     helm(&test, "upgrade all CHART/every-kind --wait --timeout=150s").await.unwrap();
