@@ -3,9 +3,12 @@
 //!
 //! A test has a cluster of its own and goes through several faults, so that few clusters have to start.
 
+mod api_servers;
 mod fleet;
 mod link;
+mod refusals;
 mod rig;
+mod sizing_webhook;
 mod webhook_port;
 
 use anyhow::ensure;
@@ -14,7 +17,7 @@ use futures::future::join_all;
 use nix::sys::signal::Signal;
 use refit_e2e::harness::Metrics;
 use refit_e2e::{Object, Test, wait};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::cloneset::web;
 use fleet::{WORKLOADS, Workload};
@@ -45,23 +48,40 @@ async fn rollouts_survive_trouble_with_the_control_plane() {
     errors_and_lost_replies(&rig).await;
 }
 
-/// The cluster has no nodes, since simulated kubelets would have to be restarted too.
+/// The cluster has no kubelets, since they would have to be restarted too.
 #[tokio::test]
-async fn a_set_gets_exactly_its_pods_after_etcd_is_restored() {
+async fn the_managers_and_a_daemon_go_on_after_etcd_is_restored() {
     let test = Test::on_own_cluster(0, &[]).await;
     test.restart_managers(LONG_LEASE).await;
     let scale = async |replicas: usize| {
         let patch = json!({"spec": {"replicas": replicas}});
         test.wait_for("admission", async || Ok(test.try_patch("clonesets", "web", patch.clone()).await?))
             .await;
-        let is_counted = |set: &serde_json::Value| set["status"]["replicas"] == replicas;
+        let is_counted = |set: &Value| set["status"]["replicas"] == replicas;
         test.wait_for_object("clonesets", "web", "to count its pods", is_counted).await;
         assert_eq!(test.pods().await.len(), replicas);
     };
     test.wait_for("admission", async || Ok(test.try_apply(web(0)).await?)).await;
     scale(3).await;
+    test.create(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "lone"}})).await;
+    let daemon = test.cluster.start_daemon_without_runtime("lone").unwrap();
+    let list_tags = async |count: usize| {
+        let tags: Vec<_> = (0..count)
+            .map(|tag| json!({"tag": tag.to_string(), "pullPolicy": {"ttlSecondsAfterFinished": 3600}}))
+            .collect();
+        let node_image = json!({
+            "apiVersion": "apps.kruise.io/v1beta1", "kind": "NodeImage", "metadata": {"name": "lone"},
+            "spec": {"images": {"localhost:5000/app": {"tags": tags}}},
+        });
+        test.wait_for("admission", async || Ok(test.try_apply(&node_image).await?)).await;
+        test.wait_for_object("nodeimages", "lone", "to be answered", |it| it["status"]["desired"] == count)
+            .await;
+    };
+    list_tags(1).await;
     test.cluster.back_up_etcd().await.unwrap();
     scale(5).await;
+    list_tags(2).await;
+    test.create(budget()).await;
     // The restored etcd must not pass the managers' resourceVersions while the test runs.
     let pod = test.pods().await.remove(0);
     for turn in 0..300 {
@@ -71,10 +91,44 @@ async fn a_set_gets_exactly_its_pods_after_etcd_is_restored() {
     for replicas in [10, 11, 12] {
         scale(replicas).await;
     }
-    for manager in test.cluster.managers() {
-        let noticed = || manager.process.log().matches("resourceVersions went backwards").count();
-        test.wait_until("each manager to notice the restore once", async || noticed() == 1).await;
+    list_tags(3).await;
+    for process in test.cluster.managers().into_iter().map(|manager| manager.process).chain([daemon]) {
+        let noticed = || process.log().matches("resourceVersions went backwards").count();
+        test.wait_until("each program to notice the restore once", async || noticed() == 1).await;
     }
+
+    // The restore has taken the budget and its entries away, and the leader still repairs the configuration.
+    test.create(budget()).await;
+    let (resource, name) = ("validatingwebhookconfigurations", "refit-validating-webhook-configuration");
+    let guards_evictions =
+        |it: &Value| it.items("/webhooks").iter().any(|it| it["name"] == "vpodeviction.kb.io");
+    assert!(guards_evictions(&test.get(resource, name).await));
+    test.patch(resource, name, json!({"webhooks": []})).await;
+    test.wait_for_object(resource, name, "to be repaired", guards_evictions).await;
+}
+
+fn budget() -> Value {
+    let spec = json!({"selector": {"matchLabels": {"app": "web"}}, "maxUnavailable": 1});
+    json!({"apiVersion": "policy.kruise.io/v1alpha1", "kind": "PodUnavailableBudget", "metadata": {"name": "web"}, "spec": spec})
+}
+
+/// The API server shows the webhooks a client certificate, and seems to be one of two.
+#[tokio::test]
+async fn a_strict_control_plane_takes_no_pod_out_of_service() {
+    let credentials = api_servers::WebhookCredentials::issue();
+    let mut test = Test::on_own_cluster(1, &[&credentials.api_server_flag()]).await;
+    test.stop_managers().await;
+    for manager in test.cluster.managers() {
+        let manager = credentials.required_by(manager);
+        manager.start(&["--feature-gates=InPlaceWorkloadVerticalScaling=true"]).await.unwrap();
+    }
+    refusals::of_updates(&test).await;
+    api_servers::each_is_asked_for_a_new_entry(&test).await;
+    api_servers::only_they_may_spend_a_budget(&test).await;
+
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "creations"}});
+    test.namespace = test.create(namespace).await.name().to_owned();
+    refusals::of_new_pods(&test).await;
 }
 
 #[tokio::test]

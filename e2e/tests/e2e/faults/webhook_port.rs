@@ -53,6 +53,15 @@ impl WebhookPort {
         stream
     }
 
+    /// Posts `body`, and returns the start of the answer's status line.
+    pub(super) async fn status_of(&self, path: &str, body: &str) -> String {
+        let request =
+            format!("POST {path} HTTP/1.1\r\nHost: refit\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+        let mut status = [0; 12];
+        self.send(request.as_bytes()).await.read_exact(&mut status).await.unwrap();
+        String::from_utf8_lossy(&status).into_owned()
+    }
+
     async fn send(&self, bytes: &[u8]) -> TlsStream<TcpStream> {
         let name = ServerName::try_from("127.0.0.1").unwrap();
         let mut stream = self.tls.connect(name, self.connection_without_handshake().await).await.unwrap();
