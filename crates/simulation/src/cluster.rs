@@ -73,6 +73,8 @@ fn advance_pod(world: &mut SimulatedWorld, pod: &Arc<StoredObject>) -> bool {
     } else if broadcast::is_job_pod(pod) && pod["status"]["phase"] == "Running" {
         broadcast::work(world, pod);
         return false;
+    } else if world.kubelet_rejects(pod) {
+        world.edit(Actor::Outside, kinds::POD, pod, |pod| pod["status"]["phase"] = "Failed".into());
     } else if !pod::is_finished(pod) {
         world.edit(Actor::Kubelet, kinds::POD, pod, |pod| {
             kubelet::step(pod, clock::now());

@@ -1,6 +1,7 @@
 //! A history describes one simulation as data, so that it can be made from a seed and shrunk by removing steps.
 
 mod seeded;
+mod staged;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,11 +12,12 @@ use refit_cache::Resource;
 use serde_json::Value;
 
 use self::seeded::VARIED_GATES;
+pub use self::staged::Revisions;
 use crate::companions::Companion;
 use crate::edits::{self, SpecEdit};
 use crate::kinds::{self, ObjectKind};
 use crate::store::text;
-use crate::{SetKind, restart};
+use crate::{RefusedStep, SetKind, restart};
 
 /// A cluster's initial state, and the edits and faults that then happen to it.
 #[derive(Clone)]
@@ -53,6 +55,8 @@ pub enum Sabotage {
     MisreadSpec(ObjectKind, &'static str),
     /// This is like `MisreadSpec`, but begins with the object's first edit.
     MisreadLaterSpec(ObjectKind, &'static str),
+    /// Managers see the JSON of this kind with the first text replaced by the second.
+    MisreadText(ObjectKind, &'static str, &'static str),
     /// The API server calls no webhook.
     NoAdmission,
     /// The API server drops the finalizers of the objects that managers create.
@@ -90,6 +94,8 @@ pub enum HistoryStep {
     RestartCancelled(usize),
     /// Something changes for which the set restarts its pods in place.
     RestartAll(crate::RestartCause),
+    /// Something happens that concerns a staged rollout.
+    Staged(crate::StagedStep),
     /// Something happens to an active pod.
     Pod(usize, PodEvent),
     /// Something happens to the node with this number. If there is no such node, it joins instead.
@@ -114,6 +120,14 @@ pub enum HistoryStep {
         /// This is what happens to the watches.
         fault: WatchFault,
     },
+    /// The cluster refuses something for this many seconds.
+    Refuses(RefusedStep, u64),
+    /// etcd is restored from a snapshot that is this many seconds old, while the managers keep running.
+    Restore(u64),
+    /// The history fails unless at least this many of the set's pods are in service now.
+    ExpectReady(usize),
+    /// The history fails if managers have created more than this many objects of the kind so far.
+    ExpectCreatedAtMost(ObjectKind, usize),
     /// The leader dies.
     KillLeader,
     /// The wall clock jumps by this many seconds.

@@ -19,7 +19,7 @@ use crate::store::{Actor, StoredObject, text};
 use crate::united::{self, as_set};
 use crate::workload::NAME;
 use crate::world::{SharedWorld, SimulatedWorld};
-use crate::{SetKind, clock, pod, restart};
+use crate::{Promise, SetKind, Violation, clock, pod, restart, staged};
 
 pub(crate) fn set_up(world: &mut SimulatedWorld, nodes: Option<Vec<Value>>) {
     let history = world.history.clone();
@@ -97,6 +97,7 @@ pub(crate) fn take(shared: &SharedWorld, step: &HistoryStep) {
                 .for_each(|request| _ = world.delete(Actor::Outside, kinds::RECREATE_REQUEST, &request));
         }
         HistoryStep::RestartAll(cause) => crate::restart_causes::change(world, cause),
+        HistoryStep::Staged(step) => staged::take(world, step),
         HistoryStep::Node(number, event) => change_node(world, number, event),
         HistoryStep::Writes { after, times, fault } => world.faults.arm(after, times, fault),
         HistoryStep::Outage(seconds) => world.outage_until = Instant::now() + Duration::from_secs(seconds),
@@ -104,6 +105,28 @@ pub(crate) fn take(shared: &SharedWorld, step: &HistoryStep) {
             if let Some(id) = world.manager(if of_standby { Role::Standby } else { Role::Leader }) {
                 world.managers[id].watch_faults.entry(kind).or_default().add(fault);
                 world.wake_watches(kind);
+            }
+        }
+        HistoryStep::Refuses(step, seconds) => {
+            world.refusals.push((step, Instant::now() + Duration::from_secs(seconds)))
+        }
+        HistoryStep::Restore(seconds) => world.restore(Duration::from_secs(seconds)),
+        HistoryStep::ExpectReady(least) => {
+            let ready =
+                world.store.all(kinds::POD).filter(|it| !it.is_bystander() && pod::is_ready(it)).count();
+            if ready < least {
+                let message = format!("{ready} pods are ready instead of {least}");
+                world.violation.get_or_insert(Violation::new(Promise::MaxUnavailable, message));
+            }
+        }
+        HistoryStep::ExpectCreatedAtMost(kind, most) => {
+            let changes = world.store.changes_since(0).iter();
+            let created = changes
+                .filter(|it| (it.actor, it.kind) == (Actor::Manager, kind) && it.before.is_none())
+                .count();
+            if created > most {
+                let message = format!("{created} of {kind:?} were created instead of {most}");
+                world.violation.get_or_insert(Violation::new(Promise::MaxPods, message));
             }
         }
         HistoryStep::Nothing => {}
@@ -190,7 +213,7 @@ fn turn_unready(pod: &mut Value) {
     strategic(pod, &json!({"status": {"conditions": [unready("Ready"), unready("ContainersReady")]}}));
 }
 
-fn probe(world: &mut SimulatedWorld, pod: &Arc<StoredObject>, succeeds: bool) {
+pub(crate) fn probe(world: &mut SimulatedWorld, pod: &Arc<StoredObject>, succeeds: bool) {
     world.edit(Actor::Outside, kinds::POD, pod, |pod| {
         running_containers(pod).for_each(|status| {
             status["ready"] = (succeeds && !text(&status["image"]).ends_with(":broken")).into()
@@ -234,11 +257,13 @@ fn change_node(world: &mut SimulatedWorld, number: usize, event: NodeEvent) {
         }
         NodeEvent::LeavesOrJoins => {}
         NodeEvent::FailsOrRecovers if world.failed_nodes.remove(&name) => {
+            staged::report_node(world, &name, true);
             world.notifiers.cluster.notify_one()
         }
         NodeEvent::FailsOrRecovers => {
-            world.failed_nodes.insert(name);
             pods.iter().for_each(|pod| world.edit(Actor::Outside, kinds::POD, pod, turn_unready));
+            staged::report_node(world, &name, false);
+            world.failed_nodes.insert(name);
         }
     }
 }
@@ -247,6 +272,8 @@ fn change_node(world: &mut SimulatedWorld, number: usize, event: NodeEvent) {
 pub(crate) fn heal(world: &mut SimulatedWorld) {
     world.note(|| "=== The faults end".into());
     world.faults = WriteFaults::default();
+    staged::heal(world);
+    world.refusals.clear();
     world.failed_nodes.clear();
     world.notifiers.cluster.notify_one();
     world
@@ -307,7 +334,7 @@ pub(crate) fn last_edit(world: &SimulatedWorld) -> SpecEdit {
     let image = |root: &StoredObject| {
         as_set(workload, root)["spec"]["template"]["spec"]["containers"][0]["image"].clone()
     };
-    let works = |image: &Value| !matches!(text(image), "web:broken" | "web:missing");
+    let works = |image: &Value| !staged::BAD_IMAGES.contains(&text(image));
     let mut edit = SpecEdit::default();
     if !works(&image(&root)) {
         let earlier = world.store.changes_since(0).iter().rev().filter(|change| change.kind == kind);

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use fastrand::Rng;
 use parking_lot::{Mutex, MutexGuard};
@@ -15,11 +16,15 @@ use crate::api_server::{RegisteredHook, WriteFaults};
 use crate::edits::strategic;
 use crate::kinds::{self, ObjectKind};
 use crate::manager::SimulatedManager;
+use crate::staged::Measurements;
 use crate::store::{Actor, ObjectStore, StoredObject, text};
-use crate::{ClusterHistory, Sabotage, Violation, clock, pod, promises};
+use crate::{ClusterHistory, HistoryStep, RefusedStep, Sabotage, Violation, clock, pod, promises};
 
 /// When pods have an etcd of their own, the resourceVersions of all other kinds are higher by this much.
 const MAIN_ETCD_LEAD: u64 = 1_000_000;
+/// Each restore takes all resourceVersions back by this much, which no history makes up for.
+const LOST_IN_RESTORE: u64 = 100_000;
+const RESTORE_OUTAGE: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub(crate) struct SharedWorld(Arc<Mutex<SimulatedWorld>>);
@@ -36,11 +41,18 @@ impl SharedWorld {
             managers: Vec::new(),
             faults: WriteFaults::default(),
             outage_until: Instant::now(),
+            refusals: Vec::new(),
+            restores_ahead: history
+                .steps
+                .iter()
+                .filter(|(_, it)| matches!(it, HistoryStep::Restore(_)))
+                .count() as u64,
             failed_nodes: BTreeSet::new(),
             deleted_by_manager: BTreeSet::new(),
             leader_knowledge: LeaderKnowledge { sequence: 0, at: Instant::now() },
             skipped: BTreeSet::new(),
             clock_jumped_at: None,
+            measurements: Measurements::default(),
             writes: 0,
             violation: None,
             trace: is_traced.then(Vec::new),
@@ -82,6 +94,9 @@ pub(crate) struct SimulatedWorld {
     pub(crate) pod_hooks: Arc<[RegisteredHook]>,
     pub(crate) faults: WriteFaults,
     pub(crate) outage_until: Instant,
+    /// What the cluster refuses, and until when.
+    pub(crate) refusals: Vec<(RefusedStep, Instant)>,
+    pub(crate) restores_ahead: u64,
     pub(crate) failed_nodes: BTreeSet<String>,
     /// The names of pods that a manager has deleted while they were active, or found gone when it tried to.
     pub(crate) deleted_by_manager: BTreeSet<String>,
@@ -89,6 +104,7 @@ pub(crate) struct SimulatedWorld {
     /// The sequence numbers of the changes that a watch has left out.
     pub(crate) skipped: BTreeSet<u64>,
     pub(crate) clock_jumped_at: Option<Instant>,
+    pub(crate) measurements: Measurements,
     /// How many writes the managers have attempted, not counting events.
     pub(crate) writes: u64,
     /// The first promise that was broken.
@@ -99,7 +115,8 @@ pub(crate) struct SimulatedWorld {
 impl SimulatedWorld {
     /// Returns the resourceVersion that a kind has after the change with this sequence number.
     pub(crate) fn resource_version(&self, kind: ObjectKind, sequence: u64) -> u64 {
-        sequence + if self.history.pods_have_own_etcd && kind != kinds::POD { MAIN_ETCD_LEAD } else { 0 }
+        let lead = if self.history.pods_have_own_etcd && kind != kinds::POD { MAIN_ETCD_LEAD } else { 0 };
+        sequence + lead + self.restores_ahead * LOST_IN_RESTORE
     }
 
     /// This is the inverse of [`Self::resource_version`].
@@ -192,6 +209,30 @@ impl SimulatedWorld {
         }
     }
 
+    /// Puts back the objects as they were `age` ago, at lower resourceVersions than any manager has seen. The log keeps
+    /// this as changes from outside, so the checks know what a manager may still believe.
+    pub(crate) fn restore(&mut self, age: Duration) {
+        let log = self.store.changes_since(0);
+        let is_in_snapshot = |at: Instant| at == log[0].at || at.elapsed() >= age;
+        let mut snapshot = BTreeMap::new();
+        for change in log {
+            let state = snapshot.entry((change.kind, change.object().name().to_owned())).or_insert(None);
+            if is_in_snapshot(change.at) {
+                state.clone_from(&change.after);
+            }
+        }
+        self.restores_ahead -= 1;
+        self.outage_until = self.outage_until.max(Instant::now() + RESTORE_OUTAGE);
+        // No promise is about what the restore itself changes.
+        let violation = self.violation.clone();
+        for ((kind, name), state) in snapshot {
+            self.store.get(kind, &name).into_iter().for_each(|lost| self.remove(Actor::Outside, kind, &lost));
+            state.into_iter().for_each(|object| _ = self.commit(Actor::Outside, kind, object.json.clone()));
+            self.violation.clone_from(&violation);
+        }
+        self.watch_notifiers.values().for_each(|notifier| notifier.notify_waiters());
+    }
+
     pub(crate) fn remove(&mut self, actor: Actor, kind: ObjectKind, old: &StoredObject) {
         self.record(actor, kind, old.name(), None);
     }
@@ -213,6 +254,9 @@ impl SimulatedWorld {
                 if misread == kind && json["metadata"]["generation"] != 1 =>
             {
                 on_spec(patch)
+            }
+            (Some(Sabotage::MisreadText(misread, from, to)), _) if misread == kind => {
+                return json.to_string().replace(from, to);
             }
             (Some(Sabotage::MisreadOwners), kinds::POD)
                 if json["metadata"]["labels"]["bystander"].is_string() =>

@@ -82,6 +82,10 @@ pub(super) fn note_informer(world: &mut SimulatedWorld, request: &ApiRequest) ->
     let (selectors, _) = request.uri.query()?.split_once("watch=")?;
     let resource_version = request.parameter("resourceVersion").and_then(|text| text.parse().ok());
     let (sent, last_active) = (world.sequence_of(kind, resource_version.unwrap_or(0)), Instant::now());
+    // A watch from a resourceVersion that a restore has taken back is accepted, and stays silent.
+    if sent > world.store.sequence() {
+        return None;
+    }
     let informers = &mut world.managers[request.manager].informers;
     let known = informers.iter().position(|it| it.kind == kind && it.selectors == selectors);
     let index = known.unwrap_or_else(|| {
@@ -107,6 +111,7 @@ struct OpenWatch {
     sent: u64,
     faults_when_opened: WatchFaults,
     bookmark_at: Instant,
+    restores_ahead: u64,
 }
 
 /// `informer` is the result of [`note_informer`]. The watch of a kind that the model does not store sends nothing.
@@ -119,6 +124,7 @@ pub(super) fn open(
         return Response::new(StreamBody::new(stream::pending()).boxed_unsync());
     };
     let (scope, mut world) = (request.scope(), shared.lock());
+    let restores_ahead = world.restores_ahead;
     let manager = &mut world.managers[request.manager];
     let progress = &mut manager.informers[informer];
     progress.open_watches += 1;
@@ -131,9 +137,10 @@ pub(super) fn open(
         sent: progress.sent,
         faults_when_opened: *manager.watch_faults.entry(progress.kind).or_default(),
         bookmark_at: Instant::now() + BOOKMARK_INTERVAL,
+        restores_ahead,
     };
     let events = stream::unfold(watch, |mut watch| async move {
-        let line = watch.next().await;
+        let line = watch.next().await?;
         Some((Ok::<_, Infallible>(Frame::data(Bytes::from(line))), watch))
     });
     Response::new(StreamBody::new(events).boxed_unsync())
@@ -144,14 +151,18 @@ fn event(kind: &str, object: &str) -> String {
 }
 
 impl OpenWatch {
-    async fn next(&mut self) -> String {
+    /// Returns `None` once the API server has been stopped for a restore.
+    async fn next(&mut self) -> Option<String> {
         let shared = self.shared.clone();
         let notifier = shared.lock().watch_notifiers.entry(self.kind).or_default().clone();
         loop {
             let notified = notifier.notified();
+            if shared.lock().restores_ahead != self.restores_ahead {
+                return None;
+            }
             let next = self.poll(&mut shared.lock());
             match next {
-                Ok(line) => return line,
+                Ok(line) => return Some(line),
                 Err(Some(due)) => _ = timeout_at(due, notified).await,
                 Err(None) => std::future::pending().await,
             }

@@ -61,6 +61,8 @@ async fn create(
     let mut world = shared.lock();
     if world.store.get(kind, &name).is_some() {
         return Err(ApiReply::failure(409, "AlreadyExists", "it already exists"));
+    } else if let Some(message) = world.refusal_of_creation().filter(|_| kind == kinds::POD) {
+        return Err(forbidden(message));
     } else if request.is_dry_run() {
         return Ok(ApiReply::ok(object.to_string()));
     }
@@ -122,6 +124,9 @@ async fn patch(shared: &SharedWorld, request: &ApiRequest, kind: ObjectKind, pat
         let (old, mut new) = patched(&shared.lock(), request, kind, patch)?;
         if kind == kinds::POD {
             check_pod_spec(&old, &new, &request.subresource)?;
+            if let Some(message) = shared.lock().refusal_of_update(&old, &new) {
+                return Err(forbidden(message));
+            }
             request.for_admission("UPDATE", Some(&old)).admit(shared, &mut new).await?;
         }
         if request.is_dry_run() {
@@ -207,4 +212,8 @@ fn check_pod_spec(old: &StoredObject, new: &Value, subresource: &str) -> Result<
 
 fn invalid(message: &str) -> ApiReply {
     ApiReply::failure(422, "Invalid", message)
+}
+
+fn forbidden(message: &str) -> ApiReply {
+    ApiReply::failure(403, "Forbidden", message)
 }

@@ -8,7 +8,7 @@ use super::{ClusterHistory, Fault, HistoryStep, NodeEvent, PodEvent, WatchFault}
 use crate::companions::Companion;
 use crate::edits::{self, SpecEdit, pick};
 use crate::kinds::{self, COMPANIONS, ObjectKind};
-use crate::{SetKind, restart};
+use crate::{RefusedStep, SetKind, restart};
 
 /// These gates change what a simulated controller does. Each is on in some histories.
 pub(super) const VARIED_GATES: [Gate; 8] = [
@@ -27,32 +27,18 @@ impl ClusterHistory {
     pub fn from_seed(seed: u64) -> Self {
         // Neighbouring seeds would otherwise begin alike.
         let rng = &mut Rng::with_seed(Rng::with_seed(seed).u64(..));
-        let workload = pick(rng, &[SetKind::CloneSet, SetKind::StatefulSet, SetKind::DaemonSet]);
-        let without_steps = ClusterHistory::without_steps(workload, &json!({}));
-        let gates =
-            VARIED_GATES.into_iter().fold(without_steps.gates, |gates, gate| gates.with(gate, rng.bool()));
-        let mut set = edits::first_set(workload, rng);
-        for _ in 0..rng.usize(..8) {
-            let mut edited = set.clone();
-            edits::strategy(workload, rng).apply(&mut edited);
-            if workload.admits(&edited, None, &gates) {
-                set = edited;
-            }
-        }
+        let bare = ClusterHistory::without_companions(seed, rng);
+        let workload = bare.workload;
         let companions: Vec<_> = COMPANIONS
             .iter()
-            .filter(|companion| (companion.suits)(workload, &set) && rng.u8(..companion.one_in) == 0)
+            .filter(|companion| (companion.suits)(workload, &bare.set) && rng.u8(..companion.one_in) == 0)
             .collect();
         let mut history = ClusterHistory {
-            seed,
-            gates,
             excludes_preparing_delete: rng.u8(..4) == 0,
             has_standby: rng.u8(..3) == 0,
-            pods_have_own_etcd: seed % 4 == 3,
             nodes: if workload == SetKind::DaemonSet { rng.usize(2..=4) } else { 2 },
-            set,
             companions: companions.into_iter().map(|it| (it.kind, it.first(workload, rng))).collect(),
-            ..without_steps
+            ..bare
         };
         if history.pulls_images() {
             history.enable_pre_download();
@@ -69,7 +55,28 @@ impl ClusterHistory {
             history = history.united();
             history.vary_subsets(rng);
         }
+        if rng.u8(..8) == 0 {
+            let refusal = HistoryStep::Refuses(refused_step(rng), pick(rng, &[5, 20, 60]));
+            history.steps.insert(rng.usize(..history.steps.len()), (0, refusal));
+        }
         history
+    }
+
+    /// Returns a history that has only a set of a random kind, with a random strategy, and random gates.
+    pub(super) fn without_companions(seed: u64, rng: &mut Rng) -> Self {
+        let workload = pick(rng, &[SetKind::CloneSet, SetKind::StatefulSet, SetKind::DaemonSet]);
+        let without_steps = ClusterHistory::without_steps(workload, &json!({}));
+        let gates =
+            VARIED_GATES.into_iter().fold(without_steps.gates, |gates, gate| gates.with(gate, rng.bool()));
+        let mut set = edits::first_set(workload, rng);
+        for _ in 0..rng.usize(..8) {
+            let mut edited = set.clone();
+            edits::strategy(workload, rng).apply(&mut edited);
+            if workload.admits(&edited, None, &gates) {
+                set = edited;
+            }
+        }
+        ClusterHistory { seed, gates, pods_have_own_etcd: seed % 4 == 3, set, ..without_steps }
     }
 
     /// Turns pre-download on. A CloneSet or StatefulSet pre-downloads only for an in-place update of more than three pods.
@@ -150,7 +157,7 @@ impl ClusterHistory {
         }
     }
 
-    fn fault(&self, rng: &mut Rng) -> HistoryStep {
+    pub(super) fn fault(&self, rng: &mut Rng) -> HistoryStep {
         match rng.u8(..20) {
             0..9 => write_fault(rng),
             9..17 => self.watch_fault(rng),
@@ -198,7 +205,13 @@ fn pod_event(rng: &mut Rng) -> PodEvent {
     if rng.u8(..3) == 0 { pick(rng, &seldom) } else { pick(rng, &often) }
 }
 
-fn node_event(rng: &mut Rng) -> NodeEvent {
+pub(super) fn refused_step(rng: &mut Rng) -> RefusedStep {
+    use RefusedStep::*;
+    let (for_good, most) = (rng.bool(), rng.usize(..4));
+    pick(rng, &[Resizes { for_good }, Images, Images, PodsBeyond(most), PodStarts])
+}
+
+pub(super) fn node_event(rng: &mut Rng) -> NodeEvent {
     use NodeEvent::*;
     let taint = pick(rng, &[None, Some("NoSchedule"), Some("NoExecute")]);
     pick(rng, &[FailsOrRecovers, LeavesOrJoins, ChangesPool, Tainted(taint)])

@@ -11,7 +11,7 @@ use crate::script::{
 };
 
 /// The seed decides how long requests and kubelets take.
-fn assert_promises_kept(history: ClusterHistory, steps: Vec<(u64, HistoryStep)>) {
+pub(crate) fn assert_promises_kept(history: ClusterHistory, steps: Vec<(u64, HistoryStep)>) {
     for seed in 0..4 {
         let history = ClusterHistory { seed, steps: steps.clone(), ..history.clone() };
         if let Some(violation) = run(&history).violation {
