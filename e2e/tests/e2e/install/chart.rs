@@ -37,6 +37,8 @@ async fn a_bad_value_is_named() {
         ("manager.replicas=-1", "replicas"),
         ("crds.serveAllVersions=some", "serveAllVersions"),
         ("manager.replica=3", "replica"),
+        ("manager.networkPolicy.enabled=true", "manager.networkPolicy.webhookFrom"),
+        ("manager.webhook.clientCertificate.names={kube-apiserver}", "authorityConfigMap"),
         ("webhookConfiguration.exemptNamespaces={openshift-*}", "exemptNamespaces"),
         ("manager.resyncPeriod=often", "resyncPeriod"),
         ("manager.metrics.port=10250", "manager.metrics.port"),
@@ -57,6 +59,30 @@ async fn a_bad_value_is_named() {
         let error = error.to_string();
         assert!(error.split_once("Error: ").unwrap().1.contains(named), "{error}");
     }
+}
+
+#[tokio::test]
+async fn the_webhook_port_can_be_kept_for_the_api_server() {
+    let test = Test::new().await;
+    let values = "--set manager.networkPolicy.enabled=true,manager.networkPolicy.webhookFrom[0].ipBlock.cidr=10.0.0.0/28 \
+                  --set manager.webhook.clientCertificate.authorityConfigMap=clients";
+    let objects = render(&test, values).await;
+    let of_kind = |kind: &str| objects.iter().find(|object| object["kind"] == kind).unwrap();
+    let (path, mut policy) = (test.path("networkpolicies").await, of_kind("NetworkPolicy").clone());
+    policy["metadata"]["namespace"].take();
+    let policy = test.api.post(&format!("{path}?dryRun=All"), &policy).await.unwrap().object;
+    let template = &of_kind("Deployment")["spec"]["template"];
+    let mut selected = policy["spec"]["podSelector"]["matchLabels"].as_object().unwrap().iter();
+    assert!(selected.all(|(key, value)| template["metadata"]["labels"][key] == *value));
+    let manager = &template["spec"]["containers"][0];
+    let open =
+        policy.items("/spec/ingress").iter().map(|rule| (rule.text("/ports/0/port"), rule["from"].is_null()));
+    assert!(open.eq(
+        manager.items("/ports").iter().map(|port| (port.text("/name"), port["name"] != "webhook-server"))
+    ));
+    let file = manager.items("/env").iter().find(|it| it["name"] == "WEBHOOK_CLIENT_CA_FILE").unwrap();
+    assert_eq!(file["value"], format!("{}/ca.crt", manager.text("/volumeMounts/0/mountPath")));
+    assert_eq!(template["spec"]["volumes"][0]["configMap"]["name"], "clients");
 }
 
 #[tokio::test]
