@@ -349,3 +349,52 @@ async fn an_outage_stops_only_selected_pods_and_afterwards_annotations_come_with
         (r#"{"own":1,"set":2}"#, 1)
     );
 }
+
+/// No stage can pass before a bad image has failed, and a good one cannot fail, however slow the machine is.
+#[tokio::test]
+async fn under_a_policy_a_bad_sidecar_reaches_one_pod_and_a_good_one_passes() {
+    let test = Test::new().await;
+    let (name, labels) = (test.namespace.as_str(), json!({"test": test.namespace}));
+    let stages = json!([{"pods": 1, "approval": true}]);
+    let spec =
+        json!({"selector": {"matchLabels": labels}, "stages": stages, "bakeSeconds": 0, "readySeconds": 1});
+    let (kind, metadata) = ("ClusterRolloutPolicy", json!({"name": name}));
+    test.create(
+        json!({"apiVersion": "refit.dev/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec}),
+    )
+    .await;
+    let mut set = set(&test, json!({"updateStrategy": {"maxUnavailable": "100%"}}));
+    set["metadata"]["labels"] = labels;
+    test.create(set).await;
+    for pod_name in ["a", "b", "c"] {
+        test.create(pod(pod_name, Nodes::Simulated)).await;
+    }
+    upgraded(&test, name, 3).await;
+    let is_in = |phase: &'static str| move |set: &Value| set["status"]["rollout"]["phase"] == phase;
+    test.wait_for_object(SETS, name, "to pass", is_in("Passed")).await;
+    let runs = |pod: &Value, tag: &str| pod.text("/spec/containers/0/image") == image(tag);
+    let have_all = async |tag: &str| test.pods().await.iter().all(|pod| runs(pod, tag) && pod.is_ready());
+
+    set_images(&test, name, &["containers/0"], &image("broken")).await;
+    let failed = test.wait_for_object(SETS, name, "to fail", is_in("RolledBack")).await;
+    assert_eq!(failed.condition("Stalled")["reason"], "RolledBack");
+    test.wait_until("all pods to be back", async || have_all("1").await).await;
+    assert_eq!(test.pods().await.iter().filter(|pod| restarts(pod, "proxy") > 0).count(), 1);
+    test.wait_until("a new pod to get the good sidecar", async || {
+        let probe = pod("new", Nodes::Simulated);
+        let path = format!("{}?dryRun=All", test.path("pods").await);
+        test.api.post(&path, &probe).await.is_ok_and(|reply| runs(&reply.object, "1"))
+    })
+    .await;
+
+    test.patch("clusterrolloutpolicies", name, json!({"spec": {"readySeconds": 3600}})).await;
+    set_images(&test, name, &["containers/0"], &image("2")).await;
+    let awaits_approval =
+        |set: &Value| set.items("/status/waiting").iter().any(|it| it["reason"] == "Approval");
+    let waiting = test.wait_for_object(SETS, name, "to wait for approval", awaits_approval).await;
+    assert_eq!(test.pods().await.iter().filter(|pod| runs(pod, "2")).count(), 1);
+    let request = format!("promote:{}:1", waiting.text("/status/rollout/revision"));
+    test.patch(SETS, name, json!({"metadata": {"annotations": {"refit.dev/request": request}}})).await;
+    test.wait_for_object(SETS, name, "to pass", is_in("Passed")).await;
+    assert!(have_all("2").await);
+}

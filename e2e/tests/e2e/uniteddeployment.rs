@@ -361,3 +361,57 @@ async fn an_edit_that_the_workloads_could_not_follow_is_refused() {
     set_image(&test, CLONE_SET, "2").await;
     rolled_out(&test).await;
 }
+
+/// No stage can pass before a bad image has failed, and a good one cannot fail, however slow the machine is.
+#[tokio::test]
+async fn under_a_policy_a_bad_image_reaches_one_pod_and_a_good_one_goes_from_subset_to_subset() {
+    let test = Test::new().await;
+    let stages = json!([{"pods": 1, "approval": true}]);
+    let spec = json!({"selector": {}, "stages": stages, "bakeSeconds": 0, "readySeconds": 1});
+    let metadata = json!({"name": "careful"});
+    test.apply(json!({"apiVersion": "refit.dev/v1alpha1", "kind": "RolloutPolicy", "metadata": metadata, "spec": spec}))
+        .await;
+    let mut united = web(CLONE_SET, 4);
+    let strategy = json!({"type": "InPlaceIfPossible", "maxUnavailable": 2});
+    united["spec"]["template"][CLONE_SET]["spec"]["updateStrategy"] = strategy;
+    test.create(united).await;
+    let has_passed = |it: &Value| it["status"]["rollout"]["phase"] == "Passed" && it.is_ready();
+    observed(&test, "to pass", has_passed).await;
+    for set in test.list("clonesets", "").await {
+        test.wait_for_object("clonesets", set.name(), "to pass", has_passed).await;
+    }
+    let (before, recorder) = (live_pods(&test).await, test.record_pods().await);
+
+    set_image(&test, CLONE_SET, "broken").await;
+    let failed = observed(&test, "to fail", |it| it["status"]["rollout"]["phase"] == "RolledBack").await;
+    assert!(
+        failed.condition("Stalled").text("/message").contains("subset a: NotReady"),
+        "{}",
+        failed["status"]
+    );
+    test.wait_until("all pods to be back", async || {
+        let pods = live_pods(&test).await;
+        running(&pods, "1") == "a=2 b=2" && pods.iter().all(Value::is_ready)
+    })
+    .await;
+    let history = recorder.finish().await;
+    let states = history.changes.iter().map(|change| &change.object);
+    let reached = states.filter(|pod| pod.text("/spec/containers/0/image") == image("broken"));
+    assert_eq!(reached.map(Value::name).collect::<BTreeSet<_>>().len(), 1);
+
+    test.patch("rolloutpolicies", "careful", json!({"spec": {"readySeconds": 3600}})).await;
+    set_image(&test, CLONE_SET, "2").await;
+    for (stage, updated) in [(1, "a=1"), (3, "a=2 b=1")] {
+        let awaits_approval = |it: &Value| {
+            it["status"]["rollout"]["stage"] == stage
+                && it.items("/status/waiting").iter().any(|wait| wait["reason"] == "Approval")
+        };
+        let united = observed(&test, "to wait for approval", awaits_approval).await;
+        test.wait_until("the stage's pods", async || running(&live_pods(&test).await, "2") == updated).await;
+        let request = format!("promote:{}:{stage}", united.text("/status/rollout/revision"));
+        test.patch(UNITED, "web", json!({"metadata": {"annotations": {"refit.dev/request": request}}})).await;
+    }
+    observed(&test, "to pass", has_passed).await;
+    let after = live_pods(&test).await;
+    assert_eq!((&*running(&after, "2"), uids(&after)), ("a=2 b=2", uids(&before)));
+}
