@@ -61,7 +61,7 @@ pub struct StageInputs<'a> {
     pub reconcile: &'a ReconcileContext<'a>,
 }
 
-/// One of the owner's pods. Pods that are terminating or finished are ignored.
+/// One of the owner's pods. Pods that are terminating or finished are not judged.
 pub struct StagedPod<'a> {
     pub pod: &'a Pod,
     /// This is `None` if the pod's revision is gone.
@@ -288,7 +288,8 @@ impl<'i, 'a> StageMachine<'i, 'a> {
             Some(NO_GOOD)
         } else if has_passed_lately(self.inputs.hash, self.inputs.revisions) {
             Some(PASSED_LATELY)
-        } else if self.pods().next().is_none() {
+        } else if self.inputs.pods.iter().all(|member| member.pod.is_finished()) {
+            // A terminating pod counts, because it may be the only pod and about to be replaced.
             Some(NO_PODS)
         } else {
             self.inputs.skip

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use parking_lot::Mutex;
-use refit_simulation::{ClusterHistory, run, run_traced, shrink};
+use refit_simulation::{ClusterHistory, Revisions, run, run_traced, shrink};
 use serde::{Deserialize, Serialize};
 
 #[global_allocator]
@@ -32,15 +32,36 @@ struct Flags {
     /// How many run at a time. Defaults to the number of cores.
     #[arg(long)]
     jobs: Option<usize>,
-    /// Skip the seeds whose history has no object of this kind, such as SidecarSet.
+    /// Skip the seeds whose history has no object of this kind, such as SidecarSet. With --staged, the policy is
+    /// for the UnitedDeployment or SidecarSet that this names.
     #[arg(long, value_name = "KIND")]
     with: Option<String>,
+    /// Run the histories that have a rollout policy, with such revisions.
+    #[arg(long, value_name = "REVISIONS")]
+    staged: Option<Revisions>,
     /// Instead, shrink the history of this seed if it fails, and print every step and write.
     #[arg(long, value_name = "SEED")]
     replay: Option<u64>,
     /// Run in this process, and print the tally as JSON.
     #[arg(long, hide = true)]
     batch: bool,
+}
+
+impl Flags {
+    fn history(&self, seed: u64) -> ClusterHistory {
+        self.staged.map_or_else(
+            || ClusterHistory::from_seed(seed),
+            |revisions| {
+                ClusterHistory::staged(seed, revisions)
+                    .with_policy_for(self.with.as_deref().unwrap_or_default())
+            },
+        )
+    }
+
+    /// The flag that chooses the same histories in another process.
+    fn staged_flag(&self) -> Option<String> {
+        Some(format!("--staged={}", self.staged?.to_possible_value()?.get_name()))
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -55,9 +76,9 @@ fn main() -> Result<ExitCode> {
     let flags = Flags::parse();
     let end = flags.start.checked_add(flags.count).context("the last seed is too large")?;
     let has_passed = match flags.replay {
-        Some(seed) => replay(seed),
+        Some(seed) => replay(&flags.history(seed)),
         None if flags.batch => {
-            println!("{}", serde_json::to_string(&batch(flags.start..end, flags.with.as_deref()))?);
+            println!("{}", serde_json::to_string(&batch(flags.start..end, &flags))?);
             true
         }
         None => long_run(&flags)?,
@@ -65,19 +86,19 @@ fn main() -> Result<ExitCode> {
     Ok(if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn replay(seed: u64) -> bool {
-    let history = shrink(&ClusterHistory::from_seed(seed));
+fn replay(history: &ClusterHistory) -> bool {
+    let history = shrink(history);
     let report = run_traced(&history);
     println!("{}\n\n{history}", report.trace.join("\n"));
     println!("{}", report.violation.as_ref().map_or("All promises were kept.".into(), ToString::to_string));
     report.violation.is_none()
 }
 
-fn batch(seeds: std::ops::Range<u64>, with: Option<&str>) -> Tally {
-    let mut tally = Tally::default();
+fn batch(seeds: std::ops::Range<u64>, flags: &Flags) -> Tally {
+    let (mut tally, with) = (Tally::default(), flags.with.as_deref());
     let is_wanted =
         |history: &ClusterHistory| with.is_none_or(|wanted| history.kinds().any(|kind| kind == wanted));
-    for history in seeds.map(ClusterHistory::from_seed).filter(is_wanted) {
+    for history in seeds.map(|seed| flags.history(seed)).filter(is_wanted) {
         let (report, workload) = (run(&history), history.set["kind"].as_str().unwrap_or_default().to_owned());
         tally.histories += 1;
         tally.writes += report.writes;
@@ -85,14 +106,18 @@ fn batch(seeds: std::ops::Range<u64>, with: Option<&str>) -> Tally {
             .failures
             .extend(report.violation.map(|violation| (history.seed, format!("{workload}, {violation}"))));
         let companions = history.kinds().skip(1).map(|kind| format!("with {kind}"));
-        companions.chain([workload]).for_each(|kind| *tally.by_kind.entry(kind).or_default() += 1);
+        let rollouts = report.rollouts.iter().map(|phase| format!("staged rollouts ended as {phase}"));
+        companions
+            .chain([workload])
+            .chain(rollouts)
+            .for_each(|kind| *tally.by_kind.entry(kind).or_default() += 1);
     }
     tally
 }
 
-fn batch_in_child(start: u64, count: u64, with: Option<&str>) -> Result<Tally> {
+fn batch_in_child(start: u64, count: u64, flags: &Flags) -> Result<Tally> {
     let mut command = Command::new(std::env::current_exe()?);
-    command.args(with.map(|kind| format!("--with={kind}")));
+    command.args(flags.with.as_ref().map(|kind| format!("--with={kind}"))).args(flags.staged_flag());
     let output = command
         .args(["--batch", &count.to_string(), &start.to_string()])
         .stderr(Stdio::inherit())
@@ -109,8 +134,7 @@ fn long_run(flags: &Flags) -> Result<bool> {
         if offset >= flags.count {
             return anyhow::Ok(());
         }
-        let tally =
-            batch_in_child(flags.start + offset, BATCH.min(flags.count - offset), flags.with.as_deref())?;
+        let tally = batch_in_child(flags.start + offset, BATCH.min(flags.count - offset), flags)?;
         let mut total = total.lock();
         total.histories += tally.histories;
         total.writes += tally.writes;
@@ -135,6 +159,7 @@ fn long_run(flags: &Flags) -> Result<bool> {
     );
     by_kind.iter().for_each(|(kind, count)| println!("{count:>10} {kind}"));
     println!("{:>10} failed", failures.len());
-    failures.keys().take(FAILURES_SHOWN).for_each(|seed| println!("hack/simulate --replay {seed}"));
+    let staged = flags.staged_flag().map(|flag| format!(" {flag}")).unwrap_or_default();
+    failures.keys().take(FAILURES_SHOWN).for_each(|seed| println!("hack/simulate{staged} --replay {seed}"));
     Ok(failures.is_empty())
 }

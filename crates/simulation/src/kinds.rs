@@ -7,6 +7,7 @@ pub(crate) mod broadcast;
 mod budget;
 pub(crate) mod ephemeral;
 mod pod_state;
+mod policy;
 pub(crate) mod probes;
 mod pulls;
 mod resize;
@@ -26,6 +27,7 @@ use refit_api::persistentpodstate::PersistentPodState;
 use refit_api::podprobe::{NodePodProbe, PodProbeMarker};
 use refit_api::podunavailablebudget::PodUnavailableBudget;
 use refit_api::resourcedistribution::ResourceDistribution;
+use refit_api::rolloutpolicy::{ClusterRolloutPolicy, RolloutPolicy};
 use refit_api::sidecarset::SidecarSet;
 use refit_api::uniteddeployment::UnitedDeployment;
 use refit_api::volumeresize::VolumeResize;
@@ -36,11 +38,15 @@ use self::ObjectKind::Other;
 use crate::SetKind;
 use crate::companions::Companion;
 
-/// Refit's kinds that no seeded history has, each with the reason.
-pub const NOT_SIMULATED: &[(Resource, &str)] = &[(
-    Resource::of::<ResourceDistribution>(),
-    "the model has one namespace, and a distribution touches no pod",
-)];
+/// Refit's kinds that no history of `ClusterHistory::from_seed` has, each with the reason.
+pub const NOT_SIMULATED: &[(Resource, &str)] = &[
+    (
+        Resource::of::<ResourceDistribution>(),
+        "the model has one namespace, and a distribution touches no pod",
+    ),
+    (Resource::of::<RolloutPolicy>(), "it has the histories of ClusterHistory::staged"),
+    (Resource::of::<ClusterRolloutPolicy>(), "it has the histories of ClusterHistory::staged"),
+];
 
 /// The kinds of which a seeded history may have one object beside its set.
 pub(crate) const COMPANIONS: &[Companion] = &[
@@ -55,6 +61,8 @@ pub(crate) const COMPANIONS: &[Companion] = &[
     ephemeral::COMPANION,
     schedules::COMPANION,
     probes::COMPANION,
+    policy::COMPANION,
+    policy::CLUSTER_COMPANION,
 ];
 
 const JOBS: Resource = Resource::built_in("batch", "Job", "jobs");
@@ -116,6 +124,10 @@ pub const EPHEMERAL_JOB: ObjectKind = Other(&Resource::of::<EphemeralJob>());
 pub const CRON_JOB: ObjectKind = Other(&Resource::of::<AdvancedCronJob>());
 /// The Jobs of an AdvancedCronJob.
 pub const JOB: ObjectKind = Other(&JOBS);
+/// RolloutPolicies.
+pub const POLICY: ObjectKind = Other(&Resource::of::<RolloutPolicy>());
+/// ClusterRolloutPolicies.
+pub const CLUSTER_POLICY: ObjectKind = Other(&Resource::of::<ClusterRolloutPolicy>());
 /// ContainerRecreateRequests.
 pub const RECREATE_REQUEST: ObjectKind = Other(&Resource::of::<ContainerRecreateRequest>());
 

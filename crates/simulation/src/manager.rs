@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::api_server::{self, InformerProgress, RegisteredHook, WatchFaults};
 use crate::kinds::ObjectKind;
+use crate::staged::ModelPrometheus;
 use crate::world::{LeaderKnowledge, SharedWorld, SimulatedWorld};
 
 /// The next leader takes over this long after a leader has died. No request of the dead leader takes this long.
@@ -125,6 +126,7 @@ fn start(shared: &SharedWorld) {
     let client = api_server::connect(shared, world.managers.len());
     let (cache, leadership) = (Cache::new(client.clone(), None), Leadership::new());
     let context = Context::new(client, cache, history.gates, leadership.clone(), Settings::default());
+    context.set_metric_source(ModelPrometheus(shared.clone()));
     let mut webhooks = Webhooks::new(history.gates);
     let flags = &FLAGS[usize::from(history.excludes_preparing_delete)];
     for kind in refit_suite::kinds().filter(|kind| history.runs_controller_of(&kind.resource)) {

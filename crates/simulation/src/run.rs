@@ -12,13 +12,14 @@ use serde_json::Value;
 use tokio::time::sleep;
 
 use crate::companions::Companion;
-use crate::kinds::{self, sidecars};
+use crate::kinds::{self, ObjectKind, sidecars};
 use crate::promises::convergence::{self, FinalState};
 use crate::promises::schedules;
+use crate::staged::other_kinds;
 use crate::store::Actor;
 use crate::workload::NAME;
 use crate::world::{SharedWorld, SimulatedWorld};
-use crate::{ClusterHistory, Promise, Violation, clock, cluster, companions, manager, steps};
+use crate::{ClusterHistory, Promise, Violation, clock, cluster, companions, manager, staged, steps};
 
 /// A manager reopens a silent watch sooner than this, so a cluster that is quiet for this long has no event pending.
 const QUIET: Duration = Duration::from_secs(100);
@@ -37,6 +38,8 @@ pub struct RunReport {
     pub writes: u64,
     /// The resources of which a manager has changed an object.
     pub written: Vec<Resource>,
+    /// The phase in which each rollout that had stages has ended.
+    pub rollouts: Vec<String>,
     /// A hash of every stored change and its time, which is equal for equal runs.
     pub digest: u64,
     /// A line for every step, request and change. Only [`run_traced`] fills it.
@@ -56,6 +59,10 @@ pub fn run_traced(history: &ClusterHistory) -> RunReport {
 fn run_and_compare(history: &ClusterHistory, is_traced: bool) -> RunReport {
     let (mut report, final_state) = simulate(history, None, is_traced);
     let Some(final_state) = final_state.filter(|_| report.violation.is_none()) else { return report };
+    if history.policy_kind().is_some() && !final_state.is_rolled_back {
+        // A revision that has passed ends as it would without a policy, which the other histories compare.
+        return report;
+    }
     // The set must end in the same state as a new set that is created with its final spec.
     let set = final_state.manifest.clone();
     let creation = ClusterHistory {
@@ -103,7 +110,9 @@ fn simulate(
     let panic = PANIC.take().map(|message| Violation::new(Promise::Convergence, message));
     let violation = panic.or(final_state.as_ref().err().cloned());
     let trace = world.trace.take().unwrap_or_default();
-    let report = RunReport { violation, writes: world.writes, written, digest: digest.finish(), trace };
+    let rollouts = store.changes_since(0).iter().filter_map(staged::ending).collect();
+    let report =
+        RunReport { violation, writes: world.writes, written, rollouts, digest: digest.finish(), trace };
     drop(world);
     drop(managers);
     (report, final_state.ok())
@@ -117,6 +126,11 @@ async fn play(shared: &SharedWorld, history: &ClusterHistory) -> Result<FinalSta
     // The writes that follow the last steps may still meet the armed faults.
     wait(shared, Duration::from_secs(3)).await?;
     steps::heal(&mut shared.lock());
+    if history.policy_kind().is_some() && history.staged_kind() != kinds::SET {
+        return end_staged_other_kind(shared, history).await;
+    } else if history.policy_kind().is_some() {
+        return end_staged(shared, history).await;
+    }
     if history.has(kinds::CRON_JOB) {
         wait(shared, SCHEDULE_RECOVERY).await?;
         let world = &mut *shared.lock();
@@ -129,11 +143,7 @@ async fn play(shared: &SharedWorld, history: &ClusterHistory) -> Result<FinalSta
     if !companions::may_refuse_pods(&shared.lock()) && !last_edit.0.is_empty() {
         settle(shared, |_| Ok(())).await?;
     }
-    for &kind in history.companions.keys() {
-        let world = &mut *shared.lock();
-        let edit = world.store.get(kind, NAME).map(|object| (Companion::of(kind).last_edit)(&object));
-        steps::apply(world, kind, &edit.unwrap_or_default());
-    }
+    make_last_edits_of_companions(&mut shared.lock(), history);
     shared.lock().note(|| format!("=== At last {last_edit:?}"));
     steps::apply(&mut shared.lock(), history.root_kind(), &last_edit);
     if sidecars::may_leave_pods_alone(history) {
@@ -141,6 +151,60 @@ async fn play(shared: &SharedWorld, history: &ClusterHistory) -> Result<FinalSta
         wait(shared, QUIET).await?;
         steps::replace_pods_beyond_upgrade(&mut shared.lock());
     }
+    settle(shared, convergence::check).await?;
+    Ok(FinalState::of(&shared.lock()))
+}
+
+fn make_last_edits_of_companions(world: &mut SimulatedWorld, history: &ClusterHistory) {
+    history.companions.keys().for_each(|kind| make_last_edit_of_companion(world, *kind));
+}
+
+fn make_last_edit_of_companion(world: &mut SimulatedWorld, kind: ObjectKind) {
+    let edit = world.store.get(kind, NAME).map(|object| (Companion::of(kind).last_edit)(&object));
+    steps::apply(world, kind, &edit.unwrap_or_default());
+}
+
+/// Lets the policy deal with the last template. A user steps in only if that leaves pods broken or halted.
+async fn end_staged(shared: &SharedWorld, history: &ClusterHistory) -> Result<FinalState, Violation> {
+    let mut last_edit = steps::last_edit(&shared.lock());
+    last_edit.0.retain(|(path, _)| path != crate::edits::IMAGE);
+    make_last_edits_of_companions(&mut shared.lock(), history);
+    steps::apply(&mut shared.lock(), kinds::SET, &last_edit);
+    let is_sound = steps::last_edit(&shared.lock()).0.is_empty();
+    // A budget's refusals are retried for as long as pods are broken, so those writes need not stop.
+    match is_sound || !history.has(kinds::BUDGET) {
+        true => settle(shared, |_| Ok(())).await?,
+        false => wait(shared, 2 * QUIET).await?,
+    }
+    if convergence::rolled_back_set(&shared.lock()).is_some() {
+        settle(shared, convergence::check_rolled_back).await?;
+    } else if !is_sound || convergence::check(&shared.lock()).is_err() {
+        staged::repair(&mut shared.lock());
+        settle(shared, convergence::check).await?;
+    }
+    Ok(FinalState::of(&shared.lock()))
+}
+
+/// Does what [`end_staged`] does, for a policy on a UnitedDeployment or a SidecarSet.
+async fn end_staged_other_kind(
+    shared: &SharedWorld,
+    history: &ClusterHistory,
+) -> Result<FinalState, Violation> {
+    {
+        let world = &mut *shared.lock();
+        let mut last_edit = steps::last_edit(world);
+        last_edit.0.retain(|(path, _)| !path.ends_with(crate::edits::IMAGE));
+        steps::apply(world, history.root_kind(), &last_edit);
+        for &kind in history.companions.keys().filter(|kind| **kind != kinds::SIDECAR_SET) {
+            make_last_edit_of_companion(world, kind);
+        }
+    }
+    // A budget's refusals are retried for as long as pods are broken, so those writes need not stop.
+    match history.has(kinds::BUDGET) {
+        false => settle(shared, other_kinds::check_rolled_back).await?,
+        true => wait(shared, 4 * QUIET).await?,
+    }
+    other_kinds::repair(&mut shared.lock());
     settle(shared, convergence::check).await?;
     Ok(FinalState::of(&shared.lock()))
 }

@@ -61,7 +61,8 @@ fn keeps_enough(
             let position =
                 |pod: &StoredObject| eligible.iter().position(|node| pod::node(pod) == Some(node.name()));
             let served: BTreeSet<_> = up.iter().filter_map(|pod| position(pod)).collect();
-            let nodes_changed = world.unseen_changes().any(|change| change.kind == kinds::NODE);
+            let nodes_changed = world.unseen_changes().any(|change| change.kind == kinds::NODE)
+                || super::stages::moves_between_nodes(world);
             if nodes_changed || position(taken).is_none_or(|node| served.contains(&node)) {
                 return Ok(());
             }

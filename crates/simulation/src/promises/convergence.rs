@@ -18,7 +18,7 @@ use crate::kinds::{self, COMPANIONS};
 use crate::store::{StoredObject, text};
 use crate::workload::{NAME, is_eligible, ordinals, replicas, round_up};
 use crate::world::SimulatedWorld;
-use crate::{Promise, SetKind, Violation, pod, steps};
+use crate::{Promise, SetKind, Violation, pod, staged, steps};
 
 fn pods<'a>(world: &'a SimulatedWorld, set: &StoredObject) -> Vec<&'a Arc<StoredObject>> {
     // A CloneSet leaves its finished pods for people to look at.
@@ -48,6 +48,27 @@ fn check_set(world: &SimulatedWorld, set: &StoredObject) -> Result<(), String> {
     check_claim_owners(world, set)?;
     claims::check_surge_is_over(world, set)?;
     check_statuses(world, set, &pods)
+}
+
+/// Returns the set as it would be with the template of the good revision, if the target has been rolled back to a
+/// revision that works.
+pub(crate) fn rolled_back_set(world: &SimulatedWorld) -> Option<StoredObject> {
+    world.target_revision().filter(|target| staged::record(target)["phase"] == "RolledBack")?;
+    let good = world.good_revision().filter(|good| !staged::BAD_IMAGES.contains(&staged::image(good)))?;
+    let mut json = world.set().json.clone();
+    json["spec"]["template"] = good["data"]["spec"]["template"].clone();
+    json["spec"]["template"].as_object_mut()?.remove("$patch");
+    Some(StoredObject { json, text: String::new(), sequence: 0 })
+}
+
+/// Checks that the pods are those of [`rolled_back_set`], and that the status tells of the failure.
+pub(crate) fn check_rolled_back(world: &SimulatedWorld) -> Result<(), String> {
+    let set = rolled_back_set(world).ok_or("the rollback has ended by itself")?;
+    let pods = pods(world, &set);
+    check_pod_positions(world, &set, &pods)?;
+    pods.iter().try_for_each(|pod| check_pod(world, &set, pod))?;
+    let stalled = items(&set["status"]["conditions"]).iter().find(|condition| condition["type"] == "Stalled");
+    expect("the reason of Stalled", stalled.map(|stalled| text(&stalled["reason"])), Some("RolledBack"))
 }
 
 fn check_united(world: &SimulatedWorld, united: &StoredObject) -> Result<(), String> {
@@ -181,11 +202,14 @@ pub(crate) struct FinalState {
     /// The pods, or a UnitedDeployment's workloads.
     parts: Vec<String>,
     counts: Value,
+    /// The manifest has the template of the good revision, and the counts are not compared.
+    pub(crate) is_rolled_back: bool,
 }
 
 impl FinalState {
     pub(crate) fn of(world: &SimulatedWorld) -> Self {
-        let set = world.set();
+        let rolled_back = rolled_back_set(world).map(Arc::new);
+        let (is_rolled_back, set) = (rolled_back.is_some(), rolled_back.unwrap_or_else(|| world.set()));
         let pods = pods(world, &set).into_iter().map(|pod| comparable_pod(pod));
         let workloads = world.workloads_of(&set).map(|workload| comparable_workload(workload));
         let mut parts: Vec<_> = pods.chain(workloads).map(|part| part.to_string()).collect();
@@ -199,13 +223,15 @@ impl FinalState {
             manifest: steps::manifest(&set),
             nodes: world.store.all(kinds::NODE).map(|node| node.json.clone()).collect(),
             parts,
+            is_rolled_back,
             counts: counts.map(|(key, value)| (key.clone(), value.clone())).collect(),
         }
     }
 
     pub(crate) fn compare(&self, created: &FinalState) -> Result<(), Violation> {
         let mut parts = self.parts.iter().zip(&created.parts);
-        expect("the status", &self.counts, &created.counts)
+        let counts = if self.is_rolled_back { &created.counts } else { &self.counts };
+        expect("the status", counts, &created.counts)
             .and_then(|()| {
                 parts.try_for_each(|(found, wanted)| {
                     if found == wanted { Ok(()) } else { Err(format!("{found} instead of {wanted}")) }

@@ -70,7 +70,10 @@ fn count_doubled_nodes(world: &SimulatedWorld, set: &StoredObject, new: &StoredO
     let mut by_node: BTreeMap<_, Vec<_>> = BTreeMap::new();
     active(world, set).for_each(|pod| by_node.entry(pod::node(pod)).or_default().push(pod));
     let on_its_node = &by_node[&pod::node(new)];
-    if on_its_node.len() < 2 || world.unseen_changes().any(|change| change.kind == kinds::NODE) {
+    if on_its_node.len() < 2
+        || super::stages::moves_between_nodes(world)
+        || world.unseen_changes().any(|change| change.kind == kinds::NODE)
+    {
         return Ok(());
     }
     let eligible: Vec<_> = world.store.all(kinds::NODE).filter(|node| is_eligible(set, node)).collect();
