@@ -228,7 +228,8 @@ pub(crate) fn crash(pod: &mut Value) {
     for status in running_containers(pod) {
         let restarts = status["restartCount"].as_i64().unwrap_or(0) + 1;
         status["restartCount"] = restarts.into();
-        status["containerID"] = format!("model://{restarts}").into();
+        status["containerID"] =
+            format!("model://{}-{restarts}", status["name"].as_str().unwrap_or_default()).into();
         status["state"]["running"]["startedAt"] = json!(clock::now());
     }
     turn_unready(pod);

@@ -180,7 +180,8 @@ fn restart(status: &mut Value, image: &str, now: Time) {
     let restarts = status["restartCount"].as_i64().unwrap_or(0) + 1;
     let first_tag = image.trim_end_matches("-alias");
     status["restartCount"] = restarts.into();
-    status["containerID"] = format!("model://{restarts}").into();
+    status["containerID"] =
+        format!("model://{}-{restarts}", status["name"].as_str().unwrap_or_default()).into();
     status["image"] = first_tag.into();
     status["imageID"] = format!("sha256:{first_tag}").into();
     status["state"] = json!({"running": {"startedAt": now}});

@@ -370,7 +370,8 @@ fn adding_or_removing_metadata_that_is_read_as_env_waits_for_the_daemon() {
         assert_eq!((world.waits_for(), world.pod(&name).is_ready()), (Some(WaitReason::NodeDaemon), false));
         let hashes =
             json!({"extractedEnvFromMetadataHash": inplace::env_hash([("MODE", mode.unwrap_or_default())])});
-        let report = json!({"containers": [{"name": "app", "containerID": "model://0", "hashes": hashes}]});
+        let report =
+            json!({"containers": [{"name": "app", "containerID": "model://app-0", "hashes": hashes}]});
         world.cluster.patch::<Pod>(
             &name,
             json!({"metadata": {"annotations": {keys::RUNTIME_META: report.to_string()}}}),
