@@ -160,7 +160,7 @@ impl ReportedObject {
 
     /// Returns the spec with its defaults, as the controller reads it.
     pub(crate) fn spec<K: refit_api::Kind>(&self) -> Result<K> {
-        K::resolve(&self.json).map_err(|errors| {
+        K::resolve(&K::convert(self.json.clone(), K::STORED_VERSION)?).map_err(|errors| {
             let errors: Vec<_> = errors.iter().map(ToString::to_string).collect();
             anyhow!("{self} is invalid: {}", errors.join("; "))
         })
