@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use refit_e2e::cluster::{repository, run};
 use refit_e2e::{Object, Test};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const SYSTEM: &str = "/api/v1/namespaces/kruise-system";
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
@@ -73,9 +73,35 @@ async fn bare_cluster() -> Option<Test> {
 async fn remove_everything(test: &Test) {
     helm(test, "uninstall kruise refit --ignore-not-found --no-hooks").await;
     kubectl(test, "delete --kustomize deploy --ignore-not-found --wait=false").await;
-    kubectl(test, "delete customresourcedefinitions --all").await;
+    let admission = "validatingadmissionpolicies,validatingadmissionpolicybindings";
+    kubectl(test, &format!("delete {admission} --all")).await;
     test.wait_until_gone("namespaces", "kruise-system").await;
+    release_custom_objects(test).await;
+    kubectl(test, "delete customresourcedefinitions --all").await;
     test.wait_until_gone("namespaces", "kruise-daemon-config").await;
+}
+
+/// Removes the conversion webhooks and finalizers, for which no manager is left. A CRD may be going already, so a request
+/// that finds nothing is no error.
+async fn release_custom_objects(test: &Test) {
+    const MERGE_PATCH: &str = "application/merge-patch+json";
+    for crd in test.api.get(CRDS).await.unwrap().items("/items") {
+        let unconverted = json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}});
+        _ = test.api.patch(&format!("{CRDS}/{}", crd.name()), MERGE_PATCH, &unconverted).await;
+        let root = format!("/apis/{}/{}", crd.text("/spec/group"), stored_version(crd));
+        let plural = crd.text("/spec/names/plural");
+        for object in test.api.get(&format!("{root}/{plural}")).await.unwrap_or_default().items("/items") {
+            let namespace =
+                object["metadata"]["namespace"].as_str().map(|name| format!("/namespaces/{name}"));
+            let path = format!("{root}{}/{plural}/{}", namespace.unwrap_or_default(), object.name());
+            let patch = json!({"metadata": {"finalizers": null}});
+            _ = test.api.patch(&path, MERGE_PATCH, &patch).await;
+        }
+    }
+}
+
+fn stored_version(crd: &Value) -> &str {
+    crd.items("/spec/versions").iter().find(|version| version["storage"] == true).unwrap().text("/name")
 }
 
 async fn system_pods(test: &Test, selector: &str) -> Vec<Value> {

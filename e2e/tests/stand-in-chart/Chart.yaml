@@ -1,4 +1,4 @@
 apiVersion: v2
 name: stand-in
-description: The objects that OpenKruise 1.9 installs, with pods that do nothing
-version: 1.9.0
+description: The objects that a release of OpenKruise installs, with pods that do nothing
+version: 1.0.0

@@ -1,17 +1,24 @@
-{{- $alpha := list "v1alpha1" }}
-{{- $both := list "v1alpha1" "v1beta1" }}
-{{- range $kind, $versions := dict "CloneSet" $alpha "WorkloadSpread" $alpha "PersistentPodState" $alpha "PodUnavailableBudget" $alpha "ContainerRecreateRequest" $alpha "UnitedDeployment" $alpha "NodePodProbe" $alpha "PodProbeMarker" $alpha "SidecarSet" $both "StatefulSet" $both "DaemonSet" $both "BroadcastJob" $both "NodeImage" $both "ImagePullJob" $both "ImageListPullJob" $both }}
+{{- $column := get (dict "1.5" 1 "1.6" 2 "1.7" 3 "1.8" 4 "1.9" 5) .Values.global.release }}
+{{- $kinds := dict }}
+{{- range list "AdvancedCronJob" "BroadcastJob" "CloneSet" "ContainerRecreateRequest" "DaemonSet" "EphemeralJob" "ImageListPullJob" "ImagePullJob" "NodeImage" "NodePodProbe" "PersistentPodState" "PodProbeMarker" "PodUnavailableBudget" "ResourceDistribution" "SidecarSet" "StatefulSet" "UnitedDeployment" "WorkloadSpread" }}
+  {{- $_ := set $kinds (printf "%ss" (lower .)) . }}
+{{- end }}
+{{- range .Files.Lines "files/versions.tsv" }}
+{{- $row := splitList "\t" . }}
+{{- if and . (not (hasPrefix "#" .)) (ne (index $row $column) "-") }}
+{{- $kind := get $kinds (first $row) }}
+{{- $versions := splitList " " (index $row $column) }}
 {{- $group := ternary "policy.kruise.io" "apps.kruise.io" (eq $kind "PodUnavailableBudget") }}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
-  name: {{ lower $kind }}s.{{ $group }}
+  name: {{ first $row }}.{{ $group }}
 spec:
   group: {{ $group }}
-  scope: {{ ternary "Cluster" "Namespaced" (has $kind (list "NodeImage" "NodePodProbe" "SidecarSet")) }}
-  names: {kind: {{ $kind }}, plural: {{ lower $kind }}s}
-  {{- if has $kind (list "StatefulSet" "DaemonSet" "SidecarSet") }}
+  scope: {{ ternary "Cluster" "Namespaced" (has $kind (list "NodeImage" "NodePodProbe" "ResourceDistribution" "SidecarSet")) }}
+  names: {kind: {{ $kind }}, plural: {{ first $row }}}
+  {{- if and (gt (len $versions) 1) (has $kind (list "StatefulSet" "DaemonSet" "SidecarSet")) }}
   conversion:
     strategy: Webhook
     webhook:
@@ -21,11 +28,12 @@ spec:
   {{- end }}
   versions:
     {{- range $versions }}
-    - name: {{ . }}
+    - name: {{ trimSuffix "*" . }}
       served: true
-      storage: {{ eq . (last $versions) }}
+      storage: {{ hasSuffix "*" . }}
       subresources: {status: {}}
       schema:
         openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
     {{- end }}
+{{- end }}
 {{- end }}

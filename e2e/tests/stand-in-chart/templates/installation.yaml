@@ -1,3 +1,4 @@
+{{- if not .Values.global.onlyCRDs }}
 apiVersion: v1
 kind: Namespace
 metadata: {name: kruise-system, labels: {control-plane: openkruise}}
@@ -28,7 +29,7 @@ spec:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: kruise-{{ $role }}-role}
-rules: [{apiGroups: [apps.kruise.io], resources: [broadcastjobs], verbs: [update]}]
+rules: [{apiGroups: [stand-in.example.com], resources: [{{ $role }}], verbs: [update]}]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -57,14 +58,14 @@ spec:
         - name: {{ .role }}
           image: localhost:5000/app:1
           command: [sh, -c, "trap 'exit 0' TERM; sleep 86400 & wait"]
-          args: ["--feature-gates=ImagePullJobGate=true,CloneSetPartitionRollback=true"]
+          args: ["--feature-gates={{ $.Values.featureGates }}"]
           {{- if eq .role "manager" }}
           ports: [{name: webhook-server, containerPort: 9876}]
           # Outlasts Helm's wait for the new replicas.
           lifecycle: {preStop: {exec: {command: [sleep, "6"]}}}
           {{- end }}
 {{- end }}
-{{- range $phase, $path := dict "Mutating" "/mutate-pod" "Validating" "/validate-pod" }}
+{{- range $phase := list "Mutating" "Validating" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: {{ $phase }}WebhookConfiguration
@@ -72,13 +73,29 @@ metadata:
   name: kruise-{{ lower $phase }}-webhook-configuration
   annotations: {template: ""}
 webhooks:
-  - name: {{ substr 1 2 $path }}pod.kb.io
-    admissionReviewVersions: [v1]
+  {{- range $.Files.Lines "files/webhooks.tsv" }}
+  {{- $row := splitList "\t" . }}
+  {{- if and (eq (first $row) (lower $phase)) (has $.Values.global.release (splitList " " (last $row))) }}
+  - name: {{ index $row 1 }}
+    admissionReviewVersions: [v1, v1beta1]
     sideEffects: None
-    failurePolicy: Fail
-    # Nothing answers, so unlike the real entry this one must not match every pod.
-    objectSelector: {matchLabels: {stand-in: covered}}
-    rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
+    failurePolicy: {{ index $row 7 }}
+    rules:
+      - apiGroups: [{{ index $row 3 | replace "core" "" | quote }}]
+        apiVersions: [{{ index $row 4 }}]
+        resources: [{{ index $row 5 }}]
+        operations: [{{ index $row 6 }}]
+    {{- if hasPrefix "pods" (index $row 5) }}
+    namespaceSelector:
+      matchExpressions: [{key: control-plane, operator: NotIn, values: [openkruise]}]
+    {{- else if eq (index $row 6) "DELETE" }}
+    objectSelector:
+      matchExpressions: [{key: policy.kruise.io/delete-protection, operator: Exists}]
+    {{- end }}
     clientConfig:
-      service: {namespace: kruise-system, name: kruise-webhook-service, path: {{ $path }}}
+      caBundle: {{ b64enc $authority.Cert }}
+      service: {namespace: kruise-system, name: kruise-webhook-service, path: {{ index $row 2 }}}
+  {{- end }}
+  {{- end }}
+{{- end }}
 {{- end }}
