@@ -44,7 +44,7 @@ port, since firewalls and network policies may name it.
 */}}
 {{- define "refit.webhookPort" -}}
 {{- $kubelets := 10250 -}}
-{{- $isEks := or (contains "-eks" .Capabilities.KubeVersion.Version) (.Capabilities.APIVersions.Has "vpcresources.k8s.aws/v1beta1") -}}
+{{- $isEks := .Capabilities.APIVersions.Has "vpcresources.k8s.aws/v1beta1" -}}
 {{- $port := ternary 9876 $kubelets $isEks -}}
 {{- $live := lookup "apps/v1" "Deployment" .Values.installation.namespace "kruise-controller-manager" -}}
 {{- range dig "spec" "template" "spec" "containers" list $live -}}

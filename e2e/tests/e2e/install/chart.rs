@@ -299,8 +299,7 @@ async fn on_openshift_only_the_daemon_names_a_user_and_each_account_may_use_its_
 async fn the_webhook_port_is_the_kubelets_unless_the_kubelet_may_hold_it() {
     let test = Test::new().await;
     for (values, port) in [
-        ("--kube-version 1.33.5-gke.100", 10250),
-        ("--kube-version 1.33.5-eks-113cf36", 9876),
+        ("--api-versions networking.gke.io/v1", 10250),
         ("--api-versions vpcresources.k8s.aws/v1beta1", 9876),
         ("--set manager.hostNetwork=true", 9876),
         ("--set manager.webhook.port=9443", 9443),
