@@ -10,7 +10,7 @@ use crate::edits::pick;
 use crate::kinds::{self, ObjectKind};
 use crate::store::Actor;
 use crate::world::SimulatedWorld;
-use crate::{ClusterHistory, HistoryStep, clock, pod};
+use crate::{ClusterHistory, HistoryStep, SetKind, SpecEdit, clock, pod};
 
 pub(crate) const CONFIG_MAP: ObjectKind = ObjectKind::Other(&Resource::CONFIG_MAPS);
 pub(crate) const CHECKSUM: &str = "checksum/config";
@@ -36,6 +36,12 @@ impl ClusterHistory {
             let cause = pick(rng, &[RestartCause::Request, RestartCause::Data, RestartCause::Checksum]);
             let step = (pick(rng, &[0, 300, 3000, 20_000]), HistoryStep::RestartAll(cause));
             self.steps.insert(rng.usize(..=self.steps.len()), step);
+        }
+        if self.workload != SetKind::StatefulSet {
+            // A restart in place cannot surge, so it would wait for ever where `maxUnavailable` is 0.
+            let path = |field| format!("{}/{field}", self.workload.rolling_path());
+            let edit = SpecEdit::of(path("maxUnavailable"), json!(1)).and(path("maxSurge"), json!(0));
+            self.steps.push((20_000, HistoryStep::Edit(kinds::SET, edit)));
         }
         self
     }

@@ -46,10 +46,8 @@ fn a_crash_at_any_write_neither_repeats_nor_loses_a_restart() {
 
 #[test]
 fn seeded_histories_with_restarts_keep_the_promises() {
-    // A restart in place waits for ever where `maxUnavailable` is 0, which takes a surge.
-    let never_surges = |history: &ClusterHistory| !history.to_string().contains("maxSurge");
     let histories = (0..).map(ClusterHistory::from_seed).filter(|it| it.set["kind"] != "UnitedDeployment");
-    for history in histories.filter(never_surges).take(40).map(ClusterHistory::with_restarts_in_place) {
+    for history in histories.take(30).map(ClusterHistory::with_restarts_in_place) {
         if let Some(violation) = run(&history).violation {
             panic!("{violation}\n{}", shrink(&history));
         }
