@@ -95,30 +95,42 @@ pub(super) async fn send(
     if mode.dry_run {
         return edit::report_preview(session, workload, &stored).await;
     }
-    let message =
-        outcome(&request, &answer(api, workload, &request).await?).with_context(|| workload.to_string())?;
+    let answer = answer(api, workload, &request).await?;
+    let message = outcome(&request, answer.as_ref()).with_context(|| workload.to_string())?;
     session.out.report(&Edited { workload: workload.to_string(), changed: true, message });
     Ok(())
 }
 
-/// Returns the first status that tells what has become of the request.
+/// Returns the first status that tells what has become of the request. Without a policy, a rollout that holds no pods
+/// back has no such status.
 async fn answer(
     api: &ApiClient,
     workload: &WorkloadObject,
     request: &RolloutRequest<'_>,
-) -> Result<StagedStatus> {
+) -> Result<Option<StagedStatus>> {
     let value = request.to_string();
+    let is_answer = |staged: &StagedStatus| {
+        // A UnitedDeployment notes a promotion as it passes it on, and moves once its subset has.
+        let is_passed_on = workload.kind == SupportedKind::UnitedDeployment
+            && (staged.phase, request.verb) == (RolloutPhase::Running, RequestVerb::Promote(staged.stage))
+            && !staged.policy.is_empty();
+        staged.revision != request.hash || (staged.request == value && !is_passed_on)
+    };
     let answered = async || {
-        let staged = workload.reread(api).await?.staged();
-        Ok(staged.filter(|staged| staged.request == value || staged.revision != request.hash))
+        let now = workload.reread(api).await?;
+        Ok(Some(now.staged()).filter(|staged| now.is_observed() && staged.as_ref().is_none_or(is_answer)))
     };
     let answer = Poll::new(ANSWER_TIME).until("the controller", answered).await;
     answer.with_context(|| format!("the request is stored on {workload}, and may still be acted on"))
 }
 
 /// Says what the request has done, and fails if it came too late.
-fn outcome(request: &RolloutRequest<'_>, now: &StagedStatus) -> Result<String> {
+fn outcome(request: &RolloutRequest<'_>, now: Option<&StagedStatus>) -> Result<String> {
     use RolloutPhase::{Passed, RolledBack, Skipped};
+    let Some(now) = now else {
+        ensure!(request.verb == RequestVerb::Skip, "no policy applies to it any more");
+        return Ok("promoted in full".into());
+    };
     Ok(match (request.verb, now.phase) {
         _ if now.revision != request.hash => bail!("its template has changed meanwhile"),
         (RequestVerb::Promote(stage), _) if now.stage > stage => {
@@ -164,10 +176,13 @@ mod tests {
     #[test]
     fn a_promotion_that_a_verdict_has_overtaken_is_no_success() {
         let request = RolloutRequest { verb: RequestVerb::Promote(1), hash: "abc", nonce: "" };
-        assert_eq!(outcome(&request, &at(Running, 2)).unwrap(), "promoted to stage 2 of 3");
+        assert_eq!(outcome(&request, Some(&at(Running, 2))).unwrap(), "promoted to stage 2 of 3");
         assert!(
-            outcome(&request, &at(RolledBack, 1)).unwrap_err().to_string().contains("failed at stage 1 of 3")
+            outcome(&request, Some(&at(RolledBack, 1)))
+                .unwrap_err()
+                .to_string()
+                .contains("failed at stage 1 of 3")
         );
-        assert!(outcome(&RolloutRequest { hash: "earlier", ..request }, &at(Running, 2)).is_err());
+        assert!(outcome(&RolloutRequest { hash: "earlier", ..request }, Some(&at(Running, 2))).is_err());
     }
 }

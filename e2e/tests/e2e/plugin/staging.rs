@@ -1,28 +1,34 @@
 //! The commands that show and steer a staged rollout, for all five kinds.
 
-use refit_e2e::Test;
+use refit_e2e::{Object, Test};
+use std::process::Command;
+
 use refit_e2e::harness::image;
 use serde_json::{Value, json};
 
 use super::{kubectl, refit, rolled_out, workload};
 
-/// Waits until the staged rollout of the present spec is in this phase, and returns what `status` says of it.
-pub(super) async fn in_phase(test: &Test, object: &str, phase: &str) -> Value {
-    status_once(test, object, |status| status["rollout"]["phase"] == phase).await["rollout"].take()
+/// Waits until the status describes the present spec, and passes `check`.
+async fn reported(test: &Test, object: &str, description: &str, check: impl Fn(&Value) -> bool) {
+    let (resource, name) = match object.split_once('/').unwrap() {
+        ("asts", name) => ("statefulsets.apps.kruise.io".into(), name),
+        ("ads", name) => ("daemonsets.apps.kruise.io".into(), name),
+        (kind, name) => (format!("{kind}s"), name),
+    };
+    let is_current = |it: &Value| it["status"]["observedGeneration"] == it["metadata"]["generation"];
+    test.wait_for_object(&resource, name, description, |it| is_current(it) && check(&it["status"])).await;
 }
 
-async fn status_once(test: &Test, object: &str, is_awaited: impl Fn(&Value) -> bool) -> Value {
-    test.wait_for(&format!("the status of {object}"), async || {
-        let status = serde_json::from_str(&refit(test, &format!("status {object} -o json")).await.stdout)?;
-        anyhow::ensure!(is_awaited(&status), "it is {status}");
-        Ok(status)
-    })
-    .await
+pub(super) async fn in_phase(test: &Test, object: &str, phase: &str) {
+    reported(test, object, &format!("to be {phase}"), |status| status["rollout"]["phase"] == phase).await;
 }
 
 async fn awaits_approval(test: &Test, object: &str, stage: u32) {
-    let is_there = |it: &Value| it["stage"] == "AwaitingApproval" && it["rollout"]["stage"] == stage;
-    status_once(test, object, is_there).await;
+    let is_there = |status: &Value| {
+        status["rollout"]["stage"] == stage
+            && status.items("/waiting").iter().any(|wait| wait["reason"] == "Approval")
+    };
+    reported(test, object, &format!("to need approval for stage {stage}"), is_there).await;
 }
 
 /// `approvals` are the stages that need one.
@@ -47,7 +53,15 @@ async fn steer(test: &Test, object: &str, mut manifest: Value, approvals: &[u32]
         "{why}"
     );
     run("retry", "").await.fails(1, "has not failed");
-    assert!(refit(test, "doctor").await.stdout.contains("an uninstall would stop"));
+    let status = run("status", "-o json").await.json();
+    assert_eq!((status.text("/stage"), status.int("/rollout/stage")), ("AwaitingApproval", 1));
+    if object.starts_with("cloneset/") {
+        let printed = refit(test, "doctor").await.stdout;
+        assert!(printed.contains("an uninstall would stop"), "{printed}");
+        let mut hook = Command::new(test.cluster.options().binaries.join("refit-manager"));
+        hook.arg("--kubeconfig").arg(test.cluster.kubeconfig()).arg("prepare-uninstall");
+        super::run(hook, "").await.fails(1, "first end each rollout");
+    }
 
     assert!(run("abort", "").await.succeeds().contains("aborted; its pods go back to"));
     assert!(run("status", "--watch").await.fails(1, ": Aborted").contains("rolled back"));
@@ -59,14 +73,14 @@ async fn steer(test: &Test, object: &str, mut manifest: Value, approvals: &[u32]
         awaits_approval(test, object, stage).await;
         assert!(run("promote", "").await.succeeds().contains("promoted"));
     }
-    rolled_out(test, object).await;
+    in_phase(test, object, "Passed").await;
 
     retag("3", "").await;
     in_phase(test, object, "Running").await;
     retag("4", "").await;
     in_phase(test, object, "Running").await;
     assert!(run("undo", "").await.succeeds().contains("rolled back to revision 2"));
-    rolled_out(test, object).await;
+    in_phase(test, object, "Passed").await;
     retag("5", "").await;
     in_phase(test, object, "Running").await;
     assert!(run("promote", "--full").await.succeeds().contains("promoted in full"));
