@@ -17,7 +17,9 @@ use crate::cluster::{Process, repository};
 
 const WORKLOADS_PER_NAMESPACE: usize = 10;
 /// After this pause, the allocator has returned free memory, as in a cluster at rest.
-const QUIET: Duration = Duration::from_secs(15);
+const QUIET: Duration = Duration::from_secs(5);
+/// After the manager has made requests, it takes this long until their connections are closed too.
+const QUIET_AFTER_REQUESTS: Duration = Duration::from_secs(40);
 
 struct MixedCluster<'a> {
     test: &'a Test,
@@ -34,18 +36,18 @@ pub(super) async fn run(test: &Test, size: Size) -> Result<Vec<Figure>> {
         test.cluster.process(program).kill().await?;
     }
     let cluster = MixedCluster { test, samples, manager: test.leader().await.process, size };
-    let (empty, writes) = (cluster.at_rest().await?, meters::writes(&test.metrics().await));
+    let (empty, writes) = (cluster.at_rest(true).await?, meters::writes(&test.metrics().await));
     let tenth = workloads / 10;
     for layer in Layer::ALL {
         cluster.add(layer, 0..tenth).await?;
     }
-    let mut latest = cluster.at_rest().await?;
+    let mut latest = cluster.at_rest(true).await?;
     let tenth_growth = latest.anonymous_mib - empty.anonymous_mib;
 
     let (mut figures, mut predicted) = (Vec::new(), sizing_mib("a manager with nothing to do")?);
     for layer in Layer::ALL {
         cluster.add(layer, tenth..workloads).await?;
-        let earlier = std::mem::replace(&mut latest, cluster.at_rest().await?);
+        let earlier = std::mem::replace(&mut latest, cluster.at_rest(layer == Layer::Budgets).await?);
         let each = cluster.samples.count(layer);
         let kib =
             (latest.anonymous_mib - earlier.anonymous_mib) * 1024.0 / ((workloads - tenth) * each) as f64;
@@ -58,7 +60,7 @@ pub(super) async fn run(test: &Test, size: Size) -> Result<Vec<Figure>> {
 
     test.restart_managers(&[]).await;
     cluster.counts_pods((workloads + Samples::WORKLOADS) * replicas).await;
-    let restarted = cluster.at_rest().await?;
+    let restarted = cluster.at_rest(true).await?;
     figures.extend([
         Figure::new("resident memory with only the two samples", empty.mib, "MiB"),
         Figure::new("resident memory with all objects", mib, "MiB").at_most(96.0),
@@ -71,6 +73,7 @@ pub(super) async fn run(test: &Test, size: Size) -> Result<Vec<Figure>> {
             "times",
         )
         .at_least(0.5),
+        // The budgets skip admission, so each first reports that its entries are missing, and then that they are there.
         Figure::new("the manager's writes meanwhile", writes, ""),
         Figure::new("resident memory after a restart", restarted.mib, "MiB").at_most(96.0),
         Figure::new("  its peak", restarted.peak_mib, "MiB"),
@@ -96,9 +99,10 @@ impl MixedCluster<'_> {
         meters::until_idle(&self.manager).await
     }
 
-    async fn at_rest(&self) -> Result<Resident> {
+    async fn at_rest(&self, made_requests: bool) -> Result<Resident> {
         meters::until_idle(&self.manager).await?;
-        tokio::time::sleep(self.size.pick(Duration::ZERO, QUIET)).await;
+        let pause = if made_requests { QUIET_AFTER_REQUESTS } else { QUIET };
+        tokio::time::sleep(self.size.pick(Duration::ZERO, pause)).await;
         resident(&self.manager)
     }
 
