@@ -7,6 +7,7 @@ mod requests;
 mod turns;
 
 use refit_api::WaitReason;
+use refit_api::json::items;
 use refit_api::names::revision_hash;
 use refit_api::rolloutpolicy::{INHERITED_POLICY, RolloutPhase, RolloutRecord, StagedStatus};
 use refit_api::uniteddeployment::{REVISION, UnitedDeployment, WorkloadKind};
@@ -206,6 +207,7 @@ impl<'a> UnitedStages<'a> {
             Some(RolloutPhase::Skipped | RolloutPhase::Passed) => target,
             Some(RolloutPhase::RolledBack) => self.fallback().or_else(present).unwrap_or(target),
             _ if self.admitted == Some(position) => target,
+            _ if member.is_none() && self.may_have_newer_volumes(position) => target,
             _ => present().or_else(|| self.fallback()).unwrap_or(target),
         };
         let inherited = member.and_then(|member| member.workload.meta.annotations.get(INHERITED_POLICY));
@@ -218,6 +220,12 @@ impl<'a> UnitedStages<'a> {
             self.snapshot.policy.as_ref().map(ToString::to_string).or_else(|| inherited.map(Into::into))
         };
         SubsetOrder { revision, policy }
+    }
+
+    /// Whether the subset has had its turn and has claims. A lost workload's volumes may then have met the target.
+    fn may_have_newer_volumes(&self, position: usize) -> bool {
+        self.record.as_ref().is_some_and(|record| self.turns.first_stage_of(position) <= record.stage)
+            && !items(&self.spec.workload_template()["spec"]["volumeClaimTemplates"]).is_empty()
     }
 
     /// Whether the workload is to take `revision` without stages, or has yet to finish doing so.

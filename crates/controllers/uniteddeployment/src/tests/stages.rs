@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::fixture::{World, named};
 use crate::snapshot::United;
-use crate::workload::SubsetWorkload;
+use crate::workload::{CloneSetKind, SubsetWorkload, Watched};
 
 type Policy = Custom<RolloutPolicy>;
 const CAREFUL: &str = "RolloutPolicy/careful";
@@ -89,6 +89,7 @@ fn a_failure_in_one_subset_returns_all_whatever_their_partitions() {
     world.spec(
         json!({"revisionHistoryLimit": 0, "updateStrategy": {"manualUpdate": {"partitions": {"a": 1}}}}),
     );
+    world.settle();
     let failed = json!({"rollout": {"phase": "RolledBack", "cause": "Crashing", "message": "it crashes"}});
     world.patch(&world.workload("b"), json!({"status": failed}));
     world.reconciles();
@@ -208,4 +209,20 @@ fn native_subsets_are_skipped() {
     world.image("2");
     world.reconciles();
     assert_eq!((world.state(), &*world.annotation("a", INHERITED_POLICY)), ((Skipped, 0, "222".into()), ""));
+}
+
+#[test]
+fn a_lost_workload_comes_back_with_the_target_only_if_its_volumes_may_have_met_that() {
+    for (claims, tags) in [(json!([{"metadata": {"name": "data"}}]), "211"), (Value::Null, "111")] {
+        let mut world = staged(WorkloadKind::CloneSet);
+        world.template(json!({"volumeClaimTemplates": claims}));
+        world.image("2");
+        world.settle();
+        world.report("a", json!({"phase": "Halted"}));
+        for subset in ["a", "b"] {
+            world.cluster.delete::<Watched<CloneSetKind>>(&world.workload(subset).meta.name);
+        }
+        world.settle();
+        assert_eq!(world.state(), (Halted, 1, tags.into()));
+    }
 }

@@ -119,7 +119,11 @@ impl<'a> SubsetTurns<'a> {
     pub(super) fn stage(&self) -> u32 {
         let Some(at) = self.current() else { return 1 };
         let own = self.turns[at].rollout().map_or(1, |rollout| rollout.stage);
-        at as u32 * self.stages_each + own.clamp(1, self.stages_each)
+        self.first_stage_of(at) + own.clamp(1, self.stages_each) - 1
+    }
+
+    pub(super) fn first_stage_of(&self, position: usize) -> u32 {
+        position as u32 * self.stages_each + 1
     }
 
     pub(super) fn stages(&self) -> u32 {
