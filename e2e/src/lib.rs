@@ -9,6 +9,7 @@ pub mod net;
 pub mod proxy;
 pub mod sim;
 pub mod wait;
+pub mod webhook_service;
 
 pub use api::{Api, ApiError, Reply};
 pub use cluster::Cluster;

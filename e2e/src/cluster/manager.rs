@@ -36,6 +36,7 @@ pub struct Manager<'a> {
     cluster: &'a Cluster,
     ports: Ports,
     kubeconfig: PathBuf,
+    is_behind_service: bool,
     variables: Vec<(&'static str, String)>,
     pub process: Process,
 }
@@ -52,12 +53,26 @@ impl Manager<'_> {
         self
     }
 
+    /// Returns a handle to the same replica that has it register the [Service](crate::webhook_service) instead of its URL.
+    pub fn behind_service(self) -> Self {
+        Self { is_behind_service: true, ..self }
+    }
+
     pub fn metrics_url(&self) -> String {
         format!("http://127.0.0.1:{}/metrics", self.ports.metrics)
     }
 
     pub fn webhook_url(&self) -> String {
-        format!("https://127.0.0.1:{}", self.ports.webhook)
+        format!("https://{}", self.webhook_address())
+    }
+
+    /// Returns the name in the replica's certificate.
+    pub fn webhook_server_name(&self) -> &'static str {
+        if self.is_behind_service { "kruise-webhook-service.kruise-system.svc" } else { "127.0.0.1" }
+    }
+
+    pub fn webhook_address(&self) -> String {
+        format!("127.0.0.1:{}", self.ports.webhook)
     }
 
     /// `path` is `/readyz` or `/healthz`.
@@ -99,7 +114,7 @@ impl Manager<'_> {
             .arg("--nodeimage-creation-delay=0s")
             .args(&options.manager_flags)
             .env("POD_NAMESPACE", "kruise-system")
-            .env("WEBHOOK_HOST", "127.0.0.1")
+            .envs((!self.is_behind_service).then_some(("WEBHOOK_HOST", "127.0.0.1")))
             .env("WEBHOOK_PORT", self.ports.webhook.to_string())
             .env("WEBHOOK_CERT_WRITER", "secret")
             .envs(self.variables.clone());
@@ -116,6 +131,7 @@ impl Cluster {
                 cluster: self,
                 ports: *ports,
                 kubeconfig,
+                is_behind_service: false,
                 variables: Vec::new(),
                 process: self.process(&name),
             }
@@ -130,6 +146,7 @@ impl Cluster {
             cluster: self,
             ports,
             kubeconfig,
+            is_behind_service: false,
             variables: Vec::new(),
             process: self.process("manager-spare"),
         })

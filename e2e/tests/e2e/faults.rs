@@ -157,6 +157,8 @@ async fn a_frozen_leader(rig: &Rig) {
     let frozen = rig.leader().await;
     let process = &rig.managers[frozen].process;
     process.signal(Signal::SIGSTOP);
+    // Requests on its connections would only wait for their timeout.
+    rig.service.cut_off(&rig.managers[frozen]);
     // The held replies are there when it wakes, and each invites a next step.
     rig.link.set(Mode::Healthy);
     let wrote_to_pod = |(manager, write): &(usize, String)| *manager != frozen && write.contains("/pods");
@@ -167,6 +169,7 @@ async fn a_frozen_leader(rig: &Rig) {
     rig.link.set(Mode::Healthy);
     process.signal(Signal::SIGCONT);
     rig.test.wait_until("the old leader to end", async || process.pid().is_none()).await;
+    rig.service.reconnect_all();
     assert!(process.log_tail(20).contains("lost the Lease"), "{}", process.log_tail(20));
     rollout.complete().await;
     let mut late = rig.link.traffic().writes.clone();
@@ -200,8 +203,8 @@ async fn a_new_authority(rig: &Rig) {
 async fn slow_and_oversized_requests(rig: &Rig) {
     let test = &rig.test;
     let rollout = rig.begin_held_rollout("slow and oversized requests").await;
-    let leader = test.leader().await;
-    let port = WebhookPort::of(&leader, &authority(test).await);
+    let leader = &rig.managers[rig.leader().await];
+    let port = WebhookPort::of(leader, &authority(test).await);
     let idle = port.idle_connections(1500).await;
     let open_files = Metrics::scrape(&leader.metrics_url()).await.unwrap().value("process_open_fds", &[]);
     assert!(open_files.unwrap() < 1200.0, "it has {open_files:?} open files");

@@ -120,7 +120,7 @@ async fn a_private_registry_needs_the_right_password_which_never_shows() {
     let node_images = test.record("nodeimages").await;
 
     let anonymous = run(&test, job("anonymous", &image, json!({"pullSecrets": ["absent"]}))).await;
-    assert_failed(&anonymous, "401 Unauthorized");
+    assert_failed(&anonymous, "cannot use the node's own credentials");
     assert!(event(&test, &anonymous, "PullSecretSkipped").await.text("/message").contains("absent"));
 
     let wrong = run(&test, job("wrong", &image, json!({"pullSecrets": ["wrong"]}))).await;

@@ -1,7 +1,8 @@
 //! What runs on the real node: a registry, containerd, the kubelet and kube-proxy.
 
-use std::{fs, path::PathBuf};
+use std::{env, fs, path::PathBuf};
 
+use anyhow::ensure;
 use serde_json::json;
 
 use super::{REAL_NODE, RealNode, cni_folder};
@@ -72,8 +73,14 @@ cni = {{ bin_dir = "{}", conf_dir = "/var/lib/networks" }}
             cni_folder().unwrap_or_default()
         );
         let containerd = self.cluster.process("containerd");
-        containerd
-            .start(self.command("containerd").arg("--config").arg(self.write("containerd.toml", config)?))?;
+        let mut command = self.command("containerd");
+        // containerd looks for its shim on the PATH too.
+        if let Some(folder) = env::var_os("REFIT_CONTAINERD_DIR").map(PathBuf::from) {
+            ensure!(folder.join("containerd").is_file(), "REFIT_CONTAINERD_DIR holds no containerd");
+            let path = env::var_os("PATH").unwrap_or_default();
+            command.env("PATH", env::join_paths([folder].into_iter().chain(env::split_paths(&path)))?);
+        }
+        containerd.start(command.arg("--config").arg(self.write("containerd.toml", config)?))?;
         containerd
             .wait_ready(async || run(self.command("test").args(["-S", Self::CONTAINERD_SOCKET])).map(drop))
             .await

@@ -1,4 +1,4 @@
-//! A cluster of its own, whose managers talk through a [`Link`] and roll the whole fleet out again and again.
+//! A cluster of its own, whose managers talk through a [`Link`], answer behind their Service, and roll the whole fleet out again and again.
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
@@ -7,6 +7,7 @@ use anyhow::ensure;
 use refit_e2e::cluster::Manager;
 use refit_e2e::harness::{Recorder, image};
 use refit_e2e::proxy::Proxy;
+use refit_e2e::webhook_service::WebhookService;
 use refit_e2e::{Object, Test};
 use serde_json::{Value, json};
 
@@ -22,6 +23,7 @@ const UNREADY: &str = "sim.refit.dev/unready";
 pub(super) struct Rig {
     pub(super) test: Test,
     pub(super) link: Link,
+    pub(super) service: WebhookService,
     pub(super) managers: Vec<Manager<'static>>,
     workloads: Vec<Workload>,
     flags: &'static [&'static str],
@@ -41,18 +43,20 @@ pub(super) struct Rollout<'a> {
 impl Rig {
     pub(super) async fn new(workloads: &[Workload], flags: &'static [&'static str]) -> Self {
         let (test, link) = (Test::on_own_cluster(NODES, &[NO_POD_WATCH_CACHE]).await, Link::default());
+        let service = WebhookService::start(test.cluster).await.unwrap();
         test.stop_managers().await;
         let (mut managers, mut proxies) = (Vec::new(), Vec::new());
         for (index, manager) in test.cluster.managers().into_iter().enumerate() {
             let link = link.clone();
             let proxy =
                 Proxy::start(test.cluster, move |call| link.clone().carry(index, call)).await.unwrap();
-            managers.push(manager.through(&proxy));
+            managers.push(manager.through(&proxy).behind_service());
             proxies.push(proxy);
         }
         let rig = Self {
             test,
             link,
+            service,
             managers,
             workloads: workloads.to_vec(),
             flags,

@@ -16,6 +16,7 @@ pub(super) const MIB: usize = 1 << 20;
 
 pub(super) struct WebhookPort {
     address: String,
+    name: &'static str,
     tls: TlsConnector,
 }
 
@@ -25,7 +26,11 @@ impl WebhookPort {
         roots.add(CertificateDer::from_pem_slice(authority).unwrap()).unwrap();
         #[allow(deprecated, reason = "ring is the only provider that is linked")]
         let tls = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
-        Self { address: manager.webhook_url().replace("https://", ""), tls: Arc::new(tls).into() }
+        Self {
+            address: manager.webhook_address(),
+            name: manager.webhook_server_name(),
+            tls: Arc::new(tls).into(),
+        }
     }
 
     /// Connections that finish the handshake and half a request head, and then say nothing.
@@ -63,7 +68,7 @@ impl WebhookPort {
     }
 
     async fn send(&self, bytes: &[u8]) -> TlsStream<TcpStream> {
-        let name = ServerName::try_from("127.0.0.1").unwrap();
+        let name = ServerName::try_from(self.name).unwrap();
         let mut stream = self.tls.connect(name, self.connection_without_handshake().await).await.unwrap();
         stream.write_all(bytes).await.unwrap();
         stream

@@ -205,7 +205,7 @@ async fn the_plain_manifests_work_and_applying_them_again_changes_nothing() {
         ["webhooks", "manager", "daemon", "priority", "rbac"].map(|name| format!("-f deploy/{name}.yaml"));
     kubectl(&test, &format!("delete {}", files.join(" "))).await;
     run_job(&test, "clean-up").await;
-    test.kubectl(&["label", "cloneset", "web", "still=writable"]).await;
+    test.patch(CLONESETS, "web", json!({"metadata": {"labels": {"still": "writable"}}})).await;
     assert_eq!(
         test.get("customresourcedefinitions", "clonesets.apps.kruise.io")
             .await
