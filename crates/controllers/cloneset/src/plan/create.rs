@@ -26,9 +26,14 @@ impl<'a> Planner<'a> {
 
         let pod_names = self.snapshot.pods.iter().map(|pod| &pod.meta.name);
         let mut taken = pod_names.filter_map(|name| self.claims.id_in(name)).map(Into::into).collect();
+        let missing_old = usize::try_from(numbers.old_target - numbers.counted_old).unwrap_or(0);
         let old = match self.is_update_revision_held() {
             true => permanent,
-            false => usize::try_from(numbers.old_target - numbers.counted_old).unwrap_or(0),
+            // Where only some pods may be created, a stage's pods go first, since the stage waits for them.
+            false if self.frame.pace.window.is_some() && !self.frame.pace.is_held => {
+                missing_old.saturating_sub(usize::try_from(numbers.missing()).unwrap_or(0) - permanent)
+            }
+            false => missing_old,
         };
         let [old_pod, new_pod] = [self.frame.current_or_update(), self.frame.history.update()]
             .map(|revision| self.prototype(revision));

@@ -35,6 +35,8 @@ pub(super) struct PodLimits {
     pub(super) replicas: i64,
     /// How many pods stay old.
     pub(super) partition: i64,
+    /// How many pods would stay old without a stage's window.
+    pub(super) own_partition: i64,
     /// This is 0 while the rollout is paused.
     pub(super) max_surge: i64,
     pub(super) max_unavailable: i64,
@@ -95,6 +97,7 @@ impl PodLimits {
         PodLimits {
             replicas: replicas.into(),
             partition: frame.pace.kept_old(replicas).into(),
+            own_partition: frame.pace.partition_of(replicas).into(),
             max_surge,
             max_unavailable: i64::from(match max_surge {
                 0 => update.max_unavailable.round_up(replicas),
@@ -179,7 +182,13 @@ impl Numbers {
         let temporary = count(members, is_counted) - counted;
         let surge = Surge::new(&limits, &permanent, limits.max_surge - temporary, is_old);
         let target = limits.replicas + surge.pods;
-        let to_update = pods_to_update(&limits, &permanent);
+        let disrupted = count(members, limits_scaling);
+        let is_scaling_blocked =
+            spec.scale.max_unavailable.is_some_and(|limit| disrupted >= limit.round_up(spec.replicas).into());
+        let mut to_update = pods_to_update(&limits, &permanent);
+        if is_scaling_blocked && limits.partition > limits.own_partition && !limits.is_held {
+            to_update = to_update.max(repairs_within_window(&limits, &permanent));
+        }
         Numbers {
             limits,
             to_update,
@@ -187,7 +196,7 @@ impl Numbers {
             old_target: limits.partition + surge.old_pods,
             counted,
             counted_old: count(&permanent, |member| is_counted(member) && is_old(member)),
-            disrupted: count(members, limits_scaling),
+            disrupted,
             temporary: TemporaryPods::new(&limits, temporary, counted.max(target), to_update),
         }
     }
@@ -267,4 +276,13 @@ fn pods_to_update(limits: &PodLimits, members: &[Member<'_>]) -> i64 {
         _ if limits.is_held => 0,
         repairs => changes.max(repairs),
     }
+}
+
+/// A window's free places normally go to the missing pods. If broken old pods keep those from being created, the
+/// broken pods take the places instead.
+fn repairs_within_window(limits: &PodLimits, members: &[Member<'_>]) -> i64 {
+    let is_staying_old = |member: &Member<'_>| !member.is_new && !member.is_leaving();
+    let free = limits.replicas - limits.partition - count(members, |member| member.is_new);
+    let broken = count(members, |member| is_staying_old(member) && member.is_disrupted());
+    broken.min(free).min(count(members, is_staying_old) - limits.own_partition)
 }

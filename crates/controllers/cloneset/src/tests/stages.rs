@@ -289,6 +289,22 @@ fn scaling_neither_spreads_the_target_nor_stalls_the_stage() {
 }
 
 #[test]
+fn a_fix_reaches_the_broken_pod_that_keeps_the_others_from_being_created() {
+    for policy in ["InPlaceIfPossible", "ReCreate"] {
+        let set = json!({"scaleStrategy": {"maxUnavailable": 1}, "updateStrategy": {"type": policy}});
+        let mut world = staged(1, set, json!({"stages": [{"pods": 1}]}));
+        world.deploy("broken");
+        world.request("promote:HASH:1");
+        world.request("promote:HASH:2");
+        world.spec(json!({"replicas": 3}));
+        world.deploy("2");
+        assert_eq!((world.with_tag("2").len(), world.staged_status().stage), (1, 1), "{policy}");
+        world.wait(BAKE);
+        assert_eq!(world.tags(), ["2"; 3], "{policy}");
+    }
+}
+
+#[test]
 fn a_set_with_claims_halts_and_a_lost_pod_comes_back_with_the_revision_that_its_volume_has_met() {
     let mut world =
         staged(4, json!({"volumeClaimTemplates": [claim_template()]}), json!({"stages": [{"pods": 2}]}));

@@ -12,7 +12,7 @@ use super::Planner;
 enum WindowClaim {
     /// Scaling must not move the window on to further pods.
     Trial,
-    /// Under `OrderedReady`, no other pod can be updated before this one is repaired.
+    /// Under `OrderedReady` or a limit on scaling, the other pods wait until this one is repaired.
     Blocking,
     /// The pod is gone or leaving. It may have been chosen already, so it keeps its place.
     Replaced,
@@ -43,7 +43,8 @@ impl Planner<'_> {
         };
         let reached = self.frame.reached_suffixes().filter_map(|ordinal| ordinal.parse().ok());
         let missing = self.wanted.iter().rev().filter(|ordinal| !self.members.contains_key(ordinal));
-        let blocking = if self.spec.parallel { None } else { self.first_unavailable() };
+        let waits_for_lower = !self.spec.parallel || self.spec.scale_budget().is_some();
+        let blocking = if waits_for_lower { self.first_unavailable() } else { None };
         let ordinals: BTreeSet<u32> = self
             .members
             .keys()
