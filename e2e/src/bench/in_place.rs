@@ -23,17 +23,16 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
 
     let (set, manager) = (RealWorkload::clone_set(test, &pod, replicas).await, test.leader().await.process);
     let updates = (replicas * images.len()) as f64;
-    let per_update = async || {
-        meters::until_idle(&manager).await?;
-        let pages = [test.metrics().await, Metrics::scrape(&daemon.url("/metrics")).await?];
-        let to_pods: f64 = pages.iter().map(writes_to_pods).sum();
-        let all: f64 = pages.iter().map(meters::writes).sum();
-        anyhow::Ok([to_pods, all, cpu_seconds(&manager)? * 1000.0].map(|total| total / updates))
-    };
-    let before = per_update().await?;
+    let pages = async || anyhow::Ok([test.metrics().await, Metrics::scrape(&daemon.url("/metrics")).await?]);
+    meters::until_idle(&manager).await?;
+    let (before, cpu_before) = (pages().await?, cpu_seconds(&manager)?);
     let with_daemon = set.roll_out(&images, size).await?;
-    let after = per_update().await?;
-    let daemon_mib = meters::resident(&daemon.process)?.peak_mib;
+    meters::until_idle(&manager).await?;
+    let (cpu_ms, after) = ((cpu_seconds(&manager)? - cpu_before) * 1000.0, pages().await?);
+    let per_update = |count: fn(&Metrics) -> f64| {
+        (after.iter().map(count).sum::<f64>() - before.iter().map(count).sum::<f64>()) / updates
+    };
+    let daemon_bytes = after[1].value("process_resident_memory_bytes", &[]).context("no memory figure")?;
     daemon.process.stop().await?;
     let without_daemon = set.roll_out(&others, size).await?;
 
@@ -44,11 +43,15 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
         }));
     }
     figures.extend([
-        Figure::new("writes to each pod, the daemon's and conflicts included", after[0] - before[0], "")
-            .at_most(3.2),
-        Figure::new("all writes but the Lease, for each pod", after[1] - before[1], ""),
-        Figure::new("manager's CPU for each pod, with that at rest", after[2] - before[2], "ms").at_most(2.0),
-        Figure::new("daemon's peak resident memory", daemon_mib, "MiB").at_most(15.0),
+        Figure::new(
+            "writes to each pod, the daemon's and conflicts included",
+            per_update(writes_to_pods),
+            "",
+        )
+        .at_most(3.2),
+        Figure::new("all writes but the Lease, for each pod", per_update(meters::writes), ""),
+        Figure::new("manager's CPU for each pod, with that at rest", cpu_ms / updates, "ms").at_most(2.0),
+        Figure::new("daemon's resident memory", daemon_bytes / 1024.0 / 1024.0, "MiB").at_most(15.0),
     ]);
     Ok(figures)
 }

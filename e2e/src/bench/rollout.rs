@@ -52,7 +52,7 @@ pub(super) async fn run(test: &Test, size: Size) -> anyhow::Result<Vec<Figure>> 
         Figure::new("time: the floor", floor, "s"),
         Figure::new("time against the Deployment", ours.seconds / native.seconds, "times").at_most(0.8),
         Figure::new("time against the floor", ours.seconds / floor, "times").at_most(1.15),
-        Figure::new("CPU for each pod: Refit", cpu_ms(&ours), "ms"),
+        Figure::new("CPU for each pod: Refit", cpu_ms(&ours), "ms").at_most(2.0),
         Figure::new("CPU for each pod: kube-controller-manager", cpu_ms(&native), "ms"),
         Figure::new("CPU against kube-controller-manager", cpu_ms(&ours) / cpu_ms(&native), "times")
             .at_most(0.2),

@@ -59,12 +59,6 @@ async fn pod_of(test: &Test, case: &str, description: &str, check: impl Fn(&Valu
     test.wait_for_object("pods", pod.name(), description, check).await
 }
 
-async fn set_images(test: &Test, tag_of: impl Fn(&str) -> &'static str) {
-    for case in CASES {
-        set_container(test, case, "image", json!(image(tag_of(case)))).await;
-    }
-}
-
 async fn all_ready(test: &Test, cases: &[&str]) {
     for case in cases {
         observed(test, case, "to be ready", Value::is_ready).await;
@@ -72,8 +66,11 @@ async fn all_ready(test: &Test, cases: &[&str]) {
 }
 
 /// Gives all cases an image, and returns once the kubelet is stopping the container that has a preStop hook.
-async fn begin_update(test: &Test, tag: &'static str) {
-    set_images(test, |_| tag).await;
+async fn begin_update(test: &Test, tag: &str, tag_of_missing: &str) {
+    for case in CASES {
+        let tag = if case == "missing" { tag_of_missing } else { tag };
+        set_container(test, case, "image", json!(image(tag))).await;
+    }
     let has_seen_image = |pod: &Value| {
         pod.text("/spec/containers/0/image") == image(tag)
             && pod["status"]["observedGeneration"] == pod["metadata"]["generation"]
@@ -97,7 +94,9 @@ async fn no_request_fails_or_reaches_a_container_that_has_left() {
     let recorder = test.record_pods().await;
 
     let old = pod_of(&test, "slow-start", "to exist", |_| true).await;
-    set_images(&test, |case| if case == "missing" { "missing" } else { "2" }).await;
+    begin_update(&test, "2", "missing").await;
+    test.kill_leader().await;
+    test.start_managers(&[]).await;
     let is_open = |pod: &Value| {
         pod.text("/spec/containers/0/image") == image("2") && pod.condition(GATE)["status"] == "True"
     };
@@ -113,17 +112,12 @@ async fn no_request_fails_or_reaches_a_container_that_has_left() {
     let missing = pod_of(&test, "missing", "to fail its pull", is_waiting).await;
     assert_eq!(missing.condition(GATE)["status"], "False");
 
-    begin_update(&test, "2-alias").await;
+    begin_update(&test, "2-alias", "2-alias").await;
     daemon.process.kill().await.unwrap();
     all_ready(&test, &CASES).await;
     daemon.start(&[]).await.unwrap();
 
-    begin_update(&test, "1").await;
-    test.kill_leader().await;
-    test.start_managers(&[]).await;
-    all_ready(&test, &CASES).await;
-
-    requests.none_failed_until("1").await;
+    requests.none_failed_until("2").await;
     let answers = test.wait_for("the answers", async || requests.answers().await).await;
     assert!(!answers.iter().any(|answer| answer == "left"), "{answers:?}");
     assert_no_outgoing_container_was_ready(&recorder.finish().await);
