@@ -22,6 +22,7 @@ mod restarts;
 mod restarts_in_place;
 pub(crate) mod schedules;
 mod sidecars;
+mod staged_kinds;
 mod stages;
 mod subsets;
 mod surge;
@@ -111,6 +112,9 @@ const CHECKS: &[(Promise, PromiseCheck)] = &[
     (Promise::Window, stages::check_window),
     (Promise::Verdicts, stages::check_verdict),
     (Promise::StageGates, stages::check_gates),
+    (Promise::Window, staged_kinds::check_subset_turn),
+    (Promise::Window, staged_kinds::check_sidecar_window),
+    (Promise::Verdicts, staged_kinds::check_verdict),
     (Promise::StoredProgress, stages::check_record),
     (Promise::KeptClaims, claims::check),
     (Promise::KeptRecords, records::check),

@@ -65,7 +65,7 @@ impl ClusterHistory {
     }
 }
 
-fn field(workload: SetKind) -> &'static str {
+pub(crate) fn field(workload: SetKind) -> &'static str {
     if workload == SetKind::CloneSet { "cloneSetTemplate" } else { "advancedStatefulSetTemplate" }
 }
 

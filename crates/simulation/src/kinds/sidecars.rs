@@ -12,7 +12,7 @@ use crate::{ClusterHistory, HistoryStep, SetKind, SpecEdit, kinds};
 /// The names and images of injected containers begin with this, and it is the key of their annotation.
 pub(crate) const SIDECAR: &str = "agent";
 pub(crate) const EMPTY_SIDECAR: &str = "agent:empty";
-const SIDECAR_IMAGE: &str = "containers/0/image";
+pub(crate) const SIDECAR_IMAGE: &str = "containers/0/image";
 const SIDECAR_ARGS: &str = "containers/0/args";
 const INJECTION_PAUSED: &str = "injectionStrategy/paused";
 const PIN: &str = "injectionStrategy/revision";

@@ -209,6 +209,13 @@ impl WindowCheck<'_> {
         // A held rollout replaces the trial pods that it has. A node that has changed may have left the window.
         let nodes =
             if world.history.workload == SetKind::DaemonSet { node_changes(world, self.revision) } else { 0 };
+        // An edit may name other nodes, while the trial pods on the earlier ones stay.
+        let is_edited = rollout_changes(world, self.revision)
+            .iter()
+            .any(|it| Some(it.kind) == world.history.policy_kind());
+        if is_edited && world.history.workload == SetKind::DaemonSet {
+            return self.size();
+        }
         windows.max().unwrap_or(self.size()) + nodes
     }
 }

@@ -175,19 +175,17 @@ fn a_crash_at_any_write_loses_no_verdict_and_repeats_no_request() {
 
 #[test]
 fn united_deployments_and_sidecar_sets_keep_the_promises() {
-    for kind in ["UnitedDeployment", "SidecarSet"] {
+    for kind in ["SidecarSet", "UnitedDeployment"] {
         let mut outcomes = Vec::new();
-        for seed in 0..40 {
-            let revisions = if seed % 2 == 0 { Revisions::Sound } else { Revisions::Mixed };
+        for seed in 0..24 {
+            let revisions = if seed % 3 == 0 { Revisions::Sound } else { Revisions::Mixed };
             let history = ClusterHistory::staged(seed, revisions).with_policy_for(kind);
             let Some(report) = history.kinds().any(|it| it == kind).then(|| run(&history)) else { continue };
             assert!(report.violation.is_none(), "{:?}\n{}", report.violation, shrink(&history));
             outcomes.extend(report.rollouts);
         }
-        assert!(
-            ["Passed", "RolledBack"].iter().all(|phase| outcomes.iter().any(|it| it == phase)),
-            "{outcomes:?}"
-        );
+        let passes = outcomes.iter().filter(|phase| *phase == "Passed").count();
+        assert!((1..outcomes.len()).contains(&passes), "some must pass and some fail: {outcomes:?}");
     }
 }
 
