@@ -4,13 +4,13 @@
 use std::collections::BTreeSet;
 use std::pin::pin;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use crate::cluster::Manager;
-use crate::{Cluster, net};
+use crate::{Cluster, Object, Test, net};
 
 const NAMESPACE: &str = "kruise-system";
 const NAME: &str = "kruise-webhook-service";
@@ -35,6 +35,16 @@ impl WebhookService {
             }
         });
         Ok(Self { cut_off, accepting })
+    }
+
+    /// Waits until the leader has replaced the URLs of earlier managers. Another replica that starts meanwhile would
+    /// compete with it for each CRD.
+    pub async fn wait_until_registered(test: &Test) {
+        const CRDS: &str = "customresourcedefinitions";
+        let has_no_url = |crd: &Value| crd.pointer("/spec/conversion/webhook/clientConfig/url").is_none();
+        for crd in test.list(CRDS, "").await.iter().filter(|crd| !has_no_url(crd)) {
+            test.wait_for_object(CRDS, crd.name(), "to name the Service", has_no_url).await;
+        }
     }
 
     /// Ends the manager's connections, and gives it no new ones.

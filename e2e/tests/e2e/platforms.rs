@@ -12,7 +12,10 @@ use serde_json::{Value, json};
 
 use crate::cloneset::web;
 
-const CONFIGURATIONS: [&str; 2] = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
+const CONFIGURATIONS: [(&str, &str); 2] = [
+    ("mutatingwebhookconfigurations", "kruise-mutating-webhook-configuration-refit"),
+    ("validatingwebhookconfigurations", "refit-validating-webhook-configuration"),
+];
 /// With so few seats, one share of a priority level is one seat.
 const SMALL_CONTROL_PLANE: [&str; 3] = [
     "--max-requests-inflight=170",
@@ -43,12 +46,13 @@ async fn is_reached(manager: &Manager<'_>) -> bool {
 async fn a_blocked_webhook_port_is_reported(test: &Test, service: &WebhookService) {
     test.stop_managers().await;
     // As at an installation, there are no entries. The old ones name a URL, which is not blocked.
-    for resource in CONFIGURATIONS {
-        test.patch(resource, test.list(resource, "").await[0].name(), json!({"webhooks": []})).await;
+    for (resource, name) in CONFIGURATIONS {
+        test.patch(resource, name, json!({"webhooks": []})).await;
     }
     let manager = test.cluster.managers().remove(0).behind_service();
     service.cut_off(&manager);
     manager.start(PATIENT).await.unwrap();
+    WebhookService::wait_until_registered(test).await;
 
     let has_passed = Cell::new(false);
     let check = async {
@@ -108,36 +112,33 @@ async fn a_daemon_set_keeps_to_its_namespaces_nodes(test: &Test) {
 }
 
 /// One round of AKS's admissions enforcer, once the configuration is filled. Returns whether it wrote.
-async fn enforce(test: &Test, resource: &str) -> bool {
+async fn enforce(test: &Test, (resource, name): (&str, &str)) -> bool {
     let term = json!({"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]});
     let round = async || {
-        let mut configuration = test.list(resource, "").await.pop().unwrap_or_default();
+        let mut configuration = test.try_get(resource, name).await?;
         ensure!(!configuration.items("/webhooks").is_empty(), "it is not filled");
         if configuration["metadata"]["annotations"]["admissions.enforcer/disabled"] == "true" {
             return Ok(false);
         }
         ensure!(!configuration["webhooks"].to_string().contains("managedby"), "it has the selector already");
         configuration["webhooks"][0]["namespaceSelector"]["matchExpressions"] = json!([term]);
-        test.try_patch(resource, configuration.name(), json!({"webhooks": configuration["webhooks"]}))
-            .await?;
+        test.try_patch(resource, name, json!({"webhooks": configuration["webhooks"]})).await?;
         Ok(true)
     };
     test.wait_for("a round of the enforcer", round).await
 }
 
 async fn the_admissions_enforcer_leaves_the_configurations_alone(test: &Test) {
-    let mut names = Vec::new();
-    for resource in CONFIGURATIONS {
-        assert!(!enforce(test, resource).await, "as installed");
-        let name = test.list(resource, "").await[0].name().to_owned();
-        test.delete(resource, &name).await;
-        names.push(name);
+    for (resource, name) in CONFIGURATIONS {
+        assert!(!enforce(test, (resource, name)).await, "{name} as installed");
+        test.delete(resource, name).await;
     }
-    for resource in CONFIGURATIONS {
-        assert!(!enforce(test, resource).await, "as restored");
+    for (resource, name) in CONFIGURATIONS {
+        assert!(!enforce(test, (resource, name)).await, "{name} as restored");
     }
     // Without the annotation, the leader undoes the first round, and the enforcer writes again.
-    let unmarked = json!({"metadata": {"annotations": {"admissions.enforcer/disabled": null}}});
-    test.patch(CONFIGURATIONS[0], &names[0], unmarked).await;
-    assert!(enforce(test, CONFIGURATIONS[0]).await && enforce(test, CONFIGURATIONS[0]).await);
+    let (resource, name) = CONFIGURATIONS[0];
+    test.patch(resource, name, json!({"metadata": {"annotations": {"admissions.enforcer/disabled": null}}}))
+        .await;
+    assert!(enforce(test, (resource, name)).await && enforce(test, (resource, name)).await);
 }

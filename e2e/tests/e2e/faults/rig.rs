@@ -63,6 +63,8 @@ impl Rig {
             version: Cell::new(1),
             _proxies: proxies,
         };
+        rig.managers[0].start(flags).await.unwrap();
+        WebhookService::wait_until_registered(&rig.test).await;
         rig.revive_managers().await;
         for workload in workloads {
             for manifest in workload.manifests() {
