@@ -277,6 +277,31 @@ mod tests {
         }
     }
 
+    #[tokio::test]
+    async fn only_a_server_with_a_certificate_from_the_authority_is_trusted() {
+        let [own, other] =
+            [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap());
+        let key = rustls::pki_types::PrivateKeyDer::Pkcs8(own.signing_key.serialize_der().into());
+        let server =
+            rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+                .with_safe_default_protocol_versions()
+                .unwrap()
+                .with_no_client_auth()
+                .with_single_cert(vec![own.cert.der().clone()], key);
+        let acceptor = tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(server.unwrap()));
+        let file = std::env::temp_dir().join(format!("refit-authority-{}", std::process::id()));
+        for (authority, is_trusted) in [(&own, true), (&other, false)] {
+            std::fs::write(&file, authority.cert.pem()).unwrap();
+            let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+            let address = listener.local_addr().unwrap();
+            let line = format!("--prometheus-url=https://{address} --prometheus-ca-file={}", file.display());
+            let (prometheus, query) = (Prometheus::new(flags(&line).unwrap()).unwrap(), query(false));
+            let shake_hands = async { acceptor.accept(listener.accept().await.unwrap().0).await.is_ok() };
+            assert_eq!(tokio::join!(prometheus.measure(&query), shake_hands).1, is_trusted);
+        }
+        std::fs::remove_file(file).unwrap();
+    }
+
     #[tokio::test(start_paused = true)]
     async fn a_silent_server_gives_no_data_and_a_tenants_query_is_not_sent() {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();

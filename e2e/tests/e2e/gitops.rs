@@ -253,7 +253,24 @@ async fn argo_cd_tells_a_failure_from_a_pause_and_a_canary() {
         inherited["status"]["failed"] = json!(0);
         assert!(argo.judge(&inherited).starts_with("Healthy"));
     };
-    tokio::join!(cloneset, statefulset, daemonset, subsets, pull);
+    let staged = async {
+        let stages = json!([{"pods": 1, "approval": true, "bakeSeconds": 0}]);
+        let spec = json!({"selector": {"matchLabels": {"staged": "yes"}}, "stages": stages});
+        let policy = json!({"apiVersion": "refit.dev/v1alpha1", "kind": "RolloutPolicy", "metadata": {"name": "a"}, "spec": spec});
+        assert!(argo.judge(&test.create(policy).await).starts_with("Healthy"));
+        let mut set = workload("v1alpha1", "CloneSet", "shop", json!({"replicas": 2}));
+        set["metadata"]["labels"] = json!({"staged": "yes"});
+        test.create(set).await;
+        test.wait_for_object("clonesets", "shop", "to pass", |set| {
+            set["status"]["rollout"]["phase"] == "Passed"
+        })
+        .await;
+        test.patch("clonesets", "shop", edit("/spec", "2", &[])).await;
+        argo.wait_for("clonesets", "shop", "Suspended: the rollout waits for approval").await;
+        test.kubectl(&["refit", "abort", "cloneset/shop"]).await;
+        argo.wait_for("clonesets", "shop", "Degraded: revision ").await;
+    };
+    tokio::join!(cloneset, statefulset, daemonset, subsets, pull, staged);
 }
 
 #[tokio::test]
