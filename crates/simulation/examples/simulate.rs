@@ -159,7 +159,8 @@ fn long_run(flags: &Flags) -> Result<bool> {
     );
     by_kind.iter().for_each(|(kind, count)| println!("{count:>10} {kind}"));
     println!("{:>10} failed", failures.len());
-    let staged = flags.staged_flag().map(|flag| format!(" {flag}")).unwrap_or_default();
+    let with = flags.with.as_ref().map(|kind| format!(" --with={kind}")).unwrap_or_default();
+    let staged = flags.staged_flag().map(|flag| format!(" {flag}{with}")).unwrap_or_default();
     failures.keys().take(FAILURES_SHOWN).for_each(|seed| println!("hack/simulate{staged} --replay {seed}"));
     Ok(failures.is_empty())
 }

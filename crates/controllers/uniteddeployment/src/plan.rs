@@ -88,7 +88,6 @@ struct SubsetPlan<'a> {
     /// The subset's entry in the stored status.
     before: Option<&'a SubsetStatus>,
     order: &'a SubsetOrder<'a>,
-    takes_partition: bool,
     /// The revision label of the pods that have the ordered revision.
     pod_revision: &'a str,
     observed: ObservedSubset,
@@ -162,24 +161,17 @@ impl<'p> Planner<'p> {
         let pods = member.map_or(&[][..], |member| &member.pods);
         let ready = pods.iter().filter(|pod| pod.is_ready()).count() as u32;
         let size = member.map_or(0, |member| member.workload.replicas);
-        let takes_partition = match self.is_update(order.revision) {
-            true => self.spec.takes_partition(&self.template["spec"]),
-            false => {
-                self.spec.takes_partition(&self.revisions.spec_at(order.revision).workload_template()["spec"])
-            }
-        };
         let mut planned = SubsetPlan {
             subset,
             workload: member.map(|member| &member.workload),
             pods,
             before: self.snapshot.united.status.subset_statuses.iter().find(|it| it.name == subset.name),
             order,
-            takes_partition,
             pod_revision: self.revisions.for_pods_of(member, order.revision),
             observed: ObservedSubset { size, ready, serving: pods.len() as u32, ..ObservedSubset::default() },
             dependable: ready,
             replicas: size,
-            partition: if takes_partition { subset.partition } else { 0 },
+            partition: if self.spec.takes_partition(&self.template["spec"]) { subset.partition } else { 0 },
             max_unavailable: None,
         };
         if let Some(adaptive) = self.spec.adaptive {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use refit_api::json::items;
+use refit_api::json::{items, set, take};
 use refit_api::template::{claim_templates_hash, normalize};
 use refit_api::uniteddeployment::{REVISION, UnitedDeployment, WorkloadKind, canonical};
 use refit_api::{Template, keys};
@@ -89,14 +89,21 @@ impl<'a> Revisions<'a> {
             || revision.template.to_value()[self.spec.kind.field()].is_object()
     }
 
-    /// The spec with the template of `revision`.
+    /// The spec with the pod and claim templates of `revision`. The other settings stay the present ones, since an
+    /// earlier pause or `OnDelete` would keep the pods from returning.
     pub(super) fn spec_at(&self, revision: &TemplateRevision) -> Cow<'a, UnitedDeployment> {
-        match revision.name == self.update().name {
-            true => Cow::Borrowed(self.spec),
-            false => {
-                Cow::Owned(UnitedDeployment { template: revision.template.clone(), ..self.spec.clone() })
+        if revision.name == self.update().name {
+            return Cow::Borrowed(self.spec);
+        }
+        let (mut template, earlier) = (self.spec.template.to_value(), revision.template.to_value());
+        let kind = self.spec.kind.field();
+        for field in ["template", "volumeClaimTemplates"] {
+            match earlier[kind]["spec"].get(field) {
+                Some(value) => set(&mut template[kind]["spec"], field, value.clone()),
+                None => drop(take(&mut template[kind]["spec"], field)),
             }
         }
+        Cow::Owned(UnitedDeployment { template: Template::new(&template), ..self.spec.clone() })
     }
 
     /// Returns the revision label for the pods of a workload that is to have `revision`. A new label would update all

@@ -53,7 +53,8 @@ impl Planner<'_> {
         let meta = &workload.meta;
         meta.labels.get(REVISION) == Some(&planned.order.revision.label)
             && workload.replicas == planned.replicas
-            && (workload.partition == Some(planned.partition) || !planned.takes_partition)
+            && (workload.partition == Some(planned.partition)
+                || !self.spec.takes_partition(&self.template["spec"]))
             && meta.annotations.get(INHERITED_POLICY) == planned.order.policy.as_deref()
             && is_rendered_from(planned.subset, meta)
             && meta.annotations.get(MAX_UNAVAILABLE).unwrap_or_default() == max_unavailable(planned)

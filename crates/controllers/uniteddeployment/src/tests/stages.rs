@@ -226,3 +226,14 @@ fn a_lost_workload_comes_back_with_the_target_only_if_its_volumes_may_have_met_t
         assert_eq!(world.state(), (Halted, 1, tags.into()));
     }
 }
+
+#[test]
+fn a_rollback_keeps_the_present_update_strategy() {
+    let mut world = staged(WorkloadKind::CloneSet);
+    world.template(json!({"updateStrategy": {"maxUnavailable": 2}}));
+    world.image("2");
+    world.settle();
+    world.report("a", json!({"phase": "RolledBack"}));
+    assert_eq!(world.state().2, "111");
+    assert_eq!(world.json(&world.workload("a"))["spec"]["updateStrategy"]["maxUnavailable"], 2);
+}
