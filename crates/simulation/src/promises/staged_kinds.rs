@@ -90,7 +90,9 @@ pub(super) fn check_sidecar_window(world: &SimulatedWorld, change: &StoredChange
     let is_superseded = !good.is_some_and(|good| earlier.contains(&world.staged_image(good)));
     let selected = || world.believable(kinds::POD).filter(|pod| pod.is_selected() && pod::is_active(pod));
     let size = selected().map(|pod| pod.uid()).collect::<BTreeSet<_>>().len() as i64;
-    let is_trial = |pod: &StoredObject| pod::is_active(pod) && pod::sidecar_images(pod).contains(&image);
+    let is_trial = |pod: &StoredObject| {
+        pod.is_selected() && pod::is_active(pod) && pod::sidecar_images(pod).contains(&image)
+    };
     let trial_pods = world.store.all(kinds::POD).filter(|pod| is_trial(pod)).count() as i64;
     check_spread(
         world,
