@@ -30,6 +30,8 @@ spec:
       terminationGracePeriodSeconds: 10
       tolerations:
         - operator: Exists
+      nodeSelector:
+        kubernetes.io/os: linux
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
@@ -39,6 +41,10 @@ spec:
                 operator: NotIn
                 values:
                 - virtual-kubelet
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
       containers:
         - name: daemon
           image: "localhost:5000/refit:0.1.0"
@@ -80,13 +86,14 @@ spec:
               cpu: "0"
               memory: "0"
           securityContext:
-            runAsUser: 0
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
             runAsGroup: 0
             runAsNonRoot: false
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+            runAsUser: 0
             seccompProfile:
               type: RuntimeDefault
           volumeMounts:

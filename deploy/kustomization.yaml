@@ -3,6 +3,7 @@ resources:
   - crds/advancedcronjobs.yaml
   - crds/broadcastjobs.yaml
   - crds/clonesets.yaml
+  - crds/clusterrolloutpolicies.yaml
   - crds/containerrecreaterequests.yaml
   - crds/daemonsets.yaml
   - crds/ephemeraljobs.yaml
@@ -14,6 +15,7 @@ resources:
   - crds/podprobemarkers.yaml
   - crds/podunavailablebudgets.yaml
   - crds/resourcedistributions.yaml
+  - crds/rolloutpolicies.yaml
   - crds/sidecarsets.yaml
   - crds/statefulsets.yaml
   - crds/uniteddeployments.yaml

@@ -52,6 +52,8 @@ spec:
       priorityClassName: "refit-critical"
       hostNetwork: false
       terminationGracePeriodSeconds: 30
+      nodeSelector:
+        kubernetes.io/os: linux
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -91,12 +93,12 @@ spec:
             - name: KRUISE_DAEMON_CONFIG_NS
               value: "kruise-daemon-config"
             - name: WEBHOOK_PORT
-              value: "9876"
+              value: "10250"
             - name: WEBHOOK_TIMEOUT_SECONDS
               value: "30"
           ports:
             - name: webhook-server
-              containerPort: 9876
+              containerPort: 10250
             - name: metrics
               containerPort: 8080
             - name: health
@@ -121,12 +123,11 @@ spec:
               cpu: 100m
               memory: 128Mi
           securityContext:
-            runAsUser: 65534
-            runAsGroup: 65534
-            runAsNonRoot: true
             allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
             capabilities:
-              drop: [ALL]
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+            runAsNonRoot: true
             seccompProfile:
               type: RuntimeDefault

@@ -6,6 +6,7 @@ metadata:
   name: "kruise-system"
   labels:
     control-plane: openkruise
+    pod-security.kubernetes.io/enforce: privileged
   annotations:
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     helm.sh/resource-policy: keep

@@ -24,9 +24,52 @@ spec:
             name: kruise-manager
             namespace: "kruise-system"
       resourceRules:
-        - apiGroups: ["coordination.k8s.io"]
+        - verbs: ["*"]
+          apiGroups: ["coordination.k8s.io"]
           resources: ["leases"]
-          verbs: ["*"]
+          namespaces: ["*"]
+          clusterScope: true
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: refit-admission
+spec:
+  priorityLevelConfiguration:
+    name: refit-admission
+  matchingPrecedence: 940
+  distinguisherMethod:
+    type: ByNamespace
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            name: kruise-manager
+            namespace: "kruise-system"
+      resourceRules:
+        - verbs: ["get","list","watch"]
+          apiGroups: ["*"]
+          resources: ["*"]
+          namespaces: ["*"]
+          clusterScope: true
+        - verbs: ["patch"]
+          apiGroups: ["apps.kruise.io","policy.kruise.io"]
+          resources: ["workloadspreads/status","podunavailablebudgets/status"]
+          namespaces: ["*"]
+          clusterScope: true
+        - verbs: ["patch"]
+          apiGroups: ["admissionregistration.k8s.io"]
+          resources: ["*"]
+          namespaces: ["*"]
+          clusterScope: true
+        - verbs: ["create"]
+          apiGroups: [""]
+          resources: ["podtemplates"]
+          namespaces: ["*"]
+          clusterScope: true
+        - verbs: ["create"]
+          apiGroups: ["authorization.k8s.io"]
+          resources: ["subjectaccessreviews"]
           namespaces: ["*"]
           clusterScope: true
 ---
@@ -36,7 +79,7 @@ metadata:
   name: refit-manager
 spec:
   priorityLevelConfiguration:
-    name: workload-high
+    name: refit-controllers
   matchingPrecedence: 950
   distinguisherMethod:
     type: ByNamespace
@@ -47,8 +90,34 @@ spec:
             name: kruise-manager
             namespace: "kruise-system"
       resourceRules:
-        - apiGroups: ["*"]
+        - verbs: ["*"]
+          apiGroups: ["*"]
           resources: ["*"]
-          verbs: ["*"]
           namespaces: ["*"]
           clusterScope: true
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: refit-admission
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: 20
+    lendablePercent: 25
+    limitResponse:
+      type: Queue
+      queuing: {queues: 64, handSize: 6, queueLengthLimit: 50}
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: refit-controllers
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: 30
+    lendablePercent: 50
+    limitResponse:
+      type: Queue
+      queuing: {queues: 64, handSize: 6, queueLengthLimit: 50}

@@ -20,11 +20,19 @@ rules:
   - {"apiGroups":[""],"resources":["events"],"verbs":["create"]}
   - {"apiGroups":[""],"resources":["pods"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":[""],"resources":["pods/status"],"verbs":["patch"]}
+  - {"apiGroups":["refit.dev"],"resources":["rolloutpolicies"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["refit.dev"],"resources":["rolloutpolicies/status"],"verbs":["get","patch"]}
+  - {"apiGroups":["refit.dev"],"resources":["rolloutpolicies/finalizers"],"verbs":["update"]}
+  - {"apiGroups":["refit.dev"],"resources":["clusterrolloutpolicies"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["refit.dev"],"resources":["clusterrolloutpolicies/status"],"verbs":["get","patch"]}
+  - {"apiGroups":["refit.dev"],"resources":["clusterrolloutpolicies/finalizers"],"verbs":["update"]}
+  - {"apiGroups":[""],"resources":["namespaces","nodes"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["clonesets"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["clonesets/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["clonesets/finalizers"],"verbs":["update"]}
   - {"apiGroups":[""],"resources":["pods"],"verbs":["create","delete"]}
   - {"apiGroups":["apps"],"resources":["controllerrevisions"],"verbs":["get","list","watch","create","patch","delete"]}
+  - {"apiGroups":[""],"resources":["configmaps"],"verbs":["get"]}
   - {"apiGroups":[""],"resources":["persistentvolumeclaims"],"verbs":["get","list","watch","create","patch","delete"]}
   - {"apiGroups":[""],"resources":["nodes"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["statefulsets"],"verbs":["get","list","watch","patch"]}
@@ -34,6 +42,7 @@ rules:
   - {"apiGroups":["apps.kruise.io"],"resources":["daemonsets"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["daemonsets/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["daemonsets/finalizers"],"verbs":["update"]}
+  - {"apiGroups":[""],"resources":["nodes","namespaces"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["broadcastjobs"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["broadcastjobs/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["broadcastjobs/finalizers"],"verbs":["update"]}
@@ -48,7 +57,6 @@ rules:
   - {"apiGroups":["apps.kruise.io"],"resources":["sidecarsets"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["sidecarsets/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["sidecarsets/finalizers"],"verbs":["update"]}
-  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["nodeimages"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["nodeimages/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["nodeimages/finalizers"],"verbs":["update"]}
@@ -64,6 +72,7 @@ rules:
   - {"apiGroups":["apps.kruise.io"],"resources":["workloadspreads"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["workloadspreads/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["workloadspreads/finalizers"],"verbs":["update"]}
+  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list","watch"]}
   - {"apiGroups":[""],"resources":["replicationcontrollers"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps"],"resources":["deployments","replicasets","statefulsets","daemonsets"],"verbs":["get","list","watch"]}
   - {"apiGroups":["batch"],"resources":["jobs","cronjobs"],"verbs":["get","list","watch"]}
@@ -90,7 +99,6 @@ rules:
   - {"apiGroups":["apps.kruise.io"],"resources":["persistentpodstates/status"],"verbs":["get","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["persistentpodstates/finalizers"],"verbs":["update"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["persistentpodstates"],"verbs":["create","delete"]}
-  - {"apiGroups":[""],"resources":["namespaces","nodes"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps","apps.kruise.io"],"resources":["statefulsets"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["advancedcronjobs"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["advancedcronjobs/status"],"verbs":["get","patch"]}
@@ -109,15 +117,17 @@ rules:
   - {"apiGroups":[""],"resources":["configmaps"],"verbs":["get","create","patch","delete"]}
   - {"apiGroups":[""],"resources":["pods/finalizers"],"verbs":["update"]}
   - {"apiGroups":[""],"resources":["persistentvolumeclaims"],"verbs":["list"]}
-  - {"apiGroups":["admissionregistration.k8s.io"],"resourceNames":["refit-mutating-webhook-configuration","refit-validating-webhook-configuration"],"resources":["mutatingwebhookconfigurations","validatingwebhookconfigurations"],"verbs":["get","list","watch","patch"]}
-  - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["clonesets.apps.kruise.io","statefulsets.apps.kruise.io","daemonsets.apps.kruise.io","podunavailablebudgets.policy.kruise.io","workloadspreads.apps.kruise.io","persistentpodstates.apps.kruise.io","uniteddeployments.apps.kruise.io","sidecarsets.apps.kruise.io","containerrecreaterequests.apps.kruise.io","nodeimages.apps.kruise.io","imagepulljobs.apps.kruise.io","imagelistpulljobs.apps.kruise.io","broadcastjobs.apps.kruise.io","ephemeraljobs.apps.kruise.io","advancedcronjobs.apps.kruise.io","podprobemarkers.apps.kruise.io","nodepodprobes.apps.kruise.io","resourcedistributions.apps.kruise.io","volumeresizes.refit.dev"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["admissionregistration.k8s.io"],"resourceNames":["kruise-mutating-webhook-configuration-refit","refit-validating-webhook-configuration"],"resources":["mutatingwebhookconfigurations","validatingwebhookconfigurations"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["discovery.k8s.io"],"resourceNames":["kubernetes"],"resources":["endpointslices"],"verbs":["get"]}
+  - {"apiGroups":["admissionregistration.k8s.io"],"resourceNames":["refit-mutating-webhook-configuration"],"resources":["mutatingwebhookconfigurations"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["clonesets.apps.kruise.io","statefulsets.apps.kruise.io","daemonsets.apps.kruise.io","podunavailablebudgets.policy.kruise.io","workloadspreads.apps.kruise.io","persistentpodstates.apps.kruise.io","uniteddeployments.apps.kruise.io","sidecarsets.apps.kruise.io","containerrecreaterequests.apps.kruise.io","nodeimages.apps.kruise.io","imagepulljobs.apps.kruise.io","imagelistpulljobs.apps.kruise.io","broadcastjobs.apps.kruise.io","ephemeraljobs.apps.kruise.io","advancedcronjobs.apps.kruise.io","podprobemarkers.apps.kruise.io","nodepodprobes.apps.kruise.io","resourcedistributions.apps.kruise.io","volumeresizes.refit.dev","rolloutpolicies.refit.dev","clusterrolloutpolicies.refit.dev"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch","patch"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: refit-webhook-restore-role
 rules:
-  - {"apiGroups":["admissionregistration.k8s.io"],"resourceNames":["refit-mutating-webhook-configuration","refit-validating-webhook-configuration"],"resources":["mutatingwebhookconfigurations","validatingwebhookconfigurations"],"verbs":["create"]}
+  - {"apiGroups":["admissionregistration.k8s.io"],"resourceNames":["kruise-mutating-webhook-configuration-refit","refit-validating-webhook-configuration"],"resources":["mutatingwebhookconfigurations","validatingwebhookconfigurations"],"verbs":["create"]}
   - {"apiGroups":["rbac.authorization.k8s.io"],"resourceNames":["refit-webhook-restore-role"],"resources":["clusterroles"],"verbs":["get"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -142,6 +152,8 @@ metadata:
   labels:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
+  - {"apiGroups":["refit.dev"],"resources":["rolloutpolicies","rolloutpolicies/status"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["refit.dev"],"resources":["clusterrolloutpolicies","clusterrolloutpolicies/status"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["clonesets","clonesets/scale","clonesets/status"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["statefulsets","statefulsets/scale","statefulsets/status"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["daemonsets","daemonsets/status"],"verbs":["get","list","watch"]}
@@ -167,6 +179,7 @@ metadata:
   labels:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
+  - {"apiGroups":["refit.dev"],"resources":["rolloutpolicies"],"verbs":["create","update","patch","delete","deletecollection"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["clonesets","clonesets/scale"],"verbs":["create","update","patch","delete","deletecollection"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["statefulsets","statefulsets/scale"],"verbs":["create","update","patch","delete","deletecollection"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["daemonsets"],"verbs":["create","update","patch","delete","deletecollection"]}
@@ -190,6 +203,7 @@ metadata:
   labels:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
+  - {"apiGroups":["refit.dev"],"resources":["rolloutpolicies"],"verbs":["create","update","patch","delete","deletecollection"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["clonesets","clonesets/scale"],"verbs":["create","update","patch","delete","deletecollection"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["statefulsets","statefulsets/scale"],"verbs":["create","update","patch","delete","deletecollection"]}
   - {"apiGroups":["apps.kruise.io"],"resources":["daemonsets"],"verbs":["create","update","patch","delete","deletecollection"]}

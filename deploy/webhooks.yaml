@@ -5,6 +5,13 @@ kind: MutatingWebhookConfiguration
 metadata:
   annotations:
     admissions.enforcer/disabled: "true"
+  name: kruise-mutating-webhook-configuration-refit
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  annotations:
+    admissions.enforcer/disabled: "true"
   name: refit-mutating-webhook-configuration
 ---
 apiVersion: admissionregistration.k8s.io/v1

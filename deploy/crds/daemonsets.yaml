@@ -309,6 +309,47 @@ spec:
                 description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
+              rollout:
+                description: How the rollout stands, if a RolloutPolicy or ClusterRolloutPolicy applies.
+                properties:
+                  bakeEnds:
+                    description: When the stage's pods will have baked, if they stay ready.
+                    format: date-time
+                    type: string
+                  cause:
+                    description: 'Why the revision has failed: Crashing, OutOfMemory, ImagePull, NotReady, Check or Aborted.'
+                    type: string
+                  goodRevision:
+                    description: The name of the revision that last passed.
+                    type: string
+                  message:
+                    description: Why the rollout has failed or was skipped, for people.
+                    type: string
+                  phase:
+                    description: Running, Skipped, Passed, RolledBack or Halted.
+                    type: string
+                  policy:
+                    description: The policy that applies, as KIND/NAME. It is left out if the policy has gone.
+                    type: string
+                  request:
+                    description: The last value of the annotation refit.dev/request that was acted on or ignored.
+                    type: string
+                  revision:
+                    description: The hash of the template's revision, by which a request names it.
+                    type: string
+                  stage:
+                    description: The stage that the rollout is at, or failed at. The first is 1.
+                    format: int32
+                    type: integer
+                  stages:
+                    description: How many stages the policy has, including an implied last one.
+                    format: int32
+                    type: integer
+                  window:
+                    description: How many pods may have the revision for now.
+                    format: int32
+                    type: integer
+                type: object
               updatedNumberScheduled:
                 description: Nodes whose pod has the present template.
                 format: int32
@@ -632,6 +673,47 @@ spec:
                 description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
+              rollout:
+                description: How the rollout stands, if a RolloutPolicy or ClusterRolloutPolicy applies.
+                properties:
+                  bakeEnds:
+                    description: When the stage's pods will have baked, if they stay ready.
+                    format: date-time
+                    type: string
+                  cause:
+                    description: 'Why the revision has failed: Crashing, OutOfMemory, ImagePull, NotReady, Check or Aborted.'
+                    type: string
+                  goodRevision:
+                    description: The name of the revision that last passed.
+                    type: string
+                  message:
+                    description: Why the rollout has failed or was skipped, for people.
+                    type: string
+                  phase:
+                    description: Running, Skipped, Passed, RolledBack or Halted.
+                    type: string
+                  policy:
+                    description: The policy that applies, as KIND/NAME. It is left out if the policy has gone.
+                    type: string
+                  request:
+                    description: The last value of the annotation refit.dev/request that was acted on or ignored.
+                    type: string
+                  revision:
+                    description: The hash of the template's revision, by which a request names it.
+                    type: string
+                  stage:
+                    description: The stage that the rollout is at, or failed at. The first is 1.
+                    format: int32
+                    type: integer
+                  stages:
+                    description: How many stages the policy has, including an implied last one.
+                    format: int32
+                    type: integer
+                  window:
+                    description: How many pods may have the revision for now.
+                    format: int32
+                    type: integer
+                type: object
               updateRevision:
                 description: The hash of the present template's revision.
                 type: string

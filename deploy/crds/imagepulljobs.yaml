@@ -232,10 +232,18 @@ spec:
               message:
                 description: The progress, what the job waits for, and why the first node failed.
                 type: string
+              nextNode:
+                description: For a job with a podSelector, the first node by name that waits for its turn. It is empty while the job is held up.
+                type: string
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
+              pullingNodes:
+                description: For a job with a podSelector, the nodes that are pulling, apart from those whose daemon does not answer.
+                items:
+                  type: string
+                type: array
               startTime:
                 description: When the controller first saw the job.
                 format: date-time
@@ -466,10 +474,18 @@ spec:
               message:
                 description: The progress, what the job waits for, and why the first node failed.
                 type: string
+              nextNode:
+                description: For a job with a podSelector, the first node by name that waits for its turn. It is empty while the job is held up.
+                type: string
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
+              pullingNodes:
+                description: For a job with a podSelector, the nodes that are pulling, apart from those whose daemon does not answer.
+                items:
+                  type: string
+                type: array
               startTime:
                 description: When the controller first saw the job.
                 format: date-time

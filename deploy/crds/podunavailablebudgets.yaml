@@ -187,6 +187,11 @@ spec:
                   type: string
                 description: Pods whose update was admitted a moment ago, and when.
                 type: object
+              upgradingPods:
+                description: Those of unavailablePods in which a sidecar upgrade has been seen to begin.
+                items:
+                  type: string
+                type: array
             type: object
         type: object
     served: true
@@ -382,6 +387,11 @@ spec:
                   type: string
                 description: Pods whose update was admitted a moment ago, and when.
                 type: object
+              upgradingPods:
+                description: Those of unavailablePods in which a sidecar upgrade has been seen to begin.
+                items:
+                  type: string
+                type: array
             type: object
         type: object
     served: false

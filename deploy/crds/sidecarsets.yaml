@@ -590,6 +590,47 @@ spec:
                 description: Matched pods that are ready, with no upgrade under way.
                 format: int32
                 type: integer
+              rollout:
+                description: How the rollout stands, if a rollout policy applies.
+                properties:
+                  bakeEnds:
+                    description: When the stage's pods will have baked, if they stay ready.
+                    format: date-time
+                    type: string
+                  cause:
+                    description: 'Why the revision has failed: Crashing, OutOfMemory, ImagePull, NotReady, Check or Aborted.'
+                    type: string
+                  goodRevision:
+                    description: The name of the revision that last passed.
+                    type: string
+                  message:
+                    description: Why the rollout has failed or was skipped, for people.
+                    type: string
+                  phase:
+                    description: Running, Skipped, Passed, RolledBack or Halted.
+                    type: string
+                  policy:
+                    description: The policy that applies, as KIND/NAME. It is left out if the policy has gone.
+                    type: string
+                  request:
+                    description: The last value of the annotation refit.dev/request that was acted on or ignored.
+                    type: string
+                  revision:
+                    description: The hash of the template's revision, by which a request names it.
+                    type: string
+                  stage:
+                    description: The stage that the rollout is at, or failed at. The first is 1.
+                    format: int32
+                    type: integer
+                  stages:
+                    description: How many stages the policy has, including an implied last one.
+                    format: int32
+                    type: integer
+                  window:
+                    description: How many pods may have the revision for now.
+                    format: int32
+                    type: integer
+                type: object
               updatedPods:
                 description: Matched pods that have the latest sidecars.
                 format: int32
@@ -1200,6 +1241,47 @@ spec:
                 description: Matched pods that are ready, with no upgrade under way.
                 format: int32
                 type: integer
+              rollout:
+                description: How the rollout stands, if a rollout policy applies.
+                properties:
+                  bakeEnds:
+                    description: When the stage's pods will have baked, if they stay ready.
+                    format: date-time
+                    type: string
+                  cause:
+                    description: 'Why the revision has failed: Crashing, OutOfMemory, ImagePull, NotReady, Check or Aborted.'
+                    type: string
+                  goodRevision:
+                    description: The name of the revision that last passed.
+                    type: string
+                  message:
+                    description: Why the rollout has failed or was skipped, for people.
+                    type: string
+                  phase:
+                    description: Running, Skipped, Passed, RolledBack or Halted.
+                    type: string
+                  policy:
+                    description: The policy that applies, as KIND/NAME. It is left out if the policy has gone.
+                    type: string
+                  request:
+                    description: The last value of the annotation refit.dev/request that was acted on or ignored.
+                    type: string
+                  revision:
+                    description: The hash of the template's revision, by which a request names it.
+                    type: string
+                  stage:
+                    description: The stage that the rollout is at, or failed at. The first is 1.
+                    format: int32
+                    type: integer
+                  stages:
+                    description: How many stages the policy has, including an implied last one.
+                    format: int32
+                    type: integer
+                  window:
+                    description: How many pods may have the revision for now.
+                    format: int32
+                    type: integer
+                type: object
               updatedPods:
                 description: Matched pods that have the latest sidecars.
                 format: int32

@@ -108,6 +108,9 @@ gates:
   ResourcesDeletionProtection:
     default: true
     stage: beta
+  RestartOnSecretChange:
+    default: false
+    stage: alpha
   SidecarSetController:
     default: true
     stage: beta
@@ -117,6 +120,9 @@ gates:
   SidecarTerminator:
     default: false
     stage: alpha
+  StagedRollouts:
+    default: true
+    stage: beta
   StatefulSetAutoDeletePVC:
     default: true
     stage: beta

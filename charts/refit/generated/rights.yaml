@@ -1,4 +1,13 @@
 # Written by hack/generate; do not edit.
+check-webhooks:
+- gates: []
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - podtemplates
+    verbs:
+    - create
 clean-up:
 - gates: []
   rule:
@@ -71,7 +80,29 @@ clean-up:
     - create
     - patch
     - delete
+- gates: []
+  rule:
+    apiGroups:
+    - apps
+    resourceNames:
+    - kruise-controller-manager
+    resources:
+    - deployments
+    verbs:
+    - get
 edit:
+- gates: []
+  rule:
+    apiGroups:
+    - refit.dev
+    resources:
+    - rolloutpolicies
+    verbs:
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
 - gates: []
   rule:
     apiGroups:
@@ -288,7 +319,7 @@ finish-takeover:
     apiGroups:
     - admissionregistration.k8s.io
     resourceNames:
-    - refit-mutating-webhook-configuration
+    - kruise-mutating-webhook-configuration-refit
     - refit-validating-webhook-configuration
     resources:
     - mutatingwebhookconfigurations
@@ -450,6 +481,80 @@ kruise-manager:
     verbs:
     - patch
 - gates:
+  - StagedRollouts
+  rule:
+    apiGroups:
+    - refit.dev
+    resources:
+    - rolloutpolicies
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - StagedRollouts
+  rule:
+    apiGroups:
+    - refit.dev
+    resources:
+    - rolloutpolicies/status
+    verbs:
+    - get
+    - patch
+- gates:
+  - StagedRollouts
+  rule:
+    apiGroups:
+    - refit.dev
+    resources:
+    - rolloutpolicies/finalizers
+    verbs:
+    - update
+- gates:
+  - StagedRollouts
+  rule:
+    apiGroups:
+    - refit.dev
+    resources:
+    - clusterrolloutpolicies
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates:
+  - StagedRollouts
+  rule:
+    apiGroups:
+    - refit.dev
+    resources:
+    - clusterrolloutpolicies/status
+    verbs:
+    - get
+    - patch
+- gates:
+  - StagedRollouts
+  rule:
+    apiGroups:
+    - refit.dev
+    resources:
+    - clusterrolloutpolicies/finalizers
+    verbs:
+    - update
+- gates:
+  - StagedRollouts
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - namespaces
+    - nodes
+    verbs:
+    - get
+    - list
+    - watch
+- gates:
   - CloneSetController
   rule:
     apiGroups:
@@ -513,6 +618,33 @@ kruise-manager:
     - pods/resize
     verbs:
     - patch
+- gates:
+  - CloneSetController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - configmaps
+    verbs:
+    - get
+- gates:
+  - RestartOnSecretChange
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - secrets
+    verbs:
+    - get
+- gates:
+  - RestartOnSecretChange
+  rule:
+    apiGroups:
+    - authorization.k8s.io
+    resources:
+    - subjectaccessreviews
+    verbs:
+    - create
 - gates:
   - CloneSetController
   rule:
@@ -602,6 +734,33 @@ kruise-manager:
     - pods/resize
     verbs:
     - patch
+- gates:
+  - StatefulSetController
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - configmaps
+    verbs:
+    - get
+- gates:
+  - RestartOnSecretChange
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - secrets
+    verbs:
+    - get
+- gates:
+  - RestartOnSecretChange
+  rule:
+    apiGroups:
+    - authorization.k8s.io
+    resources:
+    - subjectaccessreviews
+    verbs:
+    - create
 - gates:
   - StatefulSetController
   rule:
@@ -705,6 +864,33 @@ kruise-manager:
   - DaemonSetController
   rule:
     apiGroups:
+    - ''
+    resources:
+    - configmaps
+    verbs:
+    - get
+- gates:
+  - RestartOnSecretChange
+  rule:
+    apiGroups:
+    - ''
+    resources:
+    - secrets
+    verbs:
+    - get
+- gates:
+  - RestartOnSecretChange
+  rule:
+    apiGroups:
+    - authorization.k8s.io
+    resources:
+    - subjectaccessreviews
+    verbs:
+    - create
+- gates:
+  - DaemonSetController
+  rule:
+    apiGroups:
     - apps
     resources:
     - statefulsets
@@ -718,6 +904,7 @@ kruise-manager:
     - ''
     resources:
     - nodes
+    - namespaces
     verbs:
     - get
     - list
@@ -779,6 +966,7 @@ kruise-manager:
     - ''
     resources:
     - nodes
+    - namespaces
     verbs:
     - get
     - list
@@ -915,6 +1103,7 @@ kruise-manager:
     - ''
     resources:
     - namespaces
+    - nodes
     verbs:
     - get
     - list
@@ -1869,11 +2058,34 @@ kruise-manager:
     apiGroups:
     - admissionregistration.k8s.io
     resourceNames:
-    - refit-mutating-webhook-configuration
+    - kruise-mutating-webhook-configuration-refit
     - refit-validating-webhook-configuration
     resources:
     - mutatingwebhookconfigurations
     - validatingwebhookconfigurations
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+- gates: []
+  rule:
+    apiGroups:
+    - discovery.k8s.io
+    resourceNames:
+    - kubernetes
+    resources:
+    - endpointslices
+    verbs:
+    - get
+- gates: []
+  rule:
+    apiGroups:
+    - admissionregistration.k8s.io
+    resourceNames:
+    - refit-mutating-webhook-configuration
+    resources:
+    - mutatingwebhookconfigurations
     verbs:
     - get
     - list
@@ -1903,6 +2115,8 @@ kruise-manager:
     - nodepodprobes.apps.kruise.io
     - resourcedistributions.apps.kruise.io
     - volumeresizes.refit.dev
+    - rolloutpolicies.refit.dev
+    - clusterrolloutpolicies.refit.dev
     resources:
     - customresourcedefinitions
     verbs:
@@ -2015,6 +2229,18 @@ prepare-uninstall:
 - gates: []
   rule:
     apiGroups:
+    - apps.kruise.io
+    resources:
+    - clonesets
+    - daemonsets
+    - sidecarsets
+    - statefulsets
+    - uniteddeployments
+    verbs:
+    - list
+- gates: []
+  rule:
+    apiGroups:
     - refit.dev
     resources:
     - volumeresizes
@@ -2040,7 +2266,7 @@ refit-webhook-restore:
     apiGroups:
     - admissionregistration.k8s.io
     resourceNames:
-    - refit-mutating-webhook-configuration
+    - kruise-mutating-webhook-configuration-refit
     - refit-validating-webhook-configuration
     resources:
     - mutatingwebhookconfigurations
@@ -2058,6 +2284,28 @@ refit-webhook-restore:
     verbs:
     - get
 view:
+- gates: []
+  rule:
+    apiGroups:
+    - refit.dev
+    resources:
+    - rolloutpolicies
+    - rolloutpolicies/status
+    verbs:
+    - get
+    - list
+    - watch
+- gates: []
+  rule:
+    apiGroups:
+    - refit.dev
+    resources:
+    - clusterrolloutpolicies
+    - clusterrolloutpolicies/status
+    verbs:
+    - get
+    - list
+    - watch
 - gates: []
   rule:
     apiGroups:

@@ -2,7 +2,7 @@
 - apiVersion: admissionregistration.k8s.io/v1
   kind: MutatingWebhookConfiguration
   metadata:
-    name: refit-mutating-webhook-configuration
+    name: kruise-mutating-webhook-configuration-refit
 - apiVersion: admissionregistration.k8s.io/v1
   kind: ValidatingWebhookConfiguration
   metadata:
