@@ -56,7 +56,7 @@ impl<'a> QueryTemplate<'a> {
                         }
                         (None, None) => {
                             return Err(
-                                "the only variables are $namespace, $workload, $newPods and $oldPods".into()
+                                "the only variables are $namespace, $workload, $newPods and $oldPods".into(),
                             );
                         }
                         // Regular expressions and `label_replace` use the sign too.

@@ -44,14 +44,14 @@ pub fn accept_request(
     hash: &str,
     means: RequestMeans,
     record: &mut RolloutRecord,
-) -> Result<RequestVerb, Event> {
+) -> Result<RequestVerb, Box<Event>> {
     let outcome = match RolloutRequest::parse(&value) {
         Some(request) if request.hash == hash => accept(request.verb, means, record).map(|()| request.verb),
         Some(_) => Err("the template is at another revision"),
         None => Err("it is not promote:HASH:STAGE, skip:HASH, abort:HASH or retry:HASH:ANY"),
     };
     let warn = |why| Event::warning("RequestIgnored", format!("The request {value:?} is ignored: {why}"));
-    let outcome = outcome.map_err(warn);
+    let outcome = outcome.map_err(warn).map_err(Box::new);
     record.request = value;
     outcome
 }
@@ -92,7 +92,7 @@ impl StageMachine<'_, '_> {
                 self.enter_stage(record, 1);
             }
             Ok(RequestVerb::Skip | RequestVerb::Abort) => {}
-            Err(warning) => return Some(warning),
+            Err(warning) => return Some(*warning),
         }
         None
     }

@@ -59,7 +59,7 @@ impl UnitedStages<'_> {
                 forwards.extend(turns.failed().map(|(_, to, own)| forward(verb, to, own)));
             }
             Ok(RequestVerb::Abort) => {}
-            Err(warning) => effects.events.push(warning),
+            Err(warning) => effects.events.push(*warning),
         }
         effects
     }
