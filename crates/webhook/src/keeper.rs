@@ -1,14 +1,15 @@
 //! Keeps the serving certificate and the registration in step, on every replica.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use futures::future::{join, join_all};
+use futures::future::{join, join_all, join3};
 use kube::Client;
 use refit_runtime::Leadership;
 use refit_runtime::client::signal_changes;
 use rustls::sign::CertifiedKey;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use crate::certificates::{self, CertificateStore, Certificates};
@@ -41,6 +42,8 @@ pub(crate) struct Keeper {
     serving_authority: Option<String>,
     retiring: Vec<(String, Instant)>,
     has_registered: bool,
+    /// The CRDs' parts, and when they were read. The CRDs are large, and change far less often than the configurations.
+    crds: Option<(Vec<Registered>, Instant)>,
 }
 
 /// The state in which a reconcile left the registration.
@@ -70,6 +73,7 @@ impl Keeper {
             serving_authority: None,
             retiring: Vec::new(),
             has_registered: false,
+            crds: None,
         }
     }
 
@@ -77,11 +81,25 @@ impl Keeper {
         let (client, store, changed) =
             (self.client.clone(), self.store.clone(), self.webhooks.change_signal());
         let targets = RegistrationTarget::all(&self.webhooks);
-        let watches = targets.iter().map(|it| signal_changes(&client, &it.collection, &it.name, &changed));
-        let watches = join(join_all(watches), store.signal_changes(&client, &changed));
+        let (crd_changed, are_crds_outdated) = (Notify::new(), AtomicBool::new(false));
+        let watches = targets.iter().map(|it| {
+            let signal: &Notify = if it.is_crd() { &crd_changed } else { &changed };
+            signal_changes(&client, &it.collection, &it.name, signal)
+        });
+        let crd_changes = async {
+            loop {
+                crd_changed.notified().await;
+                are_crds_outdated.store(true, Ordering::Relaxed);
+                changed.notify_one();
+            }
+        };
+        let watches = join3(join_all(watches), crd_changes, store.signal_changes(&client, &changed));
         let reconciles = async {
             let mut failures = 0;
             loop {
+                if are_crds_outdated.swap(false, Ordering::Relaxed) || failures > 0 {
+                    self.crds = None;
+                }
                 let (is_ready, started) = (progress.borrow().is_ok(), Instant::now());
                 let reconcile = timeout(PASS_TIMEOUT, self.reconcile(&targets, is_ready)).await;
                 match reconcile.unwrap_or_else(|elapsed| Err(elapsed.into())) {
@@ -92,7 +110,7 @@ impl Keeper {
                         let pause = (started.elapsed() * 3).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
                         tokio::select! {
                             _ = join(changed.notified(), sleep(pause)) => {}
-                            () = self.outdates(&state) => {}
+                            () = self.outdates(&state) => are_crds_outdated.store(true, Ordering::Relaxed),
                             () = sleep(RESYNC) => {}
                         }
                     }
@@ -167,13 +185,15 @@ impl Keeper {
         authority: &str,
         bundle: &str,
     ) -> anyhow::Result<RegistrationState> {
-        // The targets are read one at a time. Reading all at once would take a dozen TLS handshakes, and megabytes for
-        // the CRDs' schemas. The configurations are read last and written first, because admission widens them meanwhile.
-        let mut registered = Vec::new();
-        for target in targets.iter().rev() {
-            registered.extend(self.read(target).await?);
-        }
-        registered.reverse();
+        let (crds, configurations) = targets.iter().partition(|target| target.is_crd());
+        let (crds, read_at) = match self.crds.take().filter(|(_, read_at)| read_at.elapsed() < RESYNC) {
+            Some(known) => known,
+            None => (self.read_each(crds).await?, Instant::now()),
+        };
+        // The configurations are read last and written first, because admission widens them meanwhile.
+        let mut registered = self.read_each(configurations).await?;
+        registered.extend(crds.iter().cloned());
+        self.crds = Some((crds, read_at));
         let is_leader = self.leader.is_held();
         if !is_leader && let Some(state) = self.leave_alone(&registered, authority).await {
             return Ok(state);
@@ -181,6 +201,15 @@ impl Keeper {
         self.registrar.register(registered, &self.webhooks, bundle, is_leader).await?;
         self.has_registered = true;
         Ok(if is_leader { RegistrationState::Leading } else { RegistrationState::Following })
+    }
+
+    /// Reads one at a time. Reading all at once would take a dozen TLS handshakes, and megabytes for the CRDs' schemas.
+    async fn read_each(&self, targets: Vec<&RegistrationTarget>) -> anyhow::Result<Vec<Registered>> {
+        let mut registered = Vec::new();
+        for target in targets {
+            registered.extend(self.read(target).await?);
+        }
+        Ok(registered)
     }
 
     /// Reads with retries, because a reconcile needs a dozen reads, and a server that sheds load rarely answers them

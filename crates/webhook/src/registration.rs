@@ -56,6 +56,7 @@ pub(crate) struct RegistrationTarget {
 }
 
 /// A target's part, as read.
+#[derive(Clone)]
 pub(crate) struct Registered {
     target: RegistrationTarget,
     resource_version: Value,
@@ -76,6 +77,10 @@ impl RegistrationTarget {
             phase: None,
         });
         configurations.into_iter().chain(crds).collect()
+    }
+
+    pub(crate) fn is_crd(&self) -> bool {
+        self.phase.is_none()
     }
 
     fn url(&self) -> String {
