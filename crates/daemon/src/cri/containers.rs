@@ -50,7 +50,7 @@ impl RunState {
 
 /// One run of a pod's container, as the runtime lists it.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct ListedRun {
+pub(crate) struct ContainerRun {
     pub(crate) name: String,
     pub(crate) id: String,
     pub(crate) state: RunState,
@@ -88,11 +88,11 @@ impl Runtime {
     }
 
     /// Every run of the pod's containers, with later runs after earlier ones. This takes one call.
-    pub(crate) async fn runs(&self, pod: &Uid) -> Result<Vec<ListedRun>, Status> {
+    pub(crate) async fn runs(&self, pod: &Uid) -> Result<Vec<ContainerRun>, Status> {
         let run = |listed: ListedContainer| {
             let ContainerMetadata { name, attempt } = listed.metadata?;
             let (id, state) = (format!("{}://{}", self.name, listed.id), RunState::from_wire(listed.state));
-            Some(ListedRun { name, id, state, restart_count: attempt })
+            Some(ContainerRun { name, id, state, restart_count: attempt })
         };
         Ok(self.containers_of(pod).await?.into_iter().filter_map(run).collect())
     }

@@ -10,7 +10,7 @@ use tonic::Status;
 
 use super::plan::{self, InspectedContainers};
 use crate::Daemon;
-use crate::cri::{ListedRun, RunState};
+use crate::cri::{ContainerRun, RunState};
 use crate::pod::{ENV_RESTARTS, LocalPod};
 use crate::task::Task;
 
@@ -60,7 +60,7 @@ impl GateOpener {
 
 /// Finds the run that follows the one in the pod's status, if it is the latest and all others have exited. The kubelet
 /// creates it only in the sync that replaces the container.
-pub(super) fn successor<'a>(outgoing: &Outgoing<'_>, runs: &'a [ListedRun]) -> Option<&'a ListedRun> {
+pub(super) fn successor<'a>(outgoing: &Outgoing<'_>, runs: &'a [ContainerRun]) -> Option<&'a ContainerRun> {
     let mut own = runs.iter().filter(|run| run.name == *outgoing.status.name);
     let latest =
         own.next_back().filter(|run| run.restart_count.checked_sub(1) == Some(outgoing.status.restarts))?;

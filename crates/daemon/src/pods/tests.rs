@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::opening::{opening, successor};
 use super::plan::{plan, unread};
-use crate::cri::{CriContainer, ListedRun, RunState};
+use crate::cri::{CriContainer, ContainerRun, RunState};
 use crate::pod::{ENV_RESTARTS, LocalPod};
 
 /// One pod, whose container `app` reads the annotation `mode`, and that container in the runtime.
@@ -243,7 +243,7 @@ fn a_container_is_replaced_once_it_has_exited_and_the_next_run_exists() {
         (&[Unknown, Running], false),
         (&[Exited, Exited, Running], false),
     ] {
-        let run = |(state, restart_count): (&RunState, u32)| ListedRun {
+        let run = |(state, restart_count): (&RunState, u32)| ContainerRun {
             name: "app".into(),
             id: format!("c://{restart_count}"),
             state: *state,
