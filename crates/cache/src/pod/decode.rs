@@ -270,11 +270,13 @@ fn update(
     closed_gate: Option<&wire::Condition<'_>>,
     is_state_updating: bool,
 ) -> Option<Box<Update>> {
-    let either = |key, old_key| metadata.annotation(key).or_else(|| metadata.annotation(old_key));
+    // Old API servers store a patch's removals as empty values if the pod had no annotations yet.
+    let annotation = |key| metadata.annotation(key).filter(|text| !text.is_empty());
+    let either = |key, old_key| annotation(key).or_else(|| annotation(old_key));
     let state = either(keys::UPDATE_STATE, keys::UPDATE_STATE_OLD);
     let grace = either(keys::UPDATE_GRACE, keys::UPDATE_GRACE_OLD);
     let mut unreadable = None;
-    let baseline = read(metadata.annotation(keys::UPDATE_BASELINE), keys::UPDATE_BASELINE, &mut unreadable);
+    let baseline = read(annotation(keys::UPDATE_BASELINE), keys::UPDATE_BASELINE, &mut unreadable);
     let has_ended = |baseline: &Baseline| {
         !baseline.replaced.is_empty() && !statuses.iter().any(|status| baseline.is_replaced(status.instance))
     };
