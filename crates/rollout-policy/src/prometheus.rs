@@ -279,7 +279,6 @@ mod tests {
 
     #[tokio::test]
     #[allow(deprecated, reason = "it is the provider that the API client links")]
-    #[allow(deprecated, reason = "ring is the provider that the manager is built with")]
     async fn only_a_server_with_a_certificate_from_the_authority_is_trusted() {
         let [own, other] =
             [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap());

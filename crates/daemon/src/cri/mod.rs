@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-pub(crate) use containers::{ContainerId, CriContainer, ContainerRun, RunState};
+pub(crate) use containers::{ContainerId, ContainerRun, CriContainer, RunState};
 pub(crate) use discovery::Runtimes;
 pub(crate) use probing::ProbedContainer;
 use prometheus::{IntCounterVec, register_int_counter_vec};

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::opening::{opening, successor};
 use super::plan::{plan, unread};
-use crate::cri::{CriContainer, ContainerRun, RunState};
+use crate::cri::{ContainerRun, CriContainer, RunState};
 use crate::pod::{ENV_RESTARTS, LocalPod};
 
 /// One pod, whose container `app` reads the annotation `mode`, and that container in the runtime.
