@@ -1,11 +1,13 @@
 //! Observing and disturbing the managers.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
+use serde_json::Value;
 
 use super::Test;
-use crate::{cluster::Manager, net};
+use crate::{Object, cluster::Manager, net};
 
 /// A page of Prometheus metrics.
 #[derive(Debug, Clone)]
@@ -61,6 +63,24 @@ impl Test {
     pub async fn stop_managers(&self) {
         self.require_exclusive();
         self.cluster.stop_managers().await.expect("stopping the managers");
+    }
+
+    /// Stops the managers once only pods that some object selects are sent to them. A webhook entry covers the pods of
+    /// a deleted object for a while, so an earlier test's object may still cover pods in every namespace.
+    pub async fn stop_managers_once_entries_are_narrow(&self) {
+        self.wait_for("the webhook entries to lose the covers of earlier tests", async || {
+            let configuration = self
+                .get("mutatingwebhookconfigurations", "kruise-mutating-webhook-configuration-refit")
+                .await;
+            let record = configuration["metadata"]["annotations"]["refit.dev/covered-pods"].as_str();
+            let hooks: BTreeMap<String, Value> = serde_json::from_str(record.unwrap_or("{}"))?;
+            let mut covers =
+                hooks.values().flat_map(|hook| [hook.items("/covers"), hook.items("/retiring")].concat());
+            ensure!(covers.all(|cover| cover["ns"].is_string()), "{record:?}");
+            Ok(())
+        })
+        .await;
+        self.stop_managers().await;
     }
 
     /// Starts the replicas that are down, with further flags.

@@ -301,7 +301,7 @@ async fn with_both_managers_stopped_only_guarded_pods_are_affected() {
     allowing(&test, "web", 1).await;
     test.delete("pods", "web-2").await;
     let elsewhere = format!("/api/v1/namespaces/default/pods/{}", test.namespace);
-    test.stop_managers().await;
+    test.stop_managers_once_entries_are_narrow().await;
 
     test.create(pod("other", "other")).await;
     test.wait_for_object("pods", "other", "to be ready", Value::is_ready).await;

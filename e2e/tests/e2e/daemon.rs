@@ -343,7 +343,7 @@ async fn a_forced_request_outlasts_the_runtime_and_the_daemon_and_restarts_once(
 async fn only_the_feature_gate_sends_plain_pods_to_the_webhook() {
     let test = Test::exclusive().await;
     let spec = json!({"containers": [{"name": "app", "image": "a"}, {"name": "proxy", "image": "a"}]});
-    test.stop_managers().await;
+    test.stop_managers_once_entries_are_narrow().await;
     assert!(
         test.create(pod("plain", Nodes::Simulated, spec.clone())).await["spec"]["readinessGates"].is_null()
     );

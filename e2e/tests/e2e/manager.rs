@@ -270,7 +270,7 @@ async fn a_leader_whose_lease_is_taken_ends() {
 async fn with_every_manager_down_pods_and_stored_clonesets_stay_usable() {
     let test = Test::exclusive().await;
     test.create(cloneset("v1alpha1")).await;
-    test.stop_managers().await;
+    test.stop_managers_once_entries_are_narrow().await;
 
     test.create(pod("plain")).await;
     test.patch("pods", "plain", json!({"metadata": {"labels": {"a": "b"}}})).await;

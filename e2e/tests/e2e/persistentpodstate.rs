@@ -307,7 +307,7 @@ async fn a_custom_workload_is_pinned_once_listed_and_only_required_pods_need_a_m
     assert_has_returned(&test.ready_pods(1).await[0], &old);
     test.api.delete(&configuration, &json!({})).await.unwrap();
 
-    test.stop_managers().await;
+    test.stop_managers_once_entries_are_narrow().await;
     let refusal = test.try_create(pod_of(&required, "db-1")).await.unwrap_err();
     assert!(refusal.message.contains("mpod-persistentpodstate.kb.io"), "{refusal}");
     test.create(pod_of(&preferred, "cache-0")).await;

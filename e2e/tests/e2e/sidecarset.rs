@@ -328,7 +328,7 @@ async fn an_outage_stops_only_selected_pods_and_afterwards_annotations_come_with
     annotated["metadata"]["annotations"] = json!({"mesh": r#"{"own":1}"#});
     test.create(annotated).await;
     upgraded(&test, &test.namespace, 1).await;
-    test.stop_managers().await;
+    test.stop_managers_once_entries_are_narrow().await;
 
     assert_eq!(test.try_create(pod("refused", Nodes::Simulated)).await.unwrap_err().code, 500);
     let mut other = pod("other", Nodes::Simulated);

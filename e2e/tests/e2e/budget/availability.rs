@@ -126,7 +126,7 @@ async fn a_no_execute_taint_and_preemption_pass_a_spent_budget_also_with_the_man
         json_patch::merge(&mut urgent["spec"], &placement);
         test.create(urgent).await;
         test.wait_until_gone("pods", &full).await;
-        test.stop_managers().await;
+        test.stop_managers_once_entries_are_narrow().await;
     }
 }
 

@@ -94,6 +94,11 @@ impl<'a> HelmRelease<'a> {
         assert_eq!(deployment.text("/spec/template/spec/containers/0/image"), image("1"));
         tenant.assert_versions_are_unchanged().await;
         tenant.assert_nothing_is_lost().await;
+        // Until its pod is gone, Refit's daemon goes on asking for what the old role refuses.
+        let is_stand_in = |pod: &Value| pod.text("/spec/containers/0/image") == image("1");
+        let is_replaced =
+            async || system_pods(self.test, "control-plane=daemon").await.iter().all(is_stand_in);
+        self.test.wait_until("Refit's daemon to be gone", is_replaced).await;
     }
 
     /// Returns the objects that an upgrade would apply, and the managers' gates among them.
