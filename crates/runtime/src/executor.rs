@@ -17,7 +17,23 @@ const SERVER_ERROR_ATTEMPTS: u32 = 4;
 /// A budget is asked again after this long, which is well before its reservation for the disruption expires.
 const CONSENT_HOLDS: Duration = Duration::from_secs(1);
 
-type Ask<'a> = dyn Fn() -> BoxFuture<'a, Option<Outcome>> + Sync + 'a;
+/// The party on whose behalf writes are made, which may change its mind while they are delayed.
+pub(crate) trait Writer: Sync {
+    /// Asks for the consent of budgets. Returns the outcome of the writes if they may not go ahead.
+    fn objection(&self) -> BoxFuture<'_, Option<Outcome>> {
+        Box::pin(async { None })
+    }
+
+    /// Whether the object for which the writes were planned is gone or going.
+    fn is_owner_gone(&self) -> bool {
+        false
+    }
+
+    /// Is told of each write that was made, even if a later one fails.
+    fn succeeded(&self, _: &Write) {}
+}
+
+impl Writer for () {}
 
 /// What became of some writes.
 #[derive(Clone, Debug, PartialEq)]
@@ -74,24 +90,18 @@ impl Executor {
 
     /// Makes the writes in order, up to the first that does not succeed.
     pub(crate) async fn run(&self, writes: &[Write]) -> Outcome {
-        self.run_asking(writes, &|| Box::pin(async { None }), &|_| {}).await
+        self.run_for(&(), writes).await
     }
 
-    /// Like [`Executor::run`], but calls `ask` again after any delay, since a budget's consent expires.
-    /// `succeeded` is told of each write that was made, even if a later one fails.
-    pub(crate) async fn run_asking(
-        &self,
-        writes: &[Write],
-        ask: &Ask<'_>,
-        succeeded: &(dyn Fn(&Write) + Sync),
-    ) -> Outcome {
+    /// Like [`Executor::run`], but asks `writer` for objections after any delay, since a budget's consent expires.
+    pub(crate) async fn run_for(&self, writer: &dyn Writer, writes: &[Write]) -> Outcome {
         let mut written: Option<(Resource, &Key, u64)> = None;
         let (started, mut has_written_pod) = (Instant::now(), false);
         let rewinds = self.cache.rewinds();
         for write in writes {
             if !has_written_pod
                 && started.elapsed() > CONSENT_HOLDS
-                && let Some(objection) = ask().await
+                && let Some(objection) = writer.objection().await
             {
                 return objection;
             }
@@ -102,14 +112,14 @@ impl Executor {
             {
                 target.resource_version = target.resource_version.and(Some(resource_version));
             }
-            match self.write(&target, &write.verb, ask, rewinds).await {
+            match self.write(&target, &write.verb, writer, rewinds).await {
                 Ok(None) => {}
                 Ok(Some(resource_version)) => {
                     written = Some((target.resource, &write.target.key, resource_version))
                 }
                 Err(outcome) => return outcome,
             }
-            succeeded(write);
+            writer.succeeded(write);
         }
         Outcome::Applied
     }
@@ -128,10 +138,10 @@ impl Executor {
         &self,
         target: &Target,
         verb: &Verb,
-        ask: &Ask<'_>,
+        writer: &dyn Writer,
         rewinds: u32,
     ) -> Result<Option<u64>, Outcome> {
-        let (answer, may_have_landed) = self.send_until_answered(target, verb, ask, rewinds).await?;
+        let (answer, may_have_landed) = self.send_until_answered(target, verb, writer, rewinds).await?;
         let read_again = async || {
             let live = self.cache.refresh(&target.resource, &target.key).await;
             live.map_err(|error| Outcome::unanswered(target, format!("{error:#}")))
@@ -169,7 +179,7 @@ impl Executor {
         &self,
         target: &Target,
         verb: &Verb,
-        ask: &Ask<'_>,
+        writer: &dyn Writer,
         rewinds: u32,
     ) -> Result<(Answer, bool), Outcome> {
         let started = Instant::now();
@@ -197,8 +207,12 @@ impl Executor {
                 return Err(Outcome::unanswered(target, problem));
             }
             sleep(delay).await;
+            // The first copy may have been stored and collected with its owner, so another would be a second creation.
+            if matches!(verb, Verb::Create(_)) && writer.is_owner_gone() {
+                return Err(Outcome::Abandoned);
+            }
             if started.elapsed() > CONSENT_HOLDS
-                && let Some(Outcome::Failed(objection)) = ask().await
+                && let Some(Outcome::Failed(objection)) = writer.objection().await
             {
                 return Err(Outcome::unanswered(target, objection.message));
             }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 use refit_cache::{Pod, View};
@@ -12,7 +13,7 @@ use tracing::{debug, info, warn};
 use super::Controller;
 use super::reconcile::Reconciling;
 use super::trust::TrustChange;
-use crate::executor::Outcome;
+use crate::executor::{Outcome, Writer};
 use crate::metrics::ReconcileResult;
 use crate::retries::backoff;
 use crate::{Action, Cause, Event, Intent, Write, WriteError};
@@ -21,6 +22,30 @@ use crate::{Action, Cause, Event, Intent, Write, WriteError};
 const BUDGET_RETRY: Duration = Duration::from_secs(1);
 /// This many reconciles in a row may read and then write before the next one is delayed.
 const FREE_WRITES_AFTER_READS: u32 = 8;
+
+struct RunningAction<'a, C: Controller> {
+    reconcile: &'a Reconciling<C>,
+    action: &'a Action,
+}
+
+impl<C: Controller> Writer for RunningAction<'_, C> {
+    fn objection(&self) -> BoxFuture<'_, Option<Outcome>> {
+        self.reconcile.ask_budget(self.action).boxed()
+    }
+
+    fn is_owner_gone(&self) -> bool {
+        let planned = self.reconcile.meta();
+        let latest = self.reconcile.runner.objects.get(&planned.namespace, &planned.name);
+        latest.is_none_or(|latest| latest.meta().uid != planned.uid || latest.meta().terminating)
+    }
+
+    fn succeeded(&self, write: &Write) {
+        if let Some((what, why)) = self.action.disruption_by(write) {
+            let object = self.reconcile.meta().key();
+            info!(controller = C::NAME, %object, pod = %write.target.key, why, "{what}");
+        }
+    }
+}
 
 impl<C: Controller> Reconciling<C> {
     pub(super) async fn run(&self, actions: Vec<Action>) -> Vec<(Action, Outcome)> {
@@ -35,9 +60,8 @@ impl<C: Controller> Reconciling<C> {
             let mut outcome = match self.ask_budget(&action).await {
                 Some(objection) => objection,
                 None => {
-                    let ask_again = || self.ask_budget(&action).boxed();
-                    let log = |write: &Write| self.log_disruption(&action, write);
-                    self.runner.context.executor.run_asking(&action.writes, &ask_again, &log).await
+                    let writer = RunningAction { reconcile: self, action: &action };
+                    self.runner.context.executor.run_for(&writer, &action.writes).await
                 }
             };
             self.runner.controller.acted(&self.object, &action, &mut outcome);
@@ -52,12 +76,6 @@ impl<C: Controller> Reconciling<C> {
             .buffer_unordered(self.runner.context.executor.share())
             .collect()
             .await
-    }
-
-    fn log_disruption(&self, action: &Action, write: &Write) {
-        if let Some((what, why)) = action.disruption_by(write) {
-            info!(controller = C::NAME, object = %self.meta().key(), pod = %write.target.key, why, "{what}");
-        }
     }
 
     /// Asks the budgets of the action's pod. Returns the action's outcome if it may not go ahead, and `None` if it

@@ -63,6 +63,13 @@ fn the_job_of_a_schedule_that_is_deleted_before_it_is_recorded_is_freed() {
 }
 
 #[test]
+fn an_unanswered_creation_is_not_sent_again_for_a_schedule_that_is_gone() {
+    let hangs = HistoryStep::Writes { after: 0, times: 1, fault: Fault::Hang { stored: true } };
+    let steps = vec![(SETTLED, hangs), (35_000, HistoryStep::Resubmit(kinds::CRON_JOB))];
+    assert_eq!(started(&every_minute(json!({}), steps))[..2], [1, 2]);
+}
+
+#[test]
 fn a_child_that_can_vanish_before_it_is_recorded_is_caught_starting_twice() {
     let steps = vec![crash(0, true), (31_000, HistoryStep::Outage(40)), (45_000, HistoryStep::Nothing)];
     let history = every_minute(json!({}), steps);
