@@ -158,8 +158,13 @@ pub struct Baseline {
 impl Baseline {
     /// Whether the node daemon has seen a successor of this instance of a container.
     pub fn is_replaced(&self, instance: Option<std::num::NonZeroU64>) -> bool {
-        instance.is_some_and(|hash| self.replaced.contains(&format!("{hash:x}")))
+        instance.is_some_and(|hash| self.replaced.contains(&instance_text(hash)))
     }
+}
+
+/// Spells the hash of a container's ID as a baseline stores it.
+pub fn instance_text(hash: impl Into<u64>) -> String {
+    format!("{:x}", hash.into())
 }
 
 /// A container as it was when its image was changed.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use refit_api::inplace::{
     Baseline, Batch, ContainerBaseline, Grace, LastStatus, MetadataPatch, PreCheck, UpdateState,
+    instance_text,
 };
 use refit_api::{Time, go, keys};
 use refit_cache::Pod;
@@ -135,7 +136,7 @@ pub fn note_image_change(pod: &Pod, name: &str, state: &mut UpdateState, baselin
     }
     state.update_images = true;
     let unsettled = awaits_earlier_image || instance.is_none();
-    let instance = instance.map(|hash| format!("{hash:x}")).unwrap_or_default();
+    let instance = instance.map(instance_text).unwrap_or_default();
     let image = pod.container(name).map(|container| container.image.to_string()).unwrap_or_default();
     let made_from = baseline.containers.get(name).map(|earlier| match earlier {
         // The kubelet has replaced the container since the earlier update, so the container has the spec's image.

@@ -3,7 +3,7 @@
 //! No single field is enough. The image ID stays the same for another tag of the same image. The container ID also
 //! changes when the old container merely crashes. After a quick rollback, the container may not restart at all.
 
-use refit_api::inplace::ContainerBaseline;
+use refit_api::inplace::{ContainerBaseline, instance_text};
 use refit_api::{Time, WaitReason};
 use refit_cache::Pod;
 use refit_cache::pod::{ContainerStatus, Resize, Update};
@@ -104,7 +104,7 @@ fn progress_of(
     before: &ContainerBaseline,
 ) -> ImageProgress {
     let Some(running_since) = status.running_since else { return ImageProgress::NotDone };
-    let is_new = status.instance.is_some_and(|hash| format!("{hash:x}") != before.instance);
+    let is_new = status.instance.is_some_and(|hash| instance_text(hash) != before.instance);
     let has_other_image = is_new && !status.image_id.is_empty() && *status.image_id != before.image_id;
     // A changed image ID may come from an earlier update, or from an old tag that now points to another image.
     let could_be_unwanted = before.unsettled || reports(status, &before.image);

@@ -5,6 +5,7 @@
 //! during the sync that replaces the containers is therefore first seen together with the new containers, and from then
 //! on their readiness decides.
 
+use refit_api::inplace::instance_text;
 use refit_api::{Time, go, keys};
 use refit_cache::Pod;
 use refit_cache::pod::{ContainerStatus, LifecycleState, Update};
@@ -54,7 +55,7 @@ fn replaced_by<'a>(update: &'a Update, pod: &'a Pod) -> Option<Vec<Outgoing<'a>>
     let mut outgoing = Vec::new();
     for container in pod.spec.containers.iter().chain(&pod.spec.native_sidecars) {
         let status = pod.status_of(&container.name)?;
-        let instance = format!("{:x}", status.instance?);
+        let instance = instance_text(status.instance?);
         let new_image = match baseline.containers.get(&*container.name) {
             None => None,
             // The kubelet may yet act on an image that was written in between.
@@ -86,7 +87,7 @@ pub fn open_early(pod: &Pod, now: Time) -> PodEdit {
         return edit;
     };
     let instances = outgoing(pod).into_iter().filter_map(|container| container.status.instance);
-    baseline.replaced = instances.map(|hash| format!("{hash:x}")).collect();
+    baseline.replaced = instances.map(instance_text).collect();
     edit.annotate(keys::UPDATE_BASELINE, Some(go::json(&baseline)));
     edit.set_in_place_ready(true);
     if baseline.daemon_ends_state && pod.state == Some(LifecycleState::Updating) {

@@ -11,7 +11,7 @@
 
 use std::collections::BTreeSet;
 
-use refit_api::inplace::{Baseline, Hold, MetadataPatch};
+use refit_api::inplace::{Baseline, Hold, MetadataPatch, instance_text};
 use refit_api::json::items;
 use refit_api::{Time, WaitReason, go, keys, restart};
 use refit_cache::Pod;
@@ -135,7 +135,7 @@ pub(crate) fn order(pod: &Pod, name: &str, baseline: &mut Baseline) {
 }
 
 fn instance(status: &ContainerStatus) -> Option<String> {
-    status.instance.map(|hash| format!("{hash:x}"))
+    status.instance.map(instance_text)
 }
 
 /// Whether the update has asked for a stop of this container, and the kubelet has not replaced the container since.

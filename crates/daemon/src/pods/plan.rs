@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use refit_api::inplace::{RuntimeContainer, RuntimeHashes, RuntimeMeta, env_hash};
+use refit_api::inplace::{RuntimeContainer, RuntimeHashes, RuntimeMeta, env_hash, instance_text};
 use refit_api::{go, keys};
 use refit_cache::Text;
 use refit_runtime::{Event, Target, Write};
@@ -93,7 +93,7 @@ pub(super) fn ordered_to_restart(pod: &LocalPod) -> impl Iterator<Item = &LocalC
         pod.pod.update.as_ref().filter(|it| it.grace.is_none() && pod.pod.in_place_ready == Some(false));
     pod.containers.iter().filter(move |container| {
         let listed = update.and_then(|update| update.baseline.as_ref()?.restarts.get(&*container.name));
-        listed.is_some_and(|instance| *instance == format!("{:x}", go::fnv1a_64(&container.id)))
+        listed.is_some_and(|instance| *instance == instance_text(go::fnv1a_64(&container.id)))
             && !kubelet_replaces(pod, &container.name)
     })
 }
@@ -146,7 +146,7 @@ fn kubelet_replaces(pod: &LocalPod, name: &str) -> bool {
     let baseline = pod.pod.update.as_ref().and_then(|update| update.baseline.as_ref()?.containers.get(name));
     baseline.is_some_and(|before| {
         // After a quick rollback of the image, the kubelet may have nothing to do.
-        !before.unsettled && status.instance.is_some_and(|hash| format!("{hash:x}") == before.instance)
+        !before.unsettled && status.instance.is_some_and(|hash| instance_text(hash) == before.instance)
     })
 }
 

@@ -1,5 +1,6 @@
 //! The kubelet of the planners' tests and the simulator, which shows one state at a time.
 
+use refit_api::inplace::instance_text;
 use refit_api::json::{self, items};
 use refit_api::{Quantity, Time, go, keys, merge};
 use serde_json::{Value, json};
@@ -67,7 +68,7 @@ pub fn restart_listed(pod: &mut Value, now: Time) {
     let (containers, mut has_stopped) = (pod["spec"]["containers"].clone(), false);
     let statuses = pod.pointer_mut("/status/containerStatuses").and_then(Value::as_array_mut);
     for (status, container) in statuses.into_iter().flatten().zip(items(&containers)) {
-        let instance = format!("{:x}", go::fnv1a_64(status["containerID"].as_str().unwrap_or_default()));
+        let instance = instance_text(go::fnv1a_64(status["containerID"].as_str().unwrap_or_default()));
         if baseline["restarts"][status["name"].as_str().unwrap_or_default()] == instance {
             restart(status, container["image"].as_str().unwrap_or_default(), now);
             has_stopped = true;
