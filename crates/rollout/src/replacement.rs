@@ -1,8 +1,9 @@
 //! Delays the replacement of pods that end soon after their creation, which would otherwise be a hot loop.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use refit_api::{Time, WaitReason};
 use refit_cache::{Meta, Pod, Uid};
 use refit_runtime::Plan;
@@ -39,7 +40,7 @@ impl ReplacementBackoff {
         if !ended.iter().any(|pod| is_young(pod, YOUNG_SECONDS + LONGEST_DELAY_SECONDS)) {
             return ReplacementDelays::default();
         }
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = self.0.lock();
         all.retain(|_, failures| failures.last_due.plus_seconds(FORGOTTEN_AFTER_SECONDS) > now);
         let generation = set.generation;
         let fresh =

@@ -2,8 +2,8 @@
 //! to list all Secrets, and only their digests are kept.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use refit_api::restart::{self, ConfigContent, ConfigSource};
 use refit_api::{Gate, Gates, Time};
 use refit_cache::{Key, Meta, Resource, Uid};
@@ -59,8 +59,7 @@ impl SourceFollower {
         };
         let annotations =
             [restart::REQUEST, restart::ON].map(|key| set.annotations.get(key).map(str::to_owned));
-        let (workload, readings) =
-            ((set.generation, annotations), || self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let (workload, readings) = ((set.generation, annotations), || self.0.lock());
         let last = readings().get(&set.uid).cloned();
         // A reading from the future shows that the clock was set back.
         let is_fresh = |last: &&SourceReading| last.at <= now && Some(now) < last.sources.read_again;
