@@ -26,6 +26,8 @@ pub(super) struct Numbers {
     pub(super) counted_old: i64,
     /// How many pods are being deleted or are unavailable. These limit scaling up.
     pub(super) disrupted: i64,
+    /// Those pods use up `scaleStrategy.maxUnavailable`.
+    pub(super) is_scaling_blocked: bool,
     pub(super) temporary: TemporaryPods,
 }
 
@@ -197,6 +199,7 @@ impl Numbers {
             counted,
             counted_old: count(&permanent, |member| is_counted(member) && is_old(member)),
             disrupted,
+            is_scaling_blocked,
             temporary: TemporaryPods::new(&limits, temporary, counted.max(target), to_update),
         }
     }

@@ -119,7 +119,11 @@ impl<'a> Planner<'a> {
         if self.numbers.missing() == 0 || !self.spec.hands_claims_on() {
             return 0;
         }
-        let awaited = self.claims.kept().iter().filter(|it| it.last_pod.is_some() && !it.is_spare()).count();
+        // A finished pod is deleted only when its successor may be created, which may take the repair of another pod.
+        let will_go =
+            |pod: &Pod| pod.meta.terminating || !pod.is_finished() || !self.numbers.is_scaling_blocked;
+        let kept = self.claims.kept();
+        let awaited = kept.iter().filter(|it| it.last_pod.is_some_and(will_go) && !it.is_spare()).count();
         self.numbers.missing().min(awaited as i64)
     }
 

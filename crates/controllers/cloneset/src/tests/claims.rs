@@ -62,6 +62,22 @@ fn with_reuse_a_failed_pod_makes_way_and_leaves_its_claim() {
 }
 
 #[test]
+fn a_failed_pod_that_waits_for_the_scale_limit_does_not_hold_up_the_repair_of_another() {
+    let spec = json!({"volumeClaimTemplates": [claim_template()], "scaleStrategy": {"maxUnavailable": 1}});
+    let mut world = World::new(3, spec);
+    world.strategy(json!({"type": "InPlaceIfPossible", "maxUnavailable": 1}));
+    world.image("broken");
+    world.settle();
+    let pods = world.pods();
+    let sound = pods.iter().find(|pod| pod.is_ready()).unwrap();
+    world.cluster.patch::<Pod>(&sound.meta.name, json!({"status": {"phase": "Failed"}}));
+    world.settle();
+    world.image("2");
+    world.settle();
+    assert_eq!(world.tags(), ["2", "2", "2"]);
+}
+
+#[test]
 fn without_reuse_a_claim_lasts_as_long_as_its_pod() {
     let (mut world, name) = with_claim(false);
     let claim = format!("data-{name}");
