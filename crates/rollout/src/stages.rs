@@ -76,6 +76,8 @@ pub struct StageWindow {
     pub pods: u32,
     /// How many of those pods the user's own partition lets the target reach.
     pub allowed: u32,
+    /// How many of those places are beyond the stage's own, and are there only for urgent pods.
+    pub for_urgent: u32,
     /// The nodes of those pods, for a DaemonSet.
     pub nodes: HashSet<Name>,
 }
@@ -84,7 +86,7 @@ impl StageWindow {
     /// The window of the last of `stages` among `size` pods. No stage is smaller than an earlier one.
     pub fn of(stages: &[PolicyStage], size: u32, partition: u32) -> Self {
         let pods = stages.iter().map(|stage| stage.pods.round_up(size)).max().unwrap_or(0).min(size);
-        StageWindow { pods, allowed: pods.min(size.saturating_sub(partition)), nodes: HashSet::new() }
+        StageWindow { pods, allowed: pods.min(size.saturating_sub(partition)), ..StageWindow::default() }
     }
 }
 

@@ -63,7 +63,10 @@ impl<'a> StageMachine<'_, 'a> {
         let judged_from = record.started_at.max(record.cleared_at.unwrap_or_default());
         let mut judged = Vec::new();
         for member @ &StagedPod { pod, is_available, .. } in self.trial_pods().collect::<Vec<_>>() {
-            let Some(from) = self.node_up_since(pod).map(|up| up.max(judged_from)) else { continue };
+            // A note from the second in which the node returned may be older than that return.
+            let Some(from) = self.node_up_since(pod).map(|up| after(up, 0).max(judged_from)) else {
+                continue;
+            };
             let note = match member.note.filter(|note| note.revision == self.inputs.hash) {
                 Some(note) if note.since >= from => note.clone(),
                 None if pod.meta.created >= from => {

@@ -162,7 +162,9 @@ impl<'a> WorkloadStages<'a> {
         if let Course::Within(window) = &mut stages.staged.course {
             let count = |rank| ranked.iter().filter(|it| it.1 == rank && it.0.is_active()).count() as u32;
             if count(TrialRank::Urgent) > 0 {
-                window.pods = window.pods.max(count(TrialRank::Trial) + count(TrialRank::Urgent));
+                window.for_urgent =
+                    (count(TrialRank::Trial) + count(TrialRank::Urgent)).saturating_sub(window.pods);
+                window.pods += window.for_urgent;
             }
         }
         Some(stages)

@@ -174,6 +174,17 @@ fn a_dead_node_holds_the_stage_and_its_reboot_is_forgiven() {
 }
 
 #[test]
+fn a_reboot_within_the_second_of_the_update_is_forgiven() {
+    let mut world = staged(4, json!({}), json!({"maxRestarts": 0}));
+    world.deploy("2");
+    let pod = world.with_tag("2").remove(0);
+    world.set_node_ready(&pod, "True");
+    world.crash(&pod, 1, "Unknown");
+    world.wait(1);
+    assert_eq!(world.phase(), RolloutPhase::Running);
+}
+
+#[test]
 fn a_fault_that_the_good_pods_share_is_inconclusive_and_is_forgotten_afterwards() {
     let mut world = staged(5, json!({}), json!({}));
     world.deploy("2");

@@ -76,7 +76,8 @@ impl<'a> Planner<'a> {
 
     fn replace(&self, mut wanted: Vec<UpdateCandidate<'_, 'a>>, draft: &mut Draft<'a>) {
         let mut nodes_by_health = [0; 4];
-        for node in self.eligible().filter(|node| !node.is_held_back) {
+        // No update can repair the pod of a spared node, so it must not use up the budget.
+        for node in self.eligible().filter(|node| !node.is_held_back && !node.is_spared) {
             nodes_by_health[NodeHealth::of(node) as usize] += 1;
         }
         if !self.is_proven() {

@@ -1,6 +1,6 @@
 //! What staged rollouts do differently for a DaemonSet.
 
-use refit_api::rolloutpolicy::{RolloutPhase, RolloutPolicy};
+use refit_api::rolloutpolicy::{REQUEST, RolloutPhase, RolloutPolicy};
 use refit_cache::Custom;
 use serde_json::{Value, json};
 
@@ -83,4 +83,29 @@ fn a_node_that_only_the_target_fits_waits_for_the_window_and_loses_its_pod_in_a_
     assert_eq!((reached_after(0, &mut world), world.pods().len()), ("n3".into(), 2));
     assert_eq!((reached_after(601, &mut world), world.pods().len()), (String::new(), 1));
     assert_eq!(phase(&world), RolloutPhase::RolledBack);
+}
+
+#[test]
+fn a_broken_pod_on_a_node_that_the_target_does_not_fit_holds_nothing_up() {
+    let mut world = staged(json!([{"pods": 1}]));
+    world.strategy(json!({"maxUnavailable": 1}));
+    world.image("broken");
+    assert_eq!(reached_after(0, &mut world), "n4");
+    world.pod_spec(json!({"nodeSelector": {"zone": "a"}}));
+    world.image("2");
+    assert_eq!(reached_after(0, &mut world), "n1");
+    (0..2).for_each(|_| _ = reached_after(61, &mut world));
+    assert_eq!((phase(&world), world.pods().len()), (RolloutPhase::Passed, 2));
+}
+
+#[test]
+fn a_template_that_fits_no_node_removes_no_pod_unless_its_stages_are_skipped() {
+    let mut world = staged(json!([{"pods": 1}]));
+    world.pod_spec(json!({"nodeSelector": {"zone": "misspelt"}}));
+    reached_after(6000, &mut world);
+    assert_eq!((phase(&world), world.pods().len()), (RolloutPhase::Running, 5));
+    let skip = format!("skip:{}", world.status().rollout.unwrap().revision);
+    world.annotate(REQUEST, &skip);
+    reached_after(0, &mut world);
+    assert_eq!(world.pods().len(), 0);
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use refit_rollout::stages::TrialRank;
+use refit_rollout::stages::{Course, TrialRank};
 
 use super::Planner;
 
@@ -13,12 +13,20 @@ enum WindowClaim {
     /// Scaling must not move the window on to further pods.
     Trial,
     /// Under `OrderedReady` or a limit on scaling, the other pods wait until this one is repaired.
-    Blocking,
+    Blocking {
+        is_urgent: bool,
+    },
     /// The pod is gone or leaving. It may have been chosen already, so it keeps its place.
     Replaced,
     Superseded(TrialRank),
     /// The pod uses up the budget, and the target may repair it.
     Down,
+}
+
+impl WindowClaim {
+    fn holds_beyond_the_stage(&self) -> bool {
+        matches!(self, Self::Trial | Self::Blocking { is_urgent: true } | Self::Superseded(TrialRank::Urgent))
+    }
 }
 
 /// The window of a stage, as positions among the wanted ordinals.
@@ -57,9 +65,16 @@ impl Planner<'_> {
             |ordinal| Some((self.claim_to_window(ordinal, blocking)?, Reverse(self.wanted.rank(ordinal)?)));
         let mut claims: Vec<_> = ordinals.into_iter().filter_map(claim).collect();
         claims.sort_unstable();
+        // If a new pod took an urgent pod's place, the window would widen again and again.
+        let own = match self.frame.course() {
+            Course::Within(window) => window.pods - window.for_urgent,
+            _ => window,
+        };
+        let (first, further) = claims.split_at(claims.len().min(own as usize));
+        let further = further.iter().filter(|(claim, _)| claim.holds_beyond_the_stage());
         let kept: BTreeSet<u32> =
-            claims.iter().take(window as usize).map(|(_, Reverse(rank))| *rank).collect();
-        let mut lowest = self.wanted.len().saturating_sub(window - kept.len() as u32);
+            first.iter().chain(further).take(window as usize).map(|(_, Reverse(rank))| *rank).collect();
+        let mut lowest = self.wanted.len().saturating_sub(own.saturating_sub(kept.len() as u32));
         for &rank in kept.iter().rev() {
             lowest = lowest.saturating_sub(u32::from(rank >= lowest));
         }
@@ -77,13 +92,15 @@ impl Planner<'_> {
         }
         let Some(pod) = pod.filter(|pod| pod.is_active()) else {
             return Some(if blocking == Some(ordinal) {
-                WindowClaim::Blocking
+                WindowClaim::Blocking { is_urgent: false }
             } else {
                 WindowClaim::Replaced
             });
         };
         match rank? {
-            _ if blocking == Some(ordinal) && !pod.is_ready() => Some(WindowClaim::Blocking),
+            rank if blocking == Some(ordinal) && !pod.is_ready() => {
+                Some(WindowClaim::Blocking { is_urgent: rank == TrialRank::Urgent })
+            }
             TrialRank::Good => (!pod.is_ready()).then_some(WindowClaim::Down),
             rank => Some(WindowClaim::Superseded(rank)),
         }

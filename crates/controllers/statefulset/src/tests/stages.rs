@@ -67,3 +67,17 @@ fn a_fix_goes_first_to_the_pod_that_holds_up_the_others() {
     assert_eq!(after(0, &mut world), ["2", "1", "1"]);
     assert_eq!(after(61, &mut world), ["2", "2", "2"]);
 }
+
+#[test]
+fn new_pods_do_not_take_the_place_that_an_urgent_pod_adds_to_the_window() {
+    let mut world = staged(3, &[ORDERED, DATA], 1);
+    world.image("2");
+    after(0, &mut world);
+    world.probe(2, false);
+    assert_eq!(after(601, &mut world), ["1", "1", "2"]);
+    world.probe(2, true);
+    world.probe(1, false);
+    world.spec("replicas: 5");
+    world.image("3");
+    assert_eq!(after(0, &mut world), ["1", "3", "3", "1", "1"]);
+}
