@@ -127,7 +127,10 @@ fn an_idle_schedule_writes_its_status_once_and_sleeps_until_its_time() {
         Plan { look_again: Some(minute(1)), ..Plan::default() }
     );
     assert_eq!(fixture.plan(minute(1)).status, None, "a run needs no write before its creation");
-    assert_eq!(Fixture::new(json!({"schedule": "@yearly"})).plan(CREATED).look_again, Some(minute(10)));
+    let check = minute(10).plus_seconds(-30);
+    let looks = [CREATED, minute(7), check]
+        .map(|now| Fixture::new(json!({"schedule": "@yearly"})).plan(now).look_again);
+    assert_eq!(looks, [check, check, check.plus_seconds(600)].map(Some));
 }
 
 #[test]

@@ -27,8 +27,9 @@ pub(super) fn follow(
     let first = schedule.next(since, since);
     let first_due = first.filter(|first| *first <= now);
     status.next_schedule_time = if first_due.is_some() { schedule.next(since, now) } else { first };
-    plan.look_again = status.next_schedule_time;
-    plan.look_again_at(now.plus_seconds(CLOCK_CHECK_SECONDS));
+    let is_soon = |next: &Time| *next <= now.plus_seconds(CLOCK_CHECK_SECONDS);
+    plan.look_again =
+        Some(status.next_schedule_time.filter(is_soon).unwrap_or_else(|| next_clock_check(now)));
     let Some(due) = first_due.and_then(|_| schedule.latest(since, now)) else { return };
     let name = child_name(&meta.name, due);
     if (snapshot.exists)(&name) {
@@ -62,6 +63,13 @@ pub(super) fn follow(
     }
     let kind = child::resource(spec.child_kind).kind;
     plan.actions.push(action.announced("SuccessfulCreate", format!("Created {kind}")));
+}
+
+/// All schedules check the clock together, which costs a fraction of waking the manager for each. They do so in the
+/// middle of a minute, when no run is due.
+fn next_clock_check(now: Time) -> Time {
+    let since_last = (now.millis().div_euclid(1000) + 30).rem_euclid(CLOCK_CHECK_SECONDS);
+    now.whole_second().plus_seconds(CLOCK_CHECK_SECONDS - since_last)
 }
 
 fn create(cron_job: &CronJob, spec: &AdvancedCronJob, due: Time) -> Write {
