@@ -188,7 +188,8 @@ impl Numbers {
         let is_scaling_blocked =
             spec.scale.max_unavailable.is_some_and(|limit| disrupted >= limit.round_up(spec.replicas).into());
         let mut to_update = pods_to_update(&limits, &permanent);
-        if is_scaling_blocked && limits.partition > limits.own_partition && !limits.is_held {
+        let is_creation_due_later = is_scaling_blocked || permanent.iter().any(Member::awaits_deletion);
+        if is_creation_due_later && limits.partition > limits.own_partition && !limits.is_held {
             to_update = to_update.max(repairs_within_window(&limits, &permanent));
         }
         Numbers {
@@ -281,8 +282,8 @@ fn pods_to_update(limits: &PodLimits, members: &[Member<'_>]) -> i64 {
     }
 }
 
-/// A window's free places normally go to the missing pods. If broken old pods keep those from being created, the
-/// broken pods take the places instead.
+/// A window's free places normally go to the missing pods, and to the successors of marked pods. If broken old pods keep
+/// those from being created, the broken pods take the places instead.
 fn repairs_within_window(limits: &PodLimits, members: &[Member<'_>]) -> i64 {
     let is_staying_old = |member: &Member<'_>| !member.is_new && !member.is_leaving();
     let free = limits.replicas - limits.partition - count(members, |member| member.is_new);

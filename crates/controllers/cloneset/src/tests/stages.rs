@@ -316,6 +316,17 @@ fn a_fix_reaches_the_broken_pod_that_keeps_the_others_from_being_created() {
 }
 
 #[test]
+fn a_fix_reaches_the_broken_pod_that_keeps_a_marked_pod_from_being_deleted() {
+    let mut world = staged(3, json!({}), json!({"stages": [{"pods": 1}]}));
+    world.deploy("broken");
+    world.mark(&world.with_tag("1")[0]);
+    world.deploy("2");
+    assert_eq!((world.with_tag("broken").len(), world.with_tag("2").len()), (0, 1));
+    world.wait(BAKE);
+    assert_eq!(world.tags(), ["2"; 3]);
+}
+
+#[test]
 fn a_set_with_claims_halts_and_a_lost_pod_comes_back_with_the_revision_that_its_volume_has_met() {
     let mut world =
         staged(4, json!({"volumeClaimTemplates": [claim_template()]}), json!({"stages": [{"pods": 2}]}));
