@@ -39,6 +39,9 @@ struct Flags {
     /// Run the histories that have a rollout policy, with such revisions.
     #[arg(long, value_name = "REVISIONS")]
     staged: Option<Revisions>,
+    /// Restore etcd from a snapshot once in each history.
+    #[arg(long)]
+    restore: bool,
     /// Instead, shrink the history of this seed if it fails, and print every step and write.
     #[arg(long, value_name = "SEED")]
     replay: Option<u64>,
@@ -49,18 +52,22 @@ struct Flags {
 
 impl Flags {
     fn history(&self, seed: u64) -> ClusterHistory {
-        self.staged.map_or_else(
+        let history = self.staged.map_or_else(
             || ClusterHistory::from_seed(seed),
             |revisions| {
                 ClusterHistory::staged(seed, revisions)
                     .with_policy_for(self.with.as_deref().unwrap_or_default())
             },
-        )
+        );
+        if self.restore { history.with_restore() } else { history }
     }
 
-    /// The flag that chooses the same histories in another process.
-    fn staged_flag(&self) -> Option<String> {
-        Some(format!("--staged={}", self.staged?.to_possible_value()?.get_name()))
+    /// The flags that choose the same histories in another process.
+    fn choice(&self) -> Vec<String> {
+        let staged = self.staged.and_then(|revisions| revisions.to_possible_value());
+        let staged = staged.map(|revisions| format!("--staged={}", revisions.get_name()));
+        let with = self.with.as_ref().map(|kind| format!("--with={kind}"));
+        [staged, with, self.restore.then(|| "--restore".into())].into_iter().flatten().collect()
     }
 }
 
@@ -117,8 +124,8 @@ fn batch(seeds: std::ops::Range<u64>, flags: &Flags) -> Tally {
 
 fn batch_in_child(start: u64, count: u64, flags: &Flags) -> Result<Tally> {
     let mut command = Command::new(std::env::current_exe()?);
-    command.args(flags.with.as_ref().map(|kind| format!("--with={kind}"))).args(flags.staged_flag());
     let output = command
+        .args(flags.choice())
         .args(["--batch", &count.to_string(), &start.to_string()])
         .stderr(Stdio::inherit())
         .output()?;
@@ -159,8 +166,7 @@ fn long_run(flags: &Flags) -> Result<bool> {
     );
     by_kind.iter().for_each(|(kind, count)| println!("{count:>10} {kind}"));
     println!("{:>10} failed", failures.len());
-    let with = flags.with.as_ref().map(|kind| format!(" --with={kind}")).unwrap_or_default();
-    let staged = flags.staged_flag().map(|flag| format!(" {flag}{with}")).unwrap_or_default();
-    failures.keys().take(FAILURES_SHOWN).for_each(|seed| println!("hack/simulate{staged} --replay {seed}"));
+    let command = [vec!["hack/simulate".into()], flags.choice()].concat().join(" ");
+    failures.keys().take(FAILURES_SHOWN).for_each(|seed| println!("{command} --replay {seed}"));
     Ok(failures.is_empty())
 }

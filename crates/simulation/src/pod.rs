@@ -56,8 +56,17 @@ pub(crate) fn is_being_updated(pod: &StoredObject) -> bool {
 /// Whether the pod is ready, and is neither being updated nor at a hook. A sidecar that is about to restart does not
 /// count, because a workload learns of that only when the kubelet reports it.
 pub(crate) fn is_serving(pod: &StoredObject) -> bool {
+    is_serving_but_for(pod, is_sidecar)
+}
+
+/// Whether the pod would be serving if no container were about to restart.
+pub(crate) fn seems_to_serve(pod: &StoredObject) -> bool {
+    is_serving_but_for(pod, |_| true)
+}
+
+fn is_serving_but_for(pod: &StoredObject, may_restart: fn(&Value) -> bool) -> bool {
     matches!(pod.label(keys::LIFECYCLE_STATE), None | Some("Normal"))
-        && is_ready_but_for(pod, is_sidecar)
+        && is_ready_but_for(pod, may_restart)
         && !is_being_updated(pod)
 }
 

@@ -15,7 +15,7 @@ use crate::companions::Companion;
 use crate::kinds::{self, ObjectKind, sidecars};
 use crate::promises::convergence::{self, FinalState};
 use crate::promises::schedules;
-use crate::staged::other_kinds;
+use crate::staged::{StagedStep, other_kinds};
 use crate::store::Actor;
 use crate::workload::NAME;
 use crate::world::{SharedWorld, SimulatedWorld};
@@ -180,6 +180,10 @@ async fn end_staged(shared: &SharedWorld, history: &ClusterHistory) -> Result<Fi
         settle(shared, convergence::check_rolled_back).await?;
     } else if !is_sound || convergence::check(&shared.lock()).is_err() {
         staged::repair(&mut shared.lock());
+        if staged::fits_no_node(&shared.lock()) {
+            settle(shared, |_| Ok(())).await?;
+            staged::take(&mut shared.lock(), StagedStep::Request("skip"));
+        }
         settle(shared, convergence::check).await?;
     }
     Ok(FinalState::of(&shared.lock()))
@@ -205,6 +209,9 @@ async fn end_staged_other_kind(
         true => wait(shared, 4 * QUIET).await?,
     }
     other_kinds::repair(&mut shared.lock());
+    // A subset that has halted with the repaired template still has its verdict.
+    wait(shared, QUIET).await?;
+    other_kinds::retry_if_halted(&mut shared.lock());
     settle(shared, convergence::check).await?;
     Ok(FinalState::of(&shared.lock()))
 }

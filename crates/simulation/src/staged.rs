@@ -15,9 +15,9 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::store::{Actor, StoredChange, StoredObject, text};
-use crate::workload::NAME;
+use crate::workload::{NAME, is_eligible};
 use crate::world::{SharedWorld, SimulatedWorld};
-use crate::{clock, kinds, steps};
+use crate::{SetKind, clock, kinds, steps};
 
 /// Pods with this image are ready, but report errors to Prometheus.
 pub(crate) const FAULTY_IMAGE: &str = "web:faulty";
@@ -131,6 +131,12 @@ pub(crate) fn repair(world: &mut SimulatedWorld) {
     } else if world.target_revision().is_some_and(|target| is_failure(&record(target))) {
         take(world, StagedStep::Request("retry"));
     }
+}
+
+/// Whether the set is a DaemonSet whose template no pod can try. Its rollout waits until the user skips the stages.
+pub(crate) fn fits_no_node(world: &SimulatedWorld) -> bool {
+    let set = world.store.get(kinds::SET, NAME).filter(|_| world.history.workload == SetKind::DaemonSet);
+    set.is_some_and(|set| !world.store.all(kinds::NODE).any(|node| is_eligible(&set, node)))
 }
 
 /// If the change ends a rollout that had stages, returns the phase in which it has ended.

@@ -62,6 +62,14 @@ impl ClusterHistory {
         history
     }
 
+    /// Returns this history with a restore of etcd before one of its steps, or after the last.
+    pub fn with_restore(mut self) -> Self {
+        let rng = &mut Rng::with_seed(self.seed);
+        let restore = (rng.u64(..2000), HistoryStep::Restore(pick(rng, &[1, 5, 20, 60])));
+        self.steps.insert(rng.usize(..=self.steps.len()), restore);
+        self
+    }
+
     /// Returns a history that has only a set of a random kind, with a random strategy, and random gates.
     pub(super) fn without_companions(seed: u64, rng: &mut Rng) -> Self {
         let workload = pick(rng, &[SetKind::CloneSet, SetKind::StatefulSet, SetKind::DaemonSet]);

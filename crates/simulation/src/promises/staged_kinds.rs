@@ -31,6 +31,11 @@ fn check_spread(
     let Some(revision) = world.staged_revisions().find(|it| is_it(it) && passed(it).is_none()) else {
         return Ok(());
     };
+    // Without a policy, a revision that becomes the target again spreads while it is renumbered.
+    let is_newer = |other: &StoredObject| other["revision"].as_i64() > revision["revision"].as_i64();
+    if has_lacked_the_policy(world) && world.staged_revisions().any(|other| is_newer(other)) {
+        return Ok(());
+    }
     let record = record(revision);
     match text(&record["phase"]) {
         // A rollout that is skipped, or has no policy, needs no record first.

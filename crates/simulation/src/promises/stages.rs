@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use refit_api::json::items;
 use refit_api::keys;
@@ -13,7 +14,10 @@ use crate::staged::{BAD_IMAGES, FAULTY_IMAGE, hash, image, is_failure, last_reco
 use crate::store::{Actor, StoredChange, StoredObject, text};
 use crate::workload::{ordinals, replicas, round_down, round_up};
 use crate::world::SimulatedWorld;
-use crate::{ObjectKind, SetKind, clock, kinds, pod};
+use crate::{ObjectKind, SetKind, clock, kinds, pod, united};
+
+/// No watch in a history is behind for longer than this.
+const LONGEST_LAG: Duration = Duration::from_secs(150);
 
 /// The kind of the history's policy, if that selects the set. The set has no labels.
 fn selecting_policy(world: &SimulatedWorld) -> Option<ObjectKind> {
@@ -59,8 +63,9 @@ fn rollout_changes<'a>(world: &'a SimulatedWorld, revision: &StoredObject) -> &'
 
 /// Counts the changes to nodes that the leader may have learnt of since the revision became the target.
 fn node_changes(world: &SimulatedWorld, revision: &StoredObject) -> i64 {
-    let changes = rollout_changes(world, revision).iter().chain(world.unseen_changes());
-    changes.filter(|change| change.kind == kinds::NODE).count() as i64
+    let (all, began) = (world.store.changes_since(0), rollout_changes(world, revision)[0].at);
+    let is_news = |change: &&StoredChange| change.at > all[0].at && change.at + LONGEST_LAG >= began;
+    all.iter().filter(is_news).filter(|change| change.kind == kinds::NODE).count() as i64
 }
 
 /// Whether a DaemonSet's revisions fit different nodes. A policy then decides which nodes are to have a pod.
@@ -109,9 +114,9 @@ impl WindowCheck<'_> {
             {
                 return Ok(());
             }
+            "" | "Running" | "Halted" if is_creation && self.has_left_good_before() => return Ok(()),
             "" if self.needs_no_record() => return Ok(()),
             "" => return Err(format!("{} got a revision that has no record", pod.name())),
-            "Running" | "Halted" if is_creation && self.has_left_good_before() => return Ok(()),
             "Running" => self.window(&record) + self.superseded_pods(),
             "Halted" if is_creation => number(&record["needs"]),
             phase => return Err(format!("{} got a revision that is {phase}", pod.name())),
@@ -133,13 +138,17 @@ impl WindowCheck<'_> {
         let (with_it, without): (Vec<_>, Vec<_>) = others
             .filter(|pod| is_member(pod, self.set) && pod::is_active(pod))
             .partition(|pod| revision_of(pod) == given);
+        // A rollout that finds no pods is skipped, and the same plan may create pods of several revisions.
+        let is_newly_created = |pod: &StoredObject| {
+            world.unseen_changes().any(|it| it.before.is_none() && it.object().uid() == pod.uid())
+        };
         passed(self.revision).is_some()
             || world
                 .believable(kinds::REVISION)
                 .all(|it| passed(it).is_none() || it.sequence > world.leader_knowledge.sequence)
             || world.history.policy_kind().is_some_and(|kind| world.store.all(kind).next().is_none())
             || self.set["spec"]["updateStrategy"]["type"] == "OnDelete"
-            || without.is_empty()
+            || without.iter().all(|pod| is_newly_created(pod))
             || !with_it.is_empty()
     }
 
@@ -171,9 +180,15 @@ impl WindowCheck<'_> {
 
     fn size(&self) -> i64 {
         match self.world.history.workload {
-            SetKind::DaemonSet => self.world.store.all(kinds::NODE).count() as i64,
+            SetKind::DaemonSet => self.nodes(|_| true),
             _ => replicas(self.set),
         }
+    }
+
+    /// Counts the nodes that the leader may believe to exist and to match.
+    fn nodes(&self, matches: impl Fn(&StoredObject) -> bool) -> i64 {
+        let nodes = self.world.believable(kinds::NODE).filter(|node| matches(node));
+        nodes.map(|node| node.name()).collect::<BTreeSet<_>>().len() as i64
     }
 
     /// Counts the pods that have the revision and are to stay.
@@ -194,9 +209,7 @@ impl WindowCheck<'_> {
     fn window(&self, record: &Value) -> i64 {
         let world = self.world;
         let among = |stage: &Value| match stage["nodes"]["matchLabels"]["pool"].as_str() {
-            Some(pool) => {
-                world.store.all(kinds::NODE).filter(|node| node.label("pool") == Some(pool)).count() as i64
-            }
+            Some(pool) => self.nodes(|node| node.label("pool") == Some(pool)),
             None => self.size(),
         };
         let widen = |window: i64, stage: &Value| {
@@ -284,7 +297,9 @@ pub(super) fn check_gates(world: &SimulatedWorld, change: &StoredChange) -> Resu
 fn required_pods(world: &SimulatedWorld, step: &RecordChange<'_>, policy: &Value, is_last: bool) -> i64 {
     let (needs, is_by_node) = (number(&step.before["needs"]), world.history.workload == SetKind::DaemonSet);
     let is_edit = |it: &StoredChange| it.actor == Actor::Outside && it.kind != kinds::POD;
-    if rollout_changes(world, step.revision).iter().chain(world.unseen_changes()).any(is_edit) {
+    if rollout_changes(world, step.revision).iter().chain(world.unseen_changes()).any(is_edit)
+        || (is_by_node && node_changes(world, step.revision) > 0)
+    {
         // Only the window of a DaemonSet, or of a set that is scaled to zero, can become empty.
         let may_be_empty = is_by_node || world.believable(kinds::SET).any(|set| replicas(set) == 0);
         return i64::from(is_last || !may_be_empty);
@@ -340,9 +355,11 @@ pub(super) fn check_record(world: &SimulatedWorld, change: &StoredChange) -> Res
         let is_repeated = earlier.any(|it| last_record(it.object())["request"] == after["request"]);
         return expect(&format!("the request {} acts again", after["request"]), is_repeated, false);
     }
+    // A UnitedDeployment's stage only says whose turn it is. Its subsets' records hold the progress.
+    let is_position = step.revision.owners().iter().any(|owner| owner["kind"] == united::KIND);
+    let goes_back = !is_position && number(&after["stage"]) < number(&before["stage"]);
     let is_undone = is_failure(before)
         || before["phase"] == "Passed"
-        || (after["phase"] == "Running"
-            && (before["phase"] != "Running" || number(&after["stage"]) < number(&before["stage"])));
+        || (after["phase"] == "Running" && (before["phase"] != "Running" || goes_back));
     if is_undone { Err(format!("the record {before} became {after} without a new request")) } else { Ok(()) }
 }

@@ -132,3 +132,9 @@ pub(crate) fn repair(world: &mut SimulatedWorld) {
         super::take(world, StagedStep::Request("retry"));
     }
 }
+
+pub(crate) fn retry_if_halted(world: &mut SimulatedWorld) {
+    if world.staged_record()["phase"] == "Halted" {
+        super::take(world, StagedStep::Request("retry"));
+    }
+}
