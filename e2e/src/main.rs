@@ -62,6 +62,9 @@ enum Command {
         /// Run at a size that only shows that the scenarios work
         #[arg(long)]
         tiny: bool,
+        /// Only print the names of the scenarios
+        #[arg(long)]
+        list: bool,
         /// The scenarios to run [default: all]
         scenarios: Vec<String>,
     },
@@ -100,7 +103,11 @@ async fn run(dir: &Path, command: Command) -> anyhow::Result<()> {
             );
             Ok(())
         }
-        Command::Bench { tiny, scenarios } => {
+        Command::Bench { list: true, .. } => {
+            println!("{}", bench::scenario_names().join("\n"));
+            Ok(())
+        }
+        Command::Bench { tiny, scenarios, .. } => {
             bench::run(dir, &binaries, &scenarios, if tiny { Size::Tiny } else { Size::Full }).await
         }
         Command::Down => Cluster::down(dir).await,

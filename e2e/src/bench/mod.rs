@@ -206,9 +206,13 @@ impl Figure {
     }
 }
 
+pub fn scenario_names() -> Vec<&'static str> {
+    SCENARIOS.iter().map(|scenario| scenario.name).collect()
+}
+
 /// Runs the named scenarios, or all, and prints a table. The figures also go to `dir`.json.
 pub async fn run(dir: &Path, binaries: &Path, names: &[String], size: Size) -> anyhow::Result<()> {
-    let known: Vec<_> = SCENARIOS.iter().map(|scenario| scenario.name).collect();
+    let known = scenario_names();
     for name in names {
         ensure!(
             known.contains(&name.as_str()),
