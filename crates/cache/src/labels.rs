@@ -2,9 +2,11 @@ use refit_api::{Selector, keys, workloadspread};
 
 use crate::{Name, Shared, Text};
 
-/// The values of these keys differ between the pods of one workload. They are kept apart, so that all other labels
-/// can be shared.
-const UNIQUE: [&str; 5] = [
+/// The values of these keys differ between the pods, or the revisions, of one workload. They are kept apart, so that all
+/// other labels can be shared.
+const UNIQUE: [&str; 7] = [
+    keys::REVISION_HASH,
+    keys::NORMALIZED_TEMPLATE_HASH,
     keys::INSTANCE_ID,
     keys::POD_NAME,
     keys::POD_INDEX,
@@ -15,7 +17,7 @@ const UNIQUE: [&str; 5] = [
 /// An object's labels, or some of its annotations.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Labels {
-    shared: Shared<Vec<(Text, Text)>>,
+    shared: Shared<Box<[(Text, Text)]>>,
     unique: Box<[(Text, Name)]>,
 }
 
@@ -53,6 +55,6 @@ impl<'a> FromIterator<(&'a str, &'a str)> for Labels {
                 shared.push((key.into(), value.into()));
             }
         }
-        Labels { shared: Shared::new(shared), unique: unique.into() }
+        Labels { shared: Shared::new(shared.into()), unique: unique.into() }
     }
 }

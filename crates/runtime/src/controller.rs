@@ -68,8 +68,8 @@ struct ControllerRunner<C: Controller> {
     pods: Store<Pod>,
     queue: Queue,
     /// Holds what is remembered of each object between reconciles. A running reconcile has taken its object's entry
-    /// out.
-    memories: Mutex<HashMap<Key, reconcile::Memory>>,
+    /// out. The entries are boxed, because up to half of a table's places are empty.
+    memories: Mutex<HashMap<Key, Box<reconcile::Memory>>>,
     waiting: Arc<Semaphore>,
     metrics: ReconcileMetrics,
 }

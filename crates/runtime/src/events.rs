@@ -126,6 +126,8 @@ fn take_due(summaries: &mut HashMap<Topic, Summary>) -> Vec<Write> {
         }
         stays
     });
+    // A burst of events would otherwise leave its table behind for good.
+    summaries.shrink_to(2 * summaries.len());
     writes
 }
 

@@ -50,7 +50,7 @@ enum ReadRequest {
 /// The JSON, `None` if there is no such object, or why it cannot be read.
 type ReadReply = Result<Option<Arc<str>>, String>;
 
-type LoadOwners = BoxFuture<'static, Result<Reader>>;
+type LoadOwners = BoxFuture<'static, Result<Box<Reader>>>;
 
 /// The reads of one reconcile.
 #[derive(Default)]
@@ -64,7 +64,7 @@ struct ReadsState {
     /// Cached objects of which a full copy was fetched in this reconcile, at whichever resourceVersion.
     fetched_in_full: Vec<(Resource, Key)>,
     /// A reader that has loaded what an earlier plan of this reconcile lacked, or why it could not.
-    owners: Option<Result<Reader, String>>,
+    owners: Option<Result<Box<Reader>, String>>,
     loading_owners: Option<LoadOwners>,
     /// The first failure that the latest plan was told of.
     failure: Option<String>,
@@ -112,7 +112,7 @@ impl Reads {
         decide: impl Fn(&Reader) -> Result<T, NotLoaded> + Send + Sync + 'static,
     ) -> Result<T, Unread> {
         let mut state = self.0.lock();
-        let mut owners = match state.owners.take().unwrap_or(Ok(unloaded)) {
+        let mut owners = match state.owners.take().unwrap_or_else(|| Ok(Box::new(unloaded))) {
             Ok(owners) => owners,
             Err(cause) => {
                 state.owners = Some(Err(cause.clone()));

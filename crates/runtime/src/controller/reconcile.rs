@@ -77,7 +77,7 @@ pub(super) struct Reconciling<C: Controller> {
     pub(super) runner: Arc<ControllerRunner<C>>,
     term: Arc<LeaderTerm>,
     pub(super) object: Arc<C::Object>,
-    pub(super) memory: Memory,
+    pub(super) memory: Box<Memory>,
     /// This is the first plan, or `None` if the planner panicked.
     plan: Option<Plan>,
     stores: StoreStates,
@@ -96,7 +96,8 @@ impl<C: Controller> Reconciling<C> {
             return None;
         };
         let memory = remembered.filter(|memory| memory.uid == object.meta().uid);
-        let mut memory = memory.unwrap_or_else(|| Memory::new(C::Object::RESOURCE.kind, object.meta()));
+        let mut memory =
+            memory.unwrap_or_else(|| Box::new(Memory::new(C::Object::RESOURCE.kind, object.meta())));
         if std::mem::replace(&mut memory.rewinds, term.rewinds) != term.rewinds {
             memory.reads = Reads::default();
         }
