@@ -129,7 +129,8 @@ async fn a_resize_restarts_only_where_the_policy_says_so(test: &Test, nodes: Nod
             .await;
     assert_eq!(app(&after)["containerID"], app(&before)["containerID"]);
     let history = recorder.finish().await;
-    assert!(history.states_of("web").any(is_resizing));
+    // A busy real kubelet may finish the resize before it has published the status in between.
+    assert!(nodes == Nodes::Real || history.states_of("web").any(is_resizing));
     assert!(history.states_of("web").all(Value::is_ready));
 
     request(test, "memory", "64Mi").await;
