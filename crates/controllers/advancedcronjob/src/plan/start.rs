@@ -65,8 +65,8 @@ pub(super) fn follow(
     plan.actions.push(action.announced("SuccessfulCreate", format!("Created {kind}")));
 }
 
-/// All schedules check the clock together, which costs a fraction of waking the manager for each. They do so in the
-/// middle of a minute, when no run is due.
+/// All schedules check the clock together, so that the manager is not woken for each. They do so in the middle of a
+/// minute, when only an `@every` schedule can be due.
 fn next_clock_check(now: Time) -> Time {
     let since_last = (now.millis().div_euclid(1000) + 30).rem_euclid(CLOCK_CHECK_SECONDS);
     now.whole_second().plus_seconds(CLOCK_CHECK_SECONDS - since_last)
