@@ -192,7 +192,9 @@ async fn a_custom_workload_is_followed_through_its_scale_and_an_intermediate_own
     assert_eq!(allowing(&test, "ships", 0).await["status"]["totalReplicas"], 4);
     assert_eq!(code(test.try_evict(test.pods().await[0].name()).await), 429);
     test.delete("fleets", "ships").await;
-    test.delete("replicasets", "web").await;
+    // The garbage collector deletes the set first if it has discovered the new kind by now.
+    let deleted = code(test.try_delete("replicasets", "web").await);
+    assert!(matches!(deleted, 200 | 404), "{deleted}");
     test.ready_pods(0).await;
 }
 
@@ -358,8 +360,18 @@ async fn updates_and_resizes_draw_on_the_count() {
     let container = |field: &str, value| json!({"spec": {"containers": [{"name": "app", field: value}]}});
     let resize = || container("resources", json!({"requests": {"cpu": "2m"}}));
 
+    let recorder = test.record(BUDGETS).await;
     test.patch("pods", "web-0/resize", resize()).await;
-    assert!(test.get(BUDGETS, "web").await["status"]["unavailablePods"]["web-0"].is_string());
+    let is_spent = |budget: &Value| {
+        budget["status"]["unavailablePods"]["web-0"].is_string()
+            && budget["status"]["unavailableAllowed"] == 0
+    };
+    let history = recorder.finish().await;
+    assert!(history.states_of("web").any(is_spent));
+
+    // The entry expires after ten seconds, so a higher minimum keeps the count at 0.
+    test.patch(BUDGETS, "web", json!({"spec": {"minAvailable": 2}})).await;
+    allowing(&test, "web", 0).await;
     assert_eq!(code(test.try_patch("pods", "web-1/resize", resize()).await), 403);
     assert_eq!(code(test.try_patch("pods", "web-1", container("image", json!(image("2")))).await), 403);
     let labelled = |key: &str| json!({"metadata": {"labels": {key: "x"}}});

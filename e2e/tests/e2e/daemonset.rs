@@ -108,7 +108,8 @@ async fn bad_and_quick_updates_of_young_pods_take_down_one_node() {
     let mut set = web(json!({"maxSurge": 0}));
     set["spec"]["minReadySeconds"] = 3600.into();
     test.apply(set).await;
-    test.ready_pods(3).await;
+    // A pod that the manager still takes for unready would be updated first.
+    test.wait_for_object(SETS, "web", "to count its pods", |set| set["status"]["numberReady"] == 3).await;
     let recorder = test.record_pods().await;
 
     for (tag, reason) in [("broken", "PodNotReady"), ("2", "MinReadySeconds"), ("missing", "ImagePull")] {
@@ -190,7 +191,9 @@ async fn a_node_that_stops_being_eligible_keeps_its_agent_until_the_hook_lets_go
 
     test.patch("nodes", "agents-0", json!({"metadata": {"labels": {"pool": null}}})).await;
     let pod = held_pod_on(&test, "agents-0").await;
-    assert!(!pod.is_ready() && !pod.is_terminating());
+    // The kubelet follows the readiness gate with a delay.
+    let pod = test.wait_for_object("pods", pod.name(), "to be unready", |pod| !pod.is_ready()).await;
+    assert!(!pod.is_terminating());
     assert_eq!(reaches(&test, "web", "PreDeleteHook").await["status"]["numberMisscheduled"], 1);
     test.patch("pods", pod.name(), json!({"metadata": {"labels": {"hold": null}}})).await;
     test.ready_pods(0).await;

@@ -103,6 +103,9 @@ async fn cascading_protects_a_namespace_while_it_has_pods_or_bound_claims() {
     test.create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "db"}, "spec": spec})).await;
     assert!(refusal(&test, "namespaces", namespace).await.contains("active pods, such as db"));
     test.ready_pods(1).await;
+    // A pod can be ready before its claim's status is written.
+    let is_bound = |claim: &Value| claim["status"]["phase"] == "Bound";
+    test.wait_for_object("persistentvolumeclaims", "data", "to be bound", is_bound).await;
     test.delete("pods", "db").await;
     assert!(refusal(&test, "namespaces", namespace).await.contains("bound claims, such as data"));
     test.delete("persistentvolumeclaims", "data").await;

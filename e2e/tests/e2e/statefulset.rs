@@ -227,6 +227,9 @@ async fn claims_grow_with_their_template_unless_their_class_forbids_it() {
         test.apply(sized(name, "1Gi", class)).await;
     }
     test.ready_pods(6).await;
+    // A pod can be ready before its claim's status is written, and admission looks only at bound claims.
+    let are_bound = async || texts(&test.list(CLAIMS, "").await, "/status/phase") == ["Bound"; 6];
+    test.wait_until("the claims to be bound", are_bound).await;
     let before = rolled_out(&test, "online").await;
 
     let error = test.try_apply(sized("fixed", "2Gi", "fixed-size")).await.unwrap_err();

@@ -41,12 +41,17 @@ async fn fields(test: &Test, resource: &str, pointer: &str) -> Vec<String> {
     test.list(resource, "").await.iter().map(|object| object.text(pointer).to_owned()).collect()
 }
 
-/// Of the pods and the claims, once three pods are ready and their claims report a capacity.
-async fn uids(test: &Test) -> [Vec<String>; 2] {
+/// Waits until three pods are ready and their claims report a capacity.
+async fn ready_and_bound(test: &Test) {
     test.ready_pods(3).await;
     // The scheduler does not wait for a bound claim's status, so a pod can be ready before that is written.
     let are_bound = async || fields(test, CLAIMS, "/status/phase").await.iter().all(|phase| phase == "Bound");
     test.wait_until("the claims to be bound", are_bound).await;
+}
+
+/// Of the pods and the claims, once they are ready and bound.
+async fn uids(test: &Test) -> [Vec<String>; 2] {
+    ready_and_bound(test).await;
     [fields(test, "pods", "/metadata/uid").await, fields(test, CLAIMS, "/metadata/uid").await]
 }
 
@@ -225,7 +230,7 @@ async fn what_cannot_be_granted_is_named_and_changes_nothing() {
     test.apply(resize("5Gi", json!({}))).await;
     says(&test, "Ready", "StatefulSetNotFound").await;
     test.apply(set("10Gi")).await;
-    test.ready_pods(3).await;
+    ready_and_bound(&test).await;
     says(&test, "Ready", "ShrinkNotSupported").await;
 
     // Any one claim would fit.
@@ -247,7 +252,7 @@ async fn a_class_that_cannot_expand_or_must_detach_is_reported() {
     {
         let test = Test::new().await;
         test.apply(set_of_class(class)).await;
-        test.ready_pods(3).await;
+        ready_and_bound(&test).await;
         test.apply(resize("20Gi", json!({}))).await;
         says(&test, "Ready", reason).await;
         assert_eq!(fields(&test, CLAIMS, "/spec/resources/requests/storage").await, ["10Gi", "10Gi", last]);
@@ -267,7 +272,7 @@ async fn a_mistyped_size_that_the_driver_refuses_can_be_lowered() {
     }))
     .await;
     test.apply(set_of_class(&test.namespace)).await;
-    test.ready_pods(3).await;
+    ready_and_bound(&test).await;
     test.apply(resize("20Ti", json!({}))).await;
     assert_eq!(
         says(&test, "Ready", "Infeasible").await["message"],

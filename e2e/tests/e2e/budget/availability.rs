@@ -51,6 +51,8 @@ async fn a_pod_at_a_hook_frees_no_place_while_the_kubelet_still_reports_it_ready
     test.create(set).await;
     let pods = rolled_out(&test, "web").await;
     let hooked = pods[0].name();
+    // Otherwise the 0 below could date from before the pods were ready.
+    allowing(&test, "web", 1).await;
 
     test.patch("pods", hooked, annotated("sim.refit.dev/unready", "true")).await;
     allowing(&test, "web", 0).await;
