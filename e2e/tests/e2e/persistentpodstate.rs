@@ -109,6 +109,14 @@ async fn an_editor_pins_a_native_set_but_cannot_choose_its_nodes() {
     // The record of a pod that is away names a zone that does not exist.
     editor.try_patch(STATES, "db", when_deleted()).await.unwrap();
     scale(&test, NATIVE, 2).await;
+    // The controller renews the record while its cache has db-7. A later change to a pod shows that it has caught up.
+    // The label wakes the controller, which an annotation does not.
+    let metadata = json!({"labels": {"later": "true"}, "annotations": {"example.com/ip": "10.0.0.5"}});
+    test.patch("pods", "db-5", json!({"metadata": metadata})).await;
+    test.wait_for_object(STATES, "db", "to record the change to db-5", |it| {
+        it["status"]["podStates"]["db-5"]["annotations"]["example.com/ip"] == "10.0.0.5"
+    })
+    .await;
     reports(&test, 3, "Recording").await;
     let elsewhere = json!({"status": {"podStates": {"db-7": {"nodeTopologyLabels": {ZONE: "gone"}}}}});
     assert_eq!(editor.try_patch(STATES, "db/status", elsewhere.clone()).await.unwrap_err().code, 403);

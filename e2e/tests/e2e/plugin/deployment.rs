@@ -138,7 +138,7 @@ async fn a_migration_goes_on_wherever_it_was_interrupted_and_takes_the_referrers
     let mut deployment = workload("apps/v1", "Deployment", "web", json!({"replicas": 3}));
     deployment["spec"]["template"]["spec"]["containers"][0]["image"] = image("missing").into();
     test.apply(&deployment).await;
-    test.wait_until("the pods to exist", async || test.pods().await.len() == 3).await;
+    test.wait_for_object("deployments", "web", "to count its pods", |it| it["status"]["replicas"] == 3).await;
     refit(&test, FORTH).await.fails(1, "finish its rollout first");
     deployment["spec"]["template"]["spec"]["containers"][0]["image"] = image("1").into();
     test.apply(&deployment).await;
@@ -152,7 +152,10 @@ async fn a_migration_goes_on_wherever_it_was_interrupted_and_takes_the_referrers
     assert!(refit(&test, &format!("{forth} --dry-run")).await.succeeds().contains("kind: CloneSet"));
     assert!(test.list("clonesets", "").await.is_empty());
     for step in [". create", ". mark", ". delete deployment"] {
-        interrupt(&test, &forth, step).await;
+        // A run that is killed late deletes the Deployment. The next would skip its step, and finish the migration.
+        if test.try_get("deployments", "web").await.is_ok_and(|it| !it.is_terminating()) {
+            interrupt(&test, &forth, step).await;
+        }
     }
     let why = refit(&test, "why cloneset/web").await.succeeds();
     assert!(why.contains("kubectl refit migrate deployment/web") && !why.contains("--cascade"), "{why}");

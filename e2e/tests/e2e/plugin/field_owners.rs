@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::migrate::natively_rolled_out;
 use super::{claim_templates, kubectl, lives, refit, rolled_out, workload};
+use crate::cloneset::observed;
 
 /// Applies without forcing, as the manager that [`Test::apply`] uses.
 async fn apply(test: &Test, manifest: &Value) {
@@ -39,6 +40,8 @@ async fn an_apply_overrides_each_edit_and_keeps_a_pause_that_it_does_not_mention
         "promote cloneset/web",
         &format!("canary cloneset/web app={} --partition 2", image("5")),
     ] {
+        // `canary` gives the controller only a few seconds to see the last apply.
+        observed(&test, "web", "to be seen", |_| true).await;
         assert!(!refit(&test, line).await.succeeds().contains("unchanged"), "{line}");
         apply(&test, &set).await;
         assert_eq!(test.get("clonesets", "web").await["spec"], applied, "{line}");
@@ -49,6 +52,11 @@ async fn an_apply_overrides_each_edit_and_keeps_a_pause_that_it_does_not_mention
     refit(&test, &format!("remove cloneset/web {}", pod.name())).await.succeeds();
     set["spec"]["updateStrategy"] = json!({"partition": 1});
     apply(&test, &set).await;
+    // The controller takes the name off the list, and `pause` fails if the spec changes under it.
+    test.wait_for_object("clonesets", "web", "to list no pod", |set| {
+        set.items("/spec/scaleStrategy/podsToDelete").is_empty()
+    })
+    .await;
     refit(&test, "pause cloneset/web").await.succeeds();
     apply(&test, &with_image(set, "4")).await;
     let spec = test.get("clonesets", "web").await["spec"].take();

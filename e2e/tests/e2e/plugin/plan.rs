@@ -9,7 +9,7 @@ use refit_e2e::{Object, Test};
 use serde_json::{Value, json};
 
 use super::{claim_templates, kubectl, refit, rolled_out, workload};
-use crate::cloneset::{waiting_for, web};
+use crate::cloneset::{observed, waiting_for, web};
 
 const CLAIMS: &str = "persistentvolumeclaims";
 const EDITS: usize = 7;
@@ -204,6 +204,11 @@ async fn an_upgrade_of_sidecars_goes_as_planned() {
     test.apply(&set).await;
     test.apply(workload("apps.kruise.io/v1alpha1", "CloneSet", "web", json!({"replicas": 3}))).await;
     test.ready_pods(3).await;
+    // The pods get their sidecars without the controller, but `undo` needs its revision of this spec.
+    test.wait_for_object("sidecarsets", &test.namespace, "to count the pods", |set| {
+        set["status"]["matchedPods"] == 3
+    })
+    .await;
 
     set["spec"]["containers"][1]["image"] = image("2").into();
     let plan = check(&test, &set, &name).await;
@@ -238,6 +243,8 @@ async fn the_first_wave_is_the_pods_that_go_first_and_planning_writes_nothing() 
     assert_eq!(test.list("controllerrevisions", "").await.len(), 1);
 
     refit(&test, &line).await.succeeds();
+    // One pod may be unready while the write to the other is still being retried.
+    observed(&test, "web", "to update a wave", |set| set.int("/status/updatedReplicas") >= 2).await;
     waiting_for(&test, "PodNotReady").await;
     let broken =
         test.pods().await.into_iter().filter(|pod| pod.text("/spec/containers/0/image") == image("broken"));

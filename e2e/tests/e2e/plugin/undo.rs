@@ -28,6 +28,10 @@ async fn undo_two_bad_images(test: &Test, name: &str, app: &str, container: &str
         })
         .await;
     }
+    // The status trails the pods, and `undo` waits only a few seconds for it.
+    let is_observed =
+        async || refit(test, &format!("status {name} -o json")).await.json()["stage"] != "NotObserved";
+    test.wait_until(&format!("the status of {name}"), is_observed).await;
     assert!(refit(test, &format!("undo {name}")).await.succeeds().ends_with("rolled back to revision 1\n"));
     assert!(rolled_out(test, name).await.ends_with("complete: 3 of 3 updated and ready\n"), "{name}");
     assert_eq!(tags(test, app, container).await, "1 1 1", "{name}");

@@ -125,8 +125,14 @@ async fn a_quota_is_named() {
         .await;
 
     test.apply(web(3)).await;
-    let cause = cause(&test, "WriteRefused").await;
-    assert_eq!(cause["commands"][0], format!("kubectl edit resourcequota small -n {}", test.namespace));
+    // Admission refuses in other words while its cache lacks the quota's status.
+    test.wait_for("why to name the quota", async || {
+        let cause = cause(&test, "WriteRefused").await;
+        let edit = format!("kubectl edit resourcequota small -n {}", test.namespace);
+        ensure!(cause["commands"][0] == edit, "{cause}");
+        Ok(())
+    })
+    .await;
     test.patch("resourcequotas", "small", json!({"spec": hard("3")})).await;
     is_resolved(&test).await;
 }
