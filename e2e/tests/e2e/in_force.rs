@@ -45,21 +45,23 @@ async fn create_all(test: &Test) -> Vec<String> {
     warnings
 }
 
-/// Waits until the condition and the metric of all three give this reason, or until all are in force.
+/// Checks that the condition and the metric of all three give this reason, or that all are in force.
+async fn check_reports(test: &Test, reason: Option<&str>) -> anyhow::Result<()> {
+    let metrics = test.metrics().await;
+    for (resource, kind, policy) in policies(test) {
+        let condition = test.get(resource, policy.name()).await.condition(kind).clone();
+        let mut labels = vec![("kind", policy.text("/kind")), ("name", policy.name())];
+        labels.extend(reason.map(|reason| ("reason", reason)));
+        ensure!(metrics.value("refit_policy_not_in_force", &labels) == reason.map(|_| 1.0), "{labels:?}");
+        ensure!(condition["status"] == if reason.is_some() { "False" } else { "True" }, "{condition}");
+        ensure!(reason.is_none_or(|reason| condition["reason"] == reason), "{condition}");
+    }
+    Ok(())
+}
+
 async fn all_report(test: &Test, reason: Option<&str>) {
-    test.wait_for(&format!("all three to report {reason:?}"), async || {
-        let metrics = test.metrics().await;
-        for (resource, kind, policy) in policies(test) {
-            let condition = test.get(resource, policy.name()).await.condition(kind).clone();
-            let mut labels = vec![("kind", policy.text("/kind")), ("name", policy.name())];
-            labels.extend(reason.map(|reason| ("reason", reason)));
-            ensure!(metrics.value("refit_policy_not_in_force", &labels) == reason.map(|_| 1.0), "{labels:?}");
-            ensure!(condition["status"] == if reason.is_some() { "False" } else { "True" }, "{condition}");
-            ensure!(reason.is_none_or(|reason| condition["reason"] == reason), "{condition}");
-        }
-        Ok(())
-    })
-    .await;
+    test.wait_for(&format!("all three to report {reason:?}"), async || check_reports(test, reason).await)
+        .await;
 }
 
 async fn evictions_are_refused(test: &Test) {
@@ -100,10 +102,15 @@ async fn deleted_configurations_are_reported_and_restored() {
     let test = Test::exclusive().await;
     assert_eq!(create_all(&test).await, [""; 0]);
     all_report(&test, None).await;
-    for (resource, name) in CONFIGURATIONS {
-        test.delete(resource, name).await;
-    }
-    all_report(&test, Some("WebhookConfigurationMissing")).await;
+    // The managers restore them after five seconds, which may be before all three have reported.
+    test.wait_for("all three to report the deletion", async || {
+        for (resource, name) in CONFIGURATIONS {
+            let deleted = test.try_delete(resource, name).await;
+            assert!(deleted.err().is_none_or(|error| error.code == 404), "could not delete {name}");
+        }
+        check_reports(&test, Some("WebhookConfigurationMissing")).await
+    })
+    .await;
 
     all_report(&test, None).await;
     evictions_are_refused(&test).await;

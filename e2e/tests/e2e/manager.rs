@@ -240,7 +240,13 @@ async fn after_a_clean_stop_the_first_action_needs_no_second_read_of_pods() {
         call.forward()
     });
     let proxy = proxy.await.unwrap();
-    test.cluster.managers().remove(0).through(&proxy).start(&[] as &[&str]).await.unwrap();
+    // The manager gives its first read of the Lease one retry period, and without an answer it reads pods again.
+    let patient = [
+        "--leader-election-retry-period=20s",
+        "--leader-election-renew-deadline=40s",
+        "--leader-election-lease-duration=45s",
+    ];
+    test.cluster.managers().remove(0).through(&proxy).start(&patient).await.unwrap();
     test.ready_pods(1).await;
     test.stop_managers().await;
     assert_eq!(selected.load(Ordering::Relaxed), 0);
@@ -253,6 +259,8 @@ async fn the_standby_serves_admission_before_a_killed_leaders_lease_expires() {
     test.kill_leader().await;
     test.wait_for("admission to work", async || try_admission(&test).await).await;
     test.api.patch(LEASE, MERGE_PATCH, &json!({"spec": {"holderIdentity": ""}})).await.unwrap();
+    // A standby that is stopped while its claim is under way may leave the Lease held for the hour.
+    test.leader().await;
 }
 
 #[tokio::test]

@@ -3,8 +3,9 @@
 use std::cell::Cell;
 use std::process::Command;
 
+use anyhow::ensure;
 use refit_e2e::harness::image;
-use refit_e2e::{Object, Test, net};
+use refit_e2e::{Object, Test, net, wait};
 use serde_json::{Value, json};
 
 use super::{
@@ -49,14 +50,16 @@ async fn upgrade_under_load(test: &Test) {
             .await;
         is_done.set(true);
     };
-    let writes = test.wait_until("the upgrade", async || {
+    // Helm allows five minutes for the rollout alone, which is more than the usual deadline.
+    let writes = wait::until("the upgrade", 4 * wait::DEADLINE, async || {
         for replicas in 5..10 {
             let patch = json!({"spec": {"replicas": replicas}});
             test.patch("clonesets.v1beta1.apps.kruise.io", "web?dryRun=All", patch).await;
         }
-        is_done.get()
+        ensure!(is_done.get(), "it has not ended");
+        Ok(())
     });
-    tokio::join!(upgrade, writes);
+    tokio::join!(upgrade, writes).1.unwrap();
     assert_eq!(system_pods(test, MANAGERS).await[0].int("/spec/containers/0/ports/0/containerPort"), 9443);
     let has_timeout =
         |configuration: &Value| configuration.items("/webhooks").iter().any(|it| it["timeoutSeconds"] == 20);

@@ -73,7 +73,8 @@ async fn an_uninstall_returns_held_pods_to_service_and_a_reinstall_carries_on() 
     }
     wait_for_sets_to_be_held(&test).await;
     test.wait_for_object(REQUESTS, "slow", "to begin", |it| it["status"]["phase"] == "Recreating").await;
-    assert!(!test.pods().await.iter().any(Value::is_ready));
+    // The kubelet follows the closed gate later.
+    test.wait_until("no pod to be ready", async || !test.pods().await.iter().any(Value::is_ready)).await;
 
     let finish_first_container = async {
         let are_gone = async || system_pods(&test, "control-plane%3Dcontroller-manager").await.is_empty();
@@ -97,6 +98,10 @@ async fn an_uninstall_returns_held_pods_to_service_and_a_reinstall_carries_on() 
     test.patch(CLONESETS, "graced", json!({"spec": {"updateStrategy": {"inPlaceUpdateStrategy": null}}}))
         .await;
     set_image(&test, "graced", "2-alias").await;
+    // The pod may be ready with the image `2` for a moment, and then restart again.
+    let is_settled =
+        |set: &Value| set["status"]["observedGeneration"] == set["metadata"]["generation"] && set.is_ready();
+    test.wait_for_object(CLONESETS, "graced", "to be ready", is_settled).await;
     for set in SETS {
         let is_updated =
             |pod: &Value| pod.is_ready() && pod.container_status("app")["restartCount"].as_i64() > Some(0);
