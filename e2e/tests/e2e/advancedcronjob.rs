@@ -176,8 +176,12 @@ async fn a_schedule_that_openkruise_left_silenced_and_half_done_carries_on() {
 
     let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": {"hard": {"count/jobs.batch": 0}}});
     test.create(quota).await;
-    test.wait_for_object("resourcequotas", "none", "to count", |quota| quota["status"]["used"].is_object())
-        .await;
+    // Admission reads quotas from a cache, which trails their status.
+    let jobs = format!("{}?dryRun=All", test.path("jobs").await);
+    let trial = json!({"metadata": {"name": "trial"}, "spec": {"template": pod(Nodes::Simulated)}});
+    let is_in_force =
+        async || test.api.post(&jobs, &trial).await.is_err_and(|it| it.message.contains("exceeded quota"));
+    test.wait_until("the quota to be in force", is_in_force).await;
     edit(&test, "web", json!({"concurrencyPolicy": "Replace"})).await;
     let refused = waits_for(&test, "web", "WriteRefused").await;
     assert!(

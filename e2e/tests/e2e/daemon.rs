@@ -111,13 +111,17 @@ async fn a_value_of_several_lines_reaches_a_container_that_has_no_shell() {
 
     let pod = rolled_out(&test).await;
     assert_eq!(restarts(&pod, "app"), 1);
+    // The container is ready before its script has printed anything.
+    test.wait_until("the log", async || test.kubectl(&["logs", pod.name()]).await.ends_with("]\n")).await;
     assert_eq!(test.kubectl(&["logs", pod.name()]).await, "[ one\ntwo=2 ]\n");
 }
 
 on_both_nodes!(a_deployments_containers_start_in_order);
 
 async fn a_deployments_containers_start_in_order(test: &Test, nodes: Nodes) {
-    let probe = json!({"httpGet": {"port": 80}, "initialDelaySeconds": 1, "periodSeconds": 1});
+    // A probe that timed out would make a container unready after the next has started.
+    let probe =
+        json!({"httpGet": {"port": 80}, "initialDelaySeconds": 1, "periodSeconds": 1, "timeoutSeconds": 30});
     let names = ["first", "second", "third"];
     let containers = names.map(|name| json!({"name": name, "image": image("1"), "readinessProbe": probe}));
     let metadata = json!({

@@ -295,12 +295,12 @@ async fn a_pull_outlasts_a_stopped_runtime_and_a_killed_daemon() {
 async fn a_job_says_which_nodes_have_no_daemon() {
     let test = Test::new().await;
     let nodes = ["sim-0", "sim-1"];
-    let spec = json!({
-        "selector": {"names": nodes},
-        "pullPolicy": {"timeoutSeconds": 3},
-        "completionPolicy": {"activeDeadlineSeconds": 3},
-    });
-    let status = run(&test, job("unheard", &image("unheard"), spec)).await["status"].take();
+    let spec = json!({"selector": {"names": nodes}, "pullPolicy": {"timeoutSeconds": 3}});
+    create(&test, job("unheard", &image("unheard"), spec)).await;
+    // Other tests write to the same NodeImage, so an earlier deadline could pass before the node is asked.
+    test.wait_for_object(JOBS, "unheard", "to ask a node", |job| job["status"]["active"] == 1).await;
+    test.patch(JOBS, "unheard", json!({"spec": {"completionPolicy": {"activeDeadlineSeconds": 3}}})).await;
+    let status = completed(&test, "unheard").await["status"].take();
     assert_eq!(status["failedNodes"], json!(nodes));
     assert!(status.text("/message").ends_with("no node daemon has answered on sim-0"), "{status}");
 }

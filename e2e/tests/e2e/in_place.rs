@@ -2,8 +2,9 @@
 
 mod requests;
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use refit_api::Time;
 use refit_e2e::harness::{Nodes, SteadyRequests, image};
 use refit_e2e::{Object, Test, on_both_nodes};
 use serde_json::{Value, json};
@@ -109,6 +110,8 @@ async fn a_resize_restarts_nothing_on_either_kind_of_node() {
 }
 
 const GRACE: Duration = Duration::from_secs(5);
+/// Refit waits this much longer, for the endpoints to follow.
+const ENDPOINTS_MARGIN: Duration = Duration::from_secs(1);
 
 /// Two pods behind a Service, each with a second container and a volume, and a client that never stops asking.
 pub(crate) async fn serve_a_client(
@@ -167,6 +170,13 @@ async fn a_pod_leaves_its_service_a_grace_period_before_its_container_stops() {
         let is_changed =
             |pod: &Value| pod.name() == name && pod.text("/spec/containers/0/image") == image("2");
         let changed = pods.changes.iter().find(|change| is_changed(&change.object)).unwrap();
-        assert!(changed.at.duration_since(left.at) >= GRACE, "{:?}", changed.at.duration_since(left.at));
+        assert!(left.at < changed.at, "{name} was changed while it was in its Service");
+        // A busy endpoints controller follows late, so the period is measured from the write that it follows.
+        let unready = pods.states_of(name).find(|pod| !pod.is_ready()).unwrap();
+        let closed =
+            Time::parse(unready.condition("InPlaceUpdateReady").text("/lastTransitionTime")).unwrap();
+        let changed_at = (SystemTime::now() - changed.at.elapsed()).duration_since(UNIX_EPOCH).unwrap();
+        let waited = changed_at.saturating_sub(Duration::from_millis(closed.millis() as u64));
+        assert!(waited >= GRACE + ENDPOINTS_MARGIN, "{waited:?}");
     }
 }

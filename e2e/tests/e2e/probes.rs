@@ -73,13 +73,16 @@ fn listen_outside(test: &Test) -> TcpListener {
 async fn flip(test: &Test, script: &str, state: &str, result: &str) {
     let before = runs(test, result).await;
     test.exec("web", "app", script).await;
-    let has_flipped = |pod: &Value| HANDLERS.iter().all(|name| has_state(pod, name, state));
-    test.wait_for_object("pods", "web", &format!("to have {state}"), has_flipped).await;
-    let after = runs(test, result).await;
-    assert!(
-        before.iter().zip(after).all(|(before, after)| after - before <= 2.0),
-        "{before:?} became {after:?}"
-    );
+    let has_flipped = async || {
+        // The runs are counted before the pod is read, so a delay in the test adds none.
+        let after = runs(test, result).await;
+        let pod = test.get("pods", "web").await;
+        let shows = HANDLERS.map(|name| has_state(&pod, name, state));
+        let is_in_time = |at: usize| shows[at] || after[at] - before[at] <= 2.0;
+        assert!((0..HANDLERS.len()).all(is_in_time), "{before:?} became {after:?}: {pod}");
+        !shows.contains(&false)
+    };
+    test.wait_until(&format!("the pod to have {state}"), has_flipped).await;
     let is_ready = state == "Succeeded";
     test.wait_for_object("pods", "web", "to follow its gates", |pod| pod.is_ready() == is_ready).await;
 }
@@ -127,9 +130,17 @@ async fn each_handler_flips_a_label_and_a_gate_within_two_runs_and_an_upgrade_ch
         HANDLERS.iter().zip(handlers).map(|(name, it)| probe(name, json!({*name: it, "periodSeconds": 4})));
     test.apply(marker("web", probes.collect::<Value>())).await;
     test.apply(web).await;
+    // A probe also fails while its container has yet to start.
+    let has_started = |pod: &Value| pod.container_status("app")["state"]["running"].is_object();
+    test.wait_for_object("pods", "web", "to start", has_started).await;
     for name in HANDLERS {
         wait_for_state(&test, "web", name, "Failed").await;
     }
+    // The daemon's counts include the runs in a namespace that is still being deleted.
+    test.wait_for_object(NODE_PROBES, REAL_NODE, "to lose the probes of earlier tests", |node| {
+        node.items("/spec/podProbes").iter().all(|it| it["namespace"] == *test.namespace)
+    })
+    .await;
 
     flip(&test, "echo fine > /www/up; httpd -p 81 -h /www", "Succeeded", "success").await;
 
@@ -184,8 +195,10 @@ async fn the_example_marks_its_pods_restores_the_marks_and_follows_a_new_contain
                 && metadata["annotations"][refit_api::keys::DELETION_COST] == cost
         }
     };
-    let status = wait_for_reason(&test, "store", "Probing").await["status"].take();
-    assert_eq!((&status["matchedPods"], &status["observedGeneration"]), (&json!(2), &json!(1)));
+    let probes_both =
+        |it: &Value| it.condition("Ready")["reason"] == "Probing" && it["status"]["matchedPods"] == 2;
+    let store = test.wait_for_object(MARKERS, "store", "to probe both pods", probes_both).await;
+    assert_eq!(store["status"]["observedGeneration"], 1);
 
     test.exec(pod.name(), "app", "touch /tmp/main").await;
     test.wait_for_object("pods", pod.name(), "to be the main one", has_role("main", json!("10"))).await;
