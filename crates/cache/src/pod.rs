@@ -2,6 +2,7 @@
 
 mod decode;
 mod from_protobuf;
+mod image;
 #[cfg(test)]
 mod tests;
 mod wire;
@@ -13,6 +14,7 @@ use refit_api::inplace::{Baseline, Grace, Hold, UpdateState};
 use refit_api::rolloutpolicy::TrialNote;
 use refit_api::{Quantity, Time};
 
+pub use self::image::is_pull_error;
 use crate::protobuf::Field;
 use crate::store::ProtobufDecoder;
 use crate::{Index, Meta, Name, Resource, Shared, Text, Uid, View};
@@ -192,7 +194,7 @@ pub struct ContainerStatus {
     pub image_id: Text,
     pub resources: Option<Shared<Resources>>,
     pub running_since: Option<Time>,
-    /// The kubelet's reason, such as `ErrImagePull`.
+    /// The kubelet's reason, such as `ErrImagePull`. A pull error stays while the kubelet waits to try again.
     pub waiting: Option<Text>,
     pub restarts: u32,
     /// The last instance that ended was killed for lack of memory.
@@ -349,12 +351,18 @@ impl View for Pod {
     }
 
     fn inherit(&mut self, previous: &Self) {
-        for status in &mut self.statuses {
+        let mut statuses = std::mem::take(&mut self.statuses);
+        for status in &mut statuses {
             status.started_after_generation = match previous.status_of(&status.name) {
                 Some(before) if before.instance == status.instance => before.started_after_generation,
                 // The kubelet reported that generation while this instance did not exist yet.
                 _ => previous.observed_generation,
             };
+            let container = self.container(&status.name);
+            if let Some(error) = container.and_then(|it| status.hidden_pull_error(&it.image, previous)) {
+                status.waiting = Some(error);
+            }
         }
+        self.statuses = statuses;
     }
 }

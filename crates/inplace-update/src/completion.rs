@@ -8,8 +8,6 @@ use refit_api::{Time, WaitReason};
 use refit_cache::Pod;
 use refit_cache::pod::{ContainerStatus, Resize, Update};
 
-use crate::image::reports;
-
 /// The kubelet gets this long to notice a new spec, on top of the time that a container may take to stop.
 const KUBELET_MARGIN_SECONDS: i64 = 10;
 
@@ -107,10 +105,10 @@ fn progress_of(
     let is_new = status.instance.is_some_and(|hash| instance_text(hash) != before.instance);
     let has_other_image = is_new && !status.image_id.is_empty() && *status.image_id != before.image_id;
     // A changed image ID may come from an earlier update, or from an old tag that now points to another image.
-    let could_be_unwanted = before.unsettled || reports(status, &before.image);
+    let could_be_unwanted = before.unsettled || status.reports(&before.image);
     let kubelet_has_seen_spec = pod.observed_generation >= pod.meta.generation.max(1);
     let started_after_that = is_new && status.started_after_generation >= pod.meta.generation.max(1);
-    if (has_other_image && (!could_be_unwanted || reports(status, image)))
+    if (has_other_image && (!could_be_unwanted || status.reports(image)))
         || started_after_that
         // After a rollback, the kubelet may be in the middle of stopping a container with the right image.
         || (status.daemon_confirms_image && (is_new || kubelet_has_seen_spec))
@@ -118,7 +116,7 @@ fn progress_of(
         ImageProgress::Done
     } else if !kubelet_is_behind(pod)
         // The status may name another tag of the image that a rollback has returned to.
-        && (is_new || status.daemon_confirms_image || reports(status, image) || before.made_from == image)
+        && (is_new || status.daemon_confirms_image || status.reports(image) || before.made_from == image)
     {
         ImageProgress::DoneAt(after_any_restart(pod, running_since.max(Time::from_millis(before.changed_ms))))
     } else {
@@ -132,7 +130,7 @@ fn progress_of_inherited(pod: &Pod, status: &ContainerStatus, image: &str, updat
     let has_other_image =
         !status.image_id.is_empty() && last.is_none_or(|last| *status.image_id != last.image_id);
     match status.running_since {
-        _ if status.daemon_confirms_image || has_other_image || reports(status, image) => ImageProgress::Done,
+        _ if status.daemon_confirms_image || has_other_image || status.reports(image) => ImageProgress::Done,
         Some(since) if Some(since) >= update.state.update_timestamp && !kubelet_is_behind(pod) => {
             ImageProgress::DoneAt(after_any_restart(pod, since))
         }

@@ -11,6 +11,7 @@ use refit_runtime::{Action, Intent, Plan, Target, Write};
 use serde_json::{Value, json};
 
 use crate::revisions::{self, maintain};
+use crate::stages::request_keeper;
 use crate::{current, ownership};
 
 const MAX_NAME_PREFIX: usize = 223;
@@ -372,7 +373,8 @@ impl History {
         }
         let on_pods = pods.iter().filter_map(|pod| pod.meta.labels.get(keys::REVISION)).map(revision_hash);
         let kept = [current, self.update()].into_iter().chain(self.failed());
-        let in_use: HashSet<&str> = on_pods.chain(kept.map(TemplateRevision::hash)).collect();
+        let keeper = request_keeper(source.meta, self.stored()).map(|it| revision_hash(&it.meta.name));
+        let in_use: HashSet<&str> = on_pods.chain(kept.map(TemplateRevision::hash)).chain(keeper).collect();
         let unused = self.revisions.iter().rev().filter(|revision| !in_use.contains(revision.hash()));
         let owned = unused
             .filter_map(|revision| revision.stored.as_deref().filter(|r| r.meta.controller().is_some()));

@@ -18,6 +18,9 @@ pub struct Pace {
     pub partition: Amount,
     /// How many pods a staged rollout lets the update revision reach. This is `None` unless it holds pods back.
     pub window: Option<u32>,
+    /// How many places in the window urgent pods have yet to take. A new pod must not take one, because the window
+    /// would widen to make up for it, again and again.
+    pub urgent: u32,
     /// A staged rollout starts no update for now. Unlike in a pause, lost pods within the window are replaced with
     /// the update revision.
     pub is_held: bool,
@@ -40,6 +43,7 @@ impl Pace {
             is_paused: settings.is_paused,
             is_rolling_back: is_set_back || *course == Course::Back,
             window,
+            urgent: if let Course::Within(window) = course { window.urgent } else { 0 },
             is_held: matches!(course, Course::Held(_)),
             partition: settings.partition,
         }
@@ -54,6 +58,12 @@ impl Pace {
     /// stricter, and whether or not this is a rollback.
     pub fn staged_partition_of(&self, total: u32) -> u32 {
         self.partition_of(total).max(self.window.map_or(0, |window| total.saturating_sub(window)))
+    }
+
+    /// How many of `total` pods stay old beyond [`Self::staged_partition_of`], until the urgent pods are updated.
+    pub fn awaiting_urgent(&self, total: u32) -> u32 {
+        let by_window = self.window.map_or(0, |window| total.saturating_sub(window) + self.urgent);
+        by_window.saturating_sub(self.staged_partition_of(total))
     }
 
     /// How many of `total` pods are kept from the update revision. A rollback keeps none.

@@ -22,7 +22,7 @@ use refit_api::rolloutpolicy::{PolicyStage, RolloutPhase, RolloutRecord, StagedS
 use refit_api::{Time, Wait, WaitReason};
 use refit_cache::{Meta, Name, Node, Pod, Revision};
 use refit_runtime::{Plan, ReconcileContext};
-pub use requests::{RequestMeans, accept_request, new_request, outdated_request};
+pub use requests::{RequestMeans, accept_request, new_request, outdated_request, request_keeper};
 pub use trial::note_for;
 pub use workload::{StagingInputs, TrialRank};
 
@@ -76,6 +76,8 @@ pub struct StageWindow {
     pub pods: u32,
     /// How many of those pods the user's own partition lets the target reach.
     pub allowed: u32,
+    /// How many of those places are for pods of [`TrialRank::Urgent`].
+    pub urgent: u32,
     /// How many of those places are beyond the stage's own, and are there only for urgent pods.
     pub for_urgent: u32,
     /// The nodes of those pods, for a DaemonSet.

@@ -2,6 +2,7 @@
 
 use refit_api::WaitReason;
 use refit_cache::Pod;
+use refit_cache::pod::is_pull_error;
 
 /// Says what is wrong with the pod, with a detail. A pod that is merely slow to start gives `None`.
 pub fn trouble(pod: &Pod) -> Option<(WaitReason, String)> {
@@ -17,11 +18,6 @@ pub fn trouble(pod: &Pod) -> Option<(WaitReason, String)> {
         }
         reason => Some((WaitReason::ContainerFailing, format!("container {}: {reason}", status.name))),
     })
-}
-
-/// Whether a container that waits for this reason cannot get its image.
-pub(crate) fn is_pull_error(reason: &str) -> bool {
-    matches!(reason, "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName")
 }
 
 /// Whether the container waits at its launch barrier, which the kubelet reports as an error.

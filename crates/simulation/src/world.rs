@@ -50,6 +50,7 @@ impl SharedWorld {
             failed_nodes: BTreeSet::new(),
             deleted_by_manager: BTreeSet::new(),
             leader_knowledge: LeaderKnowledge { sequence: 0, at: Instant::now() },
+            known_at_changes: Vec::new(),
             skipped: BTreeSet::new(),
             clock_jumped_at: None,
             measurements: Measurements::default(),
@@ -101,6 +102,8 @@ pub(crate) struct SimulatedWorld {
     /// The names of pods that a manager has deleted while they were active, or found gone when it tried to.
     pub(crate) deleted_by_manager: BTreeSet<String>,
     pub(crate) leader_knowledge: LeaderKnowledge,
+    /// For each change, the last change that the leader certainly knew of at that time.
+    pub(crate) known_at_changes: Vec<u64>,
     /// The sequence numbers of the changes that a watch has left out.
     pub(crate) skipped: BTreeSet<u64>,
     pub(crate) clock_jumped_at: Option<Instant>,
@@ -276,6 +279,7 @@ impl SimulatedWorld {
 
     fn record(&mut self, actor: Actor, kind: ObjectKind, name: &str, after: Option<Arc<StoredObject>>) {
         self.update_leader_knowledge();
+        self.known_at_changes.push(self.leader_knowledge.sequence);
         self.store.put(actor, kind, name, after);
         self.wake_watches(kind);
         self.notifiers.cluster.notify_one();

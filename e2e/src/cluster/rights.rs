@@ -55,7 +55,7 @@ impl Cluster {
         Ok(fs::write(self.data("overlooked"), self.log_mark().to_string())?)
     }
 
-    /// Returns the requests of the manager and the daemon that RBAC has refused since `mark`.
+    /// Returns the requests of the manager, the daemon and the clean-up Job that RBAC has refused since `mark`.
     pub fn forbidden_since(&self, mark: u64) -> anyhow::Result<Vec<String>> {
         let (mut file, mut log) = (fs::File::open(self.process("kube-apiserver").log_file())?, Vec::new());
         let overlooked = fs::read_to_string(self.data("overlooked")).map_or(Ok(0), |mark| mark.parse())?;
@@ -63,7 +63,8 @@ impl Cluster {
         file.read_to_end(&mut log)?;
         let log = String::from_utf8_lossy(&log);
         let refusals = log.lines().filter_map(|line| Some(line.split_once("] RBAC")?.1));
-        let ours = refusals.filter(|line| line.contains(MANAGER_USER) || line.contains(DAEMON_USER));
+        let users = [MANAGER_USER, DAEMON_USER, "system:serviceaccount:kruise-system:refit-clean-up"];
+        let ours = refusals.filter(|line| users.iter().any(|user| line.contains(user)));
         let mut ours: Vec<_> = ours.map(String::from).collect();
         ours.sort();
         ours.dedup();

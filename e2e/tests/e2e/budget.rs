@@ -5,6 +5,7 @@ mod rollouts;
 
 use futures::{StreamExt, stream};
 use refit_e2e::harness::{History, image};
+use refit_e2e::proxy::Proxy;
 use refit_e2e::{Api, ApiError, Object, Reply, Test, sim};
 use serde_json::{Value, json};
 
@@ -149,6 +150,29 @@ async fn a_replaced_budget_takes_over_the_pods_and_every_budget_of_a_pod_must_ag
     assert_eq!(test.get(BUDGETS, "lax").await["status"]["unavailableAllowed"], 2);
     test.patch("pods", "web-0", json!({"metadata": {"labels": {"canary": "yes"}}})).await;
     test.delete("pods", "web-0").await;
+}
+
+#[tokio::test]
+async fn a_manager_that_knows_only_a_deleted_budget_asks_the_one_that_replaces_it() {
+    let test = Test::exclusive().await;
+    test.create(budget("old", json!({"minAvailable": 1}))).await;
+    bare_pods(&test, 3).await;
+    allowing(&test, "old", 2).await;
+    let proxy =
+        Proxy::start(test.cluster, async |call| match call.is_watch() && call.path().ends_with(BUDGETS) {
+            true => std::future::pending().await,
+            false => call.forward().await,
+        });
+    let proxy = proxy.await.unwrap();
+    test.stop_managers().await;
+    test.cluster.start_managers_through(&proxy, &[] as &[&str]).await.unwrap();
+    test.leader().await;
+
+    test.delete(BUDGETS, "old").await;
+    test.create(budget("new", json!({"minAvailable": 3}))).await;
+    let answer = code(test.try_delete("pods", "web-0").await);
+    test.stop_managers().await;
+    assert_eq!(answer, 403);
 }
 
 #[tokio::test]

@@ -103,3 +103,28 @@ fn an_ephemeral_container_is_kept_apart_from_the_containers_that_rollouts_wait_f
     );
     assert!(pod.statuses.is_empty() && pod.spec.containers.is_empty());
 }
+
+#[test]
+fn a_pull_error_outlasts_the_restart_backoff_but_not_its_image_or_container() {
+    const PULL: &str = "ErrImagePull";
+    const BACKOFF: &str = "CrashLoopBackOff";
+    // Each state is the image in the spec, the ID of the last container, and the kubelet's reason.
+    let last_reason = |states: &[(&str, &str, &str)]| {
+        let pods = states.iter().map(|(image, id, reason)| {
+            let status = json!({"name": "app", "image": "docker.io/library/web:1", "containerID": id, "state": {"waiting": {"reason": reason}}});
+            decode(json!({"spec": {"containers": [{"name": "app", "image": image}]}, "status": {"containerStatuses": [status]}}))
+        });
+        let last = pods.reduce(|previous, mut next| {
+            next.inherit(&previous);
+            next
+        });
+        last.unwrap().statuses[0].waiting.as_deref().unwrap().to_owned()
+    };
+    let failed = ("web:missing", "a", PULL);
+    assert_eq!(last_reason(&[failed, ("web:missing", "a", BACKOFF), ("web:missing", "a", BACKOFF)]), PULL);
+    assert_eq!(last_reason(&[failed, ("web:missing", "b", BACKOFF)]), BACKOFF);
+    assert_eq!(last_reason(&[failed, ("web:2", "a", BACKOFF)]), BACKOFF);
+    // The status trails a rollback.
+    assert_eq!(last_reason(&[failed, ("web:1", "a", PULL), ("web:1", "a", BACKOFF)]), BACKOFF);
+    assert_eq!(last_reason(&[("web:2", "a", "ContainerCreating"), ("web:2", "a", BACKOFF)]), BACKOFF);
+}

@@ -7,7 +7,6 @@ use refit_api::inplace::UpdateState;
 use refit_api::podunavailablebudget::{NO_PROTECT, RELATED_BUDGET, UNAVAILABLE_LABEL_PREFIX};
 use refit_api::sidecarset::marks;
 use refit_cache::Pod;
-use refit_inplace_update::reports;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -39,7 +38,7 @@ pub(crate) fn related_budget(pod: &Pod) -> Option<&str> {
 pub(crate) fn may_await_restart(pod: &Pod, updated: Time) -> bool {
     let mut containers = pod.spec.containers.iter().chain(&pod.spec.native_sidecars);
     pod.statuses.iter().all(|status| status.running_since < Some(updated))
-        && containers.any(|it| pod.status_of(&it.name).is_some_and(|status| !reports(status, &it.image)))
+        && containers.any(|it| pod.status_of(&it.name).is_some_and(|status| !status.reports(&it.image)))
 }
 
 pub(crate) fn awaits_sidecar_update(pod: &Pod) -> bool {
@@ -56,7 +55,7 @@ pub(crate) fn awaits_sidecar_update(pod: &Pod) -> bool {
             // status may show neither a new image ID nor the new tag, so only the restart shows that the upgrade is
             // over.
             *status.image_id == *before.image_id
-                && !reports(status, &container.image)
+                && !status.reports(&container.image)
                 && (status.running_since < state.update_timestamp || is_open())
         })
     })

@@ -28,6 +28,13 @@ pub(crate) struct Guard {
     reservations: Reservations<BudgetLedger>,
 }
 
+enum Spending {
+    Granted,
+    Refused(BudgetRefusal),
+    /// A budget no longer exists.
+    Outdated,
+}
+
 pub(crate) struct BudgetRefusal {
     pub(crate) budget: Arc<BudgetObject>,
     pub(crate) cause: String,
@@ -90,6 +97,29 @@ impl Guard {
         operations: &[Operation],
         is_dry_run: bool,
     ) -> Result<Option<BudgetRefusal>> {
+        loop {
+            let Some(namespace) = budgets.first().map(|it| it.meta.namespace.clone()) else {
+                return Ok(None);
+            };
+            match self.try_spending(budgets, pod, operations, is_dry_run).await? {
+                Spending::Granted => return Ok(None),
+                Spending::Refused(refusal) => return Ok(Some(refusal)),
+                // A cache that has missed the deletion also lacks the budget that replaces it.
+                Spending::Outdated => {
+                    let live = list_live::<Spec>(&self.context, &namespace).await?;
+                    budgets = self.covering(live, pod, Freshness::CachedIfPresent).await?;
+                }
+            }
+        }
+    }
+
+    async fn try_spending(
+        &self,
+        mut budgets: Vec<Arc<BudgetObject>>,
+        pod: &Arc<Pod>,
+        operations: &[Operation],
+        is_dry_run: bool,
+    ) -> Result<Spending> {
         let is_guarding = |spec: &Arc<Spec>| {
             operations.iter().any(|operation| spec.guards(*operation, &self.context.gates))
                 && !spec.ignored_pods.as_ref().is_some_and(|ignored| pod.meta.labels.matches(ignored))
@@ -101,11 +131,15 @@ impl Guard {
         let attempts: Vec<_> = dry_runs.chain(budgets.iter().map(|budget| (budget, is_dry_run))).collect();
         for (budget, is_dry_run) in attempts {
             let request = DisruptionRequest { pod: pod.clone(), operation: operations[0], is_dry_run };
-            if let Some(Err(cause)) = self.reservations.reserve(budget.meta.key(), request).await? {
-                return Ok(Some(BudgetRefusal { budget: budget.clone(), cause }));
+            match self.reservations.reserve(budget.meta.key(), request).await? {
+                Some(Ok(())) => {}
+                Some(Err(cause)) => {
+                    return Ok(Spending::Refused(BudgetRefusal { budget: budget.clone(), cause }));
+                }
+                None => return Ok(Spending::Outdated),
             }
         }
-        Ok(None)
+        Ok(Spending::Granted)
     }
 
     /// Returns whether the pod's namespace or workload is being deleted, which the caches may not show yet.

@@ -182,6 +182,7 @@ impl<'a> SetHistory<'a> {
             self.pinned(),
             self.last_worked().map(|it| it.meta.name.as_str()),
             stages::good(self.own.iter().copied()).map(|it| it.meta.name.as_str()),
+            stages::request_keeper(&self.set.meta, self.own.iter().copied()).map(|it| it.meta.name.as_str()),
             Some(self.latest_name.as_str()),
         ];
         let in_use: HashSet<_> = on_pods.chain(spared.into_iter().flatten()).collect();

@@ -80,12 +80,13 @@ pub(crate) fn spawn_turned_off(context: &Context, reach: Arc<Reach<WorkloadSprea
 
 fn spreads_of(spreads: &Store<Spread>, old: Option<&Pod>, new: Option<&Pod>) -> Vec<Key> {
     let Some(pod) = new.or(old) else { return Vec::new() };
-    let may_have_it = |spread: &Arc<WorkloadSpread>| {
-        let mut controllers = old.iter().chain(&new).filter_map(|pod| pod.meta.controller());
-        controllers.any(|controller| may_lead_to(controller, &spread.target))
+    let may_count_it = |spread: &&Arc<Spread>| {
+        old.iter().chain(&new).any(|pod| match pod.meta.controller() {
+            Some(controller) => spread.spec.as_ref().is_ok_and(|it| may_lead_to(controller, &it.target)),
+            None => membership(&pod.meta, &spread.meta.name).is_some(),
+        })
     };
-    let all = spreads.in_namespace(&pod.meta.namespace);
-    all.iter().filter(|it| it.spec.as_ref().is_ok_and(may_have_it)).map(|it| it.meta.key()).collect()
+    spreads.in_namespace(&pod.meta.namespace).iter().filter(may_count_it).map(|it| it.meta.key()).collect()
 }
 
 impl Controller for SpreadController {
@@ -107,8 +108,8 @@ impl Controller for SpreadController {
             return halt(object, Health::Underway, "Conflict", &message, reconcile.now);
         }
         let mut pods = self.pods.in_namespace(namespace);
-        pods.retain(|pod| pod.meta.controller().is_some_and(|it| may_lead_to(it, &spread.target)));
-        let mut target_state = match self.read_target(namespace, spread, pods.clone(), reads) {
+        pods.retain(|pod| pod.meta.controller().is_none_or(|it| may_lead_to(it, &spread.target)));
+        let mut target_state = match self.read_target(object, spread, pods.clone(), reads) {
             Ok(target_state) => target_state,
             Err(error) => {
                 let mut plan =
@@ -147,19 +148,20 @@ impl Controller for SpreadController {
 impl SpreadController {
     fn read_target(
         &self,
-        namespace: &Text,
+        object: &Spread,
         spread: &Arc<WorkloadSpread>,
         pods: Vec<Arc<Pod>>,
         reads: &Reads,
     ) -> anyhow::Result<TargetState> {
         let reader = TargetReader {
+            name: object.meta.name.clone(),
             spread: spread.clone(),
             allowed: self.allow_lists.in_plan(&spread.target, reads)?,
             pods,
             versioned_kinds: self.versioned_kinds.clone(),
         };
         // A ReplicaSet that the watch has yet to bring may have pods already, which would go uncounted.
-        let owners = self.context.owners.reader(namespace, Freshness::CachedIfPresent);
+        let owners = self.context.owners.reader(&object.meta.namespace, Freshness::CachedIfPresent);
         reads.with_owners(owners, move |owners| reader.read(owners))?
     }
 

@@ -44,9 +44,10 @@ enum MembershipState {
 pub(crate) fn plan(snapshot: &Snapshot<'_>) -> Plan {
     let Snapshot { object, spread, reconcile, .. } = snapshot;
     let mut plan = Plan::default();
-    let mut members = members(snapshot);
+    let orphans = members(snapshot, &snapshot.target_state.orphans);
+    let mut members = members(snapshot, &snapshot.pods);
     adoption::adopt(snapshot, &mut members);
-    let mut status = status::count(snapshot, &members, &mut plan);
+    let mut status = status::count(snapshot, &members, &orphans, &mut plan);
     move_stuck_pods(snapshot, &members, &mut plan);
     let costs = costs::assign(snapshot, &members);
     for (member, cost) in members.iter().zip(costs) {
@@ -106,10 +107,9 @@ fn report_only(object: &Spread, conditions: Vec<Condition>) -> Plan {
     plan
 }
 
-fn members<'a>(snapshot: &'a Snapshot<'_>) -> Vec<Member<'a>> {
+fn members<'a>(snapshot: &'a Snapshot<'_>, pods: &'a [Arc<Pod>]) -> Vec<Member<'a>> {
     let Snapshot { object, spread, target_state, .. } = snapshot;
-    let selected =
-        snapshot.pods.iter().filter(|pod| pod.is_active() && pod.meta.labels.matches(&spread.selector));
+    let selected = pods.iter().filter(|pod| pod.is_active() && pod.meta.labels.matches(&spread.selector));
     let member = |pod: &'a Arc<Pod>| {
         let membership = membership(&pod.meta, &object.meta.name);
         let state = match &membership {

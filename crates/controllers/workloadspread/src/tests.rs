@@ -32,6 +32,7 @@ fn merged(mut base: Value, patch: &str) -> Value {
 struct Fixture {
     object: Value,
     pods: Vec<Value>,
+    orphans: Vec<Value>,
     taints: Value,
     size: u32,
     newest: Option<String>,
@@ -50,6 +51,7 @@ impl Fixture {
         Fixture {
             object,
             pods: Vec::new(),
+            orphans: Vec::new(),
             taints: json!([]),
             size: 0,
             newest: None,
@@ -89,8 +91,8 @@ impl Fixture {
 
     fn plan(&self) -> Plan {
         let spread = self.spread();
-        let pods: Vec<_> =
-            self.pods.iter().map(|pod| Arc::new(Pod::decode(&pod.to_string()).unwrap())).collect();
+        let decode = |pod: &Value| Arc::new(Pod::decode(&pod.to_string()).unwrap());
+        let pods: Vec<_> = self.pods.iter().map(decode).collect();
         let fitness = self.pods.iter().map(|pod| Arc::new(Fitness::of(pod, &spread)));
         let adoptable = pods.iter().map(|pod| pod.meta.uid.clone()).zip(fitness).collect();
         let node = |name: &str| {
@@ -105,6 +107,7 @@ impl Fixture {
                 wanted_pods: Some(self.size),
                 newest: self.newest.clone(),
                 adoptable,
+                orphans: self.orphans.iter().map(decode).collect(),
                 ..TargetState::default()
             },
             pods,

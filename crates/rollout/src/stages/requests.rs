@@ -29,6 +29,17 @@ pub fn outdated_request(owner: &Meta, hash: &str, revisions: &[&Revision]) -> Op
     (!is_for_target || records.any(|record| record.request == value)).then_some(value)
 }
 
+/// Returns the newest revision whose record has noted the owner's request. It must not be deleted, or the request could
+/// act again.
+pub fn request_keeper<'a>(
+    owner: &Meta,
+    revisions: impl Iterator<Item = &'a Revision>,
+) -> Option<&'a Revision> {
+    let value = request_of(owner)?;
+    let has_noted = |it: &&Revision| record_of(it).ok().flatten().is_some_and(|it| it.request == value);
+    revisions.filter(has_noted).max_by_key(|revision| revision.number)
+}
+
 /// What a request can draw on.
 #[derive(Clone, Copy)]
 pub struct RequestMeans {

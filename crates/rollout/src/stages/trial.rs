@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use refit_api::Time;
 use refit_api::rolloutpolicy::{FailureCause, RolloutRecord, StagingRules, TrialNote};
 use refit_cache::Pod;
-use refit_cache::pod::ContainerStatus;
+use refit_cache::pod::{ContainerStatus, is_pull_error};
 use refit_runtime::Plan;
 
 use super::{StageMachine, StagedPod};
-use crate::waiting::is_pull_error;
 
 /// A registry may fail for this long without a verdict, unless `readySeconds` is shorter.
 const PULL_SECONDS: u32 = 120;

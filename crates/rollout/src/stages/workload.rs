@@ -161,9 +161,9 @@ impl<'a> WorkloadStages<'a> {
         }
         if let Course::Within(window) = &mut stages.staged.course {
             let count = |rank| ranked.iter().filter(|it| it.1 == rank && it.0.is_active()).count() as u32;
-            if count(TrialRank::Urgent) > 0 {
-                window.for_urgent =
-                    (count(TrialRank::Trial) + count(TrialRank::Urgent)).saturating_sub(window.pods);
+            window.urgent = count(TrialRank::Urgent);
+            if window.urgent > 0 {
+                window.for_urgent = (count(TrialRank::Trial) + window.urgent).saturating_sub(window.pods);
                 window.pods += window.for_urgent;
             }
         }

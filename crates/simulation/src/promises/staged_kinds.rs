@@ -7,6 +7,7 @@ use refit_api::rolloutpolicy::REQUEST;
 use refit_api::uniteddeployment::REVISION;
 
 use super::stages::stages;
+use crate::kinds::sidecars::EMPTY_SIDECAR;
 use crate::staged::other_kinds::is_bad;
 use crate::staged::{is_failure, last_record, passed, record};
 use crate::store::{Actor, StoredChange, StoredObject, text};
@@ -92,7 +93,9 @@ pub(super) fn check_sidecar_window(world: &SimulatedWorld, change: &StoredChange
     };
     let good = world.staged_revisions().filter(|it| passed(it).is_some()).max_by_key(|it| passed(it));
     // The pod of a superseded revision may be updated beyond the window.
-    let is_superseded = !good.is_some_and(|good| earlier.contains(&world.staged_image(good)));
+    // During a hot upgrade, it has the good image too.
+    let is_superseded = good
+        .is_none_or(|good| earlier.iter().any(|it| *it != world.staged_image(good) && *it != EMPTY_SIDECAR));
     let selected = || world.believable(kinds::POD).filter(|pod| pod.is_selected() && pod::is_active(pod));
     let size = selected().map(|pod| pod.uid()).collect::<BTreeSet<_>>().len() as i64;
     let is_trial = |pod: &StoredObject| {
@@ -127,6 +130,10 @@ pub(super) fn check_verdict(world: &SimulatedWorld, change: &StoredChange) -> Re
     else {
         return Ok(());
     };
+    // An image can pass unjudged, and a later revision that keeps it changes no pod.
+    let has_its_image =
+        |it: &StoredObject| it.uid() != after.uid() && world.staged_image(it) == world.staged_image(after);
+    let is_image_in_use = world.staged_revisions().any(|it| passed(it).is_some() && has_its_image(it));
     let (image, before, after) = (world.staged_image(after), record(before), last_record(after));
     if before["phase"] != "Running" || before["request"] != after["request"] {
         return Ok(());
@@ -138,7 +145,12 @@ pub(super) fn check_verdict(world: &SimulatedWorld, change: &StoredChange) -> Re
         .any(|it| it["metadata"]["annotations"][REQUEST].is_string());
     if is_failure(&after) && !is_broken && !world.history.may_frame_a_revision() {
         Err(format!("a sound revision has failed: {}", after["message"]))
-    } else if after["phase"] == "Passed" && is_broken && !has_request && !has_lacked_the_policy(world) {
+    } else if after["phase"] == "Passed"
+        && is_broken
+        && !is_image_in_use
+        && !has_request
+        && !has_lacked_the_policy(world)
+    {
         Err(format!("a revision with the image {image} has passed"))
     } else {
         Ok(())

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use refit_api::json::items;
 use refit_api::keys;
@@ -15,9 +14,6 @@ use crate::store::{Actor, StoredChange, StoredObject, text};
 use crate::workload::{ordinals, replicas, round_down, round_up};
 use crate::world::SimulatedWorld;
 use crate::{ObjectKind, SetKind, clock, kinds, pod, united};
-
-/// No watch in a history is behind for longer than this.
-const LONGEST_LAG: Duration = Duration::from_secs(150);
 
 /// The kind of the history's policy, if that selects the set. The set has no labels.
 fn selecting_policy(world: &SimulatedWorld) -> Option<ObjectKind> {
@@ -61,11 +57,17 @@ fn rollout_changes<'a>(world: &'a SimulatedWorld, revision: &StoredObject) -> &'
     &all[all.iter().position(begins).unwrap_or(0)..]
 }
 
-/// Counts the changes to nodes that the leader may have learnt of since the revision became the target.
+/// The changes after the history's start that a leader may have learnt of since the revision became the target.
+fn news<'a>(world: &'a SimulatedWorld, revision: &StoredObject) -> impl Iterator<Item = &'a StoredChange> {
+    let (all, during) = (world.store.changes_since(0), rollout_changes(world, revision).len());
+    let known = world.known_at_changes.iter().rev().take(during).min().copied().unwrap_or(0);
+    let is_news =
+        move |change: &&StoredChange| change.sequence > known || world.skipped.contains(&change.sequence);
+    all.iter().filter(|change| change.at > all[0].at).filter(is_news)
+}
+
 fn node_changes(world: &SimulatedWorld, revision: &StoredObject) -> i64 {
-    let (all, began) = (world.store.changes_since(0), rollout_changes(world, revision)[0].at);
-    let is_news = |change: &&StoredChange| change.at > all[0].at && change.at + LONGEST_LAG >= began;
-    all.iter().filter(is_news).filter(|change| change.kind == kinds::NODE).count() as i64
+    news(world, revision).filter(|change| change.kind == kinds::NODE).count() as i64
 }
 
 /// Whether a DaemonSet's revisions fit different nodes. A policy then decides which nodes are to have a pod.
@@ -298,6 +300,7 @@ fn required_pods(world: &SimulatedWorld, step: &RecordChange<'_>, policy: &Value
     let (needs, is_by_node) = (number(&step.before["needs"]), world.history.workload == SetKind::DaemonSet);
     let is_edit = |it: &StoredChange| it.actor == Actor::Outside && it.kind != kinds::POD;
     if rollout_changes(world, step.revision).iter().chain(world.unseen_changes()).any(is_edit)
+        || news(world, step.revision).any(|it| Some(it.kind) == world.history.policy_kind())
         || (is_by_node && node_changes(world, step.revision) > 0)
     {
         // Only the window of a DaemonSet, or of a set that is scaled to zero, can become empty.

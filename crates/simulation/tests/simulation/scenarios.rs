@@ -117,6 +117,18 @@ fn a_new_leader_counts_the_subsets_of_pods_that_its_watch_has_not_shown() {
 }
 
 #[test]
+fn an_orphan_keeps_its_place_in_a_subset_while_a_new_set_adopts_it() {
+    for (pod, after) in (0..2).flat_map(|pod| (0..6).map(move |after| (pod, after))) {
+        let steps = vec![
+            (SETTLED, HistoryStep::Writes { after, times: 2, fault: Fault::ServerError { stored: false } }),
+            (0, HistoryStep::Recreate { orphans: true }),
+            (2, HistoryStep::Pod(pod, PodEvent::Vanishes)),
+        ];
+        assert_promises_kept(with_spread(json!({"replicas": 2})), steps);
+    }
+}
+
+#[test]
 fn evicting_an_orphan_frees_no_place_although_a_standby_knows_it_as_owned() {
     for pod in 0..2 {
         let steps = vec![

@@ -2,6 +2,7 @@
 
 use refit_api::{Hook, Wait, WaitReason, keys};
 use refit_cache::Pod;
+use refit_cache::pod::LifecycleState;
 use serde_json::json;
 
 use super::{Look, Remedy, WaitCause};
@@ -182,19 +183,26 @@ fn quota_in(message: &str) -> Option<&str> {
 }
 
 /// Returns kubectl's arguments for what the hook's controller would do: remove the handler from the pod, or add it.
+/// The status may trail the pod, so there is no command for a pod that has been released already.
 fn release(hook: &Hook, handler: &str, pod: &Pod) -> Option<Vec<String>> {
-    let (verb, arguments) = if let Some(value) = hook.labels_handler.get(handler) {
-        match pod.meta.labels.get(handler) == Some(value) {
+    let label = hook.labels_handler.get(handler);
+    let has_it = label.map_or(pod.meta.has_finalizer(handler), |it| pod.meta.labels.get(handler) == Some(it));
+    let is_held = match pod.state? {
+        LifecycleState::PreparingUpdate | LifecycleState::PreparingDelete => has_it,
+        LifecycleState::Updated | LifecycleState::PreparingNormal => !has_it,
+        _ => false,
+    };
+    if !is_held {
+        return None;
+    }
+    let (verb, arguments) = if let Some(value) = label {
+        match has_it {
             true => ("label", vec![format!("{handler}-")]),
             false => ("label", vec![format!("{handler}={value}"), "--overwrite".into()]),
         }
     } else {
         hook.finalizers_handler.iter().find(|own| *own == handler)?;
-        let key = if pod.meta.has_finalizer(handler) {
-            "$deleteFromPrimitiveList/finalizers"
-        } else {
-            "finalizers"
-        };
+        let key = if has_it { "$deleteFromPrimitiveList/finalizers" } else { "finalizers" };
         ("patch", vec!["-p".into(), json!({"metadata": {key: [handler]}}).to_string()])
     };
     Some([verb, "pod", &pod.meta.name].map(String::from).into_iter().chain(arguments).collect())
@@ -206,17 +214,29 @@ mod tests {
     use crate::members::decode;
 
     #[test]
-    fn a_handler_is_taken_off_a_pod_that_has_it_and_put_on_one_that_lacks_it() {
+    fn a_handler_is_taken_off_or_put_on_only_a_pod_that_still_waits_for_that() {
         let hook = json!({"labelsHandler": {"hold": "yes"}, "finalizersHandler": ["a.b/c"]});
         let hook = serde_json::from_value(hook).unwrap();
-        let command = |handler, metadata| {
+        let command = |handler, state, has_handlers: bool| {
+            let mut metadata = json!({"name": "p", "labels": {refit_api::keys::LIFECYCLE_STATE: state}});
+            if has_handlers {
+                (metadata["labels"]["hold"], metadata["finalizers"]) = (json!("yes"), json!(["a.b/c"]));
+            }
             let pod = decode(&json!({"metadata": metadata})).unwrap();
             release(&hook, handler, &pod).map(|words| words.join(" "))
         };
-        let held = json!({"name": "p", "labels": {"hold": "yes"}, "finalizers": ["a.b/c"]});
-        assert_eq!(command("hold", held.clone()).unwrap(), "label pod p hold-");
-        assert_eq!(command("hold", json!({"name": "p"})).unwrap(), "label pod p hold=yes --overwrite");
-        assert!(command("a.b/c", held.clone()).unwrap().contains("$deleteFromPrimitiveList/finalizers"));
-        assert_eq!(command("other", held), None);
+        assert_eq!(command("hold", "PreparingUpdate", true).unwrap(), "label pod p hold-");
+        assert_eq!(command("hold", "Updated", false).unwrap(), "label pod p hold=yes --overwrite");
+        assert!(
+            command("a.b/c", "PreparingDelete", true)
+                .unwrap()
+                .contains("$deleteFromPrimitiveList/finalizers")
+        );
+        assert_eq!(command("other", "PreparingUpdate", true), None);
+        for (state, has_handlers) in
+            [("PreparingUpdate", false), ("Updating", false), ("Updated", true), ("Normal", true)]
+        {
+            assert_eq!(command("hold", state, has_handlers), None, "{state}");
+        }
     }
 }

@@ -26,7 +26,8 @@ impl<'a> Planner<'a> {
 
         let pod_names = self.snapshot.pods.iter().map(|pod| &pod.meta.name);
         let mut taken = pod_names.filter_map(|name| self.claims.id_in(name)).map(Into::into).collect();
-        let missing_old = usize::try_from(numbers.old_target - numbers.counted_old).unwrap_or(0);
+        let old_target = numbers.old_target + i64::from(self.frame.pace.awaiting_urgent(self.spec.replicas));
+        let missing_old = usize::try_from(old_target - numbers.counted_old).unwrap_or(0);
         let old = match self.is_update_revision_held() {
             true => permanent,
             // Where only some pods may be created, a stage's pods go first, since the stage waits for them.

@@ -240,6 +240,18 @@ fn each_request_acts_once_and_only_on_its_own_revision_and_stage() {
 }
 
 #[test]
+fn a_request_does_not_act_again_although_no_history_is_kept() {
+    let mut world = staged(2, json!({"revisionHistoryLimit": 0}), json!({}));
+    world.deploy("2");
+    world.request("abort:HASH");
+    world.spec(json!({"replicas": 0}));
+    world.deploy("3");
+    world.deploy("4");
+    world.deploy("2");
+    assert!(!world.phase().is_failure(), "{:?}", world.staged_status());
+}
+
+#[test]
 fn the_last_two_good_revisions_and_a_first_one_have_no_stages() {
     let mut world = World::unsettled(4, json!({}));
     world.add_policy(json!({}));
@@ -312,6 +324,19 @@ fn a_fix_reaches_the_broken_pod_that_keeps_the_others_from_being_created() {
         assert_eq!((world.with_tag("2").len(), world.staged_status().stage), (1, 1), "{policy}");
         world.wait(BAKE);
         assert_eq!(world.tags(), ["2"; 3], "{policy}");
+    }
+}
+
+#[test]
+fn new_pods_do_not_take_the_place_of_an_urgent_pod() {
+    for limit in [json!(null), json!(3)] {
+        let set = json!({"scaleStrategy": {"maxUnavailable": limit}});
+        let mut world = staged(2, set, json!({"stages": [{"pods": 1}]}));
+        world.deploy("broken");
+        world.spec(json!({"replicas": 9}));
+        world.deploy("2");
+        let counts = ["1", "broken", "2"].map(|tag| world.with_tag(tag).len());
+        assert_eq!((counts, world.staged_status().stage), ([8, 0, 1], 1), "{limit}");
     }
 }
 

@@ -73,7 +73,7 @@ impl DaemonSetRollout<'_> {
         let selected =
             nodes.iter().filter(|node| chosen.contains(&node.meta.name) && is_allowed(node)).count();
         let allowed = size.saturating_sub(self.spec.update.partition.round_down(size)).min(selected as u32);
-        StageWindow { pods, allowed, nodes: chosen, for_urgent: 0 }
+        StageWindow { pods, allowed, nodes: chosen, ..StageWindow::default() }
     }
 
     /// A node that is down is left out, unless it has failed with the target during this stage. It then keeps its

@@ -3,7 +3,7 @@
 use refit_api::WaitReason;
 use refit_api::ephemeraljob::EphemeralJob;
 use refit_cache::Pod;
-use refit_cache::pod::{EphemeralContainer, EphemeralState};
+use refit_cache::pod::{EphemeralContainer, EphemeralState, is_pull_error};
 use refit_runtime::{Event, Plan};
 
 use crate::snapshot::{Snapshot, containers_of, is_started_in};
@@ -139,9 +139,7 @@ impl StartedPod<'_> {
                 "ContainerCreating" | "PodInitializing" => {
                     (WaitReason::PodActive, format!("container {name} has not started"))
                 }
-                "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" => {
-                    (WaitReason::ImagePull, image.to_string())
-                }
+                reason if is_pull_error(reason) => (WaitReason::ImagePull, image.to_string()),
                 reason => (WaitReason::ContainerFailing, format!("container {name}: {reason}")),
             },
             _ => (WaitReason::PodActive, format!("container {name} runs")),

@@ -28,6 +28,7 @@ impl<'a> Planner<'a> {
         let most_creations =
             self.held.creations_per_plan().min(self.frame.history.update().creations_per_plan());
         let (updated, stage_ranks) = (self.updated_ordinals(), self.stage_ranks());
+        let fewest_old = self.staged_partition() + self.frame.pace.awaiting_urgent(self.spec.replicas);
         let mut planned = 0;
         for ordinal in missing {
             let needs_claims = self.claims.of(ordinal).count() < self.claims.templates.len();
@@ -41,7 +42,7 @@ impl<'a> Planner<'a> {
             let is_old = match &updated {
                 _ if self.frame.has_reached(&ordinal.to_string()) => false,
                 Some(updated) => !updated.contains(&ordinal),
-                None if self.spec.update.unordered.is_some() => old_pods < self.staged_partition(),
+                None if self.spec.update.unordered.is_some() => old_pods < fewest_old,
                 None => (self.wanted.rank(ordinal))
                     .is_some_and(|at| at < self.partition() || !stage_ranks.contains(at)),
             };

@@ -16,6 +16,9 @@ enum WindowClaim {
     Blocking {
         is_urgent: bool,
     },
+    /// The pod is gone, and comes back with the target because its volumes have met that. It cannot come back
+    /// before a blocking pod is repaired.
+    Reached,
     /// The pod is gone or leaving. It may have been chosen already, so it keeps its place.
     Replaced,
     Superseded(TrialRank),
@@ -85,8 +88,10 @@ impl Planner<'_> {
     fn claim_to_window(&self, ordinal: u32, blocking: Option<u32>) -> Option<WindowClaim> {
         let pod = self.members.get(&ordinal).map(|member| member.pod);
         let rank = pod.map(|pod| self.frame.trial_rank(pod));
-        if rank == Some(TrialRank::Trial) || (pod.is_none() && self.frame.has_reached(&ordinal.to_string())) {
+        if rank == Some(TrialRank::Trial) {
             return Some(WindowClaim::Trial);
+        } else if pod.is_none() && self.frame.has_reached(&ordinal.to_string()) {
+            return Some(WindowClaim::Reached);
         } else if self.wanted.rank(ordinal)? < self.partition() {
             return None;
         }

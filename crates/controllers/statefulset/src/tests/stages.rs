@@ -81,3 +81,24 @@ fn new_pods_do_not_take_the_place_that_an_urgent_pod_adds_to_the_window() {
     world.image("3");
     assert_eq!(after(0, &mut world), ["1", "3", "3", "1", "1"]);
 }
+
+#[test]
+fn new_pods_do_not_take_the_place_of_an_urgent_pod_in_an_unordered_update() {
+    let mut world = staged(2, &[&rolling("unorderedUpdate: {}")], 1);
+    world.image("broken");
+    assert_eq!(after(0, &mut world), ["1", "broken"]);
+    world.spec("replicas: 5");
+    world.image("2");
+    assert_eq!(after(0, &mut world), ["1", "2", "1", "1", "1"]);
+}
+
+#[test]
+fn a_lost_pod_does_not_keep_the_fix_from_the_pod_that_it_waits_for() {
+    let mut world = staged(3, &[ORDERED, DATA], 1);
+    world.image("2");
+    assert_eq!(after(0, &mut world), ["1", "1", "2"]);
+    world.probe(0, false);
+    world.lose(2);
+    world.image("3");
+    assert_eq!(after(0, &mut world), ["3", "1", "3"]);
+}

@@ -162,6 +162,20 @@ fn a_new_template_begins_at_the_first_subset_and_moves_no_other_back() {
 }
 
 #[test]
+fn a_workload_without_the_policy_gets_its_turn_although_the_clock_makes_it_look_new() {
+    let mut world = in_second_subset();
+    world.request("skip", "");
+    let later = json!({"creationTimestamp": world.cluster.now.plus_seconds(60), "annotations": {INHERITED_POLICY: "None"}});
+    world.patch(
+        &world.workload("a"),
+        json!({"metadata": later, "status": {"rollout": null, "observedGeneration": 0}}),
+    );
+    world.image("3");
+    world.reconciles();
+    assert_eq!(world.state(), (Running, 1, "322".into()));
+}
+
+#[test]
 fn a_workload_that_is_made_during_the_rollout_begins_with_the_good_revision() {
     let mut world = in_second_subset();
     world.cluster.wait(5);

@@ -15,15 +15,21 @@ const DELETION_SECONDS: i64 = 15;
 struct Counter<'a> {
     snapshot: &'a Snapshot<'a>,
     members: &'a [Member<'a>],
+    orphans: &'a [Member<'a>],
     /// The names and placeholders under which the pods that exist may have been reserved.
     created: HashSet<String>,
     active: HashSet<&'a str>,
 }
 
-pub(super) fn count(snapshot: &Snapshot<'_>, members: &[Member<'_>], plan: &mut Plan) -> Status {
+pub(super) fn count(
+    snapshot: &Snapshot<'_>,
+    members: &[Member<'_>],
+    orphans: &[Member<'_>],
+    plan: &mut Plan,
+) -> Status {
     let (object, old) = (snapshot.object, &snapshot.object.status);
-    let counter = Counter::new(snapshot, members);
-    let mut revisions: BTreeSet<&str> = members.iter().map(|member| member.revision).collect();
+    let counter = Counter::new(snapshot, members, orphans);
+    let mut revisions: BTreeSet<&str> = members.iter().chain(orphans).map(|member| member.revision).collect();
     let with_pods = revisions.clone();
     revisions.extend(old.versioned_subset_statuses.keys().map(String::as_str));
     let mut versioned_subset_statuses = BTreeMap::new();
@@ -46,18 +52,19 @@ pub(super) fn count(snapshot: &Snapshot<'_>, members: &[Member<'_>], plan: &mut 
 }
 
 impl<'a> Counter<'a> {
-    fn new(snapshot: &'a Snapshot<'a>, members: &'a [Member<'a>]) -> Self {
-        let Snapshot { object, pods, .. } = snapshot;
+    fn new(snapshot: &'a Snapshot<'a>, members: &'a [Member<'a>], orphans: &'a [Member<'a>]) -> Self {
+        let object = snapshot.object;
+        let pods = snapshot.pods.iter().chain(&snapshot.target_state.orphans);
         let entries = || object.status.versioned_subset_statuses.values().flatten();
         let (mut created, mut active) = (HashSet::new(), HashSet::new());
         if entries().any(|entry| !entry.creating_pods.is_empty()) {
-            created.extend(pods.iter().map(|pod| pod.meta.name.to_string()));
-            created.extend(pods.iter().filter_map(|pod| Some(membership(&pod.meta, &object.meta.name)?.uid)));
+            created.extend(pods.clone().map(|pod| pod.meta.name.to_string()));
+            created.extend(pods.filter_map(|pod| Some(membership(&pod.meta, &object.meta.name)?.uid)));
         }
         if entries().any(|entry| !entry.deleting_pods.is_empty()) {
-            active.extend(members.iter().map(|member| member.pod.meta.name.as_str()));
+            active.extend(members.iter().chain(orphans).map(|member| member.pod.meta.name.as_str()));
         }
-        Counter { snapshot, members, created, active }
+        Counter { snapshot, members, orphans, created, active }
     }
 
     /// Returns the subsets' statuses for one revision, or for all revisions together.
@@ -72,11 +79,13 @@ impl<'a> Counter<'a> {
         let mut list = Vec::new();
         for (position, subset) in spread.subsets.iter().enumerate() {
             let before = before.iter().find(|entry| entry.name == subset.name).unwrap_or(&nothing);
-            let own = self.members.iter().filter(|member| {
+            let is_own = |member: &&Member<'_>| {
                 member.subset == Some(position) && revision.is_none_or(|revision| revision == member.revision)
-            });
+            };
+            let own = self.members.iter().filter(is_own);
             let mut entry = SpreadSubsetStatus { name: subset.name.clone(), ..SpreadSubsetStatus::default() };
-            entry.replicas = own.clone().count().try_into().unwrap_or(u32::MAX);
+            entry.replicas =
+                own.clone().chain(self.orphans.iter().filter(is_own)).count().try_into().unwrap_or(u32::MAX);
             if revision.is_some() {
                 self.carry_reservations(before, &mut entry, plan);
             }

@@ -4,24 +4,29 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
+use refit_api::Selector;
 use refit_api::names::revision_hash;
 use refit_api::workloadspread::{BuiltIn, WorkloadSpread};
-use refit_cache::{Owner, Pod, Uid, View};
+use refit_cache::{Name, Owner, Pod, Uid, View};
 use refit_owners::{NotLoaded, Reader};
 use refit_runtime::{Plan, Reads, Unread};
+use serde::Deserialize;
 
 use crate::allow_list::{AllowedKinds, CONFIG_MAP};
-use crate::membership::{is_versioned, revision_of};
+use crate::membership::{is_versioned, membership, revision_of};
 use crate::plan::Fitness;
-use crate::workloads::{leads_to, reference, size};
+use crate::workloads::{leads_to, may_lead_to, reference, size};
 
 /// By the pod's UID, the subsets that pods with a node but no subset would suit.
 pub(crate) type Adoptable = HashMap<Uid, Arc<Fitness>>;
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default)]
 pub(crate) struct TargetState {
     /// The controllers of the target's pods.
     pub(crate) controllers: Vec<Uid>,
+    /// Members that have lost their workload, and that the target may adopt. They keep their places, because an
+    /// adoption does not pass admission, and the next pod may come before the status has followed it.
+    pub(crate) orphans: Vec<Arc<Pod>>,
     /// The target's size, which is read only if a limit depends on it.
     pub(crate) size: u32,
     /// How many pods the target wants, if it is of a built-in kind.
@@ -33,9 +38,11 @@ pub(crate) struct TargetState {
 }
 
 pub(crate) struct TargetReader {
+    /// The spread's name.
+    pub(crate) name: Name,
     pub(crate) spread: Arc<WorkloadSpread>,
     pub(crate) allowed: Arc<AllowedKinds>,
-    /// The pods that may be the target's.
+    /// The pods that may be the target's, and those without a controller.
     pub(crate) pods: Vec<Arc<Pod>>,
     pub(crate) versioned_kinds: Vec<String>,
 }
@@ -48,13 +55,15 @@ impl TargetReader {
             return Ok(Err(anyhow!("{} is not listed in the ConfigMap {CONFIG_MAP}", target.kind)));
         }
         let samples = self.one_pod_of_each_controller(owners)?;
-        let controllers = samples.iter().map(|(controller, _)| controller.uid.clone()).collect();
+        let controllers: Vec<_> = samples.iter().map(|(controller, _)| controller.uid.clone()).collect();
+        let orphans = self.orphans(owners, &controllers)?;
         let newest = self.newest_revision(owners, &samples)?;
         let size = size(owners, &self.allowed, &self.spread)?;
         let workload = if target.built_in().is_some() { owners.get(&reference(target))? } else { None };
         let wanted_pods = workload.and_then(|workload| workload.parallelism.or(workload.size));
         Ok(size.map(|size| TargetState {
             controllers,
+            orphans,
             size,
             wanted_pods,
             newest,
@@ -70,13 +79,48 @@ impl TargetReader {
             }
         }
         if samples.is_empty()
-            && !self.pods.is_empty()
+            && self.pods.iter().any(|pod| pod.meta.controller().is_some())
             && target.built_in().is_none()
             && let Some(selector) = owners.get(&reference(target))?.and_then(|workload| workload.selector)
         {
             return Ok(by_controller(self.pods.iter().filter(|pod| pod.meta.labels.matches(&selector))));
         }
         Ok(samples)
+    }
+
+    fn orphans(&self, owners: &Reader, controllers: &[Uid]) -> Result<Vec<Arc<Pod>>, NotLoaded> {
+        let mut orphans = Vec::new();
+        for pod in self.pods.iter().filter(|pod| pod.is_active()) {
+            let is_orphan = match pod.meta.controller() {
+                None => true,
+                Some(controller) if controllers.contains(&controller.uid) => false,
+                // A Deployment leaves its ReplicaSets behind, and they keep their pods.
+                Some(controller) => {
+                    self.spread.target.built_in() == Some(BuiltIn::Deployment)
+                        && may_lead_to(controller, &self.spread.target)
+                        && owners.get(&controller.into())?.is_some_and(|it| it.controller.is_none())
+                }
+            };
+            if is_orphan && membership(&pod.meta, &self.name).is_some() {
+                orphans.push(pod.clone());
+            }
+        }
+        if !orphans.is_empty() {
+            let selector = self.selector(owners)?;
+            orphans.retain(|pod| selector.as_ref().is_some_and(|it| pod.meta.labels.matches(it)));
+        }
+        Ok(orphans)
+    }
+
+    /// Returns which pods the target would adopt. One that does not exist may yet adopt any.
+    fn selector(&self, owners: &Reader) -> Result<Option<Arc<Selector>>, NotLoaded> {
+        let (target, any) = (reference(&self.spread.target), Some(Arc::default()));
+        Ok(match self.spread.target.built_in() {
+            Some(_) => owners
+                .json(&target)?
+                .map_or(any, |it| Selector::deserialize(&it["spec"]["selector"]).ok().map(Arc::new)),
+            None => owners.get(&target)?.map_or(any, |it| it.selector),
+        })
     }
 
     fn newest_revision(

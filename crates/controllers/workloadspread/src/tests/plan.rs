@@ -44,6 +44,20 @@ fn only_active_selected_members_are_counted() {
 }
 
 #[test]
+fn orphans_keep_their_places_and_are_left_alone() {
+    let mut fixture = Fixture::new(&format!("{TWO_TWO_REST}, {ADAPTIVE}"));
+    fixture.members("a1 a2 a3", &pending("Unschedulable"));
+    fixture.orphans = std::mem::take(&mut fixture.pods);
+    reserve(&mut fixture, "creatingPods", "for-a1");
+    fixture.now = START.plus_seconds(20);
+    for _ in 0..2 {
+        assert!(fixture.step().actions.is_empty());
+    }
+    let subset = fixture.first_subset();
+    assert_eq!((subset.replicas, subset.creating_pods.len(), subset.is_unschedulable()), (3, 0, false));
+}
+
+#[test]
 fn a_settled_spread_plans_nothing() {
     let mut fixture = Fixture::new(&format!("{TWO_TWO_REST}, {ADAPTIVE}"));
     fixture.members("a1 a2 a3 b1 c1", "");

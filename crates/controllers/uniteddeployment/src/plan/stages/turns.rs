@@ -1,10 +1,13 @@
 //! Reads from the subsets' workloads which of them have passed the target, and whose turn it is.
 
 use refit_api::Time;
-use refit_api::rolloutpolicy::{REQUEST, RequestVerb, RolloutPhase, RolloutRequest, StagedStatus};
+use refit_api::rolloutpolicy::{
+    INHERITED_POLICY, REQUEST, RequestVerb, RolloutPhase, RolloutRequest, StagedStatus,
+};
 use refit_api::uniteddeployment::{REVISION, Subset};
 use refit_rollout::TemplateRevision;
 
+use super::NO_POLICY;
 use crate::snapshot::Member;
 use crate::workload::SubsetWorkload;
 
@@ -67,7 +70,9 @@ impl<'a> SubsetTurns<'a> {
     /// good revision of its own, that workload would give the target to all its pods.
     pub(super) fn ready_for_target(&self, rollout_began: Time) -> Option<usize> {
         let has_a_past = |workload: &SubsetWorkload| {
+            // Only an earlier rollout takes the policy away. The clocks may differ, and such a workload reports no rollout.
             workload.meta.created < rollout_began
+                || workload.meta.annotations.get(INHERITED_POLICY) == Some(NO_POLICY)
                 || workload.rollout().is_some_and(|it| !it.good_revision.is_empty())
         };
         self.current().filter(|at| self.turns[*at].workload.is_some_and(has_a_past))
