@@ -19,7 +19,9 @@ use crate::staged::{StagedStep, other_kinds};
 use crate::store::Actor;
 use crate::workload::NAME;
 use crate::world::{SharedWorld, SimulatedWorld};
-use crate::{ClusterHistory, Promise, Violation, clock, cluster, companions, manager, staged, steps};
+use crate::{
+    ClusterHistory, HistoryStep, Promise, Violation, clock, cluster, companions, manager, staged, steps,
+};
 
 /// A manager reopens a silent watch sooner than this, so a cluster that is quiet for this long has no event pending.
 const QUIET: Duration = Duration::from_secs(100);
@@ -132,7 +134,12 @@ async fn play(shared: &SharedWorld, history: &ClusterHistory) -> Result<FinalSta
         return end_staged(shared, history).await;
     }
     if history.has(kinds::CRON_JOB) {
-        wait(shared, SCHEDULE_RECOVERY).await?;
+        // A timer that was set while the clock was behind runs that much longer.
+        let set_back = history.steps.iter().map(|(_, step)| match step {
+            HistoryStep::ClockJumps(seconds) => seconds.min(&0).unsigned_abs(),
+            _ => 0,
+        });
+        wait(shared, SCHEDULE_RECOVERY + Duration::from_secs(set_back.sum())).await?;
         let world = &mut *shared.lock();
         schedules::check_is_running(world)
             .map_err(|message| Violation::new(Promise::Convergence, message))?;

@@ -137,7 +137,13 @@ fn check_pod(world: &SimulatedWorld, set: &StoredObject, pod: &StoredObject) -> 
             expect(&format!("{} has grown to {least}", claim.name()), has_grown, true)?;
         }
     }
-    let is_usable = |claim| world.store.get(kinds::PVC, claim).is_some_and(|claim| !claim.is_terminating());
+    // The user may have deleted an earlier set that had adopted the claim, but not yet its pod.
+    let went_with_its_set = |claim: &StoredObject| {
+        world.history.workload == SetKind::CloneSet && claim.controller().is_some_and(|uid| uid != set.uid())
+    };
+    let is_usable = |claim| {
+        world.store.get(kinds::PVC, claim).is_some_and(|it| !it.is_terminating() || went_with_its_set(&it))
+    };
     expect(&format!("{} has its claims", pod.name()), pod::claims(pod).all(is_usable), true)?;
     expect(&format!("{} serves", pod.name()), pod::is_serving(pod) && pod::is_ready(pod), true)?;
     expect(pod.name(), images(&pod["spec"]), images(&set["spec"]["template"]["spec"]))
