@@ -259,6 +259,14 @@ fn an_object_that_has_the_runs_name_means_that_it_has_started() {
 }
 
 #[test]
+fn a_paused_schedule_wakes_to_record_a_run_from_before_the_clock_was_set_back() {
+    let fixture = Fixture::new(json!({"paused": true})).recorded(1).job(3, "Complete").held();
+    let fixture = fixture.with(json!({"creationTimestamp": minute(2)}));
+    assert_eq!(fixture.plan(minute(2)).look_again, Some(minute(3)));
+    assert_eq!(status(&fixture.plan(minute(3))).last_schedule_time, Some(minute(3)));
+}
+
+#[test]
 fn a_child_that_claims_a_future_time_does_not_silence_the_schedule() {
     let forged = json!({"annotations": {SCHEDULED_AT: "2999-01-01T00:00:00Z"}});
     let plan = Fixture::new(json!({})).recorded(1).job(1, "Complete").with(forged).plan(minute(2));

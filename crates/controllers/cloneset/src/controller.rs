@@ -31,12 +31,18 @@ pub(crate) fn spawn(context: &Context, exclude_preparing_delete: bool, workers: 
     refit_runtime::spawn(context, workers, |watches| {
         let claims: Store<Pvc> = watches.owned();
         // When a pod is gone, the claims that it mounted may be deleted or reused, even if the pod had another owner.
-        let mounted = claims.clone();
+        // So may the claims that were made for a pod of its name.
+        let sets: Store<Custom<CloneSet>> = context.cache.store();
+        let (mounted, named) = (claims.clone(), sets.clone());
         watches.mapped(move |old: Option<&Pod>, new| {
-            old.filter(|_| new.is_none()).map(|gone| owners_of_claims(gone, &mounted)).unwrap_or_default()
+            let Some(gone) = old.filter(|_| new.is_none()) else { return Vec::new() };
+            let namesake =
+                gone.meta.name.rsplit_once('-').and_then(|(set, _)| named.get(&gone.meta.namespace, set));
+            let mut keys = owners_of_claims(gone, &mounted);
+            keys.extend(namesake.map(|set| set.meta.key()));
+            keys
         });
         let pods = watches.owned();
-        let sets: Store<Custom<CloneSet>> = context.cache.store();
         refit_rollout::wake_on_orphans(watches.queue(), &pods, sets, |spec| &spec.selector);
         CloneSets {
             context: context.clone(),

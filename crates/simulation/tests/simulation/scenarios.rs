@@ -225,6 +225,23 @@ fn a_pod_that_went_before_its_deletion_could_succeed_leaves_its_claim_for_reuse(
 }
 
 #[test]
+fn a_surge_pods_claim_goes_once_another_pod_of_its_name_has_gone() {
+    let spec = json!({
+        "replicas": 1, "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": {}}],
+        "updateStrategy": {"type": "InPlaceIfPossible", "maxSurge": 1, "maxUnavailable": 0},
+    });
+    for pod in 0..2 {
+        let steps = vec![
+            (SETTLED, image("web:broken")),
+            (5000, stall(false, kinds::POD)),
+            (0, HistoryStep::Pod(pod, PodEvent::NameTaken)),
+            (0, image("web:1")),
+        ];
+        assert_promises_kept(ClusterHistory::without_steps(SetKind::CloneSet, &spec), steps);
+    }
+}
+
+#[test]
 fn an_update_that_is_sent_again_asks_its_budget_again() {
     let spec = json!({"replicas": 3, "updateStrategy": {"type": "InPlaceIfPossible", "paused": true}});
     // The loop tries each write after the resumption, because any of them may be what takes the first pod down.

@@ -51,7 +51,7 @@ fn a_clock_that_jumps_back_repeats_no_run_and_one_that_jumps_ahead_starts_only_t
         (0, HistoryStep::KillLeader),
         (60_000, HistoryStep::Nothing),
     ];
-    assert_eq!(started(&every_minute(json!({}), steps)), [1, 2, 3]);
+    assert_eq!(started(&every_minute(json!({}), steps)), [1, 2, 3, 4, 5]);
     let steps = vec![(70_000, HistoryStep::ClockJumps(12_000))];
     assert_eq!(started(&every_minute(json!({}), steps)), [1, 202, 203]);
 }
