@@ -142,6 +142,12 @@ impl<'a> Planner<'a> {
         self.frame.downloads().pulled_first(&mut pods);
         order::by_priority(&mut pods, &self.spec.update.priority);
         order::scatter(&mut pods, &all, &self.spec.update.scatter);
+        // During a surge, some old pods are deleted instead of updated. That happens last, so they must not be the
+        // broken ones that use up `maxUnavailable`.
+        let beyond_partition = pods.len() as i64 - self.numbers.limits.partition;
+        if (1..beyond_partition).contains(&to_update) {
+            pods[..beyond_partition as usize].sort_by_key(|pod| pod.is_ready());
+        }
         pods.sort_by_cached_key(|pod| self.frame.trial_rank(pod));
         order::chosen_first(&mut pods);
         let member_of = |pod: &&Pod| {

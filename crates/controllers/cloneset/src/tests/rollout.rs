@@ -189,6 +189,24 @@ fn a_broken_pod_is_repaired_although_priority_puts_a_healthy_one_first() {
 }
 
 #[test]
+fn broken_surge_pods_are_repaired_although_priority_puts_them_last() {
+    let first = json!({"weight": 10, "matchSelector": {"matchLabels": {"first": "yes"}}});
+    let strategy =
+        json!({"maxSurge": 2, "maxUnavailable": 0, "priorityStrategy": {"weightPriority": [first]}});
+    let label = |value| json!({"template": {"metadata": {"labels": {"first": value}}}});
+    let mut world = World::new(4, json!({"updateStrategy": strategy}));
+    world.spec(label("yes"));
+    world.settle();
+    world.spec(label("no"));
+    world.image("broken");
+    world.settle();
+    assert_eq!(world.pods().len(), 6);
+    world.image("2");
+    world.settle();
+    assert_eq!(world.tags(), ["2"; 4]);
+}
+
+#[test]
 fn priority_and_scatter_decide_which_pods_pass_the_partition() {
     let mut world = World::new(6, json!({}));
     let names = world.names();
