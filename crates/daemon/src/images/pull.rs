@@ -9,7 +9,7 @@ use refit_api::images::{IF_NOT_PRESENT, ImagePullJob, NodeImage, TagOwner, TagSt
 use refit_cache::{Meta, Resource, WireMeta};
 use refit_runtime::{Event, now};
 use tokio::sync::{Notify, Semaphore, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tonic::{Code, Status};
 use tracing::{info, warn};
 
@@ -69,6 +69,10 @@ fn begin(status: &mut TagStatus) {
     status.start_time.get_or_insert_with(|| now().whole_second());
 }
 
+fn timed_out(limit: Duration, outage: &str) -> String {
+    format!("timed out after {} s{outage}", limit.as_secs())
+}
+
 impl Pull {
     async fn run(&self) {
         let _turn = self.puller.workers.acquire().await;
@@ -93,14 +97,13 @@ impl Pull {
     }
 
     async fn try_all(&self, attempts: &mut Attempts) {
-        let seconds = self.request.tag.pull_policy.timeout_seconds();
-        let limit = Duration::from_secs(seconds.into());
+        let limit = Duration::from_secs(self.request.tag.pull_policy.timeout_seconds().into());
         while let Some((pause, namespaces)) = attempts.next_round() {
             sleep(pause).await;
             for namespace in namespaces {
                 let mut outage = String::new();
                 let result = timeout(limit, self.attempt(&namespace, limit, &mut outage)).await;
-                let result = result.unwrap_or_else(|_| Err(format!("timed out after {seconds} s{outage}")));
+                let result = result.unwrap_or_else(|_| Err(timed_out(limit, &outage)));
                 if let Err(error) = &result {
                     warn!(image = %self.request.image, namespace, "a pull failed: {error}");
                     self.update(|status| status.message.clone_from(error));
@@ -113,7 +116,7 @@ impl Pull {
     /// Makes one attempt. While the runtime is down the attempt waits, so that a restart of the runtime uses up no
     /// retry.
     async fn attempt(&self, namespace: &str, limit: Duration, outage: &mut String) -> Result<String, String> {
-        let mut outages = 0;
+        let (began, mut outages) = (Instant::now(), 0);
         loop {
             let mut credentials = Credentials::default();
             let error = match self.fetch(namespace, &mut credentials, limit).await {
@@ -121,7 +124,10 @@ impl Pull {
                 Err(error) => error,
             };
             let message = credentials.explain(error.message());
-            if error.code() != Code::Unavailable {
+            // The call has the same limit as the attempt, and on a busy node its timer can fire first.
+            if error.code() == Code::DeadlineExceeded && began.elapsed() >= limit {
+                return Err(timed_out(limit, outage));
+            } else if error.code() != Code::Unavailable {
                 return Err(message);
             }
             *outage = format!(": {message}");
