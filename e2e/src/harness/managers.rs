@@ -7,7 +7,7 @@ use anyhow::{bail, ensure};
 use serde_json::Value;
 
 use super::Test;
-use crate::{Object, cluster::Manager, net};
+use crate::{Object, cluster::Manager, net, proxy::Proxy};
 
 /// A page of Prometheus metrics.
 #[derive(Debug, Clone)]
@@ -63,6 +63,22 @@ impl Test {
     pub async fn stop_managers(&self) {
         self.require_exclusive();
         self.cluster.stop_managers().await.expect("stopping the managers");
+    }
+
+    /// Restarts the managers behind a proxy that answers no watch of `resource`, so that their caches keep its first
+    /// list. Keep the proxy until the managers are stopped.
+    pub async fn restart_managers_without_watch_of(&self, resource: &'static str) -> Proxy {
+        let proxy = Proxy::start(self.cluster, move |call| async move {
+            match call.is_watch() && call.path().rsplit('/').next() == Some(resource) {
+                true => std::future::pending().await,
+                false => call.forward().await,
+            }
+        });
+        let proxy = proxy.await.expect("starting the proxy");
+        self.stop_managers().await;
+        self.cluster.start_managers_through(&proxy, &[] as &[&str]).await.expect("starting the managers");
+        self.leader().await;
+        proxy
     }
 
     /// Stops the managers once only pods that some object selects are sent to them. A webhook entry covers the pods of

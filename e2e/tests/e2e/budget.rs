@@ -5,7 +5,6 @@ mod rollouts;
 
 use futures::{StreamExt, stream};
 use refit_e2e::harness::{History, image};
-use refit_e2e::proxy::Proxy;
 use refit_e2e::{Api, ApiError, Object, Reply, Test, sim};
 use serde_json::{Value, json};
 
@@ -158,15 +157,7 @@ async fn a_manager_that_knows_only_a_deleted_budget_asks_the_one_that_replaces_i
     test.create(budget("old", json!({"minAvailable": 1}))).await;
     bare_pods(&test, 3).await;
     allowing(&test, "old", 2).await;
-    let proxy =
-        Proxy::start(test.cluster, async |call| match call.is_watch() && call.path().ends_with(BUDGETS) {
-            true => std::future::pending().await,
-            false => call.forward().await,
-        });
-    let proxy = proxy.await.unwrap();
-    test.stop_managers().await;
-    test.cluster.start_managers_through(&proxy, &[] as &[&str]).await.unwrap();
-    test.leader().await;
+    let _proxy = test.restart_managers_without_watch_of(BUDGETS).await;
 
     test.delete(BUDGETS, "old").await;
     test.create(budget("new", json!({"minAvailable": 3}))).await;

@@ -2,7 +2,6 @@
 
 use anyhow::ensure;
 use refit_e2e::harness::image;
-use refit_e2e::proxy::Proxy;
 use refit_e2e::{Object, Test};
 use serde_json::{Value, json};
 
@@ -150,16 +149,7 @@ async fn a_pod_gets_every_sidecar_although_the_caches_are_behind() {
     second["spec"]["containers"][0]["name"] = "proxy".into();
     test.create(first).await;
     test.create(second).await;
-    let proxy = Proxy::start(test.cluster, async |call| {
-        match call.is_watch() && call.path().ends_with("/namespaces") {
-            true => std::future::pending().await,
-            false => call.forward().await,
-        }
-    });
-    let proxy = proxy.await.unwrap();
-    test.stop_managers().await;
-    test.cluster.start_managers_through(&proxy, &[] as &[&str]).await.unwrap();
-    test.leader().await;
+    let _proxy = test.restart_managers_without_watch_of("namespaces").await;
 
     test.patch("namespaces", &test.namespace, json!({"metadata": {"labels": {"mesh": test.namespace}}}))
         .await;

@@ -25,8 +25,7 @@ pub fn new_request(owner: &Meta, record: &RolloutRecord) -> Option<String> {
 pub fn outdated_request(owner: &Meta, hash: &str, revisions: &[&Revision]) -> Option<String> {
     let value = request_of(owner)?;
     let is_for_target = RolloutRequest::parse(&value).is_some_and(|request| request.hash == hash);
-    let mut records = revisions.iter().filter_map(|revision| record_of(revision).ok()?);
-    (!is_for_target || records.any(|record| record.request == value)).then_some(value)
+    (!is_for_target || request_keeper(owner, revisions.iter().copied()).is_some()).then_some(value)
 }
 
 /// Returns the newest revision whose record has noted the owner's request. It must not be deleted, or the request could

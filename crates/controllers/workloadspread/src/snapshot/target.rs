@@ -15,7 +15,7 @@ use serde::Deserialize;
 use crate::allow_list::{AllowedKinds, CONFIG_MAP};
 use crate::membership::{is_versioned, membership, revision_of};
 use crate::plan::Fitness;
-use crate::workloads::{leads_to, may_lead_to, reference, size};
+use crate::workloads::{leads_to, reference, size};
 
 /// By the pod's UID, the subsets that pods with a node but no subset would suit.
 pub(crate) type Adoptable = HashMap<Uid, Arc<Fitness>>;
@@ -97,7 +97,6 @@ impl TargetReader {
                 // A Deployment leaves its ReplicaSets behind, and they keep their pods.
                 Some(controller) => {
                     self.spread.target.built_in() == Some(BuiltIn::Deployment)
-                        && may_lead_to(controller, &self.spread.target)
                         && owners.get(&controller.into())?.is_some_and(|it| it.controller.is_none())
                 }
             };
