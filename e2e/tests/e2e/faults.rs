@@ -80,21 +80,31 @@ async fn the_managers_and_a_daemon_go_on_after_etcd_is_restored() {
     list_tags(1).await;
     test.cluster.back_up_etcd().await.unwrap();
     scale(5).await;
-    list_tags(2).await;
     test.create(budget()).await;
-    // The restored etcd must not pass the managers' resourceVersions while the test runs.
+    // The restored etcd must not pass what a program has seen while the test runs. The daemon sees only its NodeImage,
+    // so that changes last.
     let pod = test.pods().await.remove(0);
     for turn in 0..300 {
         test.patch("pods", pod.name(), json!({"metadata": {"labels": {"turn": turn.to_string()}}})).await;
     }
+    list_tags(2).await;
     test.cluster.restore_etcd().await.unwrap();
     for replicas in [10, 11, 12] {
         scale(replicas).await;
     }
     list_tags(3).await;
     for process in test.cluster.managers().into_iter().map(|manager| manager.process).chain([daemon]) {
-        let noticed = || process.log().matches("resourceVersions went backwards").count();
-        test.wait_until("each program to notice the restore once", async || noticed() == 1).await;
+        let has_noticed_once = async || {
+            let count = process.log().matches("resourceVersions went backwards").count();
+            ensure!(
+                count == 1,
+                "{} says so {count} times:\n{}",
+                process.log_file().display(),
+                process.log_tail(20)
+            );
+            Ok(())
+        };
+        test.wait_for("each program to notice the restore once", has_noticed_once).await;
     }
 
     // The restore has taken the budget and its entries away, and the leader still repairs the configuration.
