@@ -216,9 +216,8 @@ async fn end_staged_other_kind(
         true => wait(shared, 4 * QUIET).await?,
     }
     other_kinds::repair(&mut shared.lock());
-    // A subset that has halted with the repaired template still has its verdict.
     wait(shared, QUIET).await?;
-    other_kinds::retry_if_halted(&mut shared.lock());
+    other_kinds::retry_if_halted_or_aborted(&mut shared.lock());
     settle(shared, convergence::check).await?;
     Ok(FinalState::of(&shared.lock()))
 }

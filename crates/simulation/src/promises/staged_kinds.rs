@@ -9,7 +9,7 @@ use refit_api::uniteddeployment::REVISION;
 use super::stages::stages;
 use crate::kinds::sidecars::EMPTY_SIDECAR;
 use crate::staged::other_kinds::is_bad;
-use crate::staged::{is_failure, last_record, passed, record};
+use crate::staged::{self, is_failure, last_record, passed, record};
 use crate::store::{Actor, StoredChange, StoredObject, text};
 use crate::workload::{replicas, round_up};
 use crate::world::SimulatedWorld;
@@ -19,6 +19,14 @@ use crate::{kinds, pod};
 fn has_lacked_the_policy(world: &SimulatedWorld) -> bool {
     let policy = world.history.policy_kind();
     world.store.changes_since(0).iter().any(|change| Some(change.kind) == policy && change.after.is_none())
+}
+
+/// Whether a subset's workload got the image while it had no pods, and so took it without stages.
+fn has_reached_an_empty_subset(world: &SimulatedWorld, image: &str) -> bool {
+    let revisions = world.store.changes_since(0).iter().filter(|change| change.kind == kinds::REVISION);
+    revisions.map(StoredChange::object).any(|revision| {
+        staged::image(revision) == image && record(revision)["message"] == "there are no pods"
+    })
 }
 
 /// Checks a write that spreads a revision against that revision's record, which only leaders write and so always know.
@@ -150,6 +158,7 @@ pub(super) fn check_verdict(world: &SimulatedWorld, change: &StoredChange) -> Re
         && !is_image_in_use
         && !has_request
         && !has_lacked_the_policy(world)
+        && !has_reached_an_empty_subset(world, image)
     {
         Err(format!("a revision with the image {image} has passed"))
     } else {

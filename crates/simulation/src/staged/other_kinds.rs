@@ -133,8 +133,11 @@ pub(crate) fn repair(world: &mut SimulatedWorld) {
     }
 }
 
-pub(crate) fn retry_if_halted(world: &mut SimulatedWorld) {
-    if world.staged_record()["phase"] == "Halted" {
+/// A subset that has halted with the repaired template still has its verdict. An abort that no rollout has noted yet
+/// hits the repaired template if it names that revision.
+pub(crate) fn retry_if_halted_or_aborted(world: &mut SimulatedWorld) {
+    let record = world.staged_record();
+    if record["phase"] == "Halted" || record["cause"] == "Aborted" {
         super::take(world, StagedStep::Request("retry"));
     }
 }
