@@ -8,7 +8,7 @@ use refit_api::{Selector, Time};
 use refit_cache::Pod;
 use refit_owners::Freshness;
 use refit_runtime::{Context, now};
-use refit_webhook::pods::Ledger;
+use refit_webhook::pods::{Ledger, needs_renewal};
 
 use crate::coverage::CoveredPods;
 use crate::plan::{is_about, is_overdrawn, is_seen_upgrading};
@@ -16,8 +16,6 @@ use crate::snapshot::{BudgetObject, Snapshot, Spec};
 
 /// This limit keeps the status small enough to store while no leader removes entries.
 const MOST_ENTRIES: usize = 2000;
-/// An entry of this age is renewed, so that it does not expire during the request that relies on it.
-const RENEWAL_SECONDS: i64 = 5;
 
 pub(crate) struct DisruptionRequest {
     pub(crate) pod: Arc<Pod>,
@@ -51,7 +49,7 @@ pub(crate) fn spend(status: &mut Status, request: &DisruptionRequest, now: Time)
     } else if reserved_at.is_none() && under_way >= MOST_ENTRIES {
         return Err(format!("{under_way} admitted disruptions have not been seen yet"));
     }
-    let is_lasting = |at: Time| now < at.plus_seconds(RENEWAL_SECONDS) && !is_seen_upgrading(status, name);
+    let is_lasting = |at: Time| !needs_renewal(at, now) && !is_seen_upgrading(status, name);
     if request.is_dry_run || reserved_at.is_some_and(is_lasting) {
         return Ok(());
     }

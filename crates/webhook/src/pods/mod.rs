@@ -38,7 +38,7 @@ pub(crate) use record::{ANNOTATION, CoverageRecord, NarrowHook, Narrower};
 use refit_api::{Gate, Kind};
 use refit_cache::{Custom, Resource, View, transport};
 use refit_runtime::Context;
-pub use reservations::{Ledger, Reservations};
+pub use reservations::{Ledger, Reservations, needs_renewal};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 pub use turned_off::spawn_turned_off;

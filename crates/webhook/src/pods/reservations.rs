@@ -11,7 +11,7 @@ use anyhow::{Result, anyhow};
 use futures::FutureExt;
 use http::Method;
 use parking_lot::Mutex;
-use refit_api::Kind;
+use refit_api::{Kind, Time};
 use refit_cache::{Custom, Key, View, transport};
 use refit_runtime::Context;
 use serde_json::json;
@@ -21,6 +21,12 @@ use tokio::time::sleep;
 /// A write that fails this often, other than by a conflict, fails its reservations.
 const ATTEMPTS: u32 = 4;
 const RETRY_DELAY: Duration = Duration::from_millis(100);
+
+/// Whether a repeated request must renew the reservation that was made `at` that time. It could otherwise expire during
+/// the request that relies on it.
+pub fn needs_renewal(at: Time, now: Time) -> bool {
+    now >= at.plus_seconds(5)
+}
 
 /// The rules by which reservations on one kind of object are granted.
 pub trait Ledger: Send + Sync + 'static {

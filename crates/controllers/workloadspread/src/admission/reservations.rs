@@ -13,7 +13,7 @@ use refit_api::workloadspread::{SpreadSubsetStatus, Status, WorkloadSpread};
 use refit_cache::{Key, Pod, Text, View};
 use refit_owners::Freshness;
 use refit_runtime::Context;
-use refit_webhook::pods::Ledger;
+use refit_webhook::pods::{Ledger, needs_renewal};
 
 use crate::allow_list::AllowListCache;
 use crate::membership::Spread;
@@ -75,6 +75,10 @@ impl SubsetChooser<'_> {
         if let Some(reserved_in) = holding(status, |entry, key| entry.creating_pods.contains_key(key)) {
             let taken = self.taken(status, revision, reserved_in);
             if self.limit(reserved_in).is_none_or(|limit| taken <= limit as usize) {
+                let entry = self.entry(status, revision, reserved_in)?;
+                if needs_renewal(entry.creating_pods[key], self.now) {
+                    self.reserve(status, revision, reserved_in, key);
+                }
                 return Some(reserved_in);
             }
             // The subset has shrunk since an earlier attempt to create this pod.
@@ -91,11 +95,13 @@ impl SubsetChooser<'_> {
         let position =
             former.into_iter().chain(positions).find(|at| self.has_capacity(status, revision, *at))?;
         if self.limit(position).is_some() {
-            self.edit(status, revision, position, |entry| {
-                entry.creating_pods.insert(key.into(), self.now);
-            });
+            self.reserve(status, revision, position, key);
         }
         Some(position)
+    }
+
+    fn reserve(&self, status: &mut Status, revision: &str, position: usize, key: &str) {
+        self.edit(status, revision, position, |entry| _ = entry.creating_pods.insert(key.into(), self.now));
     }
 
     fn leave(&self, status: &mut Status, pod: &str, key: &str, revision: &str, subset: &str) {

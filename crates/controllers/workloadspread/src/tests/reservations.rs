@@ -50,6 +50,19 @@ fn a_repeated_request_gets_the_same_place() {
 }
 
 #[test]
+fn a_place_does_not_expire_while_a_repeated_request_is_under_way() {
+    let mut fixture = Fixture::new(TWO_ONE_REST);
+    fixture.member("a1", "");
+    fixture.step();
+    assert_eq!(fixture.join("1"), "a");
+    fixture.now = START.plus_seconds(29);
+    assert_eq!(fixture.join("1"), "a");
+    fixture.now = START.plus_seconds(31);
+    fixture.step();
+    assert_eq!(fixture.join("2"), "b");
+}
+
+#[test]
 fn a_repeated_request_loses_a_place_that_no_longer_exists() {
     let mut fixture = Fixture::new(TWO_ONE_REST);
     assert_eq!(fixture.join("1 2"), "aa");
