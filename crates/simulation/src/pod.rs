@@ -34,6 +34,11 @@ pub(crate) fn is_ready(pod: &StoredObject) -> bool {
     is_ready_but_for(pod, |_| false)
 }
 
+/// Whether the pod would be ready if no container were about to restart.
+pub(crate) fn seems_ready(pod: &StoredObject) -> bool {
+    is_ready_but_for(pod, |_| true)
+}
+
 fn is_ready_but_for(pod: &StoredObject, may_restart: fn(&Value) -> bool) -> bool {
     let mut containers =
         items(&pod["spec"]["containers"]).iter().zip(items(&pod["status"]["containerStatuses"]));

@@ -32,6 +32,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::kinds::{self, ObjectKind};
+use crate::pod;
 use crate::store::{Actor, StoredChange, StoredObject};
 use crate::world::SimulatedWorld;
 
@@ -199,6 +200,23 @@ impl SimulatedWorld {
     /// Whether a plan or a budget's reservation that is in use may date from before a jump of the clock.
     fn has_clock_just_jumped(&self) -> bool {
         self.clock_jumped_at >= Some(self.leader_knowledge.at)
+    }
+
+    /// Whether the clock has jumped since the pod was last ready. That can end the wait for a restart that the pod's
+    /// status cannot confirm.
+    fn has_clock_jumped_in_update(&self, pod: &StoredObject) -> bool {
+        self.clock_jumped_at.is_some_and(|jumped_at| {
+            let since = self.store.changes_since(0).iter().rev().take_while(|change| change.at > jumped_at);
+            let own =
+                since.filter(|change| change.sequence <= pod.sequence && change.object().uid() == pod.uid());
+            own.map(|change| &change.before)
+                .all(|before| before.as_ref().is_some_and(|it| !pod::is_ready(it)))
+        })
+    }
+
+    /// Whether the pod is ready, or a jump of the clock may have made Refit take it for ready.
+    fn passes_for_ready(&self, pod: &StoredObject) -> bool {
+        pod::is_ready(pod) || pod::seems_ready(pod) && self.has_clock_jumped_in_update(pod)
     }
 
     /// Whether someone else created the object so recently that the leader may not know of it.

@@ -13,9 +13,9 @@ pub(super) fn check(world: &SimulatedWorld, change: &StoredChange) -> Result<(),
     let taken = (change.actor == Actor::Manager).then(|| taken_down(change, pod::is_serving)).flatten();
     let Some(taken) = taken.filter(|taken| taken.is_selected()) else { return Ok(()) };
     any(world.believable_sets(taken).map(|set| {
-        // A jump of the clock can end the wait for a restart that the pod's status cannot confirm.
-        let is_serving = if world.clock_jumped_at.is_some() { pod::seems_to_serve } else { pod::is_serving };
-        keeps_enough(world, set, taken, "serving", is_serving)?;
+        keeps_enough(world, set, taken, "serving", |pod| {
+            pod::is_serving(pod) || pod::seems_to_serve(pod) && world.has_clock_jumped_in_update(pod)
+        })?;
         let (seconds, now) = (world.history.workload.min_ready_seconds(set), clock::now());
         let planned = now.plus_millis(-(world.leader_knowledge.at.elapsed().as_millis() as i64));
         if seconds == 0

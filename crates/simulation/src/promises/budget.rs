@@ -30,7 +30,8 @@ pub(super) fn check(world: &SimulatedWorld, change: &StoredChange) -> Result<(),
     if !has_lasting_set || has_lost_reservations || !taken.is_selected() || is_counted_as_down || was_free {
         return Ok(());
     }
-    let up = world.believably_up(&ACCOUNTABLE, |pod| pod.is_selected() && pod::is_ready(pod)).len() as i64;
+    let up = world.believably_up(&ACCOUNTABLE, |pod| pod.is_selected() && world.passes_for_ready(pod)).len()
+        as i64;
     any(world.believable(kinds::SET).flat_map(|set| {
         let total = replicas(set);
         world.believable(kinds::BUDGET).map(move |budget| {

@@ -24,7 +24,7 @@ pub(super) fn check(world: &SimulatedWorld, change: &StoredChange) -> Result<(),
     let down = world
         .store
         .all(kinds::POD)
-        .filter(|pod| pod.is_selected() && pod::is_active(pod) && !pod::is_ready(pod));
+        .filter(|pod| pod.is_selected() && pod::is_active(pod) && !world.passes_for_ready(pod));
     let through_the_upgrade = down.filter(|pod| pod::sidecar_images(pod).contains(&image)).filter(|pod| {
         let mut changes = world.store.changes_since(0).iter().rev();
         changes
