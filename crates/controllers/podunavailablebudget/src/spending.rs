@@ -28,7 +28,10 @@ pub(crate) type SpendResult = Result<(), String>;
 
 pub(crate) fn spend(status: &mut Status, request: &DisruptionRequest, now: Time) -> SpendResult {
     let (pod, name) = (&request.pod, request.pod.meta.name.as_str());
-    if status.desired_available <= 0 {
+    let under_way = status.disrupted_pods.len() + status.unavailable_pods.len();
+    // A budget that requires nothing still notes the pod, because a larger workload may require some at any moment.
+    let requires_nothing = status.desired_available <= 0;
+    if requires_nothing && (status.total_replicas == 0 || under_way >= MOST_ENTRIES) {
         return Ok(());
     }
     let entries = [&status.disrupted_pods, &status.unavailable_pods];
@@ -43,8 +46,7 @@ pub(crate) fn spend(status: &mut Status, request: &DisruptionRequest, now: Time)
         Some(_) => !is_overdrawn(status),
         None => status.unavailable_allowed > 0,
     };
-    let under_way = status.disrupted_pods.len() + status.unavailable_pods.len();
-    if !is_allowed {
+    if !is_allowed && !requires_nothing {
         return Err(format!("it keeps at least {} available", status.desired_available));
     } else if reserved_at.is_none() && under_way >= MOST_ENTRIES {
         return Err(format!("{under_way} admitted disruptions have not been seen yet"));
@@ -54,7 +56,7 @@ pub(crate) fn spend(status: &mut Status, request: &DisruptionRequest, now: Time)
         return Ok(());
     }
     status.upgrading_pods.retain(|upgrading| upgrading != name);
-    status.unavailable_allowed -= i32::from(reserved_at.is_none());
+    status.unavailable_allowed = (status.unavailable_allowed - i32::from(reserved_at.is_none())).max(0);
     let entries = match request.operation {
         Operation::Delete | Operation::Evict => &mut status.disrupted_pods,
         Operation::Update | Operation::Resize => &mut status.unavailable_pods,

@@ -382,6 +382,22 @@ fn a_dry_run_gets_the_real_answer_and_spends_nothing() {
 }
 
 #[test]
+fn a_disruption_that_was_free_counts_once_the_workload_has_grown() {
+    let mut namespace = Namespace::of(2, 2, json!({ "maxUnavailable": 2 }));
+    assert!(namespace.admits(Operation::Evict, "a0"));
+    namespace = namespace.workload("StatefulSet/a", Some(3), None);
+    assert_eq!(namespace.count(), [3, 1, 1, 0]);
+    assert!(!namespace.admits(Operation::Evict, "a1"));
+}
+
+#[test]
+fn a_budget_that_requires_nothing_admits_a_pod_that_it_has_not_counted_yet() {
+    let mut namespace = Namespace::of(1, 0, json!({ "maxUnavailable": 1 })).pods("StatefulSet/a", 1);
+    assert!(namespace.admits(Operation::Evict, "a0"));
+    assert_eq!(namespace.status().unavailable_allowed, 0);
+}
+
+#[test]
 fn what_was_admitted_but_never_happened_is_given_back() {
     let mut namespace = Namespace::of(5, 5, json!({ "maxUnavailable": 2 }));
     assert!(namespace.admits(Operation::Delete, "a0") && namespace.admits(Operation::Resize, "a1"));
