@@ -14,6 +14,8 @@ const FIRST_RESEND: Duration = Duration::from_millis(50);
 const LAST_RESEND: Duration = Duration::from_secs(5);
 /// A server error that repeats this often is reported instead of resent.
 const SERVER_ERROR_ATTEMPTS: u32 = 4;
+/// An attempt that got no answer is given this long to be stored, if the refusal of its resend does not rule that out.
+const LATE_WRITE: Duration = Duration::from_secs(1);
 /// A budget is asked again after this long, which is well before its reservation for the disruption expires.
 const CONSENT_HOLDS: Duration = Duration::from_secs(1);
 
@@ -160,9 +162,12 @@ impl Executor {
         let is_stale = is_stale(verb, code, &refusal.message);
         let cause = budget::refusing(&refusal).map_or(Cause::Refused, Cause::Budget);
         let refused = Outcome::Failed(WriteError::new(target, cause, refusal.message));
-        // A quota or a webhook can refuse a resent write because the first attempt was stored.
-        if !is_stale && (!may_have_landed || matches!(verb, Verb::DryRun(_))) {
-            return Err(refused);
+        // A quota or a webhook can refuse a resent write because the first attempt is stored, or is about to be.
+        if !is_stale {
+            if !may_have_landed || matches!(verb, Verb::DryRun(_)) {
+                return Err(refused);
+            }
+            sleep(LATE_WRITE).await;
         }
         match read_again().await? {
             None if *verb == Verb::Delete && code == 404 => Ok(None),

@@ -198,6 +198,19 @@ fn a_standby_does_not_take_a_pod_for_unguarded_by_its_earlier_owner() {
 }
 
 #[test]
+fn an_edit_makes_no_second_pod_while_a_creation_whose_resend_was_refused_may_still_land() {
+    for (after, pause) in (0..2).flat_map(|after| [80, 100, 120].map(|pause| (after, pause))) {
+        let steps = vec![
+            (SETTLED, HistoryStep::Writes { after, times: 1, fault: Fault::Late(190) }),
+            (0, HistoryStep::Writes { after: 2, times: 1, fault: Fault::Forbidden }),
+            (0, HistoryStep::Pod(0, PodEvent::Vanishes)),
+            (pause, image("web:2")),
+        ];
+        assert_promises_kept(ClusterHistory::without_steps(SetKind::DaemonSet, &json!({})), steps);
+    }
+}
+
+#[test]
 fn a_creation_that_lands_after_its_resend_was_refused_makes_no_pod_too_many() {
     for after in 0..2 {
         let steps = vec![
