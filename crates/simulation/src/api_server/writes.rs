@@ -72,7 +72,9 @@ async fn create(
     // No precondition can stop a creation that arrives after its resend was stored and deleted again.
     let mut meanwhile = world.store.changes_since(request.sent_at).iter();
     let is_late_copy = meanwhile.any(|change| change.kind == kind && change.object().name() == name);
-    world.deleted_by_manager.remove(&name);
+    if !is_late_copy {
+        world.deleted_by_manager.remove(&name);
+    }
     Ok(ApiReply::ok(
         &world.create(if is_late_copy { Actor::Outside } else { Actor::Manager }, kind, object).text,
     ))
