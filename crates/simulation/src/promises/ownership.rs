@@ -2,6 +2,7 @@
 
 use super::broadcast;
 use super::ephemeral;
+use super::surge::subset_of;
 use crate::kinds;
 use crate::kinds::broadcast::is_job_pod;
 use crate::pod;
@@ -22,11 +23,18 @@ pub(super) fn check(world: &SimulatedWorld, change: &StoredChange) -> Result<(),
             || (pod.is_selected() && !change.begins_deletion() && is_only_selected_part)
     };
     let is_given_back = || holders(after).len() < holders(before).len() && before["spec"] == after["spec"];
+    // A spread names its target, so it also moves the stuck pod that a deleted set has left to the collector.
+    let is_rescheduled = || {
+        let is_left_behind = before.owners().iter().any(|owner| !world.store.has_owner(owner));
+        let is_stuck = pod::condition(before, "PodScheduled")["status"] == "False";
+        change.begins_deletion() && is_left_behind && is_stuck && !subset_of(before).is_null()
+    };
     let may_touch = match change.kind {
         _ if before.is_bystander() => false,
         kinds::POD if is_job_pod(before) => broadcast::may_touch(world, before, change),
         // A restart is for a pod of any owner.
         kinds::POD if is_given_back() => true,
+        kinds::POD if is_rescheduled() => true,
         // An EphemeralJob has a check of its own.
         kinds::POD if ephemeral::started_by(change).is_some() => true,
         kinds::NODE | kinds::STORAGE_CLASS | kinds::NAMESPACE => false,
