@@ -150,6 +150,23 @@ pub(super) fn check_surge_is_over(world: &SimulatedWorld, set: &StoredObject) ->
     }
 }
 
+/// Whether the write that made a set the claim's owner was under way while that set was deleted. The collector then
+/// takes the claim even if the deletion left orphans, and no precondition can prevent that.
+pub(super) fn was_given_to_a_gone_set(world: &SimulatedWorld, claim: &StoredObject) -> bool {
+    let mut removals =
+        world.store.changes_since(0).iter().filter(|it| it.kind == kinds::SET && it.after.is_none());
+    removals.any(|removal| {
+        let is_owned =
+            |state: &StoredObject| state.owners().iter().any(|it| it["uid"] == removal.object().uid());
+        world.store.changes_since(removal.sequence).iter().any(|change| {
+            change.object().uid() == claim.uid()
+                && is_owned(change.object())
+                && change.before.as_ref().is_some_and(|before| !is_owned(before))
+                && world.known_at_changes[change.sequence as usize - 1] < removal.sequence
+        })
+    })
+}
+
 /// Whether a StatefulSet's policy lets the claim go with its pod, or else with the set.
 pub(super) fn check_owner(set: &StoredObject, claim: &StoredObject, is_pod: bool) -> Result<(), String> {
     let policy = &set["spec"]["persistentVolumeClaimRetentionPolicy"];

@@ -142,7 +142,9 @@ fn check_pod(world: &SimulatedWorld, set: &StoredObject, pod: &StoredObject) -> 
         world.history.workload == SetKind::CloneSet && claim.controller().is_some_and(|uid| uid != set.uid())
     };
     let is_usable = |claim| {
-        world.store.get(kinds::PVC, claim).is_some_and(|it| !it.is_terminating() || went_with_its_set(&it))
+        let is_excused =
+            |it: &StoredObject| went_with_its_set(it) || claims::was_given_to_a_gone_set(world, it);
+        world.store.get(kinds::PVC, claim).is_some_and(|it| !it.is_terminating() || is_excused(&it))
     };
     expect(&format!("{} has its claims", pod.name()), pod::claims(pod).all(is_usable), true)?;
     expect(&format!("{} serves", pod.name()), pod::is_serving(pod) && pod::is_ready(pod), true)?;
