@@ -63,7 +63,11 @@ fn restarts(pod: &Value, container: &str) -> i64 {
 #[tokio::test]
 async fn the_example_covers_its_first_pod_and_is_upgraded_in_place() {
     let test = Test::new().await;
-    test.apply_all(include_str!("../../../examples/sidecarset.yaml")).await;
+    // In all namespaces, the set would clash with other tests' sets that have a container of the same name.
+    let namespaces = json!({"matchLabels": {"kubernetes.io/metadata.name": test.namespace}});
+    let confined = format!("  namespaceSelector: {namespaces}\n  selector:");
+    test.apply_all(&include_str!("../../../examples/sidecarset.yaml").replacen("  selector:", &confined, 1))
+        .await;
     let set = upgraded(&test, "log-agent", 3).await;
     assert_eq!(set.condition("Injected")["status"], "True");
     let before = test.pods().await;
