@@ -18,7 +18,7 @@ use crate::workload::NAME;
 use crate::world::{SharedWorld, SimulatedWorld};
 use crate::{SetKind, clock, daemons, pod};
 
-const SCHEDULED: &str = "PodScheduled";
+pub(crate) const SCHEDULED: &str = "PodScheduled";
 
 pub(crate) async fn run(shared: SharedWorld) {
     let notifiers = shared.lock().notifiers.clone();

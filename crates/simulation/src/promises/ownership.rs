@@ -3,6 +3,7 @@
 use super::broadcast;
 use super::ephemeral;
 use super::surge::subset_of;
+use crate::cluster::SCHEDULED;
 use crate::kinds;
 use crate::kinds::broadcast::is_job_pod;
 use crate::pod;
@@ -26,7 +27,7 @@ pub(super) fn check(world: &SimulatedWorld, change: &StoredChange) -> Result<(),
     // A spread names its target, so it also moves the stuck pod that a deleted set has left to the collector.
     let is_rescheduled = || {
         let is_left_behind = before.owners().iter().any(|owner| !world.store.has_owner(owner));
-        let is_stuck = pod::condition(before, "PodScheduled")["status"] == "False";
+        let is_stuck = pod::condition(before, SCHEDULED)["status"] == "False";
         change.begins_deletion() && is_left_behind && is_stuck && !subset_of(before).is_null()
     };
     let may_touch = match change.kind {

@@ -105,13 +105,10 @@ pub(super) fn check_subset(world: &SimulatedWorld, change: &StoredChange) -> Res
         return Ok(());
     };
     let name = &subset_of(new);
+    let own = world.believable_sets(new).next().ok_or("its set is known to be gone")?;
+    let count = active(world, own).filter(|pod| subset_of(pod) == *name).count() as i64;
     // A spread names its target, so the size may be that of a set that has replaced the pod's own.
-    let namesakes = |own: &Arc<StoredObject>| {
-        let (own, sets) = (own.clone(), world.believable(kinds::SET));
-        let count = active(world, &own).filter(|pod| subset_of(pod) == *name).count() as i64;
-        sets.filter(move |set| set.name() == own.name()).map(move |set| (set, count))
-    };
-    any(world.believable_sets(new).flat_map(namesakes).flat_map(|(set, count)| {
+    any(world.believable(kinds::SET).filter(|set| set.name() == own.name()).flat_map(|set| {
         world.believable(kinds::SPREAD).map(move |spread| {
             let subset = items(&spread["spec"]["subsets"]).iter().find(|subset| subset["name"] == *name);
             let subset = subset.ok_or_else(|| format!("{} has joined no subset", new.name()))?;
