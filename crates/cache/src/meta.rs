@@ -54,6 +54,24 @@ impl Meta {
         self.controller().is_some_and(|controller| controller.uid == owner.uid)
     }
 
+    /// Returns whether the object names itself as an owner, as it does between the two steps of an adoption.
+    pub fn owns_itself(&self) -> bool {
+        self.owners.iter().any(|owner| owner.uid == self.uid)
+    }
+
+    /// Returns whether the object has no controller, or one whose adoption is not complete.
+    pub fn awaits_adoption(&self) -> bool {
+        self.controller().is_none() || self.owns_itself()
+    }
+
+    /// Returns whether `adopter` finds the object without a controller. An earlier object of its kind and name that went
+    /// halfway through an adoption does not count, since the garbage collector is about to remove that reference.
+    pub fn is_orphan_for(&self, resource: &Resource, adopter: &Meta) -> bool {
+        self.controller().is_none_or(|by| {
+            by.uid != adopter.uid && by.name == adopter.name && by.is(resource) && self.owns_itself()
+        })
+    }
+
     /// Returns whether the object has this finalizer.
     pub fn has_finalizer(&self, name: &str) -> bool {
         self.finalizers.iter().any(|finalizer| &**finalizer == name)

@@ -45,7 +45,8 @@ pub trait View: PartialEq + Sized + Send + Sync + 'static {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Index {
     ControlledBy(Text, Uid),
-    WithoutController(Text),
+    /// Objects without a controller, or with one whose adoption is not complete.
+    AwaitingAdoption(Text),
     /// PVCs that have this owner, other than as their controller.
     OwnedBy(Text, Uid),
     /// Pods bound to the node of this name.
@@ -430,10 +431,8 @@ impl<V: View> Objects<V> {
 fn indexes_of<V: View>(object: &V) -> Vec<Index> {
     let meta = object.meta();
     let mut indexes = object.indexes();
-    indexes.push(match meta.controller() {
-        Some(owner) => Index::ControlledBy(meta.namespace.clone(), owner.uid.clone()),
-        None => Index::WithoutController(meta.namespace.clone()),
-    });
+    indexes.extend(meta.controller().map(|by| Index::ControlledBy(meta.namespace.clone(), by.uid.clone())));
+    indexes.extend(meta.awaits_adoption().then(|| Index::AwaitingAdoption(meta.namespace.clone())));
     indexes
 }
 

@@ -190,9 +190,8 @@ impl History {
             actions.push(history.create(source, candidates, labelling, next_number, &annotations));
         }
         // Adoptions go first and alone, since a second write to the same revision would conflict with them.
-        let orphans = history.stored().filter(|stored| stored.meta.controller().is_none());
-        let adoptions: Vec<_> =
-            orphans.map(|orphan| ownership::adopt(source.controller_reference(), orphan)).collect();
+        let adopt = |stored| ownership::adopt(|| source.controller_reference(), stored);
+        let adoptions: Vec<_> = history.stored().filter_map(adopt).collect();
         if !source.meta.terminating {
             plan.actions.extend(if adoptions.is_empty() { actions } else { adoptions });
         }
@@ -376,8 +375,8 @@ impl History {
         let keeper = request_keeper(source.meta, self.stored()).map(|it| revision_hash(&it.meta.name));
         let in_use: HashSet<&str> = on_pods.chain(kept.map(TemplateRevision::hash)).chain(keeper).collect();
         let unused = self.revisions.iter().rev().filter(|revision| !in_use.contains(revision.hash()));
-        let owned = unused
-            .filter_map(|revision| revision.stored.as_deref().filter(|r| r.meta.controller().is_some()));
+        let owned =
+            unused.filter_map(|revision| revision.stored.as_deref().filter(|it| !it.meta.awaits_adoption()));
         revisions::delete_beyond_limit(owned, limit, plan);
     }
 
@@ -407,7 +406,7 @@ fn read_revision(
     let is_adoptable = || {
         let is_named_after_it =
             meta.name.strip_prefix(&name_prefix(source.meta)).is_some_and(|h| !h.contains('-'));
-        meta.controller().is_none()
+        meta.is_orphan_for(&source.resource, source.meta)
             && !meta.terminating
             && is_named_after_it
             && meta.labels.matches(source.selector)

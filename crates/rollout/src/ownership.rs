@@ -5,7 +5,7 @@ use std::sync::Arc;
 use refit_api::{Kind, Selector};
 use refit_cache::{Custom, Pod, Store, View};
 use refit_runtime::{Action, Intent, Plan, Queue, Target, Write};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::Workload;
 
@@ -13,7 +13,7 @@ use crate::Workload;
 ///
 /// A pod belongs if it matches the selector and `is_member`. A controlled pod that does not belong is released. A pod
 /// that belongs and has no controller is adopted. Such a pod is returned too, but the workload must not act until the
-/// adoption is stored.
+/// adoption is complete.
 pub(crate) fn members<'a>(
     workload: &Workload<'_>,
     candidates: impl IntoIterator<Item = &'a Arc<Pod>>,
@@ -25,32 +25,27 @@ pub(crate) fn members<'a>(
     for pod in candidates {
         let belongs = pod.meta.labels.matches(workload.selector) && is_member(pod);
         let may_write = !workload.meta.terminating && !pod.meta.terminating;
-        if pod.meta.is_controlled_by(workload.meta) {
-            if belongs {
-                members.push(&**pod);
-            } else if may_write {
-                plan.actions.push(release(workload, pod));
+        let is_controlled = pod.meta.is_controlled_by(workload.meta);
+        if belongs
+            && (is_controlled || (may_write && pod.meta.is_orphan_for(&workload.resource, workload.meta)))
+        {
+            members.push(&**pod);
+            if may_write && let Some(step) = adopt(|| workload.controller_reference(), &**pod) {
+                plan.actions.push(step);
+                owns_all = false;
             }
-        } else if belongs && may_write && pod.meta.controller().is_none() {
-            members.push(pod);
-            plan.actions.push(adopt(workload.controller_reference(), &**pod));
-            owns_all = false;
+        } else if is_controlled && may_write {
+            let release = Write::release(Target::unchanged(&**pod), &pod.meta);
+            plan.actions.push(Action::new(Intent::Maintain, &pod.meta.name, vec![release]));
         }
     }
     (members, owns_all)
 }
 
-/// Makes the action that gives an object without a controller this one.
-pub fn adopt<V: View>(controller_reference: Value, object: &V) -> Action {
-    let patch = json!({"metadata": {"ownerReferences": [controller_reference]}});
-    let write = Write::patch(Target::unchanged(object), patch);
-    // If the owner is being deleted, the garbage collector would delete the adopted object too.
-    Action { needs_live_owner: true, ..Action::new(Intent::Maintain, &object.meta().name, vec![write]) }
-}
-
-fn release(workload: &Workload<'_>, pod: &Pod) -> Action {
-    let patch = json!({"metadata": {"ownerReferences": [{"$patch": "delete", "uid": workload.meta.uid.to_string()}]}});
-    Action::new(Intent::Maintain, &pod.meta.name, vec![Write::patch(Target::unchanged(pod), patch)])
+/// The next step of the adoption of an orphan, or of a controlled object whose adoption is not complete.
+pub fn adopt<V: View>(controller_reference: impl FnOnce() -> Value, object: &V) -> Option<Action> {
+    let meta = object.meta();
+    meta.awaits_adoption().then(|| Action::adoption(Target::unchanged(object), meta, controller_reference()))
 }
 
 /// Whenever an object without a controller changes, wakes the workloads whose selector matches it.

@@ -33,7 +33,7 @@ pub fn delete_beyond_limit<'a>(
     plan: &mut Plan,
 ) {
     for revision in unused_newest_first.skip(limit) {
-        if revision.meta.controller().is_some() && !revision.meta.terminating {
+        if !revision.meta.awaits_adoption() && !revision.meta.terminating {
             plan.actions.push(maintain(revision, Write::delete(Target::unchanged(revision))));
         }
     }

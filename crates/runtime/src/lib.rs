@@ -2,6 +2,7 @@
 //! plans, retries, and reports through events and metrics.
 
 mod action;
+mod adoption;
 mod apply;
 mod basis;
 mod bucket;

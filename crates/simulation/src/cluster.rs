@@ -152,10 +152,15 @@ fn collect_garbage(world: &mut SimulatedWorld) {
                 if is_free {
                     world.remove(Actor::Collector, kind, object);
                 }
-            } else if !object.owners().is_empty()
-                && object.owners().iter().all(|owner| !world.store.has_owner(owner))
-            {
-                world.delete(Actor::Collector, kind, object);
+            } else if !object.owners().iter().all(|owner| world.store.has_owner(owner)) {
+                let living: Vec<_> = object.owners().iter().filter(|it| world.store.has_owner(it)).collect();
+                if living.is_empty() {
+                    world.delete(Actor::Collector, kind, object);
+                } else {
+                    world.edit(Actor::Collector, kind, object, |it| {
+                        it["metadata"]["ownerReferences"] = json!(living)
+                    });
+                }
             }
         }
     }

@@ -198,6 +198,32 @@ async fn a_set_that_is_deleted_right_after_a_change_to_retain_keeps_its_claims()
 }
 
 #[tokio::test]
+async fn a_claim_outlives_a_set_that_went_during_its_adoption_and_goes_with_the_next() {
+    let test = Test::new().await;
+    let first = test.apply(manifest(OURS, "web", retention("Retain", "Retain"))).await;
+    rolled_out(&test, "web").await;
+    test.wait_for("the deletion to be admitted", async || Ok(test.try_delete(SETS, "web").await?)).await;
+    test.ready_pods(0).await;
+    let owned_by = async |owners: &[&str]| {
+        let is_so = |claim: &Value| texts(claim.items("/metadata/ownerReferences"), "/name") == owners;
+        test.wait_for_object(CLAIMS, "data-web-0", "to change hands", is_so).await
+    };
+
+    let claim = test.get(CLAIMS, "data-web-0").await;
+    let late_first_step = json!([
+        {"apiVersion": OURS, "kind": "StatefulSet", "name": "web", "uid": first.uid()},
+        {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "name": "data-web-0", "uid": claim.uid()},
+    ]);
+    test.patch(CLAIMS, "data-web-0", json!({"metadata": {"ownerReferences": late_first_step}})).await;
+    assert!(!owned_by(&["data-web-0"]).await.is_terminating());
+
+    test.apply(manifest(OURS, "web", retention("Delete", "Retain"))).await;
+    assert_eq!(owned_by(&["web"]).await.uid(), claim.uid());
+    test.wait_for("the deletion to be admitted", async || Ok(test.try_delete(SETS, "web").await?)).await;
+    test.wait_until_gone(CLAIMS, "data-web-0").await;
+}
+
+#[tokio::test]
 async fn bad_input_is_refused_with_its_path() {
     let test = Test::new().await;
     for (spec, path) in [

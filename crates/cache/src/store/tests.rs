@@ -13,7 +13,7 @@ fn pod(name: &str, uid: &str, resource_version: u64, phase: &str) -> Pod {
 
 fn resource_versions(store: &Store<Pod>) -> Vec<u64> {
     let listed = store.in_namespace(&"ns".into());
-    assert_eq!(listed, store.indexed(&Index::WithoutController("ns".into())));
+    assert_eq!(listed, store.indexed(&Index::AwaitingAdoption("ns".into())));
     listed.iter().map(|pod| pod.meta.resource_version).collect()
 }
 

@@ -76,7 +76,7 @@ impl Controller for CloneSets {
 
     fn plan(&self, set: &Custom<CloneSet>, reconcile: ReconcileContext<'_>, reads: &Reads) -> Plan {
         let claims = self.claims.controlled_by(&set.meta);
-        let ownerless = Index::WithoutController(set.meta.namespace.clone());
+        let ownerless = Index::AwaitingAdoption(set.meta.namespace.clone());
         let mut other_pods = match set.meta.annotations.has(keys::MIGRATING) {
             true => self.pods.in_namespace(&set.meta.namespace),
             false => self.pods.indexed(&ownerless),

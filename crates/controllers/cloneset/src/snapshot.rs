@@ -24,7 +24,7 @@ pub struct Snapshot<'a> {
     /// Pods of the namespace that the set does not control. They include all that have no controller, and those of a
     /// Deployment that is being migrated.
     pub other_pods: Vec<Arc<Pod>>,
-    /// The claims without a controller. They are needed only while the set is new or has `other_pods`.
+    /// The claims that await an adoption. They are needed only while the set is new or has `other_pods`.
     pub other_claims: Vec<Arc<Pvc>>,
     pub revisions: Vec<Arc<Revision>>,
     /// The ImagePullJobs that the set controls, or `None` while pre-download is turned off.

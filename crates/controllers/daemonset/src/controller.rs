@@ -106,7 +106,8 @@ impl Controller for DaemonSets {
         // least one of them.
         let mut similarly_named = self.pods.with_prefix(&meta.namespace, &names::prefix(&meta.name));
         similarly_named.retain(|pod| !pod.meta.is_controlled_by(meta));
-        let orphans = self.pods.indexed(&Index::WithoutController(meta.namespace.clone()));
+        let mut orphans = self.pods.indexed(&Index::AwaitingAdoption(meta.namespace.clone()));
+        orphans.retain(|pod| pod.meta.is_orphan_for(&DAEMON_SETS, meta));
         let pods = self.pods.controlled_by(meta);
 
         let mut backoff = self.backoffs.lock().remove(&meta.uid).unwrap_or_default();

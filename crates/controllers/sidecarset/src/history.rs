@@ -42,7 +42,8 @@ impl<'a> SetHistory<'a> {
             let meta = &revision.meta;
             revision.decoded(Content::of_revision).is_some()
                 && meta.labels.get(marks::SET_NAME) == Some(&set.meta.name)
-                && meta.controller().is_none_or(|owner| owner.uid == set.meta.uid)
+                && (meta.is_controlled_by(&set.meta)
+                    || meta.is_orphan_for(&SidecarSetObject::RESOURCE, &set.meta))
         };
         let mut own: Vec<_> = candidates.iter().map(Arc::as_ref).filter(is_own).collect();
         own.sort_by_key(|revision| (revision.number, revision.meta.created));
@@ -147,11 +148,12 @@ impl<'a> SetHistory<'a> {
             plan.actions.push(self.create(namespace, next_number));
         }
         for revision in &self.own {
-            let mut patch = Value::Null;
-            if revision.meta.controller().is_none() {
-                patch["metadata"]["ownerReferences"] =
-                    json!([SidecarSetObject::RESOURCE.controller_reference(&self.set.meta)]);
+            let reference = || SidecarSetObject::RESOURCE.controller_reference(&self.set.meta);
+            if let Some(step) = refit_rollout::adopt(reference, *revision) {
+                plan.actions.push(step);
+                continue;
             }
+            let mut patch = Value::Null;
             if revision.meta.name == self.latest_name {
                 if revision.number < next_number - 1 {
                     patch["revision"] = next_number.into();

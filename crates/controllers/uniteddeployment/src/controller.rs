@@ -45,8 +45,10 @@ impl<K: SubsetKind> WorkloadStore for Store<Watched<K>> {
     }
 
     fn of(&self, owner: &Meta, selector: &Selector) -> Vec<SubsetWorkload> {
-        let mut found = self.indexed(&Index::WithoutController(owner.namespace.clone()));
-        found.retain(|orphan| orphan.meta().labels.matches(selector));
+        let mut found = self.indexed(&Index::AwaitingAdoption(owner.namespace.clone()));
+        found.retain(|it| {
+            it.meta().is_orphan_for(&United::RESOURCE, owner) && it.meta().labels.matches(selector)
+        });
         found.extend(self.controlled_by(owner));
         found.iter().filter(|found| found.is_watched()).map(|found| found.0.clone()).collect()
     }

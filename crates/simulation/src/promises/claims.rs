@@ -22,7 +22,7 @@ pub(super) fn check(world: &SimulatedWorld, change: &StoredChange) -> Result<(),
         check_unused(world, change.actor, claim)?;
     }
     let had = change.before.as_ref().map_or(&[][..], |before| before.owners());
-    let mut new_owners = claim.owners().iter().filter(|owner| !had.contains(owner));
+    let mut new_owners = claim.owners().iter().filter(|it| !had.contains(it) && it["uid"] != claim.uid());
     match (change.actor, world.history.workload) {
         (Actor::Manager, SetKind::CloneSet) => {
             let gives_up = change.begins_deletion() || new_owners.any(|owner| owner["kind"] == "Pod");
@@ -148,23 +148,6 @@ pub(super) fn check_surge_is_over(world: &SimulatedWorld, set: &StoredObject) ->
         Some(claim) => Err(format!("{} of a surge pod is left", claim.name())),
         None => Ok(()),
     }
-}
-
-/// Whether the write that made a set the claim's owner was under way while that set was deleted. The collector then
-/// takes the claim even if the deletion left orphans, and no precondition can prevent that.
-pub(super) fn was_given_to_a_gone_set(world: &SimulatedWorld, claim: &StoredObject) -> bool {
-    let mut removals =
-        world.store.changes_since(0).iter().filter(|it| it.kind == kinds::SET && it.after.is_none());
-    removals.any(|removal| {
-        let is_owned =
-            |state: &StoredObject| state.owners().iter().any(|it| it["uid"] == removal.object().uid());
-        world.store.changes_since(removal.sequence).iter().any(|change| {
-            change.object().uid() == claim.uid()
-                && is_owned(change.object())
-                && change.before.as_ref().is_some_and(|before| !is_owned(before))
-                && world.known_at_changes[change.sequence as usize - 1] < removal.sequence
-        })
-    })
 }
 
 /// Whether a StatefulSet's policy lets the claim go with its pod, or else with the set.

@@ -34,6 +34,7 @@ pub(crate) fn check(world: &SimulatedWorld) -> Result<(), String> {
     probes::check_when_settled(world)?;
     schedules::check_when_settled(world)?;
     ephemeral::check_when_settled(world)?;
+    super::ownership::check_when_settled(world)?;
     let root = world.set();
     let verdict =
         if world.history.root_kind() == kinds::UNITED { check_united } else { check_set }(world, &root);
@@ -142,9 +143,7 @@ fn check_pod(world: &SimulatedWorld, set: &StoredObject, pod: &StoredObject) -> 
         world.history.workload == SetKind::CloneSet && claim.controller().is_some_and(|uid| uid != set.uid())
     };
     let is_usable = |claim| {
-        let is_excused =
-            |it: &StoredObject| went_with_its_set(it) || claims::was_given_to_a_gone_set(world, it);
-        world.store.get(kinds::PVC, claim).is_some_and(|it| !it.is_terminating() || is_excused(&it))
+        world.store.get(kinds::PVC, claim).is_some_and(|it| !it.is_terminating() || went_with_its_set(&it))
     };
     expect(&format!("{} has its claims", pod.name()), pod::claims(pod).all(is_usable), true)?;
     expect(&format!("{} serves", pod.name()), pod::is_serving(pod) && pod::is_ready(pod), true)?;

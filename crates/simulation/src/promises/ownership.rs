@@ -1,5 +1,7 @@
 //! Nothing is touched that the set neither owns nor selects.
 
+use std::sync::Arc;
+
 use super::broadcast;
 use super::ephemeral;
 use super::surge::subset_of;
@@ -43,4 +45,16 @@ pub(super) fn check(world: &SimulatedWorld, change: &StoredChange) -> Result<(),
         _ => true,
     };
     if may_touch { Ok(()) } else { Err(format!("{:?} {} is not the set's", change.kind, before.name())) }
+}
+
+/// No adoption stays unfinished, since the object would then outlive its owner.
+pub(super) fn check_when_settled(world: &SimulatedWorld) -> Result<(), String> {
+    let is_unfinished = |object: &&Arc<StoredObject>| {
+        let owners = object.owners();
+        !object.is_terminating()
+            && owners.len() > 1
+            && owners.iter().any(|owner| owner["uid"] == object.uid())
+    };
+    let mut objects = world.store.kinds().into_iter().flat_map(|kind| world.store.all(kind));
+    objects.find(is_unfinished).map_or(Ok(()), |object| Err(format!("{} still owns itself", object.name())))
 }

@@ -303,7 +303,7 @@ impl Migration<'_> {
         self.poll.until("the old set to let go of its pods", is_gone).await
     }
 
-    /// Returns the set once it has reported on its spec, and no pod that it selects lacks a controller.
+    /// Returns the set once it has reported on its spec, and has adopted all its pods.
     async fn wait_for_adoption(&mut self, resource: Resource) -> Result<Value> {
         let (api, path) = (self.api, self.path(resource));
         let has_adopted = async || {
@@ -312,7 +312,7 @@ impl Migration<'_> {
             let is_awaited = |pod: &Value| {
                 let is_own =
                     text(pod, "/metadata/generateName").strip_suffix('-') == set["metadata"]["name"].as_str();
-                is_own && meta_of(pod).is_ok_and(|meta| meta.controller().is_none() && !meta.terminating)
+                is_own && meta_of(pod).is_ok_and(|meta| meta.awaits_adoption() && !meta.terminating)
             };
             Ok((api::is_observed(&set) && !pods.iter().any(is_awaited)).then_some(set))
         };

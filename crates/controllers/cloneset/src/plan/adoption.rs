@@ -45,7 +45,7 @@ impl Adoption {
         if is_migrating && selected.iter().any(|pod| is_of_deployment(pod, set)) {
             return Adoption { awaits_deployment: true, ..Adoption::default() };
         }
-        let orphans = selected.into_iter().filter(|pod| pod.meta.controller().is_none());
+        let orphans = selected.into_iter().filter(|pod| pod.meta.is_orphan_for(&CLONE_SETS, set));
         let (mut pods, unmarked): (Vec<_>, Vec<_>) =
             orphans.cloned().partition(|pod| pod.meta.annotations.get(keys::MIGRATED_TO) == Some(&*set.name));
         let former = unmarked.into_iter().filter(|pod| instance_id(pod, set).is_some());
@@ -58,8 +58,10 @@ impl Adoption {
             pods.extend(former.filter(|pod| pod.is_active()).take(missing));
         }
         let reference = || CLONE_SETS.controller_reference(set);
-        let claims =
-            claims(snapshot, spec, &pods).map(|claim| refit_rollout::adopt(reference(), claim)).collect();
+        let own = snapshot.claims.iter().map(|claim| &**claim);
+        let own = own.filter(|claim| claim.meta.is_controlled_by(set) && !claim.meta.terminating);
+        let claims = claims(snapshot, spec, &pods).chain(own);
+        let claims = claims.filter_map(|claim| refit_rollout::adopt(reference, claim)).collect();
         Adoption { pods, claims, awaits_deployment: false }
     }
 
@@ -119,7 +121,7 @@ fn claims<'a>(
                 && spec.claim_templates.iter().any(|template| template["metadata"]["name"] == volume)
                 && spec.selector.match_labels.iter().all(|(key, value)| meta.labels.get(key) == Some(value))
         };
-        meta.controller().is_none()
+        meta.is_orphan_for(&CLONE_SETS, set)
             && !meta.terminating
             && (mounted.contains(&(id, &*meta.name)) || (is_new && is_reusable()))
     })

@@ -172,7 +172,7 @@ impl<'a> ClaimsById<'a> {
             for claim in claims.iter().filter(|claim| !claim.meta.terminating) {
                 let target = Target::unchanged(*claim);
                 let write = match last_pod {
-                    Some(pod) => Write::patch(target, self.hand_over_to(pod)),
+                    Some(pod) => Write::patch(target, self.hand_over(claim, pod)),
                     None => Write::delete(target),
                 };
                 plan.actions.push(Action::new(Intent::Maintain, &claim.meta.name, vec![write]));
@@ -181,9 +181,10 @@ impl<'a> ClaimsById<'a> {
     }
 
     /// Makes the pod the claim's owner, so that the garbage collector deletes the claim with the pod.
-    fn hand_over_to(&self, pod: &Pod) -> serde_json::Value {
+    fn hand_over(&self, claim: &Pvc, pod: &Pod) -> serde_json::Value {
         json!({"metadata": {"ownerReferences": [
             {"$patch": "delete", "uid": self.snapshot.set.meta.uid.to_string()},
+            {"$patch": "delete", "uid": claim.meta.uid.to_string()},
             Pod::RESOURCE.controller_reference(&pod.meta),
         ]}})
     }

@@ -103,8 +103,16 @@ impl Generation<'_> {
         let was_migrated =
             || state.spec.as_ref().is_ok_and(|it| it.target.is_same_or_migrated(&workload.target()));
         let patch = |patch| Write::patch(Target::unchanged(state), patch);
+        // The cache may still show a deleted workload, and an object that it owned would be collected.
+        let if_live = |write: Write| {
+            let live = (self.live)(workload);
+            live.is_some_and(|live| live.uid == workload.meta.uid && !live.terminating).then_some(write)
+        };
         match state.meta.controller() {
             _ if state.meta.terminating => Ok(None),
+            Some(owner) if owner.uid == workload.meta.uid && state.meta.owns_itself() => {
+                Ok(if_live(Write::end_of_adoption(Target::unchanged(state), &state.meta)))
+            }
             Some(owner) if has_target && owner.uid == workload.meta.uid => {
                 let summary = keys.summary();
                 let is_outdated = state.meta.annotations.get(GENERATED_FROM) != Some(&summary);
@@ -114,12 +122,7 @@ impl Generation<'_> {
             // The workload was deleted without its dependents and created again, as a volume resize does. The garbage
             // collector fails to orphan an object that it has not seen yet, which then names the predecessor.
             owner if has_target && is_generated(state) && owner.is_none_or(|it| workload.has_name_of(it)) => {
-                // The cache may still show the deleted workload, and an object that it owned would be collected.
-                let live =
-                    (self.live)(workload).filter(|live| live.uid == workload.meta.uid && !live.terminating);
-                let others = state.meta.owners.iter().filter(|owner| !workload.has_name_of(owner));
-                let owners: Vec<_> = others.map(owner_json).chain([workload.reference()]).collect();
-                Ok(live.map(|_| patch(json!({"metadata": {"ownerReferences": owners}}))))
+                Ok(if_live(Write::adoption(Target::unchanged(state), &state.meta, workload.reference())))
             }
             // The pods were migrated from the other kind of StatefulSet. The next plan adopts the object.
             None if is_generated(state) && was_migrated() && self.target_of(state) == Some(None) => {
@@ -174,14 +177,4 @@ impl AnnotatedWorkload {
         };
         plan.events.push(Event { on: Some(on), ..Event::warning(reason, text) });
     }
-}
-
-fn owner_json(owner: &Owner) -> Value {
-    json!({
-        "apiVersion": &*owner.api_version,
-        "kind": &*owner.kind,
-        "name": owner.name,
-        "uid": owner.uid.to_string(),
-        "blockOwnerDeletion": owner.block_owner_deletion,
-    })
 }

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use refit_api::persistentpodstate::{AUTO_GENERATE, GENERATED_FROM, POD_ANNOTATIONS, REQUIRED_TOPOLOGY};
-use refit_cache::{Meta, Resource, WireMeta};
+use refit_cache::{Meta, Resource, View, WireMeta};
 use refit_runtime::{Plan, ReconcileContext, Verb};
 use serde_json::{Value, json};
 
@@ -108,7 +108,12 @@ fn an_orphaned_object_is_adopted_only_by_a_workload_that_really_lives() {
     for live in [None, Some(&terminating), Some(&successor)] {
         assert_eq!(outcome(plan_with(&set, live, Some(&orphan))), Value::Null);
     }
-    let adoption = json!({"metadata": {"ownerReferences": controlled_by("successor")}});
+    let owners = |references| json!({"metadata": {"ownerReferences": references}});
+    let itself = StateObject::RESOURCE.owner_reference(&meta(&orphan));
+    let both = json!([controlled_by("successor")[0], itself]);
+    let (adoption, halfway) = (owners(both.clone()), generated(both));
+    assert_eq!(decided(&successor, Some(&halfway)), owners(controlled_by("successor")));
+    assert_eq!(outcome(plan_with(&successor, None, Some(&halfway))), Value::Null);
     assert_eq!(decided(&successor, Some(&orphan)), adoption);
     assert_eq!(decided(&successor, Some(&generated(controlled_by("set")))), adoption);
 }

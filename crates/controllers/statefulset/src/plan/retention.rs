@@ -22,6 +22,8 @@ const GOES_WITH: &str = "refit.dev/goes-with-pod";
 #[derive(Clone, Default, PartialEq)]
 struct ClaimOwnership {
     owned_by_set: bool,
+    /// A claim gains the set as an owner in the two steps of an adoption, and owns itself between them.
+    owned_by_itself: bool,
     owned_by_pod: Option<Uid>,
     note: Option<String>,
 }
@@ -39,10 +41,11 @@ impl Planner<'_> {
             let may_mark_for_deletion = has_template && !self.frame.workload.meta.terminating;
             let wanted = self.wanted_ownership(claim, ordinal, &present, policy, may_mark_for_deletion);
             if wanted != present {
-                let write = Write::patch(Target::unchanged(claim), self.patch(ordinal, &present, &wanted));
+                let patch = self.patch(claim, ordinal, &present, &wanted);
+                let write = Write::patch(Target::unchanged(claim), patch);
+                let is_adoption = wanted.owned_by_set && (!present.owned_by_set || present.owned_by_itself);
                 // The live read also shows whether the scale-down has just been cancelled.
-                let needs_live_owner =
-                    wanted.owned_by_pod.is_some() || (wanted.owned_by_set && !present.owned_by_set);
+                let needs_live_owner = wanted.owned_by_pod.is_some() || is_adoption;
                 let action = Action::new(Intent::Maintain, &claim.meta.name, vec![write]);
                 plan.actions.push(Action { needs_live_owner, ..action });
                 changing.insert(ordinal);
@@ -71,6 +74,7 @@ impl Planner<'_> {
     fn present_ownership(&self, claim: &Pvc, ordinal: u32) -> ClaimOwnership {
         ClaimOwnership {
             owned_by_set: claim.meta.owners.iter().any(|owner| owner.uid == self.frame.workload.meta.uid),
+            owned_by_itself: claim.meta.owns_itself(),
             owned_by_pod: self.owning_pod(claim, ordinal).cloned(),
             note: claim.meta.annotations.get(GOES_WITH).map(Into::into),
         }
@@ -87,10 +91,10 @@ impl Planner<'_> {
         let pod = self.members.get(&ordinal).map(|member| member.pod);
         let is_taken = self.taken.contains(&ordinal);
         let may_mark_for_deletion = may_mark_for_deletion && !is_taken && self.is_surely_ours(claim, pod);
-        let staying = ClaimOwnership {
-            owned_by_set: policy.delete_when_deleted && (may_mark_for_deletion || present.owned_by_set),
-            ..ClaimOwnership::default()
-        };
+        let owned_by_set = policy.delete_when_deleted && (may_mark_for_deletion || present.owned_by_set);
+        let is_cut_short = present.owned_by_itself && self.frame.workload.meta.terminating;
+        let owned_by_itself = owned_by_set && (!present.owned_by_set || is_cut_short);
+        let staying = ClaimOwnership { owned_by_set, owned_by_itself, ..ClaimOwnership::default() };
         if !policy.delete_when_scaled || self.wanted.contains(ordinal) || is_taken {
             return staying;
         }
@@ -124,11 +128,16 @@ impl Planner<'_> {
                 && labels.iter().all(|(key, value)| claim.meta.labels.get(key) == Some(value)))
     }
 
-    fn patch(&self, ordinal: u32, present: &ClaimOwnership, wanted: &ClaimOwnership) -> Value {
+    fn patch(&self, claim: &Pvc, ordinal: u32, present: &ClaimOwnership, wanted: &ClaimOwnership) -> Value {
         let removal = |uid: &Uid| json!({"$patch": "delete", "uid": uid.to_string()});
         let of_set = match (present.owned_by_set, wanted.owned_by_set) {
             (false, true) => Some(self.set_reference()),
             (true, false) => Some(removal(&self.frame.workload.meta.uid)),
+            _ => None,
+        };
+        let of_itself = match (present.owned_by_itself, wanted.owned_by_itself) {
+            (false, true) => Some(Pvc::RESOURCE.owner_reference(&claim.meta)),
+            (true, false) => Some(removal(&claim.meta.uid)),
             _ => None,
         };
         let of_pod = match (&present.owned_by_pod, &wanted.owned_by_pod) {
@@ -139,8 +148,9 @@ impl Planner<'_> {
             _ => None,
         };
         let mut metadata = json!({});
-        if of_set.is_some() || of_pod.is_some() {
-            metadata["ownerReferences"] = of_set.into_iter().chain(of_pod).collect();
+        let references: Vec<_> = [of_set, of_itself, of_pod].into_iter().flatten().collect();
+        if !references.is_empty() {
+            metadata["ownerReferences"] = references.into();
         }
         if present.note != wanted.note {
             metadata["annotations"] = json!({GOES_WITH: wanted.note});

@@ -107,6 +107,18 @@ fn a_new_policy_reaches_claims_without_a_pod_or_a_template_and_leaves_other_owne
 }
 
 #[test]
+fn a_claim_owns_itself_until_the_set_is_known_to_have_outlasted_the_adoption() {
+    let mut world = World::new(1, &[DATA]);
+    world.spec(&retention("Delete", "Retain"));
+    for owners in [vec!["web", "data-web-0"], vec!["web"]] {
+        let plan = world.plan();
+        assert!(plan.actions.iter().any(|action| action.needs_live_owner));
+        world.cluster.carry_out(&plan);
+        assert_eq!(world.owners(0), owners);
+    }
+}
+
+#[test]
 fn a_claim_that_only_has_a_fitting_name_is_not_taken_over() {
     let mut world = World::new(1, &[DATA, &retention("Delete", "Delete")]);
     world.cluster.insert::<Pvc>(yaml("metadata: {name: data-web-7, labels: {app: other}}"));

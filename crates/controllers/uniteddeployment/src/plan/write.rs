@@ -40,7 +40,9 @@ impl Planner<'_> {
     pub(super) fn keep_workload(&self, planned: &SubsetPlan<'_>, plan: &mut Plan) {
         let action = match planned.workload {
             None => self.create(planned, plan),
-            Some(workload) if workload.meta.controller().is_none() => Some(self.adopt(workload)),
+            Some(workload) if workload.meta.awaits_adoption() => {
+                Some(Action::adoption(workload.target(), &workload.meta, self.revisions.owner.clone()))
+            }
             Some(workload) if !self.is_as_wanted(planned, workload) => self.rewrite(planned, workload, plan),
             Some(workload) => return unblock::delete_stuck_pods(planned, workload, plan),
         };
@@ -116,15 +118,6 @@ impl Planner<'_> {
             }
         }
         None
-    }
-
-    fn adopt(&self, workload: &SubsetWorkload) -> Action {
-        let owner = &self.revisions.owner;
-        let operation = match workload.meta.owners.is_empty() {
-            true => add("/metadata/ownerReferences", json!([owner])),
-            false => add("/metadata/ownerReferences/-", owner.clone()),
-        };
-        Action { needs_live_owner: true, ..edit(workload, vec![operation]) }
     }
 
     /// The `metadata` and `spec` that a workload was last written from, or null if that revision is gone.
