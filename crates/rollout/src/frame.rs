@@ -124,6 +124,8 @@ pub struct Frame<'a> {
     pub current: Option<&'a TemplateRevision>,
     /// The name in `status.currentRevision`, which may be empty.
     recorded_current: &'a str,
+    /// Whether the adoption of every pod is complete.
+    owns_all: bool,
     stages: Option<&'a WorkloadStages<'a>>,
     downloads: OnceCell<Downloads>,
 }
@@ -193,6 +195,7 @@ pub fn plan<'a, R: Rollout>(
         pace,
         current,
         recorded_current,
+        owns_all,
         stages,
         downloads: OnceCell::new(),
     };
@@ -245,6 +248,8 @@ impl<'a, K: WorkloadSpec> FrameInputs<'a, K> {
     ) {
         let stored = &self.set.status;
         let StatusSummary { mut status, stage, mut progress } = planner.summarize(plan);
+        // Deleting a workload that is `Ready` must delete its pods.
+        let stage = if frame.owns_all { stage } else { RolloutStage::Underway };
         let staged = frame.stages.map(|stages| &stages.staged);
         *K::staged_mut(&mut status) = staged.and_then(|staged| staged.status.clone()).map(Box::new);
         if let Some(failed) = frame.history.failed() {

@@ -53,6 +53,18 @@ fn a_set_that_is_applied_again_takes_back_its_pods_and_claims_at_their_revisions
 }
 
 #[test]
+fn a_set_is_not_ready_until_its_deletion_would_delete_its_pods() {
+    let mut world = World::new(2, json!({}));
+    set_owners::<Pod>(&mut world, &Value::Null);
+    for is_ready in [false, false, true] {
+        let plan = world.plan();
+        world.cluster.carry_out(&plan);
+        assert_eq!(world.is_ready(), is_ready);
+    }
+    assert!(world.pods().iter().all(|pod| !pod.meta.awaits_adoption()));
+}
+
+#[test]
 fn a_cache_that_still_shows_the_former_owner_is_not_trusted() {
     let mut world = World::new(2, json!({}));
     assert!(!World::unsettled(2, json!({})).plan().needs_live_state);

@@ -49,11 +49,12 @@ impl Planner<'_> {
         plan.actions.extend(action);
     }
 
-    /// Returns whether the workload needs no rewrite. Any other difference was made by hand, and lasts until the
+    /// Returns whether the workload needs no adoption or rewrite. Any other difference was made by hand, and lasts until the
     /// next rewrite.
     pub(super) fn is_as_wanted(&self, planned: &SubsetPlan<'_>, workload: &SubsetWorkload) -> bool {
         let meta = &workload.meta;
-        meta.labels.get(REVISION) == Some(&planned.order.revision.label)
+        !meta.awaits_adoption()
+            && meta.labels.get(REVISION) == Some(&planned.order.revision.label)
             && workload.replicas == planned.replicas
             && (workload.partition == Some(planned.partition)
                 || !self.spec.takes_partition(&self.template["spec"]))

@@ -91,6 +91,10 @@ fn an_ownerless_workload_is_adopted_only_by_a_subset_that_has_none() {
     world.patch(&own, json!({"metadata": {"ownerReferences": null}}));
     world.cluster.wait(1);
     world.copy(&own, json!({"name": "spare"}));
+    for is_ready in ["False", "False", "True"] {
+        world.reconcile();
+        assert_eq!(world.condition("Ready").status, is_ready);
+    }
     world.reconciles();
     let owned: Vec<_> =
         world.workloads().iter().map(|it| (it.meta.name.clone(), it.meta.controller().is_some())).collect();
