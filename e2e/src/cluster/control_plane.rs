@@ -43,6 +43,14 @@ impl Cluster {
         wait_for_api_server(self).await.map(drop)
     }
 
+    /// Makes Kubernetes' controllers know the present CRDs, which otherwise takes up to 30 seconds. Until then a
+    /// PodDisruptionBudget cannot count a set's pods, and the garbage collector may orphan only some of its dependents.
+    pub(crate) async fn rediscover_kinds(&self) -> anyhow::Result<()> {
+        let controllers = self.process("kube-controller-manager");
+        controllers.kill().await?;
+        controllers.start(&mut controller_manager(&Programs::find(false)?))
+    }
+
     /// Copies etcd's data, for [`Cluster::restore_etcd`].
     pub async fn back_up_etcd(&self) -> anyhow::Result<()> {
         self.process("etcd").stop().await?;

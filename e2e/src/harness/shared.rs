@@ -30,7 +30,10 @@ pub(super) fn cluster() -> &'static Cluster {
     let started = CLUSTER.get_or_init(|| {
         let cluster = match env::var_os("REFIT_TEST_CLUSTER") {
             Some(dir) => Cluster::open(&crate::cluster::repository().join(dir)),
-            None => block_on(async || start("", 3, 2).await),
+            None => block_on(async || {
+                let cluster = start("", 3, 2).await?;
+                cluster.rediscover_kinds().await.map(|()| cluster)
+            }),
         };
         cluster.map_err(|error| format!("{error:#}"))
     });
@@ -54,6 +57,7 @@ pub(super) fn all_versions_cluster() -> &'static Cluster {
         let (dir, options) = prepare("-all-versions", 3, 1)?;
         let cluster = Cluster::up(&dir, Options { real_node: false, ..options }).await?;
         cluster.serve_all_versions(true).await?;
+        cluster.rediscover_kinds().await?;
         Ok(cluster)
     };
     let started = CLUSTER.get_or_init(|| block_on(start).map_err(|error| format!("{error:#}")));

@@ -202,13 +202,6 @@ async fn an_advanced_sets_annotations_generate_an_object_that_follows_them() {
 #[tokio::test]
 async fn a_volume_resize_that_recreates_the_set_loses_no_record() {
     let test = Test::new().await;
-    // The garbage collector learns of a new CRD only after up to 30 seconds, and orphans no such object until then.
-    let mut dangling = example(json!({}));
-    dangling["metadata"]["ownerReferences"] =
-        json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "gone", "uid": "gone"}]);
-    test.create(dangling).await;
-    test.wait_until_gone(STATES, "db").await;
-
     let manifest = set(json!({SWITCH: "true", REQUIRED: HOST}));
     let first = test.apply(&manifest).await;
     let pods = test.ready_pods(3).await;
