@@ -75,9 +75,11 @@ impl Retries {
     pub(crate) fn failed(&mut self, action: &Action, error: WriteError, delay: impl FnOnce(u32) -> Instant) {
         let own = self.failures.iter().position(|failure| failure.is_of(action));
         let attempts = own.and_then(|at| self.backoffs[at]).map_or(0, |backoff| backoff.attempts + 1);
+        // The newest error comes first. One that only repeats keeps its place, or each retry would change the status.
+        let at = own.filter(|at| self.failures[*at].error == error).unwrap_or(0);
         self.remove(|failure| failure.is_of(action));
-        self.backoffs.insert(0, Some(RetryDelay { attempts, until: delay(attempts) }));
-        self.failures.insert(0, Failure { intent: action.intent, subject: action.subject.clone(), error });
+        self.backoffs.insert(at, Some(RetryDelay { attempts, until: delay(attempts) }));
+        self.failures.insert(at, Failure { intent: action.intent, subject: action.subject.clone(), error });
     }
 
     fn backoff_of(&self, action: &Action) -> Option<RetryDelay> {
@@ -137,6 +139,17 @@ mod tests {
         retries.succeeded(&creates[0]);
         assert_eq!(retries.failures()[0].subject, "b");
         assert_eq!(let_through(&retries, creates, later), ["a", "b", "c"]);
+    }
+
+    #[test]
+    fn only_a_new_error_changes_the_order_of_failures() {
+        let (mut retries, deletes) = (Retries::default(), actions(Intent::Delete, false));
+        let mut order_after = |at: usize, error| {
+            retries.failed(&deletes[at], error, |_| Instant::now());
+            retries.failures().iter().map(|failure| failure.subject.as_str()).collect::<String>()
+        };
+        assert_eq!([0, 1, 0, 1].map(|at| order_after(at, refusal())), ["a", "ba", "ba", "ba"]);
+        assert_eq!(order_after(0, WriteError { message: "over quota".into(), ..refusal() }), "ab");
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Reads the pods that an object has long been waiting for, in case a watch missed an event.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use refit_cache::{Key, Pod, View, WireMeta, transport};
@@ -10,14 +11,36 @@ use super::reconcile::Reconciling;
 use super::trust::{CatchUp, TrustChange};
 use crate::Plan;
 
-/// The same pods are first read after this long, and then half as often each time.
+/// A pod is first read after this long. While the same pods are awaited, they are then read half as often each time.
 const FIRST_RECHECK: Duration = Duration::from_secs(30);
 const LAST_RECHECK: Duration = Duration::from_secs(600);
 
+#[derive(Default)]
 pub(super) struct Recheck {
-    pods: Vec<Key>,
-    at: Instant,
+    /// When each awaited pod is next read. Other pods that come and go never put that off.
+    due: BTreeMap<Key, Instant>,
     interval: Duration,
+}
+
+impl Recheck {
+    /// Notes which pods are awaited, and returns those to read now.
+    fn advance(&mut self, awaited: BTreeSet<Key>, now: Instant) -> Vec<Key> {
+        if !self.due.keys().eq(&awaited) {
+            let first = now + FIRST_RECHECK;
+            let due = awaited.into_iter().map(|pod| {
+                let at = self.due.get(&pod).map_or(first, |at| first.min(*at));
+                (pod, at)
+            });
+            *self = Recheck { due: due.collect(), interval: FIRST_RECHECK };
+        }
+        let next_interval = (self.interval * 2).min(LAST_RECHECK);
+        let mut to_read = Vec::new();
+        for (pod, at) in self.due.iter_mut().filter(|(_, at)| **at <= now) {
+            (*at, self.interval) = (now + next_interval, next_interval);
+            to_read.push(pod.clone());
+        }
+        to_read
+    }
 }
 
 impl<C: Controller> Reconciling<C> {
@@ -29,21 +52,15 @@ impl<C: Controller> Reconciling<C> {
                 own => self.runner.pods.get(&own.into(), &subject.name),
             }
         });
-        let pods: Vec<Key> = pods.map(|pod| pod.meta.key()).collect();
-        let interval = match self.memory.recheck.take() {
-            _ if pods.is_empty() => return,
-            Some(recheck) if recheck.pods != pods => FIRST_RECHECK,
-            Some(recheck) if recheck.at > self.started => recheck.at - self.started,
-            Some(recheck) => {
-                // After an error, the next recheck tries again.
-                _ = self.recheck(&pods).await;
-                (recheck.interval * 2).min(LAST_RECHECK)
-            }
-            None => FIRST_RECHECK,
-        };
-        self.again_at(self.started + interval);
-        self.memory.recheck =
-            Some(Recheck { pods, at: self.started + interval, interval: interval.max(FIRST_RECHECK) });
+        let awaited = pods.map(|pod| pod.meta.key()).collect();
+        let to_read = self.memory.recheck.advance(awaited, self.started);
+        if !to_read.is_empty() {
+            // After an error, the next recheck tries again.
+            _ = self.recheck(&to_read).await;
+        }
+        if let Some(&next) = self.memory.recheck.due.values().min() {
+            self.again_at(next);
+        }
     }
 
     /// Reads the awaited pods. A watch that missed one pod's recovery may have missed another pod's failure, so
@@ -69,5 +86,31 @@ impl<C: Controller> Reconciling<C> {
             context.cache.refresh(&Pod::RESOURCE, key).await?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Returns the seconds at which the pod `stuck` is read, while `other` is awaited beside it.
+    fn reads_of_stuck(other: impl Fn(u64) -> String) -> Vec<u64> {
+        let key = |name: &str| Key { namespace: "shop".into(), name: name.into() };
+        let (mut recheck, start) = (Recheck::default(), Instant::now());
+        let is_read = |second: &u64| {
+            let awaited = [key("stuck"), key(&other(*second))].into();
+            recheck.advance(awaited, start + Duration::from_secs(*second)).contains(&key("stuck"))
+        };
+        (0..=210).filter(is_read).collect()
+    }
+
+    #[test]
+    fn the_same_pods_are_read_less_and_less_often() {
+        assert_eq!(reads_of_stuck(|_| "other".into()), [30, 90, 210]);
+    }
+
+    #[test]
+    fn pods_that_come_and_go_do_not_put_off_the_read_of_another() {
+        assert_eq!(reads_of_stuck(|second| format!("other-{second}"))[..2], [30, 61]);
     }
 }

@@ -38,7 +38,7 @@ pub(super) struct Memory {
     pub(super) trust: Trust,
     pub(super) retries: Retries,
     pub(super) reconciles_without_progress: u32,
-    pub(super) recheck: Option<Recheck>,
+    pub(super) recheck: Recheck,
     pub(super) reads: Reads,
     /// The cache's count of rewinds at which `reads` were made.
     rewinds: u32,
@@ -60,7 +60,7 @@ impl Memory {
             trust: Trust::Inherited,
             retries: Retries::default(),
             reconciles_without_progress: 0,
-            recheck: None,
+            recheck: Recheck::default(),
             reads: Reads::default(),
             rewinds: 0,
             failed_reads: 0,
