@@ -81,7 +81,9 @@ fn check_nodes_are_done(world: &SimulatedWorld, job: &StoredObject) -> Result<()
             && (pool.is_null() || node["metadata"]["labels"]["pool"] == *pool)
     };
     world.store.all(kinds::NODE).filter(|node| fits(node)).try_for_each(|node| {
-        let mut pods = pods_of(world, job.uid()).filter(|pod| pod::node(pod) == Some(node.name()));
+        // A finished pod may be evicted while the status that counts it is being written.
+        let own = world.believable(kinds::POD).filter(|pod| pod.controller() == Some(job.uid()));
+        let mut pods = own.filter(|pod| pod::node(pod) == Some(node.name()));
         let is_done = pods.any(|pod| pod::is_finished(pod) || has_restarted(pod));
         expect(&format!("the job has run on {}", node.name()), is_done, true)
     })
