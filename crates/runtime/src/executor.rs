@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use refit_cache::{Answer, Cache, Key, Resource, WriteEffect};
+use refit_cache::{Answer, Cache, Key, Pod, Resource, View, WriteEffect};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
@@ -18,6 +18,9 @@ const SERVER_ERROR_ATTEMPTS: u32 = 4;
 const LATE_WRITE: Duration = Duration::from_secs(1);
 /// A budget is asked again after this long, which is well before its reservation for the disruption expires.
 const CONSENT_HOLDS: Duration = Duration::from_secs(1);
+/// A patch to a pod may hold the time of its plan, from which grace periods and other waits count. It is planned again
+/// rather than resent after this long, since it would cut them short.
+pub(crate) const PLAN_TIME_HOLDS: Duration = Duration::from_secs(2);
 
 /// The party on whose behalf writes are made, which may change its mind while they are delayed.
 pub(crate) trait Writer: Sync {
@@ -216,12 +219,34 @@ impl Executor {
             if matches!(verb, Verb::Create(_)) && writer.is_owner_gone() {
                 return Err(Outcome::Abandoned);
             }
+            if started.elapsed() > PLAN_TIME_HOLDS && is_conditional_pod_patch(target, verb) {
+                return Err(self.read_until_answered(target, started).await);
+            }
             if started.elapsed() > CONSENT_HOLDS
                 && let Some(Outcome::Failed(objection)) = writer.objection().await
             {
                 return Err(Outcome::unanswered(target, objection.message));
             }
             backoff = (backoff * 2).min(LAST_RESEND);
+        }
+    }
+
+    /// Finds out what became of a write that is not sent again.
+    async fn read_until_answered(&self, target: &Target, started: Instant) -> Outcome {
+        let mut delay = LATE_WRITE;
+        loop {
+            sleep(delay).await;
+            if !self.leadership.is_held() {
+                return Outcome::Abandoned;
+            }
+            delay = (delay * 2).min(LAST_RESEND);
+            match self.cache.refresh(&target.resource, &target.key).await {
+                Ok(_) => return Outcome::Stale,
+                Err(error) if started.elapsed() + delay > self.write_timeout => {
+                    return Outcome::unanswered(target, format!("{error:#}"));
+                }
+                Err(_) => {}
+            }
         }
     }
 
@@ -244,6 +269,16 @@ impl Executor {
             Ok(request) => self.cache.write(&target.resource, request, effect).await,
             Err(error) => Err(error.into()),
         })
+    }
+}
+
+pub(crate) fn is_conditional_pod_patch(target: &Target, verb: &Verb) -> bool {
+    match verb {
+        Verb::DryRun(verb) => is_conditional_pod_patch(target, verb),
+        Verb::Patch { .. } | Verb::JsonPatch(_) => {
+            target.resource == Pod::RESOURCE && target.resource_version.is_some()
+        }
+        _ => false,
     }
 }
 

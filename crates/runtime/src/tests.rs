@@ -1,5 +1,6 @@
 //! Tests of the runtime and the cache together, against a mock API server.
 
+mod outage;
 mod restore;
 
 use std::convert::Infallible;

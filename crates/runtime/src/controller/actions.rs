@@ -13,7 +13,7 @@ use tracing::{debug, info, warn};
 use super::Controller;
 use super::reconcile::Reconciling;
 use super::trust::TrustChange;
-use crate::executor::{Outcome, Writer};
+use crate::executor::{Outcome, PLAN_TIME_HOLDS, Writer, is_conditional_pod_patch};
 use crate::metrics::ReconcileResult;
 use crate::retries::backoff;
 use crate::{Action, Cause, Event, Intent, Write, WriteError};
@@ -50,9 +50,12 @@ impl<C: Controller> Writer for RunningAction<'_, C> {
 impl<C: Controller> Reconciling<C> {
     pub(super) async fn run(&self, actions: Vec<Action>) -> Vec<(Action, Outcome)> {
         let failed_together: Mutex<HashSet<Intent>> = Mutex::default();
-        let failed_together = &failed_together;
+        let (failed_together, started) = (&failed_together, Instant::now());
         let run_one = |action: Action| async move {
+            let is_outdated = started.elapsed() > PLAN_TIME_HOLDS
+                && action.writes.iter().any(|write| is_conditional_pod_patch(&write.target, &write.verb));
             if self.is_plan_void()
+                || is_outdated
                 || (action.fails_together && failed_together.lock().contains(&action.intent))
             {
                 return (action, Outcome::Abandoned);
