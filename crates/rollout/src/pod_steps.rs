@@ -217,7 +217,10 @@ impl<'a> PodSteps<'a> {
             edit.label(keys::TEMPLATE_HASH, Some(target.hash()));
         }
         if self.strategy.tracks_state && (!work.is_instant() || pod.state == Some(State::PreparingUpdate)) {
-            hooks::enter(Some(State::Updating), pod, &mut edit, now);
+            // A pod that is `Updating` can be evicted without a budget's consent, and none was asked for this update.
+            let ends_at_once = work.is_instant() && pod.update.is_none();
+            let state = if ends_at_once { self.state_after_update(pod) } else { State::Updating };
+            hooks::enter(Some(state), pod, &mut edit, now);
         }
         let revision = if self.strategy.tracks_state { &target.name } else { &target.label };
         let work = self.with_due_restart(pod, target, work, &mut edit);

@@ -96,6 +96,15 @@ fn the_update_hook_does_not_make_a_pod_unready_for_a_label() {
     let (mut world, name) = hooked(1, "inPlaceUpdate", true);
     world.spec(json!({"template": {"metadata": {"labels": {"tier": "gold"}}}}));
     assert_eq!(settled(&mut world, &name), (PreparingUpdate, true));
+    // A budget would let a pod that is `Updating` be evicted for free.
+    world.label(&name, "hold", None);
+    let plan = world.plan();
+    world.cluster.carry_out(&plan);
+    let pod = world.pod(&name);
+    assert_eq!(
+        (pod.meta.labels.get("tier"), pod.state, pod.is_settled()),
+        (Some("gold"), Some(Updated), true)
+    );
 }
 
 #[test]
