@@ -225,7 +225,15 @@ pub(crate) fn probe(world: &mut SimulatedWorld, pod: &Arc<StoredObject>, succeed
 }
 
 pub(crate) fn crash(pod: &mut Value) {
-    for status in running_containers(pod) {
+    // A kubelet that has acknowledged a spec starts no container from an older one. Its next step replaces those.
+    let is_acknowledged = pod["status"]["observedGeneration"] == pod["metadata"]["generation"];
+    let containers = pod["spec"]["containers"].clone();
+    let is_outdated = |status: &Value| {
+        let mut containers = items(&containers).iter();
+        containers
+            .any(|it| it["name"] == status["name"] && it["image"] != status[refit_model::kubelet::MADE_FROM])
+    };
+    for status in running_containers(pod).filter(|status| !(is_acknowledged && is_outdated(status))) {
         let restarts = status["restartCount"].as_i64().unwrap_or(0) + 1;
         status["restartCount"] = restarts.into();
         status["containerID"] =
