@@ -146,6 +146,18 @@ fn evicting_an_orphan_frees_no_place_although_a_standby_knows_it_as_owned() {
 }
 
 #[test]
+fn a_refused_eviction_frees_no_place_although_a_standby_has_never_seen_the_pod() {
+    let mut history = ClusterHistory { has_standby: true, ..with_spread(json!({"replicas": 0})) };
+    let mut budget = with_budget(json!({})).companions;
+    budget.values_mut().for_each(|budget| budget["spec"]["maxUnavailable"] = json!(0));
+    history.companions.extend(budget);
+    let mut steps = vec![(SETTLED, stall(true, kinds::POD)), (0, edit("replicas", json!(1)))];
+    steps.push((10_000, HistoryStep::Pod(0, PodEvent::Evicted)));
+    steps.extend((2..5).map(|replicas| (1000, edit("replicas", json!(replicas)))));
+    assert_promises_kept(history, steps);
+}
+
+#[test]
 fn a_budget_does_not_forget_an_eviction_that_its_watch_has_not_shown() {
     let steps = vec![
         (SETTLED, stall(false, kinds::POD)),

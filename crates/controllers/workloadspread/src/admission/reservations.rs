@@ -223,8 +223,7 @@ impl SubsetLedger {
         let lists = status.versioned_subset_statuses.iter().filter(|(revision, _)| is_joined(revision));
         let deleting = lists.flat_map(|(_, list)| list).flat_map(|entry| entry.deleting_pods.keys().cloned());
         let (mut gone, mut unsure): (BTreeSet<_>, _) =
-            deleting.partition(|pod| self.is_gone_from_cache(namespace, pod));
-        // A pod that asks to leave may be too young for the cache.
+            deleting.partition(|pod| self.is_cached_as_inactive(namespace, pod));
         unsure.extend(requests.iter().filter_map(|subset_request| match subset_request {
             SubsetRequest::Leave { pod, .. } => Some(pod.clone()),
             _ => None,
@@ -237,9 +236,9 @@ impl SubsetLedger {
         Ok(gone)
     }
 
-    fn is_gone_from_cache(&self, namespace: &Text, pod: &str) -> bool {
-        let cache = &self.context.cache;
-        cache.is_synced() && cache.store::<Pod>().get(namespace, pod).is_none_or(|pod| !pod.is_active())
+    /// A pod that the cache lacks may only be too young for it.
+    fn is_cached_as_inactive(&self, namespace: &Text, pod: &str) -> bool {
+        self.context.cache.store::<Pod>().get(namespace, pod).is_some_and(|pod| !pod.is_active())
     }
 
     /// Reads the pod live, because whoever creates its replacement may have seen the deletion before this cache
@@ -247,8 +246,7 @@ impl SubsetLedger {
     async fn is_gone(&self, namespace: &Text, pod: &str) -> Result<bool> {
         let key = Key { namespace: namespace.clone(), name: pod.into() };
         let live = self.context.cache.refresh(&Pod::RESOURCE, &key).await?;
-        let has_finished =
-            self.context.cache.store::<Pod>().get(namespace, pod).is_some_and(|pod| !pod.is_active());
+        let has_finished = self.is_cached_as_inactive(namespace, pod);
         Ok(has_finished || live.is_none_or(|pod| pod.terminating || pod.controller().is_none()))
     }
 }
